@@ -1,0 +1,1 @@
+"""The node agent, which publishes a node's topology report."""

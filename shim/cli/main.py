@@ -1,0 +1,24 @@
+"""The `shim` command. Commands import their programs when they run, so that `--help` stays quick."""
+
+import sys
+
+import typer
+
+from shim.model.errors import UserError
+
+BAD_INPUT = 2
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _root() -> None:
+    """A secondary scheduler for Kubernetes, and tools that say what it would do."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="shim")
+    except UserError as error:
+        print(f"shim: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,1 @@
+"""Immutable values decoded from API objects."""

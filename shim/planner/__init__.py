@@ -1,0 +1,1 @@
+"""A snapshot in, decisions out: order, gangs, preemption and explanations."""

@@ -1,0 +1,1 @@
+"""YuniKorn's queue configuration: reading, validation, placement rules and limits."""

@@ -1,0 +1,1 @@
+"""A replay of the kubelet's admission: hints, the merge, and the CPU, device and memory picks."""
