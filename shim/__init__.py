@@ -1,1 +1,1 @@
-"""shim-scheduler: a secondary scheduler for Kubernetes. The modules are internal; docs/interface.md lists what is public."""
+"""A secondary scheduler for Kubernetes. The modules are internal; docs/interface.md lists what is public."""
