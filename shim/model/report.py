@@ -1,0 +1,252 @@
+"""The topology report: what a node's agent publishes about its hardware, its kubelet and who holds what.
+
+The agent builds a `Report` and writes `to_annotation()`; the scheduler reads it with `parse_report`. People write
+reports too, for dry runs, so every refusal names its cause.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from functools import lru_cache
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+from pydantic_core import PydanticCustomError
+
+from shim.model.cpulist import format_cpulist, parse_cpulist
+from shim.model.quantity import nanos
+
+ANNOTATION = "shim-scheduler/topology"
+VERSION = 1
+
+MAX_CHARACTERS = 256 * 1024
+"""The API server's limit for all of an object's annotations."""
+MAX_NUMA_ID = 63
+"""The kubelet holds a set of NUMA nodes in 64 bits."""
+MAX_ALIGNED_NUMA_NODES = 16
+"""Where the kubelet tries every subset of the NUMA nodes."""
+MAX_DEVICES = 8192
+
+FULL_CORES = "full-pcpus-only"
+ACROSS_NUMA = "distribute-cpus-across-numa"
+ACROSS_CORES = "distribute-cpus-across-cores"
+BY_SOCKET = "align-by-socket"
+BY_L3 = "prefer-align-cpus-by-uncorecache"
+CLOSEST_NUMA = "prefer-closest-numa-nodes"
+_CPU_OPTIONS = {FULL_CORES, ACROSS_NUMA, ACROSS_CORES, BY_SOCKET, BY_L3, "strict-cpu-reservation"}
+_TOPOLOGY_OPTIONS = {CLOSEST_NUMA, "max-allowable-numa-nodes"}
+_TRUE = {"1", "t", "T", "true", "TRUE", "True"}  # as Go's strconv.ParseBool reads them
+_FALSE = {"0", "f", "F", "false", "FALSE", "False"}
+_POLICY_FIELDS = {"topologyPolicy", "topologyScope", "cpuPolicy", "memoryPolicy"}
+
+TopologyPolicy = Literal["none", "best-effort", "restricted", "single-numa-node"]
+TopologyScope = Literal["container", "pod"]
+Problem = Literal["malformed", "inconsistent", "newer version", "unknown policy", "too large"]
+
+
+class ReportError(ValueError):
+    """The report cannot be trusted. `reason` is one of a few fixed words; the message adds the particulars."""
+
+    def __init__(self, reason: Problem, detail: str) -> None:
+        super().__init__(f"{reason}: {detail}")
+        self.reason = reason
+        self.detail = detail
+
+
+def _cpulist(text: str) -> str:
+    parse_cpulist(text)
+    return text
+
+
+def _size(quantity: str | int) -> str | int:
+    if nanos(quantity) < 0:
+        raise ValueError("a size cannot be negative")
+    return quantity
+
+
+Cpulist = Annotated[str, AfterValidator(_cpulist)]
+Size = Annotated[str | int, AfterValidator(_size)]
+NumaId = Annotated[int, Field(ge=0, le=MAX_NUMA_ID)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, alias_generator=to_camel, validate_by_name=True, use_attribute_docstrings=True
+    )
+
+
+class CpuGroup(_Part):
+    """The online CPUs that share a NUMA node, a socket and an L3 cache."""
+
+    numa: NumaId = 0
+    socket: int = 0
+    l3: int | None = None
+    """The id of the L3 cache. Without one, the socket stands for it."""
+    cores: tuple[Cpulist, ...]
+    """One cpulist for each physical core."""
+
+
+class NumaNode(_Part):
+    id: NumaId
+    distances: tuple[Annotated[int, Field(ge=0, le=65535)], ...] = ()
+    """To every NUMA node, itself included, in the order of their ids."""
+    memory: dict[str, Size] = {}
+    """What pods can be given, by resource: `memory`, `hugepages-2Mi`, `hugepages-1Gi`."""
+
+
+class Device(_Part):
+    id: str
+    numa: tuple[Annotated[int, Field(ge=-1, le=MAX_NUMA_ID)], ...] = ()
+    """The NUMA nodes that the device's plugin names for it, if any."""
+    healthy: bool = True
+
+
+class MemoryBlock(_Part):
+    resource: str = "memory"
+    numa: tuple[NumaId, ...] = Field(min_length=1)
+    size: Size
+
+
+class ContainerAllocation(_Part):
+    """What the kubelet has set aside for one container."""
+
+    pod: str
+    """The pod's UID, as the kubelet knows it."""
+    container: str
+    cpus: Cpulist = ""
+    devices: dict[str, tuple[str, ...]] = {}
+    """Device ids, by resource."""
+    memory: tuple[MemoryBlock, ...] = ()
+
+
+class Report(_Part):
+    """The value of the node annotation `shim-scheduler/topology`."""
+
+    version: Literal[1]
+    boot_id: str = ""
+    """The node's `status.nodeInfo.bootID` when the report was made."""
+    topology_policy: TopologyPolicy = "none"
+    topology_scope: TopologyScope = "container"
+    topology_options: dict[str, str] = {}
+    cpu_policy: Literal["none", "static"] = "none"
+    cpu_options: dict[str, str] = {}
+    memory_policy: Literal["None", "Static"] = "None"
+    reserved_cpus: Cpulist = ""
+    cpus: tuple[CpuGroup, ...] = Field(min_length=1)
+    numa: tuple[NumaNode, ...] = ()
+    devices: dict[str, tuple[Device, ...]] = {}
+    """The devices of each extended resource."""
+    allocations: tuple[ContainerAllocation, ...] = ()
+
+    def enabled_options(self) -> frozenset[str]:
+        """The policy options that are switched on."""
+        return frozenset(name for name, value in (self.topology_options | self.cpu_options).items() if value in _TRUE)
+
+    def numa_ids(self) -> list[int]:
+        """The machine's NUMA nodes, ascending. Without a `numa` list, they are those that CPUs and devices name."""
+        if self.numa:
+            return sorted(node.id for node in self.numa)
+        near_devices = {node for pool in self.devices.values() for device in pool for node in device.numa if node >= 0}
+        return sorted({group.numa for group in self.cpus} | near_devices)
+
+    def to_annotation(self) -> str:
+        return self.model_dump_json(by_alias=True, exclude_defaults=True)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for check in (_check_options, _check_cpus, _check_numa, _check_names, _check_limits):
+            check(self)
+        return self
+
+
+def _refusal(reason: Problem, detail: str) -> PydanticCustomError:
+    return PydanticCustomError("report", "{detail}", {"reason": reason, "detail": detail})
+
+
+def _check_options(report: Report) -> None:
+    for options, known in ((report.cpu_options, _CPU_OPTIONS), (report.topology_options, _TOPOLOGY_OPTIONS)):
+        for name, value in options.items():
+            if name not in known and value not in _FALSE:
+                raise _refusal("unknown policy", f"the option {name[:60]!r} is not implemented")
+            if name != "max-allowable-numa-nodes" and value not in _TRUE and value not in _FALSE:
+                raise _refusal("malformed", f"the option {name} must be true or false")
+
+
+def _check_cpus(report: Report) -> None:
+    seen = 0
+    for group in report.cpus:
+        for core in map(parse_cpulist, group.cores):
+            if not core:
+                raise _refusal("inconsistent", "a core has no CPUs")
+            if core & seen:
+                raise _refusal("inconsistent", f"CPU {format_cpulist(core & seen)[:40]} is in two cores")
+            seen |= core
+    if not seen:
+        raise _refusal("inconsistent", "no CPU is listed")
+
+
+def _check_numa(report: Report) -> None:
+    known = set(report.numa_ids())
+    named = {group.numa for group in report.cpus}
+    named.update(node for held in report.allocations for block in held.memory for node in block.numa)
+    if missing := named - known:
+        raise _refusal("inconsistent", f"NUMA node {min(missing)} is used but not listed")
+    for node in report.numa:
+        if node.distances and len(node.distances) < len(known):
+            raise _refusal("inconsistent", f"NUMA node {node.id} needs {len(known)} distances")
+    if report.memory_policy == "Static" and not any(node.memory for node in report.numa):
+        raise _refusal("inconsistent", "the Static memory policy needs each NUMA node's memory")
+
+
+def _check_names(report: Report) -> None:
+    _once("NUMA node", (node.id for node in report.numa))
+    _once("container", (f"{held.pod}/{held.container}" for held in report.allocations))
+    for pool in report.devices.values():
+        _once("device", (device.id for device in pool))
+
+
+def _once(kind: str, names: Iterable[Hashable]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise _refusal("inconsistent", f"{kind} {name!r:.120} is listed twice")
+
+
+def _check_limits(report: Report) -> None:
+    tries_subsets = (
+        report.topology_policy != "none" or report.memory_policy == "Static" or ACROSS_NUMA in report.enabled_options()
+    )
+    if tries_subsets and len(report.numa_ids()) > MAX_ALIGNED_NUMA_NODES:
+        raise _refusal("too large", f"these policies are replayed on at most {MAX_ALIGNED_NUMA_NODES} NUMA nodes")
+    if sum(map(len, report.devices.values())) > MAX_DEVICES:
+        raise _refusal("too large", f"more than {MAX_DEVICES} devices")
+
+
+@lru_cache(maxsize=64)
+def parse_report(text: str) -> Report:
+    """Read the annotation's text, or raise `ReportError`."""
+    if len(text) > MAX_CHARACTERS:
+        raise ReportError("too large", f"more than {MAX_CHARACTERS} characters")
+    try:
+        return Report.model_validate_json(text.removeprefix("\ufeff").encode(errors="replace"))
+    except ValidationError as error:
+        raise _explain(error) from None
+
+
+def _explain(error: ValidationError) -> ReportError:
+    first = error.errors(include_url=False)[0]  # fields are checked in order, so a wrong version comes first
+    place, value = ".".join(str(step)[:60] for step in first["loc"]), first["input"]
+    if first["type"] == "report":
+        return ReportError(first["ctx"]["reason"], first["ctx"]["detail"])
+    if place == "version" and isinstance(value, int) and value > VERSION:
+        return ReportError("newer version", f"version {value!r:.20}; this scheduler reads version {VERSION}")
+    if place in _POLICY_FIELDS and isinstance(value, str):
+        return ReportError("unknown policy", f"{place} {value[:60]!r}")
+    message = first["msg"].removeprefix("Value error, ")
+    return ReportError("malformed", f"{place}: {message}" if place else message)
+
+
+def json_schema() -> str:
+    """The text of `docs/schemas/topology.json`."""
+    schema: dict[str, Any] = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Report.model_json_schema()}
+    return json.dumps(schema, indent=2) + "\n"
