@@ -1,0 +1,55 @@
+"""Durations, booleans and regular expressions as Go reads them, since YuniKorn's users wrote them for Go."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
+_DURATION = re.compile(rf"\+?(?:{_DURATION_PART.pattern})+")
+_LONGEST = 2**63 / 1e9
+
+
+def positive_duration(text: str) -> float:
+    """Seconds."""
+    if _DURATION.fullmatch(text):
+        seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text))
+        if 0 < seconds < _LONGEST:
+            return seconds
+    raise ValueError("write a positive duration with its unit, such as 45s or 1m30s")
+
+
+def boolean(text: str) -> bool:
+    if text in ("1", "t", "T", "true", "True", "TRUE"):
+        return True
+    if text in ("0", "f", "F", "false", "False", "FALSE"):
+        return False
+    raise ValueError("write true or false")
+
+
+def integer(text: str, low: int, high: int) -> int:
+    if not re.fullmatch(r"[+-]?[0-9]{1,20}", text) or not low <= int(text) <= high:
+        raise ValueError(f"write a whole number from {low} to {high}")
+    return int(text)
+
+
+@dataclass(frozen=True, slots=True)
+class Regex:
+    """An unanchored RE2 expression. Matching takes linear time, whatever name a user brings."""
+
+    text: str
+    _search: Callable[[bytes], object] = field(compare=False, repr=False)
+
+    def matches(self, name: str) -> bool:
+        return self._search(name.encode(errors="replace")) is not None
+
+
+def regex(text: str) -> Regex:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return Regex(text, re2.compile(text.encode(errors="replace"), options).search)
+    except re2.error as error:
+        raise ValueError(f"not a regular expression ({error.args[0].decode(errors='replace')})") from None

@@ -1,0 +1,60 @@
+"""A queue's `properties`: what each one may say, and which pass from parent to child."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from shim.queues import go_syntax
+
+PREEMPTION_INSIDE = "preemption.inside"
+SORT_POLICY = "application.sort.policy"
+_PREEMPTION_POLICY = "preemption.policy"
+_NOT_INHERITED = ("priority.policy", "priority.offset")
+
+
+class Property(NamedTuple):
+    field: str
+    """The attribute of `Queue` that it sets."""
+    read: Callable[[str], object]
+    """Raises a ValueError that says what to write instead."""
+
+
+def _choice(meanings: Mapping[str, object], *, exact_case: bool = False) -> Callable[[str], object]:
+    def read(text: str) -> object:
+        word = text if exact_case else text.lower()
+        if word not in meanings:
+            raise ValueError(f"write one of {', '.join(meanings)}")
+        return meanings[word]
+
+    return read
+
+
+PROPERTIES = {
+    SORT_POLICY: Property("fair", _choice({"fifo": False, "fair": True, "stateaware": False}, exact_case=True)),
+    "application.sort.priority": Property("sort_by_priority", _choice({"enabled": True, "disabled": False})),
+    "priority.policy": Property("priority_fence", _choice({"default": False, "fence": True})),
+    "priority.offset": Property("priority_offset", lambda text: go_syntax.integer(text, -(2**31), 2**31 - 1)),
+    _PREEMPTION_POLICY: Property(
+        "preemption_policy", _choice({word: word for word in ("default", "fence", "disabled")})
+    ),
+    "preemption.delay": Property("preemption_delay", go_syntax.positive_duration),
+    PREEMPTION_INSIDE: Property("preempts_inside", _choice({"disabled": False, "priority": True})),
+}
+
+
+def fields_of(properties: Mapping[str, str]) -> dict[str, Any]:
+    """The attributes of `Queue` that these properties set. A bad value leaves the default; the loader warns of it."""
+    fields = {}
+    for key in properties.keys() & PROPERTIES.keys():
+        with suppress(ValueError):
+            fields[PROPERTIES[key].field] = PROPERTIES[key].read(properties[key])
+    return fields
+
+
+def inherited(properties: Mapping[str, str]) -> dict[str, str]:
+    """What a configured child takes over. Fences and offsets belong to one level."""
+    return {
+        key: value
+        for key, value in properties.items()
+        if key not in _NOT_INHERITED and (key != _PREEMPTION_POLICY or value.lower() == "disabled")
+    }

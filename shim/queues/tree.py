@@ -1,0 +1,167 @@
+"""A loaded queue configuration: immutable, and free of usage, which the cache keeps.
+
+Resources have their Kubernetes names and the units of `shim.model.quantity`. An empty mapping is unset, a resource
+that a `max` does not name is unlimited, and a `max_applications` of 0 is no limit.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from shim.model.quantity import CPU, MEMORY
+from shim.queues.namespace_quota import namespace_quota
+from shim.queues.paths import RECOVERY_QUEUE, ROOT, is_path, lineage_of
+from shim.queues.properties import PREEMPTION_INSIDE, fields_of
+from shim.queues.rules import ANYONE, NAMESPACE_TAG, Acl, Rule, groups_of
+
+Resources = Mapping[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Template:
+    """The shape of the leaves that rules make below a parent."""
+
+    guaranteed: Resources = field(default_factory=dict)
+    max: Resources = field(default_factory=dict)
+    max_applications: int = 0
+    properties: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    """One pot: what an account may use in a queue and below it. `(account, queue)` identifies it."""
+
+    account: str
+    """`user sue`, `group dev` or `group *`."""
+    queue: str
+    max: Resources
+    max_applications: int
+
+
+@dataclass(frozen=True, slots=True)
+class Queue:
+    path: str
+    parent: str | None
+    lineage: tuple[str, ...]
+    """Its own path first, root last."""
+    is_leaf: bool
+    configured: bool
+    draining: bool = False
+    """No rule could make it any more: it only keeps the applications that it has."""
+    guaranteed: Resources = field(default_factory=dict)
+    max: Resources = field(default_factory=dict)
+    max_applications: int = 0
+    properties: Mapping[str, str] = field(default_factory=dict)
+    """As written, with those inherited. The next seven fields are their meaning."""
+    fair: bool = False
+    sort_by_priority: bool = True
+    priority_fence: bool = False
+    priority_offset: int = 0
+    preemption_policy: Literal["default", "fence", "disabled"] = "default"
+    preemption_delay: float = 30.0
+    preempts_inside: bool = False
+    template: Template | None = None
+    """Its own or the nearest ancestor's; None on a leaf."""
+    acl: Acl = field(default_factory=Acl)
+    """Its own submit and admin lists, without its ancestors'."""
+    user_limits: Mapping[str, Limit] = field(default_factory=dict)
+    group_limits: Mapping[str, Limit] = field(default_factory=dict)
+    """Both by name or `*`, in the file's order."""
+    warnings: tuple[str, ...] = ()
+    """Namespace annotations that were meant for this queue and could not be read."""
+
+
+def new_queue(path: str, properties: Mapping[str, str], **fields: Any) -> Queue:
+    """A queue with everything filled in that follows from its path and its properties."""
+    lineage = lineage_of(path)
+    parent = lineage[1] if len(lineage) > 1 else None
+    return Queue(path, parent, lineage, properties=properties, **fields_of(properties), **fields)
+
+
+@dataclass(frozen=True, slots=True)
+class QueueConfig:
+    queues: Mapping[str, Queue]
+    """The configured queues by path, parents before their children."""
+    rules: tuple[Rule, ...]
+    text: str
+    custom: bool = True
+    preemption_enabled: bool = True
+    binpacking: bool = False
+    resource_weights: Mapping[str, float] = field(default_factory=lambda: {CPU: 1.0, MEMORY: 1.0})
+
+    def resolve(self, path: str, namespace_annotations: Mapping[str, str], *, leaf: bool = True) -> Queue:
+        """The queue at a path: configured, made by a rule, or left over from an earlier configuration.
+
+        The path alone does not tell whether a made queue is a leaf: pass `leaf=False` for the ancestors in a lineage,
+        or use `resolve_lineage`. Text that is no queue path at all gives the recovery queue.
+        """
+        if queue := self.queues.get(path):
+            return queue
+        if path == RECOVERY_QUEUE or not is_path(path):
+            return new_queue(RECOVERY_QUEUE, {}, is_leaf=True, configured=False, draining=True)
+        above = self.nearest_configured(path)
+        # Unlike YuniKorn's properties, ours also reaches made queues, so that one line on root covers all namespaces.
+        properties = {key: value for key, value in above.properties.items() if key == PREEMPTION_INSIDE}
+        if above.is_leaf or not any(map(_creates, self.rules)):
+            return new_queue(path, properties, is_leaf=leaf, configured=False, draining=True)
+        if not leaf:
+            return new_queue(path, properties, is_leaf=False, configured=False, template=above.template)
+        template, quota = above.template or Template(), namespace_quota(namespace_annotations)
+        sized_by = quota if quota.guaranteed or quota.max else template  # either annotation replaces both
+        return new_queue(
+            path,
+            properties | dict(template.properties),
+            is_leaf=True,
+            configured=False,
+            guaranteed=sized_by.guaranteed,
+            max=sized_by.max,
+            max_applications=quota.max_applications or template.max_applications,
+            warnings=quota.warnings,
+        )
+
+    def resolve_lineage(self, path: str, namespace_annotations: Mapping[str, str]) -> tuple[Queue, ...]:
+        """The leaf at a path, then each queue above it."""
+        leaf = self.resolve(path, namespace_annotations)
+        return (leaf, *(self.resolve(above, {}, leaf=False) for above in leaf.lineage[1:]))
+
+    def nearest_configured(self, path: str) -> Queue:
+        while path and path not in self.queues:
+            path = path.rpartition(".")[0]
+        return self.queues[path or ROOT]
+
+    def configured_lineage(self, path: str) -> list[Queue]:
+        return [self.queues[above] for above in self.nearest_configured(path).lineage]
+
+    def limits(self, path: str, user: str, groups: Sequence[str]) -> tuple[Limit, ...]:
+        """Every pot that an application in this leaf is charged to: its user's, then those of one of its groups."""
+        queues = self.configured_lineage(path)
+        pots = []
+        for queue in queues:
+            if limit := queue.user_limits.get(user) or queue.user_limits.get(ANYONE):
+                pots.append(replace(limit, account=f"user {user}"))
+        mine = {*groups_of(user, groups), ANYONE}
+        group = next((name for queue in queues for name in queue.group_limits if name in mine), "")
+        return (*pots, *(queue.group_limits[group] for queue in queues if group in queue.group_limits))
+
+
+def _creates(rule: Rule | None) -> bool:
+    return rule is not None and (rule.create or _creates(rule.parent))
+
+
+DEFAULT_CONFIG = QueueConfig(
+    queues={ROOT: new_queue(ROOT, {}, is_leaf=False, configured=True, acl=Acl(everyone=True))},
+    rules=(Rule("tag", NAMESPACE_TAG, create=True),),
+    text="""\
+partitions:
+  - name: default
+    placementrules:
+      - name: tag
+        value: namespace
+        create: true
+    queues:
+      - name: root
+        submitacl: '*'
+""",
+    custom=False,
+)
+"""Without a configuration, each namespace is a queue."""
