@@ -1,0 +1,41 @@
+"""`shim run` as a real process, seen only through its port and its log."""
+
+import sys
+import urllib.error
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from e2e.support.wipe import DIRECT
+from shim.sandbox.process import Process, free_port
+
+
+class Scheduler(Process):
+    def __init__(self, kubeconfig, log, args=(), env=None):
+        address = f"127.0.0.1:{free_port()}"
+        self.url = f"http://{address}"
+        command = [sys.executable, "-m", "shim", "run", "--kubeconfig", kubeconfig, "--listen", address]
+        super().__init__([*command, *map(str, args)], log, {"PYTHONUNBUFFERED": "1", **(env or {})})
+        self.name = "shim run"
+
+    def get(self, path):
+        """The status and text of a reply; status 0 if there is none."""
+        try:
+            with DIRECT.open(self.url + path, timeout=10) as reply:
+                return reply.status, reply.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()
+        except OSError as error:
+            return 0, str(error)
+
+    def ready(self):
+        return self.get("/readyz")[0] == 200
+
+    def metrics(self):
+        """Every sample, each with `name`, `labels` and `value`."""
+        status, text = self.get("/metrics")
+        assert status == 200, text
+        return [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+
+    def metric(self, name, /, **labels):
+        """The sum of a metric's samples that carry these labels."""
+        return sum(each.value for each in self.metrics() if each.name == name and labels.items() <= each.labels.items())
