@@ -1,0 +1,106 @@
+"""Which application, queue and gang a pod says it belongs to, in YuniKorn's and coscheduling's labels."""
+
+from functools import lru_cache
+
+import msgspec
+from msgspec import Struct, field
+
+from shim.model.selectors import Labels
+
+YUNIKORN = "yunikorn.apache.org/"
+APP_ID = YUNIKORN + "app-id"
+QUEUE = YUNIKORN + "queue"
+USER_INFO = YUNIKORN + "user.info"
+TASK_GROUPS = YUNIKORN + "task-groups"
+TASK_GROUP_NAME = YUNIKORN + "task-group-name"
+GANG_PARAMETERS = YUNIKORN + "schedulingPolicyParameters"
+PLACEHOLDER = YUNIKORN + "placeholder"
+ALLOW_PREEMPTION = YUNIKORN + "allow-preemption"
+POD_GROUP = "scheduling.x-k8s.io/pod-group"
+RECORDED_QUEUE = "shim-scheduler/queue"
+PLACEHOLDER_OF = "shim-scheduler/gang"
+NOBODY = "nobody"
+
+
+class MembershipAnnotations(Struct, frozen=True, gc=False):
+    app_id: str = field(default="", name=APP_ID)
+    queue: str = field(default="", name=QUEUE)
+    user_info: str = field(default="", name=USER_INFO)
+    task_groups: str = field(default="", name=TASK_GROUPS)
+    task_group: str = field(default="", name=TASK_GROUP_NAME)
+    gang_parameters: str = field(default="", name=GANG_PARAMETERS)
+    placeholder: str = field(default="", name=PLACEHOLDER)
+    placeholder_of: str = field(default="", name=PLACEHOLDER_OF)
+    allow_preemption: str = field(default="", name=ALLOW_PREEMPTION)
+    recorded_queue: str = field(default="", name=RECORDED_QUEUE)
+
+
+class Membership(Struct, frozen=True, cache_hash=True, gc=False):
+    app_id: str = ""
+    queue: str = ""
+    user: str = NOBODY
+    groups: tuple[str, ...] = (NOBODY,)
+    recorded_queue: str = ""
+    """What our Binding wrote. It means nothing on a pod that is not bound."""
+    allow_preemption: bool | None = None
+    pod_group: str = ""
+    task_groups: str = ""
+    task_group: str = ""
+    gang_parameters: str = ""
+    placeholder: bool = False
+    placeholder_of: str = ""
+    conflict: str = ""
+    """Set where the pod's labels and annotations disagree with each other."""
+
+
+class _UserInfo(Struct):
+    user: str = ""
+    groups: list[str] | None = None
+
+
+def parse_flag(text: str) -> bool | None:
+    """As Go's strconv.ParseBool, which YuniKorn uses."""
+    return {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}.get(text.lower())
+
+
+@lru_cache(maxsize=8192)
+def read_membership(labels: Labels, notes: MembershipAnnotations) -> Membership:
+    app_ids = _given(labels.get(APP_ID), notes.app_id, labels.get("applicationId"))
+    queues = _given(labels.get(QUEUE), notes.queue, labels.get("queue"))
+    conflicts = [f"{what} ({', '.join(all_)})" for what, all_ in (("ids", app_ids), ("queues", queues)) if all_[1:]]
+    user, groups = _identity(notes.user_info)
+    return _shared(
+        Membership(
+            app_id=app_ids[0] if app_ids else labels.get("spark-app-selector", ""),
+            queue=queues[0] if queues else "",
+            user=user,
+            groups=groups,
+            recorded_queue=notes.recorded_queue,
+            allow_preemption=parse_flag(notes.allow_preemption),
+            pod_group=labels.get(POD_GROUP, ""),
+            task_groups=notes.task_groups,
+            task_group=notes.task_group,
+            gang_parameters=notes.gang_parameters,
+            placeholder=bool(parse_flag(notes.placeholder)),
+            placeholder_of=notes.placeholder_of,
+            conflict=" and ".join(conflicts),
+        )
+    )
+
+
+@lru_cache(maxsize=8192)
+def _shared(membership: Membership) -> Membership:
+    return membership
+
+
+def _given(*sources: str | None) -> list[str]:
+    return list(dict.fromkeys(filter(None, sources)))
+
+
+def _identity(user_info: str) -> tuple[str, tuple[str, ...]]:
+    try:
+        info = msgspec.json.decode(user_info, type=_UserInfo) if user_info else _UserInfo()
+    except msgspec.MsgspecError:
+        info = _UserInfo()
+    user = info.user or NOBODY
+    return user, tuple(info.groups or (user,))

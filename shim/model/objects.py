@@ -1,0 +1,142 @@
+"""The small kinds that scheduling reads beside pods, nodes and storage."""
+
+from immutables import Map
+from msgspec import Raw, Struct
+from msgspec.json import decode
+
+from shim.model.membership import ALLOW_PREEMPTION, YUNIKORN, parse_flag
+from shim.model.quantity import Quantity, amount
+from shim.model.selectors import Labels, Selector, WireSelector, read_selector, share_labels
+from shim.model.sizing import Amounts
+from shim.model.wire import Metadata, Named, Wire
+
+
+class PriorityClass(Struct, frozen=True, gc=False):
+    key: str
+    uid: str
+    value: int
+    is_default: bool = False
+    allow_preemption: bool | None = None
+
+
+class Namespace(Struct, frozen=True, gc=False):
+    key: str
+    uid: str
+    labels: Labels
+    annotations: Map[str, str]
+    """Only YuniKorn's."""
+
+
+class PodSet(Struct, frozen=True, gc=False):
+    """A Service or a controller. Its pods are spread by default."""
+
+    key: str
+    uid: str
+    selector: Selector
+
+
+class Budget(Struct, frozen=True, gc=False):
+    key: str
+    uid: str
+    selector: Selector
+    allowed: int
+    disrupted: frozenset[str] = frozenset()
+    """The pods whose eviction `allowed` already reflects."""
+
+
+class PodGroup(Struct, frozen=True, gc=False):
+    key: str
+    uid: str
+    min_member: int
+    min_resources: Amounts = ()
+
+
+class _PriorityClass(Wire):
+    metadata: Metadata
+    value: int = 0
+    global_default: bool = False
+
+
+def decode_priority_class(raw: bytes | Raw) -> PriorityClass:
+    wire = decode(raw, type=_PriorityClass)
+    allowed = parse_flag((wire.metadata.annotations or {}).get(ALLOW_PREEMPTION, ""))
+    return PriorityClass(wire.metadata.name, wire.metadata.uid, wire.value, wire.global_default, allowed)
+
+
+class _Namespace(Wire):
+    metadata: Metadata
+
+
+def decode_namespace(raw: bytes | Raw) -> Namespace:
+    metadata = decode(raw, type=_Namespace).metadata
+    annotations = Map((key, value) for key, value in (metadata.annotations or {}).items() if key.startswith(YUNIKORN))
+    labels = share_labels({**(metadata.labels or {}), "kubernetes.io/metadata.name": metadata.name})
+    return Namespace(metadata.name, metadata.uid, labels, annotations)
+
+
+class _LabelsSpec(Wire):
+    selector: dict[str, str] | None = None
+
+
+class _ByLabels(Wire):
+    metadata: Named
+    spec: _LabelsSpec | None = None
+
+
+def decode_labelled_set(raw: bytes | Raw) -> PodSet:
+    """A Service or a ReplicationController."""
+    wire = decode(raw, type=_ByLabels)
+    return PodSet(wire.metadata.key, wire.metadata.uid, Selector.exactly(wire.spec.selector if wire.spec else None))
+
+
+class _SelectorSpec(Wire):
+    selector: WireSelector | None = None
+
+
+class _BySelector(Wire):
+    metadata: Named
+    spec: _SelectorSpec
+
+
+def decode_selected_set(raw: bytes | Raw) -> PodSet:
+    """A ReplicaSet or a StatefulSet."""
+    wire = decode(raw, type=_BySelector)
+    return PodSet(wire.metadata.key, wire.metadata.uid, read_selector(wire.spec.selector or WireSelector()))
+
+
+class _BudgetStatus(Wire):
+    disruptions_allowed: int = 0
+    observed_generation: int = 0
+    disrupted_pods: dict[str, object] | None = None
+
+
+class _Budget(Wire):
+    metadata: Metadata
+    spec: _SelectorSpec
+    status: _BudgetStatus | None = None
+
+
+def decode_budget(raw: bytes | Raw) -> Budget:
+    wire = decode(raw, type=_Budget)
+    metadata, status = wire.metadata, wire.status or _BudgetStatus()
+    # The eviction API refuses while the controller has not caught up with an edit.
+    allowed = status.disruptions_allowed if status.observed_generation >= metadata.generation else 0
+    selector = read_selector(wire.spec.selector)
+    return Budget(metadata.key, metadata.uid, selector, allowed, frozenset(status.disrupted_pods or ()))
+
+
+class _GroupSpec(Wire):
+    min_member: int = 1
+    min_resources: dict[str, Quantity] | None = None
+
+
+class _PodGroup(Wire):
+    metadata: Named
+    spec: _GroupSpec | None = None
+
+
+def decode_pod_group(raw: bytes | Raw) -> PodGroup:
+    wire = decode(raw, type=_PodGroup)
+    spec = wire.spec or _GroupSpec()
+    resources = tuple((name, amount(name, quantity)) for name, quantity in sorted((spec.min_resources or {}).items()))
+    return PodGroup(wire.metadata.key, wire.metadata.uid, max(spec.min_member, 1), resources)

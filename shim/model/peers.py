@@ -1,0 +1,98 @@
+"""Where a pod may go, judged by other pods: inter-pod affinity and topology spread."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from shim.model.selectors import Selector, WireSelector, read_selector
+from shim.model.wire import Wire
+
+
+class PodTerm(Struct, frozen=True, cache_hash=True, gc=False):
+    """Some pods, and the node label whose values are the domains that they occupy."""
+
+    topology_key: str
+    selector: Selector
+    namespaces: frozenset[str]
+    namespace_selector: Selector | None = None
+
+    def covers(self, namespace: str, namespace_labels: Mapping[str, str]) -> bool:
+        if namespace in self.namespaces:
+            return True
+        return self.namespace_selector is not None and self.namespace_selector.matches(namespace_labels)
+
+
+class Affinity(Struct, frozen=True, cache_hash=True, gc=False):
+    together: tuple[PodTerm, ...] = ()
+    apart: tuple[PodTerm, ...] = ()
+    preferred: tuple[tuple[int, PodTerm], ...] = ()
+    """Anti-affinity has negative weights."""
+
+
+class Spread(Struct, frozen=True, cache_hash=True, gc=False):
+    topology_key: str
+    max_skew: int
+    selector: Selector
+    hard: bool = False
+    min_domains: int = 1
+    honor_affinity: bool = True
+    honor_taints: bool = False
+    label_keys: tuple[str, ...] = ()
+
+
+class _WireTerm(Wire):
+    topology_key: str = ""
+    label_selector: WireSelector | None = None
+    namespaces: list[str] | None = None
+    namespace_selector: WireSelector | None = None
+
+
+class _WireWeightedTerm(Wire):
+    pod_affinity_term: _WireTerm
+    weight: int = 0
+
+
+class WirePodAffinity(Wire):
+    required_during_scheduling_ignored_during_execution: list[_WireTerm] | None = None
+    preferred_during_scheduling_ignored_during_execution: list[_WireWeightedTerm] | None = None
+
+
+class WireSpread(Wire):
+    topology_key: str = ""
+    max_skew: int = 1
+    when_unsatisfiable: str = ""
+    label_selector: WireSelector | None = None
+    min_domains: int | None = None
+    node_affinity_policy: str | None = None
+    node_taints_policy: str | None = None
+    match_label_keys: list[str] | None = None
+
+
+def read_affinity(namespace: str, together: WirePodAffinity | None, apart: WirePodAffinity | None) -> Affinity | None:
+    def term(wire: _WireTerm) -> PodTerm:
+        by_label = None if wire.namespace_selector is None else read_selector(wire.namespace_selector)
+        by_name = frozenset(wire.namespaces or ([namespace] if by_label is None else []))
+        return PodTerm(wire.topology_key, read_selector(wire.label_selector), by_name, by_label)
+
+    def required(wire: WirePodAffinity | None) -> tuple[PodTerm, ...]:
+        return tuple(map(term, (wire and wire.required_during_scheduling_ignored_during_execution) or ()))
+
+    def preferred(wire: WirePodAffinity | None, sign: int) -> tuple[tuple[int, PodTerm], ...]:
+        weighted = (wire and wire.preferred_during_scheduling_ignored_during_execution) or ()
+        return tuple((sign * each.weight, term(each.pod_affinity_term)) for each in weighted)
+
+    affinity = Affinity(required(together), required(apart), preferred(together, 1) + preferred(apart, -1))
+    return None if affinity == Affinity() else affinity
+
+
+def read_spread(wire: WireSpread) -> Spread:
+    return Spread(
+        wire.topology_key,
+        wire.max_skew,
+        read_selector(wire.label_selector),
+        hard=wire.when_unsatisfiable != "ScheduleAnyway",
+        min_domains=wire.min_domains or 1,
+        honor_affinity=wire.node_affinity_policy != "Ignore",
+        honor_taints=wire.node_taints_policy == "Honor",
+        label_keys=tuple(wire.match_label_keys or ()),
+    )

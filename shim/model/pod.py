@@ -1,0 +1,194 @@
+"""A pod, cut down to what scheduling reads. Decoding is the hottest path of a start-up, hence the memos."""
+
+from datetime import datetime
+from functools import lru_cache
+from sys import intern
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from shim.model.membership import Membership, MembershipAnnotations, read_membership
+from shim.model.mounts import WireVolume
+from shim.model.selectors import Labels, share_labels
+from shim.model.shape import NUMA_ANNOTATION, Shape, read_shape
+from shim.model.sizing import WirePort
+from shim.model.wire import Named, OwnerReference, Wire, seconds
+
+ALLOCATION_ANNOTATION = "shim-scheduler/allocation"
+DEFAULT_SCHEDULER = "default-scheduler"
+
+
+class Pod(Struct, frozen=True, gc=False):
+    key: str
+    uid: str
+    namespace: str
+    labels: Labels
+    shape: Shape
+    membership: Membership
+    scheduler: str = DEFAULT_SCHEDULER
+    node: str = ""
+    nominated: str = ""
+    priority: int | None = None
+    priority_class: str = ""
+    preempts: bool = True
+    owner: OwnerReference | None = None
+    """Its controller."""
+    mirror_of: str = ""
+    """For a static pod, the UID by which its kubelet knows it."""
+    prediction: str = ""
+    phase: str = "Pending"
+    gated: bool = False
+    deleting: bool = False
+    runs_to_completion: bool = False
+    created: float = 0.0
+    scheduled: float = 0.0
+    started: float = 0.0
+    condition: tuple[str, str] | None = None
+    """The reason and message of `PodScheduled=False`."""
+    pull_secrets: tuple[str, ...] = ()
+    """Kept only where the pod declares a gang, whose placeholders need them."""
+
+    @property
+    def name(self) -> str:
+        return self.key[len(self.namespace) + 1 :]
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def belongs_to_node(self) -> bool:
+        """A DaemonSet's pod or a static pod: evicted, it would come straight back."""
+        return bool(self.mirror_of) or (self.owner is not None and self.owner.kind in ("DaemonSet", "Node"))
+
+
+class _Annotations(MembershipAnnotations, frozen=True):
+    numa: str = field(default="", name=NUMA_ANNOTATION)
+    prediction: str = field(default="", name=ALLOCATION_ANNOTATION)
+    mirror_of: str = field(default="", name="kubernetes.io/config.mirror")
+
+
+class _Metadata(Named):
+    labels: dict[str, str] | None = None
+    annotations: _Annotations | None = None
+    owner_references: list[OwnerReference] | None = None
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: str | None = None
+
+
+_NULL = Raw(b"null")
+
+
+class _Container(Wire):
+    name: str = ""
+    image: str = ""
+    resources: Raw = _NULL
+    ports: list[WirePort] | None = None
+    restart_policy: str | None = None
+
+
+class _Spec(Wire):
+    """The parts that make the Shape stay raw: they are parsed only the first time that they are seen."""
+
+    containers: list[_Container] | None = None
+    init_containers: list[_Container] | None = None
+    resources: Raw = _NULL
+    overhead: Raw = _NULL
+    node_selector: Raw = _NULL
+    affinity: Raw = _NULL
+    tolerations: Raw = _NULL
+    topology_spread_constraints: Raw = _NULL
+    resource_claims: Raw = _NULL
+    scheduling_group: Raw = _NULL
+    workload_ref: Raw = _NULL
+    volumes: list[WireVolume] | None = None
+    node_name: str | None = None
+    scheduler_name: str | None = None
+    priority: int | None = None
+    priority_class_name: str | None = None
+    preemption_policy: str | None = None
+    restart_policy: str | None = None
+    scheduling_gates: list[Named] | None = None
+    image_pull_secrets: list[Named] | None = None
+
+
+class _Condition(Wire):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
+
+
+class _ContainerStatus(Wire):
+    name: str = ""
+    resources: Raw = _NULL
+    allocated_resources: Raw = _NULL
+
+
+class _Status(Wire):
+    phase: str = "Pending"
+    nominated_node_name: str = ""
+    start_time: datetime | None = None
+    conditions: list[_Condition] | None = None
+    container_statuses: list[_ContainerStatus] | None = None
+    init_container_statuses: list[_ContainerStatus] | None = None
+
+
+class _Pod(Wire):
+    metadata: _Metadata
+    spec: _Spec
+    status: _Status | None = None
+
+
+_decode = msgspec.json.Decoder(_Pod).decode
+_encode = msgspec.json.Encoder().encode
+_NO_ANNOTATIONS, _NO_STATUS, _NO_CONDITION = _Annotations(), _Status(), _Condition()
+
+
+def decode_pod(raw: bytes | Raw) -> Pod:
+    wire = _decode(raw)
+    metadata, spec, status = wire.metadata, wire.spec, wire.status or _NO_STATUS
+    notes = metadata.annotations or _NO_ANNOTATIONS
+    key, namespace = metadata.key, intern(metadata.namespace or "default")
+    labels = share_labels(metadata.labels)
+    scheduled, resize_infeasible = _NO_CONDITION, False
+    for condition in status.conditions or ():
+        if condition.type == "PodScheduled":
+            scheduled = condition
+        elif condition.type == "PodResizePending":
+            resize_infeasible = condition.reason == "Infeasible"
+    node, spec.node_name = spec.node_name or "", None
+    spec.volumes = [volume for volume in spec.volumes or () if volume.matters()]
+    statuses = [*(status.init_container_statuses or ()), *(status.container_statuses or ())]
+    return Pod(
+        key=key,
+        uid=metadata.uid or key,
+        namespace=namespace,
+        labels=labels,
+        shape=read_shape(_encode((namespace, spec, statuses, resize_infeasible, notes.numa))),
+        membership=read_membership(labels, notes),
+        scheduler=intern(spec.scheduler_name or DEFAULT_SCHEDULER),
+        node=intern(node),
+        nominated=status.nominated_node_name,
+        priority=spec.priority,
+        priority_class=intern(spec.priority_class_name or ""),
+        preempts=spec.preemption_policy != "Never",
+        owner=_controller(tuple(metadata.owner_references)) if metadata.owner_references else None,
+        mirror_of=notes.mirror_of,
+        prediction=notes.prediction if node else "",
+        phase=intern(status.phase),
+        gated=bool(spec.scheduling_gates),
+        deleting=metadata.deletion_timestamp is not None,
+        runs_to_completion=spec.restart_policy in ("Never", "OnFailure"),
+        created=seconds(metadata.creation_timestamp),
+        scheduled=seconds(scheduled.last_transition_time) if node else 0.0,
+        started=seconds(status.start_time),
+        condition=(scheduled.reason, intern(scheduled.message)) if scheduled.status == "False" else None,
+        pull_secrets=tuple(each.name for each in spec.image_pull_secrets or ()) if notes.task_groups else (),
+    )
+
+
+@lru_cache(maxsize=8192)
+def _controller(owners: tuple[OwnerReference, ...]) -> OwnerReference | None:
+    return next((owner for owner in owners if owner.controller), None)

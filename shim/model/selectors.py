@@ -1,0 +1,129 @@
+"""Labels, and the selectors that pick objects by them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from immutables import Map
+from msgspec import Struct
+
+from shim.model.wire import Wire
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+
+Labels = Map[str, str]
+"""Hashable, and shared between the objects that have the same ones."""
+
+_INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
+_WORD = r"[\w./-]"
+_CLAUSE = re.compile(
+    rf"\s*(?:!\s*(?P<absent>{_WORD}+)|(?P<key>{_WORD}+)"
+    rf"(?:\s*(?P<sign>==?|!=)\s*(?P<value>{_WORD}*)|\s+(?P<verb>in|notin)\s*\((?P<values>[^()]*)\))?)\s*(?:,|$)"
+)
+
+
+def share_labels(labels: Mapping[str, str] | None) -> Labels:
+    return _shared(tuple(labels.items()) if labels else ())
+
+
+@lru_cache(maxsize=8192)
+def _shared(pairs: tuple[tuple[str, str], ...]) -> Labels:
+    return Map(pairs)
+
+
+def _int64(text: str | None) -> int | None:
+    return int(text) if text and _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
+
+
+class Requirement(Struct, frozen=True, order=True, cache_hash=True, gc=False):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+    def accepts(self, value: str | None) -> bool:
+        """Judge a label's value; None is an absent label. A requirement that makes no sense accepts nothing."""
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return bool(self.values) and value not in self.values
+            case "Exists":
+                return value is not None and not self.values
+            case "DoesNotExist":
+                return value is None and not self.values
+            case "Gt" | "Lt" if len(self.values) == 1:
+                number, bound = _int64(value), _int64(self.values[0])
+                if number is not None and bound is not None:
+                    return number > bound if self.operator == "Gt" else number < bound
+        return False
+
+
+class Selector(Struct, frozen=True, cache_hash=True, gc=False):
+    """All of its requirements. With none, it selects everything."""
+
+    requirements: tuple[Requirement, ...] = ()
+
+    @classmethod
+    def of(cls, requirements: Iterable[Requirement]) -> "Selector":
+        return cls(tuple(sorted(set(requirements))))
+
+    @classmethod
+    def exactly(cls, labels: Mapping[str, str] | None) -> "Selector":
+        return cls.of(Requirement(key, "In", (value,)) for key, value in (labels or {}).items())
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        for requirement in self.requirements:  # noqa: SIM110 - a generator doubles the cost of this hot loop
+            if not requirement.accepts(labels.get(requirement.key)):
+                return False
+        return True
+
+    def __and__(self, other: "Selector") -> "Selector":
+        return Selector.of(self.requirements + other.requirements)
+
+
+EVERYTHING = Selector()
+NOTHING = Selector((Requirement("", "In"),))
+
+
+class WireRequirement(Wire):
+    key: str = ""
+    operator: str = ""
+    values: list[str] | None = None
+
+
+class WireSelector(Wire):
+    match_labels: dict[str, str] | None = None
+    match_expressions: list[WireRequirement] | None = None
+
+
+def read_requirements(wire: list[WireRequirement] | None) -> Selector:
+    return Selector.of(Requirement(each.key, each.operator, tuple(sorted(each.values or ()))) for each in wire or ())
+
+
+def read_selector(wire: WireSelector | None) -> Selector:
+    """An absent selector selects nothing, an empty one everything."""
+    if wire is None:
+        return NOTHING
+    return Selector.exactly(wire.match_labels) & read_requirements(wire.match_expressions)
+
+
+def parse_selector(text: str) -> Selector:
+    """Read kubectl's `-l` syntax: `pool=batch,zone in (a,b),!spot`."""
+    requirements, position = [], 0
+    while text[position:].strip():
+        clause = _CLAUSE.match(text, position)
+        if not clause:
+            raise ValueError(f"{text!r} is not a label selector (examples: pool=batch, 'zone in (a,b)', '!spot')")
+        position = clause.end()
+        if clause["absent"]:
+            requirements.append(Requirement(clause["absent"], "DoesNotExist"))
+        elif clause["sign"]:
+            operator = "NotIn" if clause["sign"] == "!=" else "In"
+            requirements.append(Requirement(clause["key"], operator, (clause["value"],)))
+        elif clause["verb"]:
+            values = tuple(sorted(value.strip() for value in clause["values"].split(",")))
+            requirements.append(Requirement(clause["key"], "In" if clause["verb"] == "in" else "NotIn", values))
+        else:
+            requirements.append(Requirement(clause["key"], "Exists"))
+    return Selector.of(requirements)
