@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from shim.cli.agent import agent
 from shim.model.errors import UserError
 
 BAD_INPUT = 2
@@ -14,6 +15,9 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=N
 @app.callback()
 def _root() -> None:
     """A secondary scheduler for Kubernetes, and tools that say what it would do."""
+
+
+app.command()(agent)
 
 
 def main() -> None:

@@ -1,0 +1,71 @@
+"""The state files of the kubelet's CPU, memory and device managers.
+
+They are the only source that names pods by UID and that shows what finished init containers still hold.
+"""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from shim.agent.sources import read_text, reading
+
+CPU_FILE = "cpu_manager_state"
+MEMORY_FILE = "memory_manager_state"
+DEVICE_FILE = "device-plugins/kubelet_internal_checkpoint"
+NO_NUMA_NODE = -1
+
+State = TypeVar("State")
+
+# Go writes an empty map or list as null, or leaves it out: hence `| None` throughout.
+
+
+class CpuState(msgspec.Struct, rename="camel"):
+    policy_name: str
+    default_cpu_set: str
+    entries: dict[str, dict[str, str]] | None = None
+    """Pod UID, then container, to a cpulist."""
+
+
+class MemoryTable(msgspec.Struct):
+    allocatable: int
+
+
+class NumaMemory(msgspec.Struct, rename="camel"):
+    memory_map: dict[str, MemoryTable]
+
+
+class MemoryBlock(msgspec.Struct, rename="camel"):
+    numa_affinity: list[int]
+    type: str
+    size: int
+
+
+class MemoryState(msgspec.Struct, rename="camel"):
+    policy_name: str
+    machine_state: dict[int, NumaMemory] | None
+    entries: dict[str, dict[str, list[MemoryBlock] | None]] | None = None
+
+
+class DeviceEntry(msgspec.Struct):
+    pod: str = msgspec.field(name="PodUID")
+    container: str = msgspec.field(name="ContainerName")
+    resource: str = msgspec.field(name="ResourceName")
+    ids_by_numa_node: dict[int, list[str]] = msgspec.field(name="DeviceIDs")
+
+
+class DeviceData(msgspec.Struct, rename="pascal"):
+    pod_device_entries: list[DeviceEntry] | None
+    registered_devices: dict[str, list[str] | None] | None
+
+
+class DeviceState(msgspec.Struct, rename="pascal"):
+    data: DeviceData
+
+
+def read_state(path: Path, kind: type[State]) -> State:
+    with reading(path):
+        try:
+            return msgspec.json.decode(read_text(path), type=kind)
+        except msgspec.DecodeError as error:
+            raise ValueError(str(error)) from error

@@ -1,0 +1,108 @@
+"""Reads every source of one node, and waits out a kubelet that is halfway through writing them."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shim.agent import podresources, sysfs
+from shim.agent.assemble import Document, Inputs, assemble
+from shim.agent.checkpoints import (
+    CPU_FILE,
+    DEVICE_FILE,
+    MEMORY_FILE,
+    CpuState,
+    DeviceData,
+    DeviceState,
+    MemoryState,
+    read_state,
+)
+from shim.agent.config import KubeletConfig, read_config
+from shim.agent.sources import SourceError, Sources, exists, read_text, reading
+
+log = logging.getLogger(__name__)
+
+SETTLE_SECONDS = 0.1
+SETTLE_READS = 5
+
+KubeletRun = tuple[int, int]
+"""The inode and time of the kubelet's socket, which it makes anew at each start."""
+
+
+@dataclass(frozen=True, slots=True)
+class _AtStart:
+    """What a kubelet reads once, when it starts. Later edits mean nothing to it, and so nothing to the report."""
+
+    run: KubeletRun
+    config: KubeletConfig
+    machine: sysfs.Machine
+
+
+class Collector:
+    def __init__(self, sources: Sources, sleep: Callable[[float], None] = time.sleep) -> None:
+        self._sources = sources
+        self._sleep = sleep
+        self._at_start: _AtStart | None = None
+        self._last_config: KubeletConfig | None = None
+        self._settled: Document | None = None
+
+    def collect(self) -> Document:
+        """The node's report, or `SourceError`.
+
+        One admission is several writes to three files, so a change counts once two reads in a row agree. If the
+        kubelet never pauses, the last read counts: the next one follows soon.
+        """
+        previous = self._settled
+        for _ in range(SETTLE_READS - 1):
+            try:
+                current = self._read()
+            except SourceError:
+                current = None
+            if current is not None and current == previous:
+                break
+            previous = current
+            self._sleep(SETTLE_SECONDS)
+        else:
+            current = self._read()
+        self._settled = current
+        return current
+
+    def _read(self) -> Document:
+        sources = self._sources
+        config = read_config(sources.config, sources.drop_ins)
+        run, allocatable = self._ask_kubelet()
+        machine = None
+        if self._at_start and self._at_start.run == run:
+            if config not in (self._at_start.config, self._last_config):
+                log.warning("the kubelet's configuration was edited; the report follows when the kubelet restarts")
+            self._last_config, config = config, self._at_start.config
+            if sysfs.read_online(sources.system) == self._at_start.machine.online:
+                machine = self._at_start.machine
+        machine = machine or sysfs.read_machine(sources.system)
+        boot_id = read_text(sources.boot_id) if exists(sources.boot_id) else ""
+        document = assemble(Inputs(boot_id, machine, config, allocatable, *self._read_states(config, allocatable)))
+        self._at_start = _AtStart(run, config, machine) if run else None
+        return document
+
+    def _ask_kubelet(self) -> tuple[KubeletRun | None, podresources.Allocatable]:
+        """An answer also proves that the state files belong to a running kubelet, not to an earlier boot."""
+        socket, recorded = self._sources.socket, self._sources.recorded_answer
+        if not exists(socket) and exists(recorded):
+            return None, podresources.read_recorded(recorded)
+        with reading(socket):
+            status = socket.stat()
+        return (status.st_ino, status.st_mtime_ns), podresources.ask_kubelet(socket)
+
+    def _read_states(
+        self, config: KubeletConfig, allocatable: podresources.Allocatable
+    ) -> tuple[CpuState, MemoryState, DeviceData]:
+        """A manager that has nothing to hand out may have written no file."""
+        cpus, memory, devices = map(self._sources.kubelet_file, (CPU_FILE, MEMORY_FILE, DEVICE_FILE))
+        has_cpus = config.cpu_policy != "none" or allocatable.cpus or exists(cpus)
+        has_memory = config.memory_policy != "None" or exists(memory)
+        has_devices = allocatable.devices or exists(devices)
+        return (
+            read_state(cpus, CpuState) if has_cpus else CpuState("none", ""),
+            read_state(memory, MemoryState) if has_memory else MemoryState("None", {}),
+            read_state(devices, DeviceState).data if has_devices else DeviceData([], {}),
+        )

@@ -1,0 +1,81 @@
+"""The running agent: read the node, publish what changed, repeat.
+
+It polls. The pod-resources API has no watch, and sysfs sends no file events, so nothing else would see every change.
+"""
+
+import random
+import threading
+import time
+from pathlib import Path
+from typing import NoReturn
+
+from shim.agent.assemble import to_annotation
+from shim.agent.collector import Collector
+from shim.agent.node import CallError, NodeClient, connect
+from shim.agent.publisher import PATCH_INTERVAL_SECONDS, Publisher
+from shim.agent.sources import SourceError, Sources
+from shim.agent.status import Status, parse_address, serve
+
+POLL_SECONDS = 0.5
+FIRST_SIGHT_SECONDS = 2
+MAX_REWATCH_SECONDS = 16
+
+
+def run(sources: Sources, node_name: str, kubeconfig: Path | None, listen: str) -> NoReturn:
+    host, port = parse_address(listen)
+    node = NodeClient(connect(kubeconfig), node_name)
+    status = Status()
+    serve(status, host, port)
+    Agent(Collector(sources), node, status).run()
+
+
+class Agent:
+    def __init__(self, collector: Collector, node: NodeClient, status: Status) -> None:
+        self._collector = collector
+        self._node = node
+        self._status = status
+        self._publisher = Publisher(self._patch, time.monotonic)
+        self._node_seen = threading.Event()
+
+    def run(self) -> NoReturn:
+        watcher = threading.Thread(target=self._watch, name="watch", daemon=True)
+        watcher.start()
+        self._node_seen.wait(FIRST_SIGHT_SECONDS)  # so that a restarted agent does not write what is already there
+        while watcher.is_alive():
+            self._round()
+            # Read again as soon as a patch is allowed, so that what is sent is fresh.
+            time.sleep(min(self._publisher.wait_seconds(), PATCH_INTERVAL_SECONDS) or POLL_SECONDS)
+        raise RuntimeError("the node's watch crashed")
+
+    def _round(self) -> None:
+        self._status.begin_round()
+        try:
+            annotation = to_annotation(self._collector.collect())
+        except SourceError as error:
+            self._status.failed("read", error)
+            return
+        self._status.succeeded("read")
+        self._status.report_bytes.set(len(annotation.encode()))
+        try:
+            if self._publisher.publish(annotation):
+                self._status.succeeded("patch")
+        except CallError as error:
+            self._status.failed("patch", error)
+
+    def _patch(self, annotation: str) -> None:
+        self._node.patch(annotation)
+        self._status.patches.inc()
+
+    def _watch(self) -> NoReturn:
+        pause = 1
+        while True:
+            try:
+                for event in self._node.watch():
+                    self._publisher.observe(event)
+                    self._status.succeeded("watch")
+                    self._node_seen.set()
+                    pause = 1
+            except CallError as error:
+                self._status.failed("watch", error)
+            time.sleep(random.uniform(pause / 2, pause))
+            pause = min(2 * pause, MAX_REWATCH_SECONDS)

@@ -1,0 +1,94 @@
+"""The agent's only dealings with the API server: it watches one node and patches one annotation."""
+
+import json
+import os
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import urllib3
+from kubernetes import client, config
+from kubernetes.watch.watch import iter_resp_lines
+
+from shim.kube.errors import ApiError, one_line
+from shim.model.errors import UserError
+from shim.model.report import ANNOTATION
+
+FIELD_MANAGER = "shim-agent"
+REQUEST_SECONDS = 5
+WATCH_SECONDS = (300, 600)
+
+
+class CallError(Exception):
+    """The API server refused, or did not answer."""
+
+
+@dataclass(frozen=True, slots=True)
+class NodeEvent:
+    annotation: str | None
+    added: bool = False
+    """The node is new, or this is the first sight of it on a new connection."""
+
+
+def connect(kubeconfig: Path | None) -> client.CoreV1Api:
+    settings = client.Configuration(retries=0)  # the agent has its own back-off
+    path = str(kubeconfig or os.environ.get("KUBECONFIG") or Path("~/.kube/config").expanduser())
+    in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and not (kubeconfig or os.environ.get("KUBECONFIG"))
+    try:
+        if in_pod:
+            path = "the pod's service account"
+            config.load_incluster_config(settings)
+        else:
+            config.load_kube_config(path, client_configuration=settings, persist_config=False)
+    except Exception as error:  # the loader lets through whatever a broken file causes
+        raise UserError(f"cannot load credentials from {path}: {one_line(error)}") from error
+    return client.CoreV1Api(client.ApiClient(settings))
+
+
+class NodeClient:
+    def __init__(self, api: client.CoreV1Api, name: str) -> None:
+        self._api = api
+        self._name = name
+
+    def patch(self, annotation: str) -> None:
+        with _calling(f"patch node {self._name}"):
+            self._api.patch_node(
+                self._name,
+                {"metadata": {"annotations": {ANNOTATION: annotation}}},
+                field_manager=FIELD_MANAGER,
+                _content_type="application/merge-patch+json",
+                _preload_content=False,
+                _request_timeout=REQUEST_SECONDS,
+            ).drain_conn()
+
+    def watch(self) -> Iterator[NodeEvent]:
+        """One connection's events. Without a resource version, a watch opens with the present state: no list."""
+        seconds = random.randint(*WATCH_SECONDS)  # spread out, or a whole cluster's agents would return together
+        with _calling(f"watch node {self._name}"):
+            response = self._api.list_node(
+                watch=True,
+                field_selector=f"metadata.name={self._name}",
+                timeout_seconds=seconds,
+                _preload_content=False,
+                _request_timeout=(REQUEST_SECONDS, seconds + REQUEST_SECONDS),
+            )
+            with response:
+                for event in map(json.loads, filter(None, iter_resp_lines(response))):
+                    kind, node = event["type"], event["object"]
+                    if kind == "ERROR":
+                        raise ValueError(node.get("message"))
+                    annotations = {} if kind == "DELETED" else node["metadata"].get("annotations", {})
+                    yield NodeEvent(annotations.get(ANNOTATION), added=kind == "ADDED")
+
+
+@contextmanager
+def _calling(action: str) -> Iterator[None]:
+    try:
+        yield
+    except client.ApiException as error:
+        reply = ApiError.from_reply(f"cannot {action}", error.status, error.reason, (error.body or "").encode())
+        raise CallError(str(reply)) from error
+    except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
+        raise CallError(f"cannot {action}: {error}") from error

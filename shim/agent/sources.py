@@ -1,0 +1,98 @@
+"""Where the agent's inputs lie, and the one error for an input that cannot be trusted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from shim.model.errors import UserError
+from shim.model.text import decode_text
+
+MAX_FILE_BYTES = 16 * 2**20
+KUBELET_DIR = Path("/var/lib/kubelet")
+USUAL_DROP_INS = Path("/etc/kubernetes/kubelet.conf.d")
+
+
+class SourceError(UserError):
+    """An input is missing, broken or at odds with another, so any report would be a guess."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sources:
+    """Paths as the node sees them; `root` is where that node's `/` is found."""
+
+    root: Path
+    kubelet_dir: Path = KUBELET_DIR
+    kubelet_config: Path | None = None
+    kubelet_config_dir: Path | None = None
+
+    def _rooted(self, path: Path | str) -> Path:
+        return self.root.absolute() / str(path).lstrip("/")
+
+    def kubelet_file(self, name: str) -> Path:
+        return self._rooted(self.kubelet_dir) / name
+
+    @property
+    def system(self) -> Path:
+        return self._rooted("/sys/devices/system")
+
+    @property
+    def boot_id(self) -> Path:
+        return self._rooted("/proc/sys/kernel/random/boot_id")
+
+    @property
+    def config(self) -> Path:
+        return self._rooted(self.kubelet_config or self.kubelet_dir / "config.yaml")
+
+    @property
+    def drop_ins(self) -> Path | None:
+        """A directory that was named must exist; the usual one need not."""
+        path = self._rooted(self.kubelet_config_dir or USUAL_DROP_INS)
+        return path if self.kubelet_config_dir or exists(path) else None
+
+    @property
+    def socket(self) -> Path:
+        return self.kubelet_file("pod-resources/kubelet.sock")
+
+    @property
+    def recorded_answer(self) -> Path:
+        """Stands in for the socket in a copied tree."""
+        return self._rooted("/pod-resources/GetAllocatableResources.pb")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Blame `path`, in one line, for a failure to read or to parse."""
+    try:
+        yield
+    except OSError as error:
+        raise SourceError(f"cannot read {path}: {error.strerror or error}") from error
+    except (ValueError, RecursionError) as error:
+        raise SourceError(f"cannot read {path}: {' '.join(str(error).split())[:300]}") from error
+
+
+def exists(path: Path) -> bool:
+    """Unlike `Path.exists`, never takes a path that it may not look at for a missing one."""
+    with reading(path):
+        try:
+            path.stat()
+        except FileNotFoundError:
+            return False
+    return True
+
+
+def read_bytes(path: Path) -> bytes:
+    with reading(path), path.open("rb") as file:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ValueError(f"it is larger than {MAX_FILE_BYTES // 2**20} MiB")
+        return file.read()
+
+
+def read_text(path: Path) -> str:
+    with reading(path):
+        return decode_text(read_bytes(path)).strip()
+
+
+def list_dir(path: Path) -> list[Path]:
+    with reading(path):
+        return sorted(path.iterdir())
