@@ -8,13 +8,13 @@ from shim.model.wire import Wire
 NODE_NAME_FIELD = "metadata.name"
 
 
-class Taint(Wire, frozen=True):
+class Taint(Struct, frozen=True, gc=False):
     key: str = ""
     value: str = ""
     effect: str = ""
 
 
-class Toleration(Wire, frozen=True):
+class Toleration(Struct, frozen=True, gc=False):
     key: str = ""
     operator: str = ""
     value: str = ""

@@ -9,7 +9,7 @@ class Wire(Struct, rename="camel", omit_defaults=True, gc=False):
     """Lists and maps are declared optional throughout, because dumps and manifests spell an empty one `null`."""
 
 
-class OwnerReference(Wire, frozen=True):
+class OwnerReference(Struct, rename="camel", frozen=True, gc=False):
     kind: str = ""
     name: str = ""
     uid: str = ""
