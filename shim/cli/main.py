@@ -5,6 +5,7 @@ import sys
 import typer
 
 from shim.cli.agent import agent
+from shim.cli.check import check
 from shim.model.errors import UserError
 
 BAD_INPUT = 2
@@ -17,6 +18,7 @@ def _root() -> None:
     """A secondary scheduler for Kubernetes, and tools that say what it would do."""
 
 
+app.command()(check)
 app.command()(agent)
 
 

@@ -37,25 +37,21 @@ def _read(annotations: tuple[tuple[str, str], ...]) -> NamespaceQuota:
     given = dict(annotations)
     warnings = []
 
-    def read(key: str, parse: Callable[[str], T], absent: T) -> T:
+    def read(key: str, parse: Callable[[str], T]) -> T | None:
         try:
-            return parse(given[key]) if key in given else absent
+            return parse(given[key]) if key in given else None
         except ValueError as error:
             warnings.append(f"the namespace annotation {key} is ignored: {error}")
-            return absent
+            return None
 
     old_form = {resource: given[key] for resource, key in _OLD_QUOTA.items() if key in given}
     if QUOTA in given or not old_form:
-        maximum = read(QUOTA, _from_json, {})
-    else:
-        try:
-            maximum = _amounts(old_form)
-        except ValueError as error:
-            warnings.append(f"the namespace annotations {_PREFIX}max.* are ignored: {error}")
-            maximum = {}
-    guaranteed = read(GUARANTEED, _from_json, {})
-    max_applications = read(MAX_APPLICATIONS, lambda text: go_syntax.integer(text, 0, 2**63 - 1), 0)
-    return NamespaceQuota(guaranteed, maximum, max_applications, tuple(warnings))
+        maximum = read(QUOTA, _from_json)
+    else:  # one unreadable half voids both
+        maximum = read(_OLD_QUOTA[min(old_form)], lambda _: _amounts(old_form))
+    guaranteed = read(GUARANTEED, _from_json)
+    max_applications = read(MAX_APPLICATIONS, lambda text: go_syntax.integer(text, 0, 2**63 - 1))
+    return NamespaceQuota(guaranteed or {}, maximum or {}, max_applications or 0, tuple(warnings))
 
 
 def _from_json(text: str) -> dict[str, int]:

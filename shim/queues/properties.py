@@ -9,6 +9,7 @@ from shim.queues import go_syntax
 PREEMPTION_INSIDE = "preemption.inside"
 SORT_POLICY = "application.sort.policy"
 _PREEMPTION_POLICY = "preemption.policy"
+_NO_BACKOFF = "a waiting pod is tried again whenever a change could help it"
 _NOT_INHERITED = ("priority.policy", "priority.offset")
 
 
@@ -41,6 +42,13 @@ PROPERTIES = {
     PREEMPTION_INSIDE: Property("preempts_inside", _choice({"disabled": False, "priority": True})),
 }
 
+UNSUPPORTED_PROPERTIES = {
+    "quota.preemption.delay": "a queue above its max is not trimmed, it only starts no more pods",
+    "application.unschedasks.backoff": _NO_BACKOFF,
+    "application.unschedasks.backoff.delay": _NO_BACKOFF,
+}
+"""YuniKorn's properties that have no effect here, and what happens instead."""
+
 
 def fields_of(properties: Mapping[str, str]) -> dict[str, Any]:
     """The attributes of `Queue` that these properties set. A bad value leaves the default; the loader warns of it."""
@@ -56,5 +64,7 @@ def inherited(properties: Mapping[str, str]) -> dict[str, str]:
     return {
         key: value
         for key, value in properties.items()
-        if key not in _NOT_INHERITED and (key != _PREEMPTION_POLICY or value.lower() == "disabled")
+        if key in PROPERTIES
+        and key not in _NOT_INHERITED
+        and (key != _PREEMPTION_POLICY or value.lower() == "disabled")
     }
