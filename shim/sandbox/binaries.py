@@ -1,9 +1,10 @@
 """Find the real Kubernetes programs: in the folder that KUBE_BIN names, or fetched once from conda-forge."""
 
-import asyncio
 import fcntl
+import importlib.util
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def binary(name: str) -> Path:
                 fcntl.flock(lock, fcntl.LOCK_EX)  # another sandbox may be fetching the same program
                 if not (complete.exists() and program.exists()):
                     shutil.rmtree(prefix, ignore_errors=True)
-                    asyncio.run(_fetch(PACKAGES[name], prefix))
+                    _fetch(PACKAGES[name], prefix)
                     complete.touch()
         except OSError as error:
             raise UserError(f"cannot keep {name} in {prefix}: {error.strerror}; set XDG_CACHE_HOME") from error
@@ -49,23 +50,14 @@ def _cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shim-scheduler"
 
 
-async def _fetch(package: str, prefix: Path) -> None:
-    try:
-        import rattler
-    except ImportError as error:
+def _fetch(package: str, prefix: Path) -> None:
+    if not importlib.util.find_spec("rattler"):
         raise UserError(
             "the sandbox needs py-rattler to fetch Kubernetes: pip install 'shim-scheduler[sandbox]', or set KUBE_BIN"
-        ) from error
-    print(f"Fetching {package} from conda-forge into {prefix} (only once)", file=sys.stderr)
-    try:
-        records = await rattler.solve(
-            ["conda-forge"],
-            [package],
-            gateway=rattler.Gateway(cache_dir=prefix.parent / "index", show_progress=True),
-            virtual_packages=rattler.VirtualPackage.detect(),
         )
-        await rattler.install(records, prefix, cache_dir=prefix.parent / "packages", show_progress=True)
-    except Exception as error:  # rattler's errors share no base class
-        raise UserError(
-            f"cannot fetch {package} from conda-forge ({one_line(error)}); set KUBE_BIN to a folder that holds it"
-        ) from error
+    print(f"Fetching {package} from conda-forge into {prefix} (only once)", file=sys.stderr)
+    command = [sys.executable, "-m", "shim.sandbox.fetch", package, str(prefix)]
+    result = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    if result.returncode:
+        cause = one_line(result.stdout) or f"exit code {result.returncode}"
+        raise UserError(f"cannot fetch {package} from conda-forge ({cause}); set KUBE_BIN to a folder that holds it")

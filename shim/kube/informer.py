@@ -1,0 +1,202 @@
+"""List one kind of object, then watch it, for ever, and report what came, changed and went.
+
+An informer keeps no objects, only each name's UID: enough to work out what went while it was not watching.
+"""
+
+import asyncio
+import contextlib
+import logging
+import random
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import msgspec
+
+from shim.kube.client import Client
+from shim.kube.errors import ApiError, UnreachableError, one_line
+from shim.kube.listing import pages
+from shim.kube.resources import Resource
+from shim.kube.watching import Event, metadata, watch
+from shim.model.change import Change
+
+log = logging.getLogger(__name__)
+
+BATCH = 500
+FIRST_PAUSE = 0.1
+LONGEST_PAUSE = 5.0
+STEADY_SECONDS = 5.0
+"""A watch that lasts this long shows that the server is well, and resets the back-off."""
+ABSENT_POLL_SECONDS = 10.0
+
+
+class Informer:
+    """`decode` gives a value with `key` and `uid`, and keeps no view of its input."""
+
+    def __init__(
+        self,
+        client: Client,
+        resource: Resource,
+        decode: Callable[[msgspec.Raw], Any],
+        deliver: Callable[[list[Change]], None],
+    ) -> None:
+        self.resource = resource
+        self.synced = asyncio.Event()
+        self.error: Exception | None = None
+        """The last failure; None while all is well."""
+        self._client = client
+        self._decode = decode
+        self._deliver = deliver
+        self._uids: dict[str, str] = {}
+        self._unreadable: set[str] = set()
+        self._version = ""
+        """Where to resume the watch; empty when a list must come first."""
+        self._pause = FIRST_PAUSE
+        self._waiters: list[asyncio.Future[None]] = []
+        self._list_wanted = asyncio.Event()
+
+    async def run(self) -> None:
+        """Ends only by cancellation."""
+        while True:
+            try:
+                if not self._version or self._waiters:
+                    await self._list()
+                await self._until_list_wanted(self._watch() if self._version else asyncio.sleep(ABSENT_POLL_SECONDS))
+                if not self._waiters:
+                    await self._back_off()
+            except Exception as error:
+                self._note(error)
+                await self._back_off(at_least=error.retry_after if isinstance(error, ApiError) else None)
+
+    async def relist(self) -> None:
+        """Return once a list that began after this call has been delivered whole."""
+        waiter = asyncio.get_running_loop().create_future()
+        self._waiters.append(waiter)
+        self._list_wanted.set()
+        await waiter
+
+    async def _list(self) -> None:
+        self._list_wanted.clear()
+        self._version, served, unseen = "", len(self._waiters), set(self._uids)
+        async with contextlib.aclosing(pages(self._client, self.resource)) as snapshot:
+            async for page in snapshot:
+                items = page.items or []
+                for start in range(0, len(items), BATCH):
+                    await asyncio.sleep(0)
+                    changes: list[Change] = []
+                    for raw in items[start : start + BATCH]:
+                        unseen.discard(self._put(raw, changes))
+                    self._send(changes)
+        gone = sorted(unseen)
+        for start in range(0, len(gone), BATCH):
+            await asyncio.sleep(0)
+            self._send([self._drop(key) for key in gone[start : start + BATCH]])
+        self._version = page.metadata.version
+        self._recovered()
+        self.synced.set()
+        for waiter in self._waiters[:served]:
+            if not waiter.done():
+                waiter.set_result(None)
+        del self._waiters[:served]
+
+    async def _watch(self) -> None:
+        async with watch(self._client, self.resource, self._version) as batches:
+            self._recovered()
+            opened = time.monotonic()
+            try:
+                async for events in batches:
+                    self._send(self._changes(events))
+                    self._version = metadata(events[-1].object).resource_version
+                    await asyncio.sleep(0)
+            finally:
+                if time.monotonic() - opened >= STEADY_SECONDS:
+                    self._pause = FIRST_PAUSE
+
+    def _changes(self, events: list[Event]) -> list[Change]:
+        changes: list[Change] = []
+        for event in events:
+            if event.type in ("ADDED", "MODIFIED"):
+                self._put(event.object, changes)
+            elif event.type == "DELETED" and (key := self._identify(event.object)[0]) in self._uids:
+                changes.append(self._drop(key))
+        return changes
+
+    def _put(self, raw: msgspec.Raw, changes: list[Change]) -> str:
+        """Add the changes that this object's presence implies, and return its key."""
+        key: str
+        problem = None
+        try:
+            value = self._decode(raw)
+            key, uid = value.key, value.uid
+        except Exception as error:
+            problem, (key, uid) = one_line(error), self._identify(raw)
+        if self._uids.get(key, uid) != uid:
+            changes.append(self._drop(key))
+        if key:
+            self._uids[key] = uid
+        if problem is None:
+            changes.append(Change(self.resource.kind, key, uid, value))
+        elif uid not in self._unreadable:  # its last readable state stands: a pod must not stop counting
+            self._unreadable.add(uid)
+            log.warning("Cannot read %s %s: %s", self.resource.kind, key, problem)
+        return key
+
+    def _drop(self, key: str) -> Change:
+        uid = self._uids.pop(key)
+        self._unreadable.discard(uid)
+        return Change(self.resource.kind, key, uid, None)
+
+    @staticmethod
+    def _identify(raw: msgspec.Raw) -> tuple[str, str]:
+        try:
+            found = metadata(raw)
+        except ValueError:
+            return "", ""
+        return found.key, found.uid
+
+    def _send(self, changes: list[Change]) -> None:
+        try:
+            if changes:
+                self._deliver(changes)
+        except Exception:
+            # The list that follows repeats what came, but can repeat a deletion only if the name is still known.
+            self._uids.update({change.key: change.uid for change in reversed(changes) if change.value is None})
+            self._version = ""
+            raise
+
+    async def _until_list_wanted(self, work: Coroutine[None, None, None]) -> None:
+        working, wanted = asyncio.create_task(work), asyncio.create_task(self._list_wanted.wait())
+        try:
+            await asyncio.wait([working, wanted], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            working.cancel()
+            wanted.cancel()
+            outcome, _ = await asyncio.gather(working, wanted, return_exceptions=True)
+        if isinstance(outcome, Exception):
+            raise outcome
+
+    def _note(self, error: Exception) -> None:
+        if isinstance(error, ApiError) and self._history_is_gone(error):
+            log.info("Listing %s again: %s", self.resource.plural, error)
+            self._version = ""
+            return
+        expected = isinstance(error, ApiError | UnreachableError)
+        if not expected:  # garbage on the wire, or a fault of ours: trust nothing since the last list
+            self._version = ""
+        # Before the first list, whoever waits for it reports the error.
+        if (self.synced.is_set() or not expected) and str(error) != str(self.error):
+            log.warning("Cannot follow %s: %s", self.resource.plural, error, exc_info=None if expected else error)
+        self.error = error
+
+    def _history_is_gone(self, error: ApiError) -> bool:
+        removed = error.status == 404 and self.resource.optional
+        return error.status == 410 or removed or "Too large resource version" in error.message
+
+    def _recovered(self) -> None:
+        if self.error and self.synced.is_set():
+            log.info("Following %s again", self.resource.plural)
+        self.error = None
+
+    async def _back_off(self, at_least: float | None = None) -> None:
+        pause, self._pause = self._pause, min(self._pause * 2, LONGEST_PAUSE)
+        await asyncio.sleep(max(pause * random.uniform(0.5, 1), at_least or 0))

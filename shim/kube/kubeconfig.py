@@ -1,0 +1,179 @@
+"""Read kubeconfig files as kubectl does.
+
+The official client interprets the chosen cluster and user. Files are merged here, because it lets the last
+`current-context` win, refuses an empty file in the list and looks for a user's certificate beside the wrong file.
+"""
+
+import base64
+import math
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+from urllib.parse import urlsplit
+
+import yaml
+
+from shim.kube.access import Access, choose_proxy, tls_context
+from shim.kube.errors import one_line
+from shim.kube.exec_plugin import run_plugin
+from shim.model.errors import UserError
+from shim.model.text import decode_text
+
+Fields = dict[str, Any]
+FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+EXEC_EXTENSION = "client.authentication.k8s.io/exec"
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A context, cluster or user, with the file that defines it."""
+
+    fields: Fields
+    path: Path
+    document: Fields
+
+
+class Kubeconfig:
+    def __init__(self, paths: Sequence[Path], context: str | None) -> None:
+        self._paths = paths
+        self._context = context
+        self._first_read = True
+
+    def read(self) -> Access:
+        """Read the files afresh. The context stays the one first chosen, whatever kubectl switches to."""
+        try:
+            return self._read()
+        except Exception as error:  # a file of the wrong shape can make the official client raise anything
+            raise UserError(one_line(f"kubeconfig {':'.join(map(str, self._paths))}: {_cause(error)}")) from error
+        finally:
+            self._first_read = False
+
+    def _read(self) -> Access:
+        documents = {path: _parse(path) for path in self._paths}
+        current = (document.get("current-context") for document in documents.values())
+        self._context = self._context or next(filter(None, current), None)
+        if not self._context:
+            raise UserError("no current context is set")
+        context = _find(documents, "context", self._context).fields
+        cluster = _find(documents, "cluster", context["cluster"]).fields
+        user = _find(documents, "user", context["user"]) if context.get("user") else _Entry({}, Path(), {})
+        server = _server(cluster["server"])
+        settings = _interpret(cluster | {"server": server}, user)
+        authorization, expires = settings.api_key.get("BearerToken", "").strip(), None
+        if "exec" in user.fields and not (authorization or settings.certificate):
+            info = _cluster_info(cluster, settings.authority)
+            credential = run_plugin(user.fields["exec"], info, may_prompt=self._first_read)
+            authorization = credential.token.strip() and f"Bearer {credential.token.strip()}"
+            settings.certificate = credential.client_certificate_data.encode()
+            settings.key = credential.client_key_data.encode()
+            expires = credential.expiration_timestamp.timestamp() if credential.expiration_timestamp else math.inf
+        return Access(
+            server=server,
+            namespace=str(context.get("namespace", "default")),
+            tls=tls_context(settings.authority, settings.certificate, settings.key, settings.verify_ssl),
+            headers=_headers(authorization, user.fields),
+            server_name=cluster.get("tls-server-name"),
+            proxy=choose_proxy(server, cluster.get("proxy-url")),
+            expires=expires,
+        )
+
+
+def _parse(path: Path) -> Fields:
+    document = yaml.safe_load(decode_text(path.read_bytes())) or {}
+    if not isinstance(document, dict):
+        raise UserError("this is not a kubeconfig: it has no clusters, users or contexts")
+    return document
+
+
+def _find(documents: dict[Path, Fields], kind: str, name: str) -> _Entry:
+    for path, document in documents.items():
+        for entry in document.get(f"{kind}s") or ():
+            if str(entry["name"]) == str(name):
+                fields = {key: value for key, value in (entry.get(kind) or {}).items() if value not in (None, "")}
+                for key in fields.keys() & FILE_FIELDS:
+                    fields[key] = str(path.absolute().parent / fields[key])
+                if "/" in fields.get("exec", {}).get("command", ""):
+                    fields["exec"] = fields["exec"] | {
+                        "command": str(path.absolute().parent / fields["exec"]["command"])
+                    }
+                return _Entry(fields, path, document)
+    raise UserError(f"there is no {kind} named {name!r}")
+
+
+def _server(text: str) -> str:
+    server = (text if "://" in text else f"https://{text}").strip().rstrip("/")
+    url = urlsplit(server)
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+        raise UserError(f"the server {text!r} is not an http or https URL")
+    return server
+
+
+def _interpret(cluster: Fields, user: _Entry) -> SimpleNamespace:
+    from kubernetes.config.kube_config import KubeConfigLoader
+
+    def keep_refreshed_tokens() -> None:  # an OIDC refresh token may be good for one use only
+        user.path.write_text(yaml.safe_dump(user.document))
+
+    ignored = {"exec", "token"} if "tokenFile" in user.fields else {"exec"}
+    config = {
+        "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
+        "clusters": [{"name": "chosen", "cluster": cluster}],
+        "users": [{"name": "chosen", "user": {key: user.fields[key] for key in user.fields.keys() - ignored}}],
+    }
+    settings = SimpleNamespace(api_key={}, ssl_ca_cert=None, cert_file=None, key_file=None, verify_ssl=True)
+    with tempfile.TemporaryDirectory() as folder:  # it writes embedded keys to files, which must not outlast a kill
+        loader: Any = KubeConfigLoader  # untyped
+        loader(config, "chosen", config_persister=keep_refreshed_tokens, temp_file_path=folder).load_and_set(settings)
+        settings.authority, settings.certificate, settings.key = (
+            Path(name).read_bytes() if name else b""
+            for name in (settings.ssl_ca_cert, settings.cert_file, settings.key_file)
+        )
+    return settings
+
+
+def _cluster_info(cluster: Fields, authority: bytes) -> Fields:
+    info: Fields = {
+        key: cluster[key]
+        for key in ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
+        if key in cluster
+    }
+    if authority:
+        info["certificate-authority-data"] = base64.b64encode(authority).decode()
+    for extension in cluster.get("extensions", ()):
+        if extension["name"] == EXEC_EXTENSION:
+            info["config"] = extension["extension"]
+    return info
+
+
+def _headers(authorization: str, user: Fields) -> tuple[tuple[str, str], ...]:
+    headers = [
+        ("Authorization", authorization),
+        ("Impersonate-User", user.get("as")),
+        ("Impersonate-Uid", user.get("as-uid")),
+        *(("Impersonate-Group", group) for group in user.get("as-groups", ())),
+        *(
+            (f"Impersonate-Extra-{key}", each)
+            for key, values in user.get("as-user-extra", {}).items()
+            for each in values
+        ),
+    ]
+    for name, value in headers:
+        if value and not str(value).isprintable():
+            raise UserError(f"the value for the {name} header holds a line break or a control character")
+    return tuple((name, str(value)) for name, value in headers if value)
+
+
+def _cause(error: Exception) -> str:
+    match error:
+        case yaml.MarkedYAMLError(problem=problem, problem_mark=mark) if mark:
+            return f"line {mark.line + 1} is not valid YAML: {problem}"  # str(error) would quote a token
+        case OSError(filename=name, strerror=problem) if name:
+            return f"cannot read {name}: {problem}"
+        case KeyError():
+            return f"an entry lacks its {error} field"
+        case TypeError() | AttributeError():
+            return f"an entry has the wrong shape ({error})"
+    return str(error)

@@ -1,0 +1,80 @@
+"""Read a whole collection, page by page, leaving each item undecoded."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator
+
+import msgspec
+
+from shim.kube.client import Client
+from shim.kube.errors import ApiError, UnreachableError
+from shim.kube.resources import Resource
+
+PAGE_SIZE = 2000
+PAGE_SECONDS = 60
+THROTTLED_TRIES = 10
+RESTARTS = 3
+
+
+class _Position(msgspec.Struct):
+    version: str = msgspec.field(default="", name="resourceVersion")
+    token: str = msgspec.field(default="", name="continue")
+
+
+class Page(msgspec.Struct):
+    metadata: _Position
+    items: list[msgspec.Raw] | None
+    """Views into the page's bytes: whoever keeps one keeps the whole page."""
+
+
+async def list_all(client: Client, resource: Resource) -> list[msgspec.Raw]:
+    """One consistent snapshot. The items carry no `kind`."""
+    restarts = 0
+    while True:
+        try:
+            return [item async for page in pages(client, resource) for item in page.items or ()]
+        except ApiError as error:
+            restarts += 1
+            if error.status != 410 or restarts > RESTARTS:
+                raise
+
+
+async def pages(client: Client, resource: Resource) -> AsyncGenerator[Page, None]:
+    """The pages of one snapshot, each fetched while the caller works on the one before.
+
+    If the snapshot expires halfway this raises a 410, and the caller must start again.
+    An optional resource that the cluster lacks is one empty page with no version.
+    """
+    fetching = asyncio.create_task(_fetch(client, resource, ""))
+    try:
+        while (page := await fetching).metadata.token:
+            fetching = asyncio.create_task(_fetch(client, resource, page.metadata.token))
+            yield page
+        yield page
+    finally:
+        if not fetching.cancel():
+            with contextlib.suppress(asyncio.CancelledError):
+                fetching.exception()  # a page that nobody waits for may fail unreported
+
+
+def selection(resource: Resource) -> dict[str, str | int]:
+    return {"fieldSelector": resource.field_selector} if resource.field_selector else {}
+
+
+async def _fetch(client: Client, resource: Resource, token: str) -> Page:
+    params = selection(resource) | {"limit": PAGE_SIZE} | ({"continue": token} if token else {})
+    tries = 0
+    while True:
+        try:
+            body = await client.request("GET", resource.path(), params=params, timeout=PAGE_SECONDS)
+            return msgspec.json.decode(body, type=Page)
+        except msgspec.DecodeError as error:
+            where = client.credentials.server + resource.path()
+            raise UnreachableError(f"{where} did not answer as an API server does: {error}") from error
+        except ApiError as error:
+            if error.status == 404 and resource.optional and not token:
+                return Page(_Position(), None)
+            tries += 1
+            if error.status != 429 or tries == THROTTLED_TRIES:
+                raise
+            await asyncio.sleep(1 if error.retry_after is None else error.retry_after)

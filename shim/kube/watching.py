@@ -1,0 +1,79 @@
+"""Turn the bytes of one watch into batches of events, leaving each object undecoded."""
+
+import contextlib
+import random
+from collections.abc import AsyncIterator
+
+import msgspec
+
+from shim.kube.client import Client
+from shim.kube.errors import ApiError
+from shim.kube.listing import selection
+from shim.kube.resources import Resource
+
+# The server ends each watch after this long, or up to half as long again, so a longer silence means a dead socket.
+WATCH_SECONDS = 30
+GRACE_SECONDS = 5.0
+
+
+class Event(msgspec.Struct, gc=False):
+    type: str
+    object: msgspec.Raw
+
+
+class Metadata(msgspec.Struct, rename="camel", gc=False):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+class _Object(msgspec.Struct, gc=False):
+    metadata: Metadata
+
+
+class _Status(msgspec.Struct):
+    code: int = 500
+
+
+_EVENTS = msgspec.json.Decoder(Event)
+_OBJECT = msgspec.json.Decoder(_Object)
+
+
+def metadata(raw: msgspec.Raw) -> Metadata:
+    return _OBJECT.decode(raw).metadata
+
+
+@contextlib.asynccontextmanager
+async def watch(client: Client, resource: Resource, version: str) -> AsyncIterator[AsyncIterator[list[Event]]]:
+    """Open a watch after `version`. No batch is empty; an ERROR event is raised, after the events before it."""
+    seconds = random.randint(WATCH_SECONDS, WATCH_SECONDS * 3 // 2)
+    params: dict[str, str | int] = {
+        **selection(resource),
+        "watch": "true",
+        "resourceVersion": version,
+        "allowWatchBookmarks": "true",
+        "timeoutSeconds": seconds,
+    }
+    async with client.stream(resource.path(), params, silence=seconds + GRACE_SECONDS) as chunks:
+        yield _batches(chunks, f"watch {client.credentials.server}{resource.path()}")
+
+
+async def _batches(chunks: AsyncIterator[bytes], request: str) -> AsyncIterator[list[Event]]:
+    unfinished: list[bytes] = []
+    async for chunk in chunks:
+        lines, newline, rest = chunk.rpartition(b"\n")
+        if not newline:
+            unfinished.append(rest)
+            continue
+        events, unfinished = _EVENTS.decode_lines(b"".join([*unfinished, lines])), [rest]
+        end = next((index for index, event in enumerate(events) if event.type == "ERROR"), len(events))
+        if end:
+            yield events[:end]
+        if end < len(events):
+            status = bytes(events[end].object)
+            raise ApiError.from_reply(request, msgspec.json.decode(status, type=_Status).code, "", status)
