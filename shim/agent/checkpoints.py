@@ -12,7 +12,7 @@ from shim.agent.sources import read_text, reading
 
 CPU_FILE = "cpu_manager_state"
 MEMORY_FILE = "memory_manager_state"
-DEVICE_FILE = "device-plugins/kubelet_internal_checkpoint"
+DEVICE_FILE = "kubelet_internal_checkpoint"
 NO_NUMA_NODE = -1
 
 State = TypeVar("State")

@@ -97,7 +97,8 @@ class Collector:
         self, config: KubeletConfig, allocatable: podresources.Allocatable
     ) -> tuple[CpuState, MemoryState, DeviceData]:
         """A manager that has nothing to hand out may have written no file."""
-        cpus, memory, devices = map(self._sources.kubelet_file, (CPU_FILE, MEMORY_FILE, DEVICE_FILE))
+        cpus, memory = map(self._sources.kubelet_file, (CPU_FILE, MEMORY_FILE))
+        devices = self._sources.device_plugins / DEVICE_FILE
         has_cpus = config.cpu_policy != "none" or allocatable.cpus or exists(cpus)
         has_memory = config.memory_policy != "None" or exists(memory)
         has_devices = allocatable.devices or exists(devices)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import urllib3
 from kubernetes import client, config
@@ -39,9 +40,9 @@ def connect(kubeconfig: Path | None) -> client.CoreV1Api:
     try:
         if in_pod:
             path = "the pod's service account"
-            config.load_incluster_config(settings)
+            config.load_incluster_config(settings)  # type: ignore[no-untyped-call]
         else:
-            config.load_kube_config(path, client_configuration=settings, persist_config=False)
+            config.load_kube_config(path, None, settings, persist_config=False)  # type: ignore[no-untyped-call]
     except Exception as error:  # the loader lets through whatever a broken file causes
         raise UserError(f"cannot load credentials from {path}: {one_line(error)}") from error
     return client.CoreV1Api(client.ApiClient(settings))
@@ -49,7 +50,7 @@ def connect(kubeconfig: Path | None) -> client.CoreV1Api:
 
 class NodeClient:
     def __init__(self, api: client.CoreV1Api, name: str) -> None:
-        self._api = api
+        self._api: Any = api  # its annotations do not know that `_preload_content=False` gives the raw response
         self._name = name
 
     def patch(self, annotation: str) -> None:
@@ -75,7 +76,8 @@ class NodeClient:
                 _request_timeout=(REQUEST_SECONDS, seconds + REQUEST_SECONDS),
             )
             with response:
-                for event in map(json.loads, filter(None, iter_resp_lines(response))):
+                lines = iter_resp_lines(response)  # type: ignore[no-untyped-call]
+                for event in map(json.loads, filter(None, lines)):
                     kind, node = event["type"], event["object"]
                     if kind == "ERROR":
                         raise ValueError(node.get("message"))

@@ -51,6 +51,12 @@ class Sources:
         return path if self.kubelet_config_dir or exists(path) else None
 
     @property
+    def device_plugins(self) -> Path:
+        """The kubelet keeps this directory in its usual place even when its `--root-dir` is another."""
+        path = self.kubelet_file("device-plugins")
+        return path if exists(path) else self._rooted(KUBELET_DIR / "device-plugins")
+
+    @property
     def socket(self) -> Path:
         return self.kubelet_file("pod-resources/kubelet.sock")
 
