@@ -6,6 +6,7 @@ import typer
 
 from shim.cli.agent import agent
 from shim.cli.check import check
+from shim.cli.dump import dump
 from shim.model.errors import UserError
 
 BAD_INPUT = 2
@@ -19,6 +20,7 @@ def _root() -> None:
 
 
 app.command()(check)
+app.command()(dump)
 app.command()(agent)
 
 

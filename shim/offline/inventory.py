@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
-from shim.offline.reading.kinds import KINDS, Kind, find_kind
+from shim.offline.reading.kinds import BY_NAME
 from shim.offline.reading.shapes import Json
 
 DEFAULT_NAMESPACE = "default"
@@ -22,74 +22,59 @@ class Inventory:
         self.namespace = namespace
         """The default namespace of the kubeconfig's context."""
         self.warnings: list[str] = []
-        # Kind, then namespace ("" for none), then name. Several kinds are called PodGroup.
-        self._objects: dict[Kind, dict[str, dict[str, Raw]]] = {kind: {} for kind in KINDS}
+        # By kind, then namespace ("" for none), then name.
+        self._objects: dict[str, dict[str, dict[str, Raw]]] = {kind: {} for kind in BY_NAME}
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
 
-    def add_raw(self, kind: Kind, namespace: str | None, name: str, raw: Raw) -> None:
+    def add_raw(self, kind: str, namespace: str | None, name: str, raw: Raw) -> None:
         self._objects[kind].setdefault(_scope(kind, namespace), {})[name] = raw
 
     def add(self, body: Json) -> None:
         """Add an object, or replace the one of the same name."""
         metadata = body["metadata"]
-        self.add_raw(_kind_of(body), metadata.get("namespace"), metadata["name"], msgspec.json.encode(body))
+        self.add_raw(body["kind"], metadata.get("namespace"), metadata["name"], msgspec.json.encode(body))
 
     def remove(self, body: Json) -> None:
-        kind, metadata = _kind_of(body), body["metadata"]
+        kind, metadata = body["kind"], body["metadata"]
         self._objects[kind].get(_scope(kind, metadata.get("namespace")), {}).pop(metadata["name"], None)
 
-    def get(self, kind: str, name: str, namespace: str = "", api_version: str = "") -> Json | None:
+    def get(self, kind: str, name: str, namespace: str | None = None) -> Json | None:
         """A copy: to change the object, `add` it again."""
-        known = find_kind(kind, api_version)
-        scope = _scope(known, namespace) if known else ""
-        raw = self._objects[known].get(scope, {}).get(name) if known else None
-        return _parse(known, scope, raw) if known and raw else None
+        scope = _scope(kind, namespace)
+        raw = self._objects[kind].get(scope, {}).get(name)
+        return None if raw is None else _parse(kind, scope, raw)
 
     def names(self, kind: str, namespace: str | None = None) -> list[str]:
-        return [name for _, _, objects in self._scopes(kind, namespace) for name in objects]
+        return [name for _, objects in self._scopes(kind, namespace) for name in objects]
 
-    def raw(self, kind: str) -> list[Raw]:
+    def raw(self, kind: str, namespace: str | None = None) -> list[Raw]:
         """The JSON of each object. It may lack `kind`, `apiVersion` and `metadata.namespace`."""
-        return [raw for _, _, objects in self._scopes(kind, None) for raw in objects.values()]
+        return [raw for _, objects in self._scopes(kind, namespace) for raw in objects.values()]
 
     def objects(self, kind: str, namespace: str | None = None) -> Iterator[Json]:
         """Copies, each with its `kind`, `apiVersion` and namespace. The inventory may be changed meanwhile."""
-        for known, scope, objects in self._scopes(kind, namespace):
+        for scope, objects in self._scopes(kind, namespace):
             for raw in list(objects.values()):
-                yield _parse(known, scope, raw)
+                yield _parse(kind, scope, raw)
 
     def views(self, kind: str, view: type[View], namespace: str | None = None) -> Iterator[View]:
         """Only the fields that the msgspec type `view` names: the quick way to search many objects."""
-        decode = msgspec.json.Decoder(view).decode
-        for _, _, objects in self._scopes(kind, namespace):
-            yield from map(decode, list(objects.values()))
+        return map(msgspec.json.Decoder(view).decode, self.raw(kind, namespace))
 
-    def _scopes(self, kind: str, namespace: str | None) -> list[tuple[Kind, str, dict[str, Raw]]]:
-        return [
-            (known, scope, objects)
-            for known, scopes in self._objects.items()
-            if known.name == kind
-            for scope, objects in scopes.items()
-            if namespace in (None, scope)
-        ]
+    def _scopes(self, kind: str, namespace: str | None) -> list[tuple[str, dict[str, Raw]]]:
+        scopes = self._objects[kind]
+        return list(scopes.items()) if namespace is None else [(namespace, scopes.get(namespace, {}))]
 
 
-def _scope(kind: Kind, namespace: str | None) -> str:
-    return (namespace or DEFAULT_NAMESPACE) if kind.namespaced else ""
+def _scope(kind: str, namespace: str | None) -> str:
+    return (namespace or DEFAULT_NAMESPACE) if BY_NAME[kind].namespaced else ""
 
 
-def _kind_of(body: Json) -> Kind:
-    kind = find_kind(body["kind"], body.get("apiVersion", ""))
-    if kind is None:
-        raise ValueError(f"an inventory holds no {body['kind']}")
-    return kind
-
-
-def _parse(kind: Kind, namespace: str, raw: Raw) -> Json:
-    body: Json = {"apiVersion": kind.api_version, "kind": kind.name, **msgspec.json.decode(raw)}
+def _parse(kind: str, namespace: str, raw: Raw) -> Json:
+    body: Json = {"apiVersion": BY_NAME[kind].api_version, "kind": kind, **msgspec.json.decode(raw)}
     if namespace:
         body["metadata"]["namespace"] = namespace
     return body

@@ -1,25 +1,124 @@
-"""Where a dry run gets its cluster: a file, or one read of the API server."""
+"""Where a dry run gets its cluster: a file, or one read of the API server.
 
+The API client is slow to import, so only the functions that read a live cluster import it.
+"""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import msgspec
+
+from shim.kube import resources
+from shim.kube.errors import ApiError, UnreachableError, one_line
+from shim.kube.resources import Resource
 from shim.model.errors import UserError
-from shim.offline.inventory import Inventory
+from shim.model.wire import Named
+from shim.offline.inventory import DEFAULT_NAMESPACE, Inventory
+from shim.offline.reading.files import display_name
+from shim.offline.reading.kinds import CONFIG_MAPS
 from shim.offline.reading.objects import Unparsed, read_dump
+
+if TYPE_CHECKING:
+    from shim.kube.credentials import Credentials
+
+ESSENTIAL = (resources.NODES, resources.PODS)
+
+_SPREADING = "the default spreading of replicas is not scored"
+_VOLUMES = "pods with volume claims may be shown as waiting, though they would fit"
+_VOLUME_ROOM = "nodes' limits on volumes and storage are not judged"
+WITHOUT: dict[Resource, str] = {
+    resources.NAMESPACES: "namespace selectors and namespaces' queue annotations are not judged",
+    resources.PRIORITY_CLASSES: "new pods have priority 0, and classes protect no victims",
+    resources.RUNTIME_CLASSES: "new pods lack their runtime's overhead, node selector and tolerations",
+    resources.LIMIT_RANGES: "new pods lack their namespace's default requests",
+    resources.RESOURCE_QUOTAS: "quotas are not checked",
+    resources.DISRUPTION_BUDGETS: "victims are chosen without regard to disruption budgets",
+    resources.DEPLOYMENTS: "a Deployment that gives no replicas is counted by its pods",
+    resources.NODE_RESOURCE_TOPOLOGIES: "NUMA is judged only on nodes that carry a topology report",
+    resources.POD_GROUPS: "the sizes of PodGroups are unknown",
+    **dict.fromkeys(
+        (resources.SERVICES, resources.REPLICA_SETS, resources.STATEFUL_SETS, resources.REPLICATION_CONTROLLERS),
+        _SPREADING,
+    ),
+    **dict.fromkeys((resources.CLAIMS, resources.VOLUMES, resources.STORAGE_CLASSES), _VOLUMES),
+    **dict.fromkeys(
+        (resources.CSI_NODES, resources.CSI_DRIVERS, resources.STORAGE_CAPACITIES, resources.VOLUME_ATTACHMENTS),
+        _VOLUME_ROOM,
+    ),
+    **{
+        replace(resources.CONFIG_MAPS, field_selector=f"metadata.name={name}"): "the cluster's queues are not judged"
+        for name in CONFIG_MAPS
+    },
+}
+"""The other kinds that are listed, and what follows if one cannot be."""
+
+
+class _Item(msgspec.Struct, gc=False):
+    metadata: Named
 
 
 def load_cluster(
     *, kubeconfig: Path | None, context: str | None, cluster_file: Path | None, required: bool = True
 ) -> Inventory:
-    if cluster_file is None:
-        raise UserError("give the cluster with --cluster FILE")
-    return _read_file(str(cluster_file))
+    """Unless `required`, having no kubeconfig at all gives an empty cluster. A broken one is still an error."""
+    if cluster_file is not None:
+        if kubeconfig or context:
+            raise UserError("--cluster takes the place of a live cluster: leave out --kubeconfig and --context")
+        return _read_file(str(cluster_file), required)
+    from shim.kube.credentials import load_credentials
+
+    try:
+        credentials = load_credentials(kubeconfig, context)
+    except UserError as error:
+        if required or kubeconfig or context or not str(error).startswith("no kubeconfig at"):
+            raise
+        return Inventory()
+    return asyncio.run(_read_live(credentials))
 
 
-def _read_file(path: str) -> Inventory:
+def _read_file(path: str, required: bool) -> Inventory:
     inventory = Inventory()
     for item in read_dump(path, inventory.warnings):
         if isinstance(item, Unparsed):
             inventory.add_raw(*item)
         elif item.kind:
             inventory.add(item.body)
+    if required and not inventory.names("Node"):
+        inventory.warn(f"{display_name(path)} holds no nodes; `shim dump` writes all that a dry run reads")
     return inventory
+
+
+async def _read_live(credentials: "Credentials") -> Inventory:
+    from shim.kube.client import Client
+    from shim.kube.listing import list_all
+
+    inventory = Inventory(credentials.namespace or DEFAULT_NAMESPACE)
+    unread: dict[str, dict[str, str]] = defaultdict(dict)
+    async with Client(credentials, read_only=True) as client:
+        listings = {resource: asyncio.create_task(list_all(client, resource)) for resource in (*ESSENTIAL, *WITHOUT)}
+        try:
+            for resource, listing in listings.items():
+                try:
+                    _add_items(inventory, resource.kind, await listing)
+                except (ApiError, UnreachableError) as error:
+                    if resource in ESSENTIAL:
+                        raise UserError(f"cannot list all {resource.plural}: {error}") from None
+                    cause = f"{error.status} {error.reason}" if isinstance(error, ApiError) else str(error)
+                    unread[WITHOUT[resource]][resource.plural] = cause
+        finally:
+            for listing in listings.values():
+                listing.cancel()
+            await asyncio.gather(*listings.values(), return_exceptions=True)
+    for consequence, causes in unread.items():
+        inventory.warn(f"cannot list {', '.join(causes)} ({one_line(next(iter(causes.values())))}), so {consequence}")
+    return inventory
+
+
+def _add_items(inventory: Inventory, kind: str, items: list[msgspec.Raw]) -> None:
+    decode = msgspec.json.Decoder(_Item).decode
+    for raw in items:
+        metadata = decode(raw).metadata
+        inventory.add_raw(kind, metadata.namespace, metadata.name, raw)

@@ -15,7 +15,6 @@ from shim.offline.reading.shapes import (
     TEXT,
     TEXTS,
     ListOf,
-    MapOf,
     Record,
     Shape,
     one_of,
@@ -24,6 +23,8 @@ from shim.offline.reading.shapes import (
 
 CONFIG_MAPS = ("yunikorn-defaults", "yunikorn-configs")
 """The only ConfigMaps that are read."""
+
+_NOTHING_WITHOUT_SPEC = ("Pod", "PodDisruptionBudget", "ReplicaSet", "StatefulSet")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,8 @@ class Kind:
 
 
 def _kind(name: str, api_version: str, namespaced: bool, **fields: Shape) -> Kind:
-    return Kind(name, api_version, namespaced, record("metadata", metadata=pod.METADATA, **fields))
+    required = "metadata spec" if name in _NOTHING_WITHOUT_SPEC else "metadata"
+    return Kind(name, api_version, namespaced, record(required, metadata=pod.METADATA, **fields))
 
 
 def _namespaced(name: str, api_version: str, **fields: Shape) -> Kind:
@@ -56,21 +58,11 @@ _STRATEGY = record(
 )
 _JOB_SPEC = record("", "completionMode", parallelism=COUNT, completions=COUNT, suspend=FLAG, template=pod.POD_TEMPLATE)
 _CLAIM_TEMPLATE = record("metadata spec", metadata=record("name", **pod.TEMPLATE_METADATA.fields), spec=pod.CLAIM_SPEC)
-_DEVICE_CLAIM_SPEC = record(devices=record(requests=ANY, constraints=ANY))
-_LIMIT = record(type=TEXT, default=RESOURCES, defaultRequest=RESOURCES, min=RESOURCES, max=RESOURCES)
+_LIMIT = record(
+    type=TEXT, default=RESOURCES, defaultRequest=RESOURCES, min=RESOURCES, max=RESOURCES, maxLimitRequestRatio=RESOURCES
+)
 _QUOTA_SCOPE = record("scopeName operator", scopeName=TEXT, operator=TEXT, values=TEXTS)
 _TOPOLOGY_TERM = record(matchLabelExpressions=ListOf(record("key values", key=TEXT, values=TEXTS)))
-_POD_GROUP_SPEC = record(
-    minMember=COUNT,
-    minResources=RESOURCES,
-    minTaskMember=MapOf(COUNT),
-    scheduleTimeoutSeconds=COUNT,
-    queue=TEXT,
-    priorityClassName=TEXT,
-    networkTopology=ANY,
-    subGroupPolicy=ANY,
-    schedulingPolicy=ANY,
-)
 
 KINDS = (
     _global(
@@ -103,7 +95,7 @@ KINDS = (
         "PodDisruptionBudget",
         "policy/v1",
         spec=record(selector=pod.LABEL_SELECTOR, minAvailable=COUNT_OR_PERCENT, maxUnavailable=COUNT_OR_PERCENT),
-        status=record(disruptionsAllowed=INTEGER, disruptedPods=LABELS),
+        status=record(disruptionsAllowed=INTEGER, observedGeneration=COUNT, disruptedPods=LABELS),
     ),
     _namespaced("Service", "v1", spec=record(selector=LABELS)),
     _namespaced("ConfigMap", "v1", data=LABELS, binaryData=LABELS),
@@ -169,36 +161,12 @@ KINDS = (
         "storage.k8s.io/v1",
         spec=record(attacher=TEXT, nodeName=TEXT, source=record(persistentVolumeName=TEXT)),
     ),
-    _global("DeviceClass", "resource.k8s.io/v1", spec=record(selectors=ANY, extendedResourceName=TEXT)),
-    _global(
-        "ResourceSlice",
-        "resource.k8s.io/v1",
-        spec=record(
-            driver=TEXT,
-            pool=record(name=TEXT, generation=INTEGER, resourceSliceCount=INTEGER),
-            nodeName=TEXT,
-            nodeSelector=pod.NODE_SELECTOR,
-            allNodes=FLAG,
-            perDeviceNodeSelection=FLAG,
-            devices=ANY,
-            sharedCounters=ANY,
-        ),
-    ),
     _namespaced(
-        "ResourceClaim",
-        "resource.k8s.io/v1",
-        spec=_DEVICE_CLAIM_SPEC,
-        status=record(allocation=record(devices=record(results=ANY), nodeSelector=pod.NODE_SELECTOR), reservedFor=ANY),
+        "PodGroup",
+        "scheduling.x-k8s.io/v1alpha1",
+        spec=record(minMember=COUNT, minResources=RESOURCES, scheduleTimeoutSeconds=COUNT),
     ),
-    _namespaced("ResourceClaimTemplate", "resource.k8s.io/v1", spec=record(spec=_DEVICE_CLAIM_SPEC)),
-    *(
-        _namespaced("PodGroup", api_version, spec=_POD_GROUP_SPEC, status=record(phase=TEXT))
-        for api_version in (
-            "scheduling.x-k8s.io/v1alpha1",
-            "scheduling.volcano.sh/v1beta1",
-            "scheduling.k8s.io/v1beta1",
-        )
-    ),
+    _global("NodeResourceTopology", "topology.node.k8s.io/v1alpha2", attributes=ANY, topologyPolicies=ANY, zones=ANY),
 )
 
 
@@ -206,11 +174,10 @@ def group_of(api_version: str) -> str:
     return api_version.rpartition("/")[0]
 
 
-_BY_GROUP = {(group_of(kind.api_version), kind.name): kind for kind in KINDS}
-_BY_NAME = {kind.name: kind for kind in reversed(KINDS)}
+BY_NAME = {kind.name: kind for kind in KINDS}
 
 
-def find_kind(name: str, api_version: str = "") -> Kind | None:
+def find_kind(name: str, api_version: str) -> Kind | None:
     """None for what is not read. The group matters: Knative's Service and Volcano's Job are not Kubernetes' own."""
-    group = group_of(api_version)
-    return _BY_GROUP.get((group, name)) if group and group != "extensions" else _BY_NAME.get(name)
+    kind = BY_NAME.get(name)
+    return kind if kind and group_of(api_version) in (group_of(kind.api_version), "", "extensions") else None

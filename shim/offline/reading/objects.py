@@ -37,7 +37,7 @@ class Found:
 class Unparsed(NamedTuple):
     """An item of a large JSON List that passed its check without ever becoming a dict."""
 
-    kind: Kind
+    kind: str
     namespace: str | None
     name: str
     raw: msgspec.Raw
@@ -167,13 +167,17 @@ def _is_read(kind: Kind, name: object) -> bool:
     return kind.name != "ConfigMap" or name in CONFIG_MAPS
 
 
+def generated_name(prefix: object) -> str:
+    """For `generateName`: a name that stays the same from run to run."""
+    return f"{prefix}generated"
+
+
 def _settle_name(value: Mapping, line: int) -> object:
-    """An object with `generateName` gets a name that stays the same from run to run."""
     metadata = value.get("metadata")
     if not isinstance(metadata, Mapping):
         return None
     if not metadata.get("name") and isinstance(prefix := metadata.get("generateName"), str):
-        metadata["name"] = name = f"{prefix}generated"
+        metadata["name"] = name = generated_name(prefix)
         metadata.marks["name"] = Mark(line, name)
     return metadata.get("name")
 
@@ -192,7 +196,7 @@ def _unparsed(envelope: Envelope, lines: LineFinder, source: Source) -> Iterator
             if kind := find_kind(name, stated.api_version or implied.api_version):
                 metadata = _strict_decoder(kind)(raw).metadata
                 if _is_read(kind, metadata.name):
-                    yield Unparsed(kind, metadata.namespace, metadata.name, raw)
+                    yield Unparsed(name, metadata.namespace, metadata.name, raw)
                 continue
             if name and not name.endswith("List"):
                 continue

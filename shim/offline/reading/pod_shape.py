@@ -23,10 +23,11 @@ ANNOTATIONS = MapOf(TEXT)
 
 METADATA = record(
     "name",
-    "generateName generation",
+    "generateName",
     name=TEXT,
     namespace=TEXT,
     uid=TEXT,
+    generation=COUNT,
     creationTimestamp=TIME,
     deletionTimestamp=TIME,
     labels=LABELS,
@@ -47,7 +48,9 @@ TOLERATIONS = ListOf(
     record(key=TEXT, operator=one_of("Equal Exists"), value=TEXT, effect=EFFECT, tolerationSeconds=INTEGER)
 )
 PREEMPTION_POLICY = one_of("PreemptLowerPriority Never")
-CONDITIONS = ListOf(record("type", "lastProbeTime", type=TEXT, status=TEXT, reason=TEXT, lastTransitionTime=TIME))
+CONDITIONS = ListOf(
+    record("type", "lastProbeTime", type=TEXT, status=TEXT, reason=TEXT, message=TEXT, lastTransitionTime=TIME)
+)
 
 _POD_TERM = record(
     "topologyKey",
@@ -154,6 +157,7 @@ POD_SPEC = record(
     restartPolicy=TEXT,
     activeDeadlineSeconds=COUNT,
     terminationGracePeriodSeconds=INTEGER,
+    imagePullSecrets=ListOf(record(name=TEXT)),
     volumes=ListOf(_VOLUME),
     resourceClaims=ListOf(record("name", name=TEXT, resourceClaimName=TEXT, resourceClaimTemplateName=TEXT)),
 )
@@ -168,6 +172,5 @@ POD_STATUS = record(
     conditions=CONDITIONS,
     containerStatuses=_CONTAINER_STATUSES,
     initContainerStatuses=_CONTAINER_STATUSES,
-    resourceClaimStatuses=ListOf(record(name=TEXT, resourceClaimName=TEXT)),
 )
 POD_TEMPLATE: Record = record(metadata=TEMPLATE_METADATA, spec=POD_SPEC)

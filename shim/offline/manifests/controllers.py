@@ -1,0 +1,115 @@
+"""What each built-in controller makes of its object: how many pods, from which template, with which labels."""
+
+import hashlib
+
+import msgspec
+
+from shim.offline.manifests.running import TEMPLATE_HASH, is_active
+from shim.offline.manifests.workload import dig, owned_by, planned_uid
+from shim.offline.reading.shapes import Json
+
+TEMPLATE_PATHS: dict[str, tuple[str, ...]] = {
+    "Pod": (),
+    "StatefulSet": ("spec", "template"),
+    "Deployment": ("spec", "template"),
+    "ReplicaSet": ("spec", "template"),
+    "ReplicationController": ("spec", "template"),
+    "Job": ("spec", "template"),
+    "CronJob": ("spec", "jobTemplate", "spec", "template"),
+}
+"""The kinds that can be expanded, and where each keeps its pod."""
+
+_JOBS = ("Job", "CronJob")
+_DEFAULT_STEP = "25%"
+
+
+def pod_count(manifest: Json, live: Json | None, running: list[Json]) -> int:
+    """How many pods exist at once. Without `replicas`, `kubectl apply` leaves the count to whoever scales it."""
+    if manifest["kind"] == "Pod":
+        return 1
+    if manifest["kind"] in _JOBS:
+        job = _job_spec(manifest)
+        parallelism: int = job.get("parallelism", 1)
+        completions: int = job.get("completions", parallelism)
+        return min(parallelism, completions)
+    for body in (manifest, live or {}):
+        if (replicas := dig(body, "spec", "replicas")) is not None:
+            return int(replicas)
+    return sum(map(is_active, running)) or 1
+
+
+def is_suspended(manifest: Json) -> bool:
+    return manifest["kind"] in _JOBS and bool(manifest["spec"].get("suspend") or _job_spec(manifest).get("suspend"))
+
+
+def surge(manifest: Json, replicas: int) -> int:
+    """The pods that the first step of a Deployment's rolling update adds, less the old ones that it may stop."""
+    if manifest["kind"] != "Deployment" or dig(manifest, "spec", "strategy", "type") == "Recreate":
+        return 0
+    steps = dig(manifest, "spec", "strategy", "rollingUpdate") or {}
+    extra = share(steps.get("maxSurge", _DEFAULT_STEP), replicas, round_up=True)
+    unavailable = share(steps.get("maxUnavailable", _DEFAULT_STEP), replicas, round_up=False)
+    return max(0, min(extra, replicas) - unavailable)
+
+
+def share(count_or_percent: int | str, total: int, *, round_up: bool) -> int:
+    if isinstance(count_or_percent, int):
+        return count_or_percent
+    return (int(count_or_percent.removesuffix("%")) * total + (99 if round_up else 0)) // 100
+
+
+def first_pod(manifest: Json) -> tuple[Json, Json | None]:
+    """The pod as its controller sends it to the API server, and that controller. The pod is a copy."""
+    namespace = manifest["metadata"]["namespace"]
+    # Through JSON, because a deep copy would keep what YAML's aliases share.
+    encoded = msgspec.json.encode(dig(manifest, *TEMPLATE_PATHS[manifest["kind"]]), order="sorted")
+    template = msgspec.json.decode(encoded)
+    kept = {key: dig(template, "metadata", key) or {} for key in ("labels", "annotations")}
+    metadata: Json = {"name": manifest["metadata"]["name"], "namespace": namespace, **kept}
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": metadata,
+        "spec": template["spec"],
+        "status": {"phase": "Pending"},
+    }
+    if manifest["kind"] == "Pod":
+        return pod, None
+    revision = hashlib.sha256(encoded).hexdigest()[:10]
+    controller = _controller(manifest, metadata["labels"], revision)
+    metadata["labels"] = metadata["labels"] | _labels_from(controller, revision, manifest["kind"])
+    metadata["ownerReferences"] = owned_by(controller)
+    return pod, controller
+
+
+def _job_spec(manifest: Json) -> Json:
+    spec: Json = dig(manifest, *TEMPLATE_PATHS[manifest["kind"]][:-1])
+    return spec
+
+
+def _controller(manifest: Json, labels: Json, revision: str) -> Json:
+    """The pods' direct owner, whose selector gives them their default spreading."""
+    metadata = manifest["metadata"]
+    child = {"name": f"{metadata['name']}-{revision}", "namespace": metadata["namespace"]}
+    if manifest["kind"] == "CronJob":
+        return {"apiVersion": "batch/v1", "kind": "Job", "metadata": child}
+    if manifest["kind"] == "Job":
+        return manifest
+    implied = labels if manifest["kind"] == "ReplicationController" else {"matchLabels": labels}
+    selector = manifest["spec"].get("selector") or implied
+    if manifest["kind"] != "Deployment":
+        return manifest | {"spec": manifest["spec"] | {"selector": selector}}
+    selector = selector | {"matchLabels": selector.get("matchLabels", {}) | {TEMPLATE_HASH: revision}}
+    return {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": child, "spec": {"selector": selector}}
+
+
+def _labels_from(controller: Json, revision: str, kind: str) -> dict[str, str]:
+    name = controller["metadata"]["name"]
+    if kind == "Deployment":
+        return {TEMPLATE_HASH: revision}
+    if kind == "StatefulSet":
+        return {"controller-revision-hash": f"{name}-{revision}"}
+    if kind in _JOBS:
+        identity = {"job-name": name, "controller-uid": controller["metadata"].get("uid") or planned_uid(controller)}
+        return identity | {f"batch.kubernetes.io/{key}": value for key, value in identity.items()}
+    return {}

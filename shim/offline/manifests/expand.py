@@ -1,0 +1,152 @@
+"""Turns the manifests that make pods into Workloads, in place of the pods that they have now."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from shim.model.errors import UserError
+from shim.model.text import printable
+from shim.offline.inventory import Inventory
+from shim.offline.manifests import controllers
+from shim.offline.manifests.claims import CLAIM, Claims, ephemeral_volumes
+from shim.offline.manifests.defaults import admit
+from shim.offline.manifests.needs import selects
+from shim.offline.manifests.running import RunningPods
+from shim.offline.manifests.workload import REQUIRED, Workload, dig, title
+from shim.offline.reading import limits
+from shim.offline.reading.objects import Found
+from shim.offline.reading.shapes import Json
+
+_FIXED_NAMES = ("Pod", "StatefulSet")
+
+
+@dataclass
+class _Request:
+    manifest: Json
+    place: str
+    count: int
+    replaced: list[Json]
+
+
+def expand(manifests: list[Found], inventory: Inventory, claims: Claims) -> list[Workload]:
+    requests = _requests(manifests, inventory)
+    names = _pod_names(requests, inventory)
+    workloads: list[Workload] = []
+    for request, pod_names in zip(requests, names, strict=True):
+        if pod_names:
+            workloads += _workloads(request, pod_names, inventory, claims)
+        else:
+            inventory.warn(f"{request.place}: {title(request.manifest)} asks for no pods")
+    return workloads
+
+
+def _requests(manifests: list[Found], inventory: Inventory) -> list[_Request]:
+    """Counts everything before anything is made, so that too many replicas are refused at once."""
+    running = RunningPods(inventory)
+    requests = []
+    total = 0
+    for found in manifests:
+        manifest, metadata = found.body, found.body["metadata"]
+        path = (*controllers.TEMPLATE_PATHS[manifest["kind"]], "spec", "containers")
+        if not dig(manifest, *path):
+            raise UserError(f"{found.place}: {title(manifest)} has no {'.'.join(path)}")
+        live = inventory.get(manifest["kind"], metadata["name"], metadata["namespace"])
+        replaced = running.take(manifest)
+        count = controllers.pod_count(manifest, live, replaced)
+        total += count
+        if total > limits.PODS:
+            raise UserError(f"{found.place}: {title(manifest)} makes it {total:,} pods; the limit is {limits.PODS:,}")
+        requests.append(_Request(manifest, found.place, count, replaced))
+    return requests
+
+
+def _pod_names(requests: list[_Request], inventory: Inventory) -> list[list[str]]:
+    """Where Kubernetes would add a random suffix, count up past the names in use."""
+    taken: dict[str, set[str]] = {}
+    names: dict[int, list[str]] = {}
+    for index, request in sorted(enumerate(requests), key=lambda each: each[1].manifest["kind"] not in _FIXED_NAMES):
+        manifest = request.manifest
+        namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
+        if namespace not in taken:
+            taken[namespace] = set(inventory.names("Pod", namespace))
+        used = taken[namespace]
+        start = (dig(manifest, "spec", "ordinals", "start") or 0) if manifest["kind"] == "StatefulSet" else 0
+        candidates: Iterable[str] = (
+            [name] if manifest["kind"] == "Pod" else (f"{name}-{n}" for n in itertools.count(start))
+        )
+        if manifest["kind"] not in _FIXED_NAMES:
+            candidates = itertools.filterfalse(used.__contains__, candidates)
+        names[index] = list(itertools.islice(candidates, request.count))
+        if clash := used.intersection(names[index]):
+            raise UserError(
+                f"{request.place}: {title(manifest)} needs the name of another pod, {printable(min(clash))}"
+            )
+        used.update(names[index])
+    return [names[index] for index in range(len(requests))]
+
+
+def _workloads(request: _Request, names: list[str], inventory: Inventory, claims: Claims) -> list[Workload]:
+    manifest = request.manifest
+    pod = _admitted_pod(request, inventory)
+    pod["metadata"]["name"] = names[0]
+    identity = manifest["kind"], manifest["metadata"]["namespace"], manifest["metadata"]["name"]
+    claim_templates = dig(manifest, "spec", "volumeClaimTemplates") if manifest["kind"] == "StatefulSet" else None
+    if claim_templates or ephemeral_volumes(pod["spec"]):
+        workloads = []
+        for name in names:
+            replica = pod | {"metadata": pod["metadata"] | {"name": name}}
+            if claim_templates:
+                _mount_claims(replica, claim_templates, inventory, claims)
+            claims.add_ephemeral(replica)
+            workloads.append(Workload(*identity, replica, [name]))
+    else:
+        workloads = [Workload(*identity, pod, names)]
+    if request.replaced:
+        workloads[0].replaced = request.replaced
+        workloads[0].surge = controllers.surge(manifest, request.count)
+    return workloads
+
+
+def _admitted_pod(request: _Request, inventory: Inventory) -> Json:
+    subject = f"{request.place}: {title(request.manifest)}"
+    pod, controller = controllers.first_pod(request.manifest)
+    refusals = [*_selector_faults(controller, pod), *admit(pod, inventory)]
+    for refusal in refusals:
+        inventory.warn(f"{subject}: the API server would refuse it: {printable(refusal)}")
+    if controller and controller["kind"] != "Job":
+        inventory.add(controller)
+    if controllers.is_suspended(request.manifest):
+        inventory.warn(f"{subject} is suspended; its pods are planned as if it were not")
+    if node := pod["spec"].pop("nodeName", None):
+        inventory.warn(f"{subject} sets nodeName, which bypasses schedulers; it is tried on that node alone")
+        _pin(pod["spec"], node)
+    return pod
+
+
+def _selector_faults(controller: Json | None, pod: Json) -> Iterator[str]:
+    selector = controller and controller["kind"] in ("ReplicaSet", "StatefulSet") and controller["spec"]["selector"]
+    if selector and not selects(selector, pod["metadata"]["labels"]):
+        yield "its selector does not match the labels of its template"
+
+
+def _pin(spec: Json, node: str) -> None:
+    """The kubelet still checks room and node affinity, but not the taints that only keep new pods away."""
+    required = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {}).setdefault(REQUIRED, {})
+    required["nodeSelectorTerms"] = required.get("nodeSelectorTerms") or [{}]
+    for term in required["nodeSelectorTerms"]:
+        term.setdefault("matchFields", []).append({"key": "metadata.name", "operator": "In", "values": [node]})
+    spec["tolerations"].append({"operator": "Exists", "effect": "NoSchedule"})
+
+
+def _mount_claims(pod: Json, templates: list[Json], inventory: Inventory, claims: Claims) -> None:
+    """A StatefulSet's claims outlive its pods, and override volumes of the same name."""
+    namespace = pod["metadata"]["namespace"]
+    volumes = {}
+    for template in templates:
+        volume = template["metadata"]["name"]
+        name = f"{volume}-{pod['metadata']['name']}"
+        volumes[volume] = {"name": volume, "persistentVolumeClaim": {"claimName": name}}
+        if inventory.get(CLAIM, name, namespace) is None:
+            claims.add(template, name=name, namespace=namespace)
+    others = [volume for volume in pod["spec"].get("volumes", ()) if volume["name"] not in volumes]
+    pod["spec"] = pod["spec"] | {"volumes": [*volumes.values(), *others]}

@@ -1,0 +1,140 @@
+"""Changes to an inventory that ask a question: what if there were more nodes, or one fewer?"""
+
+import itertools
+import json
+import re
+
+import msgspec
+
+from shim.model.errors import UserError
+from shim.model.node import TOPOLOGY_ANNOTATION
+from shim.model.pod import decode_pod
+from shim.model.selectors import HOSTNAME
+from shim.offline.inventory import Inventory
+from shim.offline.manifests.claims import Claims, release_claims
+from shim.offline.manifests.running import is_active, pods_on
+from shim.offline.manifests.surroundings import budget_pods
+from shim.offline.manifests.workload import controller_of, dig, planned_uid, title
+from shim.offline.reading import limits
+from shim.offline.reading.conform import closest
+from shim.offline.reading.shapes import Json
+from shim.offline.reading.tree import excerpt
+
+_CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+# The state of one machine, which its copies do not inherit.
+_PASSING_TAINTS = (
+    "node.kubernetes.io/",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOf",
+    "karpenter.sh/disrupt",
+)
+_MOST_NAMED = 5
+
+
+def add_nodes(inventory: Inventory, request: str) -> list[str]:
+    """Add fresh copies of a node, as `3:NODE` asks, and return their names."""
+    match = re.fullmatch(r"0*([1-9][0-9]{0,17}):(.+)", request.strip())
+    if not match:
+        raise UserError(f'--add-nodes takes COUNT:NODE, such as 3:worker-1, not "{excerpt(request)}"')
+    count, original = int(match[1]), match[2]
+    if count > limits.NODES:
+        raise UserError(f"--add-nodes: {count:,} nodes are more than the limit of {limits.NODES:,}")
+    node = _fresh(_node(inventory, original, "--add-nodes"))
+    taken = set(inventory.names("Node"))
+    numbered = (f"{original}-copy-{number}" for number in itertools.count(1))
+    names = list(itertools.islice(itertools.filterfalse(taken.__contains__, numbered), count))
+    residents = [pod for pod in pods_on(inventory, original) if _belongs_to_node(pod) and is_active(pod)]
+    csi_node = inventory.get("CSINode", original)
+    for name in names:
+        inventory.add(_renamed_node(node, name))
+        if csi_node:
+            inventory.add(csi_node | {"metadata": {"name": name}})
+        for pod in residents:
+            inventory.add(_copied_to(name, pod))
+    return names
+
+
+def drain(inventory: Inventory, node: str) -> list[Json]:
+    """Cordon a node and take off the pods that `kubectl drain` would evict. Returns them unbound, to be planned."""
+    body = _node(inventory, node, "--drain")
+    spec = body.setdefault("spec", {})
+    taints = [taint for taint in spec.get("taints", ()) if taint["key"] != _CORDON["key"]]
+    spec |= {"unschedulable": True, "taints": [*taints, _CORDON]}
+    inventory.add(body)
+    leaving = [pod for pod in pods_on(inventory, node) if not _belongs_to_node(pod)]
+    for pod in leaving:
+        inventory.remove(pod)
+        release_claims(pod, inventory)
+    evicted = [pod for pod in leaving if is_active(pod)]
+    _warn_of_obstacles(evicted, node, inventory)
+    claims = Claims(inventory)
+    for pod in evicted:
+        del pod["spec"]["nodeName"]
+        pod["status"] = {"phase": "Pending"}
+        claims.add_ephemeral(pod)
+    return evicted
+
+
+def _node(inventory: Inventory, name: str, flag: str) -> Json:
+    if node := inventory.get("Node", name):
+        return node
+    meant = closest(name, inventory.names("Node"))
+    raise UserError(
+        f"{flag}: there is no node {excerpt(name)}" + (f"; did you mean {excerpt(meant)}?" if meant else "")
+    )
+
+
+def _belongs_to_node(pod: Json) -> bool:
+    return decode_pod(msgspec.json.encode(pod)).belongs_to_node
+
+
+def _fresh(node: Json) -> Json:
+    """The node as it was when it had just joined: open, healthy, with no images and nothing allocated."""
+    annotations = node["metadata"].get("annotations", {})
+    if TOPOLOGY_ANNOTATION in annotations:
+        annotations[TOPOLOGY_ANNOTATION] = _without_allocations(annotations[TOPOLOGY_ANNOTATION])
+    taints = [taint for taint in dig(node, "spec", "taints") or () if not taint["key"].startswith(_PASSING_TAINTS)]
+    status = {key: value for key, value in node.get("status", {}).items() if key != "images"}
+    metadata = {
+        "name": node["metadata"]["name"],
+        "labels": node["metadata"].get("labels", {}),
+        "annotations": annotations,
+    }
+    return node | {"metadata": metadata, "spec": {"taints": taints}, "status": status}
+
+
+def _without_allocations(text: str) -> str:
+    try:
+        return json.dumps(msgspec.json.decode(text, type=Json) | {"allocations": []})
+    except (msgspec.DecodeError, RecursionError):
+        return text  # The scheduler says what is wrong with it, for the copies as for the original.
+
+
+def _renamed_node(node: Json, name: str) -> Json:
+    """Storage drivers have hostname labels of their own."""
+    labels = node["metadata"]["labels"]
+    own_name = node["metadata"]["name"]
+    renamed = {
+        key: name
+        for key, value in labels.items()
+        if value == own_name and key.endswith(("node", "hostname", "nodename"))
+    }
+    return node | {"metadata": node["metadata"] | {"name": name, "labels": labels | renamed | {HOSTNAME: name}}}
+
+
+def _copied_to(node: str, pod: Json) -> Json:
+    metadata = pod["metadata"] | {"name": f"{pod['metadata']['name']}-{node}"}
+    copy = pod | {"metadata": metadata, "spec": pod["spec"] | {"nodeName": node}}
+    metadata["uid"] = planned_uid(copy)
+    return copy
+
+
+def _warn_of_obstacles(evicted: list[Json], node: str, inventory: Inventory) -> None:
+    subject = f"draining {excerpt(node)}"
+    if loose := [title(pod).removeprefix("Pod ") for pod in evicted if not controller_of(pod)]:
+        more = f" and {len(loose) - _MOST_NAMED} more" if len(loose) > _MOST_NAMED else ""
+        named = ", ".join(loose[:_MOST_NAMED]) + more
+        inventory.warn(f"{subject}: no controller would bring back {named}; planned as if created again")
+    for budget in inventory.objects("PodDisruptionBudget"):
+        if dig(budget, "status", "disruptionsAllowed") == 0 and budget_pods(budget, evicted):
+            inventory.warn(f"{subject} would wait: {title(budget)} allows no disruption now")
