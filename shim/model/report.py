@@ -27,6 +27,8 @@ MAX_NUMA_ID = 63
 MAX_ALIGNED_NUMA_NODES = 16
 """Where the kubelet tries every subset of the NUMA nodes."""
 MAX_DEVICES = 8192
+MAX_SIZE = "64Pi"
+"""Sums over NUMA nodes then stay within 64 bits."""
 
 FULL_CORES = "full-pcpus-only"
 ACROSS_NUMA = "distribute-cpus-across-numa"
@@ -60,8 +62,8 @@ def _cpulist(text: str) -> str:
 
 
 def _size(quantity: str | int) -> str | int:
-    if nanos(quantity) < 0:
-        raise ValueError("a size cannot be negative")
+    if not 0 <= nanos(quantity) <= nanos(MAX_SIZE):
+        raise ValueError(f"a size must be between 0 and {MAX_SIZE}")
     return quantity
 
 
@@ -230,10 +232,10 @@ def parse_report(text: str) -> Report:
     try:
         return Report.model_validate_json(text.removeprefix("\ufeff").encode(errors="replace"))
     except ValidationError as error:
-        raise _explain(error) from None
+        raise explain_invalid(error) from None
 
 
-def _explain(error: ValidationError) -> ReportError:
+def explain_invalid(error: ValidationError) -> ReportError:
     first = error.errors(include_url=False)[0]  # fields are checked in order, so a wrong version comes first
     place, value = ".".join(str(step)[:60] for step in first["loc"]), first["input"]
     if first["type"] == "report":
