@@ -1,7 +1,7 @@
 """YAML as YuniKorn reads it, with the line of every value.
 
 Scalars stay text, so that a queue named `on` or a group named `010` is what it says. The tree is built from the
-parser's events without recursion, which lets the limits stop a hostile file before it costs anything.
+parser's events without recursion, which lets the limits stop a hostile file early.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,6 +21,7 @@ Place = tuple[str | int, ...]
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
 _MERGE = "<<"
+_TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,9 +61,10 @@ class Node:
         """The node at a place, or the last one on the way there."""
         node = self
         for step in place:
-            if (isinstance(node.value, dict) and isinstance(step, str) and step in node.value) or (isinstance(node.value, list) and isinstance(step, int) and step < len(node.value)):
-                node = node.value[step]
-            else:
+            children: Any = node.value if isinstance(node.value, dict | list) else {}
+            try:
+                node = children[step]
+            except (LookupError, TypeError):
                 break
         return node
 
@@ -95,6 +97,8 @@ def read_documents(text: str) -> Iterator[Document]:
 def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> DocumentError:
     lines = text.rstrip("\n").split("\n")
     line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
+    if "nesting depth" in (error.problem or ""):  # the scanner reads ahead, and newer ones have a limit of their own
+        return DocumentError(line, _TOO_DEEP)
     message = f"not valid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line + 1 < line:
         message += f", {error.context} from line {error.context_mark.line + 1}"
@@ -152,7 +156,7 @@ class _Builder:
         if self._values > MAX_VALUES:
             raise DocumentError(node.line, f"more than the limit of {MAX_VALUES:,} values, with aliases expanded")
         if len(self._open) + node.height > MAX_NESTING:
-            raise DocumentError(node.line, f"nested deeper than the limit of {MAX_NESTING} levels")
+            raise DocumentError(node.line, _TOO_DEEP)
         return node
 
     def _collection(self, closed: _Open) -> Node:

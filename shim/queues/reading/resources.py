@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
-from shim.model.quantity import CPU, HUGE_PAGES, MEMORY, PODS, QuantityError, amount, spell
+from shim.model.quantity import CPU, HUGE_PAGES, MEMORY, PODS, QuantityError, amount, is_bytes, spell
 from shim.queues.reading.document import Place
 from shim.queues.reading.findings import Findings, quoted
 
@@ -65,7 +65,14 @@ def excesses(amounts: Amounts, bound: Amounts) -> Iterator[tuple[str, str, str]]
     for name, count in amounts.items():
         if count > bound.get(name, count):
             unit = CPU if name == VCORE else "" if name == CPU else name
-            yield name, spell(unit, count), spell(unit, bound[name])
+            yield name, _spell(unit, count), _spell(unit, bound[name])
+
+
+def _spell(resource: str, count: int) -> str:
+    """The shortest exact spelling: 10G is also a whole number of Ki."""
+    sizes = {unit: 1000**power for power, unit in enumerate("MGTPE", 2)} if count and is_bytes(resource) else {}
+    decimal = [f"{count // size}{unit}" for unit, size in sizes.items() if count % size == 0]
+    return min([spell(resource, count), *decimal], key=len)
 
 
 def _kubernetes_name(name: str) -> str:
@@ -90,4 +97,4 @@ def _fix(name: str, text: str) -> str:
         count = amount(resource, re.sub(r"\s|B$", "", text))
     except QuantityError:
         count = -1
-    return f"write {spell(resource, count)}" if 0 <= count < 2**63 else "write it like 4, 500M or 64Gi"
+    return f"write {_spell(resource, count)}" if 0 <= count < 2**63 else "write it like 4, 500M or 64Gi"

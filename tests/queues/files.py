@@ -1,0 +1,34 @@
+"""Builders for queue files: a case names only the keys that matter to it."""
+
+import yaml
+
+from shim.queues.loading import load_queues
+
+
+def queue(name, *children, guaranteed=None, max=None, **keys):
+    resources = {key: value for key, value in (("guaranteed", guaranteed), ("max", max)) if value}
+    optional = {"resources": resources, "queues": list(children)}
+    return {"name": name, **keys, **{key: value for key, value in optional.items() if value}}
+
+
+def rule(name, value=None, **keys):
+    return {"name": name, **({"value": value} if value else {}), **keys}
+
+
+def file(*children, root=None, rules=(), **partition):
+    """One partition whose root admits everyone, unless `root` gives other keys."""
+    top = queue("root", *children, **({"submitacl": "*"} if root is None else root))
+    keys = {"name": "default", "queues": [top], "placementrules": list(rules), **partition}
+    return yaml.safe_dump({"partitions": [keys]}, sort_keys=False)
+
+
+def config(*children, **keys):
+    loaded = load_queues(file(*children, **keys))
+    assert loaded.faults == ()
+    return loaded.config
+
+
+def only(findings, text):
+    """The one finding, and the line of the text that it points at."""
+    assert len(findings) == 1, findings
+    return findings[0].message, text.splitlines()[findings[0].line - 1].strip()
