@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import urllib3
+import yaml
 from kubernetes import client, config
 from kubernetes.watch.watch import iter_resp_lines
 
@@ -35,16 +36,18 @@ class NodeEvent:
 
 def connect(kubeconfig: Path | None) -> client.CoreV1Api:
     settings = client.Configuration(retries=0)  # the agent has its own back-off
-    path = str(kubeconfig or os.environ.get("KUBECONFIG") or Path("~/.kube/config").expanduser())
-    in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and not (kubeconfig or os.environ.get("KUBECONFIG"))
+    path = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
+    # os.path, unlike pathlib, puts up with a container that has no home or may not look into it.
+    has_file = any(os.path.exists(os.path.expanduser(name)) for name in path.split(os.pathsep))  # noqa: PTH110, PTH111
     try:
-        if in_pod:
+        if not (kubeconfig or has_file) and os.environ.get("KUBERNETES_SERVICE_HOST"):
             path = "the pod's service account"
             config.load_incluster_config(settings)  # type: ignore[no-untyped-call]
         else:
             config.load_kube_config(path, None, settings, persist_config=False)  # type: ignore[no-untyped-call]
     except Exception as error:  # the loader lets through whatever a broken file causes
-        raise UserError(f"cannot load credentials from {path}: {one_line(error)}") from error
+        cause = "it is not valid YAML" if isinstance(error, yaml.YAMLError) else one_line(error)  # may quote a token
+        raise UserError(f"cannot load credentials from {path}: {cause}") from error
     return client.CoreV1Api(client.ApiClient(settings))
 
 

@@ -21,7 +21,7 @@ def agent(
     print_only: Annotated[bool, Option("--print", help="Print the report and exit. Needs no cluster.")] = False,
     node_name: Annotated[str, Option(metavar="NAME", envvar="NODE_NAME", help="The node to annotate.")] = "",
     kubeconfig: Annotated[
-        Path | None, Option(metavar="FILE", help="Default: $KUBECONFIG, the pod's account, then ~/.kube/config.")
+        Path | None, Option(metavar="FILE", help="Default: $KUBECONFIG, ~/.kube/config, then the pod's account.")
     ] = None,
     listen: Annotated[
         str, Option(metavar="HOST:PORT", help="Serves /healthz, /readyz and /metrics. Port 0 picks a free one.")

@@ -70,3 +70,10 @@ def test_bad_input_gets_one_line(agent, args, cause):
     code, out, err = agent(*args)
     assert (code, out, err.count("\n")) == (2, "", 1)
     assert cause in err
+
+
+def test_a_broken_kubeconfig_is_not_quoted(root, agent):
+    (root / "kubeconfig").write_text('users: [{user: {token: "s3cret}}]')
+    code, _, err = agent("--node-name=n1", f"--kubeconfig={root}/kubeconfig")
+    assert code == 2
+    assert err.endswith("kubeconfig: it is not valid YAML\n")
