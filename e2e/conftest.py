@@ -8,6 +8,7 @@ from e2e.support.scheduler import Scheduler
 from e2e.support.wipe import Baseline
 from shim.sandbox.cluster import Sandbox
 from shim.sandbox.kubelet import Kubelet
+from tests.kube.running import pytest_pyfunc_call  # noqa: F401
 
 
 @pytest.fixture(scope="session")

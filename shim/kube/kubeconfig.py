@@ -5,6 +5,7 @@ The official client interprets the chosen cluster and user. Files are merged her
 """
 
 import base64
+import binascii
 import math
 import tempfile
 from collections.abc import Sequence
@@ -63,6 +64,8 @@ class Kubeconfig:
         server = _server(cluster["server"])
         settings = _interpret(cluster | {"server": server}, user)
         authorization, expires = settings.api_key.get("BearerToken", "").strip(), None
+        if "auth-provider" in user.fields and not authorization:
+            raise UserError(f"the auth-provider {user.fields['auth-provider']['name']!r} gave no token")
         if "exec" in user.fields and not (authorization or settings.certificate):
             info = _cluster_info(cluster, settings.authority)
             credential = run_plugin(user.fields["exec"], info, may_prompt=self._first_read)
@@ -172,6 +175,8 @@ def _cause(error: Exception) -> str:
             return f"line {mark.line + 1} is not valid YAML: {problem}"  # str(error) would quote a token
         case OSError(filename=name, strerror=problem) if name:
             return f"cannot read {name}: {problem}"
+        case binascii.Error():
+            return "a field whose name ends in -data is not valid base64"
         case KeyError():
             return f"an entry lacks its {error} field"
         case TypeError() | AttributeError():

@@ -1,0 +1,1 @@
+"""The API client, against a scripted server on loopback."""

@@ -1,0 +1,125 @@
+"""What a request sends, what it refuses to send, and how it fails."""
+
+import asyncio
+
+import pytest
+
+from shim.kube.client import STRATEGIC_PATCH, Client
+from shim.kube.credentials import load_credentials
+from shim.kube.errors import ApiError, NotLeaderError, UnreachableError
+from shim.kube.resources import BY_KIND, LEASES, NODES, PODS
+from shim.kube.timestamps import micro_time, rfc3339
+from shim.sandbox.process import free_port
+from tests.kube.running import start
+
+BINDING = PODS.path("ns", "a", "binding")
+
+
+def test_paths():
+    assert BINDING == "/api/v1/namespaces/ns/pods/a/binding"
+    assert NODES.path("ignored", "n1") == "/api/v1/nodes/n1"
+    assert LEASES.within("ns").path() == "/apis/coordination.k8s.io/v1/namespaces/ns/leases"
+    assert BY_KIND["Event"].path() == "/apis/events.k8s.io/v1/events"
+
+
+def test_a_whole_second_still_has_six_fractional_digits():
+    assert (micro_time(60), rfc3339(60.9)) == ("1970-01-01T00:01:00.000000Z", "1970-01-01T00:01:00Z")
+
+
+async def test_a_write_carries_its_body_type_and_query(server):
+    params = {"fieldSelector": "a!=b,c=d e&f"}
+    reply = start(server.client.request("PATCH", "/x", {"é": 1}, params=params, content_type=STRATEGIC_PATCH))
+    request = await server.next()
+    request.reply(b"done", 201)
+    assert (request.json(), request.query, request.headers["Content-Type"]) == ({"é": 1}, params, STRATEGIC_PATCH)
+    assert await reply == b"done"
+
+
+async def test_a_throttled_bind_reports_retry_after_and_is_not_repeated(server):
+    bind = start(server.client.request("POST", BINDING, b"{}"))
+    (await server.next()).throttle(7)
+    with pytest.raises(ApiError, match=r"429 .*Too many requests, please try again later\.$") as caught:
+        await bind
+    assert (caught.value.retry_after, server.pending.qsize()) == (7, 0)
+
+
+@pytest.mark.parametrize(
+    "body", [b"", b"[]", b"\xff\x1b[2J\nbad\ngateway" * 1000, b'{"message": "a\\nb", "details": 1}']
+)
+def test_any_error_body_becomes_one_short_printable_line(body):
+    text = str(ApiError.from_reply("GET /x", 502, "Bad Gateway", body, "Wed, 21 Oct 2015 07:28:00 GMT"))
+    assert text.startswith("GET /x: 502 Bad Gateway")
+    assert text.isprintable()
+    assert len(text) < 700
+
+
+@pytest.mark.parametrize("method", ["POST", "PUT", "PATCH", "DELETE"])
+async def test_a_write_whose_reply_is_lost_is_not_repeated(server, method):
+    write = start(server.client.request(method, "/x", b"{}", timeout=5))
+    (await server.next()).hang_up()
+    with pytest.raises(UnreachableError, match="the connection was lost"):
+        await write
+    assert server.pending.empty()
+
+
+async def test_a_reply_that_never_comes_times_out(server):
+    with pytest.raises(UnreachableError, match=rf"{server.url}: no answer in 0.05 s \(POST {BINDING}\)"):
+        await server.client.request("POST", BINDING, b"{}", timeout=0.05)
+
+
+async def test_a_refused_connection_names_the_server(kubeconfig):
+    url = f"https://127.0.0.1:{free_port()}"
+    async with Client(load_credentials(kubeconfig(url))) as client:
+        with pytest.raises(UnreachableError, match=f"^cannot reach {url}: connection refused"):
+            await client.get("/version")
+
+
+async def test_a_redirect_is_not_followed(server):
+    read = start(server.client.get("/x"))
+    (await server.next()).reply(status=302, Location=f"{server.url}/login")
+    with pytest.raises(ApiError, match="302"):
+        await read
+
+
+async def test_a_read_only_client_sends_no_write(server):
+    async with Client(server.credentials, read_only=True) as client:
+        for guarded in (True, False):
+            with pytest.raises(RuntimeError, match="read-only"):
+                await client.request("POST", BINDING, b"{}", guarded=guarded)
+    assert server.pending.empty()
+
+
+async def test_the_guard_is_asked_after_the_wait_for_a_connection(server, monkeypatch):
+    monkeypatch.setattr("shim.kube.client.WRITE_CONNECTIONS", 1)
+    async with Client(server.credentials) as client:
+        first, queued = (start(client.request("POST", BINDING, b"{}")) for _ in range(2))
+        in_flight = await server.next()
+        client.guard = lambda: False
+        in_flight.reply()
+        await first
+        with pytest.raises(NotLeaderError, match=BINDING):
+            await queued
+    assert server.pending.empty()
+
+
+async def test_the_guard_is_asked_again_before_the_retry_after_a_401(server):
+    bind = start(server.client.request("POST", BINDING, b"{}"))
+    refused = await server.next()
+    server.client.guard = lambda: False
+    refused.refuse(401)
+    with pytest.raises(NotLeaderError):
+        await bind
+
+
+async def test_reads_and_the_lease_pass_a_full_pool_and_the_guard(server, monkeypatch):
+    monkeypatch.setattr("shim.kube.client.WRITE_CONNECTIONS", 1)
+    async with Client(server.credentials) as client:
+        for _ in range(3):
+            start(client.request("POST", BINDING, b"{}"))
+        await server.next()
+        client.guard = lambda: False
+        others = [start(client.get("/pods")), start(client.request("PUT", "/lease", b"{}", guarded=False))]
+        for _ in others:
+            request = await server.next()
+            request.reply(request.path.encode())
+        assert await asyncio.gather(*others) == [b"/pods", b"/lease"]

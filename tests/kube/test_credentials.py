@@ -1,0 +1,242 @@
+"""Credentials on the wire: tokens that rotate, plugins, certificates and proxies."""
+
+import asyncio
+import base64
+import json
+import ssl
+import sys
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from shim.kube.client import Client
+from shim.kube.credentials import load_credentials
+from shim.kube.errors import ApiError, UnreachableError
+from shim.kube.timestamps import rfc3339
+from shim.model.errors import UserError
+from shim.sandbox.pki import Authority
+from tests.kube.running import start
+from tests.kube.server import Server
+
+
+async def sent(client, server):
+    """The request that a GET produces."""
+    reply = start(client.get("/version"))
+    request = await server.next()
+    request.reply()
+    await reply
+    return request
+
+
+async def token(client, server):
+    return (await sent(client, server)).headers["Authorization"].removeprefix("Bearer ")
+
+
+def shell(script, **fields):
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script]}
+    return {"exec": plugin | {"interactiveMode": "Never"} | fields}
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=time.time())
+    monkeypatch.setattr("shim.kube.credentials.time", SimpleNamespace(time=lambda: clock.now))
+    return clock
+
+
+@pytest.fixture
+def plugin(tmp_path):
+    """A plugin that prints what it was last told to give, and notes each run."""
+    output, runs = tmp_path / "output", tmp_path / "runs"
+    return SimpleNamespace(
+        user=shell('echo "$KUBERNETES_EXEC_INFO" >> "$RUNS"; cat "$OUTPUT"', provideClusterInfo=True, env=[
+            {"name": "RUNS", "value": str(runs)}, {"name": "OUTPUT", "value": str(output)},
+        ]),
+        give=lambda **status: output.write_text(json.dumps({"kind": "ExecCredential", "status": status})),
+        fail=output.unlink,
+        runs=lambda: [json.loads(each) for each in runs.read_text().splitlines()],
+    )  # fmt: skip
+
+
+@pytest.fixture
+def authority(tmp_path):
+    return Authority(tmp_path)
+
+
+@pytest.fixture
+def secure(authority):
+    """A TLS server whose certificate names only `api.test`."""
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=authority.certificate)
+    tls.load_cert_chain(*authority.issue("server", hosts=("api.test",)))
+    tls.verify_mode = ssl.CERT_OPTIONAL
+    return Server(tls)
+
+
+TRUSTING = {"certificate-authority": "ca.crt", "tls-server-name": "api.test"}
+
+
+def common_name(request):
+    return dict(pair for [pair] in request.peer_certificate["subject"])["commonName"]
+
+
+async def test_a_rotated_token_file_is_picked_up_within_a_minute(server, kubeconfig, tmp_path, clock):
+    (tmp_path / "token").write_text("first")
+    async with Client(load_credentials(kubeconfig(server.url, {"tokenFile": "token", "token": "stale"}))) as client:
+        (tmp_path / "token").write_text("second")
+        assert await token(client, server) == "first"
+        clock.now += 60
+        while await token(client, server) != "second":
+            pass
+
+
+async def test_a_burst_of_401s_runs_the_plugin_once_and_each_request_is_retried(server, kubeconfig, plugin):
+    plugin.give(token="revoked")
+    async with Client(load_credentials(kubeconfig(server.url, plugin.user))) as client:
+        plugin.give(token="fresh")
+        binds = [start(client.request("POST", "/bind", b"{}")) for _ in range(5)]
+        for _ in range(10):
+            request = await server.next()
+            request.reply(status=201 if request.headers["Authorization"] == "Bearer fresh" else 401)
+        await asyncio.gather(*binds)
+    assert [run["spec"]["cluster"]["server"] for run in plugin.runs()] == [server.url] * 2
+
+
+async def test_a_second_401_is_an_error(server):
+    read = start(server.client.get("/x"))
+    for _ in range(2):
+        (await server.next()).refuse(401, "Unauthorized", "Unauthorized")
+    with pytest.raises(ApiError, match=f"^GET {server.url}/x: 401 Unauthorized$"):
+        await read
+
+
+async def test_a_plugins_token_is_cached_until_it_expires(server, kubeconfig, plugin, clock):
+    plugin.give(token="first", expirationTimestamp=rfc3339(clock.now + 240))
+    async with Client(load_credentials(kubeconfig(server.url, plugin.user))) as client:
+        plugin.give(token="second")
+        assert [await token(client, server) for _ in range(3)] == ["first"] * 3
+        assert len(plugin.runs()) == 1
+        clock.now += 240
+        assert await token(client, server) == "second"
+
+
+async def test_a_failing_plugin_matters_only_once_the_token_has_expired(server, kubeconfig, plugin, clock):
+    plugin.give(token="first", expirationTimestamp=rfc3339(clock.now + 240))
+    async with Client(load_credentials(kubeconfig(server.url, plugin.user))) as client:
+        plugin.fail()
+        clock.now += 200
+        assert await token(client, server) == "first"
+        clock.now += 40
+        with pytest.raises(UnreachableError, match=r"cannot renew the credentials.*exited with code 1"):
+            await client.get("/x")
+        plugin.give(token="second")
+        clock.now += 5
+        assert await token(client, server) == "second"
+
+
+@pytest.mark.parametrize(
+    ("user", "cause"),
+    [
+        (shell("", command="./absent", installHint="Install it\nfirst."), "cannot run .*absent.* Install it first"),
+        (shell("echo please log in >&2; exit 3"), "exited with code 3. please log in"),
+        (shell("echo hello"), "did not print an ExecCredential"),
+        (shell("""echo '{"status": {}}'"""), "neither a token nor a client certificate"),
+    ],
+)
+def test_a_broken_plugin_is_named(kubeconfig, user, cause):
+    with pytest.raises(UserError, match=cause):
+        load_credentials(kubeconfig(user=user))
+
+
+def test_a_plugin_that_hangs_is_ended(kubeconfig, monkeypatch):
+    monkeypatch.setattr("shim.kube.exec_plugin.TIMEOUT", 0.05)
+    with pytest.raises(UserError, match=r"gave no answer in 0\.05 s"):
+        load_credentials(kubeconfig(user=shell("", command=sys.executable, args=["-c", "import time; time.sleep(60)"])))
+
+
+async def test_another_clusters_token_is_never_sent_to_ours(server, kubeconfig):
+    async with Client(load_credentials(kubeconfig(server.url, {"token": "ours"}))) as client:
+        kubeconfig("https://127.0.0.1:1", {"token": "theirs"})
+        read = start(client.get("/x"))
+        (await server.next()).refuse(401)
+        with pytest.raises(UnreachableError, match="restart to change cluster"):
+            await read
+        assert await token(client, server) == "ours"
+
+
+@pytest.mark.parametrize("embedded", [True, False])
+async def test_a_client_certificate_is_presented(secure, authority, kubeconfig, embedded):
+    files = dict(zip(("client-certificate", "client-key"), authority.issue("alice"), strict=True))
+    data = {f"{key}-data": base64.b64encode(path.read_bytes()).decode() for key, path in files.items()}
+    user = data if embedded else {key: path.name for key, path in files.items()}
+    credentials = load_credentials(kubeconfig(secure.url, user, TRUSTING))
+    async with Client(credentials) as client:
+        assert common_name(await sent(client, secure)) == "alice"
+    before = await credentials.current()
+    assert (await credentials.replace(before)).tls is before.tls  # or every reading would drop the pooled connections
+
+
+async def test_a_plugins_renewed_certificate_replaces_open_connections(secure, authority, kubeconfig, plugin, clock):
+    def give(name):
+        certificate, key = (path.read_text() for path in authority.issue(name))
+        plugin.give(clientCertificateData=certificate, clientKeyData=key, expirationTimestamp=rfc3339(clock.now + 99))
+
+    give("first")
+    async with Client(load_credentials(kubeconfig(secure.url, plugin.user, TRUSTING))) as client:
+        assert common_name(await sent(client, secure)) == "first"
+        clock.now += 99
+        give("second")
+        assert common_name(await sent(client, secure)) == "second"
+
+
+@pytest.mark.parametrize(
+    ("cluster", "cause"),
+    [({"tls-server-name": "api.test"}, "issuer|self-signed"), ({"certificate-authority": "ca.crt"}, "mismatch")],
+)
+async def test_an_untrusted_server_gets_no_request(secure, kubeconfig, cluster, cause):
+    async with Client(load_credentials(kubeconfig(secure.url, {"token": "t"}, cluster))) as client:
+        with pytest.raises(UnreachableError, match=f"its certificate is not trusted: .*({cause})"):
+            await client.get("/x")
+    assert secure.pending.empty()
+
+
+async def test_verification_can_be_switched_off(secure, kubeconfig):
+    path = kubeconfig(secure.url, {"token": "t"}, {"insecure-skip-tls-verify": True})
+    async with Client(load_credentials(path)) as client:
+        assert await token(client, secure) == "t"
+
+
+async def test_a_proxy_tunnels_the_request_and_never_sees_the_token(secure, kubeconfig):
+    heads = []
+
+    async def pump(reader, writer):
+        while data := await reader.read(2**16):
+            writer.write(data)
+        writer.close()
+
+    async def tunnel(reader, writer):
+        heads.append((await reader.readuntil(b"\r\n\r\n")).decode())
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", int(secure.url.rpartition(":")[2]))
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        start(pump(reader, far_writer))
+        start(pump(far_reader, writer))
+
+    proxy = await asyncio.start_server(tunnel, "127.0.0.1", 0)
+    cluster = TRUSTING | {"proxy-url": f"http://me:pw@127.0.0.1:{proxy.sockets[0].getsockname()[1]}"}
+    async with Client(load_credentials(kubeconfig(secure.url, {"token": "s3cret"}, cluster))) as client:
+        assert await token(client, secure) == "s3cret"
+    proxy.close()
+    [head] = heads
+    assert head.startswith(f"CONNECT {secure.url.removeprefix('https://')} ")
+    assert "Proxy-Authorization: Basic bWU6cHc=" in head
+    assert "s3cret" not in head
+
+
+async def test_a_proxys_refusal_does_not_show_its_password(server, kubeconfig):
+    path = kubeconfig(cluster={"proxy-url": server.url.replace("//", "//me:s3cret@")})
+    async with Client(load_credentials(path)) as client:
+        read = start(client.get("/x"))
+        (await server.next()).refuse(407)
+        with pytest.raises(UnreachableError, match="the proxy answered 407") as caught:
+            await read
+    assert "s3cret" not in str(caught.value)
