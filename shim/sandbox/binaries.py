@@ -19,7 +19,6 @@ PACKAGES = {
     "kube-scheduler": f"kubernetes-server {KUBERNETES}.*",
     "kubectl": f"kubernetes-client {KUBERNETES}.*",
     "helm": "kubernetes-helm",
-    "hadolint": "hadolint",
 }
 
 
