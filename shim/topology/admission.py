@@ -10,7 +10,7 @@ from shim.model.demand import Demand
 from shim.topology import refusal
 from shim.topology.allocation import Allocation
 from shim.topology.refusal import Refused
-from shim.topology.replay import Granted, Undecided, replay
+from shim.topology.replay import Granted, Undecided, placement_is_moot, replay
 from shim.topology.requests import asks_for_any, managed
 from shim.topology.score import score
 from shim.topology.state import Occupancy
@@ -56,7 +56,7 @@ def _admit_by_counts(occupancy: ZoneOccupancy, demand: Demand) -> Admitted | Ref
 
 @lru_cache(maxsize=32768)
 def _admit(occupancy: Occupancy, demand: Demand) -> Admitted | Refused:
-    if occupancy.unsettled and demand.containers:
+    if occupancy.unsettled and demand.containers and not placement_is_moot(occupancy.machine, demand):
         return Refused(refusal.AWAITING_REPORT, "an unreported pod holds CPUs or memory that cannot be predicted")
     outcome = replay(occupancy, demand) if demand.containers else Granted(Allocation())
     if isinstance(outcome, Refused):

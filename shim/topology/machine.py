@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from shim.model.cpulist import ids_of, mask_of, parse_cpulist
 from shim.model.quantity import amount
-from shim.model.report import Device, Report
+from shim.model.report import ACROSS_NUMA, FULL_CORES, Device, Report
 
 _LOCAL, _REMOTE = 10, 20  # what Linux assumes where the firmware gives no distances
 
@@ -93,6 +93,15 @@ class Machine:
             resource: Pool(place, tuple(kind for kind, _ in capacity), capacity, has_topology)
             for place, (resource, capacity, has_topology) in enumerate(blueprint.devices)
         }
+        self.admits_by_totals = self._admits_by_totals()
+        """No verdict depends on where the free CPUs and devices are, only on how many there are."""
+
+    def _admits_by_totals(self) -> bool:
+        regular = all(core.bit_count() == self.cpus_per_core for core in self.cores)
+        regular &= all(socket.cpus.bit_count() == self.cpus_per_socket for socket in self.sockets)
+        regular &= FULL_CORES not in self.options or self.reserved_cores == self.reserved
+        regular &= ACROSS_NUMA not in self.options
+        return self.policy in ("none", "best-effort") and not self.memory and (regular or not self.pins_cpus)
 
     def cpus_in(self, nodes: int) -> int:
         return sum(cpus for node, cpus in self.numa_cpus if node & nodes)

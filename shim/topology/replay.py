@@ -12,6 +12,7 @@ from shim.topology.allocation import Allocation, Block, Draw, Grant
 from shim.topology.cpus import CpuManager
 from shim.topology.devices import MAX_OUTCOMES, DeviceManager, Dice, ImpossibleDrawError
 from shim.topology.hints import Affinity, merge
+from shim.topology.machine import Machine
 from shim.topology.memory import MemoryManager
 from shim.topology.refusal import Refused, RejectionError
 from shim.topology.requests import asks_for_any, whole_pod
@@ -41,23 +42,39 @@ def replay(occupancy: Occupancy, demand: Demand, held: tuple[Grant, ...] = ()) -
     dice = Dice()
     granted: list[Granted] = []
     refusals: list[Refused] = []
-    for _ in range(MAX_OUTCOMES):
+    for _ in range(_affordable_runs(occupancy.machine)):
         try:
             outcome = _Admission(occupancy, demand, held, dice).run()
         except ImpossibleDrawError:
             pass
         else:
-            granted.append(outcome) if isinstance(outcome, Granted) else refusals.append(outcome)
+            if isinstance(outcome, Granted):
+                granted.append(outcome)
+            else:
+                refusals.append(outcome)
         if granted and refusals:
             break
         if not dice.advance():
             if granted or refusals:
                 return _agreed(granted) if granted else refusals[0]
             break
+    if placement_is_moot(occupancy.machine, demand) and bool(granted) != bool(refusals):
+        return Granted(replace(_agreed(granted).allocation, uncertain=True)) if granted else refusals[0]
     return Undecided(_left_to_chance(occupancy, demand, refusals))
 
 
 remembered_replay = lru_cache(maxsize=4096)(replay)
+
+
+def placement_is_moot(machine: Machine, demand: Demand) -> bool:
+    """Is the verdict the same wherever earlier pods landed?"""
+    return machine.admits_by_totals and not demand.single_numa
+
+
+def _affordable_runs(machine: Machine) -> int:
+    """A best-effort merge doubles in cost with each NUMA node."""
+    nodes = len(machine.numa_ids)
+    return MAX_OUTCOMES if machine.policy != "best-effort" or nodes <= 4 else 12 if nodes <= 8 else 3
 
 
 def _left_to_chance(occupancy: Occupancy, demand: Demand, refusals: Sequence[Refused]) -> Refused:
