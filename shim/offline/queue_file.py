@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from shim.model.errors import UserError
@@ -19,7 +20,9 @@ def load_file(path: Path | str) -> Loaded:
     text = _read(Path(path))
     with suppress(DocumentError):
         first = next(read_documents(text), None)
-        if first and _text(first.root, "kind"):
+        if first is None:  # as likely a failed export as a choice
+            return replace(load_queues(text), warnings=(Finding(1, "the file is empty"),))
+        if _entries(first.root).keys() & {"kind", "apiVersion"}:
             return _load_manifests(text)
     return load_queues(text)
 
@@ -51,7 +54,7 @@ def _load_manifests(text: str) -> Loaded:
         return Loaded(None, (error.finding,))
     maps = _config_maps(documents)
     if not maps:
-        return Loaded(None, (Finding(documents[0].root.line, "no ConfigMap here holds a queues.yaml"),))
+        return Loaded(None, (Finding(documents[0].root.line, "nothing here has kind: ConfigMap and a queues.yaml"),))
     faults = [fault for document in documents for fault in repeated_keys(document)]
     faults += [fault for config_map in maps for fault in _shape_faults(config_map)]
     return Loaded(None, in_order(faults)) if faults else _load_config_maps(maps)

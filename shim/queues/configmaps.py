@@ -90,7 +90,7 @@ class Settings(BaseModel):
 _KEYS = [field.alias for field in Settings.model_fields.values() if field.alias]
 
 
-def merge_config_maps(*config_maps: Mapping[str, Any] | None) -> Settings:
+def merge_config_maps(*config_maps: Mapping[str, Any] | None, with_queues: bool = True) -> Settings:
     """The settings of ConfigMap objects, as the API server returns them; None stands for one that does not exist."""
     sources = key_sources(*config_maps)
 
@@ -116,7 +116,7 @@ def merge_config_maps(*config_maps: Mapping[str, Any] | None) -> Settings:
             ignored[key] = why
     return settings.model_copy(
         update={
-            "queues_text": value_of(settings.queues_key) if settings.queues_key in sources else None,
+            "queues_text": value_of(settings.queues_key) if with_queues and settings.queues_key in sources else None,
             "ignored": {key: printable(why) for key, why in ignored.items()},
         }
     )

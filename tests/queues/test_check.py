@@ -58,7 +58,7 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(saved):
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        ("kind: Pod\n", "no ConfigMap here holds a queues.yaml"),
+        ("apiVersion: v1\n", "nothing here has kind: ConfigMap"),
         (manifest(GOOD).replace("|", ""), "put a | after the colon"),
         (manifest(GOOD) + "binaryData: {queues.yaml.gz: AAAA}\n", "not a complete gzip file"),
         (manifest(GOOD) + "---\n[\n", "not valid YAML"),
@@ -78,6 +78,11 @@ def test_a_configuration_that_another_hides_is_named(saved):
 def test_a_bad_setting_is_a_warning_at_its_line(saved):
     text = manifest(GOOD) + "  service.volumeBindTimeout: soon\n"
     assert only(load_file(saved(text)).warnings, text)[1] == "service.volumeBindTimeout: soon"
+
+
+def test_an_empty_file_is_the_default_with_a_warning(saved):
+    loaded = load_file(saved(""))
+    assert (loaded.config.custom, [str(one) for one in loaded.warnings]) == (False, ["line 1: the file is empty"])
 
 
 def test_files_that_cannot_be_read(saved, tmp_path):

@@ -33,6 +33,8 @@ FAULTS = {
     "negative count": (file(queue("a", maxapplications=-1)), "must be 0 or more", "maxapplications: -1"),
     "file that is a list": ("- a\n", "the file must be a mapping", "- a"),
     "tab": ("partitions:\n\t- name: a\n", "indent with spaces", "- name: a"),
+    "pasted from a page": ("partitions:\n- name:\xa0a\n  queues: []\n", "line 2 has a no-break space", "queues: []"),
+    "pasted with its fence": ("```yaml\npartitions: []\n```\n", "Markdown fence", "```yaml"),
     "bare star": ("partitions:\n- queues:\n  - submitacl: *\n", "needs quotes", "- submitacl: *"),
     "control character": ("# é é é é é\npartitions: \x00\n\n\n", "control character", "partitions: \x00"),
     "unrendered template": ("partitions: {{ .Values.x }}\n", "not rendered", "partitions: {{ .Values.x }}"),

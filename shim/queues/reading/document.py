@@ -106,6 +106,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> DocumentError:
         message += "; indent with spaces, not tabs"
     elif error.context and "alias" in error.context:
         message += "; a * needs quotes: '*'"
+    elif lines[line - 1].startswith("```"):
+        message += "; remove the Markdown fence"
+    elif pasted := next((number for number, one in enumerate(lines[:line], 1) if "\xa0" in one), None):
+        message += f"; line {pasted} has a no-break space"
     return DocumentError(line, message)
 
 

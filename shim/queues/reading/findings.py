@@ -12,7 +12,8 @@ _MAX_MESSAGE = 500
 
 
 def quoted(text: str) -> str:
-    return f"'{text}'" if len(text) <= 80 else f"'{text[:80]}…'"
+    shown = text[:80].replace("\xa0", "<no-break space>")
+    return f"'{shown}'" if len(text) <= 80 else f"'{shown}…'"
 
 
 def finding(line: int, message: str) -> Finding:
