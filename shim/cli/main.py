@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from shim.cli.admission import admission
 from shim.cli.agent import agent
 from shim.cli.check import check
 from shim.cli.dump import dump
@@ -22,6 +23,7 @@ def _root() -> None:
 app.command()(check)
 app.command()(dump)
 app.command()(agent)
+app.command()(admission)
 
 
 def main() -> None:

@@ -1,0 +1,46 @@
+"""The kopf handlers: `/mutate` for pods and workloads, `/validate` for the queue ConfigMaps."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from http import HTTPStatus
+from typing import Any
+
+import kopf
+
+from shim.admission.config_review import review_config_map
+from shim.admission.identity import RefusedError, Sender
+from shim.admission.options import Options
+from shim.admission.policy import WORKLOADS, Review
+from shim.admission.view import View
+from shim.model.text import printable
+
+MUTATE, VALIDATE = "mutate", "validate"
+
+
+def register(registry: kopf.OperatorRegistry, view: View, options: Options) -> None:
+    async def mutate(*, resource: kopf.Resource, patch: kopf.Patch, **request: Any) -> None:
+        new, old, namespace, user = request["new"], request["old"], request["namespace"], request["userinfo"]
+        sender = Sender(user.get("username", ""), tuple(user.get("groups") or ()))
+        annotations = await view.namespace_annotations(namespace)
+        review, kind = Review(options, view.settings, sender, namespace, annotations), (resource.group, resource.plural)
+        with _refusing():
+            patch.update(review.workload(kind, new, old) if kind in WORKLOADS else review.pod(new, old))
+
+    async def validate(*, warnings: list[str], **request: Any) -> None:
+        if request["namespace"] == options.namespace and request["new"] is not None:
+            with _refusing():  # in a thread: a large file takes seconds, and pods must not wait for it
+                warnings += await asyncio.to_thread(review_config_map, request["new"], view.config_maps())
+
+    for group, plural in (("", "pods"), *WORKLOADS):
+        kopf.on.mutate(group, "v1", plural, id=MUTATE, registry=registry)(mutate)
+    kopf.on.validate("", "v1", "configmaps", id=VALIDATE, registry=registry)(validate)
+
+
+@contextlib.contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except RefusedError as refusal:
+        message = "\n".join(map(printable, str(refusal).split("\n")))
+        raise kopf.AdmissionError(message, HTTPStatus.BAD_REQUEST) from None

@@ -1,0 +1,67 @@
+"""`shim admission`: the webhook that routes pods here, records their users and checks the queue ConfigMaps."""
+
+import logging
+import re
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from shim.model.errors import UserError
+
+
+def admission(
+    kubeconfig: Annotated[
+        Path | None, Option(metavar="FILE", help="Default: $KUBECONFIG, ~/.kube/config, then the pod's account.")
+    ] = None,
+    namespace: Annotated[
+        str, Option(metavar="NAME", help="Of the ConfigMaps and the Secret. Default: that of the credentials.")
+    ] = "",
+    name: Annotated[
+        str, Option("--name", metavar="NAME", help="Of the Secret and of both webhook configurations.")
+    ] = "shim-scheduler-admission",
+    scheduler_name: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="The scheduler's names; pods are routed to the first. Default: shim-scheduler."),
+    ] = None,
+    config_map: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Repeatable; a later one wins. Default: yunikorn-defaults, yunikorn-configs."),
+    ] = None,
+    trusted_user: Annotated[
+        list[str] | None,
+        Option(metavar="USER", help="May create pods for other users, as the scheduler's account must. Repeatable."),
+    ] = None,
+    listen: Annotated[
+        str, Option(metavar="HOST:PORT", help="Serves /healthz, /readyz and /metrics. Port 0 picks a free one.")
+    ] = "127.0.0.1:9082",
+    webhook_listen: Annotated[
+        str, Option(metavar="HOST:PORT", help="Serves /mutate and /validate over TLS.")
+    ] = "127.0.0.1:9443",
+) -> None:
+    """Route pods to this scheduler, record who submitted them, and refuse a bad queue ConfigMap."""
+    for given in (name, namespace or name, *(scheduler_name or ()), *(config_map or ())):
+        if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", given):
+            raise UserError(f"{given!r} is not a Kubernetes name: use lower-case letters, digits, - and .")
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("kopf").setLevel(logging.WARNING)  # it would log each review
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # until kopf takes the signals over
+    with suppress(KeyboardInterrupt):
+        import asyncio
+
+        from shim.admission.options import Options
+        from shim.admission.program import run
+        from shim.kube.credentials import load_credentials
+        from shim.queues.configmaps import CONFIG_MAPS
+
+        credentials = load_credentials(kubeconfig)
+        options = Options(
+            name=name,
+            namespace=namespace or credentials.namespace,
+            scheduler_names=tuple(scheduler_name or ["shim-scheduler"]),
+            config_maps=tuple(config_map or CONFIG_MAPS),
+            trusted_users=tuple(trusted_user or ()),
+        )
+        asyncio.run(run(credentials, options, listen, webhook_listen))
