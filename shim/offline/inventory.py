@@ -22,11 +22,13 @@ class Inventory:
         self.namespace = namespace
         """The default namespace of the kubeconfig's context."""
         self.warnings: list[str] = []
+        self._warned: set[str] = set()
         # By kind, then namespace ("" for none), then name.
         self._objects: dict[str, dict[str, dict[str, Raw]]] = {kind: {} for kind in BY_NAME}
 
     def warn(self, message: str) -> None:
-        if message not in self.warnings:
+        if message not in self._warned:
+            self._warned.add(message)
             self.warnings.append(message)
 
     def add_raw(self, kind: str, namespace: str | None, name: str, raw: Raw) -> None:

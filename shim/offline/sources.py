@@ -67,7 +67,7 @@ def load_cluster(
     if cluster_file is not None:
         if kubeconfig or context:
             raise UserError("--cluster takes the place of a live cluster: leave out --kubeconfig and --context")
-        return _read_file(str(cluster_file), required)
+        return _read_file(str(cluster_file))
     from shim.kube.credentials import load_credentials
 
     try:
@@ -79,14 +79,14 @@ def load_cluster(
     return asyncio.run(_read_live(credentials))
 
 
-def _read_file(path: str, required: bool) -> Inventory:
+def _read_file(path: str) -> Inventory:
     inventory = Inventory()
     for item in read_dump(path, inventory.warnings):
         if isinstance(item, Unparsed):
             inventory.add_raw(*item)
         elif item.kind:
             inventory.add(item.body)
-    if required and not inventory.names("Node"):
+    if not inventory.names("Node"):
         inventory.warn(f"{display_name(path)} holds no nodes; `shim dump` writes all that a dry run reads")
     return inventory
 

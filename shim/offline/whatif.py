@@ -12,9 +12,9 @@ from shim.model.pod import decode_pod
 from shim.model.selectors import HOSTNAME
 from shim.offline.inventory import Inventory
 from shim.offline.manifests.claims import Claims, release_claims
+from shim.offline.manifests.needs import selector_of
 from shim.offline.manifests.running import is_active, pods_on
-from shim.offline.manifests.surroundings import budget_pods
-from shim.offline.manifests.workload import controller_of, dig, planned_uid, title
+from shim.offline.manifests.workload import controller_of, dig, enumerate_some, planned_uid, title
 from shim.offline.reading import limits
 from shim.offline.reading.conform import closest
 from shim.offline.reading.shapes import Json
@@ -28,7 +28,6 @@ _PASSING_TAINTS = (
     "DeletionCandidateOf",
     "karpenter.sh/disrupt",
 )
-_MOST_NAMED = 5
 
 
 def add_nodes(inventory: Inventory, request: str) -> list[str]:
@@ -44,11 +43,14 @@ def add_nodes(inventory: Inventory, request: str) -> list[str]:
     numbered = (f"{original}-copy-{number}" for number in itertools.count(1))
     names = list(itertools.islice(itertools.filterfalse(taken.__contains__, numbered), count))
     residents = [pod for pod in pods_on(inventory, original) if _belongs_to_node(pod) and is_active(pod)]
-    csi_node = inventory.get("CSINode", original)
+    namesakes = [body for kind in ("CSINode", "NodeResourceTopology") if (body := inventory.get(kind, original))]
+    for body in namesakes:
+        if body["kind"] == "NodeResourceTopology":
+            _free_zones(body.get("zones", []))
     for name in names:
         inventory.add(_renamed_node(node, name))
-        if csi_node:
-            inventory.add(csi_node | {"metadata": {"name": name}})
+        for body in namesakes:
+            inventory.add(body | {"metadata": {"name": name}})
         for pod in residents:
             inventory.add(_copied_to(name, pod))
     return names
@@ -110,6 +112,13 @@ def _without_allocations(text: str) -> str:
         return text  # The scheduler says what is wrong with it, for the copies as for the original.
 
 
+def _free_zones(zones: list[Json]) -> None:
+    for zone in zones:
+        for resource in zone.get("resources", ()):
+            if "allocatable" in resource:
+                resource["available"] = resource["allocatable"]
+
+
 def _renamed_node(node: Json, name: str) -> Json:
     """Storage drivers have hostname labels of their own."""
     labels = node["metadata"]["labels"]
@@ -132,9 +141,11 @@ def _copied_to(node: str, pod: Json) -> Json:
 def _warn_of_obstacles(evicted: list[Json], node: str, inventory: Inventory) -> None:
     subject = f"draining {excerpt(node)}"
     if loose := [title(pod).removeprefix("Pod ") for pod in evicted if not controller_of(pod)]:
-        more = f" and {len(loose) - _MOST_NAMED} more" if len(loose) > _MOST_NAMED else ""
-        named = ", ".join(loose[:_MOST_NAMED]) + more
+        named = enumerate_some(loose)
         inventory.warn(f"{subject}: no controller would bring back {named}; planned as if created again")
     for budget in inventory.objects("PodDisruptionBudget"):
-        if dig(budget, "status", "disruptionsAllowed") == 0 and budget_pods(budget, evicted):
+        selector, namespace = selector_of(budget["spec"].get("selector")), budget["metadata"]["namespace"]
+        neighbours = [pod["metadata"] for pod in evicted if pod["metadata"]["namespace"] == namespace]
+        covered = any(selector.matches(metadata.get("labels", {})) for metadata in neighbours)
+        if covered and dig(budget, "status", "disruptionsAllowed") == 0:
             inventory.warn(f"{subject} would wait: {title(budget)} allows no disruption now")

@@ -1,25 +1,23 @@
 """Applies `-f` to an inventory: reads the files, sorts their objects, and expands those that make pods."""
 
+import re
+
 import msgspec
 
 from shim.model.errors import UserError
-from shim.model.text import printable
 from shim.offline.inventory import Inventory
 from shim.offline.manifests.controllers import TEMPLATE_PATHS
 from shim.offline.manifests.expand import expand
 from shim.offline.manifests.quotas import check_quotas
 from shim.offline.manifests.running import Outline, owners
 from shim.offline.manifests.surroundings import add_surroundings, ensure_namespace
-from shim.offline.manifests.workload import Workload, title
-from shim.offline.reading.conform import closest
+from shim.offline.manifests.workload import Workload, enumerate_some, title
 from shim.offline.reading.files import display_name
-from shim.offline.reading.kinds import KINDS, group_of
 from shim.offline.reading.objects import Found, generated_name, read_objects
+from shim.offline.reading.other_kinds import may_make_pods
 from shim.offline.reading.tree import excerpt
 
-_BUILT_IN_GROUPS = ("", "apps", "autoscaling", "batch", "extensions", "policy")
-_NEAR_NAMESAKES = ("ServiceAccount", "PodTemplate", "VolumeAttributesClass")
-_MOST_NAMED = 10
+_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 
 
 def apply_manifests(inventory: Inventory, paths: list[str], namespace: str) -> list[Workload]:
@@ -48,22 +46,10 @@ def apply_manifests(inventory: Inventory, paths: list[str], namespace: str) -> l
 
 
 def _unexpanded(found: list[Found]) -> str:
-    """Names the kinds that may make pods in ways unknown here. Any custom resource may, through its operator."""
-    kinds: dict[str, None] = {}
-    for each in found:
-        if each.kind:
-            continue
-        kind, group = each.body["kind"], group_of(each.body["apiVersion"])
-        built_in = group in _BUILT_IN_GROUPS or (group.endswith(".k8s.io") and kind != "Kustomization")
-        if kind == "DaemonSet" or not built_in:
-            kinds[excerpt(kind if built_in else f"{kind}.{group}")] = None
-        elif group in _BUILT_IN_GROUPS and kind not in _NEAR_NAMESAKES:
-            meant = closest(kind, ["DaemonSet", *(known.name for known in KINDS)])
-            if meant and (meant != kind or group):
-                fix = f"did you mean {meant}?" if meant != kind else f"it is not in the group {printable(group)}"
-                raise UserError(f"{each.place}: there is no kind {excerpt(kind)}; {fix}")
-    more = f" and {len(kinds) - _MOST_NAMED} more" if len(kinds) > _MOST_NAMED else ""
-    return ", ".join(list(kinds)[:_MOST_NAMED]) + more
+    types = dict.fromkeys((each.body["kind"], each.body["apiVersion"]) for each in found if not each.kind)
+    return enumerate_some(
+        [excerpt(f"{kind} ({version})" if version else kind) for kind, version in types if may_make_pods(kind, version)]
+    )
 
 
 def _distinct(found: list[Found], namespace: str, inventory: Inventory) -> list[Found]:
@@ -74,6 +60,10 @@ def _distinct(found: list[Found], namespace: str, inventory: Inventory) -> list[
         stated = metadata.pop("namespace", None)
         if each.kind and each.kind.namespaced:
             metadata["namespace"] = stated or namespace
+        for name in (metadata["name"], metadata.get("namespace")):
+            if name and not _NAME.fullmatch(name):
+                rule = "names take lower-case letters, digits, dots and hyphens"
+                inventory.warn(f'{each.place}: the API server would refuse "{excerpt(name)}": {rule}')
         key = each.kind, metadata.get("namespace"), metadata["name"]
         if key in objects and metadata["name"] == generated_name(metadata.get("generateName")):
             metadata["name"] += f"-{len(objects)}"

@@ -5,7 +5,7 @@ from collections import defaultdict
 from shim.model.quantity import nanos
 from shim.model.text import printable
 from shim.offline.inventory import Inventory
-from shim.offline.manifests.needs import selects
+from shim.offline.manifests.needs import selector_of
 from shim.offline.manifests.workload import controller_of, dig, owned_by, planned_uid
 from shim.offline.reading.shapes import Json
 
@@ -141,7 +141,7 @@ def _suits(volume: Json, claim: Json) -> bool:
         and _size(volume, "capacity") >= _size(claim, "resources", "requests")
         and offered.get("volumeMode", "Filesystem") == wanted["volumeMode"]
         and set(wanted.get("accessModes", ())) <= set(offered.get("accessModes", ()))
-        and selects(wanted.get("selector", {}), volume["metadata"].get("labels", {}))
+        and selector_of(wanted.get("selector", {})).matches(volume["metadata"].get("labels", {}))
     )
 
 

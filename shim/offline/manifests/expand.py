@@ -10,7 +10,7 @@ from shim.offline.inventory import Inventory
 from shim.offline.manifests import controllers
 from shim.offline.manifests.claims import CLAIM, Claims, ephemeral_volumes
 from shim.offline.manifests.defaults import admit
-from shim.offline.manifests.needs import selects
+from shim.offline.manifests.needs import selector_of
 from shim.offline.manifests.running import RunningPods
 from shim.offline.manifests.workload import REQUIRED, Workload, dig, title
 from shim.offline.reading import limits
@@ -125,7 +125,7 @@ def _admitted_pod(request: _Request, inventory: Inventory) -> Json:
 
 def _selector_faults(controller: Json | None, pod: Json) -> Iterator[str]:
     selector = controller and controller["kind"] in ("ReplicaSet", "StatefulSet") and controller["spec"]["selector"]
-    if selector and not selects(selector, pod["metadata"]["labels"]):
+    if selector and not selector_of(selector).matches(pod["metadata"]["labels"]):
         yield "its selector does not match the labels of its template"
 
 

@@ -3,7 +3,7 @@
 import msgspec
 
 from shim.model.pod import decode_pod
-from shim.model.selectors import WireSelector, read_selector
+from shim.model.selectors import Selector, WireSelector, read_selector
 from shim.offline.manifests.workload import dig
 from shim.offline.reading.shapes import Json
 
@@ -37,5 +37,5 @@ def _requests(spec: Json) -> dict[str, int]:
     return dict(decode_pod(msgspec.json.encode({"metadata": {"name": "total"}, "spec": spec})).shape.requests)
 
 
-def selects(selector: Json, labels: dict[str, str]) -> bool:
-    return read_selector(msgspec.convert(selector, WireSelector)).matches(labels)
+def selector_of(selector: Json | None) -> Selector:
+    return read_selector(None if selector is None else msgspec.convert(selector, WireSelector))

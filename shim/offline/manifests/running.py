@@ -1,6 +1,7 @@
 """Which live pods belong to a manifest that already runs."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import msgspec
 
@@ -48,11 +49,15 @@ def is_active(pod: Json) -> bool:
     return not is_finished(pod) and "deletionTimestamp" not in pod["metadata"]
 
 
-def pods_on(inventory: Inventory, node: str) -> list[Json]:
-    """The pods that take up room on a node."""
-    found = (pod.metadata for pod in inventory.views("Pod", Outline) if pod.spec.node_name == node)
+def find_pods(inventory: Inventory, wanted: Callable[[Outline], bool], namespace: str | None = None) -> list[Json]:
+    """The wanted pods that are not finished. Only they are parsed in full."""
+    found = (pod.metadata for pod in inventory.views("Pod", Outline, namespace) if wanted(pod))
     pods = (inventory.get("Pod", metadata.name, metadata.namespace) for metadata in found)
     return [pod for pod in pods if pod and not is_finished(pod)]
+
+
+def pods_on(inventory: Inventory, node: str) -> list[Json]:
+    return find_pods(inventory, lambda pod: pod.spec.node_name == node)
 
 
 def owners(outline: Outline, parents: dict[Owner, Owner]) -> list[Owner]:

@@ -4,8 +4,8 @@ from shim.model.selectors import HOSTNAME
 from shim.offline.inventory import Inventory
 from shim.offline.manifests.claims import CLAIM, Claims
 from shim.offline.manifests.controllers import share
-from shim.offline.manifests.needs import selects
-from shim.offline.manifests.running import is_active
+from shim.offline.manifests.needs import selector_of
+from shim.offline.manifests.running import find_pods, is_active
 from shim.offline.manifests.workload import dig, title
 from shim.offline.reading.objects import Found
 from shim.offline.reading.shapes import Json
@@ -66,21 +66,12 @@ def _complete(body: Json, place: str, inventory: Inventory) -> None:
             body["status"] = {"disruptionsAllowed": allowed, "observedGeneration": metadata.get("generation", 0)}
 
 
-def budget_pods(budget: Json, pods: list[Json]) -> list[Json]:
-    """Those of the pods that a PodDisruptionBudget covers."""
-    selector, namespace = dig(budget, "spec", "selector"), budget["metadata"]["namespace"]
-    return [
-        pod
-        for pod in (pods if selector is not None else ())
-        if pod["metadata"]["namespace"] == namespace and selects(selector, pod["metadata"].get("labels", {}))
-    ]
-
-
 def _disruptions_allowed(budget: Json, inventory: Inventory) -> int:
     """What the disruption controller would work out, if every bound pod is healthy."""
-    active = [pod for pod in inventory.objects("Pod", budget["metadata"]["namespace"]) if is_active(pod)]
-    pods = budget_pods(budget, active)
-    spec = budget.get("spec", {})
+    spec = budget["spec"]
+    selector = selector_of(spec.get("selector"))
+    covered = find_pods(inventory, lambda pod: selector.matches(pod.metadata.labels), budget["metadata"]["namespace"])
+    pods = list(filter(is_active, covered))
     if "maxUnavailable" in spec:
         needed = len(pods) - share(spec["maxUnavailable"], len(pods), round_up=True)
     else:

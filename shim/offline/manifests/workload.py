@@ -9,6 +9,8 @@ from shim.offline.reading.shapes import Json
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
+_MOST_NAMED = 8
+
 
 @dataclass
 class Workload:
@@ -40,6 +42,12 @@ def title(body: Json) -> str:
     metadata = body["metadata"]
     scope = f"{metadata['namespace']}/" if metadata.get("namespace") else ""
     return printable(f"{body['kind']} {scope}{metadata['name']}")
+
+
+def enumerate_some(names: list[str]) -> str:
+    """A list for a message, which stays short."""
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def planned_uid(body: Json) -> str:

@@ -8,6 +8,7 @@ import difflib
 import re
 from collections.abc import Collection
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from shim.model.errors import UserError
@@ -106,6 +107,7 @@ class _Checker:
         return self._source.error(mark.line, f"{path} must be {wanted}, but is {found}")
 
 
+@lru_cache(maxsize=1024)
 def _advice(name: str, shape: Record) -> str | None:
     if name in shape.unread:
         return None

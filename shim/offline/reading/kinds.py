@@ -63,6 +63,9 @@ _LIMIT = record(
 )
 _QUOTA_SCOPE = record("scopeName operator", scopeName=TEXT, operator=TEXT, values=TEXTS)
 _TOPOLOGY_TERM = record(matchLabelExpressions=ListOf(record("key values", key=TEXT, values=TEXTS)))
+_ZONE = record(
+    name=TEXT, type=TEXT, costs=ANY, resources=ListOf(record(name=TEXT, capacity=ANY, allocatable=ANY, available=ANY))
+)
 
 KINDS = (
     _global(
@@ -166,7 +169,13 @@ KINDS = (
         "scheduling.x-k8s.io/v1alpha1",
         spec=record(minMember=COUNT, minResources=RESOURCES, scheduleTimeoutSeconds=COUNT),
     ),
-    _global("NodeResourceTopology", "topology.node.k8s.io/v1alpha2", attributes=ANY, topologyPolicies=ANY, zones=ANY),
+    _global(
+        "NodeResourceTopology",
+        "topology.node.k8s.io/v1alpha2",
+        attributes=ANY,
+        topologyPolicies=ANY,
+        zones=ListOf(_ZONE),
+    ),
 )
 
 

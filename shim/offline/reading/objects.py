@@ -14,6 +14,7 @@ from shim.offline.reading import files, limits
 from shim.offline.reading.conform import conform
 from shim.offline.reading.json_text import Envelope, LineFinder, parse_json, split_lists
 from shim.offline.reading.kinds import CONFIG_MAPS, Kind, find_kind
+from shim.offline.reading.other_kinds import misspelling
 from shim.offline.reading.shapes import Json, strict_type
 from shim.offline.reading.tree import Mapping, Mark, Sequence, Source
 from shim.offline.reading.yaml_text import parse_yaml
@@ -149,6 +150,8 @@ def _object(value: Mapping, line: int, implied: _Type, source: Source) -> Iterat
         yield from _objects(items, _item_type(name, api_version), source)
         return
     kind = find_kind(name, api_version)
+    if kind is None and (fault := misspelling(name, api_version)):
+        raise source.error(line, fault)
     if kind and _is_read(kind, _settle_name(value, line)):
         body = conform(value, kind.shape, line, source)
         api_version = api_version or kind.api_version
@@ -192,13 +195,13 @@ def _unparsed(envelope: Envelope, lines: LineFinder, source: Source) -> Iterator
     for raw in envelope.items:
         try:
             stated = _decode_type(raw)
-            name = stated.kind or implied.kind
-            if kind := find_kind(name, stated.api_version or implied.api_version):
+            name, api_version = stated.kind or implied.kind, stated.api_version or implied.api_version
+            if kind := find_kind(name, api_version):
                 metadata = _strict_decoder(kind)(raw).metadata
                 if _is_read(kind, metadata.name):
                     yield Unparsed(name, metadata.namespace, metadata.name, raw)
                 continue
-            if name and not name.endswith("List"):
+            if name and not name.endswith("List") and not misspelling(name, api_version):
                 continue
         except msgspec.DecodeError:
             pass  # The slow way mends the item, or says what is wrong with it.

@@ -4,7 +4,7 @@ The YAML and JSON readers both feed one `Builder`, which also holds the limits o
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from shim.model.errors import UserError
@@ -75,7 +75,7 @@ class _Open:
     height: int = 1
     key: Any = _NO_KEY
     key_line: int = 0
-    merged: frozenset[str] = frozenset()
+    merged: set[str] = field(default_factory=set)
 
 
 class Builder:
@@ -155,7 +155,7 @@ class Builder:
                 raise self._source.error(node.mark.line, "<< takes a mapping or a list of mappings")
             parent.container.update(mapping)
             parent.container.marks.update(mapping.marks)
-        parent.merged = frozenset(parent.container)
+            parent.merged.update(mapping)
         parent.key = _NO_KEY
 
 

@@ -66,12 +66,16 @@ def resolve(plain: str) -> object:
 
 
 def _cause(error: yaml.MarkedYAMLError, text: str, line: int) -> str:
-    content = "".join(text.split("\n", line)[line - 1 : line])
-    indent = content[: len(content) - len(content.lstrip())]
-    if "\t" in indent:
+    lines = ["", *text.split("\n", line), ""]
+    previous, content = lines[min(line, len(lines) - 1) - 1 :][:2]
+    if "\t" in content[: len(content) - len(content.lstrip())]:
         return "a tab indents this line; use spaces"
-    if "\N{NO-BREAK SPACE}" in indent:
-        return "a no-break space indents this line; use plain spaces"
+    if "\N{NO-BREAK SPACE}" in previous + content:
+        return "this line or the one above has a no-break space; use plain spaces"
+    if content.startswith("```"):
+        return "remove the ``` lines of Markdown"
+    if any(each.lstrip().startswith(("//", "/*")) for each in (lines[1], previous, content)):
+        return "comments start with #, not // or /*"
     if "{{" in content:
         return "this looks like a {{ template }}; render it first (helm template)"
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
