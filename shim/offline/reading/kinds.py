@@ -57,7 +57,9 @@ _STRATEGY = record(
     rollingUpdate=record(maxSurge=COUNT_OR_PERCENT, maxUnavailable=COUNT_OR_PERCENT),
 )
 _JOB_SPEC = record("", "completionMode", parallelism=COUNT, completions=COUNT, suspend=FLAG, template=pod.POD_TEMPLATE)
-_CLAIM_TEMPLATE = record("metadata spec", metadata=record("name", **pod.TEMPLATE_METADATA.fields), spec=pod.CLAIM_SPEC)
+_CLAIM_TEMPLATE = record(
+    "metadata spec", metadata=record("name", "namespace", **pod.TEMPLATE_METADATA.fields), spec=pod.CLAIM_SPEC
+)
 _LIMIT = record(
     type=TEXT, default=RESOURCES, defaultRequest=RESOURCES, min=RESOURCES, max=RESOURCES, maxLimitRequestRatio=RESOURCES
 )

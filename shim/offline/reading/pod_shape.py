@@ -162,8 +162,12 @@ POD_SPEC = record(
     resourceClaims=ListOf(record("name", name=TEXT, resourceClaimName=TEXT, resourceClaimTemplateName=TEXT)),
 )
 
-_CONTAINER_STATUSES = ListOf(record(name=TEXT, resources=_NEEDS, allocatedResources=RESOURCES))
+_CONTAINER_STATUSES = ListOf(
+    record("", "allocatedResourcesStatus", name=TEXT, resources=_NEEDS, allocatedResources=RESOURCES)
+)
 POD_STATUS = record(
+    "",
+    "resources",
     phase=TEXT,
     reason=TEXT,
     qosClass=TEXT,
