@@ -110,7 +110,7 @@ def _unfinished(demand: Demand, grants: tuple[Grant, ...]) -> Demand | None:
         passed_memory |= bool(grant.memory)
         passed_devices.update(devices)
         containers.append(wanted)
-    return Demand(tuple(reversed(containers))) if lacking else None
+    return replace(demand, containers=tuple(reversed(containers))) if lacking else None
 
 
 def faults(machine: Machine, held: int, doubled: int) -> tuple[str, ...]:

@@ -39,8 +39,12 @@ class MemoryManager:
         for block in blocks:
             key = block.resource, block.nodes
             reusable = self._reusable.get(key, 0)
-            is_init = container.role == "init"
-            self._reusable[key] = max(reusable, block.size) if is_init else max(0, reusable - block.size)
+            if held:  # a report shows init containers' blocks less what has been reused
+                self._reusable[key] = reusable + block.size * (container.role == "init")
+            elif container.role == "init":
+                self._reusable[key] = max(reusable, block.size)
+            else:
+                self._reusable[key] = reusable - block.reused
         return blocks
 
     def _reserve(self, sizes: Sizes, nodes: int) -> list[Block]:

@@ -52,7 +52,7 @@ def reconcile(report: Report, residents: Iterable[Resident]) -> Reconciled:
     tally.reserve(sorted(blocks, key=lambda block: block.nodes.bit_count()))
 
     # A pod in mid-admission is ahead of every pod that the kubelet has not begun with.
-    predicted = [(r.uid, charge_rest(tally, h.unfinished, h.grants)) for r, h in behind if h and h.unfinished]
+    predicted = [(r.uid, charge_rest(tally, r, h.unfinished, h.grants)) for r, h in behind if h and h.unfinished]
     predicted += [(resident.uid, charge_unlisted(tally, resident)) for resident, holding in behind if not holding]
     return Reconciled(tally.freeze(faults(machine, cpus, doubled)), predicted)
 

@@ -1,8 +1,10 @@
 """What pods that no report lists yet take from a machine: by our stored prediction, or else by a replay."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from shim.model.demand import ContainerDemand, Demand
 from shim.topology.allocation import Allocation, Block, Grant
@@ -46,17 +48,39 @@ def charge_unlisted(tally: Tally, resident: Resident) -> Sequence[Grant]:
     return outcome.allocation.grants
 
 
-def charge_rest(tally: Tally, demand: Demand, held: tuple[Grant, ...]) -> Sequence[Grant]:
+def charge_rest(tally: Tally, resident: Resident, demand: Demand, held: tuple[Grant, ...]) -> Sequence[Grant]:
     """For a pod that the report caught in mid-admission, add what its containers are about to get."""
-    outcome = remembered_replay(tally.freeze(), demand, held)
-    if not isinstance(outcome, Granted):
-        tally.unsettled |= isinstance(outcome, Undecided)
-        return ()
     before = {grant.container: grant for grant in held}
-    added = [_beyond(grant, before.get(grant.container)) for grant in outcome.allocation.grants]
+    allocation = _borne_out(tally, resident, before) if demand == managed(tally.machine, resident.demand) else None
+    if allocation is None:
+        outcome = remembered_replay(tally.freeze(), demand, held)
+        if not isinstance(outcome, Granted):
+            tally.unsettled |= isinstance(outcome, Undecided)
+            return ()
+        allocation = outcome.allocation
+    added = _rest(allocation, before)
     tally.charge(claim_of(added))
-    tally.unsettled |= outcome.allocation.uncertain
+    tally.unsettled |= allocation.uncertain
     return added
+
+
+def _borne_out(tally: Tally, resident: Resident, before: Mapping[str, Grant]) -> Allocation | None:
+    """Our prediction, if what the pod holds so far is just as it says and there is room for the rest."""
+    predicted = _read(tally.machine, resident.demand, resident.prediction) if resident.prediction else None
+    if predicted is None:
+        return None
+    allocation, own = predicted[0], 0
+    for grant in allocation.grants:
+        if held := before.get(grant.container):
+            own |= held.cpus
+            if held.cpus not in (0, grant.cpus) or held.nodes & ~grant.nodes:
+                return None
+    rest = claim_of(_rest(allocation, before))
+    return allocation if tally.has_room(replace(rest, cpus=rest.cpus & ~own)) else None
+
+
+def _rest(allocation: Allocation, before: Mapping[str, Grant]) -> list[Grant]:
+    return [_beyond(grant, before.get(grant.container)) for grant in allocation.grants]
 
 
 def _beyond(grant: Grant, held: Grant | None) -> Grant:

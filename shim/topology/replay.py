@@ -143,10 +143,11 @@ class _Admission:
         return Granted(Allocation(tuple(grants)), self._cpus.stolen)
 
     def _all_held(self) -> Grant:
-        cpus, devices, memory = 0, _NOTHING.devices, _NOTHING.memory
+        held = _NOTHING
         for grant in self._held.values():
-            cpus, devices, memory = cpus | grant.cpus, devices + grant.devices, memory + grant.memory
-        return Grant("", 0, cpus, devices, memory)
+            nodes, cpus = held.nodes | grant.nodes, held.cpus | grant.cpus
+            held = Grant("", nodes, cpus, held.devices + grant.devices, held.memory + grant.memory)
+        return held
 
     def _align(self, wanted: ContainerDemand, held: Grant) -> Affinity:
         if self._machine.policy == "none":
@@ -158,6 +159,8 @@ class _Admission:
             opinions.append(self._memory.hints(wanted.memory, held.memory))
         lists = [hints for hints in opinions if hints]
         affinity = merge(self._machine, lists)
+        if affinity is None and held.nodes:  # whatever holds something has passed the merge already
+            return Affinity(held.nodes)
         if affinity is None:
             raise RejectionError(refusal.MISALIGNED, why_misaligned(self._machine, lists))
         return affinity

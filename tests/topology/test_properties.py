@@ -1,6 +1,7 @@
 """Seeded properties over random irregular machines, and the fast merge against the obvious one."""
 
 import random
+from copy import deepcopy
 from functools import reduce
 from itertools import product
 from operator import and_
@@ -78,9 +79,10 @@ class Kubelet:
         self.entries = [entry for entry in self.entries if entry["pod"] != uid]
 
     def run(self, uid, demand, allocation):
+        """Returns the allocations that a report could show: after each container's turn."""
         busy_cpus = mask_of(cpu for entry in self.entries for cpu in ids_of(parse_cpulist(entry["cpus"])))
         busy = {(name, i) for entry in self.entries for name, ids in entry["devices"].items() for i in ids}
-        lent, left = set(), {}
+        lent, lenders, stages = set(), [], []
         for grant in allocation.grants:
             wanted = next(container for container in demand.containers if container.name == grant.container)
             assert grant.cpus.bit_count() == wanted.cpus
@@ -91,9 +93,20 @@ class Kubelet:
             lent = lent | taken if wanted.role == "init" else lent - taken
             busy_cpus |= grant.cpus * (wanted.role != "init")
             devices = {name: [i for resource, i in sorted(taken) if resource == name] for name, _ in wanted.devices}
-            memory = [{"numa": ids_of(block.nodes), "size": block.size - block.reused} for block in grant.memory]
-            left[grant.container] = {"cpus": format_cpulist(grant.cpus), "devices": devices, "memory": memory}
-        self.entries += [{"pod": uid, "container": name, **entry} for name, entry in left.items()]
+            memory = [self._pin(block, lenders) for block in grant.memory]
+            lenders += memory * (wanted.role == "init")
+            entry = {"container": wanted.name, "cpus": format_cpulist(grant.cpus), "devices": devices, "memory": memory}
+            self.entries.append({"pod": uid, **entry})
+            stages.append(deepcopy(self.entries))
+        return stages
+
+    def _pin(self, block, lenders):
+        owed = block.size
+        for lender in lenders:
+            if lender["numa"] == ids_of(block.nodes):
+                lender["size"], owed = max(0, lender["size"] - owed), max(0, owed - lender["size"])
+        assert block.reused == block.size - owed
+        return {"numa": ids_of(block.nodes), "size": block.size}
 
     def _draw(self, draw, busy, lent):
         healthy = [d for d in self.report["devices"][draw.resource] if d["healthy"]]
@@ -143,14 +156,14 @@ def test_a_report_that_lists_what_was_predicted_changes_nothing_wherever_it_stop
     for uid in map(str, range(8)):
         demand = Demand(tuple(ContainerDemand(c.name, c.role, c.cpus, c.memory) for c in random_pod(rng).containers))
         if isinstance(verdict := node.admit(demand), Admitted):
-            listed = len(kubelet.entries)
-            kubelet.run(uid, demand, verdict.allocation)
             predicted = node.hosts(uid, demand, verdict.allocation.to_annotation()).state
-            for end in range(listed, len(kubelet.entries) + 1):
-                node.report["allocations"] = kubelet.entries[:end]
-                exact = end == len(kubelet.entries) or report["topologyScope"] == "container"
-                assert not exact or node.state.cpus == predicted.cpus
-            assert node.state == predicted
+            for listed in kubelet.run(uid, demand, verdict.allocation):
+                node.report["allocations"] = listed
+                assert node.state == predicted
+                if report["topologyScope"] == "container":  # the pod scope's one mask cannot always be recovered
+                    replayed = Node(node.report)
+                    replayed.residents = [resident._replace(prediction="") for resident in node.residents]
+                    assert replayed.state == predicted
     shown = layout(Report.model_validate(node.report), node.residents)
     free = [cpu.id for numa in shown.numa for core in numa.cores for cpu in core.cpus if cpu.state == "free"]
     assert mask_of(free) == node.state.cpus
