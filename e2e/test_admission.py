@@ -1,0 +1,251 @@
+"""The real API server calls `shim admission`, installed from the manifests in its page and run with their rights."""
+
+import json
+import re
+import subprocess
+import sys
+import urllib.error
+from pathlib import Path
+
+import pytest
+import yaml
+
+from e2e.support import wait_for
+from e2e.support.wipe import DIRECT
+from shim.kube.errors import ApiError
+from shim.model.membership import APP_ID, USER_INFO
+from shim.sandbox.api import Api
+from shim.sandbox.binaries import binary
+from shim.sandbox.objects import config_map, manifest, namespace, pod
+from shim.sandbox.process import free_port
+from tests.queues.files import file, queue
+
+NAME, HOME = "shim-scheduler-admission", "shim-system"
+MUTATING, VALIDATING = "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"
+PAGE = (Path(__file__).parents[1] / "docs/admission.md").read_text()
+MANIFESTS = {obj["kind"]: obj for obj in yaml.safe_load_all(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1])}
+SUE = "system:serviceaccount:default:sue"
+BOB = {USER_INFO: '{"user": "bob"}'}
+
+
+def plain(name="probe", **keys):
+    return pod(name, scheduler="default-scheduler", **keys)
+
+
+def user_of(obj):
+    return json.loads(obj["metadata"]["annotations"][USER_INFO])["user"]
+
+
+def tried(api, obj):
+    """What the API server would store, or its refusal."""
+    path = api.resource(obj["kind"]).path(obj["metadata"].get("namespace", "default"))
+    try:
+        return api.json("POST", path + "?dryRun=All", obj)
+    except ApiError as error:
+        return error
+
+
+def scheduler_of(api, obj):
+    stored = tried(api, obj)
+    return stored if isinstance(stored, ApiError) else stored["spec"]["schedulerName"]
+
+
+class Replica:
+    def __init__(self, cluster, *args):
+        self.port, self._probes = free_port(), f"127.0.0.1:{free_port()}"
+        kubeconfig = cluster.write_kubeconfig(token=cluster.service_account_token(NAME, HOME), namespace=HOME)
+        flags = [f"--kubeconfig={kubeconfig}", f"--listen={self._probes}", f"--webhook-listen=127.0.0.1:{self.port}"]
+        self.process = cluster.spawn([sys.executable, "-m", "shim", "admission", *flags, *args])
+
+    def get(self, path):
+        try:
+            with DIRECT.open(f"http://{self._probes}{path}", timeout=10) as reply:
+                return reply.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.read().decode()
+        except OSError:
+            return ""
+
+    def count(self, webhook, result):
+        found = re.search(rf'reviews_total{{result="{result}",webhook="{webhook}"}} (\S+)', self.get("/metrics"))
+        return float(found[1]) if found else 0
+
+
+class Installation:
+    def __init__(self, cluster):
+        self.cluster, self.api, self.replicas = cluster, cluster.api, []
+        self.api.create(namespace(HOME))
+        for kind in MANIFESTS.keys() - {MUTATING, VALIDATING}:
+            self.api.create(MANIFESTS[kind])
+
+    def start(self, *args):
+        self.replicas.append(Replica(self.cluster, *args))
+        return self.replicas[-1]
+
+    def remove_webhooks(self):
+        for kind in (MUTATING, VALIDATING):
+            if self.api.find(kind, NAME):
+                self.api.delete(kind, NAME)
+
+    def direct_to(self, replica, **mutating):
+        """Make the webhook configurations afresh, with no caBundle, and wait until this replica answers both."""
+        self.remove_webhooks()
+        for kind, keys in ((MUTATING, mutating), (VALIDATING, {})):
+            (hook,) = MANIFESTS[kind]["webhooks"]
+            url = f"https://127.0.0.1:{replica.port}{hook['clientConfig']['service']['path']}"
+            self.api.create(MANIFESTS[kind] | {"webhooks": [hook | keys | {"clientConfig": {"url": url}}]})
+        replica.process.wait_until(lambda: replica.get("/readyz") == "ok\n")
+        self.wait_until_called(replica)
+
+    def wait_until_called(self, replica):
+        probes = {
+            ("mutate", "changed"): plain(),
+            ("validate", "allowed"): config_map("yunikorn-configs", {}, namespace=HOME),
+        }
+        for outcome, obj in probes.items():
+            before = replica.count(*outcome)
+            wait_for(lambda o=outcome, x=obj, b=before: tried(self.api, x) and replica.count(*o) > b, what=outcome[0])
+
+    def authority(self):
+        return self.api.get("Secret", NAME, HOME).get("data", {}).get("ca.crt")
+
+
+@pytest.fixture
+def installation(cluster):
+    installed = Installation(cluster)
+    yield installed
+    for replica in installed.replicas:
+        print(replica.process.logs())
+    # The API server drops a webhook a moment after its deletion, and the next test must not meet it.
+    installed.remove_webhooks()
+    wait_for(lambda: scheduler_of(cluster.api, plain()) == "default-scheduler")
+    for replica in installed.replicas:
+        assert not re.search("Traceback|Forbidden", replica.process.logs())
+
+
+@pytest.fixture
+def sue(cluster, api):
+    api.create(manifest("v1", "ServiceAccount", "sue", namespace="default"))
+    group = "rbac.authorization.k8s.io"
+    role = {"apiGroup": group, "kind": "ClusterRole", "name": "cluster-admin"}
+    api.create(
+        manifest(f"{group}/v1", "ClusterRoleBinding", "sue", roleRef=role, subjects=[{"kind": "User", "name": SUE}])
+    )
+    client = Api(cluster.server, cluster.authority.certificate, cluster.service_account_token("sue"))
+    wait_for(lambda: not isinstance(tried(client, plain()), ApiError))
+    yield client
+    client.close()
+
+
+def test_pods_are_routed_and_keep_their_true_user(installation, api, sue):
+    installation.direct_to(installation.start("--scheduler-name=yunikorn", "--trusted-user=admin"))
+    made = sue.create(plain("p"))
+    assert (made["spec"]["schedulerName"], user_of(made)) == ("yunikorn", SUE)
+    assert made["metadata"]["labels"][APP_ID] == "yunikorn-default-autogen"
+
+    assert f"user {SUE} may not set the annotation" in str(tried(sue, plain("forged", annotations=BOB)))
+    large = plain("large", annotations=BOB)
+    large["spec"]["containers"][0]["args"] = ["x" * 1_200_000]
+    assert "may not set the annotation" in str(tried(sue, large))
+    assert user_of(api.create(plain("placeholder", annotations=BOB))) == "bob"
+    with pytest.raises(ApiError, match="cannot be changed"):
+        sue.patch("Pod", "p", {"metadata": {"annotations": BOB}})
+    assert user_of(sue.patch("Pod", "p", {"metadata": {"annotations": {"note": "fine"}}})) == SUE
+
+    claims = [{"name": "gpu", "resourceClaimName": "gpu"}]
+    assert scheduler_of(sue, plain("claims", resourceClaims=claims)) == "default-scheduler"
+    assert scheduler_of(sue, pod("third", scheduler="volcano")) == "volcano"
+    api.create(namespace("out", annotations={"yunikorn.apache.org/namespace.enableYuniKorn": "false"}))
+    assert scheduler_of(sue, plain(namespace="out")) == "default-scheduler"
+
+    api.create(
+        config_map("yunikorn-configs", {"admissionController.filtering.bypassNamespaces": "^def"}, namespace=HOME)
+    )
+    wait_for(lambda: scheduler_of(sue, plain("later")) == "default-scheduler")
+    api.delete("ConfigMap", "yunikorn-configs", HOME)
+    wait_for(lambda: scheduler_of(sue, plain("later")) == "yunikorn")
+
+
+def workload(kind, name, **spec):
+    template = {"metadata": {"labels": {"of": name}}, "spec": plain(**spec)["spec"]}
+    if kind == "Job":
+        return manifest("batch/v1", kind, name, spec={"template": template})
+    return manifest("apps/v1", kind, name, spec={"selector": {"matchLabels": {"of": name}}, "template": template})
+
+
+def test_real_controllers_hand_the_user_on(installation, cluster, api, sue):
+    api.create(workload("Deployment", "older"))
+    installation.direct_to(installation.start())
+    certificate, key = cluster.authority.issue("system:kube-controller-manager", "system:masters")
+    kubeconfig = cluster.write_kubeconfig(user={"client-certificate": str(certificate), "client-key": str(key)})
+    flags = ["--controllers=deployment,replicaset,job", "--leader-elect=false", "--secure-port=0"]
+    cluster.spawn([binary("kube-controller-manager"), f"--kubeconfig={kubeconfig}", *flags])
+    sue.create(workload("Deployment", "web"))
+    sue.create(workload("Job", "job", restartPolicy="Never"))
+
+    wait_for(lambda: len(api.list("Pod")) == 3)
+    pods = {one["metadata"]["labels"]["of"]: (one["spec"]["schedulerName"], user_of(one)) for one in api.list("Pod")}
+    assert pods == {
+        "web": ("shim-scheduler", SUE),
+        "job": ("shim-scheduler", SUE),
+        "older": ("shim-scheduler", "system:kube-controller-manager"),
+    }
+    assert len(api.list("ReplicaSet")) == 2
+    replaced = api.json("PUT", api.resource("Deployment").path("default", "web"), workload("Deployment", "web"))
+    assert user_of(replaced["spec"]["template"]) == SUE
+    with pytest.raises(ApiError, match="may not set"):
+        sue.patch("Deployment", "web", {"spec": {"template": {"metadata": {"annotations": BOB}}}})
+
+
+def test_kubectl_shows_the_faults_and_warnings_of_a_queue_file(installation, cluster):
+    installation.direct_to(installation.start())
+
+    def apply(maximum, name="yunikorn-configs"):
+        obj = config_map(name, {"queues.yaml": file(queue("a", max=maximum))}, namespace=HOME)
+        command = [binary("kubectl"), f"--kubeconfig={cluster.kubeconfig}", f"--cache-dir={cluster.folder}/cache"]
+        result = subprocess.run(
+            [*command, "apply", "--validate=false", "-f-"], input=json.dumps(obj), capture_output=True, text=True
+        )
+        return result.returncode, result.stderr
+
+    assert apply({"cpu": 1}) == (0, "Warning: queues.yaml, line 10: cpu has no effect in max; write vcore\n")
+    code, message = apply({"vcore": 0.5})
+    assert (code, "line 10: vcore: '0.5' is not a whole number" in message) == (1, True)
+    assert apply({"vcore": 0.5}, "unrelated") == (0, "")
+
+
+def test_trust_outlasts_races_upgrades_restarts_and_a_new_authority(installation, api):
+    first, second = installation.start(), installation.start()
+    wait_for(lambda: all("waiting for a webhook configuration" in one.get("/readyz") for one in (first, second)))
+    assert first.get("/healthz") == "ok\n"
+    authority = installation.authority()
+    installation.direct_to(first)
+    installation.direct_to(second)
+
+    assert first.process.stop() == 0
+    restarted = installation.start()
+    installation.direct_to(restarted)
+    assert installation.authority() == authority
+
+    api.patch("Secret", NAME, {"data": None}, HOME)
+    wait_for(lambda: installation.authority() not in (None, authority))
+    installation.direct_to(second)
+    installation.direct_to(restarted)
+
+
+def test_even_a_failing_webhook_blocks_neither_kube_system_nor_its_own_pods(installation, api):
+    replica = installation.start()
+    installation.direct_to(replica, failurePolicy="Fail")
+    replica.process.kill()
+    own = {"app.kubernetes.io/name": "shim-scheduler"}
+    assert "failed calling webhook" in str(tried(api, plain(labels=own)))
+    assert scheduler_of(api, plain(namespace="kube-system")) == "default-scheduler"
+    assert scheduler_of(api, plain(namespace=HOME, labels=own)) == "default-scheduler"
+
+
+def test_a_missing_permission_ends_it_with_one_line(cluster, api):
+    api.create(namespace(HOME))
+    api.create(MANIFESTS["ServiceAccount"])
+    process = Replica(cluster).process
+    assert process.wait(60) == 2
+    assert re.match(r"shim: .*cannot list resource", process.logs().splitlines()[-1])

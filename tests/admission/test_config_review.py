@@ -1,0 +1,50 @@
+import pytest
+
+from shim.admission.config_review import review_config_map
+from shim.admission.identity import RefusedError
+from shim.sandbox.objects import config_map
+from tests.queues.files import file, queue
+
+GOOD, BAD = file(queue("a")), file(queue("a.b"), queue("c", max={"vcore": 0.5}))
+BROKEN_ARCHIVE = {"binaryData": {"queues.yaml.gz": "AAAA"}}
+
+
+def queues(name, text, **keys):
+    return config_map(name, {"queues.yaml": text, **keys})
+
+
+def maps(first=None, second=None):
+    return {"first": first, "second": second}
+
+
+def test_a_refusal_lists_every_fault():
+    with pytest.raises(RefusedError, match=r"refuse queues.yaml:\nline 7: 'a.b' .*\nline 11: vcore"):
+        review_config_map(queues("second", BAD), maps(queues("first", GOOD)))
+
+
+def test_warnings_reach_the_author():
+    edited = queues("first", file(queue("a", max={"cpu": 1})), **{"service.clusterID": "x"})
+    assert review_config_map(edited, maps()) == [
+        "unknown key 'service.clusterID' is ignored; did you mean service.clusterId?",
+        "queues.yaml, line 10: cpu has no effect in max; write vcore",
+    ]
+
+
+def test_the_verdict_is_on_the_merged_maps():
+    assert review_config_map(queues("first", BAD), maps(second=queues("second", GOOD))) == []
+    with pytest.raises(RefusedError):
+        review_config_map(config_map("second", {}), maps(queues("first", BAD), queues("second", GOOD)))
+
+
+def test_faults_that_were_there_before_only_warn():
+    assert len(review_config_map(queues("first", GOOD), maps(second=queues("second", BAD)))) == 2
+    assert "gzip" in review_config_map(queues("first", GOOD), maps(second=BROKEN_ARCHIVE))[0]
+
+
+def test_a_broken_archive_is_refused():
+    with pytest.raises(RefusedError, match="gzip"):
+        review_config_map(config_map("first", {}) | BROKEN_ARCHIVE, maps())
+
+
+def test_another_releases_map_is_not_judged():
+    assert review_config_map(queues("other", BAD), maps()) == []
