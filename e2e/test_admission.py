@@ -120,7 +120,7 @@ def installation(cluster):
     installed.remove_webhooks()
     wait_for(lambda: scheduler_of(cluster.api, plain()) == "default-scheduler")
     for replica in installed.replicas:
-        assert not re.search("Traceback|Forbidden", replica.process.logs())
+        assert not re.search("ERROR|Forbidden", replica.process.logs())
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
@@ -15,6 +16,8 @@ from shim.admission.policy import WORKLOADS, Review
 from shim.admission.view import View
 from shim.model.text import printable
 
+log = logging.getLogger(__name__)
+
 MUTATE, VALIDATE = "mutate", "validate"
 
 
@@ -24,12 +27,12 @@ def register(registry: kopf.OperatorRegistry, view: View, options: Options) -> N
         sender = Sender(user.get("username", ""), tuple(user.get("groups") or ()))
         annotations = await view.namespace_annotations(namespace)
         review, kind = Review(options, view.settings, sender, namespace, annotations), (resource.group, resource.plural)
-        with _refusing():
+        with _refusing(request):
             patch.update(review.workload(kind, new, old) if kind in WORKLOADS else review.pod(new, old))
 
     async def validate(*, warnings: list[str], **request: Any) -> None:
         if request["namespace"] == options.namespace and request["new"] is not None:
-            with _refusing():  # in a thread: a large file takes seconds, and pods must not wait for it
+            with _refusing(request):  # in a thread: a large file takes seconds, and pods must not wait for it
                 warnings += await asyncio.to_thread(review_config_map, request["new"], view.config_maps())
 
     for group, plural in (("", "pods"), *WORKLOADS):
@@ -38,9 +41,10 @@ def register(registry: kopf.OperatorRegistry, view: View, options: Options) -> N
 
 
 @contextlib.contextmanager
-def _refusing() -> Iterator[None]:
+def _refusing(request: dict[str, Any]) -> Iterator[None]:
     try:
         yield
     except RefusedError as refusal:
+        log.info("Refused %s", printable(f"{request['namespace']}/{request['name'] or ''}: {refusal}"))
         message = "\n".join(map(printable, str(refusal).split("\n")))
         raise kopf.AdmissionError(message, HTTPStatus.BAD_REQUEST) from None

@@ -25,13 +25,14 @@ START_PATIENCE = 3.0
 """Roles that were made a moment ago may not be in force yet."""
 
 
-async def run(credentials: Credentials, options: Options, listen: str, webhook_listen: str) -> None:
+async def run(credentials: Credentials, options: Options, listen: str, webhook_listen: str) -> int:
+    """The exit code."""
     async with contextlib.AsyncExitStack() as stack:
         client = await stack.enter_async_context(Client(credentials))
         view = View(client, options)
         trust = Trust(client, view, options)
         endpoints = Endpoints(not_ready=lambda: "" if trust.established else trust.problem)
-        stop = asyncio.Event()
+        stop: asyncio.Future[int] = asyncio.Future()  # its result is the exit code
         await stack.enter_async_context(endpoints.serve_probes(listen))
         await stack.enter_async_context(_running((informer.run() for informer in view.informers), stop))
         await _until_synced(view)
@@ -48,24 +49,29 @@ async def run(credentials: Credentials, options: Options, listen: str, webhook_l
         @kopf.on.cleanup(registry=registry)
         async def close(**_: Any) -> None:  # here, or kopf would wait for our tasks as if they hung
             await stack.aclose()
+            _stop(stop, 0)
 
         settings = kopf.OperatorSettings()
         settings.admission.server = endpoints
         settings.scanning.disabled = True
         settings.posting.enabled = False
         await kopf.operator(registry=registry, settings=settings, clusterwide=True, standalone=True, stop_flag=stop)
-        if stop.is_set():
-            raise SystemExit(1)
+        return stop.result() if stop.done() else 0
+
+
+def _stop(stop: asyncio.Future[int], code: int) -> None:
+    if not stop.done():
+        stop.set_result(code)
 
 
 @contextlib.asynccontextmanager
-async def _running(jobs: Iterable[Coroutine[None, None, None]], stop: asyncio.Event) -> AsyncIterator[None]:
+async def _running(jobs: Iterable[Coroutine[None, None, None]], stop: asyncio.Future[int]) -> AsyncIterator[None]:
     """Jobs that should never end. If one does, the process stops, so that it is restarted."""
 
     def ended(task: asyncio.Task[None]) -> None:
         if not task.cancelled():
             log.error("A background task ended", exc_info=task.exception())
-            stop.set()
+            _stop(stop, 1)
 
     tasks = [asyncio.create_task(job) for job in jobs]
     for task in tasks:

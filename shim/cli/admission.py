@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from shim.model.errors import UserError
 
@@ -47,6 +47,8 @@ def admission(
             raise UserError(f"{given!r} is not a Kubernetes name: use lower-case letters, digits, - and .")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("kopf").setLevel(logging.WARNING)  # it would log each review
+    # A refusal is the webhook at work, which kopf would log as its failure.
+    logging.getLogger("kopf.objects").addFilter(lambda record: "failed permanently" not in record.getMessage())
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # until kopf takes the signals over
     with suppress(KeyboardInterrupt):
         import asyncio
@@ -64,4 +66,4 @@ def admission(
             config_maps=tuple(config_map or CONFIG_MAPS),
             trusted_users=tuple(trusted_user or ()),
         )
-        asyncio.run(run(credentials, options, listen, webhook_listen))
+        raise Exit(asyncio.run(run(credentials, options, listen, webhook_listen)))
