@@ -1,0 +1,145 @@
+"""Bound claims must be within a node's reach. Each of the others must find a volume there, or have one made."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from msgspec import Struct
+
+from shim.cache.storage import Storage
+from shim.model.storage import Choice, Claim, Volume
+from shim.predicates.index import Mask
+from shim.predicates.rule import Refusal, View
+from shim.predicates.volumes.claims import Mounted
+from shim.predicates.volumes.reach import can_attach, named, reached
+from shim.predicates.volumes.stock import NONE, Integers, Stock, capacities, free_volumes
+
+OUT_OF_REACH = "node(s) didn't match PersistentVolume's node affinity"
+NO_VOLUME = "node(s) didn't find available persistent volumes to bind"
+NO_SPACE = "node(s) did not have enough free storage"
+VOLUME_GONE = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
+
+_NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")
+
+
+class _Match(Struct, gc=False):
+    """The existing volumes that an unbound claim would get. On the other nodes, it needs a new one."""
+
+    claim: Claim
+    found: Mask
+    allowed: Mask | bool = True
+    """The nodes that an earlier decision about the claim leaves."""
+    only: Volume | None = None
+    """The volume, if it is the same on all nodes."""
+    picks: tuple[Stock[Volume], Integers] | None = None
+
+    def choice(self, row: int) -> Choice:
+        volume = None
+        if self.found[row]:
+            volume = self.picks[0].item(self.picks[1][row]) if self.picks else self.only
+        return Choice(self.claim.key, self.claim.uid, *((volume.key, volume.uid) if volume else ()))
+
+
+def refusals(view: View, mounted: Mounted) -> Iterator[Refusal]:
+    if mounted:
+        out_of_reach, gone = _judge_bound(view, [claim for _, claim in mounted if claim.bound])
+        yield Refusal(out_of_reach, OUT_OF_REACH)
+        if matches := _matches(view, mounted):
+            no_volume, no_space = _judge_unbound(view, matches)
+            yield Refusal(no_volume, NO_VOLUME, joins=True)
+            yield Refusal(no_space, NO_SPACE, joins=True)
+        if gone is not None:
+            yield Refusal(gone, VOLUME_GONE, joins=True)
+
+
+def choose(view: View, mounted: Mounted, row: int) -> tuple[Choice, ...]:
+    """A claim that is mounted twice is judged twice, as in kube-scheduler, but gets one volume."""
+    choices: dict[str, Choice] = {}
+    for match in _matches(view, mounted):
+        choices.setdefault(match.claim.key, match.choice(row))
+    return tuple(choices.values())
+
+
+def _judge_bound(view: View, claims: list[Claim]) -> tuple[Mask, Mask | None]:
+    """A node gives the reason of the first claim that fails there."""
+    present = passed = view.index.present
+    for claim in claims:
+        volume = view.state.storage.volumes.get(claim.volume)
+        if volume is None:
+            return present & ~passed, passed
+        passed = passed & can_attach(view, volume)
+    return present & ~passed, None
+
+
+def _judge_unbound(view: View, matches: list[_Match]) -> tuple[Mask, Mask]:
+    storage, present = view.state.storage, view.index.present
+    passed, no_space = present.copy(), np.zeros_like(present)
+    for match in matches:
+        passed &= match.allowed
+    for match in matches:
+        claim, storage_class = match.claim, storage.classes.get(match.claim.storage_class)
+        if storage_class is None or storage_class.provisioner in _NO_PROVISIONER:
+            passed &= match.found
+            continue
+        passed &= match.found | reached(view.index, storage_class.reach)
+        driver = storage.drivers.get(storage_class.provisioner)
+        if driver and driver.publishes_capacity and claim.size is not None:
+            stock = capacities(view, claim.storage_class)
+            short = passed & ~match.found & ~stock.nodes_with(stock.at_least(claim.size))
+            no_space |= short
+            passed &= ~short
+    return present & ~passed & ~no_space, no_space
+
+
+def _matches(view: View, mounted: Mounted) -> list[_Match]:
+    """In the order in which claims are provisioned: those with a selected node, then the smallest first."""
+    storage = view.state.storage
+    matches, undecided = [], []
+    for claim in (claim for _, claim in mounted if not claim.bound):
+        if match := _decided(view, claim):
+            matches.append(match)
+        else:
+            undecided.append(claim)
+    taken: dict[str, list[Integers]] = defaultdict(list)
+    held: dict[str, Mask] = {}
+    for claim in sorted(undecided, key=lambda claim: claim.size or 0):
+        if claim.key not in held and (volume := _reserved_for(storage, claim)):
+            held[claim.key] = reached(view.index, volume.reach)
+            matches.append(_Match(claim, held[claim.key], only=volume))
+            continue
+        stock = free_volumes(view, claim.storage_class)
+        suitable = stock.accepted(claim.needs, partial(Volume.suits, needs=claim.needs))
+        ranks = stock.smallest(suitable & stock.at_least(claim.size or 0), taken[claim.storage_class])
+        if claim.key in held:  # mounted twice: where its reserved volume is out of reach, it may have no other
+            ranks[~held[claim.key]] = NONE
+        taken[claim.storage_class].append(ranks)
+        matches.append(_Match(claim, ranks != NONE, picks=(stock, ranks)))
+    return matches
+
+
+def _decided(view: View, claim: Claim) -> _Match | None:
+    """A claim with a selected node, or one that an assumed pod has chosen for, leaves no choice."""
+    storage, nowhere = view.state.storage, np.zeros_like(view.index.present)
+    if claim.selected_node is not None:
+        return _Match(claim, nowhere, allowed=named(view, [claim.selected_node]))
+    for choice, node in storage.choices.get(claim.key, ()):
+        if choice.claim_uid != claim.uid:
+            continue
+        if not choice.volume:
+            return _Match(claim, nowhere, allowed=named(view, [node]))
+        volume = storage.volumes.get(choice.volume)
+        if volume and volume.uid == choice.volume_uid and (volume.free or volume.reserved_for(claim)):
+            nodes = reached(view.index, volume.reach)
+            return _Match(claim, nodes, allowed=nodes, only=volume)
+        return _Match(claim, nowhere, allowed=False)  # that pod is about to be forgotten
+    return None
+
+
+def _reserved_for(storage: Storage, claim: Claim) -> Volume | None:
+    """A volume whose `claimRef` names the claim rules out all others."""
+    for volume in filter(None, map(storage.volumes.get, sorted(storage.reserved.get(claim.key, ())))):
+        fits = volume.storage_class == claim.storage_class and volume.size >= (claim.size or 0)
+        if fits and volume.reserved_for(claim) and volume.can_hold(claim.needs) and not volume.deleting:
+            return volume
+    return None

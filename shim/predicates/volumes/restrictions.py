@@ -1,0 +1,26 @@
+"""Volumes that pods may not share: inline disks on one node, and ReadWriteOncePod claims anywhere."""
+
+from collections.abc import Iterator
+
+from shim.model.mounts import Disk, Mounts
+from shim.predicates.rule import Refusal, View
+from shim.predicates.volumes.claims import Mounted
+from shim.predicates.volumes.reach import named
+
+DISK_IN_USE = "node(s) had no available disk"
+CLAIM_IN_USE = (
+    "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
+)
+
+
+def refusals(view: View, mounts: Mounts, mounted: Mounted) -> Iterator[Refusal]:
+    storage = view.state.storage
+    rivals = [Disk(disk.identity, reads) for disk in mounts.disks for reads in {False, not disk.read_only}]
+    if nodes := [node for rival in rivals for node in storage.disk_users.get(rival, ())]:
+        yield Refusal(named(view, nodes), DISK_IN_USE, curable=True)
+
+    # kube-scheduler overlooks ephemeral volumes here, on both sides.
+    exclusive = [c for mount, c in mounted if not mount.ephemeral and "ReadWriteOncePod" in c.needs.access_modes]
+    users = [node for claim in exclusive for node, ephemeral in storage.claim_users.get(claim.key, ()) if not ephemeral]
+    if users and (hosts := named(view, users)).any():
+        yield Refusal(view.index.present, CLAIM_IN_USE, curable=hosts if hosts.sum() == 1 else False)
