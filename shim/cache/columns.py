@@ -1,0 +1,46 @@
+"""Numbers about nodes as NumPy arrays, one row a node."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Column = NDArray[np.int64]
+
+LARGEST = 2**62
+"""Totals are exact in the node infos. Here they are clamped, far beyond any machine, so that nothing can wrap."""
+
+
+class Columns:
+    """Named columns. A fork shares them until it writes to one, and a column never written is all zeros."""
+
+    __slots__ = ("_arrays", "_own", "_zeros")
+
+    def __init__(self, arrays: dict[str, Column], zeros: Column) -> None:
+        self._arrays = arrays
+        self._zeros = zeros
+        self._own: dict[str, Column] = {}
+
+    def fork(self) -> "Columns":
+        self._own = {}  # both sides share them now
+        return Columns(self._arrays, self._zeros)
+
+    def grown(self, size: int) -> "Columns":
+        more = np.zeros(size - len(self._zeros), np.int64)
+        arrays = {name: np.concatenate((array, more)) for name, array in self._arrays.items()}
+        return Columns(arrays, np.zeros(size, np.int64))
+
+    def names(self) -> list[str]:
+        return sorted(self._arrays)
+
+    def __getitem__(self, name: str) -> Column:
+        return self._arrays.get(name, self._zeros)
+
+    def write(self, name: str, row: int, value: int) -> None:
+        array = self._own.get(name)
+        if array is None:
+            array = self._own[name] = self[name].copy()
+            self._arrays = {**self._arrays, name: array}
+        array[row] = value if -LARGEST < value < LARGEST else LARGEST if value > 0 else -LARGEST
+
+
+def no_columns() -> Columns:
+    return Columns({}, np.zeros(0, np.int64))

@@ -1,0 +1,117 @@
+"""The Context: the current State, and the one lock through which it changes.
+
+A change is made on a fork, which then replaces the current state. So it happens whole or not at all, and readers need
+no lock. Nothing here does I/O or calls out while the lock is held.
+"""
+
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from shim.cache.entry import ASSUMED, BOUND, NOMINATED, REPLACED
+from shim.cache.events import observe
+from shim.cache.state import Ownership, State
+from shim.model.change import Change
+from shim.queues.tree import QueueConfig
+
+
+class Context:
+    def __init__(self, ownership: Ownership | None = None) -> None:
+        self._lock = threading.Lock()
+        self._state = State(ownership)
+        self._news: dict[str, None] = {}
+
+    def snapshot(self) -> State:
+        """Never changes. Fork it to try something out."""
+        return self._state
+
+    def news(self) -> tuple[State, Iterable[str]]:
+        """A snapshot, and the UIDs whose entries have changed since the last call. For the one planner."""
+        with self._lock:
+            news, self._news = self._news, {}
+            return self._state, news
+
+    def apply(self, changes: Iterable[Change]) -> None:
+        changes = list(changes)  # a generator could run anything
+        with self._writing() as state:
+            for change in changes:
+                observe(state, change)
+
+    def configure(self, queues: QueueConfig) -> None:
+        with self._writing() as state:
+            state.accounts.reconfigure(queues, state.catalog)
+
+    def assume(self, base: State, planned: State) -> bool:
+        """Take over what was planned on a fork of `base`, unless something that it relied on has changed since."""
+        with self._lock:
+            if self._state is base:
+                self._state = planned.fork()
+                return True
+            if not _still_holds(base, planned, self._state):
+                return False
+            state = self._state.fork()
+            for uid in planned.touched:
+                state.put(planned.pods[uid])
+            self._state = state
+            return True
+
+    def forget(self, uids: Iterable[str]) -> None:
+        """Undo what was assumed about these pods: that they would be bound, get room, be evicted or be replaced."""
+        uids = list(uids)
+        with self._writing() as state:
+            for entry in filter(None, map(state.pods.get, uids)):
+                if entry.status in (ASSUMED, NOMINATED):
+                    state.put(entry.uncharged())
+                    if entry.pod.deleting:
+                        state.drop(entry.pod.uid)
+                elif entry.status is REPLACED and entry.pod.node:
+                    state.put(entry.at(entry.pod.node, BOUND, entry.pod.prediction))
+                elif entry.doomed:
+                    state.put(replace(entry, doomed=False))
+
+    def note_refusal(self, node: str, refusal: str) -> None:
+        """Keep aligned pods off a node whose kubelet has turned one away, or with "" let them try again."""
+        with self._writing() as state:
+            state.nodes.set_refusal(node, refusal)
+
+    @contextmanager
+    def _writing(self) -> Iterator[State]:
+        with self._lock:
+            state = self._state.fork()
+            yield state
+            self._news.update(state.touched)
+            self._state = state
+
+
+def _still_holds(base: State, planned: State, now: State) -> bool:
+    if _shared_stamps(base) != _shared_stamps(now):
+        return False
+    for uid in planned.touched:
+        before = base.pods.get(uid)
+        if before is None or now.pods.get(uid) is not before:
+            return False
+        if any(
+            now.nodes.by_name.get(n) is not base.nodes.by_name.get(n) for n in (before.node, planned.pods[uid].node)
+        ):
+            return False
+        if before.gang and now.gangs.get(before.gang) is not base.gangs.get(before.gang):
+            return False
+    return True
+
+
+def _shared_stamps(state: State) -> tuple[object, ...]:
+    """What a verdict reads beyond the pod and its node."""
+    accounts, catalog = state.accounts, state.catalog
+    spans_nodes = state.peers.stances or state.peers.tracked
+    limited = accounts.config.custom or any(queue.max or queue.max_applications for queue in accounts.queues.values())
+    return (
+        state.peers.stamp,
+        (state.nodes.layout, catalog.selection_stamp) if spans_nodes else None,
+        state.storage.stamp,
+        accounts.layout,
+        accounts.stamp if limited else None,
+        catalog.budgets,
+        catalog.pod_groups,
+    )

@@ -1,0 +1,95 @@
+"""What each event from the API server means for the state."""
+
+from msgspec.structs import replace
+
+from shim.cache import catalog, storage
+from shim.cache.accounts import app_key
+from shim.cache.entry import ASSUMED, BOUND, NOMINATED, REPLACED, WAITING, Entry
+from shim.cache.interests import interests_of
+from shim.cache.state import State
+from shim.model.change import Change
+from shim.model.node import Node
+from shim.model.pod import Pod
+from shim.model.zones import Zones
+
+POD_GROUP_GANG = "group:"
+
+
+def observe(state: State, change: Change) -> None:
+    if change.kind == "Pod":
+        if pod := change.value_as(Pod):
+            observe_pod(state, pod)
+        else:
+            state.drop(change.uid)
+    elif change.kind == "Node":
+        info, node = state.nodes.by_name.get(change.key), change.value_as(Node)
+        if (info.node if info else None) != node:
+            state.nodes.set_node(change.key, node)
+    elif change.kind == "NodeResourceTopology":
+        info, zones = state.nodes.by_name.get(change.key), change.value_as(Zones)
+        if (info.zones if info else None) != zones:
+            state.nodes.set_zones(change.key, zones)
+    elif change.kind in storage.KINDS:
+        state.storage.observe(change)
+    elif change.kind in catalog.KINDS:
+        _observe_catalog(state, change)
+
+
+def observe_pod(state: State, pod: Pod) -> None:
+    old = state.pods.get(pod.uid)
+    if old and old.pod == pod:
+        return
+    ours = pod.scheduler in state.ownership.scheduler_names
+    assumed = old is not None and old.status is ASSUMED
+    if pod.finished or not (pod.node or assumed or ((ours or pod.nominated) and not pod.deleting)):
+        state.drop(pod.uid)
+    else:
+        state.put(_charged(_described(state, old, pod, ours), old))
+
+
+def _described(state: State, old: Entry | None, pod: Pod, ours: bool) -> Entry:
+    priority = state.catalog.priority_of(pod)
+    if old and old.pod.node:  # a running pod stays in its application, whatever becomes of its labels
+        return replace(old, pod=pod, priority=priority)
+    app = app_key(pod, state.ownership.unique_app_ids) if ours else ""
+    gang = _gang_of(pod, app) if ours and state.ownership.gangs else ""
+    # Kept after the bind, until the pod is gone, so that its next replica finds the counts ready.
+    queries = interests_of(pod, state.catalog).queries if ours and not pod.node else old.queries if old else ()
+    return replace(old or Entry(pod), pod=pod, priority=priority, app=app, gang=gang, queries=queries)
+
+
+def _charged(entry: Entry, old: Entry | None) -> Entry:
+    pod = entry.pod
+    if pod.node:
+        return entry if entry.status is REPLACED else entry.at(pod.node, BOUND, pod.prediction)
+    if entry.status is ASSUMED or (old and old.pod.nominated == pod.nominated and not old.pod.node):
+        return entry
+    return entry.at(pod.nominated, NOMINATED if pod.nominated else WAITING)
+
+
+def _gang_of(pod: Pod, app: str) -> str:
+    membership = pod.membership
+    if membership.placeholder and membership.placeholder_of:
+        return membership.placeholder_of
+    if membership.task_groups or membership.task_group:
+        shares_app = not membership.app_id or membership.app_id.endswith("-autogen")
+        return f"app:{app} {pod.owner.uid}" if shares_app and pod.owner else f"app:{app}"
+    return f"{POD_GROUP_GANG}{pod.namespace}/{membership.pod_group}" if membership.pod_group else ""
+
+
+def _observe_catalog(state: State, change: Change) -> None:
+    before = state.catalog.fork()
+    known = state.catalog
+    known.observe(change)
+    if known.namespace_annotations(change.key) != before.namespace_annotations(change.key):
+        state.accounts.reconfigure(state.accounts.config, known, namespace=change.key)
+    if known.priority_classes is not before.priority_classes:
+        _redescribe(state, [uid for uid in state.pending if state.pods[uid].pod.priority is None])
+    if known.namespaces is not before.namespaces:
+        _redescribe(state, [uid for uid in state.pending if state.pods[uid].pod.shape.affinity])
+
+
+def _redescribe(state: State, uids: list[str]) -> None:
+    for entry in (state.pods[uid] for uid in uids):
+        if (described := _described(state, entry, entry.pod, ours=True)) != entry:
+            state.put(described)

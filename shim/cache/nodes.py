@@ -1,0 +1,186 @@
+"""The nodes and what is charged to them: an immutable info for each, and the same numbers as columns."""
+
+from collections.abc import Iterator
+from typing import Self
+
+from immutables import Map
+from msgspec import Struct
+from msgspec.structs import replace
+
+from shim.cache.columns import no_columns
+from shim.cache.entry import PLACED, Entry
+from shim.cache.forking import Forkable, new_stamp, stored
+from shim.cache.tally import NO_PODS, Tally
+from shim.model.node import Node
+from shim.model.quantity import CPU, MEMORY
+from shim.model.shape import Port
+from shim.model.zones import Zones
+
+CHANGED, GAINED, INDEXED = "changed", "gained", "indexed"
+"""Stamps of a row's last change: of any kind; that could help a waiting pod; to labels, taints, images or size."""
+
+
+class NodeInfo(Struct, frozen=True, gc=False):
+    """Its dicts are never written to once it is made."""
+
+    name: str
+    row: int
+    node: Node | None = None
+    """None while pods are charged to a node that does not exist."""
+    entries: dict[str, Entry] = {}
+    used: dict[str, int] = {}
+    scored: tuple[int, int] = (0, 0)
+    zones: Zones | None = None
+    unreported: frozenset[str] = frozenset()
+    """Pods that had not started when `zones` arrived, and which it therefore does not count."""
+    refusal: str = ""
+    """Why its kubelet turned one of our pods away. Aligned pods keep off until the report changes."""
+
+
+class Nodes(Forkable):
+    def __init__(self) -> None:
+        self.by_name: Map[str, NodeInfo] = Map()
+        self.names: Map[int, str] = Map()
+        self.size = 0
+        """The length of every column. Some rows are spare."""
+        self.count = 0
+        """How many nodes exist."""
+        self.free = no_columns()
+        self.allocatable = no_columns()
+        self.unscored = no_columns()
+        """CPU and memory left, as scoring counts them."""
+        self.stamps = no_columns()
+        self.layout = 0
+        """The latest INDEXED stamp."""
+        self.ports: Map[tuple[int, str], Map[Port, Tally]] = Map()
+        self._spare: tuple[int, ...] = ()
+
+    def fork(self) -> Self:
+        copy = super().fork()
+        copy.free, copy.allocatable = self.free.fork(), self.allocatable.fork()
+        copy.unscored, copy.stamps = self.unscored.fork(), self.stamps.fork()
+        return copy
+
+    def at(self, row: int) -> NodeInfo:
+        return self.by_name[self.names[row]]
+
+    def existing(self) -> Iterator[tuple[Node, NodeInfo]]:
+        return ((info.node, info) for info in self.by_name.values() if info.node)
+
+    def set_node(self, name: str, node: Node | None) -> None:
+        info = self._info(name)
+        old = info.node
+        if not (old and node and old.looks_like(node)):
+            self._resize(info, node)
+        same_report = old and node and (old.uid, old.report, old.boot_id) == (node.uid, node.report, node.boot_id)
+        self.count += (node is not None) - (old is not None)
+        self._store(replace(info, node=node, refusal=info.refusal if same_report else ""), gained=True)
+
+    def set_zones(self, name: str, zones: Zones | None) -> None:
+        info = self._info(name)
+        starting = frozenset(uid for uid, entry in info.entries.items() if zones and _is_starting(entry))
+        self._store(replace(info, zones=zones, unreported=starting, refusal=""), gained=True)
+
+    def set_refusal(self, name: str, refusal: str) -> None:
+        if info := self.by_name.get(name):
+            self._store(replace(info, refusal=refusal), gained=not refusal)
+
+    def move(self, old: Entry | None, new: Entry | None) -> tuple[int, int]:
+        """Follow a change in the ledger. Returns the rows that the pod left and joined; -1 for none."""
+        before, after = old if old and old.node else None, new if new and new.node else None
+        if before and after and before.node == after.node:
+            row = self._recharge(before.node, before, after)
+            return row, row
+        left = self._recharge(before.node, before, None) if before else -1
+        return left, self._recharge(after.node, None, after) if after else -1
+
+    def _recharge(self, name: str, old: Entry | None, new: Entry | None) -> int:
+        info = self._info(name)
+        entries, unreported = info.entries.copy(), info.unreported
+        if new:
+            entries[new.pod.uid] = new
+            if info.zones and _is_starting(new):
+                unreported |= {new.pod.uid}
+        elif old:
+            del entries[old.pod.uid]
+            unreported -= {old.pod.uid}
+        resized = not (old and new and old.pod.shape == new.pod.shape)
+        used, scored = self._retotal(info, old, new) if resized else (info.used, info.scored)
+        gained = old is not None and (resized or new is None or _may_help(old, new))
+        self._store(replace(info, entries=entries, used=used, scored=scored, unreported=unreported), gained)
+        return info.row
+
+    def _retotal(self, info: NodeInfo, old: Entry | None, new: Entry | None) -> tuple[dict[str, int], tuple[int, int]]:
+        used, (cpu, memory), row = info.used.copy(), info.scored, info.row
+        allocatable = info.node.allocatable if info.node else _NOTHING
+        for entry, sign in ((old, -1), (new, 1)):
+            if entry is None:
+                continue
+            shape = entry.pod.shape
+            for resource, size in shape.requests:
+                if total := used.pop(resource, 0) + sign * size:
+                    used[resource] = total
+                self.free.write(resource, row, allocatable.get(resource, 0) - total)
+            cpu, memory = cpu + sign * shape.scored[0], memory + sign * shape.scored[1]
+            for port in shape.ports:
+                self._count_port(port, row, sign)
+        self.unscored.write(CPU, row, allocatable.get(CPU, 0) - cpu)
+        self.unscored.write(MEMORY, row, allocatable.get(MEMORY, 0) - memory)
+        return used, (cpu, memory)
+
+    def _count_port(self, port: Port, row: int, change: int) -> None:
+        key = port.number, port.protocol
+        users = self.ports.get(key) or Map()
+        tally = users.get(port, NO_PODS).plus(row, change)
+        self.ports = stored(self.ports, key, stored(users, port, tally if tally.total else None) or None)
+
+    def _resize(self, info: NodeInfo, node: Node | None) -> None:
+        allocatable = node.allocatable if node else _NOTHING
+        for resource in {*allocatable, *(info.node.allocatable if info.node else ())}:
+            self.allocatable.write(resource, info.row, allocatable.get(resource, 0))
+            self.free.write(resource, info.row, allocatable.get(resource, 0) - info.used.get(resource, 0))
+        for resource, scored in zip((CPU, MEMORY), info.scored, strict=True):
+            self.unscored.write(resource, info.row, allocatable.get(resource, 0) - scored)
+        self.layout = new_stamp()
+        self.stamps.write(INDEXED, info.row, self.layout)
+
+    def _info(self, name: str) -> NodeInfo:
+        if info := self.by_name.get(name):
+            return info
+        if not self._spare:
+            self._grow()
+        row, self._spare = self._spare[0], self._spare[1:]
+        self.names = self.names.set(row, name)
+        return NodeInfo(name, row)
+
+    def _grow(self) -> None:
+        """In small steps, because every spare row is work in every array operation."""
+        size = self.size + max(8, self.size // 32)
+        self._spare, self.size, self.layout = tuple(range(self.size, size)), size, new_stamp()
+        self.free, self.allocatable = self.free.grown(size), self.allocatable.grown(size)
+        self.unscored, self.stamps = self.unscored.grown(size), self.stamps.grown(size)
+
+    def _store(self, info: NodeInfo, gained: bool) -> None:
+        stamp = new_stamp()
+        self.stamps.write(CHANGED, info.row, stamp)
+        if gained:
+            self.stamps.write(GAINED, info.row, stamp)
+        if info.node or info.entries or info.zones:
+            self.by_name = self.by_name.set(info.name, info)
+        else:
+            self.by_name = stored(self.by_name, info.name, None)
+            self.names, self._spare = self.names.delete(info.row), (info.row, *self._spare)
+
+
+_NOTHING: Map[str, int] = Map()
+
+
+def _is_starting(entry: Entry) -> bool:
+    return not entry.pod.started and entry.pod.phase == "Pending"
+
+
+def _may_help(old: Entry, new: Entry) -> bool:
+    """With the same room taken, a pod can still become a possible victim, or leave a disruption budget."""
+    if old.status not in PLACED:
+        return old.status is not new.status and new.status not in PLACED
+    return (old.status, old.leaving, old.pod.labels) != (new.status, new.leaving, new.pod.labels)

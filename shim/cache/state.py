@@ -1,0 +1,100 @@
+"""All that the scheduler knows, as one copy-on-write value.
+
+The Context publishes a State and never writes to it again: that is a snapshot. Whoever wants to change one, the Context
+or the planner, forks it first. Pods change only through `put` and `drop`, which keep every total and index in step.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+from immutables import Map
+from msgspec import Struct
+
+from shim.cache.accounts import Accounts
+from shim.cache.catalog import Catalog
+from shim.cache.entry import BOUND, HELD, PENDING, Entry
+from shim.cache.forking import Forkable, Index, indexed, stored, unindexed
+from shim.cache.nodes import Nodes
+from shim.cache.peers import Peers
+from shim.cache.storage import Storage
+
+
+class Ownership(Struct, frozen=True):
+    """Which pods are ours, and how they form applications."""
+
+    scheduler_names: frozenset[str] = frozenset({"shim-scheduler"})
+    unique_app_ids: bool = False
+    gangs: bool = True
+
+
+class State(Forkable):
+    def __init__(self, ownership: Ownership | None = None) -> None:
+        self.ownership = ownership or Ownership()
+        self.pods: Map[str, Entry] = Map()
+        """The ledger, by UID."""
+        self.pending: Map[str, None] = Map()
+        self.holds: Map[str, Entry] = Map()
+        self.leaving: Map[str, Entry] = Map()
+        self.priorities: Map[int, int] = Map()
+        """How many bound pods have each."""
+        self.gangs: Index[str, str] = Map()
+        self.nodes = Nodes()
+        self.peers = Peers()
+        self.accounts = Accounts()
+        self.storage = Storage()
+        self.catalog = Catalog()
+        self.touched: dict[str, None] = {}
+        """The UIDs whose entries have changed since the fork, in order."""
+
+    def fork(self) -> Self:
+        copy = super().fork()
+        copy.nodes, copy.peers, copy.accounts = self.nodes.fork(), self.peers.fork(), self.accounts.fork()
+        copy.storage, copy.catalog, copy.touched = self.storage.fork(), self.catalog.fork(), {}
+        return copy
+
+    def adopt(self, fork: Self) -> None:
+        """Keep what was tried on a fork of this state. The fork must not be used again."""
+        touched = self.touched
+        touched.update(fork.touched)
+        self.__dict__.update(fork.__dict__, touched=touched)
+
+    def members_of(self, gang: str) -> Iterator[Entry]:
+        return (self.pods[uid] for uid in self.gangs.get(gang, ()))
+
+    def put(self, entry: Entry) -> None:
+        self._move(entry.pod.uid, entry)
+
+    def lift(self, entries: Iterable[Entry]) -> None:
+        """Take their charges off their nodes and queues."""
+        for entry in entries:
+            self.put(entry.uncharged())
+
+    def drop(self, uid: str) -> None:
+        if uid in self.pods:
+            self._move(uid, None)
+
+    def _move(self, uid: str, new: Entry | None) -> None:
+        old = self.pods.get(uid)
+        left, joined = self.nodes.move(old, new)
+        self.peers.move(old, new, left, joined, self.nodes.size)
+        self.accounts.move(old, new, self.catalog)
+        self.storage.move(old, new)
+        self.pods = stored(self.pods, uid, new)
+        self.touched[uid] = None
+        self._index(uid, old, new)
+
+    def _index(self, uid: str, old: Entry | None, new: Entry | None) -> None:
+        if new and new.app and new.status in PENDING:
+            self.pending = self.pending.set(uid, None)
+        elif uid in self.pending:
+            self.pending = self.pending.delete(uid)
+        self.holds = stored(self.holds, uid, new if new and new.status in HELD else None)
+        self.leaving = stored(self.leaving, uid, new if new and new.node and new.leaving else None)
+        if old and old.status is BOUND:
+            self.priorities = stored(self.priorities, old.priority, self.priorities[old.priority] - 1 or None)
+        if new and new.status is BOUND:
+            self.priorities = self.priorities.set(new.priority, self.priorities.get(new.priority, 0) + 1)
+        if old and old.gang:
+            self.gangs = unindexed(self.gangs, old.gang, uid)
+        if new and new.gang:
+            self.gangs = indexed(self.gangs, new.gang, uid)

@@ -1,0 +1,97 @@
+"""What the planner decides. The service carries these out on the API server; a dry run plays them on its own Context."""
+
+from enum import Enum, auto
+from typing import Any
+
+from msgspec import Struct
+
+from shim.cache.entry import Entry
+from shim.cache.state import State
+
+UNSCHEDULABLE = "Unschedulable"
+"""The one reason on which autoscalers act, so it is given only where a new node could help."""
+QUOTA_EXCEEDED = "QuotaExceeded"
+WAITING_FOR_GANG = "WaitingForGang"
+REJECTED = "ApplicationRejected"
+UNSUPPORTED = "Unsupported"
+GATED = "SchedulingGated"
+
+
+class Bind(Struct, frozen=True):
+    entry: Entry
+    replaces: Entry | None = None
+    """A placeholder that must be gone first."""
+
+
+class Wait(Struct, frozen=True):
+    entry: Entry
+    reason: str
+    message: str
+
+
+class Preempt(Struct, frozen=True):
+    """Evict the victims. The room is already held for the nominees."""
+
+    nominees: tuple[Entry, ...]
+    victims: tuple[Entry, ...]
+
+
+class CreatePlaceholders(Struct, frozen=True):
+    declarer: Entry
+    manifests: tuple[dict[str, Any], ...]
+
+
+class DeletePlaceholders(Struct, frozen=True):
+    placeholders: tuple[Entry, ...]
+    why: str
+
+
+class FailGang(Struct, frozen=True):
+    """A Hard gang's time is up: fail the members that wait, and evict those that run."""
+
+    members: tuple[Entry, ...]
+    why: str
+
+
+Decision = Bind | Wait | Preempt | CreatePlaceholders | DeletePlaceholders | FailGang
+
+
+class Plan(Struct):
+    base: State
+    state: State
+    """A fork of `base` with the decisions charged. `Context.assume` takes both."""
+    decisions: list[Decision] = []
+
+
+class Topic(Enum):
+    """What, beside room on a node, may end a wait."""
+
+    PEERS = auto()
+    STORAGE = auto()
+    QUEUES = auto()
+    BUDGETS = auto()
+    POD_GROUPS = auto()
+
+
+class Alarm(Struct, frozen=True):
+    """When to try some waiting pods again."""
+
+    shapes: tuple[Entry, ...] = ()
+    """One pod of each shape. Room for any of them is worth another try."""
+    nodes: frozenset[str] = frozenset()
+    """Any gain on these, where room is held."""
+    topics: frozenset[Topic] = frozenset()
+    ceiling: int | None = None
+    """The highest priority that they may evict."""
+    at: float | None = None
+    may_starve: bool = False
+    """They would fit if other pods left, so room may be reserved for them."""
+
+
+class Outcome(Struct):
+    """Of one attempt."""
+
+    decisions: list[Decision] = []
+    waits: list[Wait] = []
+    alarm: Alarm | None = None
+    """None if there is more to try at once."""

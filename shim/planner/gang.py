@@ -1,0 +1,62 @@
+"""A gang as the ledger shows it. Nothing else is stored about one, so a restart finds it as it was."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+
+from shim.cache.entry import PENDING, PLACED, Entry
+from shim.cache.events import POD_GROUP_GANG
+from shim.cache.state import State
+from shim.model.sizing import Amounts
+from shim.model.task_groups import TaskGroup, parse_gang_parameters, parse_task_groups
+
+
+class Gang(Struct, frozen=True):
+    name: str
+    members: tuple[Entry, ...]
+    """Real pods in their order, then placeholders."""
+    minimum: Mapping[str, int] = {}
+    """By task group; a PodGroup has one, "". Empty where nothing valid is declared, and the pods go one by one."""
+    groups: tuple[TaskGroup, ...] = ()
+    declarer: Entry | None = None
+    timeout: float | None = None
+    hard: bool = False
+    min_resources: Amounts = ()
+    missing_pod_group: str = ""
+
+    def group_of(self, entry: Entry) -> str:
+        return entry.pod.membership.task_group if self.groups else ""
+
+    def shortfall(self, members: Iterable[Entry]) -> Counter[str]:
+        return Counter(self.minimum) - Counter(map(self.group_of, members))
+
+    @property
+    def placed(self) -> list[Entry]:
+        return [entry for entry in self.members if entry.status in PLACED and not entry.leaving]
+
+    @property
+    def pending(self) -> list[Entry]:
+        return [entry for entry in self.members if entry.status in PENDING and not entry.pod.gated]
+
+
+def is_placeholder(entry: Entry) -> bool:
+    return entry.pod.membership.placeholder
+
+
+def read_gang(state: State, name: str) -> Gang:
+    members = tuple(sorted(state.members_of(name), key=lambda entry: (is_placeholder(entry), entry.rank)))
+    if name.startswith(POD_GROUP_GANG):
+        key = name.removeprefix(POD_GROUP_GANG)
+        if group := state.catalog.pod_groups.get(key):
+            return Gang(name, members, {"": group.min_member}, min_resources=group.min_resources)
+        return Gang(name, members, missing_pod_group=key)
+    declarers = [entry for entry in members if entry.pod.membership.task_groups]
+    if not declarers:
+        return Gang(name, members)
+    declarer = min(declarers, key=lambda entry: (is_placeholder(entry), entry.pod.created, entry.pod.key))
+    groups = parse_task_groups(declarer.pod.membership.task_groups)
+    if isinstance(groups, str):
+        return Gang(name, members)
+    timeout, hard = parse_gang_parameters(declarer.pod.membership.gang_parameters)
+    return Gang(name, members, {group.name: group.min_member for group in groups}, groups, declarer, timeout, hard)

@@ -1,0 +1,87 @@
+"""Would a node's kubelet admit the pod? Too costly to ask of every node, so the planner asks of the best ones first."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from shim.cache.entry import Entry
+from shim.cache.nodes import NodeInfo
+from shim.model.demand import Demand
+from shim.model.node import Node
+from shim.model.report import Report, ReportError, parse_report
+from shim.predicates.rule import View
+from shim.topology.admission import Admitted, Refused, admit, aligned, may_be_aligned
+from shim.topology.occupancy import Occupancy, Resident, ZoneOccupancy, occupancy, zone_occupancy
+from shim.topology.refusal import AWAITING_REPORT, BAD_ZONES
+
+UNREADABLE = "node(s) had a topology report that cannot be read"
+EARLIER_BOOT = "node(s) had a topology report from an earlier boot"
+NO_REPORT = "node(s) had no topology report"
+BACKED_OFF = "node(s) had a kubelet that turned an aligned pod away"
+INCURABLE = (UNREADABLE, EARLIER_BOOT, NO_REPORT, BACKED_OFF, AWAITING_REPORT, BAD_ZONES)
+"""No eviction would lift these."""
+
+Knowledge = Occupancy | ZoneOccupancy | Refused | None
+"""What is known of a node's CPUs and devices. Refused: a report that cannot be trusted. None: nothing."""
+
+
+def verdict(view: View, info: NodeInfo, demand: Demand) -> Admitted | Refused | None:
+    """None where totals are all that matters."""
+    if not may_be_aligned(demand):
+        return None
+    known = knowledge(view, info)
+    if isinstance(known, Refused):
+        return known
+    if known is not None and not aligned(demand, known):
+        return None
+    if info.refusal:
+        return Refused(BACKED_OFF, f"{info.refusal}; aligned pods keep off until the node's report changes")
+    if known is not None:
+        return admit(known, demand)
+    required = view.policy.require_topology
+    if demand.single_numa or (required and info.node and required.matches(info.node.labels)):
+        return Refused(NO_REPORT, "the node has no report yet: is the agent running there?")
+    return None
+
+
+def knowledge(view: View, info: NodeInfo) -> Knowledge:
+    if info.node is None or (info.node.report is None and info.zones is None):
+        return None
+    by_row: dict[int, tuple[NodeInfo, Knowledge]] = view.memos.setdefault(__name__, {})
+    kept = by_row.get(info.row)
+    if kept is None or kept[0] is not info:
+        kept = by_row[info.row] = info, read_knowledge(info)
+    return kept[1]
+
+
+def read_knowledge(info: NodeInfo) -> Knowledge:
+    report = trusted_report(info.node) if info.node else None
+    if isinstance(report, Report):
+        return occupancy(report, residents(info.entries.values()))
+    if report is None and info.zones:
+        return zone_occupancy(info.zones, residents(e for uid, e in info.entries.items() if uid in info.unreported))
+    return report
+
+
+def trusted_report(node: Node) -> Report | Refused | None:
+    if node.report is None:
+        return None
+    report = _parsed(node.report)
+    if isinstance(report, Report) and report.boot_id and node.boot_id and report.boot_id != node.boot_id:
+        return Refused(EARLIER_BOOT, f"the report is from boot {report.boot_id}, and the node is in {node.boot_id}")
+    return report
+
+
+def residents(entries: Iterable[Entry]) -> list[Resident]:
+    """In the order in which they reached the node. After a restart the ledger has them by name."""
+    in_order = sorted(entries, key=lambda entry: entry.pod.scheduled if entry.pod.node else float("inf"))
+    return [
+        Resident(e.pod.mirror_of or e.pod.uid, e.pod.shape.demand, e.prediction, bool(e.pod.started)) for e in in_order
+    ]
+
+
+@lru_cache(maxsize=8192)
+def _parsed(text: str) -> Report | Refused:
+    try:
+        return parse_report(text)
+    except ReportError as error:
+        return Refused(UNREADABLE, str(error))

@@ -1,0 +1,25 @@
+"""Preferred node affinity."""
+
+import numpy as np
+
+from shim.model.pod import Pod
+from shim.predicates.index import Mask, Numbers
+from shim.predicates.rule import View
+
+WEIGHT = 2
+
+
+def scores(view: View, pod: Pod, feasible: Mask) -> Numbers | None:
+    preferred, index = pod.shape.placement.preferred, view.index
+    if not preferred:
+        return None
+
+    def evaluate() -> Numbers:
+        total = np.zeros(len(feasible))
+        for weight, term in preferred:
+            total += weight * index.matching((term,))
+        return total
+
+    weights = index.memo(("preferred", preferred), evaluate)
+    most = weights.max(initial=0, where=feasible)
+    return WEIGHT * np.floor(100 * weights / most) if most else None

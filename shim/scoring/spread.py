@@ -1,0 +1,42 @@
+"""Topology spread constraints that say ScheduleAnyway, and the default spreading of a controller's replicas."""
+
+from math import log
+
+import numpy as np
+
+from shim.cache.interests import interests_of
+from shim.model.pod import Pod
+from shim.predicates.index import Mask, NodeIndex, Numbers
+from shim.predicates.rule import View
+from shim.predicates.spread import eligible
+
+WEIGHT = 2
+
+
+def scores(view: View, pod: Pod, feasible: Mask) -> Numbers | None:
+    constraints = interests_of(pod, view.state.catalog).soft_spread
+    if not constraints:
+        return None
+    index = view.index
+    # The default constraints also serve clusters whose nodes have no zone.
+    keys = tuple(constraint.topology_key for constraint, _ in constraints) if pod.shape.spread else ()
+    scored = feasible
+    for key in keys:
+        scored = scored & index.labelled(key)
+    if not scored.any():
+        return None
+    crowding = np.zeros(len(feasible))
+    for constraint, query in constraints:
+        key = constraint.topology_key
+        peers = view.count(query) * eligible(index, pod.shape.placement, constraint, keys)[0]
+        crowding += index.domain_totals(key, peers) * log(_domains(index, key, scored) + 2)
+        crowding += index.labelled(key) * (constraint.max_skew - 1.0)
+    crowding = np.rint(crowding)
+    among = crowding[scored]
+    least, most = among.min(), among.max()
+    relative: Numbers = np.floor(100 * (most + least - crowding) / most) if most else np.full(len(feasible), 100.0)
+    return WEIGHT * relative * scored
+
+
+def _domains(index: NodeIndex, key: str, scored: Mask) -> int:
+    return int(np.count_nonzero(scored if index.one_node_each(key) else index.label(key).sums(scored)))
