@@ -17,6 +17,7 @@ from shim.cache.forking import Forkable, Index, indexed, stored, unindexed
 from shim.cache.nodes import Nodes
 from shim.cache.peers import Peers
 from shim.cache.storage import Storage
+from shim.model.shape import Shape
 
 
 class Ownership(Struct, frozen=True):
@@ -37,6 +38,8 @@ class State(Forkable):
         self.leaving: Map[str, Entry] = Map()
         self.priorities: Map[int, int] = Map()
         """How many bound pods have each."""
+        self.shapes: Map[Shape, int] = Map()
+        """How many pods, waiting or placed, have each."""
         self.gangs: Index[str, str] = Map()
         self.nodes = Nodes()
         self.peers = Peers()
@@ -94,6 +97,11 @@ class State(Forkable):
             self.priorities = stored(self.priorities, old.priority, self.priorities[old.priority] - 1 or None)
         if new and new.status is BOUND:
             self.priorities = self.priorities.set(new.priority, self.priorities.get(new.priority, 0) + 1)
+        if not (old and new and old.pod.shape is new.pod.shape):
+            if old:
+                self.shapes = stored(self.shapes, old.pod.shape, self.shapes[old.pod.shape] - 1 or None)
+            if new:
+                self.shapes = self.shapes.set(new.pod.shape, self.shapes.get(new.pod.shape, 0) + 1)
         if old and old.gang:
             self.gangs = unindexed(self.gangs, old.gang, uid)
         if new and new.gang:

@@ -3,7 +3,7 @@
 import re
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from shim.model.cpulist import MAX_CPUS
 from shim.model.quantity import CPU, NANO, Quantity, QuantityError, is_extended, nanos
@@ -85,7 +85,7 @@ class _Object(Struct, rename="camel"):
     zones: list[_Zone] | None = None
 
 
-def decode_zones(raw: bytes) -> Zones:
+def decode_zones(raw: bytes | Raw) -> Zones:
     """Raises only if the object has no name. Any other fault becomes its `problem`, and so stays with its node."""
     metadata = msgspec.json.decode(raw, type=_Named).metadata
     try:

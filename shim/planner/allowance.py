@@ -1,4 +1,4 @@
-"""What one plan may take in all: no disruption budget broken, no queue below its guarantee, no gang below its minimum."""
+"""What one plan may take: no disruption budget broken, no queue below its guarantee, no gang below its minimum."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable

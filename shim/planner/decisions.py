@@ -1,4 +1,4 @@
-"""What the planner decides. The service carries these out on the API server; a dry run plays them on its own Context."""
+"""What the planner decides. The service carries it out on the API server; a dry run plays it on its own Context."""
 
 from enum import Enum, auto
 from typing import Any

@@ -1,4 +1,4 @@
-"""Why a pod fits nowhere, node by node and in kube-scheduler's words. It runs the same rules as the judge, unmemoised."""
+"""Why a pod fits nowhere, node by node and in the words of kube-scheduler. It runs the same rules as the judge."""
 
 from collections import defaultdict
 

@@ -67,7 +67,9 @@ class Standings:
     def _rescore(self, view: View, shape: Shape, standing: Standing, rows: Rows) -> None:
         has_room = resources.suffice(view.state.nodes.free, shape.requests, rows)
         total = sum(self.scores(view, shape, rows).values(), standing.fixed[rows])
-        standing.totals[rows] = (total if has_room else UNFIT) if isinstance(rows, int) else np.where(has_room, total, UNFIT)
+        standing.totals[rows] = (
+            (total if has_room else UNFIT) if isinstance(rows, int) else np.where(has_room, total, UNFIT)
+        )
         standing.turned_away[rows] = False
 
 

@@ -83,7 +83,9 @@ class Hunt:
         self, state: State, entry: Entry, info: NodeInfo, earlier: list[Entry], to_beat: _Option | None
     ) -> _Option | None:
         allocatable = info.node.allocatable if info.node else {}
-        gaps = ((name, size + info.used.get(name, 0) - allocatable.get(name, 0)) for name, size in entry.pod.shape.requests)
+        gaps = (
+            (name, size + info.used.get(name, 0) - allocatable.get(name, 0)) for name, size in entry.pod.shape.requests
+        )
         short = {name: gap for name, gap in gaps if gap > 0}
         prey = [each for each in info.entries.values() if self._prey.includes(each, state.accounts)]
         prey.sort(key=self._importance)

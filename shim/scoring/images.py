@@ -13,7 +13,8 @@ def scores(index: NodeIndex, images: tuple[str, ...]) -> Numbers:
         for image in images:
             total += _weighted_size(index, image)
         largest = _LARGEST_EACH * max(len(images), 1)
-        return np.floor(100 * (total.clip(_SMALLEST, largest) - _SMALLEST) / (largest - _SMALLEST), out=total)
+        scaled: Numbers = np.floor(100 * (total.clip(_SMALLEST, largest) - _SMALLEST) / (largest - _SMALLEST))
+        return scaled
 
     return index.memo(("images", images), evaluate)
 

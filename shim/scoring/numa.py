@@ -90,7 +90,9 @@ def _read(view: View, row: int) -> tuple[list[dict[str, int]], list[bool]]:
     if not (info and info.node and isinstance(known, Occupancy | ZoneOccupancy)):
         return [], []
     free, report = _free(known), trusted_report(info.node)
-    empty = _free(occupancy(report, ())) if isinstance(report, Report) else [max(free, key=_size, default={})] * len(free)
+    empty = (
+        _free(occupancy(report, ())) if isinstance(report, Report) else [max(free, key=_size, default={})] * len(free)
+    )
     return free, [now == whole for now, whole in zip(free, empty, strict=True)]
 
 
