@@ -1,14 +1,211 @@
-"""A recount of the state from its pods, to hold against what was kept up to date one event at a time."""
+"""A recount of the state from its ledger, to hold against what was kept up to date one event at a time.
 
-from collections import Counter
+It reads the private indexes too: an entry left over in one of them is a leak that nothing else would show.
+"""
 
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from itertools import chain
+from typing import Any, TypeVar
+
+import numpy as np
+
+from shim.cache.accounts import QUEUE_ACCOUNT, Usage
+from shim.cache.columns import Columns, clamped
+from shim.cache.entry import BOUND, HELD, PENDING, REPLACED, WAITING, Entry
+from shim.cache.nodes import NodeInfo
+from shim.cache.peers import Kin, stances_of
+from shim.cache.selector_index import Mark, SelectorIndex, anchors_of, marks_of
 from shim.cache.state import State
+from shim.cache.storage import Storage
+from shim.cache.tally import Tally
+from shim.model.quantity import CPU, MEMORY
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+_LONGEST = 200
 
 
 def discrepancies(state: State) -> list[str]:
-    """Empty while all is well."""
-    used: dict[str, Counter[str]] = {name: Counter() for name in state.nodes.by_name}
-    for entry in state.pods.values():
-        if entry.node:
-            used[entry.node].update(dict(entry.pod.shape.requests))
-    return [f"node {name}" for name, info in state.nodes.by_name.items() if info.used != used[name]]
+    """One line for each difference; empty while all is well. It reads every pod, so call it seldom."""
+    charged = [entry for entry in state.pods.values() if entry.node]
+    findings = chain(_ledger(state), _nodes(state, charged), _applications(state), _storage(state, charged))
+    seated = [(entry, info.row) for entry in charged if (info := state.nodes.by_name.get(entry.node))]
+    return [*findings, *_columns(state), *_ports(state, seated), *_peers(state, seated), *_catalog(state)]
+
+
+def _ledger(state: State) -> Iterator[str]:
+    pods, entries = state.pods.items(), list(state.pods.values())
+    for uid, entry in pods:
+        misplaced = entry.status is BOUND and entry.node != entry.pod.node
+        if uid != entry.pod.uid or misplaced or bool(entry.node) == (entry.status in (WAITING, REPLACED)):
+            yield f"pod {entry.pod.key}: filed under {uid} as {entry.status.value} on {entry.node!r}"
+    yield from _compare("pending", state.pending, {uid: None for uid, e in pods if e.app and e.status in PENDING})
+    yield from _compare("holds", state.holds, {uid: e for uid, e in pods if e.status in HELD})
+    yield from _compare("leaving", state.leaving, {uid: e for uid, e in pods if e.node and e.leaving})
+    yield from _compare("priorities", state.priorities, Counter(e.priority for e in entries if e.status is BOUND))
+    yield from _compare("shapes", state.shapes, Counter(e.pod.shape for e in entries))
+    yield from _compare_sets("gangs", state.gangs, _grouped((e.gang, uid) for uid, e in pods if e.gang))
+
+
+def _nodes(state: State, charged: list[Entry]) -> Iterator[str]:
+    nodes, by_node = state.nodes, _grouped((entry.node, entry) for entry in charged)
+    yield from (f"node {name}: has pods, but no info" for name in by_node if name not in nodes.by_name)
+    for name, info in nodes.by_name.items():
+        entries = by_node.get(name, [])
+        if not (info.node or info.zones or entries):
+            yield f"node {name}: left over"
+        scored = tuple(sum(entry.pod.shape.scored[side] for entry in entries) for side in (0, 1))
+        kept = {"name": info.name, "scored": info.scored, "unreported": info.unreported}
+        unreported = info.unreported & info.entries.keys() if info.zones else frozenset()
+        yield from _compare(f"node {name}", kept, {"name": name, "scored": scored, "unreported": unreported})
+        yield from _compare(f"pods on {name}", info.entries, {entry.pod.uid: entry for entry in entries})
+        yield from _compare(f"used on {name}", info.used, _requested(entries))
+    yield from _compare("rows", nodes.names, {info.row: name for name, info in nodes.by_name.items()})
+    if sorted((*(info.row for info in nodes.by_name.values()), *nodes._spare)) != list(range(nodes.size)):
+        yield "rows: one is lost, or given out twice"
+    yield from _compare("nodes", {"count": nodes.count}, {"count": sum(1 for _ in nodes.existing())})
+
+
+def _columns(state: State) -> Iterator[str]:
+    def allocatable(info: NodeInfo) -> Mapping[str, int]:
+        return info.node.allocatable if info.node else {}
+
+    def left(info: NodeInfo, used: Mapping[str, int]) -> dict[str, int]:
+        return {resource: allocatable(info).get(resource, 0) - size for resource, size in used.items()}
+
+    nodes, infos = state.nodes, list(state.nodes.by_name.values())
+    free = {info.row: {**allocatable(info), **left(info, info.used)} for info in infos}
+    unscored = {info.row: left(info, {CPU: info.scored[0], MEMORY: info.scored[1]}) for info in infos}
+    yield from _compare_columns("allocatable", nodes.allocatable, {i.row: allocatable(i) for i in infos}, nodes.size)
+    yield from _compare_columns("free", nodes.free, free, nodes.size)
+    yield from _compare_columns("unscored", nodes.unscored, unscored, nodes.size)
+
+
+def _ports(state: State, seated: list[tuple[Entry, int]]) -> Iterator[str]:
+    rows = _grouped((port, row) for entry, row in seated for port in entry.pod.shape.ports)
+    yield from _compare_sets("ports", state.nodes.ports, _grouped(((p.number, p.protocol), p) for p in rows))
+    tallies = {port: tally for users in state.nodes.ports.values() for port, tally in users.items()}
+    yield from _compare_tallies("users of port", tallies, rows)
+
+
+def _peers(state: State, seated: list[tuple[Entry, int]]) -> Iterator[str]:
+    peers = state.peers
+    kin = _grouped((Kin(entry.pod.namespace, entry.pod.labels, entry.presence), row) for entry, row in seated)
+    by_mark = _grouped((mark, each) for each in kin for mark in marks_of(each.namespace, each.labels))
+    yield from _compare_tallies("kin", peers.kin, kin)
+    yield from _compare_sets("kin by mark", peers._kin_by_mark, by_mark)
+
+    users = Counter(query for entry in state.pods.values() for query in entry.queries)
+    anchors = {query: anchors_of(query.namespaces, query.selector) for query in users}
+    matches = {}
+    for query, ways in anchors.items():
+        marks = min(ways, key=lambda way: sum(len(by_mark.get(mark, ())) for mark in way))
+        candidates = (each for mark in marks for each in by_mark.get(mark, ()))
+        matches[query] = [row for each in candidates if each.answers(query) for row in kin[each]]
+    yield from _compare("users of selector", peers.users, users)
+    yield from _compare_tallies("selector count", peers.tracked, matches)
+    yield from _compare_filing("selector index", peers._queries, anchors)
+
+    stances = _grouped((stance, row) for entry, row in seated for stance in stances_of(entry))
+    filing = {stance: anchors_of(stance.namespaces, stance.term.selector) for stance in stances}
+    yield from _compare_tallies("stance", peers.stances, stances)
+    yield from _compare_filing("stance index", peers._stances, filing)
+
+
+def _applications(state: State) -> Iterator[str]:
+    accounts = state.accounts
+    members = _grouped((entry.app, entry) for entry in state.pods.values() if entry.app)
+    charged = {key: [entry for entry in entries if entry.node] for key, entries in members.items()}
+    yield from _compare(
+        "application (pods, charged, used)",
+        {key: (app.pods, app.charged, app.used) for key, app in accounts.apps.items()},
+        {key: (len(entries), len(charged[key]), _requested(charged[key])) for key, entries in members.items()},
+    )
+    apps = list(accounts.apps.values())
+    for app in apps:
+        if [pot.queue for pot in app.limits if pot.account == QUEUE_ACCOUNT] != [queue.path for queue in app.lineage]:
+            yield f"application {app.key}: not charged to the queues that it is in"
+    pots = _grouped(((pot.account, pot.queue), charged[a.key]) for a in apps if charged.get(a.key) for pot in a.limits)
+    usage = {pot: Usage(_requested(chain(*payers)), len(payers)) for pot, payers in pots.items()}
+    tenants = Counter(queue.path for app in apps for queue in app.lineage)
+    yield from _compare("usage", accounts.usage, usage)
+    yield from _compare("applications in queue", accounts._tenants, tenants)
+    yield from _compare("queue", {path: each.path for path, each in accounts.queues.items()}, {p: p for p in tenants})
+
+
+def _storage(state: State, charged: list[Entry]) -> Iterator[str]:
+    """Built afresh, by additions alone."""
+    fresh = Storage()
+    for entry in charged:
+        fresh.move(None, entry)
+    for change in state.storage.changes():
+        fresh.observe(change)
+    fresh.stamp = state.storage.stamp
+    yield from _compare("storage", vars(state.storage), vars(fresh))
+
+
+def _catalog(state: State) -> Iterator[str]:
+    known = state.catalog
+    for what, index, owners in (
+        ("budget", known._budgets, known.budgets),
+        ("Service", known._services, known.services),
+    ):
+        filing = {key: anchors_of(frozenset([key.partition("/")[0]]), each.selector) for key, each in owners.items()}
+        yield from _compare_filing(f"{what} index", index, filing)
+
+
+def _requested(entries: Iterable[Entry]) -> dict[str, int]:
+    total: dict[str, int] = {}
+    for entry in entries:
+        for resource, size in entry.pod.shape.requests:
+            total[resource] = total.get(resource, 0) + size
+    return total
+
+
+def _grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return dict(groups)
+
+
+def _compare(what: str, kept: Mapping[Any, object], recounted: Mapping[Any, object]) -> Iterator[str]:
+    yield from (f"{what} {_brief(key)}: left over" for key in kept if key not in recounted)
+    for key, value in recounted.items():
+        if key not in kept:
+            yield f"{what} {_brief(key)}: missing"
+        elif kept[key] is not value and kept[key] != value:
+            yield f"{what} {_brief(key)}: kept {_brief(kept[key])}, recounted {_brief(value)}"
+
+
+def _compare_sets(what: str, kept: Mapping[K, Iterable[V]], recounted: Mapping[K, Iterable[V]]) -> Iterator[str]:
+    return _compare(what, *({key: set(values) for key, values in side.items()} for side in (kept, recounted)))
+
+
+def _compare_tallies(what: str, kept: Mapping[K, Tally], rows: Mapping[K, list[int]]) -> Iterator[str]:
+    tallies = {key: (tally.total, tally.by_row()) for key, tally in kept.items()}
+    return _compare(what, tallies, {key: (len(each), dict(Counter(each))) for key, each in rows.items()})
+
+
+def _compare_columns(what: str, kept: Columns, by_row: Mapping[int, Mapping[str, int]], size: int) -> Iterator[str]:
+    cells = {(name, row): int(kept[name][row]) for name in kept.names() for row in np.flatnonzero(kept[name]).tolist()}
+    recounted = {(name, row): clamped(n) for row, amounts in by_row.items() for name, n in amounts.items() if n}
+    yield from _compare(f"{what} column", cells, recounted)
+    yield from (f"{what} column {name}: not {size} long" for name in kept.names() if len(kept[name]) != size)
+
+
+def _compare_filing(what: str, index: SelectorIndex[K], anchors: Mapping[K, list[list[Mark]]]) -> Iterator[str]:
+    """Each item is under all the marks of one of its anchors, and under no other."""
+    filed = _grouped((item, mark) for mark, items in index.items.items() for item in items)
+    yield from (f"{what} {mark}: left over" for mark, items in index.items.items() if not items)
+    yield from (f"{what} {_brief(item)}: left over" for item in filed if item not in anchors)
+    for item, ways in anchors.items():
+        if set(filed.get(item, ())) not in map(set, ways):
+            yield f"{what} {_brief(item)}: misfiled"
+
+
+def _brief(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."

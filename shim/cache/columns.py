@@ -39,7 +39,11 @@ class Columns:
         if array is None:
             array = self._own[name] = self[name].copy()
             self._arrays = {**self._arrays, name: array}
-        array[row] = value if -LARGEST < value < LARGEST else LARGEST if value > 0 else -LARGEST
+        array[row] = value if -LARGEST < value < LARGEST else clamped(value)
+
+
+def clamped(value: int) -> int:
+    return max(-LARGEST, min(value, LARGEST))
 
 
 def no_columns() -> Columns:

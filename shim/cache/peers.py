@@ -40,6 +40,11 @@ class Stance(Struct, frozen=True, cache_hash=True, gc=False):
     weight: int | None
     """None forbids."""
 
+    @property
+    def namespaces(self) -> frozenset[str] | None:
+        """Where a newcomer that it concerns can be; None is anywhere."""
+        return self.term.namespaces if self.term.namespace_selector is None else None
+
 
 class Peers(Forkable):
     def __init__(self) -> None:
@@ -108,9 +113,8 @@ class Peers(Forkable):
         tally = (known or NO_PODS).plus(row, change)
         self.stances, self.stamp = stored(self.stances, stance, tally if tally.total else None), new_stamp()
         if not known or not tally.total:
-            term = stance.term
             refile = self._stances.remove if known else self._stances.add
-            self._stances = refile(stance, term.namespaces if term.namespace_selector is None else None, term.selector)
+            self._stances = refile(stance, stance.namespaces, stance.term.selector)
 
     def _track(self, query: Query, size: int) -> None:
         if query not in self.users:
