@@ -91,7 +91,7 @@ def read_spread(wire: WireSpread) -> Spread:
         wire.max_skew,
         read_selector(wire.label_selector),
         hard=wire.when_unsatisfiable != "ScheduleAnyway",
-        min_domains=wire.min_domains or 1,
+        min_domains=max(wire.min_domains or 1, 1),
         honor_affinity=wire.node_affinity_policy != "Ignore",
         honor_taints=wire.node_taints_policy == "Honor",
         label_keys=tuple(wire.match_label_keys or ()),

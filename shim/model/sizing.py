@@ -111,7 +111,8 @@ def read_demand(containers: Containers, pod_level: WireResources | None, single_
     pinned = not pooled and all(_is_guaranteed(container.resources) for _, container in containers)
 
     def demand(role: Role, container: WireContainer) -> ContainerDemand:
-        size = {name: round_up(name, each) for name, each in sorted(_requested(container.resources).items()) if each}
+        # Zeros stay: the kubelet makes hints for `gpu: 0`, and they take part in the merge.
+        size = {name: round_up(name, each) for name, each in sorted(_requested(container.resources).items())}
         devices = tuple((name, count) for name, count in size.items() if is_extended(name))
         if not pinned:
             return ContainerDemand(container.name, role, devices=devices)
