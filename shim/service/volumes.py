@@ -132,6 +132,8 @@ class _Binding:
         unbound = []
         for key in (mount.key(pod.key) for mount in (pod.shape.mounts.claims if pod.shape.mounts else ())):
             claim = _usable(key, storage.claims.get(key))
+            if not claim.bound and all(choice.claim != key for choice in self._choices):  # made anew since the plan
+                raise _failure(f'persistentvolumeclaim "{_name(key)}" is no longer bound')
             volume = storage.volumes.get(claim.volume)
             if volume and not can_attach_to(storage, volume, info.node):
                 raise _failure(f'pv "{volume.key}" node affinity doesn\'t match node "{info.name}"')

@@ -1,0 +1,141 @@
+"""What an assumed pod takes is taken for every other pod, until it is forgotten."""
+
+import pytest
+
+from shim.model.storage import SELECTED_NODE
+from shim.predicates.volumes.binding import NO_VOLUME
+from shim.predicates.volumes.limits import TOO_MANY
+from shim.predicates.volumes.restrictions import CLAIM_IN_USE, DISK_IN_USE
+from shim.sandbox.objects import HOST, pod
+from tests.volumes.builders import DYNAMIC, attachment, bound, claim, csi_node, reference, user, volume
+from tests.volumes.site import CLAIM, VOLUME, Site
+
+
+@pytest.fixture
+def rivals():
+    """Pod `a` is assumed with the last local volume, which `b` wants too."""
+    site = Site(volume("last", "n2"), claim("a"), claim("b"), user("a", "a"), user("b", "b"))
+    assert site.fits("b") == {"n2"}
+    assert (site.assume("a"), site.chosen("a")) == ("n2", {"a": "last"})
+    return site
+
+
+def test_only_one_of_two_pods_gets_the_last_local_volume(rivals):
+    assert rivals.assume("b") is None
+    assert rivals.explain("b").message == f"0/2 nodes are available: 2 {NO_VOLUME}."
+
+
+@pytest.mark.parametrize("leave", [Site.forget, Site.delete])
+def test_a_volume_is_free_again_once_its_pod_has_left(rivals, leave):
+    leave(rivals, "a")
+    assert (rivals.assume("b"), rivals.chosen("b")) == ("n2", {"b": "last"})
+
+
+def test_an_update_of_an_assumed_volume_or_its_pod_does_not_free_it(rivals):
+    rivals.patch("last", VOLUME, metadata={"labels": {"tier": "fast"}})
+    rivals.patch("a", metadata={"labels": {"tier": "fast"}})
+    assert rivals.fits("b") == set()
+
+
+def test_a_volume_stays_taken_from_assume_to_bind(rivals):
+    rivals.complete("a", "last")
+    assert rivals.fits("b") == set()
+    rivals.patch("a", spec={"nodeName": "n2"})
+    assert rivals.fits("b") == set()
+    assert not rivals.state.storage.taken
+
+
+def test_a_written_choice_outlasts_forgetting_and_rules_out_other_volumes(rivals):
+    rivals.patch("last", VOLUME, spec={"claimRef": reference("a", uid=rivals.uid("a", CLAIM))})
+    rivals.forget("a")
+    rivals.add(volume("other", "n1"))
+    assert (rivals.fits("a"), rivals.fits("b")) == ({"n2"}, {"n1"})
+
+
+def test_a_claim_whose_assumed_volume_went_to_another_waits_until_its_pod_is_forgotten(rivals):
+    rivals.add(user("sharer", "a"), volume("other", "n1"))
+    rivals.complete("b", "last")
+    assert rivals.fits("sharer") == set()
+    rivals.forget("a")
+    assert rivals.fits("sharer") == {"n1"}
+
+
+def test_pods_that_share_a_claim_share_its_volume_until_the_last_is_forgotten(rivals):
+    rivals.add(user("sharer", "a"))
+    assert (rivals.assume("sharer"), rivals.chosen("sharer")) == ("n2", {"a": "last"})
+    rivals.forget("a")
+    assert rivals.fits("b") == set()
+    rivals.forget("sharer")
+    assert rivals.fits("b") == {"n2"}
+
+
+def test_of_two_plans_for_one_volume_on_different_nodes_the_second_is_refused():
+    site = Site(volume("last"), claim("a"), claim("b"), user("a", "a"), user("b", "b"))
+    plans = site.plan("a", "n1"), site.plan("b", "n2")
+    assert [site.context.assume(*plan) for plan in plans] == [True, False]
+
+
+def test_a_plan_that_is_dropped_takes_nothing():
+    site = Site(volume("last", "n2"), claim("a"), claim("b"), user("a", "a"), user("b", "b"))
+    _, fork = site.plan("a")
+    assert site.judge.best(fork, site.entry("b")) is None
+    assert site.fits("b") == {"n2"}
+
+
+def test_pods_that_share_a_claim_follow_the_node_that_it_is_to_be_provisioned_for():
+    site = Site(claim("c", DYNAMIC), user("a", "c"), user("b", "c"))
+    assert (site.assume("a"), site.chosen("a")) == ("n1", {"c": ""})
+    assert site.fits("b") == {"n1"}
+    site.patch("c", CLAIM, metadata={"annotations": {SELECTED_NODE: "n1"}})
+    site.forget("a")
+    assert site.fits("b") == {"n1"}
+    site.patch("c", CLAIM, metadata={"annotations": {SELECTED_NODE: None}})
+    assert site.fits("b") == {"n1", "n2"}
+
+
+def test_an_assumed_pod_holds_a_read_write_once_pod_claim_against_all_nodes():
+    site = Site(*bound("c", mode="ReadWriteOncePod"), user("a", "c"), user("b", "c"))
+    site.assume("a")
+    assert site.explain("b").rejected == {"n1": [CLAIM_IN_USE], "n2": [CLAIM_IN_USE]}
+    assert site.fits("a") == {"n1", "n2"}, "a pod is not its own rival"
+    site.forget("a")
+    assert site.fits("b") == {"n1", "n2"}
+
+
+@pytest.mark.parametrize(("first", "second"), [(True, True), (True, False), (False, True), (False, False)])
+def test_only_readers_share_an_inline_disk_with_an_assumed_pod(first, second):
+    def reader(name, read_only):
+        source = {"monitors": [name, "shared"], "image": "disk", "readOnly": read_only}
+        return pod(name, volumes=[{"name": "v", "rbd": source}])
+
+    site = Site(reader("a", first), reader("b", second))
+    site.assume("a")
+    assert site.explain("b").rejected == ({} if first and second else {"n1": [DISK_IN_USE]})
+
+
+def test_assumed_pods_fill_the_attach_limit_with_bound_and_unbound_claims():
+    site = Site(csi_node("n1", 2), *bound("a"), claim("b", DYNAMIC), *bound("c"), nodes=["n1"])
+    site.add(*(user(name, name) for name in "abc"), user("sharer", "a"))
+    assert [site.assume(name) for name in ("a", "b", "c", "sharer")] == ["n1", "n1", None, "n1"]
+    assert site.explain("c").rejected == {"n1": [TOO_MANY]}
+    site.forget("a")
+    assert site.fits("c") == set(), "the sharer still uses that volume"
+    site.forget("b")
+    assert site.fits("c") == {"n1"}
+
+
+def test_a_claim_counts_once_against_the_limit_while_it_is_provisioned_and_attached():
+    site = Site(csi_node("n1", 2), claim("a", DYNAMIC), user("a", "a", nodeSelector={HOST: "n1"}))
+    site.add(*bound("b"), *bound("c"), user("one", "b"), user("two", "b", "c"))
+    site.assume("a")
+    for step in (
+        lambda: site.add(volume("new", storage_class=DYNAMIC, claimRef=reference("a"))),
+        lambda: site.complete("a", "new"),
+        lambda: site.patch("a", spec={"nodeName": "n1"}),
+        lambda: site.add(attachment("new", "n1")),
+        lambda: site.delete("a"),
+    ):
+        step()
+        assert (site.fits("one"), site.fits("two")) == ({"n1", "n2"}, {"n2"})
+    site.delete("new-n1", kind="VolumeAttachment")
+    assert site.fits("two") == {"n1", "n2"}

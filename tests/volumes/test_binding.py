@@ -1,0 +1,169 @@
+"""Writing an assumed pod's choices, against a server that the test plays by hand."""
+
+import asyncio
+
+import pytest
+
+from shim.model.storage import SELECTED_NODE
+from shim.service import volumes
+from shim.service.volumes import VolumeBindingError, bind_volumes
+from tests.kube.running import start
+from tests.kube.server import Server
+from tests.volumes.builders import DYNAMIC, bound, claim, reference, user, volume
+from tests.volumes.site import CLAIM, VOLUME, Site
+
+KINDS = {"persistentvolumeclaims": CLAIM, "persistentvolumes": VOLUME}
+
+
+class Binder(Server):
+    """Reads are answered from the site, unless `ahead` has a newer version than the cache."""
+
+    def begin(self, *objects, timeout=60):
+        self.site, self.ahead = Site(*objects), {}
+        assert self.site.assume("a")
+        self.task = start(bind_volumes(self.client, self.site.entry("a"), self.site.context.snapshot, timeout))
+        return self.site
+
+    async def write(self):
+        """Answer reads up to the next write."""
+        while (exchange := await self.next()).method == "GET":
+            *_, plural, name = exchange.path.split("/")
+            body = self.ahead.get(name) or self.site.get(name, KINDS[plural])
+            exchange.reply(body | {"metadata": body["metadata"] | {"resourceVersion": "7"}})
+        return exchange
+
+    async def outcome(self):
+        """Why it failed, or None; with no further write."""
+        writing = start(self.write())
+        await asyncio.wait([writing, self.task], return_when=asyncio.FIRST_COMPLETED)
+        assert not writing.done()
+        try:
+            return self.task.result()
+        except VolumeBindingError as error:
+            return str(error).removeprefix("binding volumes: ")
+
+
+@pytest.fixture
+def binder(monkeypatch):
+    monkeypatch.setattr(volumes, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(volumes, "LAG_SECONDS", 0.01)
+    return Binder()
+
+
+def existing():
+    return volume("v", "n1"), claim("c"), user("a", "c")
+
+
+def provisioned():
+    return claim("c", DYNAMIC), user("a", "c")
+
+
+async def select_node(binder):
+    exchange = await binder.write()
+    binder.site.patch("c", CLAIM, **exchange.json())
+    exchange.reply()
+    return exchange.json()
+
+
+async def test_bound_claims_need_no_request(binder):
+    binder.begin(*bound("c"), user("a", "c"))
+    await binder.task
+    assert binder.pending.empty()
+
+
+async def test_a_volume_is_reserved_at_the_version_that_was_read(binder):
+    site = binder.begin(*existing())
+    exchange = await binder.write()
+    assert (exchange.path, exchange.json()) == (
+        "/api/v1/persistentvolumes/v",
+        {
+            "metadata": {"resourceVersion": "7", "annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}},
+            "spec": {"claimRef": reference("c", uid=site.uid("c", CLAIM), apiVersion="v1", kind=CLAIM)},
+        },
+    )
+    site.complete("c", "v")
+    exchange.reply()
+    assert await binder.outcome() is None
+
+
+async def test_a_reservation_that_a_user_made_is_not_marked_as_the_controllers(binder):
+    binder.begin(volume("v", claimRef=reference("c")), claim("c"), user("a", "c"))
+    assert (await binder.write()).json()["metadata"] == {"resourceVersion": "7"}
+
+
+@pytest.mark.parametrize("status", [409, 429, 500])
+async def test_a_write_is_tried_again_after_a_passing_error(binder, status):
+    binder.begin(*provisioned())
+    (await binder.write()).refuse(status)
+    assert await select_node(binder) == {"metadata": {"resourceVersion": "7", "annotations": {SELECTED_NODE: "n1"}}}
+
+
+async def test_a_forbidden_write_fails_at_once(binder):
+    binder.begin(*provisioned())
+    (await binder.write()).refuse(403, "may not patch claims")
+    assert "may not patch claims" in await binder.outcome()
+
+
+async def test_a_write_whose_reply_was_lost_is_not_repeated(binder):
+    site = binder.begin(*existing())
+    exchange = await binder.write()
+    site.complete("c", "v")
+    exchange.hang_up()
+    assert await binder.outcome() is None
+
+
+async def test_nothing_is_provisioned_once_an_existing_volume_is_lost_to_a_rival(binder):
+    site = binder.begin(volume("v"), claim("new", DYNAMIC), claim("c"), user("a", "new", "c"))
+    binder.ahead["v"] = site.get("v", VOLUME) | {"spec": volume("v", claimRef=reference("rival"))["spec"]}
+    assert await binder.outcome() == 'pv "v" is no longer available'
+
+
+async def test_a_node_that_someone_else_selected_is_not_overwritten(binder):
+    binder.begin(*provisioned()).add(claim("c", DYNAMIC, selected="n2"))
+    assert await binder.outcome() == 'PVC "c" is being provisioned for node "n2"'
+
+
+@pytest.mark.parametrize(
+    ("objects", "failure"),
+    [(existing(), 'ClaimRef got reset for pv "v"'), (provisioned(), 'provisioning failed for PVC "c"')],
+)
+async def test_a_choice_that_is_undone_before_the_cache_shows_it_is_noticed(binder, objects, failure):
+    binder.begin(*objects)
+    (await binder.write()).reply()
+    assert await binder.outcome() == failure
+
+
+def provision_elsewhere(site):
+    site.add(volume("v", "n2"))
+    site.complete("c", "v")
+
+
+@pytest.mark.parametrize(
+    ("event", "failure"),
+    [
+        (lambda site: site.add(claim("c", DYNAMIC)), 'provisioning failed for PVC "c"'),
+        (provision_elsewhere, 'pv "v" node affinity doesn\'t match node "n1"'),
+        (lambda site: site.delete("a"), "pod does not exist any more"),
+        (lambda site: site.forget("a"), 'pod is no longer assumed on node "n1"'),
+        (lambda site: site.delete("n1", kind="Node"), 'node "n1" not found'),
+        (lambda site: site.delete("c", kind=CLAIM), 'persistentvolumeclaim "c" was deleted'),
+    ],
+)
+async def test_the_wait_for_a_provisioner_ends_when_it_is_of_no_use(binder, event, failure):
+    site = binder.begin(*provisioned())
+    await select_node(binder)
+    event(site)
+    assert await binder.outcome() == failure
+
+
+async def test_a_bound_claim_that_was_made_anew_is_not_waited_for(binder):
+    site = binder.begin(*bound("c"), user("a", "c"), timeout=2)
+    site.delete("c", kind=CLAIM)
+    site.add(claim("c", DYNAMIC))
+    assert await binder.outcome() == 'persistentvolumeclaim "c" is no longer bound'
+
+
+async def test_a_timeout_names_what_was_awaited(binder):
+    site = binder.begin(*bound("c"), user("a", "c"), timeout=0.02)
+    site.delete("c", kind=VOLUME)
+    assert await binder.outcome() == 'timed out after 0.02 s waiting for persistentvolumeclaim "c" to be bound'
