@@ -85,7 +85,7 @@ def test_a_pod_keeps_its_room_while_its_volume_is_provisioned(api):
 
 
 def test_a_pod_gives_up_its_room_and_is_planned_again_when_the_provisioner_removes_the_selected_node(api):
-    create(api, dynamic_class(), claim("c", DYNAMIC), user("a", "c", cpu=1))
+    create(api, dynamic_class("n1"), claim("c", DYNAMIC), user("a", "c", cpu=1))
     assert wait_for(lambda: selected_node(api, "c")) == "n1"
     api.patch("StorageClass", DYNAMIC, {"allowedTopologies": dynamic_class("n2")["allowedTopologies"]})
 
