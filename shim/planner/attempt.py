@@ -13,7 +13,7 @@ from shim.planner.holds import NEW_NODE_SECONDS, Patience, restore_holds, weaker
 from shim.planner.judge import Judge
 from shim.planner.prey import ALL_WHO_LEAVE, Prey, prey_of
 from shim.planner.victims import Hunt
-from shim.planner.waiting import Setback, refusal_outright
+from shim.planner.waiting import Setback, refusal_outright, rejection
 from shim.predicates.index import Mask
 
 
@@ -29,11 +29,18 @@ class Placer:
 
     def seat(self, state: State, entry: Entry, within: Mask | None = None, tightly: bool = False) -> Entry | None:
         """Charge one pod to the best node that has free room, if its queues have room too."""
-        app = state.accounts.apps[entry.app]
-        if app.rejection or quota.excess(state.accounts, app, entry.pod.shape.requests):
+        if not _is_welcome(state, entry):
             return None
         seated = self.judge.on(state, entry, entry.node) if entry.node and within is None else None
         seated = seated or self.judge.best(state, entry, within, tightly)
+        if seated:
+            state.put(seated)
+        return seated
+
+    def seat_on(self, state: State, entry: Entry, node: str) -> Entry | None:
+        if entry.node:
+            state.lift([entry])
+        seated = self.judge.on(state, entry, node) if _is_welcome(state, entry) else None
         if seated:
             state.put(seated)
         return seated
@@ -54,7 +61,7 @@ class Placer:
         if found.misfit is None:
             trial.adopt(found.state)
             _commit(state, trial, lifted, found.placed)
-            return Outcome([Bind(entry) for entry in found.placed])
+            return Outcome([Bind(entry, with_gang=len(found.placed) > 1) for entry in found.placed])
 
         setback = Setback(self.judge, trial, unit, found)
         if own and self._holds_stand(trial, own, patience, now):
@@ -69,10 +76,11 @@ class Placer:
                 _commit(state, trial, lifted, [*victims, *nominees])
                 return setback.outcome(state, patience, now, Preempt(tuple(nominees), tuple(victims)))
             setback.protections = hunt.allowance.protections
-        if reserved := self._reservation(trial, unit, setback, patience, now):
-            _commit(state, trial, lifted, _held(reserved, RESERVED))
-        else:
+        reserved = _held(self._reservation(trial, unit, setback, patience, now), RESERVED)
+        if not reserved:
             state.lift(own)
+        elif {hold.pod.uid: hold.node for hold in reserved} != {hold.pod.uid: hold.node for hold in own}:
+            _commit(state, trial, lifted, reserved)
         return setback.outcome(state, patience, now)
 
     def _on_free_room(self, state: State, unit: Unit) -> Arrangement:
@@ -136,6 +144,11 @@ class Placer:
             return []
         fork = trial.fork()
         return [seated for member in unit.split()[0] if (seated := self.seat(fork, member, new))]
+
+
+def _is_welcome(state: State, entry: Entry) -> bool:
+    accounts = state.accounts
+    return not (rejection(state, entry) or quota.excess(accounts, accounts.apps[entry.app], entry.pod.shape.requests))
 
 
 def _rivals_for_quota(state: State, setback: Setback) -> list[Entry]:

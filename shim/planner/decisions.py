@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from shim.cache.entry import Entry
 from shim.cache.state import State
+from shim.model.sizing import Amounts
 
 UNSCHEDULABLE = "Unschedulable"
 """The one reason on which autoscalers act, so it is given only where a new node could help."""
@@ -21,6 +22,8 @@ class Bind(Struct, frozen=True):
     entry: Entry
     replaces: Entry | None = None
     """A placeholder that must be gone first."""
+    with_gang: bool = False
+    """If one of the gang's binds in this plan cannot begin, none does."""
 
 
 class Wait(Struct, frozen=True):
@@ -68,7 +71,10 @@ class Topic(Enum):
 
     PEERS = auto()
     STORAGE = auto()
+    QUOTA = auto()
+    """Room under the limits of its queues."""
     QUEUES = auto()
+    """Any change in what queues use."""
     BUDGETS = auto()
     POD_GROUPS = auto()
 
@@ -84,6 +90,9 @@ class Alarm(Struct, frozen=True):
     ceiling: int | None = None
     """The highest priority that they may evict."""
     at: float | None = None
+    app: str = ""
+    wanted: Amounts = ()
+    """What they would charge to that application."""
     may_starve: bool = False
     """They would fit if other pods left, so room may be reserved for them."""
 
@@ -95,3 +104,4 @@ class Outcome(Struct):
     waits: list[Wait] = []
     alarm: Alarm | None = None
     """None if there is more to try at once."""
+    fits_in_part: bool = False

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from shim.cache.entry import PENDING, PLACED, Entry
+from shim.cache.entry import PENDING, PLACED, REPLACED, Entry
 from shim.cache.events import POD_GROUP_GANG
 from shim.cache.state import State
+from shim.model.quantity import PODS, amount
 from shim.model.sizing import Amounts
 from shim.model.task_groups import TaskGroup, parse_gang_parameters, parse_task_groups
 
@@ -37,7 +38,19 @@ class Gang(Struct, frozen=True):
 
     @property
     def pending(self) -> list[Entry]:
-        return [entry for entry in self.members if entry.status in PENDING and not entry.pod.gated]
+        return [entry for entry in self.members if entry.status in PENDING and not (entry.pod.gated or entry.leaving)]
+
+    @property
+    def placeholders(self) -> list[Entry]:
+        return [e for e in self.members if is_placeholder(e) and not e.leaving and e.status is not REPLACED]
+
+    @property
+    def declared(self) -> Amounts:
+        """What its task groups add up to."""
+        total = Counter({PODS: sum(self.minimum.values())})
+        for group in self.groups:
+            total.update({name: amount(name, size) * group.min_member for name, size in group.min_resource.items()})
+        return tuple(total.items())
 
 
 def is_placeholder(entry: Entry) -> bool:

@@ -53,8 +53,13 @@ def excess(accounts: Accounts, app: App, wanted: Amounts) -> Excess | None:
     return None
 
 
-def could_ever_hold(app: App, wanted: Amounts) -> bool:
-    return all(size <= limit.max.get(resource, size) for limit in app.limits for resource, size in wanted)
+def beyond_reach(app: App, wanted: Amounts) -> Excess | None:
+    """A limit that the request would break even if nothing else ran."""
+    for limit in app.limits:
+        for resource, size in wanted:
+            if size > limit.max.get(resource, size):
+                return Excess(limit, resource, 0, size, limit.max[resource])
+    return None
 
 
 def total_of(entries: Iterable[Entry]) -> Amounts:

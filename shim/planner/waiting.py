@@ -20,16 +20,27 @@ from shim.planner.holds import Patience
 from shim.planner.judge import Judge
 from shim.planner.prey import Prey, has_guarantee
 from shim.predicates import pod_affinity
+from shim.queues.placement import may_submit
+
+
+def rejection(state: State, entry: Entry) -> str:
+    """Why no queue takes the pod. One that joins an application of another namespace must pass the ACL by itself."""
+    app, who = state.accounts.apps[entry.app], entry.pod.membership
+    if app.rejection or entry.pod.namespace == app.origin.namespace:
+        return app.rejection
+    if may_submit(state.accounts.config, app.queue.path, who.user, who.groups):
+        return ""
+    return f"application {app.key} is in queue {app.queue.path}, to which user {who.user} may not submit"
 
 
 def refusal_outright(state: State, unit: Unit) -> Outcome | None:
     """What no node and no eviction can mend. Only a new configuration can, and that wakes every pod."""
-    if rejection := state.accounts.apps[unit.leader.app].rejection:
-        return Outcome(waits=[Wait(member, REJECTED, rejection) for member in unit.members], alarm=Alarm())
     for member in unit.split()[0]:
-        if obstacle := member.pod.shape.obstacle:
-            message = obstacle if len(unit.members) == 1 else f"gang member {member.pod.name}: {obstacle}"
-            return Outcome(waits=[Wait(each, UNSUPPORTED, message) for each in unit.members], alarm=Alarm())
+        rejected = rejection(state, member)
+        if cause := rejected or member.pod.shape.obstacle:
+            reason = REJECTED if rejected else UNSUPPORTED
+            message = cause if len(unit.members) == 1 else f"gang member {member.pod.name}: {cause}"
+            return Outcome(waits=[Wait(each.uncharged(), reason, message) for each in unit.members], alarm=Alarm())
     return None
 
 
@@ -45,18 +56,17 @@ class Setback:
         self.excess = quota.excess(state.accounts, self._app, unit.requests) or quota.excess(
             closest.state.accounts, closest.state.accounts.apps[misfit.app], misfit.pod.shape.requests
         )
-        if quota.is_limited(self._app):
-            self._topics.add(Topic.QUEUES)
+        self._fits_in_part = bool(closest.placed)
         if self.excess:
+            self._topics.add(Topic.QUOTA)
             self._reason, self._message = QUOTA_EXCEEDED, self.excess.message
             by_count = self.excess.resource == quota.APPLICATIONS
-            self.curable = not by_count and quota.could_ever_hold(self._app, unit.requests)
+            self.curable = not (by_count or quota.beyond_reach(self._app, unit.requests))
             return
         diagnosis = diagnose(judge.view(closest.state), misfit.pod)
         self._reason, self._message = UNSCHEDULABLE, diagnosis.message
         self.curable = bool(diagnosis.curable.any())
-        if len(unit.members) > 1:
-            needed = sum(unit.needs.values())
+        if (needed := sum(unit.needs.values())) > 1:
             gist = f"only {len(closest.placed)} of the {needed} pods that the gang needs fit together"
             self._message = f"{gist}: {self._message}" if diagnosis.reasons or diagnosis.obstacle else gist
         shapes = {member.pod.shape for member in unit.members}
@@ -77,6 +87,8 @@ class Setback:
     def outcome(self, state: State, patience: Patience, now: float, *decisions: Decision) -> Outcome:
         members = [state.pods[member.pod.uid] for member in self._unit.members]
         held = frozenset(member.node for member in members if member.node)
+        if held and quota.is_limited(self._app):
+            self._topics.add(Topic.QUEUES)
         times = [at for at in (self._preempts_at, patience.expires, patience.new_nodes_until) if at and at > now]
         alarm = Alarm(
             shapes=() if self.excess else tuple({member.pod.shape: member for member in members}.values()),
@@ -84,9 +96,12 @@ class Setback:
             topics=frozenset(self._topics),
             ceiling=None if held else self._ceiling,
             at=min(times, default=None),
+            app=self._app.key,
+            wanted=self._unit.requests,
             may_starve=self.curable and not held,
         )
-        return Outcome(list(decisions), [Wait(member, self._reason, self._words(member)) for member in members], alarm)
+        waits = [Wait(member, self._reason, self._words(member)) for member in members]
+        return Outcome(list(decisions), waits, alarm, self._fits_in_part)
 
     def _words(self, member: Entry) -> str:
         if member.status is NOMINATED:

@@ -127,10 +127,14 @@ class _Search:
         nearest = next(queue for above in lineage if (queue := self.find(above)))
         if nearest.path == path and not nearest.is_leaf:
             raise _PassedOverError(f"{path} is a parent queue")
-        if not any(queue.acl.admits(*self.identity) for queue in self.config.configured_lineage(path)):
+        if not may_submit(self.config, path, *self.identity):
             raise _PassedOverError(f"no submitacl or adminacl on {path} or above admits user {self.submission.user}")
         if nearest.draining:
             raise _PassedOverError(f"queue {nearest.path} was removed and is draining")
         if nearest.path != path and nearest.is_leaf:
             raise _IllegalError(f"queue {path} cannot be created below the leaf queue {nearest.path}")
         return path
+
+
+def may_submit(config: QueueConfig, path: str, user: str, groups: Sequence[str]) -> bool:
+    return any(queue.acl.admits(user, groups_of(user, groups)) for queue in config.configured_lineage(path))

@@ -1,0 +1,110 @@
+"""Telling waiting pods why they wait: each once, and again only when its set of reasons changes."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+from functools import lru_cache
+
+from msgspec import Struct
+
+from shim.cache.accounts import App
+from shim.cache.state import State
+from shim.model.sizing import Amounts
+from shim.planner import quota
+from shim.planner.cohort import Cohort
+from shim.planner.decisions import QUOTA_EXCEEDED, UNSCHEDULABLE, Wait
+
+_NUMBER = re.compile(r"(?<![\w./-])\d[\w./]*")
+
+
+@lru_cache(maxsize=4096)
+def gist(reason: str, message: str) -> Hashable:
+    """A message without its numbers, which change all the time, and without the order that they give."""
+    return reason, frozenset(re.split(r"[,:.] |\.$", _NUMBER.sub("#", message)))
+
+
+class _Told(Struct, gc=False):
+    waits: list[Wait]
+    """One for each member of a gang; otherwise one for all."""
+    wanted: Amounts
+    signature: object = None
+    pots: tuple[tuple[str, str], ...] = ()
+    promised: int = 0
+    """How many of its pods, or whether its gang, autoscalers have been asked to find room for."""
+
+
+class Notices:
+    """`Unschedulable` makes autoscalers buy nodes, so only as many pods get it as their quota could still hold."""
+
+    def __init__(self) -> None:
+        self._told: dict[Cohort, _Told] = {}
+        self._promised: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        self._limited: dict[Cohort, None] = {}
+
+    def record(self, state: State, cohort: Cohort, waits: list[Wait], wanted: Amounts, new: list[str]) -> list[Wait]:
+        """After an attempt: the waits that are news."""
+        last = self._told.get(cohort)
+        self.close(cohort)
+        if not (waits and cohort.pods):
+            return []
+        self._told[cohort] = _Told(waits, wanted, last.signature if last else None)
+        return self.tell(state, cohort, new)
+
+    def tell(self, state: State, cohort: Cohort, newcomers: Iterable[str] = ()) -> list[Wait]:
+        told = self._told.get(cohort)
+        if told is None or not cohort.pods:
+            return []
+        app, first = state.accounts.apps[state.pods[cohort.pods.first()].app], told.waits[0]
+        count = 1 if cohort.gang else len(cohort.pods)
+        within, excess = count, ""
+        if first.reason == UNSCHEDULABLE and quota.is_limited(app) and not first.entry.node:
+            self._limited[cohort] = None
+            within, excess = self._promise(state, app, told, count)
+        waits = [(each.entry.pod.uid, each.entry.node, gist(each.reason, each.message)) for each in told.waits]
+        signature = waits if cohort.gang else waits[0][1:], within if excess else None
+        all_over = signature != told.signature
+        told.signature = signature
+        if cohort.gang:
+            return [Wait(w.entry, QUOTA_EXCEEDED, excess) if excess else w for w in told.waits] if all_over else []
+        uids = list(cohort.pods) if all_over else [uid for uid in newcomers if uid in cohort.pods.keys]
+        within -= count - len(uids)
+        words = [(first.reason, first.message), (QUOTA_EXCEEDED, excess)]
+        return [Wait(state.pods[uid], *words[position >= within]) for position, uid in enumerate(uids)]
+
+    def retell(self, state: State) -> list[Wait]:
+        """After usage has changed."""
+        return [wait for cohort in list(self._limited) for wait in self.tell(state, cohort)]
+
+    def forget_all(self) -> None:
+        for told in self._told.values():
+            told.signature = None
+
+    def close(self, cohort: Cohort) -> None:
+        self._limited.pop(cohort, None)
+        if told := self._told.pop(cohort, None):
+            self._set_promise(told, (), 0)
+
+    def _promise(self, state: State, app: App, told: _Told, count: int) -> tuple[int, str]:
+        """How many of them the quota could hold beside those already promised, and if not all, why."""
+        self._set_promise(told, (), 0)
+        within, excess = count, ""
+        limits = [limit for limit in app.limits if limit.max]
+        for limit in limits:
+            used, promised = state.accounts.usage_of(limit.queue, limit.account).used, self._promised
+            for resource, size in told.wanted:
+                if (most := limit.max.get(resource)) is None:
+                    continue
+                taken = used.get(resource, 0) + promised[limit.account, limit.queue][resource]
+                if (room := max((most - taken) // size, 0)) < within:
+                    broken = quota.Excess(limit, resource, taken + room * size, size, most)
+                    within, excess = room, f"with the pods ahead that wait for a node, {broken.message}"
+        self._set_promise(told, tuple((limit.account, limit.queue) for limit in limits), within)
+        return within, excess
+
+    def _set_promise(self, told: _Told, pots: tuple[tuple[str, str], ...], count: int) -> None:
+        for changed, times in ((told.pots, -told.promised), (pots, count)):
+            for pot in changed:
+                self._promised[pot].update({resource: size * times for resource, size in told.wanted})
+                if not any(self._promised[pot].values()):
+                    del self._promised[pot]
+        told.pots, told.promised = pots, count
