@@ -42,8 +42,6 @@ class Disk(Struct, frozen=True, gc=False):
 class Mounts(Struct, frozen=True, cache_hash=True, gc=False):
     claims: tuple[ClaimMount, ...] = ()
     """In the pod's order, which decides the fault that is reported."""
-    ephemeral: tuple[str, ...] = ()
-    """Names of volumes. Each stands for a claim that is named after the pod."""
     disks: tuple[Disk, ...] = ()
     handles: tuple[Handle, ...] = ()
     """Of its in-tree disks that a CSI driver attaches."""
@@ -109,10 +107,8 @@ def read_mounts(volumes: list[WireVolume] | None) -> Mounts | None:
     volumes = [volume for volume in volumes or () if volume.matters()]
     if not volumes:
         return None
-    claims = tuple(filter(None, map(_claim, volumes)))
     return Mounts(
-        claims,
-        ephemeral=tuple(claim.name for claim in claims if claim.ephemeral),
+        claims=tuple(filter(None, map(_claim, volumes))),
         disks=tuple(disk for volume in volumes for disk in _disks(volume)),
         handles=tuple(filter(None, (volume.migrated()[1] for volume in volumes))),
     )

@@ -1,4 +1,4 @@
-"""Through any run of changes, a judge that follows them agrees with a new judge on a state built from scratch."""
+"""Through any run of changes, a judge that follows them agrees with a new one, and the indexes with a recount."""
 
 import random
 from collections import Counter
@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from shim.cache.entry import ASSUMED, WAITING
-from shim.cache.storage import Storage, choices_of
+from shim.cache.storage import choices_of
 from shim.planner.explanation import explain
 from shim.predicates.volumes import binding, limits, stock
 from shim.sandbox.objects import HOST, ZONE, node
@@ -93,32 +93,18 @@ class Churn:
         self.pick([self.create] * 5 + [self.assume] * 2 + [self.delete, self.forget, self.complete, self.speculate])()
 
 
-def rebuilt(state):
-    fresh = state.fork()
-    fresh.storage = Storage()
-    for entry in state.pods.values():
-        fresh.storage.move(None, entry)
-    for change in state.storage.changes():
-        fresh.storage.observe(change)
-    return fresh
-
-
-def indexes(storage):
-    return {name: value for name, value in vars(storage).items() if name != "stamp"}
-
-
 @pytest.mark.parametrize("seed", range(4))
 def test_incremental_arrays_agree_with_a_fresh_judge(seed, monkeypatch):
     monkeypatch.setattr(stock, "_SPARE_SLOTS", seed * 4)  # so that stocks are also compacted
     churn, reasons = Churn(seed), set()
     for _ in range(150):
         churn.step()
-        state, fresh, judge = churn.site.state, rebuilt(churn.site.state), new_judge()
-        assert indexes(state.storage) == indexes(fresh.storage)
+        churn.site.check()
+        state, judge = churn.site.state, new_judge()
         for entry in churn.entries(WAITING):
             explanation = explain(churn.site.judge, state, entry)
-            assert explanation == explain(judge, fresh, entry)
-            assert churn.site.judge.best(state, entry) == judge.best(fresh, entry)
+            assert explanation == explain(judge, state, entry)
+            assert churn.site.judge.best(state, entry) == judge.best(state, entry)
             reasons.update(*explanation.rejected.values())
         choices = {choice for entry in churn.entries(ASSUMED) for choice in choices_of(entry) if choice.volume}
         claims_per_volume = Counter(volume for volume, _ in {(each.volume_uid, each.claim) for each in choices})
