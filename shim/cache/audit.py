@@ -56,7 +56,7 @@ def _nodes(state: State, charged: list[Entry]) -> Iterator[str]:
         entries = by_node.get(name, [])
         if not (info.node or info.zones or entries):
             yield f"node {name}: left over"
-        scored = tuple(sum(entry.pod.shape.scored[side] for entry in entries) for side in (0, 1))
+        scored = tuple(sum(entry.pod.shape.scored_on_node[side] for entry in entries) for side in (0, 1))
         kept = {"name": info.name, "scored": info.scored, "unreported": info.unreported}
         unreported = info.unreported & info.entries.keys() if info.zones else frozenset()
         yield from _compare(f"node {name}", kept, {"name": name, "scored": scored, "unreported": unreported})

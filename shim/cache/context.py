@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from shim.cache.entry import ASSUMED, BOUND, NOMINATED, REPLACED
-from shim.cache.events import observe
+from shim.cache.events import observe, redescribe
 from shim.cache.state import Ownership, State
 from shim.model.change import Change
 from shim.queues.tree import QueueConfig
@@ -70,6 +70,8 @@ class Context:
                     state.put(entry.at(entry.pod.node, BOUND, entry.pod.prediction))
                 elif entry.doomed:
                     state.put(replace(entry, doomed=False))
+            # While a pod is assumed, changes to namespaces and priority classes pass it by.
+            redescribe(state, [uid for uid in uids if uid in state.pending])
 
     def note_refusal(self, node: str, refusal: str) -> None:
         """Keep aligned pods off a node whose kubelet has turned one away, or with "" let them try again."""

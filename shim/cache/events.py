@@ -84,12 +84,13 @@ def _observe_catalog(state: State, change: Change) -> None:
     if known.namespace_annotations(change.key) != before.namespace_annotations(change.key):
         state.accounts.reconfigure(state.accounts.config, known, namespace=change.key)
     if known.priority_classes is not before.priority_classes:
-        _redescribe(state, [uid for uid in state.pending if state.pods[uid].pod.priority is None])
+        redescribe(state, [uid for uid in state.pending if state.pods[uid].pod.priority is None])
     if known.namespaces is not before.namespaces:
-        _redescribe(state, [uid for uid in state.pending if state.pods[uid].pod.shape.affinity])
+        redescribe(state, [uid for uid in state.pending if state.pods[uid].pod.shape.affinity])
 
 
-def _redescribe(state: State, uids: list[str]) -> None:
+def redescribe(state: State, uids: list[str]) -> None:
+    """Bring what waiting pods have from the catalog up to date."""
     for entry in (state.pods[uid] for uid in uids):
         if (described := _described(state, entry, entry.pod, ours=True)) != entry:
             state.put(described)

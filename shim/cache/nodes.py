@@ -121,7 +121,7 @@ class Nodes(Forkable):
                 if total := used.pop(resource, 0) + sign * size:
                     used[resource] = total
                 self.free.write(resource, row, allocatable.get(resource, 0) - total)
-            cpu, memory = cpu + sign * shape.scored[0], memory + sign * shape.scored[1]
+            cpu, memory = cpu + sign * shape.scored_on_node[0], memory + sign * shape.scored_on_node[1]
             for port in shape.ports:
                 self._count_port(port, row, sign)
         self.unscored.write(CPU, row, allocatable.get(CPU, 0) - cpu)

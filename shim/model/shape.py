@@ -9,7 +9,7 @@ from shim.model.demand import Demand, Role
 from shim.model.mounts import Mounts, WireVolume, read_mounts
 from shim.model.peers import Affinity, Spread, WirePodAffinity, WireSpread, read_affinity, read_spread
 from shim.model.placement import Placement, Toleration, WireNodeAffinity, read_placement
-from shim.model.quantity import CPU, MEMORY, PODS, QuantityError
+from shim.model.quantity import PODS, QuantityError
 from shim.model.sizing import (
     Amounts,
     Containers,
@@ -20,7 +20,7 @@ from shim.model.sizing import (
     container_sizes,
     pod_size,
     read_demand,
-    with_stand_ins,
+    scored_size,
 )
 from shim.model.wire import Wire
 
@@ -42,7 +42,9 @@ class Port(Struct, frozen=True, gc=False):
 class Shape(Struct, frozen=True, cache_hash=True, gc=False):
     requests: Amounts = ((PODS, 1),)
     scored: tuple[int, int] = (0, 0)
-    """CPU and memory as scoring counts them, with stand-ins for missing requests."""
+    """CPU and memory as scoring counts a newcomer's: with stand-ins for missing requests, without pod-level ones."""
+    scored_on_node: tuple[int, int] = (0, 0)
+    """The same once it is on a node, where kube-scheduler does count pod-level requests."""
     placement: Placement = Placement()
     ports: tuple[Port, ...] = ()
     images: tuple[str, ...] = ()
@@ -110,11 +112,11 @@ def _read(namespace: str, spec: _WireSpec, statuses: list[WireContainerStatus], 
     ]
     containers += [("app", each) for each in spec.containers or ()]
     sizes = container_sizes(containers, statuses, infeasible)
-    scored = pod_size(with_stand_ins(sizes), spec.resources, spec.overhead)
     affinity = spec.affinity or _WireAffinity()
     return Shape(
         requests=tuple(sorted(pod_size(sizes, spec.resources, spec.overhead).items())),
-        scored=(scored.get(CPU, 0), scored.get(MEMORY, 0)),
+        scored=scored_size(sizes, None, spec.overhead),
+        scored_on_node=scored_size(sizes, spec.resources, spec.overhead),
         placement=_shared_placement(read_placement(spec.node_selector, affinity.node_affinity, spec.tolerations)),
         ports=_host_ports(containers),
         images=tuple(_tagged(container.image) for _, container in containers),

@@ -45,6 +45,8 @@ class WireContainerStatus(Wire):
 Containers = Sequence[tuple[Role, WireContainer]]
 """In the order in which they start."""
 
+Sizes = list[tuple[Role, dict[str, int]]]
+
 
 def _exact(quantities: Quantities | None) -> dict[str, int]:
     return {name: max(nanos(quantity), 0) for name, quantity in (quantities or {}).items()}
@@ -60,9 +62,7 @@ def _raise_to(total: dict[str, int], other: Mapping[str, int]) -> None:
         total[name] = max(total.get(name, 0), size)
 
 
-def container_sizes(
-    containers: Containers, statuses: Sequence[WireContainerStatus], resize_infeasible: bool
-) -> list[tuple[Role, dict[str, int]]]:
+def container_sizes(containers: Containers, statuses: Sequence[WireContainerStatus], resize_infeasible: bool) -> Sizes:
     """Each container's requests in billionths. During a resize, the largest of what is asked for and what is held."""
     running = {status.name: status for status in statuses}
     sizes = []
@@ -77,14 +77,16 @@ def container_sizes(
     return sizes
 
 
-def with_stand_ins(sizes: list[tuple[Role, dict[str, int]]]) -> list[tuple[Role, dict[str, int]]]:
-    """For scoring only: containers without requests would otherwise all pile onto one node."""
-    return [(role, {**_STAND_INS, **size}) for role, size in sizes]
+def scored_size(sizes: Sizes, pod_level: WireResources | None, overhead: Quantities | None) -> tuple[int, int]:
+    """CPU and memory with stand-ins, because containers without requests would otherwise all pile onto one node."""
+    pooled = pod_level is not None and any(map(_is_pod_level, pod_level.requests or ()))
+    named = {*(overhead or ()), *(name for _, size in sizes for name in size)} if pooled else ()
+    stand_ins = {name: size for name, size in _STAND_INS.items() if name not in named}
+    total = pod_size([(role, stand_ins | size) for role, size in sizes], pod_level, overhead)
+    return total.get(CPU, 0), total.get(MEMORY, 0)
 
 
-def pod_size(
-    sizes: list[tuple[Role, dict[str, int]]], pod_level: WireResources | None, overhead: Quantities | None
-) -> dict[str, int]:
+def pod_size(sizes: Sizes, pod_level: WireResources | None, overhead: Quantities | None) -> dict[str, int]:
     """The most that the pod needs at any moment, rounded up once."""
     lasting: Counter[str] = Counter()
     peak: dict[str, int] = {}

@@ -11,7 +11,7 @@ from shim.predicates import topology
 from shim.predicates.rule import ALL_ROWS, View
 from shim.scoring import images
 from shim.scoring.registry import RELATIVE
-from shim.topology.admission import Admitted
+from shim.topology.admission import Admitted, may_be_aligned
 from shim.topology.allocation import Allocation
 
 
@@ -28,7 +28,7 @@ class Fit(Struct, frozen=True):
 
 class Explanation(Struct, frozen=True):
     fits: dict[str, Fit]
-    """The best node first."""
+    """The node that the judge would choose first, then by score."""
     rejected: dict[str, list[str]]
     details: dict[str, str]
     """By node, the numbers behind a topology refusal."""
@@ -44,6 +44,9 @@ def explain(judge: Judge, state: State, entry: Entry) -> Explanation:
     view = judge.view(state)
     diagnosis, names = diagnose(view, entry.pod), state.nodes.names
     fits = _fits(judge, view, entry, diagnosis)
+    # Where the kubelet has a say, its replay can overrule the scores.
+    chosen = judge.best(state, entry) if fits and may_be_aligned(entry.pod.shape.demand) else None
+    first = chosen.node if chosen else ""
     rejected: dict[str, list[str]] = {}
     for reason, nodes in (
         {diagnosis.obstacle: view.index.present} if diagnosis.obstacle else diagnosis.reasons
@@ -51,7 +54,7 @@ def explain(judge: Judge, state: State, entry: Entry) -> Explanation:
         for row in np.flatnonzero(nodes).tolist():
             rejected.setdefault(names[row], []).append(reason)
     return Explanation(
-        fits=dict(sorted(fits.items(), key=lambda item: (-item[1].score, item[0]))),
+        fits=dict(sorted(fits.items(), key=lambda item: (item[0] != first, -item[1].score, item[0]))),
         rejected=dict(sorted(rejected.items())),
         details={names[row]: detail for row, detail in diagnosis.details.items()},
         message="" if fits else diagnosis.message,

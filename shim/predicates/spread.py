@@ -42,7 +42,10 @@ def eligible(index: NodeIndex, placement: Placement, constraint: Spread, keys: t
             nodes &= ~barred(index, placement)
         for key in keys:
             nodes &= index.labelled(key)
-        return nodes, index.label(constraint.topology_key).sums(nodes) > 0
+        return nodes, label.sums(nodes) > 0
 
-    policies = constraint.topology_key, constraint.honor_affinity, constraint.honor_taints
-    return index.memo(("eligible", placement, policies, keys), evaluate)
+    # The column itself is in the key: one that was evicted and read again has other codes.
+    label = index.label(constraint.topology_key)
+    return index.memo(
+        ("eligible", placement, label, constraint.honor_affinity, constraint.honor_taints, keys), evaluate
+    )

@@ -11,7 +11,7 @@ def scores(index: NodeIndex, images: tuple[str, ...]) -> Numbers:
     def evaluate() -> Numbers:
         total = np.zeros(len(index.present))
         for image in images:
-            total += _weighted_size(index, image)
+            total += np.floor(_weighted_size(index, image))
         largest = _LARGEST_EACH * max(len(images), 1)
         scaled: Numbers = np.floor(100 * (total.clip(_SMALLEST, largest) - _SMALLEST) / (largest - _SMALLEST))
         return scaled

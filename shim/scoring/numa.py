@@ -70,7 +70,8 @@ def scores(view: View, demand: Demand, rows: Rows) -> Scores | None:
     fits = np.logical_and.reduce([free >= count for free, count in counted])
     fills = np.logical_or.reduce([free == count for free, count in counted])
     first = fits & (fits.cumsum(axis=-1) == 1)  # the kubelet takes the lowest-numbered node that fits
-    thrifty = (first & (fills | ~columns.untouched[rows])).any(axis=-1) & columns.known[rows]
+    tied = np.logical_or.reduce([free != _UNMANAGED for free, _ in counted])
+    thrifty = (first & tied & (fills | ~columns.untouched[rows])).any(axis=-1)
     return WEIGHT * (_IN_ONE * fits.any(axis=-1) + _THRIFT * thrifty)
 
 
@@ -98,7 +99,9 @@ def _read(view: View, row: int) -> tuple[list[dict[str, int]], list[bool]]:
 
 @lru_cache(maxsize=8192)
 def _free(known: Occupancy | ZoneOccupancy) -> list[dict[str, int]]:
-    return list(free_by_numa(known).values())
+    counts = known.counts if isinstance(known, ZoneOccupancy) else known
+    shared = () if counts and counts.machine.pins_cpus else (CPU,)
+    return [{name: n for name, n in free.items() if name not in shared} for free in free_by_numa(known).values()]
 
 
 def _size(free: dict[str, int]) -> int:

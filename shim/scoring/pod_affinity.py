@@ -25,4 +25,5 @@ def scores(view: View, pod: Pod, feasible: Mask) -> Numbers | None:
         total += weight * view.index.domain_totals(key, tally.column(size))
     among = total[feasible]
     least, most = among.min(), among.max()
-    return WEIGHT * np.floor(100 * (total - least) / (most - least)) if most > least else None
+    # Divided first, as in kube-scheduler: the other order rounds differently.
+    return WEIGHT * np.floor(100 * ((total - least) / (most - least))) if most > least else None

@@ -6,6 +6,7 @@ import numpy as np
 
 from shim.cache.interests import interests_of
 from shim.model.pod import Pod
+from shim.model.selectors import HOSTNAME
 from shim.predicates.index import Mask, NodeIndex, Numbers
 from shim.predicates.rule import View
 from shim.predicates.spread import eligible
@@ -28,9 +29,10 @@ def scores(view: View, pod: Pod, feasible: Mask) -> Numbers | None:
     crowding = np.zeros(len(feasible))
     for constraint, query in constraints:
         key = constraint.topology_key
-        peers = view.count(query) * eligible(index, pod.shape.placement, constraint, keys)[0]
-        crowding += index.domain_totals(key, peers) * log(_domains(index, key, scored) + 2)
-        crowding += index.labelled(key) * (constraint.max_skew - 1.0)
+        peers = view.count(query)
+        if key != HOSTNAME:  # under which each node is a domain of its own, even if two have the same label
+            peers = index.domain_totals(key, peers * eligible(index, pod.shape.placement, constraint, keys)[0])
+        crowding += index.labelled(key) * (peers * log(_domains(index, key, scored) + 2) + (constraint.max_skew - 1))
     crowding = np.rint(crowding)
     among = crowding[scored]
     least, most = among.min(), among.max()
@@ -39,4 +41,5 @@ def scores(view: View, pod: Pod, feasible: Mask) -> Numbers | None:
 
 
 def _domains(index: NodeIndex, key: str, scored: Mask) -> int:
-    return int(np.count_nonzero(scored if index.one_node_each(key) else index.label(key).sums(scored)))
+    """The nodes without the label count as one."""
+    return int(np.count_nonzero(scored if key == HOSTNAME else np.bincount(index.label(key).codes, scored)))

@@ -1,0 +1,117 @@
+"""Nodes come and go every millisecond, while other threads change pods, assume, forget and judge."""
+
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+from threading import Event
+
+import pytest
+
+from shim.cache.audit import discrepancies
+from shim.cache.entry import ASSUMED
+from shim.planner.explanation import explain
+from shim.sandbox.objects import ZONE, node, pod, priority_class
+from tests.judging import JudgedCluster, apart, new_judge, term, together
+
+ROUNDS = 100
+"""Every thread goes on until each has done so many, so a slow machine tests no less."""
+
+
+@pytest.fixture(autouse=True)
+def frequent_thread_switches():
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-4)
+    yield
+    sys.setswitchinterval(usual)
+
+
+def zoned(name, number):
+    return node(name, 4, labels={ZONE: f"zone-{number % 3}"})
+
+
+def web(name):
+    """Alone on its node, in a zone that has a database."""
+    affinity = apart(term("web")) | together(term("db", ZONE))
+    return pod(name, 1, labels={"app": "web"}, affinity=affinity, priorityClassName="high")
+
+
+def open_to_web(state):
+    """From the ledger alone."""
+    zones = {each.name: each.labels[ZONE] for each, _ in state.nodes.existing()}
+    placed = [(entry.pod.labels["app"], entry.node) for entry in state.pods.values() if entry.node in zones]
+    served = {zones[home] for app, home in placed if app == "db"}
+    return {name for name, zone in zones.items() if zone in served and ("web", name) not in placed}
+
+
+class Churn:
+    """Each method is one thread's round. A thread writes only objects of its own."""
+
+    def __init__(self):
+        database = pod("db", 1, labels={"app": "db"}, nodeName="steady-0")
+        waiting = [web(name) for name in ("probe", *(f"{team}-{n}" for team in "ab" for n in range(4)))]
+        self.cluster = JudgedCluster(*(zoned(f"steady-{n}", n) for n in range(9)), database, *waiting)
+        self.taken = []
+
+    def nodes(self, number, _judge):
+        self.cluster.add(zoned(f"brief-{number % 20}", number))
+        if number >= 5:
+            self.cluster.delete(f"brief-{(number - 5) % 20}", kind="Node")
+
+    def pods(self, number, _judge):
+        home = f"brief-{Random(number).randrange(20)}"
+        self.cluster.add(pod(f"db-{number}", "10m", labels={"app": "db"}, nodeName=home, scheduler="other"))
+        if number >= 3:
+            self.cluster.delete(f"db-{number - 3}")
+
+    def priorities(self, number, _judge):
+        self.cluster.add(priority_class("high", number // 10))
+
+    def planner_a(self, number, judge):
+        self._plan(f"a-{number % 4}", judge)
+
+    def planner_b(self, number, judge):
+        self._plan(f"b-{number % 4}", judge)
+
+    def reader(self, _number, judge):
+        state = self.cluster.state
+        probe = state.pods[self.cluster.get("probe")["metadata"]["uid"]]
+        assert explain(judge, state, probe).fits.keys() == open_to_web(state)
+
+    def auditor(self, _number, _judge):
+        state = self.cluster.state
+        assert discrepancies(state) == []
+        webs = Counter(entry.node for entry in state.pods.values() if entry.status is ASSUMED)
+        assert set(webs.values()) <= {1}
+
+    def _plan(self, name, judge):
+        self.cluster.forget(name)
+        base = self.cluster.state
+        if seated := judge.best(base, base.pods[self.cluster.get(name)["metadata"]["uid"]]):
+            assert seated.node in open_to_web(base)
+            planned = base.fork()
+            planned.put(seated)
+            self.taken += [name] * self.cluster.context.assume(base, planned)
+
+
+def test_no_error_no_torn_snapshot_and_affinity_holds_through_node_churn():
+    churn, over = Churn(), Event()
+    jobs = [churn.nodes, churn.pods, churn.priorities, churn.planner_a, churn.planner_b, churn.reader, churn.auditor]
+    rounds = dict.fromkeys(jobs, 0)
+
+    def repeat(job):
+        judge = new_judge()
+        try:
+            while not over.is_set() and (min(rounds.values()) < ROUNDS or len(churn.taken) < 10):
+                job(rounds[job], judge)
+                rounds[job] += 1
+                time.sleep(0.001)
+        finally:
+            over.set()
+
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        list(pool.map(repeat, jobs))
+    assert min(rounds.values()) >= ROUNDS
+    assert churn.cluster.state.nodes.count == 9 + 5
+    churn.cluster.check()
