@@ -3,7 +3,7 @@
 Sizes and counts are rounded, so that the mix seldom changes. It does not depend on the order of the ledger's maps.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import lru_cache
 
 from immutables import Map
@@ -18,8 +18,10 @@ from shim.scoring.numa import needs_of
 
 MOST_TYPICAL = 64
 """For one resource: a bit each in a machine word."""
-_MOST_RESOURCES = 8
-_SIZE_BITS = 3
+MOST_RESOURCES = 8
+_SIZE_BITS = 2
+_NEGLIGIBLE = 64
+"""A typical pod is left out while the one that asks for the most, in all, asks for this many times as much."""
 _SHAPES_PER_CHANGE = 512
 """One pod that comes or goes pays for recounting this many shapes. With more, several changes share a recount."""
 
@@ -27,86 +29,91 @@ _SHAPES_PER_CHANGE = 512
 class Typical(Struct, frozen=True, cache_hash=True, gc=False):
     placement: Placement
     sizes: Amounts
-    by_numa: bool
-    """The sizes are whole CPUs and devices, wanted from one NUMA node."""
 
 
-class Market(Struct, frozen=True, cache_hash=True):
-    """The pods that compete for one resource, on whole nodes or within NUMA nodes."""
+class Market(Struct, frozen=True):
+    """The pods that compete for one resource, with their numbers."""
 
     resource: str
     by_numa: bool
+    """The sizes are whole CPUs and devices, wanted from one NUMA node. Otherwise they are requests of a node."""
     pods: tuple[tuple[Typical, int], ...]
 
 
 class Mix:
-    def __init__(self) -> None:
+    """Follows the states that it is shown."""
+
+    def __init__(self, by_numa: bool) -> None:
+        self._by_numa = by_numa
         self._markets: tuple[Market, ...] = ()
-        self._typical: dict[Shape, tuple[Typical, ...]] = {}
-        self._rounded: dict[Typical, int] = {}
-        self._shapes: Map[Shape, int] | None = None
+        self._counts: dict[Typical, int] = {}
+        self._counted: dict[Shape, int] = {}
+        self._seen: Map[Shape, int] | None = None
         self._pods = self._changes = 0
 
     def of(self, state: State) -> tuple[Market, ...]:
-        if state.shapes is not self._shapes:
+        if state.shapes is not self._seen:
             self._changes += abs(len(state.pods) - self._pods) or 1
-            self._shapes, self._pods = state.shapes, len(state.pods)
+            self._seen, self._pods = state.shapes, len(state.pods)
             if self._changes * _SHAPES_PER_CHANGE >= len(state.shapes):
                 self._changes = 0
-                self._recount(state.shapes)
+                self._recount(dict(state.shapes.items()))
         return self._markets
 
-    def _recount(self, shapes: Map[Shape, int]) -> None:
-        if len(self._typical) > 2 * len(shapes) + _SHAPES_PER_CHANGE:
-            self._typical.clear()
-        known = self._typical
-        counts: defaultdict[Typical, int] = defaultdict(int)
-        for shape, count in shapes.items():
-            if (typicals := known.get(shape)) is None:
-                typicals = known[shape] = _typical_of(shape)
-            for typical in typicals:
-                counts[typical] += count
-        rounded = {typical: 1 << count.bit_length() - 1 for typical, count in counts.items()}
-        if rounded != self._rounded:
-            self._rounded, self._markets = rounded, _markets(rounded)
-
-
-def _typical_of(shape: Shape) -> tuple[Typical, ...]:
-    whole = shape.requests if any(is_extended(resource) for resource, _ in shape.requests) else ()
-    return tuple(
-        _shared(shape.placement, tuple(sorted((name, _rounded(size)) for name, size in sizes)), by_numa)
-        for sizes, by_numa in ((whole, False), (needs_of(shape.demand), True))
-        if sizes and not shape.obstacle
-    )
+    def _recount(self, shapes: dict[Shape, int]) -> None:
+        counts, moved = self._counts, False
+        for shape in {shape for shape, _ in shapes.items() ^ self._counted.items()}:
+            if typical := _typical_of(shape, self._by_numa):
+                before = counts.pop(typical, 0)
+                if after := before + shapes.get(shape, 0) - self._counted.get(shape, 0):
+                    counts[typical] = after
+                moved |= before.bit_length() != after.bit_length()
+        self._counted = shapes
+        if moved and (markets := _markets(counts, self._by_numa)) != self._markets:
+            self._markets = markets
 
 
 @lru_cache(maxsize=4096)
-def _shared(placement: Placement, sizes: Amounts, by_numa: bool) -> Typical:
-    return Typical(Placement(placement.selector, placement.required, (), placement.tolerations), sizes, by_numa)
+def _typical_of(shape: Shape, by_numa: bool) -> Typical | None:
+    sizes = needs_of(shape.demand) if by_numa else shape.requests
+    if shape.obstacle or not any(by_numa or is_extended(name) for name, _ in sizes):
+        return None
+    placement = Placement(shape.placement.selector, shape.placement.required, tolerations=shape.placement.tolerations)
+    return _shared(Typical(placement, tuple(sorted((name, _rounded(size, _SIZE_BITS)) for name, size in sizes))))
 
 
-def _rounded(size: int) -> int:
+@lru_cache(maxsize=4096)
+def _shared(typical: Typical) -> Typical:
+    """So that comparing two is a pointer test."""
+    return typical
+
+
+def _rounded(number: int, bits: int) -> int:
     """Downwards, so that a typical pod fits wherever one that it stands for does."""
-    dropped = max(size.bit_length() - _SIZE_BITS, 0)
-    return size >> dropped << dropped
+    dropped = max(number.bit_length() - bits, 0)
+    return number >> dropped << dropped
 
 
-def _markets(counts: dict[Typical, int]) -> tuple[Market, ...]:
-    rivals: defaultdict[tuple[str, bool], list[tuple[int, str, Typical]]] = defaultdict(list)
+def _markets(exact_counts: dict[Typical, int], by_numa: bool) -> tuple[Market, ...]:
+    counts = {typical: _rounded(count, 1) for typical, count in exact_counts.items()}
+    demands: defaultdict[str, dict[Typical, int]] = defaultdict(dict)
+    rivals: Counter[str] = Counter()
     for typical, count in counts.items():
         for resource, size in typical.sizes:
-            if size and (typical.by_numa or is_extended(resource)):
-                rivals[resource, typical.by_numa].append((-count * size, _spelled(typical), typical))
-    markets = [
-        Market(*key, tuple((typical, counts[typical]) for *_, typical in _largest(ranked)))
-        for key, ranked in sorted(rivals.items())
-    ]
-    busiest = sorted(markets, key=lambda market: -sum(count for _, count in market.pods))[:_MOST_RESOURCES]
-    return tuple(market for market in markets if market in busiest)
+            if size and (by_numa or is_extended(resource)):
+                demands[resource][typical] = count * size
+                rivals[resource] += count
+    busiest = sorted(rivals, key=lambda resource: (-rivals[resource], resource))[:MOST_RESOURCES]
+    return tuple(
+        Market(resource, by_numa, tuple((typical, counts[typical]) for typical in _foremost(demands[resource])))
+        for resource in sorted(busiest)
+    )
 
 
-def _largest(ranked: list[tuple[int, str, Typical]]) -> list[tuple[int, str, Typical]]:
-    return sorted(ranked, key=lambda each: each[:2])[:MOST_TYPICAL]
+def _foremost(demands: dict[Typical, int]) -> list[Typical]:
+    most = max(demands.values())
+    notable = [typical for typical, demand in demands.items() if demand * _NEGLIGIBLE > most]
+    return sorted(notable, key=lambda typical: (-demands[typical], _spelled(typical)))[:MOST_TYPICAL]
 
 
 @lru_cache(maxsize=4096)

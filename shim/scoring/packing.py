@@ -21,29 +21,33 @@ from shim.scoring.pack_room import Gauge
 
 IN_USE = 250
 """More than a preferred affinity or the spreading of replicas can give; less than a PreferNoSchedule taint takes."""
-_DEVICE_ROOM, _NUMA_ROOM = 500, 100
+_DEVICE_ROOM, _NUMA_ROOM = 2000, 100
 """What it costs to destroy the room of one typical pod."""
 
 
 class Packing:
-    """Holds memos, so it serves one Judge."""
+    """Holds memos, so it serves one Judge. `epoch` brings them up to date, and comes before `scores`."""
 
     def __init__(self) -> None:
-        self._mix = Mix()
+        self._on_nodes, self._in_numa_nodes = Mix(by_numa=False), Mix(by_numa=True)
         self._basis: tuple[int, tuple[Market, ...]] = (-1, ())
         self._gauges: list[Gauge] = []
         self._in_use: Mask = np.zeros(0, np.bool_)
         self._stamps = np.zeros(0, np.int64)
 
     def epoch(self, view: View) -> Hashable:
-        return self._markets(view), tuple(view.state.accounts.config.resource_weights.items())
+        basis = view.index.layout, self._markets(view)
+        if basis != self._basis:
+            gauges = (Gauge(view, market) for market in basis[1])
+            self._basis, self._gauges = basis, [gauge for gauge in gauges if gauge.wanted]
+        return basis, tuple(view.state.accounts.config.resource_weights.items())
 
     def scores(self, view: View, shape: Shape, rows: Rows) -> dict[str, Scores]:
         scores = {
             "node in use": IN_USE * self._nodes_in_use(view)[rows],
             "most allocated": 100 - least_allocated(view, shape, rows, view.state.accounts.config.resource_weights),
         }
-        for gauge in self._current_gauges(view):
+        for gauge in self._gauges:
             if gauge.by_numa and not needs_of(shape.demand):
                 continue
             name = f"usable {gauge.resource}{' in NUMA nodes' if gauge.by_numa else ''}"
@@ -51,20 +55,9 @@ class Packing:
         return scores
 
     def _markets(self, view: View) -> tuple[Market, ...]:
-        """Those that the nodes can serve. In a plain cluster there are none, and nothing is counted."""
-        devices = view.index.memo("devices", lambda: _devices(view))
-        has_numa = bool(numa_columns(view).known.any())
-        if not (devices or has_numa):
-            return ()
-        markets = self._mix.of(view.state)
-        return tuple(market for market in markets if (has_numa if market.by_numa else market.resource in devices))
-
-    def _current_gauges(self, view: View) -> list[Gauge]:
-        basis = view.index.layout, self._markets(view)
-        if basis != self._basis:
-            gauges = (Gauge(view, market) for market in basis[1])
-            self._basis, self._gauges = basis, [gauge for gauge in gauges if gauge.wanted]
-        return self._gauges
+        """In a cluster with neither devices nor NUMA reports, nothing is counted."""
+        markets = self._on_nodes.of(view.state) if view.index.memo("has devices", lambda: _has_devices(view)) else ()
+        return markets + self._in_numa_nodes.of(view.state) if numa_columns(view).known.any() else markets
 
     def _nodes_in_use(self, view: View) -> Mask:
         """As an autoscaler sees it: DaemonSets' and static pods keep no node alive."""
@@ -79,9 +72,9 @@ class Packing:
         return self._in_use
 
 
-def _devices(view: View) -> frozenset[str]:
+def _has_devices(view: View) -> bool:
     allocatable = view.state.nodes.allocatable
-    return frozenset(name for name in allocatable.names() if is_extended(name) and allocatable[name].any())
+    return any(is_extended(name) and allocatable[name].any() for name in allocatable.names())
 
 
 def _penalty(view: View, gauge: Gauge, shape: Shape, rows: Rows) -> Scores:
