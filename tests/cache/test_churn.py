@@ -46,7 +46,7 @@ def open_to_web(state):
 
 
 class Churn:
-    """Each method is one thread's round. A thread writes only objects of its own."""
+    """Each method is one thread's round. A thread writes only objects of its own, so it can tell if a write is lost."""
 
     def __init__(self):
         database = pod("db", 1, labels={"app": "db"}, nodeName="steady-0")
@@ -58,12 +58,16 @@ class Churn:
         self.cluster.add(zoned(f"brief-{number % 20}", number))
         if number >= 5:
             self.cluster.delete(f"brief-{(number - 5) % 20}", kind="Node")
+        present = {each.name for each, _ in self.cluster.state.nodes.existing() if each.name.startswith("brief")}
+        assert present == {f"brief-{n % 20}" for n in range(max(number - 4, 0), number + 1)}
 
     def pods(self, number, _judge):
         home = f"brief-{Random(number).randrange(20)}"
         self.cluster.add(pod(f"db-{number}", "10m", labels={"app": "db"}, nodeName=home, scheduler="other"))
         if number >= 3:
             self.cluster.delete(f"db-{number - 3}")
+        present = {entry.pod.name for entry in self.cluster.state.pods.values() if not entry.app}
+        assert present == {f"db-{n}" for n in range(max(number - 2, 0), number + 1)}
 
     def priorities(self, number, _judge):
         self.cluster.add(priority_class("high", number // 10))

@@ -160,3 +160,13 @@ def test_a_report_wins_over_zone_counts_and_unusable_counts_are_named():
     assert reason(cluster, "a") == refusal.BAD_ZONES
     cluster.delete("n1", kind="NodeResourceTopology")
     assert reason(cluster, "a") is None
+
+
+def test_a_node_that_once_refused_a_shape_is_asked_again_after_it_changes():
+    crowded = machine(2, 2)
+    cluster = JudgedCluster(host(crowded), host(crowded, "n2"), pinned("a", 3))
+    assert cluster.best("a") is None
+    cluster.add(host(machine(4, 4), "n2"), host(machine(4, 4, bootId="earlier")))
+    cluster.patch("n1", "Node", status={"nodeInfo": {"bootID": "present"}})
+    assert cluster.best("a") == "n2"
+    cluster.check()
