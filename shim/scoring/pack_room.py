@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shim.cache.columns import LARGEST, Column
 from shim.model.quantity import CPU, MEMORY
 from shim.predicates import node_affinity, resources, taints
 from shim.predicates.index import Mask, Numbers
 from shim.predicates.rule import ALL_ROWS, View
 from shim.scoring.pack_mix import MOST_TYPICAL, Market, Typical
 
-Words = NDArray[np.uint64]
-
-_BITS: Words = np.uint64(1) << np.arange(MOST_TYPICAL, dtype=np.uint64)
+_BITS = 1 << np.arange(MOST_TYPICAL, dtype=np.int64)
 _BITS_OF_BYTE = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.float64)
 _BYTE_OFFSETS = np.arange(0, 8 * 256, 256)
 _ONES = np.ones(8)
+_WORTH_SORTING = 256
 _PRECISION = 2**20
 """Weights are whole numbers, so that their sums are exact in whatever order they are added."""
 
@@ -31,9 +31,8 @@ class Gauge:
     def __init__(self, view: View, market: Market) -> None:
         self.resource, self.by_numa = market.resource, market.by_numa
         homes = [_home(view, typical, market.resource) for typical, _ in market.pods]
-        self._welcome: Words = np.zeros(view.state.nodes.size, np.uint64)
-        for bit, (nodes, _) in zip(_BITS, homes, strict=False):
-            self._welcome |= bit * nodes
+        self._welcome: Column = np.einsum("t,tn->n", _BITS[: len(homes)], np.array([nodes for nodes, _ in homes]))
+        """For each node, the pods that may use it."""
         supplies = [supply for _, supply in homes]
         counts = [count if supply else 0 for (_, count), supply in zip(market.pods, supplies, strict=True)]
         self.wanted = any(counts)
@@ -51,18 +50,36 @@ class Gauge:
             if name != self.resource and totals.get(name)
         }
 
-    def usable(self, free: Mapping[str, NDArray[Any]], rows: NDArray[np.intp]) -> Numbers:
-        """The last axis of each column is `rows`. Devices count only as far as there is CPU and memory to feed them."""
-        fitting, amount = self._welcome[rows], free[self.resource]
+    def destroyed(self, free: Mapping[str, Column], asked: Mapping[str, int], rows: NDArray[np.intp]) -> Numbers:
+        """The usable room that is lost on each of the rows, given what is free there of the resources it `reads`."""
+        table, cases = np.array([self._welcome[rows], *free.values()]), None
+        if len(rows) > _WORTH_SORTING:
+            table, cases = _distinct(table)
+        taken = np.array([((0,), (min(asked.get(name, 0), LARGEST),)) for name in free])
+        usable = self._usable(table[0], dict(zip(free, table[1:, None] - taken, strict=True)))
+        destroyed: Numbers = (usable[0] - usable[1]) / _PRECISION
+        return destroyed if cases is None else destroyed.take(cases)
+
+    def _usable(self, fitting: Column, free: Mapping[str, Column]) -> Numbers:
+        amount: Any = free[self.resource]
         for name, column in free.items():
             steps, words = self._ladders[name]
             fitting = fitting & words.take(steps.searchsorted(column, "right"))
-            if name in self._feeds:
+            if name in self._feeds:  # devices count only as far as there is CPU and memory to feed them
                 amount = np.minimum(amount, column * self._feeds[name])
-        as_bytes = fitting.astype("<u8", copy=False).view(np.uint8).reshape(-1, 8)
-        weight = (self._weights.take(as_bytes + _BYTE_OFFSETS) @ _ONES).reshape(fitting.shape)
-        usable: Numbers = amount * weight / _PRECISION
+        as_bytes = fitting.astype("<i8", copy=False).view(np.uint8).reshape(*fitting.shape, 8)
+        usable: Numbers = amount * (self._weights.take(as_bytes + _BYTE_OFFSETS) @ _ONES)
         return usable
+
+
+def _distinct(table: Column) -> tuple[Column, NDArray[np.intp]]:
+    """Its columns with most repeats left out, and which of them stands for each. Empty nodes are mostly alike."""
+    order = table.sum(axis=0).argsort(kind="stable")
+    table = table.take(order, axis=1)
+    is_new = np.append(True, (table[:, 1:] != table[:, :-1]).any(axis=0))
+    cases = np.empty_like(order)
+    cases[order] = is_new.cumsum() - 1
+    return table.compress(is_new, axis=1), cases
 
 
 def _home(view: View, typical: Typical, resource: str) -> tuple[Mask, int]:
@@ -87,8 +104,8 @@ def _weights_by_byte(counts: list[int], supplies: list[int]) -> Numbers:
     return (weights.reshape(8, 8) @ _BITS_OF_BYTE.T).ravel()
 
 
-def _ladder(sizes: list[int]) -> tuple[NDArray[np.int64], Words]:
+def _ladder(sizes: list[int]) -> tuple[Column, Column]:
     """The distinct sizes in order, and for each rung the pods that ask for no more."""
-    asked = np.array([min(size, np.iinfo(np.int64).max) for size in sizes], np.int64)
+    asked = np.array([min(size, LARGEST) for size in sizes], np.int64)
     steps = np.unique(asked[asked > 0])
     return steps, ((asked <= np.append(0, steps)[:, None]) * _BITS[: len(asked)]).sum(axis=1)

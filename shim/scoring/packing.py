@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from shim.cache.nodes import CHANGED
 from shim.model.quantity import is_extended
 from shim.model.shape import Shape
-from shim.predicates import resources
 from shim.predicates.index import Mask, Numbers
 from shim.predicates.rule import Rows, View
 from shim.scoring.allocation import Scores, least_allocated
@@ -78,20 +77,21 @@ def _has_devices(view: View) -> bool:
 
 
 def _penalty(view: View, gauge: Gauge, shape: Shape, rows: Rows) -> Scores:
-    nodes = view.state.nodes
-    numbers = np.atleast_1d(np.arange(nodes.size) if isinstance(rows, slice) else rows)
-    at_stake = (nodes.free[gauge.resource][numbers] > 0) & resources.suffice(nodes.free, shape.requests, numbers)
-    penalty = np.zeros(len(numbers))
-    if len(numbers := numbers[at_stake]):
-        asked = dict(needs_of(shape.demand) if gauge.by_numa else shape.requests)
-        weight, destroyed = (_NUMA_ROOM, _in_numa_node) if gauge.by_numa else (_DEVICE_ROOM, _on_node)
-        unit = max(asked.get(gauge.resource, 0), gauge.typical_size)
-        penalty[at_stake] = -np.rint(destroyed(view, gauge, asked, numbers) * (weight / unit))
-    return penalty[0] if isinstance(rows, int) else penalty
+    asked = dict(needs_of(shape.demand) if gauge.by_numa else shape.requests)
+    weight, destroyed = (_NUMA_ROOM, _in_numa_node) if gauge.by_numa else (_DEVICE_ROOM, _on_node)
+    price = weight / max(asked.get(gauge.resource, 0), gauge.typical_size)
+    free = view.state.nodes.free[gauge.resource]
+    if isinstance(rows, int):
+        return -round(price * destroyed(view, gauge, asked, np.array([rows]))[0]) if free[rows] > 0 else 0
+    at_stake = free[rows] > 0
+    numbers = np.arange(len(free))[rows][at_stake]
+    penalty = np.zeros(len(at_stake))
+    penalty[at_stake] = -np.rint(price * destroyed(view, gauge, asked, numbers))
+    return penalty
 
 
 def _on_node(view: View, gauge: Gauge, asked: dict[str, int], rows: NDArray[np.intp]) -> Numbers:
-    return _destroyed(gauge, {name: view.state.nodes.free[name][rows] for name in gauge.reads}, asked, rows)
+    return gauge.destroyed({name: view.state.nodes.free[name][rows] for name in gauge.reads}, asked, rows)
 
 
 def _in_numa_node(view: View, gauge: Gauge, asked: dict[str, int], rows: NDArray[np.intp]) -> Numbers:
@@ -103,15 +103,6 @@ def _in_numa_node(view: View, gauge: Gauge, asked: dict[str, int], rows: NDArray
     for name in asked.keys() & columns.free.keys():
         fits &= columns.free[name][rows] >= asked[name]
     first = fits.argmax(axis=1)
-    free = {name: columns.free[name][rows, first] for name in gauge.reads if name in columns.free}
+    free = {name: columns.free[name][rows, first].astype(np.int64) for name in gauge.reads if name in columns.free}
     tied = free[gauge.resource] <= view.state.nodes.allocatable[gauge.resource][rows]
-    return np.where(fits.any(axis=1) & tied, _destroyed(gauge, free, asked, rows), taken)
-
-
-def _destroyed(
-    gauge: Gauge, free: dict[str, NDArray[np.integer]], asked: dict[str, int], rows: NDArray[np.intp]
-) -> Numbers:
-    before_and_after = {name: column - np.array(((0,), (asked.get(name, 0),))) for name, column in free.items()}
-    before, after = gauge.usable(before_and_after, rows)
-    destroyed: Numbers = before - after
-    return destroyed
+    return np.where(fits.any(axis=1) & tied, gauge.destroyed(free, asked, rows), taken)

@@ -121,14 +121,14 @@ def test_a_judge_with_a_past_agrees_with_a_fresh_one(mix):
             run.cluster.delete(living.pop(chance.randrange(len(living))).pod.name)
 
 
-@pytest.mark.parametrize("mix", [gpu_mix, numa_mix])
-def test_one_row_scores_as_it_does_among_all(mix):
-    nodes, pods = mix(18, seed=3)
+@pytest.mark.parametrize(("mix", "count"), [(gpu_mix, 360), (numa_mix, 18)])
+def test_one_row_scores_as_it_does_among_all(mix, count):
+    nodes, pods = mix(count, seed=3)
     strategy = Packing()
     run = Run(nodes, strategy)
-    placed = run.place(pods[: len(pods) // 2])
+    placed = run.place(pods[:60])
     view = run.judge.view(run.cluster.state)
-    for entry in placed[:8]:
+    for entry in placed[:3]:
         together = strategy.scores(view, entry.pod.shape, ALL_ROWS)
         for row in range(len(nodes)):
             assert strategy.scores(view, entry.pod.shape, row) == {rule: each[row] for rule, each in together.items()}
