@@ -11,7 +11,6 @@ import ssl
 from collections.abc import AsyncIterator, Callable
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import urlsplit
 
 import kopf
 import msgspec
@@ -20,7 +19,7 @@ from prometheus_client import CollectorRegistry, Counter, ProcessCollector
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from shim.admission.handlers import MUTATE, VALIDATE
-from shim.model.errors import UserError
+from shim.runtime.serving import serve
 
 log = logging.getLogger(__name__)
 
@@ -93,28 +92,9 @@ def _prepared(body: bytes) -> Any:
     return review
 
 
-@contextlib.asynccontextmanager
-async def _serve(
+def _serve(
     what: str, routes: list[web.RouteDef], address: str, tls: ssl.SSLContext | None
-) -> AsyncIterator[None]:
+) -> contextlib.AbstractAsyncContextManager[None]:
     app = web.Application(client_max_size=MAX_REVIEW_BYTES)
     app.add_routes(routes)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, *host_and_port(address), ssl_context=tls).start()
-        except OSError as error:
-            raise UserError(f"cannot listen on {address}: {error.strerror}") from None
-        log.info("Listening for %s on %s port %d", what, *runner.addresses[0][:2])
-        yield
-    finally:
-        await runner.cleanup()
-
-
-def host_and_port(address: str) -> tuple[str, int]:
-    with contextlib.suppress(ValueError):
-        url = urlsplit(f"//{address}")
-        if url.hostname and url.port is not None and url.netloc == address:
-            return url.hostname, url.port
-    raise UserError(f"{address!r} is not HOST:PORT, such as 127.0.0.1:9443")
+    return serve(what, app, address, tls, linger=SHUTDOWN_SECONDS)

@@ -14,7 +14,8 @@ from shim.agent.collector import Collector
 from shim.agent.node import CallError, NodeClient, connect
 from shim.agent.publisher import PATCH_INTERVAL_SECONDS, Publisher
 from shim.agent.sources import SourceError, Sources
-from shim.agent.status import Status, parse_address, serve
+from shim.agent.status import Status, serve
+from shim.runtime.address import parse_address
 
 POLL_SECONDS = 0.5
 FIRST_SIGHT_SECONDS = 2

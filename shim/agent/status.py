@@ -1,7 +1,6 @@
 """What the agent says about itself: probes and metrics over HTTP, and a log line when a problem comes or goes."""
 
 import logging
-import re
 import socket
 import threading
 import time
@@ -61,13 +60,6 @@ class Status:
     def problems(self) -> list[str]:
         problems = [problem for problem in self._problems.values() if problem]
         return self.stuck() + ([problem for problem in problems if problem != _STARTING] or problems[:1])
-
-
-def parse_address(listen: str) -> tuple[str, int]:
-    match = re.fullmatch(r"\[?([^][]+?)\]?:([0-9]{1,5})", listen)
-    if not match or int(match[2]) > 65535:
-        raise UserError(f"--listen needs HOST:PORT, such as 127.0.0.1:9081, not {listen!r}")
-    return match[1], int(match[2])
 
 
 def serve(status: Status, host: str, port: int) -> None:

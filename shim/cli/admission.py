@@ -1,7 +1,6 @@
 """`shim admission`: the webhook that routes pods here, records their users and checks the queue ConfigMaps."""
 
 import logging
-import re
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from shim.model.errors import UserError
+from shim.cli.options import check_names
 
 
 def admission(
@@ -42,9 +41,7 @@ def admission(
     ] = "127.0.0.1:9443",
 ) -> None:
     """Route pods to this scheduler, record who submitted them, and refuse a bad queue ConfigMap."""
-    for given in (name, namespace or name, *(scheduler_name or ()), *(config_map or ())):
-        if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", given):
-            raise UserError(f"{given!r} is not a Kubernetes name: use lower-case letters, digits, - and .")
+    check_names(name, namespace or name, *(scheduler_name or ()), *(config_map or ()))
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("kopf").setLevel(logging.WARNING)  # it would log each review
     # A refusal is the webhook at work, which kopf would log as its failure.

@@ -13,7 +13,7 @@ def check(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A queues.yaml, or a ConfigMap that holds one.")],
 ) -> None:
     """Check a queue configuration, and list every fault and warning."""
-    from shim.offline.queue_file import describe, load_file
+    from shim.runtime.queue_file import describe, load_file
 
     loaded = load_file(file)
     for line in describe(file, loaded):

@@ -8,6 +8,7 @@ from shim.cli.admission import admission
 from shim.cli.agent import agent
 from shim.cli.check import check
 from shim.cli.dump import dump
+from shim.cli.run import run
 from shim.model.errors import UserError
 
 BAD_INPUT = 2
@@ -20,6 +21,7 @@ def _root() -> None:
     """A secondary scheduler for Kubernetes, and tools that say what it would do."""
 
 
+app.command()(run)
 app.command()(check)
 app.command()(dump)
 app.command()(agent)

@@ -73,9 +73,12 @@ class Planner:
         cohort = self._agenda.first()
         return list(cohort.pods.keys) if cohort else []
 
-    def census(self) -> tuple[int, int]:
-        """How many pods are parked, and how many rest."""
-        return sum(len(cohort.pods) for cohort in list(self._agenda.parked)), len(self._agenda.resting)
+    def census(self, state: State) -> dict[str, int]:
+        """The waiting pods, under the names of kube-scheduler's queues."""
+        filed, resting = len(self._agenda.filed), len(self._agenda.resting)
+        parked = sum(len(cohort.pods) for cohort in list(self._agenda.parked))
+        gated = max(len(state.pending) - filed - resting, 0)
+        return {"active": filed - parked, "unschedulable": parked, "backoff": resting, "gated": gated}
 
     def wake_time(self, state: State) -> float | None:
         """When `wake` next has something to do; 0 for now."""
@@ -100,6 +103,11 @@ class Planner:
     def rest(self, uid: str, until: float) -> None:
         """Leave a pod out for a while, because acting on its last plan failed. Call it before the pod is forgotten."""
         self._agenda.resting[uid] = until
+
+    def retract(self, plan: Plan, state: State) -> None:
+        """The plan was not assumed, so its pods are as the state shows them."""
+        self._notices.forget_all()
+        self._agenda.follow(state, plan.state.touched)
 
     def refresh(self) -> None:
         """Try every parked pod again, a few at each `wake`, to bring its message up to date."""

@@ -8,7 +8,7 @@ from textwrap import indent
 import pytest
 
 from shim.model.errors import UserError
-from shim.offline.queue_file import load_file
+from shim.runtime.queue_file import load_file
 from tests.queues.files import file, only, queue
 
 GOOD, BAD = file(queue("a")), file(queue("a", max={"memory": "1.5G"}))

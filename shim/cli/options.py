@@ -1,0 +1,63 @@
+"""The options that several commands share."""
+
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from shim.model.errors import UserError
+
+if TYPE_CHECKING:
+    from shim.planner.planner import Settings
+
+DEFAULT_NAME = "shim-scheduler"
+
+
+class Scoring(StrEnum):
+    SPREAD = "spread"
+    PACK = "pack"
+
+
+Kubeconfig = Annotated[Path | None, Option(metavar="FILE", help="Default: as kubectl finds it, or the pod's account.")]
+KubeContext = Annotated[str | None, Option("--context", metavar="NAME", help="The kubeconfig's context to use.")]
+SchedulerNames = Annotated[
+    list[str] | None,
+    Option("--scheduler-name", metavar="NAME", help=f"Whose pods to take. Repeatable. Default: {DEFAULT_NAME}."),
+]
+Queues = Annotated[Path | None, Option(metavar="FILE", help="A queues.yaml, in place of the ConfigMaps' queues.")]
+ConfigMaps = Annotated[
+    list[str] | None,
+    Option(
+        "--config-map",
+        metavar="NAME",
+        help="Repeatable; a later one wins. Default: yunikorn-defaults, yunikorn-configs.",
+    ),
+]
+ScoringChoice = Annotated[Scoring, Option(help="Spread pods out, or pack them to keep room for large ones.")]
+NodeSelector = Annotated[str, Option(metavar="LABELS", help="Place pods only on these nodes.", show_default=False)]
+RequireTopology = Annotated[
+    str | None, Option(metavar="LABELS", help="On these nodes, aligned pods wait for a trusted topology report.")
+]
+PreemptForeign = Annotated[bool, Option("--preempt-foreign", help="Other schedulers' pods may be victims too.")]
+
+
+def planner_settings(scoring: Scoring, node_selector: str, require_topology: str | None, foreign: bool) -> "Settings":
+    from shim.model.selectors import parse_selector
+    from shim.planner.attempt import Temper
+    from shim.planner.planner import Settings
+    from shim.predicates.rule import NodePolicy
+
+    try:
+        required = None if require_topology is None else parse_selector(require_topology)
+        nodes = NodePolicy(parse_selector(node_selector), required)
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    return Settings(nodes, scoring is Scoring.PACK, Temper(preempt_foreign=foreign))
+
+
+def check_names(*names: str) -> None:
+    for name in names:
+        if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", name):
+            raise UserError(f"{name!r} is not a Kubernetes name: use lower-case letters, digits, - and .")

@@ -1,0 +1,1 @@
+"""What the programs share: listening, logging, and reading a queue file."""

@@ -1,0 +1,59 @@
+"""Carrying out a preemption. Evictions have a limit of their own, so a refusal never slows the binds."""
+
+import asyncio
+import logging
+
+from shim.cache.entry import NOMINATED, Entry
+from shim.kube.errors import ApiError
+from shim.planner.decisions import Preempt
+from shim.service.events import NORMAL, Subject
+from shim.service.office import Office
+from shim.service.removals import evict_pod
+from shim.service.retreat import Retreat
+
+log = logging.getLogger(__name__)
+
+_PLANS_AT_ONCE = 32
+
+
+class Evictor:
+    def __init__(self, office: Office, retreat: Retreat) -> None:
+        self._office, self._retreat = office, retreat
+        self._turns = asyncio.Semaphore(_PLANS_AT_ONCE)
+
+    async def preempt(self, plan: Preempt) -> None:
+        office, spared = self._office, list(plan.victims)
+        if not spared:
+            return
+        office.metrics.preemptions.inc()
+        office.metrics.victims.observe(len(spared))
+        try:
+            async with self._turns:
+                await self._rehearse(spared)
+                while spared and all(map(self._still_waits, plan.nominees)):
+                    await evict_pod(office.writer, spared[0].pod)
+                    self._announce(spared.pop(0), plan.nominees[0])
+        except ApiError as error:
+            message = f"preemption: an eviction was refused: {error.message or error}"
+            await self._retreat.after_failure(plan.nominees, message, also=spared)
+        else:
+            if spared:
+                self._retreat.at_once(spared)
+
+    async def _rehearse(self, victims: list[Entry]) -> None:
+        """Ask first, so that one victim is not lost to a plan that a budget then stops."""
+        budgets_of = self._office.feed.snapshot().catalog.budgets_of
+        for victim in victims[1:]:
+            if budgets_of(victim.pod):
+                await evict_pod(self._office.writer, victim.pod, dry_run=True)
+
+    def _still_waits(self, nominee: Entry) -> bool:
+        state = self._office.feed.snapshot()
+        now, info = state.pods.get(nominee.pod.uid), state.nodes.by_name.get(nominee.node)
+        return bool(now and info and info.node and now.node == nominee.node and now.status is NOMINATED)
+
+    def _announce(self, victim: Entry, nominee: Entry) -> None:
+        log.info("Evicted %s from %s for %s", victim.pod.key, victim.node, nominee.pod.key)
+        # By UID, as kube-scheduler has it: the victim's owner may have no right to the other pod's name.
+        note = f"Preempted by pod {nominee.pod.uid} on node {victim.node}"
+        self._office.recorder.record(Subject.of(victim.pod), NORMAL, "Preempted", "Preempting", note)

@@ -1,0 +1,85 @@
+"""Carrying out what is decided about gangs: creating and deleting placeholders, and failing a Hard gang."""
+
+import asyncio
+import logging
+
+from shim.cache.entry import Entry
+from shim.kube.client import STRATEGIC_PATCH
+from shim.kube.errors import ApiError
+from shim.kube.resources import PODS
+from shim.planner.decisions import CreatePlaceholders, DeletePlaceholders, FailGang
+from shim.planner.gang import is_placeholder
+from shim.service.events import NORMAL, WARNING, Subject
+from shim.service.office import Office
+from shim.service.removals import delete_pod, evict_pod
+from shim.service.writes import pod_path
+
+log = logging.getLogger(__name__)
+
+TIMED_OUT = "ResourceReservationTimeout"
+
+_AT_ONCE = 16
+_RETRY_SECONDS = 10.0
+
+
+class GangKeeper:
+    def __init__(self, office: Office) -> None:
+        self._office = office
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def create(self, decision: CreatePlaceholders) -> None:
+        """The planner asks again for any that stay missing."""
+        office, owner, manifests = self._office, decision.declarer.pod, list(reversed(decision.manifests))
+
+        async def work() -> None:
+            while manifests and owner.uid in office.feed.snapshot().pods:
+                try:
+                    async with self._turns:
+                        if manifests:
+                            await office.writer.surely("POST", PODS.path(owner.namespace), manifests.pop())
+                except ApiError as error:
+                    if error.status != 409 and not refusals:
+                        refusals.append(error)
+                        manifests.clear()
+
+        refusals: list[ApiError] = []
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(min(_AT_ONCE, len(manifests))):
+                workers.create_task(work())
+        if refusals:
+            self._tell(decision.declarer, WARNING, f"cannot create placeholders: {refusals[0].message}")
+        else:
+            self._tell(decision.declarer, NORMAL, f"created {len(decision.manifests)} placeholders")
+
+    async def release(self, decision: DeletePlaceholders | FailGang) -> None:
+        if isinstance(decision, FailGang):
+            entries = decision.members
+        else:
+            entries = decision.placeholders
+            log.info("Deleting %d placeholders of %s: %s", len(entries), entries[0].gang, decision.why)
+        async with asyncio.TaskGroup() as workers:
+            for entry in entries:
+                workers.create_task(self._remove(entry, decision.why))
+
+    async def _remove(self, entry: Entry, why: str) -> None:
+        writer, pod = self._office.writer, entry.pod
+        try:
+            async with self._turns:
+                if is_placeholder(entry):
+                    await delete_pod(writer, pod)
+                    return
+                if entry.node:
+                    await evict_pod(writer, pod)
+                else:
+                    status = {"phase": "Failed", "reason": TIMED_OUT, "message": why}
+                    patch = {"metadata": {"uid": pod.uid}, "status": status}
+                    await writer.surely("PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
+            self._tell(entry, WARNING, why)
+        except ApiError as error:
+            if error.status != 404:
+                log.warning("Cannot remove %s: %s", pod.key, error)
+            await asyncio.sleep(_RETRY_SECONDS)
+            self._office.feed.forget([pod.uid])
+
+    def _tell(self, entry: Entry, kind: str, note: str) -> None:
+        self._office.recorder.record(Subject.of(entry.pod), kind, "GangScheduling", "Scheduling", note)

@@ -1,0 +1,118 @@
+"""Standing by, catching up, leading, and standing by again."""
+
+import asyncio
+import logging
+import uuid
+from collections.abc import Coroutine
+from typing import Any
+
+from shim.kube.client import MERGE_PATCH
+from shim.kube.errors import ApiError, NotLeaderError
+from shim.kube.lease import Elector
+from shim.kube.resources import PODS
+from shim.model.errors import UserError
+from shim.service.office import Office
+from shim.service.term import serve_term
+from shim.service.writes import FAILURES, field, until
+
+log = logging.getLogger(__name__)
+
+MARKER = "shim-scheduler/term"
+_MARKER_SECONDS = 5.0
+_PAUSE_AFTER_FAULT = 1.0
+_FIRST_TRY_SECONDS = 0.3
+
+
+class Leadership:
+    def __init__(self, office: Office, elector: Elector | None, stop: asyncio.Event) -> None:
+        self._office, self._elector, self._stop = office, elector, stop
+        self._leading = asyncio.Event()
+        self._terms = 0
+        self._listed_in = -1
+        """The term during which the pods were first listed. That one needs no catching up."""
+        self._lost = asyncio.Event()
+        if elector:
+            office.writer.client.guard = elector.is_leader
+        office.metrics.leader.set_function(elector.is_leader if elector else lambda: True)
+
+    async def campaign(self) -> None:
+        """Runs from the start, so that a lone scheduler has its Lease by the time that it lists the pods."""
+        while elector := self._elector:
+            await elector.acquire()
+            log.info("Leading, as %s", elector.identity)
+            self._terms += 1
+            self._lost = asyncio.Event()
+            self._leading.set()
+            await elector.hold()
+            log.warning("No longer leading: the Lease was not renewed in time")
+            self._leading.clear()
+            self._lost.set()
+        self._leading.set()
+
+    async def before_first_list(self) -> None:
+        await until(self._leading.is_set, _FIRST_TRY_SECONDS)
+        self._listed_in = self._terms if self._leading.is_set() else -1
+        if self._elector and isinstance(error := self._elector.error, ApiError) and error.status in (401, 403, 404):
+            raise UserError(f"cannot use the Lease: {error}")
+
+    async def serve(self) -> None:
+        """Returns once told to stop."""
+        while not self._stop.is_set():
+            await first_of(self._stand_by(), self._stop.wait())
+            if not self._stop.is_set():
+                await first_of(self._lead(), self._lost.wait())
+
+    async def _stand_by(self) -> None:
+        while not self._leading.is_set():
+            self._office.feed.context.news()  # nobody plans, so they would only pile up
+            await first_of(self._leading.wait(), asyncio.sleep(1))
+
+    async def _lead(self) -> None:
+        listed_in, self._listed_in = self._listed_in, -1
+        try:
+            if listed_in != self._terms:
+                await first_of(self._catch_up(), self._stop.wait())
+            if not self._stop.is_set():
+                await serve_term(self._office, self._stop)
+        except* NotLeaderError:
+            await asyncio.sleep(_PAUSE_AFTER_FAULT)
+        except* Exception as faults:
+            self._office.metrics.internal_errors.inc()
+            log.error("Scheduling starts afresh after a fault", exc_info=faults)
+            await asyncio.sleep(_PAUSE_AFTER_FAULT)
+
+    async def _catch_up(self) -> None:
+        """The watch may lag, and not show the last leader's binds yet."""
+        if not (self._office.options.own_pod and await self._sees_own_marker()):
+            await self._office.feed.relist_pods()
+
+    async def _sees_own_marker(self) -> bool:
+        """The watch brings changes in order: once it shows this one, it has shown all that came before."""
+        office, marker = self._office, uuid.uuid4().hex
+        path = PODS.path(office.options.namespace, office.options.own_pod, "status")
+        patch = {"metadata": {"labels": {MARKER: marker}}}
+        try:
+            reply = await office.writer.once("PATCH", path, patch, MERGE_PATCH)
+        except FAILURES as error:
+            log.warning("Listing all pods again, because the marker cannot be written: %s", error)
+            return False
+        uid = field(reply, "metadata", "uid")
+
+        def shown() -> bool:
+            entry = office.feed.snapshot().pods.get(uid)
+            return entry is not None and entry.pod.labels.get(MARKER) == marker
+
+        return await until(shown, _MARKER_SECONDS)
+
+
+async def first_of(*work: Coroutine[Any, Any, object]) -> None:
+    """Run until one ends, then cancel the others and wait for them."""
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()

@@ -1,0 +1,122 @@
+"""The scheduling loop: learn what has changed, wake what it could help, plan one slice, assume it, hand it on."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from shim.cache.state import State
+from shim.planner.decisions import Decision, Plan
+from shim.planner.planner import Planner
+from shim.planner.recheck import revalidate
+from shim.service.office import Office
+
+Observer = Callable[[State, State, Iterable[str]], None]
+
+SLICE_SECONDS = 0.01
+QUARANTINE_SECONDS = 300.0
+
+_REST_PER_WASTE = 9.0
+"""Waking pods in vain may take a tenth of the time."""
+_LONGEST_REST = 3.0
+
+
+class Loop:
+    def __init__(
+        self,
+        office: Office,
+        planner: Planner,
+        room: Callable[[], int],
+        carry_out: Callable[[list[Decision]], None],
+        observers: list[Observer],
+    ) -> None:
+        self._office, self._feed, self._planner = office, office.feed, planner
+        self._room, self._carry_out, self._observers = room, carry_out, observers
+        self._rested_at = 0.0
+        self._sweep_at = time.time() + (office.options.sweep_seconds or float("inf"))
+        self._in_thread = True
+
+    async def run(self) -> None:
+        feed, planner = self._feed, self._planner
+        before, _ = feed.context.news()
+        for uid, until in list(self._office.quarantine.items()):
+            planner.rest(uid, until) if until > time.time() else self._office.quarantine.pop(uid)
+        members = (uid for gang in before.gangs.values() for uid in gang)
+        planner.learn(before, [*before.pending, *members], time.time())
+        while True:
+            feed.changed.clear()
+            (state, news), now = feed.context.news(), time.time()
+            for observer in self._observers:
+                observer(before, state, news)
+            planner.learn(state, news, now)
+            wake_at = self._wake(state, now)
+            if planner.has_work and self._room() > 0:
+                before = await self._plan(state, now)
+                await asyncio.sleep(0)
+            else:
+                before = state
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(wake_at - now, 60)):
+                        await feed.changed.wait()
+
+    def _wake(self, state: State, now: float) -> float:
+        """Returns when to come again."""
+        planner = self._planner
+        if now >= self._sweep_at:
+            self._sweep_at = now + self._office.options.sweep_seconds
+            planner.refresh()
+        due = planner.wake_time(state)
+        if due is not None and now >= max(due, self._rested_at):
+            began = time.perf_counter()
+            planner.wake(state, now)
+            self._waste(time.perf_counter() - began)
+            due = planner.wake_time(state)
+        return self._sweep_at if due is None else min(max(due, self._rested_at), self._sweep_at)
+
+    def _waste(self, seconds: float) -> None:
+        now = time.time()
+        self._rested_at = min(max(self._rested_at, now) + _REST_PER_WASTE * seconds, now + _LONGEST_REST)
+
+    async def _plan(self, state: State, now: float) -> State:
+        """Returns the state with the slice charged."""
+        planner, began = self._planner, time.perf_counter()
+        enough = self._budget(began)
+        try:
+            if planner.next_is_large and self._in_thread:
+                plan = await self._plan_aside(state, now, enough)
+            else:
+                plan, self._in_thread = planner.plan(state, now, enough), True
+                self._feed.context.assume(plan.base, plan.state)  # nothing else has run since the snapshot
+        except Exception:
+            self._office.quarantine.update(dict.fromkeys(planner.next_pods, now + QUARANTINE_SECONDS))
+            raise
+        self._office.metrics.slice_seconds.observe(time.perf_counter() - began)
+        self._carry_out(plan.decisions)
+        return plan.state if plan.base is state else state
+
+    async def _plan_aside(self, state: State, now: float, enough: Callable[[int], bool]) -> Plan:
+        """A large gang is planned in a thread, so that watches, binds and the Lease go on meanwhile."""
+        planner, context = self._planner, self._feed.context
+        plan = await asyncio.to_thread(planner.plan, state, now, enough)
+        if not plan.state.touched or context.assume(plan.base, plan.state):
+            return plan
+        fresh = context.snapshot()
+        if (again := revalidate(planner.placer, plan, fresh)) and context.assume(again.base, again.state):
+            return again
+        self._in_thread = False  # or steady churn could overtake every try
+        planner.retract(plan, fresh)
+        return Plan(fresh, fresh, [])
+
+    def _budget(self, began: float) -> Callable[[int], bool]:
+        planner, room = self._planner, self._room()
+        last, futile = began, planner.futile_turns
+
+        def enough(decisions: int) -> bool:
+            nonlocal last, futile
+            now = time.perf_counter()
+            if planner.futile_turns != futile:
+                self._waste(now - last)
+            last, futile = now, planner.futile_turns
+            return decisions >= room or now - began >= SLICE_SECONDS
+
+        return enough

@@ -1,0 +1,49 @@
+"""The scheduler's metrics, under kube-scheduler's names where they mean the same."""
+
+from functools import partial
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+
+def _doubling(first: float, count: int) -> list[float]:
+    return [first * 2**step for step in range(count)]
+
+
+class Metrics:
+    def __init__(self, profile: str) -> None:
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        counter, gauge = partial(Counter, registry=self.registry), partial(Gauge, registry=self.registry)
+        histogram = partial(Histogram, registry=self.registry)
+
+        attempts = counter("scheduler_schedule_attempts", "Pods tried, by result.", ["result", "profile"])
+        self.scheduled = attempts.labels("scheduled", profile)
+        self.unschedulable = attempts.labels("unschedulable", profile)
+        self.failed = attempts.labels("error", profile)
+        self.pending = gauge("scheduler_pending_pods", "Pods that wait, by state.", ["queue"])
+        self.cache_size = gauge("scheduler_cache_size", "Objects in the cache.", ["type"])
+        self.attempt_seconds = histogram(
+            "scheduler_scheduling_attempt_duration_seconds",
+            "From a pod's placement to the reply to its binding.",
+            ["result", "profile"],
+            buckets=_doubling(0.001, 15),
+        ).labels("scheduled", profile)
+        self.preemptions = counter("scheduler_preemption_attempts", "Plans that evict pods.")
+        self.victims = histogram("scheduler_preemption_victims", "Victims of a plan.", buckets=_doubling(1, 7))
+        self.leader = gauge("leader_election_master_status", "1 while this process leads.", ["name"]).labels(profile)
+
+        self.wait_seconds = histogram(
+            "shim_pod_wait_seconds", "From a pod's creation to its binding.", buckets=_doubling(1, 15)
+        )
+        self.slice_seconds = histogram(
+            "shim_planning_slice_seconds", "One stretch of planning.", buckets=_doubling(0.0005, 15)
+        )
+        self.bind_limit = gauge("shim_bind_concurrency_limit", "Binds that may be in flight; 429 lowers it.")
+        self.write_errors = counter("shim_api_write_errors", "Failed writes, by HTTP status or 'none'.", ["code"])
+        self.failing_informers = gauge("shim_informers_failing", "Kinds of object that cannot be followed now.")
+        self.events_waiting = gauge("shim_events_waiting", "Events that have not been written yet.")
+        self.events_dropped = counter("shim_events_dropped", "Events that were given up.")
+        self.internal_errors = counter("shim_internal_errors", "Faults of the scheduler's own, which it survived.")
+        self.config_valid = gauge("shim_queue_config_valid", "0 while the latest queue configuration is refused.")
+        self.kubelet_refusals = counter("shim_kubelet_refusals", "Our pods that a kubelet turned away.", ["reason"])
+        self.topology_nodes = gauge("shim_topology_nodes", "Nodes with a topology report, by its state.", ["state"])

@@ -1,0 +1,103 @@
+"""`shim run`, from the first request to the last."""
+
+import asyncio
+import logging
+import signal
+import socket
+import time
+import uuid
+
+from shim.cache.context import Context
+from shim.kube.client import Client
+from shim.kube.credentials import Credentials
+from shim.kube.informer import Informer
+from shim.kube.lease import Elector
+from shim.model.errors import UserError
+from shim.planner.setup import ownership_from, with_placeholder_style
+from shim.runtime.serving import serve
+from shim.service.configuration import Configuration
+from shim.service.endpoints import Endpoints
+from shim.service.events import Recorder
+from shim.service.feed import Feed
+from shim.service.leadership import Leadership, first_of
+from shim.service.metrics import Metrics
+from shim.service.office import Office
+from shim.service.options import Options
+from shim.service.writes import Writer
+
+log = logging.getLogger(__name__)
+
+
+class _StoppedError(Exception):
+    """Cancels the informers and the rest."""
+
+
+class Program:
+    def __init__(self, client: Client, options: Options) -> None:
+        self._client, self._options = client, options
+        self._metrics = Metrics(options.scheduler_names[0])
+        self._stop = asyncio.Event()
+        self._identity = f"{options.own_pod or socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self._endpoints = Endpoints(self._metrics, options.open_api)
+        self._elector = None
+        if options.lease:
+            seconds = options.lease_seconds
+            timing = seconds, seconds * 2 / 3, seconds * 2 / 15
+            self._elector = Elector(client, options.namespace, options.lease, self._identity, *timing)
+        self._leadership: Leadership | None = None
+
+    async def run(self) -> None:
+        for signum in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(signum, self._stop.set)
+        try:
+            async with serve("requests", self._endpoints.app, self._options.listen), asyncio.TaskGroup() as tasks:
+                await first_of(self._start(tasks), self._stop.wait())
+                if self._leadership:
+                    await self._leadership.serve()
+                raise _StoppedError
+        except* _StoppedError:
+            log.info("Stopped")
+        except* UserError as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            if self._elector and self._elector.is_leader():
+                await self._elector.release()
+
+    async def _start(self, tasks: asyncio.TaskGroup) -> None:
+        began, configuration = time.monotonic(), Configuration(self._client, self._options)
+        queues = await configuration.start(tasks)
+        office = self._open_office(configuration)
+        office.feed.configure(queues)
+        leadership = Leadership(office, self._elector, self._stop)
+        for work in (leadership.campaign(), office.recorder.run(), configuration.follow(office)):
+            tasks.create_task(work)
+        await office.feed.follow_the_rest(tasks)
+        await leadership.before_first_list()
+        await office.feed.follow_pods(tasks)
+        self._publish_sizes(office.feed, [*office.feed.informers.values(), *configuration.informers])
+        self._leadership, self._endpoints.office, state = leadership, office, office.feed.snapshot()
+        log.info("Ready after %.1f s: %d nodes, %d pods", time.monotonic() - began, state.nodes.count, len(state.pods))
+
+    def _open_office(self, configuration: Configuration) -> Office:
+        options, settings, writer = self._options, configuration.settings, Writer(self._client, self._metrics)
+        return Office(
+            options=options,
+            feed=Feed(self._client, Context(ownership_from(options.scheduler_names, settings))),
+            writer=writer,
+            recorder=Recorder(writer, self._metrics, options.scheduler_names[0], self._identity),
+            metrics=self._metrics,
+            planning=with_placeholder_style(options.planner, settings),
+            volume_seconds=settings.volume_bind_timeout,
+            cluster_id=settings.cluster_id,
+        )
+
+    def _publish_sizes(self, feed: Feed, informers: list[Informer]) -> None:
+        size = self._metrics.cache_size.labels
+        size("nodes").set_function(lambda: feed.snapshot().nodes.count)
+        size("pods").set_function(lambda: len(feed.snapshot().pods) - len(feed.snapshot().pending))
+        self._metrics.failing_informers.set_function(lambda: sum(each.error is not None for each in informers))
+
+
+async def run(credentials: Credentials, options: Options) -> None:
+    async with Client(credentials) as client:
+        await Program(client, options).run()

@@ -1,0 +1,61 @@
+"""Noticing that a kubelet has turned one of our pods away, and keeping the next one off that node."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from contextlib import suppress
+
+from shim.cache.entry import PLACED, Entry
+from shim.cache.state import State
+from shim.kube.errors import ApiError
+from shim.service.events import WARNING, Subject
+from shim.service.office import Office
+from shim.service.writes import field
+
+log = logging.getLogger(__name__)
+
+MISALIGNED = ("TopologyAffinityError", "SMTAlignmentError", "UnexpectedAdmissionError")
+UNREPORTED_SECONDS = 600.0
+"""How long the back-off lasts on a node that has no report whose change would end it."""
+
+_OUT_OF_ROOM = "OutOf"
+_BACKLOG = 1000
+
+
+class Refusals:
+    def __init__(self, office: Office) -> None:
+        self._office = office
+        self._suspects: asyncio.Queue[Entry] = asyncio.Queue(_BACKLOG)
+
+    def notice(self, before: State, after: State, uids: Iterable[str]) -> None:
+        """A failed pod leaves the watch with its previous content, so only a read can tell why it went."""
+        for uid in uids:
+            entry = None if uid in after.pods else before.pods.get(uid)
+            if entry and entry.app and entry.status in PLACED and entry.pod.phase == "Pending" and not entry.leaving:
+                with suppress(asyncio.QueueFull):
+                    self._suspects.put_nowait(entry)
+
+    async def run(self) -> None:
+        while True:
+            entry = await self._suspects.get()
+            with suppress(ApiError):
+                raw = await self._office.writer.read(entry.pod)
+                reason = (field(raw, "status", "reason") or "") if raw else ""
+                if reason in MISALIGNED:
+                    self._back_off(entry, reason)
+                elif reason.startswith(_OUT_OF_ROOM):  # another scheduler took the room at the same moment
+                    self._office.metrics.kubelet_refusals.labels("OutOfResource").inc()
+                    log.warning("The kubelet of %s turned %s away: %s", entry.node, entry.pod.key, reason)
+
+    def _back_off(self, entry: Entry, reason: str) -> None:
+        office, refusal = self._office, f"its kubelet turned {entry.pod.key} away with {reason}"
+        info = office.feed.snapshot().nodes.by_name.get(entry.node)
+        office.metrics.kubelet_refusals.labels(reason).inc()
+        log.warning("Keeping aligned pods off %s: %s", entry.node, refusal)
+        if info is None or info.node is None:
+            return
+        office.feed.note_refusal(entry.node, refusal)
+        node = Subject("v1", "Node", entry.node, info.node.uid)
+        office.recorder.record(node, WARNING, "AlignedPodsBackedOff", "Scheduling", refusal)
+        if info.node.report is None and info.zones is None:
+            asyncio.get_running_loop().call_later(UNREPORTED_SECONDS, office.feed.note_refusal, entry.node, "")

@@ -1,0 +1,46 @@
+"""Giving up a decision that could not be carried out, so that its pods are planned again after a pause."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+from cachetools import TTLCache
+
+from shim.cache.entry import Entry
+from shim.planner.decisions import Wait
+from shim.service.feed import Feed
+from shim.service.metrics import Metrics
+from shim.service.statuses import Statuses
+
+log = logging.getLogger(__name__)
+
+SCHEDULER_ERROR = "SchedulerError"
+
+_FIRST_REST, _LONGEST_REST = 1.0, 10.0
+
+
+class Retreat:
+    def __init__(self, feed: Feed, statuses: Statuses, metrics: Metrics, rest: Callable[[str, float], None]) -> None:
+        self._feed, self._statuses, self._metrics, self._rest = feed, statuses, metrics, rest
+        self._rests: TTLCache[str, float] = TTLCache(65536, 6 * _LONGEST_REST)
+
+    def at_once(self, entries: Sequence[Entry]) -> None:
+        """For a plan that events have overtaken. The next one will differ."""
+        self._feed.forget(entry.pod.uid for entry in entries)
+
+    async def after_failure(self, entries: Sequence[Entry], message: str, also: Sequence[Entry] = ()) -> None:
+        """With no message the pod is as good as gone, and only the watch has yet to show it."""
+        first = entries[0]
+        rest = self._rests.get(first.pod.uid, _FIRST_REST)
+        self._rests[first.pod.uid] = min(2 * rest, _LONGEST_REST)
+        if message:
+            log.warning("Pod %s waits %g s: %s", first.pod.key, rest, message)
+            self._metrics.failed.inc(len(entries))
+        if first.gang:
+            await asyncio.sleep(rest)  # with its room kept, or others would take it and leave the gang partial
+        else:
+            self._rest(first.pod.uid, time.time() + rest)
+        self.at_once([*entries, *also])
+        for entry in entries if message else ():
+            self._statuses.report(Wait(entry.uncharged(), SCHEDULER_ERROR, message))
