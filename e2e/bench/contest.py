@@ -1,0 +1,62 @@
+"""What the benchmarks against a real API server share: the contestants, and measuring them from outside."""
+
+import json
+import sys
+import threading
+import time
+from pathlib import Path
+from statistics import median
+
+from e2e.support import wait_for
+
+SHIM, KUBE, CEILING = "shim", "kube-scheduler", "bindings only"
+
+
+def start(sandbox, contestant):
+    if contestant == KUBE:
+        return sandbox.start_kube_scheduler("shim-scheduler")
+    command = ["shim", "run", "--listen=127.0.0.1:0"] if contestant == SHIM else ["e2e.bench.ceiling"]
+    return sandbox.spawn([sys.executable, "-m", *command, "--kubeconfig", sandbox.kubeconfig])
+
+
+def cpu_seconds(process):
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / 100
+
+
+def peak_mib(process):
+    return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+class Binds:
+    """When each pod was bound, by name, as a watch of our own sees it."""
+
+    def __init__(self, api, **selectors):
+        self.times = {}
+        self.arrived = threading.Event()
+        self._watch = api.watch("Pod", fieldSelector="spec.nodeName!=", **selectors)
+        threading.Thread(target=self._record, daemon=True).start()
+
+    def wait(self, count):
+        wait_for(lambda: len(self.times) >= count, timeout=900)
+
+    def _record(self):
+        for event in self._watch:
+            if event["type"] == "ADDED":
+                self.times[event["object"]["metadata"]["name"]] = time.monotonic()
+                self.arrived.set()
+
+
+def alternate(title, trial, contestants, rounds):
+    """Machines are noisy: take turns, and print each contestant's medians and their ratios to kube-scheduler's."""
+    results = {contestant: [] for contestant in contestants}
+    for _ in range(rounds):
+        for contestant in contestants:
+            results[contestant].append(trial(contestant))
+            print(f"  {title}, {contestant}: {json.dumps(results[contestant][-1])}", file=sys.stderr, flush=True)
+    medians = {who: {key: median(run[key] for run in runs) for key in runs[0]} for who, runs in results.items()}
+    for who, figures in medians.items():
+        rival = medians.get(KUBE, {}) if who != KUBE else {}
+        cells = (f"{k} {v:g}" + (f" ({v / rival[k]:.2f}x)" if rival.get(k) else "") for k, v in figures.items())
+        print(f"{title:12}{who:16}{', '.join(cells)}", flush=True)
+    return medians
