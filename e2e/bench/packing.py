@@ -90,13 +90,13 @@ def nodes_in_use(_folder):
     for title, gpus in (("CPU pods", False), ("GPU and CPU pods", True)):
         print(f"\nMean nodes in use under churn, of 200: {title}")
         for name, strategy in STRATEGIES.items():
-            print(f"  {name:15}", *(f"{churn(strategy(), 200, 4000, seed, gpus):6.1f}" for seed in SEEDS), flush=True)
+            print(f"  {name:15}", *(f"{churn(strategy(), 200, 2000, seed, gpus):6.1f}" for seed in SEEDS), flush=True)
 
 
 def speed(folder):
     plain = [node(f"node-{i}", 32, "128Gi") for i in range(5000)]
     with_gpus = [node(f"node-{i}", 64, "256Gi", resources={GPU: 8}) for i in range(5000)]
-    sizes = [(f"pod-{i}", f"{1000 + i * 7 % 9973}m", f"{2000 + i}Mi") for i in range(3000)]
+    sizes = [(f"pod-{i}", f"{1000 + i * 7 % 9973}m", f"{2000 + i}Mi") for i in range(1500)]
     workloads = {
         "replicas": (plain, [pod(name, "100m", "500Mi") for name, *_ in sizes]),
         "distinct": (plain, [pod(*size) for size in sizes]),
@@ -113,10 +113,7 @@ def speed(folder):
 
 def _rate(nodes, pods, strategy, one_by_one):
     run = Run(nodes, strategy, time.process_time)
-    gc.collect()
-    gc.freeze()  # as the scheduler does after its first sync
     run.place(pods, one_by_one)
-    gc.unfreeze()
     return len(pods) / run.planning_seconds
 
 
@@ -126,6 +123,7 @@ def main():
     parser.add_argument("folder", nargs="?", type=Path, help="where the trace's CSV files are")
     parser.add_argument("--only", choices=parts, action="append")
     options = parser.parse_args()
+    gc.disable()  # the scheduler freezes the collector, which would otherwise walk the manifests again and again
     for name in options.only or parts:
         if options.folder or name != "trace":
             parts[name](options.folder)

@@ -84,9 +84,10 @@ def _penalty(view: View, gauge: Gauge, shape: Shape, rows: Rows) -> Scores:
     if isinstance(rows, int):
         return -round(price * destroyed(view, gauge, asked, np.array([rows]))[0]) if free[rows] > 0 else 0
     at_stake = free[rows] > 0
-    numbers = np.arange(len(free))[rows][at_stake]
+    numbers = at_stake.nonzero()[0] if isinstance(rows, slice) else rows[at_stake]
     penalty = np.zeros(len(at_stake))
-    penalty[at_stake] = -np.rint(price * destroyed(view, gauge, asked, numbers))
+    if len(numbers):
+        penalty[at_stake] = -np.rint(price * destroyed(view, gauge, asked, numbers))
     return penalty
 
 
