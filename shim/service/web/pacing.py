@@ -1,0 +1,79 @@
+"""Keeps readers from slowing the scheduler down.
+
+Their work runs in threads, but Python runs one thread at a time, so each second of it may be a second without
+scheduling. Every kind of reader therefore has one thread at most, and a fixed share of the time.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from shim.cache.state import State
+
+T = TypeVar("T")
+S = TypeVar("S")
+Clock = Callable[[], float]
+
+SHARE = 1 / 20
+BURST_SECONDS = 1.0
+"""Work that may be done ahead of its share, so that a person who clicks around does not wait."""
+PATIENCE_SECONDS = 10.0
+
+_HANDLING_SECONDS = 0.001
+"""Reading a request and sending its reply, which happen outside the thread."""
+
+
+class BusyError(Exception):
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        """Until another try is worth it."""
+
+
+class Latest(Generic[T]):
+    """One costly answer that all readers share. It is worked out again only once its share of the time allows."""
+
+    def __init__(self, work: Callable[[State], T], clock: Clock = time.monotonic) -> None:
+        self._work, self._clock, self._turn = work, clock, asyncio.Lock()
+        self._answer: T
+        self._fresh_until = float("-inf")
+
+    async def get(self, snapshot: Callable[[], State]) -> T:
+        asked = self._clock()
+        async with self._turn:
+            if asked >= self._fresh_until:
+                began = self._clock()
+                self._answer = await asyncio.to_thread(self._work, snapshot())
+                self._fresh_until = began + (self._clock() - began) / SHARE
+            return self._answer
+
+
+class Desk(Generic[S]):
+    """Serves requests one at a time from a survey of a snapshot, and rests when they have had their share."""
+
+    def __init__(self, survey: Callable[[], S], clock: Clock = time.monotonic) -> None:
+        self._new_survey, self._clock, self._turn = survey, clock, asyncio.Lock()
+        self._survey: S
+        self._surveyed = self._fresh_until = self._paid_until = float("-inf")
+
+    async def serve(self, work: Callable[[S], T]) -> T:
+        deadline = self._clock() + PATIENCE_SECONDS
+        async with self._turn:
+            opens = self._paid_until - BURST_SECONDS / SHARE
+            if max(opens, self._clock()) <= deadline:
+                await asyncio.sleep(max(opens - self._clock(), 0))
+                return await self._run(work)
+        await asyncio.sleep(1)  # or a client that retries at once would have the event loop to itself
+        raise BusyError(max(opens - self._clock(), 1))
+
+    async def _run(self, work: Callable[[S], T]) -> T:
+        began = self._clock()
+        if began >= self._fresh_until:
+            self._survey, self._surveyed = self._new_survey(), began
+        try:
+            return await asyncio.to_thread(work, self._survey)
+        finally:
+            cost = self._clock() - began
+            self._paid_until = max(self._paid_until, began) + (cost + _HANDLING_SECONDS) / SHARE
+            # A survey keeps what it has sorted and summed. The dearer that was, the longer it serves.
+            self._fresh_until = max(self._fresh_until, self._surveyed + cost / SHARE)
