@@ -1,32 +1,37 @@
 """`shim dump`: a cluster as the file that `--cluster` reads."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from shim.cli import asking, options
 from shim.model.errors import UserError
 
 
 def dump(
-    kubeconfig: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: as kubectl finds it.")] = None,
-    context: Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig's context to use.")] = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    config_map: options.ConfigMaps = None,
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.", show_default=False)
     ] = "-",
 ) -> None:
-    """Save what scheduling reads of a cluster, with no environment values, commands or secrets."""
+    """Save what scheduling reads of a cluster, for --cluster.
+
+    The file holds no environment values, commands or secrets.
+    """
     from shim.offline import dump as dumps
     from shim.offline.sources import load_cluster
+    from shim.queues.configmaps import CONFIG_MAPS
 
     if output in ("json", "yaml"):
         raise UserError(f"-o names the file to write, such as -o cluster.json, not a format such as {output}")
-    inventory = load_cluster(kubeconfig=kubeconfig, context=context, cluster_file=None)
-    for warning in inventory.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+    config_maps = tuple(config_map or CONFIG_MAPS)
+    options.check_names(*config_maps)
+    inventory = load_cluster(kubeconfig=kubeconfig, context=context, cluster_file=None, config_maps=config_maps)
+    asking.warn(inventory.warnings)
     if output == "-":
-        sys.stdout.buffer.writelines(dumps.dump(inventory))
-        sys.stdout.buffer.flush()
+        asking.write_json(piece.decode() for piece in dumps.dump(inventory))
     else:
         dumps.save(inventory, Path(output))

@@ -1,5 +1,6 @@
 """The `shim` command. Commands import their programs when they run, so that `--help` stays quick."""
 
+import io
 import sys
 
 import typer
@@ -7,8 +8,12 @@ import typer
 from shim.cli.admission import admission
 from shim.cli.agent import agent
 from shim.cli.check import check
+from shim.cli.demo import demo
+from shim.cli.dry_run import dry_run
 from shim.cli.dump import dump
+from shim.cli.explain import explain
 from shim.cli.run import run
+from shim.cli.topology import topology
 from shim.model.errors import UserError
 
 BAD_INPUT = 2
@@ -21,14 +26,20 @@ def _root() -> None:
     """A secondary scheduler for Kubernetes, and tools that say what it would do."""
 
 
-app.command()(run)
-app.command()(check)
+app.command()(demo)
+app.command()(dry_run)
+app.command()(explain)
+app.command()(topology)
 app.command()(dump)
+app.command()(check)
+app.command()(run)
 app.command()(agent)
 app.command()(admission)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot spell is no reason to fail
     try:
         app(prog_name="shim")
     except UserError as error:

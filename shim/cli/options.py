@@ -20,6 +20,11 @@ class Scoring(StrEnum):
     PACK = "pack"
 
 
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
 Kubeconfig = Annotated[Path | None, Option(metavar="FILE", help="Default: as kubectl finds it, or the pod's account.")]
 KubeContext = Annotated[str | None, Option("--context", metavar="NAME", help="The kubeconfig's context to use.")]
 SchedulerNames = Annotated[
@@ -41,6 +46,29 @@ RequireTopology = Annotated[
     str | None, Option(metavar="LABELS", help="On these nodes, aligned pods wait for a trusted topology report.")
 ]
 PreemptForeign = Annotated[bool, Option("--preempt-foreign", help="Other schedulers' pods may be victims too.")]
+
+ClusterFile = Annotated[
+    Path | None,
+    Option("--cluster", metavar="FILE", help="From `shim dump` or `kubectl get -o json`, in place of a live cluster."),
+]
+Files = Annotated[
+    list[str] | None,
+    Option(
+        "--filename", "-f", metavar="FILE", help="Objects that do not exist yet: a file, a folder or -. Repeatable."
+    ),
+]
+Namespace = Annotated[
+    str, Option("--namespace", "-n", metavar="NAME", help="For objects and names that give none. Default: as kubectl.")
+]
+Everybody = Annotated[bool, Option("--all", help="Take other schedulers' waiting pods too.")]
+Drains = Annotated[list[str] | None, Option(metavar="NODE", help="What if this node were drained? Repeatable.")]
+Additions = Annotated[
+    list[str] | None, Option(metavar="COUNT:NODE", help="What if there were more nodes like this one? Repeatable.")
+]
+ConfigNamespace = Annotated[
+    str, Option(metavar="NAME", help="Of the queue ConfigMaps. Default: the context's, or the only one that has them.")
+]
+Output = Annotated[Format, Option("--output", "-o", help="For people, or for scripts.")]
 
 
 def planner_settings(scoring: Scoring, node_selector: str, require_topology: str | None, foreign: bool) -> "Settings":

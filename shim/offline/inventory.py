@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
-from shim.offline.reading.kinds import BY_NAME
+from shim.offline.reading.kinds import BY_NAME, CONFIG_MAPS
 from shim.offline.reading.shapes import Json
 
 DEFAULT_NAMESPACE = "default"
@@ -18,7 +18,11 @@ View = TypeVar("View")
 
 
 class Inventory:
-    def __init__(self, namespace: str = DEFAULT_NAMESPACE) -> None:
+    def __init__(self, namespace: str = DEFAULT_NAMESPACE, config_maps: tuple[str, ...] = CONFIG_MAPS) -> None:
+        self.config_maps = config_maps
+        """The names of the ConfigMaps that are read."""
+        self.is_read = True
+        """False where there was no cluster to read."""
         self.namespace = namespace
         """The default namespace of the kubeconfig's context."""
         self.warnings: list[str] = []

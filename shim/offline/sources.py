@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 ESSENTIAL = (resources.NODES, resources.PODS)
 
+_QUEUES = "the cluster's queues are not judged"
 _SPREADING = "the default spreading of replicas is not scored"
 _VOLUMES = "pods with volume claims may be shown as waiting, though they would fit"
 _VOLUME_ROOM = "nodes' limits on volumes and storage are not judged"
@@ -48,10 +49,6 @@ WITHOUT: dict[Resource, str] = {
         (resources.CSI_NODES, resources.CSI_DRIVERS, resources.STORAGE_CAPACITIES, resources.VOLUME_ATTACHMENTS),
         _VOLUME_ROOM,
     ),
-    **{
-        replace(resources.CONFIG_MAPS, field_selector=f"metadata.name={name}"): "the cluster's queues are not judged"
-        for name in CONFIG_MAPS
-    },
 }
 """The other kinds that are listed, and what follows if one cannot be."""
 
@@ -61,13 +58,18 @@ class _Item(msgspec.Struct, gc=False):
 
 
 def load_cluster(
-    *, kubeconfig: Path | None, context: str | None, cluster_file: Path | None, required: bool = True
+    *,
+    kubeconfig: Path | None,
+    context: str | None,
+    cluster_file: Path | None,
+    required: bool = True,
+    config_maps: tuple[str, ...] = CONFIG_MAPS,
 ) -> Inventory:
     """Unless `required`, having no kubeconfig at all gives an empty cluster. A broken one is still an error."""
     if cluster_file is not None:
         if kubeconfig or context:
             raise UserError("--cluster takes the place of a live cluster: leave out --kubeconfig and --context")
-        return _read_file(str(cluster_file))
+        return _read_file(str(cluster_file), config_maps)
     from shim.kube.credentials import load_credentials
 
     try:
@@ -75,13 +77,15 @@ def load_cluster(
     except UserError as error:
         if required or kubeconfig or context or not str(error).startswith("no kubeconfig at"):
             raise
-        return Inventory()
-    return asyncio.run(_read_live(credentials))
+        inventory = Inventory(config_maps=config_maps)
+        inventory.is_read = False
+        return inventory
+    return asyncio.run(_read_live(credentials, config_maps))
 
 
-def _read_file(path: str) -> Inventory:
-    inventory = Inventory()
-    for item in read_dump(path, inventory.warnings):
+def _read_file(path: str, config_maps: tuple[str, ...]) -> Inventory:
+    inventory = Inventory(config_maps=config_maps)
+    for item in read_dump(path, inventory.warnings, config_maps):
         if isinstance(item, Unparsed):
             inventory.add_raw(*item)
         elif item.kind:
@@ -91,14 +95,16 @@ def _read_file(path: str) -> Inventory:
     return inventory
 
 
-async def _read_live(credentials: "Credentials") -> Inventory:
+async def _read_live(credentials: "Credentials", config_maps: tuple[str, ...]) -> Inventory:
     from shim.kube.client import Client
     from shim.kube.listing import list_all
 
-    inventory = Inventory(credentials.namespace or DEFAULT_NAMESPACE)
+    inventory = Inventory(credentials.namespace or DEFAULT_NAMESPACE, config_maps)
+    named = (replace(resources.CONFIG_MAPS, field_selector=f"metadata.name={name}") for name in config_maps)
+    optional = WITHOUT | dict.fromkeys(named, _QUEUES)
     unread: dict[str, dict[str, str]] = defaultdict(dict)
     async with Client(credentials, read_only=True) as client:
-        listings = {resource: asyncio.create_task(list_all(client, resource)) for resource in (*ESSENTIAL, *WITHOUT)}
+        listings = {resource: asyncio.create_task(list_all(client, resource)) for resource in (*ESSENTIAL, *optional)}
         try:
             for resource, listing in listings.items():
                 try:
@@ -107,7 +113,7 @@ async def _read_live(credentials: "Credentials") -> Inventory:
                     if resource in ESSENTIAL:
                         raise UserError(f"cannot list all {resource.plural}: {error}") from None
                     cause = f"{error.status} {error.reason}" if isinstance(error, ApiError) else str(error)
-                    unread[WITHOUT[resource]][resource.plural] = cause
+                    unread[optional[resource]][resource.plural] = cause
         finally:
             for listing in listings.values():
                 listing.cancel()

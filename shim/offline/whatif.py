@@ -38,7 +38,7 @@ def add_nodes(inventory: Inventory, request: str) -> list[str]:
     count, original = int(match[1]), match[2]
     if count > limits.NODES:
         raise UserError(f"--add-nodes: {count:,} nodes are more than the limit of {limits.NODES:,}")
-    node = _fresh(_node(inventory, original, "--add-nodes"))
+    node = _fresh(find_node(inventory, original, "--add-nodes"))
     taken = set(inventory.names("Node"))
     numbered = (f"{original}-copy-{number}" for number in itertools.count(1))
     names = list(itertools.islice(itertools.filterfalse(taken.__contains__, numbered), count))
@@ -58,7 +58,7 @@ def add_nodes(inventory: Inventory, request: str) -> list[str]:
 
 def drain(inventory: Inventory, node: str) -> list[Json]:
     """Cordon a node and take off the pods that `kubectl drain` would evict. Returns them unbound, to be planned."""
-    body = _node(inventory, node, "--drain")
+    body = find_node(inventory, node, "--drain")
     spec = body.setdefault("spec", {})
     taints = [taint for taint in spec.get("taints", ()) if taint["key"] != _CORDON["key"]]
     spec |= {"unschedulable": True, "taints": [*taints, _CORDON]}
@@ -77,7 +77,7 @@ def drain(inventory: Inventory, node: str) -> list[Json]:
     return evicted
 
 
-def _node(inventory: Inventory, name: str, flag: str) -> Json:
+def find_node(inventory: Inventory, name: str, flag: str) -> Json:
     if node := inventory.get("Node", name):
         return node
     meant = closest(name, inventory.names("Node"))

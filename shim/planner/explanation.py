@@ -4,10 +4,13 @@ import numpy as np
 from msgspec import Struct
 
 from shim.cache.entry import Entry
+from shim.cache.nodes import NodeInfo
 from shim.cache.state import State
+from shim.model.node import Node
+from shim.model.quantity import PODS, approximate, spell
 from shim.planner.diagnosis import Diagnosis, diagnose
 from shim.planner.judge import Judge
-from shim.predicates import topology
+from shim.predicates import resources, taints, topology
 from shim.predicates.rule import ALL_ROWS, View
 from shim.scoring import images
 from shim.scoring.registry import RELATIVE
@@ -59,6 +62,43 @@ def explain(judge: Judge, state: State, entry: Entry) -> Explanation:
         details={names[row]: detail for row, detail in diagnosis.details.items()},
         message="" if fits else diagnosis.message,
     )
+
+
+def nearest_misses(state: State, entry: Entry, explanation: Explanation, most: int) -> dict[str, str]:
+    """By node, the numbers: first where only the kubelet objects, then where the least is lacking, then taints."""
+    pod, misses = entry.pod, list[tuple[float, str, str]]()
+    asked = {resources.reason(name): (name, size) for name, size in pod.shape.requests}
+    for node, reasons in explanation.rejected.items():
+        info = state.nodes.by_name[node]
+        if node in explanation.details:
+            misses.append((0, node, explanation.details[node]))
+        elif lacking := [asked[reason] for reason in reasons if reason in asked]:
+            held = dict(pod.shape.requests) if node == entry.node else {}
+            free = {name: max(int(state.nodes.free[name][info.row]) + held.get(name, 0), 0) for name, _ in lacking}
+            words = (_shortage(name, size, free[name], info) for name, size in lacking)
+            misses.append((sum(1 - free[name] / size for name, size in lacking), node, "; ".join(words)))
+        elif (
+            taints.TAINTED in reasons
+            and info.node
+            and resources.suffice(state.nodes.free, pod.shape.requests, info.row)
+        ):
+            misses.append((float("inf"), node, f"has room, but the pod does not tolerate {_taints(info.node, entry)}"))
+    return {node: words for _, node, words in sorted(misses)[:most]}
+
+
+def _shortage(resource: str, size: int, free: int, info: NodeInfo) -> str:
+    total = info.node.allocatable.get(resource, 0) if info.node else 0
+    if resource == PODS:
+        return f"already has its limit of {total} pods"
+    # Rounding must not hide a small shortage.
+    say = spell if approximate(resource, size) == approximate(resource, free) else approximate
+    left = f"{say(resource, free)} of {approximate(resource, total)} free" if total else "the node has none"
+    return f"needs {say(resource, size)} {resource}, {left}"
+
+
+def _taints(node: Node, entry: Entry) -> str:
+    barring = (t for t in node.taints if t.effect != "PreferNoSchedule" and not entry.pod.shape.placement.tolerates(t))
+    return ", ".join(f"{taint.key}{taint.value and '='}{taint.value}:{taint.effect}" for taint in barring)
 
 
 def _fits(judge: Judge, view: View, entry: Entry, diagnosis: Diagnosis) -> dict[str, Fit]:

@@ -1,25 +1,31 @@
-"""A dry run: the live planner, with each decision played on the Context in place of the API server."""
+"""A dry run: the live planner, with each decision played on a copy of the state in place of the API server."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from shim.cache.context import Context
-from shim.cache.entry import Entry
+from shim.cache.entry import ASSUMED, BOUND, NOMINATED, Entry
+from shim.cache.events import observe, observe_pod
+from shim.cache.state import State
 from shim.model.change import Change
-from shim.model.pod import decode_pod
+from shim.model.pod import Pod, decode_pod
 from shim.planner.decisions import GATED, Bind, CreatePlaceholders, Decision, DeletePlaceholders, Preempt, Wait
 from shim.planner.planner import Planner, Settings
+
+PREEMPTED = "Preempted"
+GATED_MESSAGE = "Scheduling is blocked due to non-empty scheduling gates"
 
 _SLICE = 1000
 
 
 class Rehearsal(Struct):
-    """Each by UID."""
+    """Pods are filed by UID."""
 
+    state: State
+    """As it is at the end."""
     placed: dict[str, Entry] = {}
     """In the order of placement, placeholders too."""
     waiting: dict[str, Wait] = {}
@@ -28,54 +34,111 @@ class Rehearsal(Struct):
 
 
 def rehearse(
-    context: Context, settings: Settings, now: float, progress: Callable[[int], None] | None = None
+    state: State,
+    settings: Settings,
+    now: float,
+    only: Iterable[str] | None = None,
+    progress: Callable[[int], None] | None = None,
 ) -> Rehearsal:
-    """Place every waiting pod, as if all delays had passed and victims left at once. The Context shows the result."""
-    planner, result = Planner(replace(settings, temper=replace(settings.temper, patient=False))), Rehearsal()
-    planner.learn(context.snapshot(), context.snapshot().pods, now)
+    """Place the waiting pods, or `only` some, as if all delays had passed and victims left at once."""
+    planner, stage = Planner(replace(settings, temper=replace(settings.temper, patient=False))), _Stage(state, now)
+    cast = list(state.pods if only is None else only)
+    planner.learn(state, cast, now)
     final = False
     while True:
-        state, news = context.news()
-        planner.learn(state, news, now)
         planner.wake(state, now)
-        if not planner.has_work:
-            if final:
-                break
+        if planner.has_work:
+            plan = planner.plan(state, now, lambda decisions: decisions >= _SLICE)
+            state = stage.play(plan.state, plan.decisions)
+        elif final or not stage.anybody_waits(cast):
+            return stage.close(cast)
+        elif not (state := stage.settle()).touched:
             final = True
             planner.reconsider(state)  # the numbers in their messages are those of the end
-        plan = planner.plan(state, now, lambda decisions: decisions >= _SLICE)
-        context.assume(plan.base, plan.state)
-        context.apply([change for decision in plan.decisions for change in _play(decision, result, now)])
+        planner.learn(state, state.touched, now)
         if progress:
-            progress(len(result.placed) + len(result.waiting))
-    for entry in (state.pods[uid] for uid in state.pending if state.pods[uid].pod.gated):
-        result.waiting[entry.pod.uid] = Wait(entry, GATED, "Scheduling is blocked due to non-empty scheduling gates")
-    result.waiting = {uid: wait for uid, wait in result.waiting.items() if uid in state.pending}
-    return result
+            progress(len(stage.result.placed) + len(stage.result.waiting))
 
 
-def _play(decision: Decision, result: Rehearsal, now: float) -> list[Change]:
-    match decision:
-        case Bind(entry, replaces):
-            result.placed[entry.pod.uid] = entry
-            result.waiting.pop(entry.pod.uid, None)
-            return [_gone(replaces)] if replaces else []
-        case Wait(entry):
-            result.waiting[entry.pod.uid] = decision
-        case Preempt(nominees, victims):
-            result.victims.setdefault(nominees[0].pod.uid, []).extend(victims)
-            return [_gone(victim) for victim in victims]
-        case CreatePlaceholders(declarer, manifests):
-            return [_created(manifest, declarer, now) for manifest in manifests]
-        case DeletePlaceholders(placeholders):
-            return [_gone(placeholder) for placeholder in placeholders]
-    return []
+class _Stage:
+    """What the API server, the kubelets and the controllers would do."""
 
+    def __init__(self, state: State, now: float) -> None:
+        self.result = Rehearsal(state)
+        self._now = now
+        self._unbound: dict[str, Pod] = {}
+        """The pods that were placed here, as they were before."""
+        self._in_flight: list[str] = []
+        self._recreated: set[str] = set()
 
-def _gone(entry: Entry) -> Change:
-    return Change("Pod", entry.pod.key, entry.pod.uid, None)
+    def play(self, planned: State, decisions: list[Decision]) -> State:
+        state = self.result.state = planned.fork()
+        for decision in decisions:
+            match decision:
+                case Bind(entry, replaces):
+                    self.result.placed[entry.pod.uid] = entry
+                    self.result.waiting.pop(entry.pod.uid, None)
+                    self._in_flight.append(entry.pod.uid)
+                    self._remove([replaces] if replaces else [])
+                case Wait(entry):
+                    self.result.waiting[entry.pod.uid] = decision
+                case Preempt(nominees, victims):
+                    for victim in victims:
+                        self._evict(victim, nominees[0])
+                case CreatePlaceholders(declarer, manifests):
+                    for manifest in manifests:
+                        self._create(manifest, declarer)
+                case DeletePlaceholders(placeholders):
+                    self._remove(placeholders)
+        return state
 
+    def anybody_waits(self, cast: list[str]) -> bool:
+        return bool(self.result.waiting) or any(uid in self.result.state.pending for uid in cast)
 
-def _created(manifest: dict[str, Any], declarer: Entry, now: float) -> Change:
-    pod = replace(decode_pod(msgspec.json.encode(manifest)), created=now, priority=declarer.priority)
-    return Change("Pod", pod.key, pod.uid, pod)
+    def settle(self) -> State:
+        """Let the binds land, and the pods go that a nominee waits for. Only those who still wait can tell."""
+        state = self.result.state = self.result.state.fork()
+        for entry in filter(None, map(state.pods.get, self._in_flight)):
+            if entry.status is ASSUMED:
+                self._unbound[entry.pod.uid] = entry.pod
+                pod = replace(entry.pod, node=entry.node, prediction=entry.prediction, scheduled=self._now)
+                state.put(replace(entry, pod=pod, status=BOUND))
+        self._in_flight.clear()
+        awaited = {hold.node for hold in state.holds.values() if hold.app and hold.status is NOMINATED}
+        self._remove([entry for entry in state.leaving.values() if entry.node in awaited])
+        return state
+
+    def close(self, cast: list[str]) -> Rehearsal:
+        result, state = self.result, self.result.state
+        result.waiting = {u: w for u, w in result.waiting.items() if u in state.pending or w.reason == PREEMPTED}
+        for entry in (state.pods[uid] for uid in cast if uid in state.pending):
+            if entry.pod.gated:
+                result.waiting[entry.pod.uid] = Wait(entry, GATED, GATED_MESSAGE)
+            assert entry.pod.uid in result.waiting, f"the planner said nothing of {entry.pod.key}"
+        return result
+
+    def _remove(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            self.result.state.drop(entry.pod.uid)
+            self.result.placed.pop(entry.pod.uid, None)
+
+    def _evict(self, victim: Entry, nominee: Entry) -> None:
+        state, uid = self.result.state, victim.pod.uid
+        self.result.victims.setdefault(nominee.pod.uid, []).append(victim)
+        self._remove([victim])
+        for budget in state.catalog.budgets_of(victim.pod) if victim.pod.phase != "Pending" else ():
+            spent = replace(budget, allowed=budget.allowed - 1)
+            observe(state, Change("PodDisruptionBudget", budget.key, budget.uid, spent))
+        if uid not in self._unbound or victim.pod.membership.placeholder:
+            return
+        # It is one of the pods that were asked about, so its story goes on. Only once, so that the rehearsal ends.
+        if uid in self._recreated:
+            why = f"it would start on {victim.node}, and be evicted for {nominee.pod.key}"
+            self.result.waiting[uid] = Wait(victim.uncharged(), PREEMPTED, why)
+        else:
+            self._recreated.add(uid)
+            observe_pod(state, replace(self._unbound[uid], nominated=""))
+
+    def _create(self, manifest: dict[str, Any], declarer: Entry) -> None:
+        pod = decode_pod(msgspec.json.encode(manifest))
+        observe_pod(self.result.state, replace(pod, created=self._now, priority=declarer.priority))

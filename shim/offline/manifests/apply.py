@@ -25,7 +25,7 @@ def apply_manifests(inventory: Inventory, paths: list[str], namespace: str) -> l
 
     `namespace` is for the objects that name none.
     """
-    found = [each for path in paths for each in read_objects(path, inventory.warnings)]
+    found = [each for path in paths for each in read_objects(path, inventory.warnings, inventory.config_maps)]
     unexpanded = _unexpanded(found)
     if unexpanded:
         inventory.warn(f"not expanded, so any pods that they make are not planned: {unexpanded}")

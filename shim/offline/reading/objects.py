@@ -52,15 +52,15 @@ class _Type(msgspec.Struct, rename="camel", gc=False):
 _decode_type = msgspec.json.Decoder(_Type).decode
 
 
-def read_objects(path: str, warnings: list[str]) -> Iterator[Found]:
+def read_objects(path: str, warnings: list[str], config_maps: tuple[str, ...] = CONFIG_MAPS) -> Iterator[Found]:
     """`path` is a file, a folder or `-`."""
-    for data, source, in_folder in _sources(path, warnings):
+    for data, source, in_folder in _sources(path, warnings, config_maps):
         yield from _parsed(data, source, in_folder)
 
 
-def read_dump(path: str, warnings: list[str]) -> Iterator[Found | Unparsed]:
+def read_dump(path: str, warnings: list[str], config_maps: tuple[str, ...] = CONFIG_MAPS) -> Iterator[Found | Unparsed]:
     """As `read_objects`, but quick on the JSON of a large cluster."""
-    for data, source, in_folder in _sources(path, warnings):
+    for data, source, in_folder in _sources(path, warnings, config_maps):
         lists = None
         if len(data) > LARGE_BYTES and files.looks_like_json(data):
             if not data.isascii() or b"\0" in data[:4]:
@@ -74,12 +74,12 @@ def read_dump(path: str, warnings: list[str]) -> Iterator[Found | Unparsed]:
                 yield from _unparsed(envelope, lines, source)
 
 
-def _sources(path: str, warnings: list[str]) -> Iterator[tuple[bytes, Source, bool]]:
+def _sources(path: str, warnings: list[str], config_maps: tuple[str, ...]) -> Iterator[tuple[bytes, Source, bool]]:
     in_folder = files.is_folder(path)
     for file in files.files_in(path) if in_folder else [path]:
         name = files.display_name(file)
         found: list[str] = []
-        yield files.read_bytes(file), Source(name, found.append), in_folder
+        yield files.read_bytes(file), Source(name, found.append, config_maps), in_folder
         warnings += found[:_MOST_WARNINGS]
         if len(found) > _MOST_WARNINGS:
             warnings.append(f"{name}: {len(found) - _MOST_WARNINGS:,} more warnings are not shown")
@@ -152,7 +152,7 @@ def _object(value: Mapping, line: int, implied: _Type, source: Source) -> Iterat
     kind = find_kind(name, api_version)
     if kind is None and (fault := misspelling(name, api_version)):
         raise source.error(line, fault)
-    if kind and _is_read(kind, _settle_name(value, line)):
+    if kind and _is_read(kind, _settle_name(value, line), source):
         body = conform(value, kind.shape, line, source)
         api_version = api_version or kind.api_version
     else:
@@ -166,8 +166,8 @@ def _item_type(list_kind: str, api_version: str) -> _Type:
     return _Type(kind, api_version if kind else "")
 
 
-def _is_read(kind: Kind, name: object) -> bool:
-    return kind.name != "ConfigMap" or name in CONFIG_MAPS
+def _is_read(kind: Kind, name: object, source: Source) -> bool:
+    return kind.name != "ConfigMap" or name in source.config_maps
 
 
 def generated_name(prefix: object) -> str:
@@ -198,7 +198,7 @@ def _unparsed(envelope: Envelope, lines: LineFinder, source: Source) -> Iterator
             name, api_version = stated.kind or implied.kind, stated.api_version or implied.api_version
             if kind := find_kind(name, api_version):
                 metadata = _strict_decoder(kind)(raw).metadata
-                if _is_read(kind, metadata.name):
+                if _is_read(kind, metadata.name, source):
                     yield Unparsed(name, metadata.namespace, metadata.name, raw)
                 continue
             if name and not name.endswith("List") and not misspelling(name, api_version):

@@ -31,6 +31,8 @@ class Source:
 
     name: str
     report: Callable[[str], None]
+    config_maps: tuple[str, ...] = ()
+    """The ConfigMaps that are read. Any other is passed over unchecked."""
 
     def error(self, line: int, cause: str) -> UserError:
         return UserError(f"{self.name}:{line}: {cause}")

@@ -1,0 +1,92 @@
+"""What the commands that read a cluster once have in common."""
+
+import gc
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from shim.cli import options
+from shim.cli.options import DEFAULT_NAME, Scoring
+from shim.model.errors import UserError
+
+if TYPE_CHECKING:
+    from shim.offline.scenario import Scenario
+
+
+def read_scenario(
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    cluster: options.ClusterFile = None,
+    filename: options.Files = None,
+    namespace: options.Namespace = "",
+    everybody: options.Everybody = False,
+    drain: options.Drains = None,
+    add_nodes: options.Additions = None,
+    scheduler_name: options.SchedulerNames = None,
+    queues: options.Queues = None,
+    config_namespace: options.ConfigNamespace = "",
+    config_map: options.ConfigMaps = None,
+    scoring: options.ScoringChoice = Scoring.SPREAD,
+    node_selector: options.NodeSelector = "",
+    require_topology: options.RequireTopology = None,
+    preempt_foreign: options.PreemptForeign = False,
+) -> "Scenario":
+    gc.disable()  # nearly all that is made lives to the end, and would be scanned again and again
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from shim.offline.question import Question
+    from shim.offline.scenario import build_scenario
+    from shim.queues.configmaps import CONFIG_MAPS
+
+    names, config_maps = tuple(scheduler_name or [DEFAULT_NAME]), tuple(config_map or CONFIG_MAPS)
+    options.check_names(*names, *config_maps, *filter(None, (namespace, config_namespace)))
+    if [str(cluster), *(filename or ())].count("-") > 1:
+        raise UserError("standard input can be read only once, but - is given twice")
+    question = Question(
+        kubeconfig=kubeconfig,
+        context=context,
+        cluster_file=cluster,
+        files=tuple(filename or ()),
+        namespace=namespace,
+        scheduler_names=names,
+        everybody=everybody,
+        drains=tuple(dict.fromkeys(drain or ())),
+        additions=tuple(add_nodes or ()),
+        queue_file=queues,
+        config_namespace=config_namespace,
+        config_maps=config_maps,
+        planner=options.planner_settings(scoring, node_selector, require_topology, preempt_foreign),
+    )
+    return build_scenario(question)
+
+
+def takes_a_question(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `read_scenario`, in place of its `**question`. Typer goes by the signature."""
+    own = list(inspect.signature(command).parameters.values())[:-1]
+    shared = inspect.signature(read_scenario).parameters.values()
+    vars(command)["__signature__"] = inspect.Signature([*own, *shared])
+    command.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}
+    return command
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+
+
+def write(pieces: Iterable[str]) -> None:
+    """A reader that stops early, as `head` does, changes neither the verdict nor the exit code."""
+    with suppress(BrokenPipeError):
+        sys.stdout.writelines(pieces)
+        sys.stdout.flush()
+        return
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+
+
+def write_json(pieces: Iterable[str]) -> None:
+    """JSON is UTF-8, whatever the terminal's encoding."""
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(encoding="utf-8", errors="backslashreplace")
+    write(pieces)

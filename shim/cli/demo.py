@@ -1,0 +1,30 @@
+"""`shim demo`: the real scheduler on a throw-away cluster."""
+
+import signal
+from typing import Annotated
+
+from typer import Exit, Option
+
+from shim.cli import asking
+
+INTERRUPTED = 130
+
+
+def demo(
+    keep: Annotated[bool, Option("--keep", help="Leave the cluster up until Ctrl-C, to look around.")] = False,
+) -> None:
+    """Watch the scheduler work on a throw-away local cluster."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, _stop)
+    try:
+        from shim.demo.tour import run_tour
+
+        run_tour(lambda page: asking.write([page.text()]), keep)
+    except KeyboardInterrupt:
+        raise Exit(INTERRUPTED) from None
+
+
+def _stop(*_: object) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)  # a second Ctrl-C must not cut the cleaning short
+    raise KeyboardInterrupt

@@ -1,0 +1,36 @@
+"""`shim dry-run`: where the waiting pods would go, without touching the cluster."""
+
+from typing import Any
+
+from typer import Exit
+
+from shim.cli import asking, options
+from shim.cli.options import Format
+
+PODS_WAIT = 1
+
+
+@asking.takes_a_question
+def dry_run(output: options.Output = Format.TEXT, **question: Any) -> None:
+    """Say where pods would go, without changing anything.
+
+    Exits with 0 if all would be placed, 1 if some would wait, and 2 on bad input. With -f, only its pods count.
+    """
+    from shim.offline.display.progress import Progress
+
+    with Progress() as progress:
+        scenario = asking.read_scenario(**question)
+        from shim.offline.forecast import forecast
+
+        total = len(scenario.state.pending)
+        result = forecast(scenario, lambda done: progress.say(f"Planning: {min(done, total):,} of {total:,} pods"))
+    asking.warn(scenario.inventory.warnings)
+    if output is Format.JSON:
+        import msgspec
+
+        asking.write_json([msgspec.json.encode(result.as_json()).decode(), "\n"])
+    else:
+        from shim.offline.display.forecast import show_forecast
+
+        asking.write([show_forecast(result).text()])
+    raise Exit(0 if result.passes else PODS_WAIT)

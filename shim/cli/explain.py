@@ -1,0 +1,33 @@
+"""`shim explain`: why a pod waits, or where it would go."""
+
+from typing import Annotated, Any
+
+from typer import Argument
+
+from shim.cli import asking, options
+from shim.cli.options import Format
+
+
+@asking.takes_a_question
+def explain(
+    pods: Annotated[
+        list[str] | None, Argument(metavar="[NAMESPACE/POD]...", help="Default: every waiting pod.", show_default=False)
+    ] = None,
+    output: options.Output = Format.TEXT,
+    **question: Any,
+) -> None:
+    """Say why a pod waits, or where it would go and why."""
+    from shim.offline.display.progress import Progress
+
+    with Progress():
+        scenario = asking.read_scenario(**question)
+    from shim.offline.verdicts import as_json, judge_pods
+
+    verdicts = judge_pods(scenario, pods or [])
+    asking.warn(scenario.inventory.warnings)
+    if output is Format.JSON:
+        asking.write_json(as_json(verdicts))
+    else:
+        from shim.offline.display.verdicts import show_verdicts
+
+        asking.write(page.text() for page in show_verdicts(scenario, verdicts))

@@ -1,0 +1,1 @@
+"""`shim demo`: a small cluster in the sandbox, the real scheduler, and a story."""

@@ -1,0 +1,118 @@
+"""The demo's cluster and its pods."""
+
+import json
+from dataclasses import dataclass
+
+from shim.model import membership
+from shim.model.node import TOPOLOGY_ANNOTATION
+from shim.sandbox.objects import GPU, Object, config_map, namespace, node, pod, priority_class
+
+SHOP, LAB = "shop", "lab"
+NUMA_NODE = "gpu-1"
+KEPT_OFF = f"{LAB}/simulation"
+
+_QUEUES = """\
+partitions:
+  - name: default
+    placementrules:
+      - {name: tag, value: namespace}
+    queues:
+      - name: root
+        submitacl: "*"
+        queues:
+          - name: shop
+            properties: {preemption.delay: 1s}
+            resources:
+              guaranteed: {vcore: 12}
+          - name: lab
+            resources:
+              guaranteed: {vcore: 8}
+              max: {vcore: 26}
+"""
+_GPU_TAINT = {"key": GPU, "effect": "NoSchedule"}
+
+
+@dataclass(frozen=True)
+class Act:
+    title: str
+    story: str
+    pods: list[Object]
+    may_wait: bool = False
+    """Otherwise the act goes on until its pods run: a gang or a preemptor waits for a moment first."""
+
+
+def scenery() -> list[Object]:
+    """Two teams, two plain nodes, and one with two NUMA nodes of 8 CPUs and 2 GPUs each."""
+    report = {
+        "version": 1,
+        "topologyPolicy": "single-numa-node",
+        "cpuPolicy": "static",
+        "reservedCpus": "0,8",
+        "cpus": [
+            {"numa": side, "socket": side, "cores": [f"{core},{core + 8}" for core in range(4 * side, 4 * side + 4)]}
+            for side in (0, 1)
+        ],
+        "devices": {GPU: [{"id": f"gpu-{number}", "numa": [number // 2]} for number in range(4)]},
+    }
+    annotations = {TOPOLOGY_ANNOTATION: json.dumps(report)}
+    return [
+        namespace(SHOP),
+        namespace(LAB),
+        priority_class("spare", -10),
+        config_map("yunikorn-configs", {"queues.yaml": _QUEUES}),
+        node("worker-1", 8),
+        node("worker-2", 8),
+        node(NUMA_NODE, 14, "64Gi", resources={GPU: 4}, annotations=annotations, taints=[_GPU_TAINT]),
+    ]
+
+
+def acts() -> list[Act]:
+    gang = {
+        membership.APP_ID: "train",
+        membership.TASK_GROUP_NAME: "worker",
+        membership.TASK_GROUPS: json.dumps([{"name": "worker", "minMember": 2, "minResource": {"cpu": 4, GPU: 1}}]),
+    }
+    return [
+        Act(
+            "Two teams",
+            "The shop is guaranteed 12 CPUs and uses 4, so the lab borrows the rest of both workers.",
+            [pod(f"web-{number}", 2, "2Gi", namespace=SHOP) for number in range(2)]
+            + [pod(f"batch-{number}", 3, "4Gi", namespace=LAB, priorityClassName="spare") for number in range(4)],
+        ),
+        Act(
+            "A gang",
+            "Two trainers start together or not at all. Each needs 4 CPUs of its own, next to a GPU.",
+            [_aligned(f"train-{number}", 4, gang) for number in range(2)],
+        ),
+        Act(
+            "NUMA",
+            f"{NUMA_NODE} has 6 CPUs free, so this pod of 6 fits by totals. But they lie in two NUMA nodes: "
+            "the kubelet would fail it with TopologyAffinityError, so it is not sent there.",
+            [_aligned(KEPT_OFF.partition("/")[2], 6, {})],
+            may_wait=True,
+        ),
+        Act(
+            "Preemption",
+            "The workers are full, and the shop wants more of its guarantee. The lab gives back as little as will do.",
+            [pod("checkout", 3, "4Gi", namespace=SHOP)],
+        ),
+        Act(
+            "A limit",
+            "The lab may never use more than 26 CPUs. No new node would help, and autoscalers are told so.",
+            [pod("render", 12, "8Gi", namespace=LAB)],
+            may_wait=True,
+        ),
+    ]
+
+
+def _aligned(name: str, cpus: int, annotations: dict[str, str]) -> Object:
+    return pod(
+        name,
+        cpus,
+        "8Gi",
+        namespace=LAB,
+        annotations=annotations,
+        requests={GPU: 1},
+        guaranteed=True,
+        tolerations=[_GPU_TAINT | {"operator": "Exists"}],
+    )

@@ -1,0 +1,1 @@
+"""The answers as people read them in a terminal."""

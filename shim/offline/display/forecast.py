@@ -1,0 +1,171 @@
+"""A dry run for people: replicas in groups, then what is used before and after, and the verdict last."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from rich.text import Text
+
+from shim.cache.entry import Entry
+from shim.model.quantity import CPU, MEMORY, PODS, approximate
+from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, count, joined, some, styled
+from shim.offline.forecast import Forecast, Usage
+from shim.offline.scenario import Scenario
+
+_MOST_ROWS = 40
+_MOST_NODES = 6
+
+
+def show_forecast(forecast: Forecast) -> Page:
+    page, rehearsal = Page(), forecast.rehearsal
+    if rehearsal.placed or rehearsal.waiting:
+        _placed(page, forecast)
+        _evicted(page, forecast)
+        _waiting(page, forecast)
+    before, after = forecast.before(), forecast.after()
+    _resources(page, forecast, before, after)
+    _queues(page, forecast, before, after)
+    page.gap()
+    _verdict(page, forecast)
+    return page
+
+
+def nobody_waits(page: Page, scenario: Scenario) -> None:
+    names = scenario.question.scheduler_names
+    others = sum(not (pod.node or pod.finished or pod.deleting) for pod in scenario.pods)
+    whom = "" if scenario.question.everybody else f" for {' or '.join(names)}"
+    hint = f"Add --all for the {count(others, 'pod')} of other schedulers." if others else "Try a manifest with -f."
+    page.line(styled(f"No pod is waiting{whom}.", STRONG), f" {hint}")
+
+
+def _group(scenario: Scenario, entry: Entry) -> str:
+    """What made the pod, as its owner would call it."""
+    pod, owner = entry.pod, entry.pod.owner
+    if title := scenario.titles.get(pod.uid):
+        return title
+    if owner is None or pod.belongs_to_node:
+        return f"Pod {pod.key}"
+    if pod.membership.placeholder:
+        return f"placeholders of {pod.namespace}/{owner.name}"
+    stem, _, revision = owner.name.rpartition("-")
+    if owner.kind == "ReplicaSet" and revision == pod.labels.get("pod-template-hash"):
+        return f"Deployment {pod.namespace}/{stem}"
+    return f"{owner.kind} {pod.namespace}/{owner.name}"
+
+
+def _nodes(entries: Iterable[Entry]) -> str:
+    nodes = sorted(Counter(entry.node for entry in entries).items(), key=lambda each: (-each[1], each[0]))
+    return some([name if pods == 1 else f"{name} ({pods:,})" for name, pods in nodes], _MOST_NODES)
+
+
+def _rest(page: Page, rows: int) -> None:
+    if rows > _MOST_ROWS:
+        page.line(styled(f"and {rows - _MOST_ROWS:,} more; -o json lists every pod", DIM), indent=2)
+
+
+def _placed(page: Page, forecast: Forecast) -> None:
+    groups: dict[str, list[Entry]] = defaultdict(list)
+    for entry in forecast.rehearsal.placed.values():
+        groups[_group(forecast.scenario, entry)].append(entry)
+    if groups:
+        page.heading("Placed")
+        shown = list(groups.items())[:_MOST_ROWS]
+        rows = [(styled(name, GOOD), f"{len(pods):,}", _nodes(pods)) for name, pods in shown]
+        page.table(rows, ("workload", "pods", "nodes"), numeric=[1])
+        _rest(page, len(groups))
+
+
+def _evicted(page: Page, forecast: Forecast) -> None:
+    rehearsal = forecast.rehearsal
+    evictions = [(victim, uid) for uid, victims in rehearsal.victims.items() for victim in victims]
+    if evictions:
+        page.heading("Evicted")
+        rows = [
+            (styled(victim.pod.key, NOTE), victim.node, str(victim.priority), forecast.subject(uid).pod.key)
+            for victim, uid in evictions[:_MOST_ROWS]
+        ]
+        page.table(rows, ("pod", "node", "priority", "to make room for"), numeric=[2])
+        _rest(page, len(evictions))
+
+
+def _waiting(page: Page, forecast: Forecast) -> None:
+    groups: dict[tuple[str, str, str], int] = Counter()
+    asked = forecast.scenario.titles
+    for wait in sorted(forecast.waiting, key=lambda each: each.entry.pod.uid not in asked):
+        groups[_group(forecast.scenario, wait.entry), wait.reason, wait.message] += 1
+    if groups:
+        page.heading("Waiting")
+    for (name, reason, message), pods in list(groups.items())[:_MOST_ROWS]:
+        size = "" if name.startswith("Pod ") else f"{count(pods, 'pod')}, "
+        page.line(styled(name, BAD), styled(f"  {size}{reason}", DIM), indent=2)
+        page.line(message, indent=4)
+    _rest(page, len(groups))
+
+
+def _resources(page: Page, forecast: Forecast, before: Usage, after: Usage) -> None:
+    asked = {name for wait in forecast.rehearsal.waiting.values() for name, _ in wait.entry.pod.shape.requests}
+    rows = [
+        (name, *_share(name, before), *_share(name, after))
+        for name in _in_order({CPU, MEMORY, PODS, *asked, *+before.used, *+after.used})
+    ]
+    page.heading("Requested")
+    page.table(rows, ("resource", "before", "", "after", ""), numeric=range(1, 5))
+
+
+def _share(resource: str, usage: Usage) -> tuple[str, Text]:
+    used, most = usage.used[resource], usage.allocatable[resource]
+    percent = f"{100 * used // most}%" if most else ""
+    return f"{approximate(resource, used)} of {approximate(resource, most)}", styled(percent, DIM)
+
+
+def _queues(page: Page, forecast: Forecast, before: Usage, after: Usage) -> None:
+    """The leaves that change, hold a pod back, or are over their max, and such parents as have bounds."""
+    scenario = forecast.scenario
+    accounts, first = forecast.rehearsal.state.accounts, scenario.state.accounts
+    apps = (first.apps.get(wait.entry.app) for wait in forecast.rehearsal.waiting.values())
+    holding = {queue.path for app in apps if app and not app.rejection for queue in app.lineage}
+    rows: list[list[Cell]] = []
+    for path, queue in sorted({**first.queues, **accounts.queues}.items()):
+        old, new = before.by_queue.get(path, Counter()), after.by_queue.get(path, Counter())
+        over = {name for name, most in queue.max.items() if new[name] > most}
+        if not (old != new or path in holding or over) or not (queue.is_leaf or queue.max or queue.guaranteed):
+            continue
+        label = path
+        for name in _in_order({*old, *new, *queue.max, *queue.guaranteed} - ({PODS} - queue.max.keys())):
+            bounds = (approximate(name, each[name]) if name in each else "" for each in (queue.guaranteed, queue.max))
+            then = styled(approximate(name, new[name]), BAD if name in over else "")
+            rows.append([label, name, approximate(name, old[name]), then, *bounds])
+            label = ""
+    origin = f"from {scenario.queue_origin}" if scenario.queue_origin else "none are configured, so one per namespace"
+    if rows or scenario.queue_origin:
+        page.heading("Queues", styled(f"  {origin}", DIM))
+    if rows:
+        columns = 6 if any(row[4] or row[5] for row in rows) else 4
+        header = ("queue", "resource", "before", "after", "guaranteed", "max")
+        page.table([row[:columns] for row in rows[:_MOST_ROWS]], header, numeric=range(2, 6))
+    if len(rows) > _MOST_ROWS:
+        page.line(styled(f"and {len(rows) - _MOST_ROWS:,} more lines", DIM), indent=2)
+
+
+def _in_order(resources: set[str]) -> list[str]:
+    return sorted(resources, key=lambda name: (name != CPU, name != MEMORY, name == PODS, name))
+
+
+def _verdict(page: Page, forecast: Forecast) -> None:
+    rehearsal, asked = forecast.rehearsal, forecast.scenario.titles
+    if not (rehearsal.placed or rehearsal.waiting):
+        nobody_waits(page, forecast.scenario)
+        return
+    real = [uid for uid, entry in rehearsal.placed.items() if not entry.pod.membership.placeholder]
+    waiting = [uid for uid, wait in rehearsal.waiting.items() if not wait.entry.pod.membership.placeholder]
+    placed, waits = (sum(uid in asked or not asked for uid in uids) for uids in (real, waiting))
+    total = count(placed + waits, "new pod" if asked else "pod")
+    gist = f"{placed:,} of {total} would be placed" + (f"; {waits:,} would wait." if waits else ".")
+    remarks = []
+    if evicted := sum(map(len, rehearsal.victims.values())):
+        remarks.append(f" {count(evicted, 'pod')} would be evicted.")
+    if others := len(waiting) - waits:
+        remarks.append(f" {count(others, 'other pod')} would wait{' too' if waits else ''}.")
+    page.line(joined(styled(gist, f"{STRONG} {GOOD if forecast.passes else BAD}"), *remarks))
+    if not forecast.passes:
+        first = next(wait.entry.pod for wait in forecast.waiting if not asked or wait.entry.pod.uid in asked)
+        page.line(styled(f"To judge one pod alone: shim explain {first.key}, with the same options.", DIM))

@@ -1,0 +1,130 @@
+"""`shim explain` for people: the verdict in one line, then the evidence."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from shim.cache.events import POD_GROUP_GANG
+from shim.model.cpulist import format_cpulist
+from shim.model.quantity import PODS, approximate
+from shim.offline.display.forecast import nobody_waits
+from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, count, some, styled
+from shim.offline.scenario import Scenario
+from shim.offline.verdicts import Verdict
+from shim.planner.explanation import nearest_misses
+from shim.planner.gang import read_gang
+from shim.topology.allocation import Grant
+
+_BEST_NODES = 3
+_NEAREST_MISSES = 4
+_NAMED_NODES = 3
+
+
+def show_verdicts(scenario: Scenario, verdicts: Iterator[Verdict]) -> Iterator[Page]:
+    shown = 0
+    for shown, verdict in enumerate(verdicts, 1):
+        page = Page()
+        if shown > 1:
+            page.line()
+            page.line(styled("-" * page.width, DIM))
+        page.line(*_headline(verdict))
+        _facts(page, scenario, verdict)
+        _best_nodes(page, verdict)
+        _allocation(page, verdict)
+        _refusals(page, verdict)
+        yield page
+    if not shown:
+        nobody_waits(page := Page(), scenario)
+        yield page
+
+
+def _headline(verdict: Verdict) -> tuple[Cell, ...]:
+    pod, fits = verdict.pods[0], verdict.nodes.fits
+    if verdict.wait:
+        return styled(f"{pod.key} waits:", f"{STRONG} {BAD}"), f" {verdict.message}"
+    if verdict.victims:
+        victims = some([victim.pod.key for victim in verdict.victims], _NAMED_NODES)
+        return styled(f"{pod.key} would go to {verdict.node}", f"{STRONG} {NOTE}"), f" by evicting {victims}."
+    room = f"{len(fits):,} of {count(len(fits) + len(verdict.nodes.rejected), 'node')}"
+    if pod.node:
+        return styled(f"{pod.key} is on {pod.node}.", f"{STRONG} {GOOD}"), f" Made anew, it would fit on {room}."
+    why = f" It fits on {room}." if verdict.node in fits else " Room there is about to come free for it."
+    return styled(f"{pod.key} would go to {verdict.node}.", f"{STRONG} {GOOD}"), why
+
+
+def _facts(page: Page, scenario: Scenario, verdict: Verdict) -> None:
+    pod, entry = verdict.pods[0], verdict.entry
+    asks = [f"{approximate(name, size)} {name}" for name, size in pod.shape.requests if name != PODS]
+    foreign = pod.scheduler not in scenario.question.scheduler_names
+    facts = {
+        "is now on": pod.node if verdict.message else "",
+        "scheduler": f"{pod.scheduler}; judged as if it were ours" if foreign else "",
+        "requests": ", ".join(asks) or "nothing",
+        "priority": f"{entry.priority} {f'({pod.priority_class})' * bool(pod.priority_class)}" * bool(entry.priority),
+        "queue": _queue(scenario, verdict),
+        "gang": _gang(verdict),
+        "likewise": some([other.name for other in verdict.pods[1:]], _NAMED_NODES),
+    }
+    page.table((styled(name, DIM), fact) for name, fact in facts.items() if fact)
+
+
+def _queue(scenario: Scenario, verdict: Verdict) -> str:
+    if not verdict.queue:
+        return ""
+    accounts = verdict.state.accounts
+    queue, used = accounts.queues[verdict.queue], accounts.usage_of(verdict.queue).used
+    parts = [f"{queue.path} ({scenario.queue_origin})" if scenario.queue_origin else queue.path]
+    for name in sorted({*queue.guaranteed, *queue.max}):
+        bounds = {"guaranteed": queue.guaranteed, "max": queue.max}
+        said = ", ".join(f"{word} {approximate(name, each[name])}" for word, each in bounds.items() if name in each)
+        parts.append(f"uses {approximate(name, used.get(name, 0))} {name} ({said})")
+    return "; ".join(parts)
+
+
+def _gang(verdict: Verdict) -> str:
+    if not verdict.entry.gang:
+        return ""
+    gang = read_gang(verdict.state, verdict.entry.gang)
+    kind = "PodGroup" if gang.name.startswith(POD_GROUP_GANG) else "application"
+    name = gang.name.partition(":")[2].partition(" ")[0]
+    needs = f"needs {count(sum(gang.minimum.values()), 'pod')} at once; " if gang.minimum else ""
+    return f"{kind} {name}: {needs}{len(gang.placed)} placed, {len(gang.pending)} waiting"
+
+
+def _best_nodes(page: Page, verdict: Verdict) -> None:
+    best = dict(list(verdict.nodes.fits.items())[:_BEST_NODES])
+    if not best:
+        return
+    rules = [rule for rule in next(iter(best.values())).scores if any(fit.scores[rule] for fit in best.values())]
+    rows: list[list[Cell]] = [[rule, *(str(fit.scores[rule]) for fit in best.values())] for rule in rules]
+    rows.append([styled(text, STRONG) for text in ("total", *(str(fit.score) for fit in best.values()))])
+    page.heading("Best nodes", styled(f"  of {len(verdict.nodes.fits):,} with room", DIM))
+    page.table(rows, ("score", *best), numeric=range(1, len(best) + 1))
+
+
+def _allocation(page: Page, verdict: Verdict) -> None:
+    fit = verdict.nodes.fits.get(verdict.node)
+    if fit and fit.allocation and fit.allocation.grants:
+        page.heading(f"The kubelet of {verdict.node} would give")
+        page.table((grant.container, _granted(grant)) for grant in fit.allocation.grants)
+
+
+def _granted(grant: Grant) -> str:
+    parts = [f"CPUs {format_cpulist(grant.cpus)}"] if grant.cpus else []
+    parts += [f"{number} {resource}" for resource, number in grant.device_counts().items()]
+    parts += [f"{approximate(block.resource, block.size)} {block.resource}" for block in grant.memory]
+    where = f" in NUMA node{'s' * (grant.nodes.bit_count() > 1)} {format_cpulist(grant.nodes)}" if grant.nodes else ""
+    return (", ".join(parts) or "room") + where
+
+
+def _refusals(page: Page, verdict: Verdict) -> None:
+    groups: dict[str, list[str]] = defaultdict(list)
+    for node, reasons in verdict.nodes.rejected.items():
+        groups[", ".join(reasons)].append(node)
+    if groups:
+        page.heading("Refused")
+        in_order = sorted(groups.items(), key=lambda each: (-len(each[1]), each[0]))
+        rows = [(f"{len(nodes):,}", reason, styled(some(nodes, _NAMED_NODES), DIM)) for reason, nodes in in_order]
+        page.table(rows, numeric=[0])
+    if misses := nearest_misses(verdict.state, verdict.entry, verdict.nodes, _NEAREST_MISSES):
+        page.heading("Nearest misses")
+        page.table(misses.items())

@@ -1,0 +1,134 @@
+"""`shim explain`: each pod judged alone, by the nodes, and then by its queue, its gang and preemption."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+
+import msgspec
+
+from shim.cache.entry import Entry
+from shim.cache.events import observe_pod
+from shim.cache.state import State
+from shim.model.errors import UserError
+from shim.model.pod import Pod
+from shim.offline.reading.conform import closest
+from shim.offline.reading.shapes import Json
+from shim.offline.reading.tree import excerpt
+from shim.offline.scenario import Scenario
+from shim.planner import quota
+from shim.planner.cohort import cohort_key
+from shim.planner.decisions import UNSCHEDULABLE, Wait
+from shim.planner.explanation import Explanation, explain
+from shim.planner.judge import Judge
+from shim.planner.rehearsal import rehearse
+from shim.planner.waiting import rejection
+
+
+@dataclass
+class Verdict:
+    """On pods that no rule can tell apart."""
+
+    pods: list[Pod]
+    state: State
+    entry: Entry
+    nodes: Explanation
+    node: str = ""
+    """Where it would go."""
+    victims: list[Entry] = field(default_factory=list)
+    wait: Wait | None = None
+
+    @property
+    def queue(self) -> str:
+        app = self.state.accounts.apps[self.entry.app]
+        return "" if app.rejection else app.queue.path
+
+    @property
+    def message(self) -> str:
+        """Empty if the pod could start now."""
+        if self.wait:
+            return self.wait.message
+        return self.nodes.message or ("it needs room that other pods hold" if self.victims else "")
+
+
+def judge_pods(scenario: Scenario, names: list[str]) -> Iterator[Verdict]:
+    """Those named, or else all that wait. A name that is wrong is refused before any verdict is given."""
+    state, alike = scenario.state, dict[Hashable, list[Pod]]()
+    waiting = (entry.pod for entry in sorted(map(state.pods.__getitem__, state.pending), key=lambda each: each.rank))
+    for pod in _named(scenario, names) if names else waiting:
+        alike.setdefault(_likeness(state, pod), []).append(pod)
+    judge = scenario.settings.new_judge()
+    return (_verdict(scenario, judge, pods) for pods in alike.values())
+
+
+def as_json(verdicts: Iterator[Verdict]) -> Iterator[str]:
+    """In pieces, because every pod lists every node."""
+    yield '{"pods":['
+    separator = "\n"
+    for verdict in verdicts:
+        shared = msgspec.json.encode(_fields(verdict)).decode().removeprefix("{")
+        for pod in verdict.pods:
+            yield f'{separator}{{"pod":{msgspec.json.encode(pod.key).decode()},{shared}'
+            separator = ",\n"
+    yield "\n]}\n"
+
+
+def _fields(verdict: Verdict) -> Json:
+    fits = {
+        node: {
+            "score": fit.score,
+            "scores": fit.scores,
+            "containers": fit.allocation.describe() if fit.allocation else {},
+        }
+        for node, fit in verdict.nodes.fits.items()
+    }
+    return {
+        "message": verdict.message,
+        "reason": verdict.wait.reason if verdict.wait else UNSCHEDULABLE if verdict.message else "",
+        "queue": verdict.queue,
+        "node": verdict.node,
+        "victims": [victim.pod.key for victim in verdict.victims],
+        "fits": fits,
+        "rejected": verdict.nodes.rejected,
+        "details": verdict.nodes.details,
+    }
+
+
+def _named(scenario: Scenario, names: list[str]) -> list[Pod]:
+    known = {pod.key: pod for pods in (scenario.pods, *(each.pods for each in scenario.manifests)) for pod in pods}
+    found = []
+    for key in dict.fromkeys(name if "/" in name else f"{scenario.namespace}/{name}" for name in names):
+        if key not in known:
+            name = key.rpartition("/")[2]
+            meant = next((other for other, pod in known.items() if pod.name == name), None) or closest(key, known)
+            raise UserError(f"there is no pod {excerpt(key)}" + (f"; did you mean {excerpt(meant)}?" if meant else ""))
+        if known[key].finished or known[key].deleting:
+            raise UserError(f"pod {excerpt(key)} {'has finished' if known[key].finished else 'is being deleted'}")
+        found.append(known[key])
+    return found
+
+
+def _likeness(state: State, pod: Pod) -> Hashable:
+    if pod.uid not in state.pending:
+        return pod.uid
+    entry = state.pods[pod.uid]
+    return cohort_key(entry), pod.owner, pod.gated, entry.gang, pod.membership
+
+
+def _verdict(scenario: Scenario, judge: Judge, pods: list[Pod]) -> Verdict:
+    state, pod = scenario.state, pods[0]
+    if pod.uid not in state.pending:  # it runs, or is another scheduler's
+        state = state.fork()
+        state.drop(pod.uid)
+        observe_pod(state, scenario.as_new(pod))
+    entry = state.pods[pod.uid]
+    verdict = Verdict(pods, state, entry, explain(judge, state, entry))
+    over_quota = quota.excess(state.accounts, state.accounts.apps[entry.app], pod.shape.requests)
+    if verdict.nodes.fits and not (entry.gang or entry.node or pod.gated or over_quota or rejection(state, entry)):
+        verdict.node = next(iter(verdict.nodes.fits))
+        return verdict
+    company = [member.pod.uid for member in state.members_of(entry.gang)] if entry.gang else [pod.uid]
+    rehearsal = rehearse(state, scenario.settings, scenario.now, only=company)
+    verdict.wait = rehearsal.waiting.get(pod.uid)
+    if placed := rehearsal.placed.get(pod.uid):
+        verdict.node = placed.node
+        verdict.victims = [victim for victims in rehearsal.victims.values() for victim in victims]
+    return verdict
