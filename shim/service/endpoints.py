@@ -2,27 +2,38 @@
 
 from http import HTTPStatus
 
-from aiohttp import web
-from prometheus_client.aiohttp import make_aiohttp_handler
+from aiohttp import hdrs, web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from shim.cache.state import State
+from shim.queues.reading.document import MAX_BYTES
 from shim.service.metrics import Metrics
 from shim.service.office import Office
+from shim.service.web.dashboard import DashboardRoutes
 from shim.service.web.guard import loopback_only
 from shim.service.web.health import health_report
 from shim.service.web.pacing import Latest
+from shim.service.web.queue_metrics import queue_metrics
 from shim.service.web.replies import RefusedError, finish, json_reply
+from shim.service.web.yunikorn import YuniKornRoutes
 
 
 class Endpoints:
     def __init__(self, metrics: Metrics, open_api: bool) -> None:
         self.office: Office | None = None
         """Set once every informer has synced. A standby is ready too."""
-        self._health = Latest(health_report)
-        public = {"/healthz": self._alive, "/readyz": self._ready, "/metrics": make_aiohttp_handler(metrics.registry)}
-        self.app = web.Application(middlewares=[finish] if open_api else [finish, loopback_only(public)])
+        self._metrics, self._queue_metrics, self._health = metrics, Latest(queue_metrics), Latest(health_report)
+        public = {
+            "/healthz": self._alive,
+            "/readyz": self._ready,
+            "/metrics": self._scrape,
+            "/ws/v1/metrics": self._scrape,
+        }
+        middlewares = [finish] if open_api else [finish, loopback_only(public)]
+        self.app = web.Application(middlewares=middlewares, client_max_size=MAX_BYTES + 1)
         self.app.add_routes(web.get(path, handler) for path, handler in public.items())
         self.app.router.add_get("/ws/v1/scheduler/healthcheck", self._check_health)
+        self.app.add_routes([*YuniKornRoutes(self._synced).routes(), *DashboardRoutes(self._synced).routes()])
 
     def _synced(self) -> Office:
         if self.office is None:
@@ -39,6 +50,11 @@ class Endpoints:
     async def _ready(self, _: web.Request) -> web.Response:
         self._synced()
         return web.Response(text="ok\n")
+
+    async def _scrape(self, _: web.Request) -> web.Response:
+        queues = await self._queue_metrics.get(self._snapshot) if self.office else b""
+        body = generate_latest(self._metrics.registry) + queues
+        return web.Response(body=body, headers={hdrs.CONTENT_TYPE: CONTENT_TYPE_PLAIN_0_0_4})
 
     async def _check_health(self, _: web.Request) -> web.Response:
         return json_reply(await self._health.get(self._snapshot))

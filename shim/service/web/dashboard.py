@@ -1,0 +1,77 @@
+"""The dashboard's routes: its files, and the data of each tab. They serve the page alone, and may change with it."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+from importlib.resources import files
+
+import msgspec
+from aiohttp import web
+from prometheus_client import Gauge
+
+from shim.model.text import printable
+from shim.service.office import Office
+from shim.service.web.pacing import Desk
+from shim.service.web.replies import RefusedError, encode, json_reply
+from shim.service.web.survey import Survey
+from shim.service.web.views import VIEWS, Filter, overview
+
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_LONGEST_TEXT = 4096
+
+
+class DashboardRoutes:
+    def __init__(self, office: Callable[[], Office]) -> None:
+        self._office = office
+        self._desk = Desk(lambda: Survey(office().feed.snapshot()))
+        folder = files(__package__) / "static"
+        self._files = {file.name: file.read_bytes() for file in folder.iterdir() if _suffix(file.name) in _TYPES}
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/", self._file),
+            web.get("/dashboard/{file}", self._file),
+            web.get("/dashboard/data/{view}", self._data),
+        ]
+
+    async def _file(self, request: web.Request) -> web.Response:
+        name = request.match_info.get("file", "index.html")
+        if name not in self._files:
+            raise web.HTTPNotFound
+        return web.Response(body=self._files[name], content_type=_TYPES[_suffix(name)], charset="utf-8")
+
+    async def _data(self, request: web.Request) -> web.Response:
+        if not (view := VIEWS.get(request.match_info["view"])):
+            raise web.HTTPNotFound
+        try:
+            wanted = msgspec.convert(dict(request.query), Filter, strict=False)
+        except msgspec.ValidationError:
+            raise RefusedError(HTTPStatus.BAD_REQUEST, "the page must be a whole number") from None
+        office = self._office()
+        metrics = office.metrics
+        status = {
+            "name": office.options.scheduler_names[0],
+            "leads": _is_on(metrics.leader),
+            "queuesRefused": not _is_on(metrics.config_valid),
+        }
+
+        def answer(survey: Survey) -> bytes:
+            return encode(_legible(status | overview(survey) | view(survey, wanted)))
+
+        return json_reply(await self._desk.serve(answer))
+
+
+def _suffix(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def _is_on(gauge: Gauge) -> bool:
+    return any(sample.value for family in gauge.collect() for sample in family.samples)
+
+
+def _legible(value: object) -> object:
+    """A direction mark in a name could turn the text around it backwards, and an annotation can fill screens."""
+    if isinstance(value, str):
+        return printable(value if len(value) <= _LONGEST_TEXT else value[:_LONGEST_TEXT] + "…")
+    if isinstance(value, dict):
+        return {key: _legible(each) for key, each in value.items()}
+    return list(map(_legible, value)) if isinstance(value, list) else value

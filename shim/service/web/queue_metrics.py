@@ -1,0 +1,53 @@
+"""YuniKorn's gauges of queues, applications and nodes, so that its Grafana boards and alerts carry over."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily
+
+from shim.cache.state import State
+from shim.service.web.records import resources
+from shim.service.web.survey import ACCEPTED, RUNNING, Survey
+
+
+class _Collector:
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield self._resources()
+        apps = GaugeMetricFamily("yunikorn_queue_app", "Applications in a leaf queue.", labels=["queue", "state"])
+        for path, summary in self._survey.queues.items():
+            for state in (ACCEPTED, RUNNING) if summary.queue.is_leaf else ():
+                apps.add_metric([path, state.lower()], summary.apps[state])
+        yield apps
+        nodes = GaugeMetricFamily("yunikorn_scheduler_node", "Nodes; a draining one is cordoned.", labels=["state"])
+        cordoned = Counter(node.cordoned for node, _ in self._survey.state.nodes.existing())
+        nodes.add_metric(["active"], cordoned[False])
+        nodes.add_metric(["draining"], cordoned[True])
+        yield nodes
+
+    def _resources(self) -> GaugeMetricFamily:
+        meaning = "What a queue is promised, may use, uses and waits for. vcore is in thousandths, memory in bytes."
+        family = GaugeMetricFamily("yunikorn_queue_resource", meaning, labels=["queue", "state", "resource"])
+        for path, summary in self._survey.queues.items():
+            queue = summary.queue
+            # A series that drops to 0 keeps a graph or a ratio alive, where one that vanishes would not.
+            zeros = dict.fromkeys([*summary.allocated, *summary.pending, *queue.guaranteed, *queue.max], 0)
+            states = {
+                "guaranteed": queue.guaranteed,
+                "max": self._survey.max_of(queue),
+                "allocated": zeros | summary.allocated,
+                "pending": zeros | summary.pending,
+                "preempting": zeros | summary.preempting,
+                "maxRunningApps": {"apps": queue.max_applications} if queue.max_applications else {},
+            }
+            for state, amounts in states.items():
+                for name, size in resources(amounts).items():
+                    family.add_metric([path, state, name], size)
+        return family
+
+
+def queue_metrics(state: State) -> bytes:
+    return generate_latest(_Collector(Survey(state)))

@@ -1,0 +1,202 @@
+"""Queues, applications, pods and nodes under YuniKorn's field names, with its units."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from shim.cache.accounts import App
+from shim.cache.entry import HELD, PLACED, Entry
+from shim.cache.nodes import NodeInfo
+from shim.model.node import Node
+from shim.model.quantity import CPU, amount
+from shim.planner.gang import is_placeholder, read_gang
+from shim.queues.go_syntax import Regex
+from shim.queues.paths import ROOT
+from shim.queues.reading.resources import VCORE
+from shim.queues.rules import Rule
+from shim.queues.tree import Resources, Template
+from shim.service.web.survey import RUNNING, QueueSummary, Survey, requests_of
+
+Record = dict[str, Any]
+N = TypeVar("N", int, float)
+
+PARTITION = "default"
+_TAG = "kubernetes.io/meta/"
+
+
+def resources(amounts: Mapping[str, N]) -> dict[str, N]:
+    return {VCORE if name == CPU else name: size for name, size in amounts.items()}
+
+
+def nanoseconds(seconds: float) -> int:
+    return round(seconds * 1000) * 10**6
+
+
+def record(**fields: object) -> Record:
+    """Without the empty fields."""
+    return {name: value for name, value in fields.items() if value or isinstance(value, int)}
+
+
+def partition(survey: Survey, cluster_id: str, started: float) -> Record:
+    config, root = survey.state.accounts.config, survey.queues[ROOT]
+    apps = Counter(map(survey.state_of, survey.state.accounts.apps.values()))
+    return record(
+        clusterId=cluster_id,
+        name=PARTITION,
+        state="Active",
+        capacity=record(
+            capacity=resources(survey.capacity),
+            usedCapacity=resources(+root.allocated),
+            utilization=_percentages(root.allocated, survey.capacity),
+        ),
+        nodeSortingPolicy=record(
+            type="binpacking" if config.binpacking else "fair", resourceWeights=resources(config.resource_weights)
+        ),
+        preemptionEnabled=config.preemption_enabled,
+        totalNodes=survey.state.nodes.count,
+        totalContainers=sum(app.pods for app in survey.state.accounts.apps.values()) - len(survey.state.pending),
+        applications={**apps, "total": apps.total()},
+        lastStateTransitionTime=nanoseconds(started),
+    )
+
+
+def queue(survey: Survey, summary: QueueSummary, subtree: bool) -> Record:
+    own, most = summary.queue, survey.max_of(summary.queue)
+    return record(
+        queuename=own.path,
+        status="Draining" if own.draining else "Active",
+        partition=PARTITION,
+        parent=own.parent,
+        isLeaf=own.is_leaf,
+        isManaged=own.configured,
+        maxResource=resources(most),
+        guaranteedResource=resources(own.guaranteed),
+        allocatedResource=resources(+summary.allocated),
+        pendingResource=resources(summary.pending),
+        preemptingResource=resources(summary.preempting),
+        headroom=resources(_headroom(survey, summary)),
+        absUsedCapacity=_percentages(summary.allocated, most),
+        maxRunningApps=own.max_applications or None,
+        runningApps=summary.apps[RUNNING],
+        sortingPolicy="fair" if own.fair or not own.is_leaf else "fifo",
+        properties=dict(own.properties),
+        template=own.template and _template(own.template),
+        childNames=[child.queue.path for child in summary.children],
+        children=[queue(survey, child, subtree) for child in summary.children if subtree],
+    )
+
+
+def application(survey: Survey, app: App) -> Record:
+    entries = survey.pods_by_app[app.key]
+    return record(
+        applicationID=app.key,
+        partition=PARTITION,
+        queueName=None if app.rejection and not app.charged else app.queue.path,
+        user=app.origin.membership.user,
+        groups=app.origin.membership.groups,
+        applicationState=survey.state_of(app),
+        submissionTime=nanoseconds(min(entry.pod.created for entry in entries)),
+        usedResource=resources(survey.allocated_to(app)),
+        pendingResource=resources(survey.pending_for(app)),
+        rejectedMessage=app.rejection,
+        reservations=sorted({entry.node for entry in entries if entry.status in HELD}),
+        placeholderData=[row for gang in sorted({e.gang for e in entries} - {""}) for row in _groups(survey, gang)],
+        allocations=[_allocation(entry) for entry in entries if entry.status in PLACED],
+        requests=[_request(entry) for entry in survey.waiting_by_app.get(app.key, ())],
+    )
+
+
+def node(own: Node, info: NodeInfo) -> Record:
+    placed = [entry for entry in info.entries.values() if entry.status in PLACED]
+    ours, foreign = [entry for entry in placed if entry.app], [entry for entry in placed if not entry.app]
+    allocated, occupied, capacity = requests_of(ours), requests_of(foreign), dict(own.allocatable)
+    return record(
+        nodeID=own.name,
+        hostName=own.name,
+        attributes=dict(own.labels),
+        capacity=resources(capacity),
+        allocated=resources(allocated),
+        occupied=resources(occupied),
+        available=resources({name: size - allocated[name] - occupied[name] for name, size in capacity.items()}),
+        utilized=_percentages(allocated, capacity),
+        allocations=[_allocation(entry) for entry in ours],
+        foreignAllocations=[_allocation(entry) for entry in foreign],
+        schedulable=not (own.cordoned or own.fault),
+        isReserved=len(placed) < len(info.entries),
+    )
+
+
+def placement_rule(rule: Rule) -> Record:
+    parameters = {"create": str(rule.create).lower()}
+    if rule.value:
+        parameters["queue" if rule.name == "fixed" else "tagName"] = rule.value
+    who = record(**_names("user", rule.filter.users), **_names("group", rule.filter.groups))
+    return record(
+        name=rule.name,
+        parameters=parameters,
+        filter=(who or rule.filter.deny or None) and {"type": "deny" if rule.filter.deny else "allow", **who},
+        parentRule=rule.parent and placement_rule(rule.parent),
+    )
+
+
+def _names(kind: str, names: frozenset[str] | Regex | None) -> Record:
+    return {f"{kind}Exp": names.text} if isinstance(names, Regex) else {f"{kind}List": sorted(names or ())}
+
+
+def _ask(entry: Entry) -> Record:
+    pod = entry.pod
+    return record(
+        allocationKey=pod.uid,
+        allocationTags={_TAG + "namespace": pod.namespace, _TAG + "podName": pod.name},
+        applicationId=entry.app,
+        resource=resources(dict(pod.shape.requests)),
+        priority=str(entry.priority),
+        placeholder=is_placeholder(entry),
+        taskGroupName=pod.membership.task_group,
+        requestTime=nanoseconds(pod.created),
+    )
+
+
+def _allocation(entry: Entry) -> Record:
+    return _ask(entry) | record(nodeId=entry.node, allocationTime=nanoseconds(entry.pod.scheduled) or None)
+
+
+def _request(entry: Entry) -> Record:
+    condition = entry.pod.condition
+    return _ask(entry) | record(allocationLog=condition and [{"message": condition[1] or condition[0]}])
+
+
+def _groups(survey: Survey, name: str) -> list[Record]:
+    gang = read_gang(survey.state, name)
+    running = Counter(gang.group_of(entry) for entry in gang.placed if not is_placeholder(entry))
+    return [
+        record(
+            taskGroupName=group.name,
+            count=group.min_member,
+            minResource=resources({name: amount(name, size) for name, size in group.min_resource.items()}),
+            replaced=min(running[group.name], group.min_member),
+        )
+        for group in gang.groups
+    ]
+
+
+def _template(template: Template) -> Record:
+    return record(
+        maxApplications=template.max_applications or None,
+        maxResource=resources(template.max),
+        guaranteedResource=resources(template.guaranteed),
+        properties=dict(template.properties),
+    )
+
+
+def _headroom(survey: Survey, summary: QueueSummary) -> dict[str, int]:
+    """The least that is left under any max on the way to root."""
+    room: dict[str, int] = {}
+    for above in (survey.queues[path] for path in summary.queue.lineage):
+        for name, size in survey.max_of(above.queue).items():
+            room[name] = min(size - above.allocated[name], room.get(name, size))
+    return room
+
+
+def _percentages(used: Counter[str], most: Resources) -> dict[str, int]:
+    return resources({name: 100 * used[name] // size for name, size in most.items() if size})

@@ -1,0 +1,50 @@
+"""YuniKorn's usage records: what each user and group holds, queue by queue."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Literal
+
+from shim.cache.accounts import App
+from shim.service.web.records import Record, record, resources
+from shim.service.web.survey import RUNNING, Survey
+
+Kind = Literal["user", "group"]
+
+
+def usage_records(survey: Survey, kind: Kind, only: str | None = None) -> Iterator[Record]:
+    """As in YuniKorn, an application counts for one group, and only where a limit names that group."""
+    apps_of = defaultdict(list)
+    for app in survey.apps:
+        name = app.origin.membership.user if kind == "user" else _group_of(app)
+        if name and only in (None, name) and survey.state_of(app) == RUNNING:
+            apps_of[name].append(app)
+    for name, apps in sorted(apps_of.items()):
+        queues = _tree(survey, f"{kind} {name}", apps, depth=1)
+        if kind == "user":
+            yield record(userName=name, groups={a.key: group for a in apps if (group := _group_of(a))}, queues=queues)
+        else:
+            yield record(groupName=name, applications=[app.key for app in apps], queues=queues)
+
+
+def _group_of(app: App) -> str:
+    return next((pot.account.removeprefix("group ") for pot in app.limits if pot.account.startswith("group ")), "")
+
+
+def _tree(survey: Survey, account: str, apps: list[App], depth: int) -> Record:
+    """The applications all lie in or below one queue, which is at that depth."""
+    path = apps[0].lineage[-depth].path
+    limit = next((pot for pot in apps[0].limits if (pot.account, pot.queue) == (account, path)), None)
+    used: Counter[str] = Counter()
+    below = defaultdict(list)
+    for app in apps:
+        used.update(survey.allocated_to(app))
+        if len(app.lineage) > depth:
+            below[app.lineage[-depth - 1].path].append(app)
+    return record(
+        queuePath=path,
+        resourceUsage=resources(used),
+        runningApplications=[app.key for app in apps],
+        maxResources=limit and resources(limit.max),
+        maxApplications=limit and (limit.max_applications or None),
+        children=[_tree(survey, account, below[child], depth + 1) for child in sorted(below)],
+    )

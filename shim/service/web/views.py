@@ -1,0 +1,204 @@
+"""What the dashboard's tabs show: each filters a list of the survey, and describes one page of it."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from msgspec import Struct
+
+from shim.cache.accounts import App
+from shim.cache.entry import HELD, Entry
+from shim.cache.events import POD_GROUP_GANG
+from shim.cache.nodes import NodeInfo
+from shim.model.node import Node
+from shim.model.quantity import CPU, MEMORY, PODS
+from shim.model.text import printable
+from shim.planner.decisions import GATED
+from shim.planner.gang import Gang, is_placeholder, read_gang
+from shim.queues.tree import Queue
+from shim.service.web.gauges import filled, gauge, in_order, in_words, is_notable
+from shim.service.web.numa_map import numa_map
+from shim.service.web.records import Record
+from shim.service.web.survey import ACCEPTED, REJECTED, RUNNING, QueueSummary, Survey
+
+T = TypeVar("T")
+
+PAGE_SIZE = 50
+NODES_A_PAGE = 20
+NOT_TRIED = "NotTriedYet"
+
+
+class Filter(Struct, frozen=True):
+    """The parameters of a request. Each tab reads those that it has a use for."""
+
+    q: str = ""
+    page: int = 1
+    queue: str = ""
+    app: str = ""
+    state: str = ""
+
+    def finds(self, *texts: str) -> bool:
+        return not self.q or self.q.lower() in "\n".join(texts).lower()
+
+    def covers(self, app: App) -> bool:
+        in_queue = not self.queue or (self.queue in app.queue.lineage and not app.rejection)
+        return in_queue and (not self.app or self.app == printable(app.key))
+
+
+def overview(survey: Survey) -> Record:
+    state = survey.state
+    sizes = {"applications": len(state.accounts.apps), "gangs": len(state.gangs), "waiting": len(state.pending)}
+    return {"counts": sizes | {"nodes": state.nodes.count}, "gauges": filled(survey.requested, survey.capacity)}
+
+
+def queues(survey: Survey, wanted: Filter) -> Record:
+    shown = {above for path, each in survey.queues.items() if wanted.finds(path) for above in each.queue.lineage}
+    return _page([each for path, each in survey.queues.items() if path in shown], wanted, lambda q: _queue(survey, q))
+
+
+def applications(survey: Survey, wanted: Filter) -> Record:
+    def matches(app: App) -> bool:
+        return wanted.covers(app) and wanted.finds(app.key, app.queue.path, app.origin.membership.user)
+
+    apps = list(filter(matches, survey.apps)) if wanted.q or wanted.queue or wanted.app else survey.apps
+    return _page_by_state(apps, survey.state_of, wanted, lambda app: _application(survey, app))
+
+
+def gangs(survey: Survey, wanted: Filter) -> Record:
+    names = [name for name in survey.gangs if wanted.finds(name)]
+    return _page(names, wanted, lambda name: _gang(survey, read_gang(survey.state, name)))
+
+
+def waiting(survey: Survey, wanted: Filter) -> Record:
+    entries, apps = survey.waiting, survey.state.accounts.apps
+    if wanted.queue or wanted.app:
+        covered = {key for key in survey.waiting_by_app if wanted.covers(apps[key])}
+        entries = [entry for entry in entries if entry.app in covered]
+    if wanted.q:
+        entries = [entry for entry in entries if wanted.finds(entry.pod.key, *_why(entry))]
+    return _page_by_state(entries, lambda entry: _why(entry)[0], wanted, lambda e: _waiting_pod(e, apps[e.app]))
+
+
+def nodes(survey: Survey, wanted: Filter) -> Record:
+    def matches(node: Node) -> bool:
+        return wanted.finds(node.name, *(f"{key}={value}" for key, value in node.labels.items()))
+
+    found = [each for each in survey.nodes if matches(each[0])] if wanted.q else survey.nodes
+    return _page(found, wanted, lambda each: _node(*each), NODES_A_PAGE)
+
+
+VIEWS = {view.__name__: view for view in (queues, applications, gangs, waiting, nodes)}
+
+
+def _page(found: Sequence[T], wanted: Filter, describe: Callable[[T], Record], size: int = PAGE_SIZE) -> Record:
+    """A page past the end is the last one, because lists shrink while they are read."""
+    pages = max(-(-len(found) // size), 1)
+    page = min(max(wanted.page, 1), pages)
+    items = [describe(each) for each in found[(page - 1) * size : page * size]]
+    return {"total": len(found), "page": page, "pages": pages, "first": (page - 1) * size + 1, "items": items}
+
+
+def _page_by_state(
+    found: Sequence[T], state_of: Callable[[T], str], wanted: Filter, describe: Callable[[T], Record]
+) -> Record:
+    states = list(map(state_of, found))
+    if wanted.state:
+        found = [each for each, state in zip(found, states, strict=True) if state == wanted.state]
+    return _page(found, wanted, describe) | {"states": sorted(map(list, Counter(states).items()))}
+
+
+def _queue(survey: Survey, summary: QueueSummary) -> Record:
+    queue, used, pending = summary.queue, +summary.allocated, summary.pending
+    most, ceiling = survey.max_of(queue), survey.ceiling_of(queue)
+    gauges = [
+        gauge(
+            name,
+            ceiling.get(name, 0),
+            used=used[name],
+            pending=pending.get(name),
+            guaranteed=queue.guaranteed.get(name),
+            max=most.get(name),
+        )
+        for name in in_order([CPU, MEMORY, *queue.guaranteed, *queue.max, *filter(is_notable, used + pending)])
+    ]
+    return {
+        "path": queue.path,
+        "tags": _tags(queue),
+        "notes": list(queue.warnings),
+        "running": summary.apps[RUNNING],
+        "applications": summary.apps[RUNNING] + summary.apps[ACCEPTED],
+        "maxApplications": queue.max_applications,
+        "waiting": summary.waiting,
+        "gauges": gauges,
+    }
+
+
+def _tags(queue: Queue) -> list[str]:
+    tags = {"draining": queue.draining, "dynamic": not queue.configured, "fair": queue.fair and queue.is_leaf}
+    return [tag for tag, applies in tags.items() if applies]
+
+
+def _application(survey: Survey, app: App) -> Record:
+    state, waits = survey.state_of(app), len(survey.waiting_by_app.get(app.key, ()))
+    return {
+        "id": app.key,
+        "state": state,
+        "queue": "" if state == REJECTED else app.queue.path,
+        "user": app.origin.membership.user,
+        "placed": app.pods - waits,
+        "waiting": waits,
+        "uses": in_words(survey.allocated_to(app)),
+        "created": app.origin.created,
+        "message": app.rejection,
+    }
+
+
+def _gang(survey: Survey, gang: Gang) -> Record:
+    running = Counter(gang.group_of(entry) for entry in gang.placed if not is_placeholder(entry))
+    kept = Counter(gang.group_of(entry) for entry in gang.placed if is_placeholder(entry))
+    pending, app = gang.pending, survey.state.accounts.apps[gang.members[0].app]
+    style = f"{'Hard' if gang.hard else 'Soft'}, times out after {gang.timeout:g} s" if gang.timeout else ""
+    return {
+        "name": gang.name.partition(":")[2],
+        "style": "PodGroup" if gang.name.startswith(POD_GROUP_GANG) else style or "No valid task groups",
+        "state": "Waiting" if pending and (gang.shortfall(gang.placed) or not gang.placed) else RUNNING,
+        "queue": "" if app.rejection else app.queue.path,
+        "groups": [
+            {"name": name, "minimum": minimum, "running": running[name], "placeholders": kept[name]}
+            for name, minimum in gang.minimum.items()
+        ],
+        "waiting": len(pending),
+        "message": _why(pending[0])[1] if pending else "",
+        "created": min(entry.pod.created for entry in gang.members),
+    }
+
+
+def _why(entry: Entry) -> tuple[str, str]:
+    """From the pod's status, so a standby knows it too."""
+    return entry.pod.condition or (GATED if entry.pod.gated else NOT_TRIED, "")
+
+
+def _waiting_pod(entry: Entry, app: App) -> Record:
+    reason, message = _why(entry)
+    return {
+        "pod": entry.pod.key,
+        "app": app.key,
+        "queue": "" if app.rejection else app.queue.path,
+        "priority": entry.priority,
+        "asks": in_words(dict(entry.pod.shape.requests)),
+        "reason": reason,
+        "message": message,
+        "heldOn": entry.node if entry.status in HELD else "",
+        "created": entry.pod.created,
+    }
+
+
+def _node(node: Node, info: NodeInfo) -> Record:
+    taints = [f"{taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}" for taint in node.taints]
+    return {
+        "name": node.name,
+        "tags": ["cordoned"] * node.cordoned + taints,
+        "notes": [note for note in (node.fault, info.refusal) if note],
+        "gauges": filled(info.used, dict(node.allocatable), also=[CPU, MEMORY, PODS]),
+        "numa": numa_map(node, info),
+    }

@@ -1,0 +1,154 @@
+"""YuniKorn's REST routes, `/ws/v1`. Each is a function of a survey and the request's parameters."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from http import HTTPStatus
+
+import msgspec
+from aiohttp import hdrs, web
+from aiohttp.typedefs import Handler
+
+from shim.cache.accounts import App
+from shim.model.text import decode_text
+from shim.queues.loading import load_queues
+from shim.queues.paths import ROOT
+from shim.queues.reading.document import read_documents
+from shim.service.office import Office
+from shim.service.web import records
+from shim.service.web.pacing import Desk
+from shim.service.web.records import PARTITION, Record
+from shim.service.web.replies import RefusedError, encode, json_reply
+from shim.service.web.survey import REJECTED, QueueSummary, Survey
+from shim.service.web.usage import Kind, usage_records
+
+Given = Mapping[str, str]
+Answer = Callable[[Survey, Given], Record | Iterable[Record]]
+
+_IN_PARTITION = "/ws/v1/partition/{partition}"
+_ACTIVE_STATES = ("new", "accepted", "running", "completing", "failing", "resuming")
+
+
+class YuniKornRoutes:
+    def __init__(self, office: Callable[[], Office]) -> None:
+        self._office, self._started = office, time.time()
+        self._desk = Desk(lambda: Survey(office().feed.snapshot()))
+
+    def routes(self) -> list[web.RouteDef]:
+        answers: dict[str, Answer] = {"/ws/v1/clusters": self._clusters, "/ws/v1/partitions": self._partitions}
+        answers |= {_IN_PARTITION + path: answer for path, answer in _PARTITION_ANSWERS.items()}
+        return [
+            *(web.get(path, self._handler(answer)) for path, answer in answers.items()),
+            web.get("/ws/v1/config", self._config),
+            web.post("/ws/v1/validate-conf", self._validate),
+        ]
+
+    def _handler(self, answer: Answer) -> Handler:
+        async def handle(request: web.Request) -> web.Response:
+            if request.match_info.get("partition", PARTITION).lower() != PARTITION:
+                raise _not_found("Partition")
+            given = {**request.query, **request.match_info}
+            return json_reply(await self._desk.serve(lambda survey: _encoded(answer(survey, given))))
+
+        return handle
+
+    def _clusters(self, _: Survey, __: Given) -> list[Record]:
+        started, build = records.nanoseconds(self._started), [{"rmId": self._office().cluster_id}]
+        return [
+            records.record(clusterName="kubernetes", partition=PARTITION, startTime=started, rmBuildInformation=build)
+        ]
+
+    def _partitions(self, survey: Survey, _: Given) -> list[Record]:
+        return [records.partition(survey, self._office().cluster_id, self._started)]
+
+    async def _config(self, request: web.Request) -> web.Response:
+        text = self._office().feed.snapshot().accounts.config.text
+        if "application/json" in request.headers.get(hdrs.ACCEPT, ""):
+            return json_reply(await self._desk.serve(lambda _: encode(next(read_documents(text)).root.plain())))
+        return web.Response(text=await self._desk.serve(lambda _: text), content_type="application/x-yaml")
+
+    async def _validate(self, request: web.Request) -> web.Response:
+        body = await request.read()
+        return json_reply(await self._desk.serve(lambda _: encode(_verdict(body))))
+
+
+def _encoded(answer: Record | Iterable[Record]) -> bytes:
+    """Record by record: no other thread runs during one call of the encoder."""
+    return encode(answer if isinstance(answer, dict) else [msgspec.Raw(encode(each)) for each in answer])
+
+
+def _verdict(body: bytes) -> Record:
+    try:
+        faults = [str(fault) for fault in load_queues(decode_text(body)).faults]
+    except ValueError as error:
+        faults = [str(error)]
+    return {"allowed": not faults, "reason": "\n".join(faults)}
+
+
+def _not_found(what: str) -> RefusedError:
+    return RefusedError(HTTPStatus.NOT_FOUND, f"{what} not found")
+
+
+def _summary(survey: Survey, given: Given) -> QueueSummary:
+    if summary := survey.queues.get(given["path"].lower()):
+        return summary
+    raise _not_found("Queue")
+
+
+def _apps(survey: Survey, apps: Iterable[App], given: Given) -> Iterator[Record]:
+    """An application is forgotten with its last pod, so none is ever completed."""
+    phase, status = given.get("phase", "active").lower(), given.get("status", "").lower()
+    if phase not in ("active", "rejected", "completed"):
+        raise RefusedError(HTTPStatus.BAD_REQUEST, "the state must be active, rejected or completed")
+    if status and status not in _ACTIVE_STATES:
+        raise RefusedError(HTTPStatus.BAD_REQUEST, f"status must be one of {', '.join(_ACTIVE_STATES)}")
+    for app in apps:
+        state = survey.state_of(app)
+        if phase == ("rejected" if state == REJECTED else "active") and status in ("", state.lower()):
+            yield records.application(survey, app)
+
+
+def _apps_in_queue(survey: Survey, given: Given) -> Iterator[Record]:
+    path = _summary(survey, given).queue.path
+    return _apps(survey, (app for app in survey.apps if app.queue.path == path), given)
+
+
+def _app(survey: Survey, given: Given) -> Record:
+    path = _summary(survey, given).queue.path if "path" in given else None
+    app = survey.state.accounts.apps.get(given["id"])
+    if app is None or path not in (None, app.queue.path):
+        raise _not_found("Application")
+    return records.application(survey, app)
+
+
+def _node(survey: Survey, given: Given) -> Record:
+    info = survey.state.nodes.by_name.get(given["name"])
+    if not (info and info.node):
+        raise _not_found("Node")
+    return records.node(info.node, info)
+
+
+def _usage_of_one(kind: Kind) -> Answer:
+    def answer(survey: Survey, given: Given) -> Record:
+        if found := next(usage_records(survey, kind, given["name"]), None):
+            return found
+        raise _not_found(kind.capitalize())
+
+    return answer
+
+
+_PARTITION_ANSWERS: dict[str, Answer] = {
+    "/queues": lambda survey, _: records.queue(survey, survey.queues[ROOT], subtree=True),
+    "/queue/{path}": lambda survey, given: records.queue(survey, _summary(survey, given), "subtree" in given),
+    "/queue/{path}/applications": _apps_in_queue,
+    "/queue/{path}/applications/{phase}": _apps_in_queue,
+    "/queue/{path}/application/{id}": _app,
+    "/applications/{phase}": lambda survey, given: _apps(survey, survey.apps, given),
+    "/application/{id}": _app,
+    "/nodes": lambda survey, _: (records.node(*each) for each in survey.nodes),
+    "/node/{name}": _node,
+    "/usage/users": lambda survey, _: usage_records(survey, "user"),
+    "/usage/user/{name}": _usage_of_one("user"),
+    "/usage/groups": lambda survey, _: usage_records(survey, "group"),
+    "/usage/group/{name}": _usage_of_one("group"),
+    "/placementrules": lambda survey, _: map(records.placement_rule, survey.state.accounts.config.rules),
+}

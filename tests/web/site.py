@@ -1,0 +1,39 @@
+"""The scheduler's port, in front of a cluster in memory."""
+
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
+
+from aiohttp.test_utils import TestClient, TestServer
+
+from shim.service.endpoints import Endpoints
+from shim.service.metrics import Metrics
+
+PARTITION = "/ws/v1/partition/default"
+
+
+def endpoints_for(cluster, open_api=False):
+    """The office has nothing to write or plan with. Without a cluster, the first list is still under way."""
+    metrics = Metrics("shim-scheduler")
+    metrics.config_valid.set(1)
+    endpoints = Endpoints(metrics, open_api)
+    if cluster:
+        feed = SimpleNamespace(snapshot=lambda: cluster.state)
+        options = SimpleNamespace(scheduler_names=("shim-scheduler",))
+        endpoints.office = SimpleNamespace(feed=feed, options=options, metrics=metrics, cluster_id="mycluster")
+    return endpoints
+
+
+class Site(TestClient):
+    async def json(self, path, status=200, **params):
+        async with self.get(path, params=params) as reply:
+            assert reply.status == status, await reply.text()
+            return await reply.json()
+
+    async def view(self, name, **params):
+        return await self.json(f"/dashboard/data/{name}", **params)
+
+
+@asynccontextmanager
+async def site_for(cluster):
+    async with Site(TestServer(endpoints_for(cluster).app)) as site:
+        yield site
