@@ -99,6 +99,13 @@ class Accounts(Forkable):
         if after:
             self._update(self._app_for(after, catalog), None, after)
 
+    def charge_alike(self, entry: Entry, count: int) -> None:
+        """For that many waiting pods like this one, which have just been placed."""
+        app = self.apps[entry.app]
+        change = tuple((resource, size * count) for resource, size in entry.pod.shape.requests)
+        self._charge(app.limits, change, not app.charged)
+        self.apps = self.apps.set(app.key, replace(app, charged=app.charged + count, used=_plus(app.used, change)))
+
     def reconfigure(self, config: QueueConfig, catalog: Catalog, namespace: str | None = None) -> None:
         """Place all applications afresh, or those of one namespace."""
         self.config, self.layout = config, new_stamp()
@@ -124,9 +131,10 @@ class Accounts(Forkable):
     def _update(self, app: App, old: Entry | None, new: Entry | None) -> None:
         refund = old.pod.shape.requests if old and old.node else ()
         charge = new.pod.shape.requests if new and new.node else ()
-        if new and new.pod.membership.recorded_queue == app.queue.path:
+        if new and new.pod.membership.recorded_queue and new.pod.membership.recorded_queue == app.queue.path:
             app = replace(app, origin=min(app.origin, new.pod, key=_seniority))
-        app = replace(app, pods=app.pods + (new is not None) - (old is not None))
+        if not (old and new):
+            app = replace(app, pods=app.pods + (1 if new else -1))
         if refund != charge:
             change = charge if not refund else (*charge, *_negated(refund))
             charged = app.charged + bool(charge) - bool(refund)
@@ -189,8 +197,9 @@ def _negated(amounts: Amounts) -> Amounts:
 
 
 def _plus(used: Mapping[str, int], change: Amounts) -> dict[str, int]:
-    total = dict(used)
+    total = {**used}
     for resource, size in change:
-        if after := total.pop(resource, 0) + size:
-            total[resource] = after
+        total[resource] = after = total.get(resource, 0) + size
+        if not after:
+            del total[resource]
     return total

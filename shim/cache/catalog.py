@@ -80,7 +80,7 @@ class Catalog(Forkable):
     def siblings_of(self, pod: Pod) -> Selector:
         """What its Services and its controller select together; EVERYTHING if it has neither."""
         selector = EVERYTHING
-        for key in self._services.candidates(pod.namespace, pod.labels):
+        for key in self._services.candidates(pod.namespace, pod.labels) if self.services else ():
             if _selects(self.services[key], pod):
                 selector &= self.services[key].selector
         if pod.owner and (controller := self.controllers.get((pod.owner.kind, f"{pod.namespace}/{pod.owner.name}"))):

@@ -90,6 +90,8 @@ class Context:
 def _still_holds(base: State, planned: State, now: State) -> bool:
     if _shared_stamps(base) != _shared_stamps(now):
         return False
+    if base.storage.stamp != now.storage.stamp and any(planned.pods[uid].pod.shape.mounts for uid in planned.touched):
+        return False
     for uid in planned.touched:
         before = base.pods.get(uid)
         if before is None or now.pods.get(uid) is not before:
@@ -111,7 +113,6 @@ def _shared_stamps(state: State) -> tuple[object, ...]:
     return (
         state.peers.stamp,
         (state.nodes.layout, catalog.selection_stamp) if spans_nodes else None,
-        state.storage.stamp,
         accounts.layout,
         accounts.stamp if limited else None,
         catalog.budgets,

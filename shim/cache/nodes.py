@@ -95,7 +95,7 @@ class Nodes(Forkable):
         return left, self._recharge(after.node, None, after) if after else -1
 
     def _recharge(self, name: str, old: Entry | None, new: Entry | None) -> int:
-        info = self._info(name)
+        info = self.by_name.get(name) or self._info(name)
         entries, unreported = info.entries.copy(), info.unreported
         if new:
             entries[new.pod.uid] = new

@@ -4,7 +4,7 @@ Both directions go through inverted indexes: from a selector to the pods that it
 selectors and affinity terms that match it. So placing a pod costs the same in an empty cluster and in a full one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from immutables import Map
@@ -80,9 +80,9 @@ class Peers(Forkable):
     def move(self, old: Entry | None, new: Entry | None, left: int, joined: int, size: int) -> None:
         if not (old and new and left == joined and _alike(old, new)):
             if old and old.node:
-                self._count(old, left, -1)
+                self._count(old, lambda tally: tally.plus(left, -1))
             if new and new.node:
-                self._count(new, joined, 1)
+                self._count(new, lambda tally: tally.plus(joined, 1))
         before, after = old.queries if old else (), new.queries if new else ()
         if before != after:
             for query in after:
@@ -90,11 +90,15 @@ class Peers(Forkable):
             for query in before:
                 self._untrack(query)
 
-    def _count(self, entry: Entry, row: int, change: int) -> None:
+    def add_alike(self, entry: Entry, rows: list[int]) -> None:
+        """Count a pod like this one on each row."""
+        self._count(entry, lambda tally: tally.plus_one_each(rows))
+
+    def _count(self, entry: Entry, change: Callable[[Tally], Tally]) -> None:
         pod = entry.pod
         kin = Kin(pod.namespace, pod.labels, entry.presence)
         known = self.kin.get(kin)
-        tally = (known or NO_PODS).plus(row, change)
+        tally = change(known or NO_PODS)
         self.kin = stored(self.kin, kin, tally if tally.total else None)
         if not known or not tally.total:
             refile = unindexed if known else indexed
@@ -102,15 +106,15 @@ class Peers(Forkable):
                 self._kin_by_mark = refile(self._kin_by_mark, mark, kin)
         for query in self._queries.candidates(pod.namespace, pod.labels):
             if kin.answers(query):
-                self.tracked = self.tracked.set(query, self.tracked[query].plus(row, change))
+                self.tracked = self.tracked.set(query, change(self.tracked[query]))
                 self.stamp = new_stamp()
         if pod.shape.affinity:
             for stance in stances_of(entry):
-                self._count_stance(stance, row, change)
+                self._count_stance(stance, change)
 
-    def _count_stance(self, stance: Stance, row: int, change: int) -> None:
+    def _count_stance(self, stance: Stance, change: Callable[[Tally], Tally]) -> None:
         known = self.stances.get(stance)
-        tally = (known or NO_PODS).plus(row, change)
+        tally = change(known or NO_PODS)
         self.stances, self.stamp = stored(self.stances, stance, tally if tally.total else None), new_stamp()
         if not known or not tally.total:
             refile = self._stances.remove if known else self._stances.add

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from shim.cache.accounts import Accounts
 from shim.cache.catalog import Catalog
-from shim.cache.entry import BOUND, HELD, PENDING, Entry
+from shim.cache.entry import ASSUMED, BOUND, HELD, PENDING, WAITING, Entry
 from shim.cache.forking import Forkable, Index, indexed, stored, unindexed
 from shim.cache.nodes import Nodes
 from shim.cache.peers import Peers
@@ -67,6 +67,19 @@ class State(Forkable):
     def put(self, entry: Entry) -> None:
         self._move(entry.pod.uid, entry)
 
+    def put_alike(self, entries: list[Entry]) -> None:
+        """The same as a `put` of each, for waiting pods that differ only in name and in the node that they now get."""
+        first = entries[0]
+        self.peers.add_alike(first, [self.nodes.move(None, entry)[1] for entry in entries])
+        self.accounts.charge_alike(first, len(entries))
+        with self.pods.mutate() as pods, self.pending.mutate() as pending:
+            for entry in entries:
+                uid = entry.pod.uid
+                assert pods[uid].status is WAITING and entry.status is ASSUMED and not entry.pod.shape.mounts
+                pods[uid], self.touched[uid] = entry, None
+                del pending[uid]
+            self.pods, self.pending = pods.finish(), pending.finish()
+
     def lift(self, entries: Iterable[Entry]) -> None:
         """Take their charges off their nodes and queues."""
         for entry in entries:
@@ -78,10 +91,12 @@ class State(Forkable):
 
     def _move(self, uid: str, new: Entry | None) -> None:
         old = self.pods.get(uid)
-        left, joined = self.nodes.move(old, new)
+        left, joined = self.nodes.move(old, new) if (old and old.node) or (new and new.node) else (-1, -1)
         self.peers.move(old, new, left, joined, self.nodes.size)
-        self.accounts.move(old, new, self.catalog)
-        self.storage.move(old, new)
+        if (old and old.app) or (new and new.app):
+            self.accounts.move(old, new, self.catalog)
+        if (old and old.pod.shape.mounts) or (new and new.pod.shape.mounts):
+            self.storage.move(old, new)
         self.pods = stored(self.pods, uid, new)
         self.touched[uid] = None
         self._index(uid, old, new)
@@ -91,8 +106,10 @@ class State(Forkable):
             self.pending = self.pending.set(uid, None)
         elif uid in self.pending:
             self.pending = self.pending.delete(uid)
-        self.holds = stored(self.holds, uid, new if new and new.status in HELD else None)
-        self.leaving = stored(self.leaving, uid, new if new and new.node and new.leaving else None)
+        if (held := new and new.status in HELD) or uid in self.holds:
+            self.holds = stored(self.holds, uid, new if held else None)
+        if (leaving := new and new.node and new.leaving) or uid in self.leaving:
+            self.leaving = stored(self.leaving, uid, new if leaving else None)
         if old and old.status is BOUND:
             self.priorities = stored(self.priorities, old.priority, self.priorities[old.priority] - 1 or None)
         if new and new.status is BOUND:

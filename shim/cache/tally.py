@@ -24,12 +24,19 @@ class Tally(Struct, frozen=True, gc=False, eq=False):
             counts[row] += change
         return Tally(counts, self.total + change)
 
-    def add_to(self, column: NDArray[np.float64], weight: float = 1) -> None:
+    def plus_one_each(self, rows: list[int]) -> "Tally":
+        """A row may come several times."""
+        known = max(self.counts, default=-1) + 1 if isinstance(self.counts, dict) else len(self.counts)
+        column = np.bincount(rows, minlength=known).astype(np.float64)
+        self.add_to(column)
+        return Tally.of(column)
+
+    def add_to(self, column: NDArray[np.float64]) -> None:
         if isinstance(self.counts, dict):
-            for row, count in self.counts.items():
-                column[row] += weight * count
+            size = len(self.counts)
+            column[np.fromiter(self.counts, np.intp, size)] += np.fromiter(self.counts.values(), np.float64, size)
         else:
-            column[: len(self.counts)] += self.counts if weight == 1 else weight * self.counts
+            column[: len(self.counts)] += self.counts
 
     def column(self, size: int) -> NDArray[np.float64]:
         if not isinstance(self.counts, dict) and len(self.counts) == size:

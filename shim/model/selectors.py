@@ -79,7 +79,7 @@ class Selector(Struct, frozen=True, cache_hash=True, gc=False):
         return True
 
     def __and__(self, other: "Selector") -> "Selector":
-        return Selector.of(self.requirements + other.requirements)
+        return Selector.of(self.requirements + other.requirements) if self.requirements else other
 
 
 EVERYTHING = Selector()

@@ -60,9 +60,9 @@ class Judge:
         return None if isinstance(verdict, Refused) else _seated(view, entry, info, verdict)
 
     def _totals(self, view: View, pod: Pod, standing: Standing, within: Mask | None) -> Numbers:
-        refused = [refusal.nodes for rule in registry.RELATIONAL for refusal in rule(view, pod)]
-        if within is None and not refused and not _has_preferences(view, pod):
+        if within is None and _stands_alone(view, pod):
             return standing.totals
+        refused = [refusal.nodes for rule in registry.RELATIONAL for refusal in rule(view, pod)]
         feasible = standing.totals > UNFIT
         if within is not None:
             feasible &= within
@@ -95,12 +95,13 @@ class Judge:
         return max(split, key=lambda each: each[0])[1:] if split else (None, None)
 
 
-def _has_preferences(view: View, pod: Pod) -> bool:
-    """Could any relative score apply? For most pods none does, and their best node is one argmax away."""
+def _stands_alone(view: View, pod: Pod) -> bool:
+    """Is there no relational rule and no relative score to apply? Then the best node is one argmax away."""
     shape, state = pod.shape, view.state
-    if shape.affinity or shape.spread or shape.placement.preferred or state.peers.stances:
-        return True
-    return taints.untolerated(view, pod) is not None or bool(state.catalog.siblings_of(pod).requirements)
+    if shape.ports or shape.mounts or shape.affinity or shape.spread or shape.placement.preferred:
+        return False
+    alone = not (state.peers.stances or state.catalog.siblings_of(pod).requirements)
+    return alone and taints.untolerated(view, pod) is None
 
 
 def _seated(view: View, entry: Entry, info: NodeInfo, admitted: Admitted | None) -> Entry:

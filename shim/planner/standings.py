@@ -7,6 +7,7 @@ from collections.abc import Hashable
 
 import numpy as np
 from cachetools import LRUCache
+from msgspec.structs import replace
 
 from shim.cache.nodes import CHANGED
 from shim.model.pod import Pod
@@ -15,10 +16,12 @@ from shim.predicates import registry, resources
 from shim.predicates.index import Mask, Numbers
 from shim.predicates.rule import ALL_ROWS, Rows, View
 from shim.scoring import images, numa
-from shim.scoring.allocation import Scores, Strategy
+from shim.scoring.allocation import Scores, Spreading, Strategy
 
 UNFIT = -np.inf
-_SHAPES_KEPT = 256
+_SHAPES_KEPT = 128
+_ONE_BY_ONE = 3
+"""For so few rows, arrays cost more than they save."""
 
 
 class Standing:
@@ -37,6 +40,8 @@ class Standing:
 class Standings:
     def __init__(self, strategy: Strategy) -> None:
         self._strategy = strategy
+        self.foresees = isinstance(strategy, Spreading)
+        """Do the scores depend only on a node's totals, so that several pods score like one large one?"""
         self._epoch: Hashable = None
         self._by_shape: LRUCache[Shape, Standing] = LRUCache(_SHAPES_KEPT)
 
@@ -50,12 +55,21 @@ class Standings:
             standing = self._by_shape[shape] = Standing(_fixed(view, pod))
             self._rescore(view, shape, standing, ALL_ROWS)
         elif len(changed := (stamps != standing.stamps).nonzero()[0]):
-            rows = int(changed[0]) if len(changed) == 1 else changed if len(changed) < len(stamps) // 4 else ALL_ROWS
-            self._rescore(view, shape, standing, rows)
+            together = changed if len(changed) < len(stamps) // 4 else ALL_ROWS
+            for rows in changed.tolist() if len(changed) <= _ONE_BY_ONE else [together]:
+                self._rescore(view, shape, standing, rows)
         else:
             return standing
         standing.stamps = stamps.copy()
         return standing
+
+    def foresee(self, view: View, pod: Pod, earlier: int) -> Numbers:
+        """The totals as they would be if each node had already got that many pods like this one."""
+        shape, standing = pod.shape, Standing(_fixed(view, pod))
+        requests = tuple((resource, size * (earlier + 1)) for resource, size in shape.requests)
+        cpu, memory = (own + earlier * placed for own, placed in zip(shape.scored, shape.scored_on_node, strict=True))
+        self._rescore(view, replace(shape, requests=requests, scored=(cpu, memory)), standing, ALL_ROWS)
+        return standing.totals
 
     def scores(self, view: View, shape: Shape, rows: Rows) -> dict[str, Scores]:
         """By rule, those that change as pods come and go."""
@@ -66,10 +80,13 @@ class Standings:
 
     def _rescore(self, view: View, shape: Shape, standing: Standing, rows: Rows) -> None:
         has_room = resources.suffice(view.state.nodes.free, shape.requests, rows)
-        total = sum(self.scores(view, shape, rows).values(), standing.fixed[rows])
-        standing.totals[rows] = (
-            (total if has_room else UNFIT) if isinstance(rows, int) else np.where(has_room, total, UNFIT)
-        )
+        scores = self.scores(view, shape, rows).values()
+        if isinstance(rows, int):
+            standing.totals[rows] = sum(scores) + standing.fixed.item(rows) if has_room else UNFIT
+        else:
+            total = sum(scores) + standing.fixed[rows]
+            total[~has_room] = UNFIT
+            standing.totals[rows] = total
         standing.turned_away[rows] = False
 
 

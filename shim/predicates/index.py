@@ -65,7 +65,7 @@ class NodeIndex:
         self.present: Mask = np.zeros(0, np.bool_)
         self._stamps = np.zeros(0, np.int64)
         self._columns: LRUCache[Hashable, Coded[Any]] = LRUCache(_LABEL_COLUMNS)
-        self._memo: LRUCache[Hashable, Any] = LRUCache(_MEMO_SIZE)
+        self._memo: dict[Hashable, Any] = {}  # not an LRUCache, whose lookups would be a tenth of a placement
 
     def follow(self, nodes: Nodes) -> None:
         if nodes.layout == self.layout:
@@ -91,6 +91,8 @@ class NodeIndex:
         try:
             value: T = self._memo[key]
         except KeyError:
+            if len(self._memo) >= _MEMO_SIZE:
+                self._memo.clear()
             value = self._memo[key] = make()
         return value
 
@@ -133,7 +135,7 @@ class NodeIndex:
         label = self.label(key)
         if self.one_node_each(key):
             return column * self.memo(("labelled, as numbers", key), lambda: self.labelled(key).astype(np.float64))
-        return label.sums(column).take(label.codes)
+        return label.sums(column).take(label.codes, mode="clip")
 
     def one_node_each(self, key: str) -> bool:
         return self.memo(("one node each", key), lambda: bool(self.label(key).sums(self.present).max() <= 1))

@@ -23,7 +23,9 @@ def refusals(view: View, pod: Pod) -> Iterator[Refusal]:
 
 def suffice(room: Columns, requests: Amounts, rows: Rows) -> Any:
     """The same verdict without its reasons: a mask, or one truth value for one row."""
+    if isinstance(rows, int):
+        return all([room[resource].item(rows) >= size for resource, size in requests])  # noqa: C419 - the quicker
     enough: Any = True
     for resource, size in requests:
-        enough = enough & (room[resource][rows] >= size)
+        enough &= room[resource][rows] >= size
     return enough

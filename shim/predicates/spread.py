@@ -30,7 +30,7 @@ def refusals(view: View, pod: Pod) -> Iterator[Refusal]:
         fewest = counts[domains].min() if enough_domains else 0
         most = fewest + constraint.max_skew - constraint.selector.matches(pod.labels)
         yield Refusal(~index.labelled(constraint.topology_key), UNLABELLED)
-        yield Refusal((counts > most).take(label.codes), SKEWED, curable=peers > 0)
+        yield Refusal((counts > most).take(label.codes, mode="clip"), SKEWED, curable=peers > 0)
 
 
 def eligible(index: NodeIndex, placement: Placement, constraint: Spread, keys: tuple[str, ...]) -> tuple[Mask, Mask]:

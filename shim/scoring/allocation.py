@@ -1,13 +1,17 @@
-"""Scores by how full a node would be. Each formula serves one row, a few, or all."""
+"""Scores by how full a node would be.
 
+Each formula serves one row, a few, or all. For one row it runs on Python's numbers, which are quicker than NumPy's.
+"""
+
+import math
 from collections.abc import Hashable, Mapping
 from typing import Any, Protocol
 
 import numpy as np
 
+from shim.cache.columns import Column
 from shim.model.quantity import CPU, MEMORY
 from shim.model.shape import Shape
-from shim.predicates.index import Numbers
 from shim.predicates.rule import Rows, View
 
 Scores = Any
@@ -37,32 +41,53 @@ class Spreading:
         return {"least allocated": left, "balanced allocation": balanced_allocation(view, shape, rows)}
 
 
-def capacity(view: View, resource: str) -> Numbers:
-    """As a divisor."""
-    column = view.state.nodes.allocatable[resource]
-    return view.index.memo(("capacity", resource), lambda: np.maximum(column, 1).astype(np.float64))
-
-
 def least_allocated(view: View, shape: Shape, rows: Rows, weights: Mapping[str, float]) -> Scores:
     nodes = view.state.nodes
     total: Scores = 0.0
     for resource, weight in weights.items():
         if resource in (CPU, MEMORY):
-            left = nodes.unscored[resource][rows] - float(shape.scored[resource == MEMORY])
+            left = _left(nodes.unscored[resource], rows, shape.scored[resource == MEMORY])
         else:
-            left = nodes.free[resource][rows] - float(shape.request(resource))
-        total = total + weight * np.floor(left * (left > 0) * 100 / capacity(view, resource)[rows])
-    return np.floor(total / (sum(weights.values()) or 1))
+            left = _left(nodes.free[resource], rows, shape.request(resource))
+        left *= 100
+        left /= _capacity(view, resource, rows)
+        total += _floor(left) if weight == 1 else weight * _floor(left)
+    total /= sum(weights.values()) or 1
+    return _floor(total)
 
 
 def balanced_allocation(view: View, shape: Shape, rows: Rows) -> Scores:
     cpu, memory = shape.request(CPU), shape.request(MEMORY)
     if not (cpu or memory):
         return 0.0
-    gap = _share_left(view, CPU, cpu, rows) - _share_left(view, MEMORY, memory, rows)
-    return np.floor(100 - 50 * abs(gap))
+    gap = _share_used(view, CPU, cpu, rows)
+    gap -= _share_used(view, MEMORY, memory, rows)
+    return _floor((1 - abs(gap) / 2) * 100)
 
 
-def _share_left(view: View, resource: str, request: int, rows: Rows) -> Scores:
-    left = view.state.nodes.free[resource][rows] - float(request)
-    return left * (left > 0) / capacity(view, resource)[rows]
+def _share_used(view: View, resource: str, request: int, rows: Rows) -> Scores:
+    capacity = _capacity(view, resource, rows)
+    used = capacity - _left(view.state.nodes.free[resource], rows, request)
+    used /= capacity
+    return used
+
+
+def _left(column: Column, rows: Rows, taken: int) -> Scores:
+    """Never below zero. An array is the caller's to change."""
+    if isinstance(rows, int):
+        return max(float(column.item(rows)) - float(taken), 0.0)
+    left = column[rows].astype(np.float64)
+    left -= float(taken)
+    return np.maximum(left, 0.0, out=left)
+
+
+def _capacity(view: View, resource: str, rows: Rows) -> Scores:
+    """As a divisor."""
+    column = view.state.nodes.allocatable[resource]
+    if isinstance(rows, int):
+        return float(column.item(rows) or 1)
+    return view.index.memo(("capacity", resource), lambda: np.maximum(column, 1).astype(np.float64))[rows]
+
+
+def _floor(scores: Scores) -> Scores:
+    return math.floor(scores) if isinstance(scores, float) else np.floor(scores, out=scores)

@@ -5,6 +5,7 @@ This is an estimate from free counts, for all nodes at once. The replay then has
 
 from collections import Counter
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,16 +13,29 @@ from numpy.typing import NDArray
 from shim.cache.nodes import CHANGED
 from shim.model.demand import Demand
 from shim.model.quantity import CPU
-from shim.model.report import Report
+from shim.predicates.index import Numbers
 from shim.predicates.rule import Rows, View
-from shim.predicates.topology import knowledge, trusted_report
+from shim.predicates.topology import knowledge
 from shim.scoring.allocation import Scores
-from shim.topology.occupancy import Occupancy, ZoneOccupancy, free_by_numa, occupancy
+from shim.topology.machine import Machine
+from shim.topology.occupancy import Occupancy, ZoneOccupancy, free_by_numa
+from shim.topology.state import Memory
 
 WEIGHT = 2
 _IN_ONE, _THRIFT = 70, 30
+_NEEDS_KEPT = 32
 _UNMANAGED = 2**30
 """Stands for a resource that a node does not tie to NUMA nodes, and which so fits in any."""
+
+
+Needs = tuple[tuple[str, int], ...]
+
+
+class _Side(NamedTuple):
+    """One NUMA node."""
+
+    free: dict[str, int]
+    untouched: bool
 
 
 class NumaColumns:
@@ -29,54 +43,71 @@ class NumaColumns:
 
     def __init__(self, size: int, width: int) -> None:
         self.stamps = np.zeros(size, np.int64)
+        self.width = width
         self.free: dict[str, NDArray[np.int32]] = {}
         self.known = np.zeros(size, np.bool_)
-        self.untouched = np.zeros((size, width), np.bool_)
+        self.sides: list[list[_Side]] = [[]] * size
+        self._scores: dict[Needs, Numbers] = {}
+        """NaN where a row has not been scored since it changed."""
 
-    def write(self, row: int, free: list[dict[str, int]], untouched: list[bool]) -> None:
-        padding = [0] * (self.untouched.shape[1] - len(free))
-        for resource in free[0] if free else ():
+    def write(self, row: int, sides: list[_Side]) -> None:
+        managed, padding = sides[0].free if sides else {}, [0] * (self.width - len(sides))
+        for resource in managed:
             if resource not in self.free:
-                self.free[resource] = np.full(self.untouched.shape, _UNMANAGED, np.int32)
+                self.free[resource] = np.full((len(self.known), self.width), _UNMANAGED, np.int32)
         for resource, column in self.free.items():
-            column[row] = [node[resource] for node in free] + padding if free and resource in free[0] else _UNMANAGED
-        self.known[row], self.untouched[row] = bool(free), untouched + padding
+            column[row] = [side.free[resource] for side in sides] + padding if resource in managed else _UNMANAGED
+        self.known[row], self.sides[row] = bool(sides), sides
+        for scores in self._scores.values():
+            scores[row] = np.nan
+
+    def scores(self, needs: Needs, rows: Rows) -> Scores:
+        if isinstance(rows, int):
+            return _score(self.sides[rows], needs)
+        if needs not in self._scores:
+            if len(self._scores) == _NEEDS_KEPT:
+                del self._scores[next(iter(self._scores))]
+            self._scores[needs] = np.where(self.known, np.nan, _score([], needs))
+        scores = self._scores[needs]
+        for row in np.isnan(scores).nonzero()[0].tolist():
+            scores[row] = _score(self.sides[row], needs)
+        return scores[rows].copy()
 
 
 def numa_columns(view: View, width: int = 2) -> NumaColumns:
     nodes = view.state.nodes
     columns: NumaColumns | None = view.memos.get(__name__)
-    if columns is None or len(columns.stamps) != nodes.size or columns.untouched.shape[1] < width:
+    if columns is None or len(columns.stamps) != nodes.size or columns.width < width:
         columns = view.memos[__name__] = NumaColumns(nodes.size, width)
     stamps = nodes.stamps[CHANGED]
     for row in (stamps != columns.stamps).nonzero()[0].tolist():
-        free, untouched = _read(view, row)
-        if len(free) > columns.untouched.shape[1]:
-            return numa_columns(view, len(free))
-        if free or columns.known[row]:
-            columns.write(row, free, untouched)
+        sides = _read(view, row)
+        if len(sides) > columns.width:
+            return numa_columns(view, len(sides))
+        if sides or columns.sides[row]:
+            columns.write(row, sides)
         columns.stamps[row] = stamps[row]
     return columns
 
 
 def scores(view: View, demand: Demand, rows: Rows) -> Scores | None:
     needs = needs_of(demand)
-    if not needs:
-        return None
-    columns = numa_columns(view)
-    counted = [(columns.free[resource][rows], count) for resource, count in needs if resource in columns.free]
-    if not counted:
+    return numa_columns(view).scores(needs, rows) if needs else None
+
+
+def _score(sides: list[_Side], needs: Needs) -> int:
+    tied = [(resource, count) for resource, count in needs if resource in sides[0].free] if sides else []
+    if not tied:
         return WEIGHT * _IN_ONE
-    fits = np.logical_and.reduce([free >= count for free, count in counted])
-    fills = np.logical_or.reduce([free == count for free, count in counted])
-    first = fits & (fits.cumsum(axis=-1) == 1)  # the kubelet takes the lowest-numbered node that fits
-    tied = np.logical_or.reduce([free != _UNMANAGED for free, _ in counted])
-    thrifty = (first & tied & (fills | ~columns.untouched[rows])).any(axis=-1)
-    return WEIGHT * (_IN_ONE * fits.any(axis=-1) + _THRIFT * thrifty)
+    for side in sides:  # the kubelet takes the lowest-numbered node that fits
+        spare = min([side.free[resource] - count for resource, count in tied])
+        if spare >= 0:
+            return WEIGHT * (_IN_ONE + _THRIFT * (spare == 0 or not side.untouched))
+    return 0
 
 
 @lru_cache(maxsize=4096)
-def needs_of(demand: Demand) -> tuple[tuple[str, int], ...]:
+def needs_of(demand: Demand) -> Needs:
     """The whole CPUs and devices that the pod keeps while it runs."""
     total: Counter[str] = Counter()
     for container in demand.containers:
@@ -85,19 +116,27 @@ def needs_of(demand: Demand) -> tuple[tuple[str, int], ...]:
     return tuple((+total).items())
 
 
-def _read(view: View, row: int) -> tuple[list[dict[str, int]], list[bool]]:
-    info = view.state.nodes.at(row) if row in view.state.nodes.names else None
-    known = knowledge(view, info) if info else None
-    if not (info and info.node and isinstance(known, Occupancy | ZoneOccupancy)):
-        return [], []
-    free, report = _free(known), trusted_report(info.node)
-    empty = (
-        _free(occupancy(report, ())) if isinstance(report, Report) else [max(free, key=_size, default={})] * len(free)
-    )
-    return free, [now == whole for now, whole in zip(free, empty, strict=True)]
+def _read(view: View, row: int) -> list[_Side]:
+    nodes = view.state.nodes
+    known = knowledge(view, nodes.at(row)) if row in nodes.names else None
+    return _sides(known) if isinstance(known, Occupancy | ZoneOccupancy) else []
 
 
 @lru_cache(maxsize=8192)
+def _sides(known: Occupancy | ZoneOccupancy) -> list[_Side]:
+    free = _free(known)
+    empty = (
+        _when_empty(known.machine) if isinstance(known, Occupancy) else [max(free, key=_size, default={})] * len(free)
+    )
+    return [_Side(now, now == whole) for now, whole in zip(free, empty, strict=True)]
+
+
+@lru_cache(maxsize=1024)
+def _when_empty(machine: Machine) -> list[dict[str, int]]:
+    devices = tuple(tuple(count for _, count in pool.capacity) for pool in machine.pools.values())
+    return _free(Occupancy(machine, machine.online & ~machine.reserved, devices, (), Memory()))
+
+
 def _free(known: Occupancy | ZoneOccupancy) -> list[dict[str, int]]:
     counts = known.counts if isinstance(known, ZoneOccupancy) else known
     shared = () if counts and counts.machine.pins_cpus else (CPU,)

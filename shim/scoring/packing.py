@@ -100,7 +100,7 @@ def _in_numa_node(view: View, gauge: Gauge, asked: dict[str, int], rows: NDArray
     columns, taken = numa_columns(view), np.full(len(rows), float(asked.get(gauge.resource, 0)))
     if gauge.resource not in columns.free:
         return taken
-    fits = np.ones((len(rows), columns.untouched.shape[1]), np.bool_)
+    fits = np.ones((len(rows), columns.width), np.bool_)
     for name in asked.keys() & columns.free.keys():
         fits &= columns.free[name][rows] >= asked[name]
     first = fits.argmax(axis=1)

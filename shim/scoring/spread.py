@@ -4,7 +4,9 @@ from math import log
 
 import numpy as np
 
+from shim.cache.entry import Query
 from shim.cache.interests import interests_of
+from shim.model.peers import Spread
 from shim.model.pod import Pod
 from shim.model.selectors import HOSTNAME
 from shim.predicates.index import Mask, NodeIndex, Numbers
@@ -19,8 +21,7 @@ def scores(view: View, pod: Pod, feasible: Mask) -> Numbers | None:
     if not constraints:
         return None
     index = view.index
-    # The default constraints also serve clusters whose nodes have no zone.
-    keys = tuple(constraint.topology_key for constraint, _ in constraints) if pod.shape.spread else ()
+    keys = required_keys(pod, constraints)
     scored = feasible
     for key in keys:
         scored = scored & index.labelled(key)
@@ -38,6 +39,11 @@ def scores(view: View, pod: Pod, feasible: Mask) -> Numbers | None:
     least, most = among.min(), among.max()
     relative: Numbers = np.floor(100 * (most + least - crowding) / most) if most else np.full(len(feasible), 100.0)
     return WEIGHT * relative * scored
+
+
+def required_keys(pod: Pod, constraints: tuple[tuple[Spread, Query], ...]) -> tuple[str, ...]:
+    """A node without one of these labels scores nothing. The default constraints also serve nodes without a zone."""
+    return tuple(constraint.topology_key for constraint, _ in constraints) if pod.shape.spread else ()
 
 
 def _domains(index: NodeIndex, key: str, scored: Mask) -> int:

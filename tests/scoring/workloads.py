@@ -97,7 +97,7 @@ def numa_mix(count, seed):
 
 
 def whole_numa_nodes(run):
-    return int(numa_columns(run.judge.view(run.cluster.state)).untouched.sum())
+    return sum(side.untouched for sides in numa_columns(run.judge.view(run.cluster.state)).sides for side in sides)
 
 
 def churn(strategy, count, arrivals, seed, gpus=False):
