@@ -1,5 +1,6 @@
 """`shim explain`: why a pod waits, or where it would go."""
 
+import gc
 from typing import Annotated, Any
 
 from typer import Argument
@@ -11,7 +12,7 @@ from shim.cli.options import Format
 @asking.takes_a_question
 def explain(
     pods: Annotated[
-        list[str] | None, Argument(metavar="[NAMESPACE/POD]...", help="Default: every waiting pod.", show_default=False)
+        list[str] | None, Argument(metavar="NAMESPACE/POD", help="Default: every waiting pod.", show_default=False)
     ] = None,
     output: options.Output = Format.TEXT,
     **question: Any,
@@ -23,6 +24,8 @@ def explain(
         scenario = asking.read_scenario(**question)
     from shim.offline.verdicts import as_json, judge_pods
 
+    gc.freeze()
+    gc.enable()  # each verdict leaves a planner behind
     verdicts = judge_pods(scenario, pods or [])
     asking.warn(scenario.inventory.warnings)
     if output is Format.JSON:

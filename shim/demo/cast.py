@@ -76,8 +76,8 @@ def acts() -> list[Act]:
         Act(
             "Two teams",
             "The shop is guaranteed 12 CPUs and uses 4, so the lab borrows the rest of both workers.",
-            [pod(f"web-{number}", 2, "2Gi", namespace=SHOP) for number in range(2)]
-            + [pod(f"batch-{number}", 3, "4Gi", namespace=LAB, priorityClassName="spare") for number in range(4)],
+            [pod("web", 4, "4Gi", namespace=SHOP)]
+            + [pod(f"batch-{number}", 4, "4Gi", namespace=LAB, priorityClassName="spare") for number in range(3)],
         ),
         Act(
             "A gang",
@@ -94,7 +94,7 @@ def acts() -> list[Act]:
         Act(
             "Preemption",
             "The workers are full, and the shop wants more of its guarantee. The lab gives back as little as will do.",
-            [pod("checkout", 3, "4Gi", namespace=SHOP)],
+            [pod("checkout", 4, "4Gi", namespace=SHOP)],
         ),
         Act(
             "A limit",

@@ -39,10 +39,6 @@ class Forecast:
         asked, waiting = self.scenario.titles, self.rehearsal.waiting
         return asked.keys().isdisjoint(waiting) if asked else not waiting
 
-    def subject(self, uid: str) -> Entry:
-        """A pod that was planned. It may be gone by the end, and a placeholder is not there at the start."""
-        return self.rehearsal.state.pods.get(uid) or self.scenario.state.pods[uid]
-
     def before(self) -> Usage:
         return _usage(self.scenario.with_displaced(), without=self.scenario.new_nodes)
 
@@ -57,7 +53,7 @@ class Forecast:
         }
 
     def _fields(self, entry: Entry, **outcome: str) -> Json:
-        victims = [victim.pod.key for victim in self.rehearsal.victims.get(entry.pod.uid, ())]
+        victims = [victim.pod.key for victim in self.rehearsal.victims.get(entry.pod.key, ())]
         placeholder = {"placeholder": True} if entry.pod.membership.placeholder else {}
         return {"pod": entry.pod.key, **outcome, "victims": victims, **placeholder}
 

@@ -12,7 +12,16 @@ from shim.cache.events import observe, observe_pod
 from shim.cache.state import State
 from shim.model.change import Change
 from shim.model.pod import Pod, decode_pod
-from shim.planner.decisions import GATED, Bind, CreatePlaceholders, Decision, DeletePlaceholders, Preempt, Wait
+from shim.planner.decisions import (
+    GATED,
+    WAITING_FOR_GANG,
+    Bind,
+    CreatePlaceholders,
+    Decision,
+    DeletePlaceholders,
+    Preempt,
+    Wait,
+)
 from shim.planner.planner import Planner, Settings
 
 PREEMPTED = "Preempted"
@@ -22,15 +31,13 @@ _SLICE = 1000
 
 
 class Rehearsal(Struct):
-    """Pods are filed by UID."""
-
     state: State
     """As it is at the end."""
     placed: dict[str, Entry] = {}
-    """In the order of placement, placeholders too."""
+    """By UID, in the order of placement, placeholders too."""
     waiting: dict[str, Wait] = {}
     victims: dict[str, list[Entry]] = {}
-    """A gang's victims stand under its first member."""
+    """By the key of the pod that they make room for. A gang's stand under its first member."""
 
 
 def rehearse(
@@ -76,10 +83,7 @@ class _Stage:
         for decision in decisions:
             match decision:
                 case Bind(entry, replaces):
-                    self.result.placed[entry.pod.uid] = entry
-                    self.result.waiting.pop(entry.pod.uid, None)
-                    self._in_flight.append(entry.pod.uid)
-                    self._remove([replaces] if replaces else [])
+                    self._bind(entry, replaces)
                 case Wait(entry):
                     self.result.waiting[entry.pod.uid] = decision
                 case Preempt(nominees, victims):
@@ -114,8 +118,19 @@ class _Stage:
         for entry in (state.pods[uid] for uid in cast if uid in state.pending):
             if entry.pod.gated:
                 result.waiting[entry.pod.uid] = Wait(entry, GATED, GATED_MESSAGE)
-            assert entry.pod.uid in result.waiting, f"the planner said nothing of {entry.pod.key}"
+            elif entry.pod.uid not in result.waiting:  # a gang's step speaks for only one of its task groups
+                result.waiting[entry.pod.uid] = Wait(entry, WAITING_FOR_GANG, "another part of its gang comes first")
         return result
+
+    def _bind(self, entry: Entry, placeholder: Entry | None) -> None:
+        result = self.result
+        result.placed[entry.pod.uid] = entry
+        result.waiting.pop(entry.pod.uid, None)
+        self._in_flight.append(entry.pod.uid)
+        if placeholder:
+            self._remove([placeholder])
+            if victims := result.victims.pop(placeholder.pod.key, None):
+                result.victims.setdefault(entry.pod.key, []).extend(victims)
 
     def _remove(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
@@ -124,7 +139,7 @@ class _Stage:
 
     def _evict(self, victim: Entry, nominee: Entry) -> None:
         state, uid = self.result.state, victim.pod.uid
-        self.result.victims.setdefault(nominee.pod.uid, []).append(victim)
+        self.result.victims.setdefault(nominee.pod.key, []).append(victim)
         self._remove([victim])
         for budget in state.catalog.budgets_of(victim.pod) if victim.pod.phase != "Pending" else ():
             spent = replace(budget, allowed=budget.allowed - 1)

@@ -13,14 +13,14 @@ from shim.offline.scenario import Scenario
 
 _MOST_ROWS = 40
 _MOST_NODES = 6
+_MOST_ALIKE = 8
 
 
 def show_forecast(forecast: Forecast) -> Page:
-    page, rehearsal = Page(), forecast.rehearsal
-    if rehearsal.placed or rehearsal.waiting:
-        _placed(page, forecast)
-        _evicted(page, forecast)
-        _waiting(page, forecast)
+    page = Page()
+    _placed(page, forecast)
+    _evicted(page, forecast)
+    _waiting(page, forecast)
     before, after = forecast.before(), forecast.after()
     _resources(page, forecast, before, after)
     _queues(page, forecast, before, after)
@@ -42,10 +42,10 @@ def _group(scenario: Scenario, entry: Entry) -> str:
     pod, owner = entry.pod, entry.pod.owner
     if title := scenario.titles.get(pod.uid):
         return title
-    if owner is None or pod.belongs_to_node:
-        return f"Pod {pod.key}"
     if pod.membership.placeholder:
-        return f"placeholders of {pod.namespace}/{owner.name}"
+        return f"placeholders of {pod.membership.app_id or pod.namespace}"
+    if owner is None:
+        return f"Pod {pod.key}"
     stem, _, revision = owner.name.rpartition("-")
     if owner.kind == "ReplicaSet" and revision == pod.labels.get("pod-template-hash"):
         return f"Deployment {pod.namespace}/{stem}"
@@ -76,33 +76,37 @@ def _placed(page: Page, forecast: Forecast) -> None:
 
 def _evicted(page: Page, forecast: Forecast) -> None:
     rehearsal = forecast.rehearsal
-    evictions = [(victim, uid) for uid, victims in rehearsal.victims.items() for victim in victims]
+    evictions = [(victim, winner) for winner, victims in rehearsal.victims.items() for victim in victims]
     if evictions:
         page.heading("Evicted")
         rows = [
-            (styled(victim.pod.key, NOTE), victim.node, str(victim.priority), forecast.subject(uid).pod.key)
-            for victim, uid in evictions[:_MOST_ROWS]
+            (styled(victim.pod.key, NOTE), victim.node, str(victim.priority), winner)
+            for victim, winner in evictions[:_MOST_ROWS]
         ]
         page.table(rows, ("pod", "node", "priority", "to make room for"), numeric=[2])
         _rest(page, len(evictions))
 
 
 def _waiting(page: Page, forecast: Forecast) -> None:
-    groups: dict[tuple[str, str, str], int] = Counter()
+    """Each message once, under all the workloads that it is said of."""
+    causes: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     asked = forecast.scenario.titles
     for wait in sorted(forecast.waiting, key=lambda each: each.entry.pod.uid not in asked):
-        groups[_group(forecast.scenario, wait.entry), wait.reason, wait.message] += 1
-    if groups:
+        causes[wait.reason, wait.message][_group(forecast.scenario, wait.entry)] += 1
+    if causes:
         page.heading("Waiting")
-    for (name, reason, message), pods in list(groups.items())[:_MOST_ROWS]:
-        size = "" if name.startswith("Pod ") else f"{count(pods, 'pod')}, "
-        page.line(styled(name, BAD), styled(f"  {size}{reason}", DIM), indent=2)
-        page.line(message, indent=4)
-    _rest(page, len(groups))
+    for (reason, message), groups in list(causes.items())[:_MOST_ROWS]:
+        for name, pods in list(groups.items())[:_MOST_ALIKE]:
+            page.line(styled(name, BAD), "" if name.startswith("Pod ") else f"  {count(pods, 'pod')}", indent=2)
+        if unnamed := sum(list(groups.values())[_MOST_ALIKE:]):
+            page.line(styled(f"and {count(unnamed, 'more pod')}", BAD), indent=2)
+        page.line(styled(f"{reason}: ", DIM), message, indent=4)
+    _rest(page, len(causes))
 
 
 def _resources(page: Page, forecast: Forecast, before: Usage, after: Usage) -> None:
-    asked = {name for wait in forecast.rehearsal.waiting.values() for name, _ in wait.entry.pod.shape.requests}
+    shapes = {wait.entry.pod.shape for wait in forecast.rehearsal.waiting.values()}
+    asked = {name for shape in shapes for name, _ in shape.requests if after.allocatable[name]}
     rows = [
         (name, *_share(name, before), *_share(name, after))
         for name in _in_order({CPU, MEMORY, PODS, *asked, *+before.used, *+after.used})
@@ -168,4 +172,4 @@ def _verdict(page: Page, forecast: Forecast) -> None:
     page.line(joined(styled(gist, f"{STRONG} {GOOD if forecast.passes else BAD}"), *remarks))
     if not forecast.passes:
         first = next(wait.entry.pod for wait in forecast.waiting if not asked or wait.entry.pod.uid in asked)
-        page.line(styled(f"To judge one pod alone: shim explain {first.key}, with the same options.", DIM))
+        page.line(styled(f"For the numbers, add the same options to: shim explain {first.key}", DIM))

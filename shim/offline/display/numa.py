@@ -8,9 +8,9 @@ from rich.text import Text
 
 from shim.cache.nodes import NodeInfo
 from shim.model.cpulist import format_cpulist, mask_of
-from shim.model.quantity import approximate
+from shim.model.quantity import approximate, is_bytes
 from shim.model.report import Report
-from shim.model.zones import Zones
+from shim.model.zones import Counts, Zones
 from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, count, joined, styled
 from shim.predicates.topology import residents, trusted_report
 from shim.topology.admission import Refused
@@ -41,8 +41,8 @@ def show_topology(info: NodeInfo) -> Page:
 
 def _show_report(page: Page, info: NodeInfo, report: Report) -> None:
     drawn = layout(report, residents(info.entries.values()))
-    policies = f"{report.topology_policy} ({report.topology_scope} scope), CPU policy {report.cpu_policy}"
-    page.line(styled(info.name, STRONG), f": topology policy {policies}, memory policy {report.memory_policy}")
+    page.line(styled(info.name, STRONG), f": topology policy {report.topology_policy} ({report.topology_scope} scope)")
+    page.line(styled(f"CPU policy {report.cpu_policy}, memory policy {report.memory_policy}", DIM))
     for fault in drawn.faults:
         page.line(styled(f"The kubelet has erred: {fault}", BAD))
     held = _holdings(drawn)
@@ -61,7 +61,7 @@ def _show_report(page: Page, info: NodeInfo, report: Report) -> None:
         page.table((marks[uid], names[uid], _describe(uid, slots)) for uid, slots in held.items())
     page.gap()
     key = (joined(styled(mark, style), styled(f" {state}   ", DIM)) for state, (mark, style) in _MARKS.items())
-    page.line(*key, styled("A held   The threads of a core stand together.", DIM))
+    page.line(*key, styled("A held   (a core's threads side by side)", DIM))
 
 
 def _show_numa(page: Page, numa: NumaLayout, marks: dict[str, Text]) -> None:
@@ -123,8 +123,11 @@ def _show_zones(page: Page, name: str, zones: Zones) -> None:
         page.line(styled(f"It cannot be used: {zones.problem}", BAD))
     for zone in zones.zones:
         page.heading(f"NUMA node {zone.id}")
-        rows = [
-            (each.name, f"{approximate(each.name, each.available)} of {approximate(each.name, each.allocatable)} free")
-            for each in zone.resources
-        ]
-        page.table(rows, numeric=[1])
+        page.table(((each.name, _left(each)) for each in zone.resources), numeric=[1])
+
+
+def _left(counts: Counts) -> str:
+    """A zone counts whole CPUs, not thousandths."""
+    sizes = counts.available, counts.allocatable
+    free, most = (approximate(counts.name, size) if is_bytes(counts.name) else size for size in sizes)
+    return f"{free} of {most} free"

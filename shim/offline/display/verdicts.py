@@ -39,15 +39,16 @@ def show_verdicts(scenario: Scenario, verdicts: Iterator[Verdict]) -> Iterator[P
 
 def _headline(verdict: Verdict) -> tuple[Cell, ...]:
     pod, fits = verdict.pods[0], verdict.nodes.fits
+    room = f"{len(fits):,} of {count(len(fits) + len(verdict.nodes.rejected), 'node')}"
+    victims = some([victim.pod.key for victim in verdict.victims], _NAMED_NODES)
+    if pod.node:
+        anew = f"wait: {verdict.message}" if verdict.wait else f"evict {victims}." if victims else f"fit on {room}."
+        return styled(f"{pod.key} is on {pod.node}.", f"{STRONG} {GOOD}"), f" Made anew, it would {anew}"
     if verdict.wait:
         return styled(f"{pod.key} waits:", f"{STRONG} {BAD}"), f" {verdict.message}"
-    if verdict.victims:
-        victims = some([victim.pod.key for victim in verdict.victims], _NAMED_NODES)
+    if victims:
         return styled(f"{pod.key} would go to {verdict.node}", f"{STRONG} {NOTE}"), f" by evicting {victims}."
-    room = f"{len(fits):,} of {count(len(fits) + len(verdict.nodes.rejected), 'node')}"
-    if pod.node:
-        return styled(f"{pod.key} is on {pod.node}.", f"{STRONG} {GOOD}"), f" Made anew, it would fit on {room}."
-    why = f" It fits on {room}." if verdict.node in fits else " Room there is about to come free for it."
+    why = f" It fits on {room}." if verdict.node in fits else " The room there is not free yet, but it has first claim."
     return styled(f"{pod.key} would go to {verdict.node}.", f"{STRONG} {GOOD}"), why
 
 
@@ -55,29 +56,30 @@ def _facts(page: Page, scenario: Scenario, verdict: Verdict) -> None:
     pod, entry = verdict.pods[0], verdict.entry
     asks = [f"{approximate(name, size)} {name}" for name, size in pod.shape.requests if name != PODS]
     foreign = pod.scheduler not in scenario.question.scheduler_names
+    priority = f"{entry.priority} ({pod.priority_class})" if pod.priority_class else str(entry.priority)
     facts = {
-        "is now on": pod.node if verdict.message else "",
         "scheduler": f"{pod.scheduler}; judged as if it were ours" if foreign else "",
         "requests": ", ".join(asks) or "nothing",
-        "priority": f"{entry.priority} {f'({pod.priority_class})' * bool(pod.priority_class)}" * bool(entry.priority),
-        "queue": _queue(scenario, verdict),
+        "priority": priority if entry.priority else "",
+        "queue": _queue(verdict),
+        "rules from": scenario.queue_origin,
         "gang": _gang(verdict),
         "likewise": some([other.name for other in verdict.pods[1:]], _NAMED_NODES),
     }
     page.table((styled(name, DIM), fact) for name, fact in facts.items() if fact)
 
 
-def _queue(scenario: Scenario, verdict: Verdict) -> str:
+def _queue(verdict: Verdict) -> str:
     if not verdict.queue:
         return ""
     accounts = verdict.state.accounts
     queue, used = accounts.queues[verdict.queue], accounts.usage_of(verdict.queue).used
-    parts = [f"{queue.path} ({scenario.queue_origin})" if scenario.queue_origin else queue.path]
+    parts = []
     for name in sorted({*queue.guaranteed, *queue.max}):
         bounds = {"guaranteed": queue.guaranteed, "max": queue.max}
         said = ", ".join(f"{word} {approximate(name, each[name])}" for word, each in bounds.items() if name in each)
-        parts.append(f"uses {approximate(name, used.get(name, 0))} {name} ({said})")
-    return "; ".join(parts)
+        parts.append(f"{approximate(name, used.get(name, 0))} {name} ({said})")
+    return f"{queue.path} uses {', '.join(parts)}" if parts else queue.path
 
 
 def _gang(verdict: Verdict) -> str:
