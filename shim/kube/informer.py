@@ -55,6 +55,11 @@ class Informer:
         self._waiters: list[asyncio.Future[None]] = []
         self._list_wanted = asyncio.Event()
 
+    @property
+    def is_listing(self) -> bool:
+        """Whether a list is due or partly delivered, so that some objects may be older than others."""
+        return not self._version
+
     async def run(self) -> None:
         """Ends only by cancellation."""
         while True:

@@ -52,6 +52,8 @@ class Elector:
         self.identity = identity
         self.error: Exception | None = None
         """The last failure; None while all is well."""
+        self.tried = asyncio.Event()
+        """Set once the first try at the Lease has ended, whichever way."""
         self._client = client
         self._namespace = namespace
         self._name = name
@@ -60,6 +62,7 @@ class Elector:
         self._retry = retry
         self._poll = min(retry, POLL_SECONDS)
         self._lease: _Lease | None = None
+        self._logged = ""
         self._leader_until = -math.inf
         self._taken_until = -math.inf
 
@@ -74,9 +77,10 @@ class Elector:
                 await self._read()
                 if time.monotonic() >= self._taken_until:
                     self._leader_until = await self._claim()
-                self.error = None
+                self.error, self._logged = None, ""
             except _FAILURES as error:
                 pause = self._note(error)
+            self.tried.set()
             if self.is_leader():
                 return
             await asyncio.sleep(pause)
@@ -90,7 +94,7 @@ class Elector:
                     await asyncio.sleep(pause)
                     try:
                         await self._renew()
-                        pause, self.error = self._retry, None
+                        pause, self.error, self._logged = self._retry, None, ""
                     except _FAILURES as error:
                         pause = self._note(error)
 
@@ -166,8 +170,10 @@ class Elector:
     def _note(self, error: Exception) -> float:
         """Record a failure, and say how long to wait. Losing a race is no failure."""
         if not _is_conflict(error):
-            if self.is_leader() and str(error) != str(self.error):
-                log.warning("Cannot renew the Lease %s/%s: %s", self._namespace, self._name, error)
+            # A refused first try is for whoever waits for it to report.
+            if self.tried.is_set() and str(error) != self._logged:
+                self._logged, verb = str(error), "renew" if self.is_leader() else "contend for"
+                log.warning("Cannot %s the Lease %s/%s: %s", verb, self._namespace, self._name, error)
             self.error = error
         return max(self._poll, error.retry_after or 0) if isinstance(error, ApiError) else self._poll
 

@@ -112,7 +112,8 @@ class Api:
     def watch(self, kind: str, **params: str) -> Watch:
         """Open a watch now. It begins with an ADDED event for each object that exists."""
         connection = self._connect(timeout=None)
-        path = f"{self.resource(kind).path()}?{urlencode({'watch': 'true', **params})}"
+        # With no version the server waits for its cache to reach etcd's, which with an old etcd takes another write.
+        path = f"{self.resource(kind).path()}?{urlencode({'watch': 'true', 'resourceVersion': '0', **params})}"
         with self._exchange(connection, "GET", path, None, "application/json") as response:
             return Watch(connection, response)
 

@@ -6,7 +6,6 @@ An assumed pod stays charged until the watch shows it bound or gone, or until it
 import asyncio
 import logging
 import time
-from collections.abc import Callable
 
 from shim.cache.entry import ASSUMED, Entry
 from shim.kube.errors import ApiError
@@ -15,7 +14,7 @@ from shim.model.pod import ALLOCATION_ANNOTATION, decode_pod
 from shim.planner.decisions import Bind
 from shim.planner.judge import Judge
 from shim.planner.recheck import objection
-from shim.service.events import NORMAL, Subject
+from shim.service.events import NORMAL, WARNING, Subject
 from shim.service.lanes import Lanes, Ticket
 from shim.service.office import Office
 from shim.service.remarks import remark_on
@@ -42,6 +41,8 @@ BACKLOG = 128
 """Planning further ahead would only let decisions go stale, and keep urgent pods behind them."""
 
 _VACATE_SECONDS = 60.0
+_QUIET_TRIES = 6
+"""About a second of failures, after which the pod's owner is told."""
 
 
 class _OvertakenError(Exception):
@@ -59,51 +60,56 @@ class Binder:
         self._office, self._tasks, self._statuses, self._retreat, self._judge = office, tasks, statuses, retreat, judge
         self._snapshot = office.feed.snapshot
         self._throttle, self._lanes = Throttle(CONCURRENCY), Lanes(office.feed.snapshot)
-        self._sending = 0
-        """Binds that are ready to go, or on their way."""
-        self.on_room: Callable[[], None] = lambda: None
+        self._under_way = 0
+        """Submissions that a stop waits for: all but those whose volumes are not bound yet."""
+        self._full = self._draining = False
         office.metrics.bind_limit.set_function(lambda: int(self._throttle.limit))
 
-    @property
     def room(self) -> int:
+        """How many more binds it takes. After an answer of none, the loop is woken when half the backlog has gone."""
+        self._full = self._throttle.waiting >= BACKLOG
         return BACKLOG - self._throttle.waiting
 
     def submit(self, binds: list[Bind]) -> None:
         """One pod, or the members of a gang."""
-        ready = not any(bind.replaces or bind.entry.volumes for bind in binds)
-        self._sending += ready
-        tickets = [self._lanes.join(bind.entry) for bind in binds] if ready else None
-        self._tasks.create_task(self._see_through(binds, tickets, time.monotonic()))
+        if any(bind.replaces or bind.entry.volumes for bind in binds):
+            self._tasks.create_task(self._prepare(binds, time.monotonic()))
+        else:
+            self._dispatch([bind.entry for bind in binds], time.monotonic())
 
-    async def drain(self, seconds: float) -> None:
-        await until(lambda: not self._sending, seconds)
+    async def drain(self, seconds: float) -> bool:
+        """Finish what is under way, and begin nothing else. False if a binding may still reach the API server."""
+        self._draining = True
+        return await until(lambda: not self._under_way, seconds)
 
-    async def _see_through(self, binds: list[Bind], tickets: list[Ticket | None] | None, began: float) -> None:
-        entries = [bind.entry for bind in binds]
-        if tickets is None:
-            if not await self._prepare(binds):
-                return
-            self._sending += 1
-            tickets = [self._lanes.join(entry) for entry in entries]
+    def _dispatch(self, entries: list[Entry], began: float) -> None:
+        self._under_way += 1
+        self._tasks.create_task(self._see_through(entries, [self._lanes.join(entry) for entry in entries], began))
+
+    async def _see_through(self, entries: list[Entry], tickets: list[Ticket | None], began: float) -> None:
         try:
             if len(entries) == 1:
                 await self._bind(entries[0], tickets[0], began)
             elif await self._all_can_begin(entries, tickets):
-                await asyncio.gather(
-                    *(self._spawn(entry, its, began) for entry, its in zip(entries, tickets, strict=True))
-                )
+                async with asyncio.TaskGroup() as members:
+                    for entry, ticket in zip(entries, tickets, strict=True):
+                        members.create_task(self._bind(entry, ticket, began))
         finally:
-            self._sending -= 1
+            self._under_way -= 1
 
-    def _spawn(self, entry: Entry, ticket: Ticket | None, began: float) -> asyncio.Task[None]:
-        return self._tasks.create_task(self._bind(entry, ticket, began))
-
-    async def _prepare(self, binds: list[Bind]) -> bool:
-        problems = await asyncio.gather(*(self._tasks.create_task(self._clear_the_way(bind)) for bind in binds))
-        if problem := next(filter(None, problems), ""):
-            placeholders = [bind.replaces for bind in binds if bind.replaces]
-            await self._retreat.after_failure([bind.entry for bind in binds], problem, also=placeholders)
-        return not problem
+    async def _prepare(self, binds: list[Bind], began: float) -> None:
+        entries = [bind.entry for bind in binds]
+        brief = not any(entry.volumes for entry in entries)  # a swap takes moments, and volumes may take minutes
+        self._under_way += brief
+        try:
+            async with asyncio.TaskGroup() as members:
+                clearings = [members.create_task(self._clear_the_way(bind)) for bind in binds]
+        finally:
+            self._under_way -= brief
+        if problem := next(filter(None, (each.result() for each in clearings)), ""):
+            await self._retreat.after_failure(entries, problem, also=[bind.replaces for bind in binds if bind.replaces])
+        elif brief or not self._draining:
+            self._dispatch(entries, began)
 
     async def _clear_the_way(self, bind: Bind) -> str:
         """What went wrong, if anything. The placeholder keeps the room for as long as the volumes take."""
@@ -124,8 +130,8 @@ class Binder:
             async with self._throttle:  # so that this is the last thing before the first bind
                 for entry in entries:
                     self._check(entry)
-        except _OvertakenError:
-            self._retreat.at_once(entries)
+        except _OvertakenError as why:
+            self._tasks.create_task(self._retreat.overtaken(entries, str(why)))
             for ticket in filter(None, tickets):
                 self._lanes.leave(ticket)
             return False
@@ -142,8 +148,7 @@ class Binder:
                 if ticket:
                     self._lanes.leave(ticket)
         except _OvertakenError as why:
-            log.debug("Planning %s again: %s", entry.pod.key, why)
-            self._retreat.at_once([entry])
+            self._tasks.create_task(self._retreat.overtaken([entry], str(why)))
         except _FailedError as why:
             self._tasks.create_task(self._retreat.after_failure([entry], str(why)))
         else:
@@ -151,10 +156,10 @@ class Binder:
 
     async def _post(self, entry: Entry) -> None:
         in_doubt, binding = False, None
-        for pause in pauses():
+        for tries, pause in enumerate(pauses(), 1):
             try:
                 async with self._throttle:
-                    self.on_room()
+                    self._ask_for_more()
                     if not in_doubt:
                         self._check(entry)
                         binding = self._binding(entry)
@@ -162,13 +167,27 @@ class Binder:
                 return
             except FAILURES as error:
                 in_doubt = in_doubt or may_have_applied(error)
-                if isinstance(error, ApiError) and not is_passing(error):
-                    if await self._is_bound(entry, error, in_doubt):
+                if isinstance(error, ApiError):
+                    if not is_passing(error) and await self._is_bound(entry, error, in_doubt):
                         return
-                    in_doubt = False
+                    if tries == _QUIET_TRIES:
+                        self._complain(entry, error)
                 await pause_after(error, pause)
-                if (known := self._snapshot().pods.get(entry.pod.uid)) and known.pod.node == entry.node:
-                    return
+            known = self._snapshot().pods.get(entry.pod.uid)
+            if known and known.pod.node == entry.node:
+                return
+            if known is None or known.pod.node:
+                raise _OvertakenError("it is gone, or bound elsewhere")
+
+    def _ask_for_more(self) -> None:
+        if self._full and self._throttle.waiting <= BACKLOG // 2:
+            self._full = False
+            self._office.feed.changed.set()
+
+    def _complain(self, entry: Entry, error: ApiError) -> None:
+        note = f"binding to {entry.node} keeps failing, and is being repeated: {error.message or error}"
+        log.warning("Pod %s: %s", entry.pod.key, note)
+        self._office.recorder.record(Subject.of(entry.pod), WARNING, "FailedScheduling", "Binding", note)
 
     async def _is_bound(self, entry: Entry, error: ApiError, in_doubt: bool) -> bool:
         """After a refusal. False if the same binding is worth another try."""
@@ -187,6 +206,7 @@ class Binder:
         raise _FailedError("" if error.status == 404 else f"binding rejected: {error.message or error}")
 
     def _check(self, entry: Entry) -> None:
+        """The last look at the pod and its node."""
         state = self._snapshot()
         now = state.pods.get(entry.pod.uid)
         if now is None or now.status is not ASSUMED or now.pod.deleting:

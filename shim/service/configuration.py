@@ -10,6 +10,7 @@ import msgspec
 from shim.kube.client import Client
 from shim.kube.informer import Informer
 from shim.kube.resources import CONFIG_MAPS
+from shim.kube.watching import metadata
 from shim.model.change import Change
 from shim.model.errors import UserError
 from shim.queues.configmaps import Settings, merge_config_maps
@@ -28,13 +29,15 @@ _FILE_POLL_SECONDS = 1.0
 
 class _ConfigMap(msgspec.Struct, frozen=True):
     key: str
+    """NAMESPACE/NAME, by which the informer knows a deletion."""
     uid: str
+    name: str
     body: dict[str, Any]
 
 
 def _decode(raw: msgspec.Raw) -> _ConfigMap:
-    body = msgspec.json.decode(raw)
-    return _ConfigMap(body["metadata"]["name"], body["metadata"]["uid"], body)
+    known = metadata(raw)
+    return _ConfigMap(known.key, known.uid, known.name, msgspec.json.decode(raw))
 
 
 class Configuration:
@@ -42,7 +45,8 @@ class Configuration:
 
     def __init__(self, client: Client, options: Options) -> None:
         self._options = options
-        self._maps: dict[str, _ConfigMap | None] = dict.fromkeys(options.config_maps)
+        keys = (f"{options.namespace}/{name}" for name in options.config_maps)
+        self._maps: dict[str, _ConfigMap | None] = dict.fromkeys(keys)
         self._edited = asyncio.Event()
         scoped = CONFIG_MAPS.within(options.namespace)
         self.informers = [
@@ -120,7 +124,7 @@ class Configuration:
         log.log(logging.WARNING if kind == WARNING else logging.INFO, "%s", note)
         options, present = self._options, [each for each in self._maps.values() if each]
         if present and not options.queue_file:
-            subject = Subject("v1", "ConfigMap", present[-1].key, present[-1].uid, options.namespace)
+            subject = Subject("v1", "ConfigMap", present[-1].name, present[-1].uid, options.namespace)
         elif options.own_pod:
             subject = Subject("v1", "Pod", options.own_pod, namespace=options.namespace)
         else:

@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 
 from shim.cache.entry import NOMINATED, Entry
 from shim.kube.errors import ApiError
 from shim.planner.decisions import Preempt
 from shim.service.events import NORMAL, Subject
 from shim.service.office import Office
-from shim.service.removals import evict_pod
+from shim.service.removals import UnwantedError, evict_pod
 from shim.service.retreat import Retreat
 
 log = logging.getLogger(__name__)
@@ -27,25 +28,28 @@ class Evictor:
             return
         office.metrics.preemptions.inc()
         office.metrics.victims.observe(len(spared))
+
+        def wanted() -> bool:
+            return all(map(self._still_waits, plan.nominees))
+
         try:
             async with self._turns:
-                await self._rehearse(spared)
-                while spared and all(map(self._still_waits, plan.nominees)):
-                    await evict_pod(office.writer, spared[0].pod)
+                await self._rehearse(spared, wanted)
+                while spared:
+                    await evict_pod(office.writer, spared[0].pod, wanted)
                     self._announce(spared.pop(0), plan.nominees[0])
         except ApiError as error:
             message = f"preemption: an eviction was refused: {error.message or error}"
             await self._retreat.after_failure(plan.nominees, message, also=spared)
-        else:
-            if spared:
-                self._retreat.at_once(spared)
+        except UnwantedError:
+            self._retreat.at_once(spared)
 
-    async def _rehearse(self, victims: list[Entry]) -> None:
+    async def _rehearse(self, victims: list[Entry], wanted: Callable[[], bool]) -> None:
         """Ask first, so that one victim is not lost to a plan that a budget then stops."""
         budgets_of = self._office.feed.snapshot().catalog.budgets_of
         for victim in victims[1:]:
             if budgets_of(victim.pod):
-                await evict_pod(self._office.writer, victim.pod, dry_run=True)
+                await evict_pod(self._office.writer, victim.pod, wanted, dry_run=True)
 
     def _still_waits(self, nominee: Entry) -> bool:
         state = self._office.feed.snapshot()

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import time
 from collections.abc import Iterable
 
@@ -15,7 +16,9 @@ from shim.model.errors import UserError
 from shim.model.kinds import DECODERS
 from shim.queues.tree import QueueConfig
 
-_FIRST_CONTACT_SECONDS = 3.0
+log = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 3.0
 
 
 class Feed:
@@ -38,6 +41,10 @@ class Feed:
         finally:
             gc.freeze()
             gc.enable()
+
+    @property
+    def is_listing_pods(self) -> bool:
+        return self._pods.is_listing
 
     async def relist_pods(self) -> None:
         await self._pods.relist()
@@ -63,12 +70,17 @@ async def start(tasks: asyncio.TaskGroup, informers: list[Informer], first_conta
     """Run them, and wait for their first lists. A refusal is fatal, and so is a server that was never reached."""
     for informer in informers:
         tasks.create_task(informer.run())
-    patience = time.monotonic() + _FIRST_CONTACT_SECONDS
+    patience, logged = time.monotonic() + _PATIENCE_SECONDS, set[Informer]()
     while behind := [informer for informer in informers if not informer.synced.is_set()]:
         for informer in behind:
             error = informer.error
             if isinstance(error, ApiError) and error.status in (401, 403, 404):
                 raise UserError(f"cannot list {informer.resource.plural}: {error}")
-            if isinstance(error, UnreachableError) and first_contact and time.monotonic() > patience:
+            if error is None or time.monotonic() < patience:
+                continue
+            if first_contact and isinstance(error, UnreachableError):
                 raise UserError(str(error))
+            if informer not in logged:
+                logged.add(informer)
+                log.warning("Still trying to list %s: %s", informer.resource.plural, error)
         await asyncio.sleep(0.02)

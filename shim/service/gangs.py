@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+from collections.abc import Iterator
 
 from shim.cache.entry import Entry
 from shim.kube.client import STRATEGIC_PATCH
 from shim.kube.errors import ApiError
 from shim.kube.resources import PODS
+from shim.model.pod import Pod
 from shim.planner.decisions import CreatePlaceholders, DeletePlaceholders, FailGang
 from shim.planner.gang import is_placeholder
 from shim.service.events import NORMAL, WARNING, Subject
@@ -29,27 +31,28 @@ class GangKeeper:
 
     async def create(self, decision: CreatePlaceholders) -> None:
         """The planner asks again for any that stay missing."""
-        office, owner, manifests = self._office, decision.declarer.pod, list(reversed(decision.manifests))
-
-        async def work() -> None:
-            while manifests and owner.uid in office.feed.snapshot().pods:
-                try:
-                    async with self._turns:
-                        if manifests:
-                            await office.writer.surely("POST", PODS.path(owner.namespace), manifests.pop())
-                except ApiError as error:
-                    if error.status != 409 and not refusals:
-                        refusals.append(error)
-                        manifests.clear()
-
-        refusals: list[ApiError] = []
-        async with asyncio.TaskGroup() as workers:
-            for _ in range(min(_AT_ONCE, len(manifests))):
-                workers.create_task(work())
-        if refusals:
-            self._tell(decision.declarer, WARNING, f"cannot create placeholders: {refusals[0].message}")
+        declarer, manifests = decision.declarer, iter(decision.manifests)
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(min(_AT_ONCE, len(decision.manifests))):
+                    workers.create_task(self._create_some(declarer.pod, manifests))
+        except* ApiError as refusals:
+            cause = next(each.message for each in refusals.exceptions if isinstance(each, ApiError))
+            self._tell(declarer, WARNING, f"cannot create placeholders: {cause}")
         else:
-            self._tell(decision.declarer, NORMAL, f"created {len(decision.manifests)} placeholders")
+            if declarer.pod.uid in self._office.feed.snapshot().pods:
+                self._tell(declarer, NORMAL, f"created {len(decision.manifests)} placeholders")
+
+    async def _create_some(self, owner: Pod, manifests: Iterator[object]) -> None:
+        for manifest in manifests:
+            try:
+                async with self._turns:
+                    if owner.uid not in self._office.feed.snapshot().pods:
+                        return
+                    await self._office.writer.surely("POST", PODS.path(owner.namespace), manifest)
+            except ApiError as error:
+                if error.status != 409:  # an earlier try, or an earlier leader, has created it
+                    raise
 
     async def release(self, decision: DeletePlaceholders | FailGang) -> None:
         if isinstance(decision, FailGang):

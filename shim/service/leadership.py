@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 MARKER = "shim-scheduler/term"
 _MARKER_SECONDS = 5.0
 _PAUSE_AFTER_FAULT = 1.0
-_FIRST_TRY_SECONDS = 0.3
 
 
 class Leadership:
@@ -31,6 +30,8 @@ class Leadership:
         self._listed_in = -1
         """The term during which the pods were first listed. That one needs no catching up."""
         self._lost = asyncio.Event()
+        self._settled = True
+        """Whether every binding that we sent has had its answer."""
         if elector:
             office.writer.client.guard = elector.is_leader
         office.metrics.leader.set_function(elector.is_leader if elector else lambda: True)
@@ -50,7 +51,7 @@ class Leadership:
         self._leading.set()
 
     async def before_first_list(self) -> None:
-        await until(self._leading.is_set, _FIRST_TRY_SECONDS)
+        await (self._elector.tried if self._elector else self._leading).wait()
         self._listed_in = self._terms if self._leading.is_set() else -1
         if self._elector and isinstance(error := self._elector.error, ApiError) and error.status in (401, 403, 404):
             raise UserError(f"cannot use the Lease: {error}")
@@ -61,6 +62,14 @@ class Leadership:
             await first_of(self._stand_by(), self._stop.wait())
             if not self._stop.is_set():
                 await first_of(self._lead(), self._lost.wait())
+
+    async def resign(self) -> None:
+        """While a binding may still arrive, a successor could give its room away. So then the Lease must run out."""
+        if self._elector and self._elector.is_leader():
+            if self._settled:
+                await self._elector.release()
+            else:
+                log.warning("Leaving the Lease to run out, because some binds have had no answer")
 
     async def _stand_by(self) -> None:
         while not self._leading.is_set():
@@ -73,7 +82,8 @@ class Leadership:
             if listed_in != self._terms:
                 await first_of(self._catch_up(), self._stop.wait())
             if not self._stop.is_set():
-                await serve_term(self._office, self._stop)
+                self._settled = False
+                self._settled = await serve_term(self._office, self._stop)
         except* NotLeaderError:
             await asyncio.sleep(_PAUSE_AFTER_FAULT)
         except* Exception as faults:
@@ -100,7 +110,8 @@ class Leadership:
 
         def shown() -> bool:
             entry = office.feed.snapshot().pods.get(uid)
-            return entry is not None and entry.pod.labels.get(MARKER) == marker
+            # A list comes in the order of names, so it proves nothing until it is whole.
+            return entry is not None and entry.pod.labels.get(MARKER) == marker and not office.feed.is_listing_pods
 
         return await until(shown, _MARKER_SECONDS)
 

@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from shim.cache.state import State
-from shim.planner.decisions import Decision, Plan
+from shim.planner.decisions import Decision, Plan, Wait
 from shim.planner.planner import Planner
 from shim.planner.recheck import revalidate
 from shim.service.office import Office
+from shim.service.retreat import SCHEDULER_ERROR
 
 Observer = Callable[[State, State, Iterable[str]], None]
 
 SLICE_SECONDS = 0.01
 QUARANTINE_SECONDS = 300.0
 
+_QUARANTINED = "the scheduler failed while placing this pod, and will try again in a few minutes; its log has the cause"
 _REST_PER_WASTE = 9.0
 """Waking pods in vain may take a tenth of the time."""
 _LONGEST_REST = 3.0
@@ -39,8 +41,7 @@ class Loop:
     async def run(self) -> None:
         feed, planner = self._feed, self._planner
         before, _ = feed.context.news()
-        for uid, until in list(self._office.quarantine.items()):
-            planner.rest(uid, until) if until > time.time() else self._office.quarantine.pop(uid)
+        self._uphold_quarantine(before)
         members = (uid for gang in before.gangs.values() for uid in gang)
         planner.learn(before, [*before.pending, *members], time.time())
         while True:
@@ -58,6 +59,15 @@ class Loop:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(wake_at - now, 60)):
                         await feed.changed.wait()
+
+    def _uphold_quarantine(self, state: State) -> None:
+        """A pod that the planner failed on is left out for a while, so that it stops nobody else."""
+        for uid, until in list(self._office.quarantine.items()):
+            if until <= time.time() or uid not in state.pending:
+                del self._office.quarantine[uid]
+            else:
+                self._planner.rest(uid, until)
+                self._carry_out([Wait(state.pods[uid].uncharged(), SCHEDULER_ERROR, _QUARANTINED)])
 
     def _wake(self, state: State, now: float) -> float:
         """Returns when to come again."""

@@ -52,7 +52,7 @@ class Program:
         try:
             async with serve("requests", self._endpoints.app, self._options.listen), asyncio.TaskGroup() as tasks:
                 await first_of(self._start(tasks), self._stop.wait())
-                if self._leadership:
+                if self._leadership and not self._stop.is_set():
                     await self._leadership.serve()
                 raise _StoppedError
         except* _StoppedError:
@@ -60,22 +60,22 @@ class Program:
         except* UserError as errors:
             raise errors.exceptions[0] from None
         finally:
-            if self._elector and self._elector.is_leader():
-                await self._elector.release()
+            if self._leadership:
+                await self._leadership.resign()
 
     async def _start(self, tasks: asyncio.TaskGroup) -> None:
         began, configuration = time.monotonic(), Configuration(self._client, self._options)
         queues = await configuration.start(tasks)
         office = self._open_office(configuration)
         office.feed.configure(queues)
-        leadership = Leadership(office, self._elector, self._stop)
+        self._leadership = leadership = Leadership(office, self._elector, self._stop)
         for work in (leadership.campaign(), office.recorder.run(), configuration.follow(office)):
             tasks.create_task(work)
         await office.feed.follow_the_rest(tasks)
         await leadership.before_first_list()
         await office.feed.follow_pods(tasks)
         self._publish_sizes(office.feed, [*office.feed.informers.values(), *configuration.informers])
-        self._leadership, self._endpoints.office, state = leadership, office, office.feed.snapshot()
+        self._endpoints.office, state = office, office.feed.snapshot()
         log.info("Ready after %.1f s: %d nodes, %d pods", time.monotonic() - began, state.nodes.count, len(state.pods))
 
     def _open_office(self, configuration: Configuration) -> Office:

@@ -18,16 +18,27 @@ log = logging.getLogger(__name__)
 SCHEDULER_ERROR = "SchedulerError"
 
 _FIRST_REST, _LONGEST_REST = 1.0, 10.0
+_PROMPT_REPLANS = 10
 
 
 class Retreat:
     def __init__(self, feed: Feed, statuses: Statuses, metrics: Metrics, rest: Callable[[str, float], None]) -> None:
         self._feed, self._statuses, self._metrics, self._rest = feed, statuses, metrics, rest
         self._rests: TTLCache[str, float] = TTLCache(65536, 6 * _LONGEST_REST)
+        self._replans: TTLCache[str, int] = TTLCache(65536, 2 * _LONGEST_REST)
 
     def at_once(self, entries: Sequence[Entry]) -> None:
-        """For a plan that events have overtaken. The next one will differ."""
         self._feed.forget(entry.pod.uid for entry in entries)
+
+    async def overtaken(self, entries: Sequence[Entry], why: str) -> None:
+        """Events have overtaken a plan, so the next one should differ. If it never does, that must not spin."""
+        first = entries[0].pod
+        self._replans[first.uid] = replans = self._replans.get(first.uid, 0) + 1
+        if replans > _PROMPT_REPLANS:
+            await self.after_failure(entries, f"its placement keeps being overtaken: {why}")
+        else:
+            log.debug("Planning %s again: %s", first.key, why)
+            self.at_once(entries)
 
     async def after_failure(self, entries: Sequence[Entry], message: str, also: Sequence[Entry] = ()) -> None:
         """With no message the pod is as good as gone, and only the watch has yet to show it."""

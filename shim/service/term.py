@@ -1,6 +1,7 @@
 """One term as leader. All its work ends with it, and the next term starts again from what the API server shows."""
 
 import asyncio
+import logging
 from collections import defaultdict
 from functools import partial
 
@@ -9,7 +10,7 @@ from shim.planner.decisions import Bind, CreatePlaceholders, Decision, Preempt, 
 from shim.planner.judge import Judge
 from shim.planner.planner import Planner
 from shim.scoring.allocation import Spreading
-from shim.service.binder import BACKLOG, Binder
+from shim.service.binder import Binder
 from shim.service.evictor import Evictor
 from shim.service.gangs import GangKeeper
 from shim.service.loop import Loop, Observer
@@ -19,6 +20,8 @@ from shim.service.refusals import Refusals
 from shim.service.reports import watch_reports
 from shim.service.retreat import Retreat
 from shim.service.statuses import Statuses
+
+log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 10.0
 _FLUSH_SECONDS = 0.5
@@ -36,25 +39,22 @@ class Term:
         retreat = Retreat(office.feed, self._statuses, office.metrics, self._planner.rest)
         # The planner's own judge may be at work in a thread.
         self._binder = Binder(office, tasks, self._statuses, retreat, Judge(office.planning.nodes, Spreading()))
-        self._binder.on_room = self._resume
         self._evictor, self._gangs = Evictor(office, retreat), GangKeeper(office)
 
-    async def serve(self, stop: asyncio.Event) -> None:
+    async def serve(self, stop: asyncio.Event) -> bool:
         office, start = self._office, self._tasks.create_task
         refusals, pod_groups = Refusals(office), PodGroupStatuses(office)
         for work in (self._statuses.run(), refusals.run(), pod_groups.run(), watch_reports(office)):
             start(work)
         self._publish_census()
         observers: list[Observer] = [refusals.notice, pod_groups.notice]
-        loop = start(Loop(office, self._planner, lambda: self._binder.room, self._carry_out, observers).run())
+        loop = start(Loop(office, self._planner, self._binder.room, self._carry_out, observers).run())
         await stop.wait()
         loop.cancel()
-        await self._binder.drain(DRAIN_SECONDS)
+        log.info("Stopping, once the binds that are under way have ended")
+        settled = await self._binder.drain(DRAIN_SECONDS)
         await office.recorder.flush(_FLUSH_SECONDS)
-
-    def _resume(self) -> None:
-        if self._binder.room == BACKLOG // 2:
-            self._office.feed.changed.set()
+        return settled
 
     def _carry_out(self, decisions: list[Decision]) -> None:
         gangs: dict[str, list[Bind]] = defaultdict(list)
@@ -84,15 +84,18 @@ class Term:
         return self._planner.census(self._office.feed.snapshot())[queue]
 
 
-async def serve_term(office: Office, stop: asyncio.Event) -> None:
-    """Schedule until told to stop, and then finish the binds that are under way."""
+async def serve_term(office: Office, stop: asyncio.Event) -> bool:
+    """Schedule until told to stop, and then finish the binds that are under way. False if some did not finish."""
+    settled = False
     try:
         async with asyncio.TaskGroup() as tasks:
-            await Term(office, tasks).serve(stop)
+            settled = await Term(office, tasks).serve(stop)
             raise _OverError
     except* _OverError:
         pass
     finally:
         office.metrics.pending.clear()
+        office.metrics.topology_nodes.clear()
         entries = office.feed.snapshot().pods.values() if not stop.is_set() else ()
         office.feed.forget(each.pod.uid for each in entries if each.doomed or each.status in (ASSUMED, REPLACED))
+    return settled

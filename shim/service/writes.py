@@ -105,20 +105,13 @@ class Writer:
             self._metrics.write_errors.labels(error.status if isinstance(error, ApiError) else "none").inc()
             raise
 
-    async def surely(
-        self,
-        method: str,
-        path: str,
-        body: object = None,
-        content_type: str = JSON,
-        worth_repeating: Callable[[Failure], bool] = is_passing,
-    ) -> bytes:
+    async def surely(self, method: str, path: str, body: object = None, content_type: str = JSON) -> bytes:
         """For a request that does no harm if it is applied twice."""
         for pause in pauses():
             try:
                 return await self.once(method, path, body, content_type)
             except FAILURES as error:
-                if not worth_repeating(error):
+                if not is_passing(error):
                     raise
                 await pause_after(error, pause)
         raise AssertionError("pauses never end")
