@@ -1,5 +1,7 @@
 """One real control plane serves the whole run, and is wiped after each test."""
 
+import signal
+
 import pytest
 
 from e2e import support
@@ -46,7 +48,10 @@ def proxy(cluster):
 
 @pytest.fixture
 def scheduler(cluster, tmp_path):
-    """Start `shim run` with more arguments and wait until it is ready. pytest shows its log if the test fails."""
+    """Start `shim run` with more arguments and wait until it is ready. pytest shows its log if the test fails.
+
+    In the end none may have logged a traceback, and the totals of those that still run must equal a recount.
+    """
     started = []
 
     def start(*args, kubeconfig=None, env=None, wait=True):
@@ -57,9 +62,15 @@ def scheduler(cluster, tmp_path):
         return process
 
     yield start
-    for process in started:
-        process.kill()
-        print(f"--- {process.log_path.name} ---\n{process.logs()[-20_000:]}")
+    try:
+        for process in started:
+            process.signal(signal.SIGCONT)
+            assert not (process.running() and process.ready() and process.discrepancies())
+            assert "Traceback" not in process.logs()
+    finally:
+        for process in started:
+            process.kill()
+            print(f"--- {process.log_path.name} ---\n{process.logs()[-20_000:]}")
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """What the tests against a real API server share."""
 
-from e2e.support.checks import overcommitted, scheduled_condition
+from e2e.support.checks import condition, events, misallocated, overcommitted, scheduled_condition, why_waiting
 from e2e.support.waiting import wait_for
 
-__all__ = ["overcommitted", "scheduled_condition", "wait_for"]
+__all__ = ["condition", "events", "misallocated", "overcommitted", "scheduled_condition", "wait_for", "why_waiting"]

@@ -1,5 +1,6 @@
 """Judge a cluster from outside, with arithmetic that owes nothing to the scheduler's."""
 
+import json
 from collections import Counter, defaultdict
 
 from kubernetes.utils import parse_quantity
@@ -31,9 +32,51 @@ def requests(pod):
     return Counter({**total, **_requests(spec), "pods": 1}) + _amounts(spec.get("overhead"))
 
 
+def misallocated(api):
+    """One line for each pod whose recorded CPUs are too few, another pod's, or not in one NUMA node."""
+    reports = {
+        node["metadata"]["name"]: json.loads(text)
+        for node in api.list("Node")
+        if (text := node["metadata"].get("annotations", {}).get("shim-scheduler/topology"))
+    }
+    faults, taken = [], defaultdict(set)
+    for pod in api.list("Pod", fieldSelector=LIVE_AND_BOUND):
+        name, node, wanted = pod["metadata"]["name"], pod["spec"]["nodeName"], requests(pod)["cpu"]
+        if node not in reports or pod["status"]["qosClass"] != "Guaranteed" or wanted % 1:
+            continue
+        recorded = json.loads(pod["metadata"]["annotations"].get("shim-scheduler/allocation") or '{"containers": {}}')
+        cpus = _cpus(each["cpus"] for each in recorded["containers"].values())
+        aligned = any(cpus <= _cpus(zone["cores"]) for zone in reports[node]["cpus"])
+        if len(cpus) != wanted or cpus & taken[node] or not aligned:
+            faults.append(f"{name} on {node} wants {wanted} CPUs and has {sorted(cpus)}; taken: {sorted(taken[node])}")
+        taken[node] |= cpus
+    return faults
+
+
+def condition(pod, kind):
+    """One of the pod's conditions, or an empty dict."""
+    return next((each for each in pod["status"].get("conditions", []) if each["type"] == kind), {})
+
+
 def scheduled_condition(pod):
-    """The pod's PodScheduled condition, or an empty dict."""
-    return next((each for each in pod["status"].get("conditions", []) if each["type"] == "PodScheduled"), {})
+    return condition(pod, "PodScheduled")
+
+
+def why_waiting(api, name, namespace="default"):
+    """`REASON: MESSAGE`, or nothing if the pod has not been told."""
+    told = scheduled_condition(api.get("Pod", name, namespace))
+    return f"{told['reason']}: {told['message']}" if told.get("status") == "False" else ""
+
+
+def events(api, reason, about=""):
+    """The events with this reason, about the object of this name or about any."""
+    found = api.list("Event", fieldSelector=f"reason={reason}")
+    return [each for each in found if about in ("", each["regarding"]["name"])]
+
+
+def _cpus(cpulists):
+    spans = [part.split("-") for text in cpulists for part in text.split(",")]
+    return {cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)}
 
 
 def _requests(holder):

@@ -28,7 +28,7 @@ FORWARDED = ("Authorization", "Content-Type", "Accept", "User-Agent", "Retry-Aft
 
 class Fault(enum.Enum):
     DROP = "close the connection; the server never sees the request"
-    SILENCE = "keep the connection open and say nothing; the server never sees the request"
+    SILENCE = "keep the connection open and say nothing, for `seconds` or for ever; the server never sees the request"
     LOSE_REPLY = "let the server apply the request, then close the connection"
     DELAY = "hold the request for `seconds`, or until the rule is removed"
     DELAY_REPLY = "let the server apply the request, then hold the reply likewise"
@@ -67,6 +67,7 @@ class FaultProxy:
 
     def __init__(self, sandbox, seed=0):
         self.requests = []
+        self.in_flight = 0
         self._sandbox = sandbox
         self._random = random.Random(seed)
         self._rules = []
@@ -135,7 +136,7 @@ class FaultProxy:
         )
         serving = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         serving.load_cert_chain(*self._sandbox.serving_certificate)
-        self._runner = web.ServerRunner(web.Server(self._handle, handler_cancellation=True), shutdown_timeout=0.01)
+        self._runner = web.ServerRunner(web.Server(self._count, handler_cancellation=True), shutdown_timeout=0.01)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=serving, backlog=1024).start()
         return f"https://127.0.0.1:{self._runner.addresses[0][1]}"
@@ -156,6 +157,13 @@ class FaultProxy:
                 return rule
         return None
 
+    async def _count(self, request):
+        self.in_flight += 1
+        try:
+            return await self._handle(request)
+        finally:
+            self.in_flight -= 1
+
     async def _handle(self, request):
         method = "WATCH" if request.query.get("watch") in ("true", "1") else request.method
         body, token = await request.content.read(), request.headers.get("Authorization", "")
@@ -171,7 +179,8 @@ class FaultProxy:
             case Fault.DROP:
                 return _hang_up(request)
             case Fault.SILENCE:
-                await asyncio.Future()
+                await (asyncio.Future() if rule.seconds is None else asyncio.sleep(rule.seconds))
+                return _hang_up(request)
             case Fault.DELAY:
                 await self._hold(rule)
         try:

@@ -1,5 +1,6 @@
 """`shim run` as a real process, seen only through its port and its log."""
 
+import json
 import sys
 import urllib.error
 
@@ -7,6 +8,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from e2e.support.wipe import DIRECT
 from shim.sandbox.process import Process, free_port
+
+ALONE = ("--no-leader-elect", "--sweep-seconds", 0)
+"""No Lease to lose on a slow machine, and no sweep that would hide a missed waking."""
 
 
 class Scheduler(Process):
@@ -29,6 +33,15 @@ class Scheduler(Process):
 
     def ready(self):
         return self.get("/readyz")[0] == 200
+
+    def leads(self):
+        return self.metric("leader_election_master_status") == 1
+
+    def discrepancies(self):
+        """Where its totals differ from a recount from its pods."""
+        status, text = self.get("/ws/v1/scheduler/healthcheck")
+        assert status == 200, text
+        return [check["DiagnosisMessage"] for check in json.loads(text)["HealthChecks"] if not check["Succeeded"]]
 
     def metrics(self):
         """Every sample, each with `name`, `labels` and `value`."""

@@ -1,0 +1,74 @@
+"""Queues from a ConfigMap or a file, reloaded while the scheduler runs."""
+
+import re
+import time
+
+from e2e.support import events, wait_for, why_waiting
+from e2e.support.scheduler import ALONE
+from e2e.support.workloads import queue, queues
+from shim.sandbox.objects import node, pod
+
+
+def team(name, count, first=0):
+    labels = {"queue": f"root.{name}"}
+    return [pod(f"{name}-{number}", 1, labels=labels) for number in range(first, first + count)]
+
+
+def running(api, name):
+    return sum(each.startswith(f"{name}-") for each in api.placements())
+
+
+def test_a_team_wins_back_its_guarantee_and_then_evictions_stop(api, kubelet, proxy, scheduler):
+    prompt = {"preemption.delay": "1s"}
+    api.create_many([node("n1", cpu=6), queues(queue("a", prompt, guaranteed=3), queue("b", prompt, guaranteed=3))])
+    api.create_many(team("a", 6))
+    scheduler("--no-leader-elect", "--sweep-seconds", 0.2, kubeconfig=proxy.kubeconfig)
+    wait_for(lambda: running(api, "a") == 6)
+    api.create_many(team("b", 5))
+    wait_for(lambda: (running(api, "a"), running(api, "b")) == (3, 3))
+
+    api.create_many(team("a", 3, first=6))  # as their controller would
+    wait_for(lambda: why_waiting(api, "a-8"))
+    time.sleep(2)  # past the delay, after which they would evict if they could
+    assert len(proxy.seen("POST", "/eviction")) == 3
+
+
+def test_a_good_edit_of_the_config_map_applies_and_a_bad_one_leaves_the_old_queues(api, scheduler):
+    def edit(config_map):
+        api.patch("ConfigMap", "yunikorn-configs", {"data": config_map["data"]})
+
+    api.create_many([node("n1"), queues(queue("a", max=1))])
+    api.create(*team("a", 1))
+    process = scheduler(*ALONE)
+    wait_for(lambda: running(api, "a") == 1)
+    api.create_many(team("a", 3, first=1))
+    assert "root.a" in wait_for(lambda: why_waiting(api, "a-3"))
+    assert why_waiting(api, "a-3").startswith("QuotaExceeded")
+
+    edit(queues(queue("a", max=2)))
+    wait_for(lambda: running(api, "a") == 2 and events(api, "QueuesLoaded", "yunikorn-configs"))
+
+    edit(queues(queue("a", max="plenty")))
+    (event,) = wait_for(lambda: events(api, "QueuesRefused", "yunikorn-configs"))
+    assert re.search(r"queues\.yaml:\d+: error: .*plenty", event["note"])
+    assert (process.metric("shim_queue_config_valid"), running(api, "a")) == (0, 2)
+
+    api.delete("ConfigMap", "yunikorn-configs")
+    wait_for(lambda: process.metric("shim_queue_config_valid") == 1)
+    api.create(pod("plain", 1))
+    wait_for(lambda: "plain" in api.placements())
+
+
+def test_a_queue_file_is_followed_too(api, scheduler, tmp_path):
+    def save(text):
+        (tmp_path / "draft").write_text(text)
+        return (tmp_path / "draft").replace(tmp_path / "queues.yaml")
+
+    api.create_many([node("n1"), *team("a", 3)])
+    process = scheduler(*ALONE, "--queues", save(queues(queue("a", max=1))["data"]["queues.yaml"]))
+    wait_for(lambda: running(api, "a") == 1)
+    save("")
+    wait_for(lambda: events(api, "QueuesRefused"))
+    assert (process.metric("shim_queue_config_valid"), running(api, "a")) == (0, 1)
+    save(queues(queue("a", max=3))["data"]["queues.yaml"])
+    wait_for(lambda: running(api, "a") == 3)

@@ -1,0 +1,63 @@
+"""What `shim run` does before its first bind, and when it cannot get that far."""
+
+import socket
+
+from e2e.support import overcommitted, wait_for, why_waiting
+from e2e.support.proxy import Fault
+from e2e.support.scheduler import ALONE
+from shim.sandbox.objects import manifest, node, pod
+from shim.sandbox.process import free_port
+
+RBAC = "rbac.authorization.k8s.io"
+
+
+def account(api, cluster, name, *verbs):
+    """The kubeconfig of an account that may do this to everything."""
+    api.create(manifest("v1", "ServiceAccount", name))
+    if verbs:
+        rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": verbs}]
+        subjects = [{"kind": "ServiceAccount", "name": name, "namespace": "default"}]
+        role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": name}
+        api.create(manifest(f"{RBAC}/v1", "ClusterRole", name, rules=rules))
+        api.create(manifest(f"{RBAC}/v1", "ClusterRoleBinding", name, subjects=subjects, roleRef=role))
+    return cluster.write_kubeconfig(token=cluster.service_account_token(name))
+
+
+def test_what_keeps_it_from_starting_is_named_in_one_line(api, cluster, scheduler, tmp_path):
+    broken = tmp_path / "queues.yaml"
+    broken.write_text("partitions:\n- name: default\n  queues: [\n")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        cases = {
+            "No such file": (tmp_path / "absent",),
+            "connection refused": (cluster.write_kubeconfig(server=f"https://127.0.0.1:{free_port()}"),),
+            "401 Unauthorized": (cluster.write_kubeconfig(token="expired"),),
+            "cannot list configmaps": (account(api, cluster, "stranger"),),
+            "cannot use the Lease": (account(api, cluster, "reader", "get", "list", "watch"),),
+            'namespaces "absent" not found': (None, "--namespace", "absent"),
+            f"{broken}:": (None, "--queues", broken),
+            "cannot listen on": (None, "--listen", f"127.0.0.1:{taken.getsockname()[1]}"),
+        }
+        started = {
+            cause: scheduler("--log-level", "warning", *args, kubeconfig=kubeconfig, wait=False)
+            for cause, (kubeconfig, *args) in cases.items()
+        }
+        for cause, process in started.items():
+            assert process.wait(200) == 2, cause
+            (line,) = process.logs().splitlines()
+            assert line.startswith("shim: ") and cause in line
+
+
+def test_nothing_is_bound_until_every_list_is_in_and_a_sick_server_is_waited_for(api, proxy, scheduler):
+    api.create_many([node("n1", cpu=2), pod("a-waits", 2), pod("a-fits", 1), pod("z-runs", 1, nodeName="n1")])
+    sick = proxy.inject(503, method="GET", path="/priorityclasses")
+    slow = proxy.inject(Fault.DELAY, method="GET", path="/pods$")
+    running = scheduler(*ALONE, kubeconfig=proxy.kubeconfig, wait=False)
+    wait_for(lambda: "Still trying to list priorityclasses" in running.logs())
+    proxy.remove(sick)
+    wait_for(lambda: slow.hits)
+    assert (running.get("/healthz")[0], running.get("/readyz")[0]) == (200, 503)
+    assert not proxy.seen("POST|PATCH")
+
+    proxy.remove(slow)
+    wait_for(lambda: "a-fits" in api.placements() and why_waiting(api, "a-waits"))
+    assert not overcommitted(api)

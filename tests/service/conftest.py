@@ -1,0 +1,12 @@
+import pytest
+
+from shim.service import retreat, writes
+from tests.kube.running import pytest_pyfunc_call  # noqa: F401
+from tests.service.stage import Stage
+
+
+@pytest.fixture
+def stage(monkeypatch):
+    monkeypatch.setattr(writes, "_FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(retreat, "_FIRST_REST", 0.05)
+    return Stage()
