@@ -1,0 +1,14 @@
+{{/* Rules that grant the given verbs on every kind that scheduling reads (shim/model/kinds.py). */}}
+{{- define "shim.readRules" -}}
+- apiGroups: [""]
+  resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, services]
+  verbs: [{{ . }}]
+- {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [{{ . }}]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [{{ . }}]}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [{{ . }}]}
+- {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [{{ . }}]}
+- apiGroups: [storage.k8s.io]
+  resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+  verbs: [{{ . }}]
+- {apiGroups: [topology.node.k8s.io], resources: [noderesourcetopologies], verbs: [{{ . }}]}
+{{- end }}

@@ -1,0 +1,59 @@
+{{- if .Values.admission.enabled }}
+{{- $part := list . "admission" }}
+{{- $namespace := quote .Release.Namespace }}
+# The program writes this Secret's data and each caBundle. They are left out here, so that an upgrade keeps them.
+apiVersion: v1
+kind: Secret
+metadata: {{- include "shim.metadata" $part | nindent 2 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {{- include "shim.clusterMetadata" $part | nindent 2 }}
+webhooks:
+  - name: pods.admission.shim-scheduler
+    clientConfig:
+      service: {name: {{ include "shim.name" $part }}, namespace: {{ $namespace }}, path: /mutate}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: {{ .Values.admission.failurePolicy }}
+    timeoutSeconds: 10
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, replicationcontrollers]}
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [daemonsets, deployments, replicasets, statefulsets]
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [cronjobs, jobs]}
+    namespaceSelector:
+      matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}]
+    matchConditions:
+      # Not an objectSelector: anyone could put the label on a pod in their own namespace.
+      - name: not-our-own
+        expression: >-
+          request.namespace != {{ $namespace }} ||
+          object.metadata.?labels[?"app.kubernetes.io/name"].orValue("") != "shim-scheduler"
+      - name: pod-edits-only-of-guarded-annotations
+        expression: >-
+          request.kind.kind != "Pod" || request.operation == "CREATE" ||
+          ["yunikorn.apache.org/user.info", "shim-scheduler/queue"].exists(key,
+            object.metadata.?annotations[?key].orValue("") != oldObject.metadata.?annotations[?key].orValue(""))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {{- include "shim.clusterMetadata" $part | nindent 2 }}
+webhooks:
+  - name: queues.admission.shim-scheduler
+    clientConfig:
+      service: {name: {{ include "shim.name" $part }}, namespace: {{ $namespace }}, path: /validate}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore  # always: the scheduler itself keeps its queues if an edit is bad
+    timeoutSeconds: 10
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ $namespace }}}
+    matchConditions:
+      - name: ours
+        expression: request.name in ["{{ join `", "` .Values.configMaps }}"]
+{{- end }}

@@ -1,0 +1,16 @@
+{{- if or .Values.queues .Values.settings }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: {{ .Release.Namespace | quote }}
+  name: {{ first .Values.configMaps | quote }}
+  labels: {{- include "shim.labels" (list . "scheduler") | nindent 4 }}
+data:
+  {{- range $key, $value := .Values.settings }}
+  {{ quote $key }}: {{ include "shim.text" $value | quote }}
+  {{- end }}
+  {{- with .Values.queues }}
+  {{- $key := get ($.Values.settings | default dict) "service.policyGroup" | default "queues" | printf "%v.yaml" }}
+  {{- dict $key (kindIs "string" . | ternary . (toYaml .)) | toYaml | nindent 2 }}
+  {{- end }}
+{{- end }}

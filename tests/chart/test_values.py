@@ -1,0 +1,149 @@
+"""What the chart renders from its values. e2e/test_chart.py installs it."""
+
+import re
+import tomllib
+
+import pytest
+import yaml
+
+from shim.queues.configmaps import merge_config_maps
+from shim.queues.loading import load_queues
+from tests.chart.rendering import (
+    CHART,
+    EVERYTHING,
+    IMAGE,
+    OFF,
+    ON,
+    ROOT,
+    HelmError,
+    alert_rules,
+    args_of,
+    by_name,
+    helm,
+    pod_spec,
+    render,
+)
+from tests.queues.files import file, queue
+
+SCHEDULER, AGENT = ("Deployment", "shim-scheduler"), ("DaemonSet", "shim-scheduler-agent")
+WEBHOOK = ("Deployment", "shim-scheduler-admission")
+MANUAL = (ROOT / "docs/operations.md").read_text()
+
+
+def test_the_chart_lints_clean_and_has_the_package_s_version():
+    assert "0 chart(s) failed" in helm("lint", "--strict", CHART, values=IMAGE | EVERYTHING)
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert (chart["version"], chart["appVersion"]) == (version, version)
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"image": {"repository": ""}}, "image.repository is required: build the Dockerfile"),
+        ({"image": {"repository": "example.com:5000/shim:1"}}, "repository"),
+        ({"schedulerName": "yunikorn"}, "schedulerName"),
+        ({"schedulerNames": []}, "schedulerNames"),
+        ({"configMaps": ["Not a name"]}, "configMaps"),
+        ({"scheduler": {"scoring": "tight"}}, "scoring"),
+        ({"agent": {"kubelet": {"config": "/kubelet.yaml"}}}, "config"),  # its folder is the whole host
+        ({"admission": ON, "scheduler": OFF}, "admission.enabled needs scheduler.enabled"),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(values, complaint):
+    with pytest.raises(HelmError, match=complaint):
+        render(**values)
+
+
+def test_the_dry_run_role_can_be_had_alone_and_needs_no_image():
+    assert list(render(image={}, scheduler=OFF, agent=OFF)) == [("ClusterRole", "shim-scheduler-dry-run")]
+
+
+def test_no_config_map_is_written_unless_queues_or_settings_are_given():
+    assert "ConfigMap" not in {kind for kind, _ in render()}
+
+
+@pytest.mark.parametrize("form", [str, yaml.safe_load])
+def test_the_scheduler_reads_queues_and_settings_as_they_were_given(form):
+    settings = {"service.policyGroup": "teams", "service.placeholderRunAsUser": 1000660000}
+    settings["service.enableConfigHotRefresh"] = False
+    objects = render(queues=form(file(queue("a", max={"memory": 64000000000}))), settings=settings)
+    written = objects["ConfigMap", "yunikorn-defaults"]
+    read = merge_config_maps(written)
+    assert (list(read.warnings), read.hot_refresh) == ([], False)
+    assert written["data"]["service.placeholderRunAsUser"] == "1000660000"
+    assert "root.a" in load_queues(read.queues_text).config.queues
+    assert "64000000000" in read.queues_text
+
+
+@pytest.mark.parametrize(
+    ("kubelet", "folders"),
+    [
+        ({}, ["/var/lib/kubelet"]),
+        ({"config": "/var/lib/kubelet/own/config.json"}, ["/var/lib/kubelet"]),
+        ({"dir": "/var/lib/kube"}, ["/var/lib/kube", "/var/lib/kubelet/device-plugins"]),
+        ({"config": "/etc/kubelet/config.json", "configDir": "/etc/kubelet/d"}, ["/var/lib/kubelet", "/etc/kubelet"]),
+        ({"configDir": "/etc/kubelet.d"}, ["/var/lib/kubelet", "/etc/kubelet.d"]),
+    ],
+)
+def test_the_agent_mounts_only_the_folders_that_it_reads_and_none_writable(kubelet, folders):
+    agent = render(agent={"kubelet": kubelet})[AGENT]
+    hosts = {each["name"]: each["hostPath"]["path"] for each in pod_spec(agent)["volumes"] if "hostPath" in each}
+    mounts = pod_spec(agent)["containers"][0]["volumeMounts"]
+    assert list(hosts.values()) == [each["mountPath"] for each in mounts if each["name"] in hosts] == folders
+    assert all(each["readOnly"] for each in mounts)
+    assert f"{folders[0]}/pods" in [each["mountPath"] for each in mounts if each["name"] not in hosts]
+    assert set(kubelet.values()) <= {arg.partition("=")[2] for arg in args_of(agent)}
+
+
+def test_values_reach_the_pods():
+    objects = render(
+        image={"repository": "example.com:5000/shim", "tag": 20270101, "pullSecrets": ["pull"]},
+        listenHost="::",
+        scheduler={"nodePool": "pool in (a, b)", "extraArgs": ["--open-api"], "affinity": {"nodeAffinity": {}}},
+        agent={"seLinuxType": "spc_t", "tolerations": [{"key": "gpu", "operator": "Exists"}]},
+        admission=ON,
+    )
+    scheduler, agent, webhook = (pod_spec(objects[key]) for key in (SCHEDULER, AGENT, WEBHOOK))
+    for spec in (scheduler, agent, webhook):
+        assert spec["containers"][0]["image"] == "example.com:5000/shim:20270101"
+        assert spec["imagePullSecrets"] == [{"name": "pull"}]
+    assert {"--listen=[::]:9080", "--node-selector=pool in (a, b)", "--open-api"} <= set(args_of(objects[SCHEDULER]))
+    assert (list(scheduler["affinity"]), list(webhook["affinity"])) == (["nodeAffinity"], ["podAntiAffinity"])
+    assert agent["securityContext"]["seLinuxOptions"] == {"type": "spc_t"}
+    assert agent["tolerations"] == [{"key": "gpu", "operator": "Exists"}]
+
+
+def test_two_releases_share_no_object_and_even_the_longest_name_fits_a_service():
+    first, second = render(**EVERYTHING), render("x" * 53, **EVERYTHING)
+    assert len(first) == len(second)
+    assert not first.keys() & second.keys()
+    assert max(len(name) for _, name in second) <= 63
+
+
+def test_the_service_monitor_finds_a_port_of_every_part():
+    objects = render(**EVERYTHING)
+    monitor = objects["ServiceMonitor", "shim-scheduler-metrics"]["spec"]
+    jobs = {
+        name
+        for (kind, name), obj in objects.items()
+        if kind == "Service"
+        and monitor["selector"]["matchLabels"].items() <= obj["metadata"]["labels"].items()
+        and monitor["endpoints"][0]["port"] in [port["name"] for port in obj["spec"]["ports"]]
+    }
+    asked = {job for rule in alert_rules(objects) for job in re.findall(r'job="(.*?)"', rule["expr"])}
+    assert jobs == asked == {name for _, name in (SCHEDULER, AGENT, WEBHOOK)}
+
+
+def test_a_part_that_is_off_has_no_alerts_and_the_manual_explains_every_alert():
+    names = {rule["alert"] for rule in alert_rules(render(**EVERYTHING))}
+    assert names == set(re.findall(r"^\| `(Shim\w+)`", MANUAL, re.MULTILINE))
+    alone = {rule["alert"] for rule in alert_rules(render(alerts={**ON, "labels": {"release": "x"}}, agent=OFF))}
+    assert alone == {name for name in names if name.startswith("ShimScheduler")}
+
+
+def test_the_webhook_gets_what_its_page_says_that_it_needs():
+    page = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/admission.md").read_text(), re.DOTALL)[1]
+    objects = render(admission=ON)
+    for key, needed in by_name(page).items():
+        assert objects[key] | {"metadata": None} == needed | {"metadata": None}
