@@ -86,7 +86,7 @@ class Simulation(Cluster):
                 self._remove(members)
 
     def _settle(self):
-        for _ in range(10_000):
+        for _ in range(200):
             before = self.state
             for decision in self.step():
                 self.carry_out(decision)

@@ -118,7 +118,8 @@ class Agenda:
             crew = self._crews[entry.gang] = Crew(entry.gang)
             self.parked[crew] = Alarm()
         pod = entry.pod
-        standing = entry.status, entry.node, entry.leaving, pod.gated, pod.shape, pod.labels, pod.membership
+        left_out = pod.gated or uid in self.resting
+        standing = entry.status, entry.node, entry.leaving, left_out, pod.shape, pod.labels, pod.membership
         if crew.members.get(uid) != standing:
             was_placed = uid in crew.members and uid not in self.filed
             self._crew_of[uid], crew.members[uid], self.stirred[crew] = crew, standing, None
@@ -128,6 +129,8 @@ class Agenda:
                 crew.loose.discard(uid)
             if was_placed and (entry.leaving or entry.status not in PLACED):
                 self._weaken(state, crew, moved)
+                if entry.status in PENDING:  # its bind failed, and nobody may take its room before the next `wake`
+                    self.wake(state, crew)
         return crew
 
     def _weaken(self, state: State, crew: Crew, moved: dict[Cohort, None]) -> None:

@@ -27,6 +27,8 @@ class Unit(Struct, frozen=True):
     needs: Mapping[str, int]
     """How many must be placed of each task group."""
     by_task_group: bool = False
+    completes_gang: bool = False
+    """The rest of their gang is placed already."""
 
     @classmethod
     def of(cls, entry: Entry) -> "Unit":

@@ -9,9 +9,9 @@ from shim.cache.state import State
 from shim.planner import quota
 from shim.planner.arrangement import Arrangement, Unit, arrange
 from shim.planner.decisions import Bind, Outcome, Preempt
-from shim.planner.holds import NEW_NODE_SECONDS, Patience, restore_holds, weaker_holds
+from shim.planner.holds import NEW_NODE_SECONDS, Patience, claimants, restore_holds, weaker_holds
 from shim.planner.judge import Judge
-from shim.planner.prey import ALL_WHO_LEAVE, Prey, prey_of
+from shim.planner.prey import Prey, all_who_leave, prey_of
 from shim.planner.victims import Hunt
 from shim.planner.waiting import Setback, refusal_outright, rejection
 from shim.predicates.index import Mask
@@ -54,7 +54,7 @@ class Placer:
         trial = state.fork()
         trial.lift(own)
         found = self._on_free_room(trial, unit)
-        lifted = weaker_holds(trial, unit.leader, unit.requests) if found.misfit else []
+        lifted = weaker_holds(trial, unit) if found.misfit else []
         if lifted:
             trial.lift(lifted)
             found = self._on_free_room(trial, unit)
@@ -76,6 +76,10 @@ class Placer:
                 _commit(state, trial, lifted, [*victims, *nominees])
                 return setback.outcome(state, patience, now, Preempt(tuple(nominees), tuple(victims)))
             setback.protections = hunt.allowance.protections
+        # Only rank decides between reservations, or two could take the room from each other for ever.
+        senior = {hold.pod.uid: hold for hold, its in claimants(trial, lifted) if its.rank < unit.leader.rank}
+        restore_holds(trial, list(senior.values()), [])
+        lifted = [hold for hold in lifted if hold.pod.uid not in senior]
         reserved = _held(self._reservation(trial, unit, setback, patience, now), RESERVED)
         if not reserved:
             state.lift(own)
@@ -119,10 +123,10 @@ class Placer:
         return bool(awaited) or own[0].status is RESERVED
 
     def _reservation(self, trial: State, unit: Unit, setback: Setback, patience: Patience, now: float) -> list[Entry]:
-        if not self.temper.patient:
+        if not (self.temper.patient and quota.may_run(trial.accounts, trial.accounts.apps[unit.leader.app])):
             return []
         if patience.starving and setback.curable:
-            hunt = Hunt(self.judge, trial, unit.leader, ALL_WHO_LEAVE)
+            hunt = Hunt(self.judge, trial, unit.leader, all_who_leave(unit.leader))
             won = arrange(self.judge, trial, unit, hunt.seat, evicting=True)
             if won.misfit is None and (awaited := hunt.victims_in(won.state) or _rivals_for_quota(trial, setback)):
                 patience.reserve(awaited, now)

@@ -77,6 +77,8 @@ class Topic(Enum):
     """Any change in what queues use."""
     BUDGETS = auto()
     POD_GROUPS = auto()
+    ANY_NODE = auto()
+    """A gain on any node, even one that the pods cannot use."""
 
 
 class Alarm(Struct, frozen=True):

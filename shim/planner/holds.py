@@ -1,10 +1,13 @@
 """Room that is kept for waiting pods: who must respect a hold, and how long a reservation lasts."""
 
+from collections.abc import Iterable, Iterator
+
 from msgspec import Struct
 
-from shim.cache.entry import NOMINATED, RESERVED, Entry
+from shim.cache.entry import PENDING, RESERVED, Entry
 from shim.cache.state import State
-from shim.model.sizing import Amounts
+from shim.planner import quota
+from shim.planner.arrangement import Unit
 from shim.planner.prey import is_owed, parted
 
 STARVATION_SECONDS = 10.0
@@ -52,30 +55,44 @@ class Patience(Struct):
         self.expires, self.awaited, self.starving, self.rests = None, frozenset(), False, min(self.rests + 1, 10)
 
     def may_reserve(self, now: float) -> bool:
-        return self.expires is None and now >= max(self.since + STARVATION_SECONDS, self.rest_until)
+        return now >= max(self.since + STARVATION_SECONDS, self.rest_until)
 
 
-def weaker_holds(state: State, asker: Entry, wanted: Amounts) -> list[Entry]:
-    """The holds that a pod may override when it finds no other room."""
-    accounts = state.accounts
+def claimants(state: State, holds: Iterable[Entry]) -> Iterator[tuple[Entry, Entry]]:
+    """Each hold, with the pod that gives it its strength: for a gang, the first in rank of those that wait."""
+    leaders: dict[str, Entry] = {}
+    for hold in holds:
+        if hold.gang and hold.gang not in leaders:
+            waiting = (member for member in state.members_of(hold.gang) if member.status in PENDING)
+            leaders[hold.gang] = min(waiting, key=lambda member: member.rank)
+        yield hold, leaders.get(hold.gang, hold)
+
+
+def weaker_holds(state: State, unit: Unit) -> list[Entry]:
+    """The holds that pods may override when they find no other room. A partly placed gang overrides any
+    reservation, which may be waiting for that very gang to end.
+    """
+    accounts, asker, wanted = state.accounts, unit.leader, unit.requests
     app = accounts.apps[asker.app]
 
-    def yields(hold: Entry) -> bool:
+    def yields(hold: Entry, claimant: Entry) -> bool:
+        if hold.status is RESERVED and (asker.rank < claimant.rank or unit.completes_gang):
+            return True
         theirs = accounts.apps.get(hold.app)
         if theirs is None or not accounts.config.custom or theirs.queue.path == app.queue.path:
-            return hold.priority < asker.priority or (hold.status is RESERVED and asker.rank < hold.rank)
-        if hold.status is NOMINATED:
-            return False
-        return asker.rank < hold.rank or is_owed(accounts, parted(app.lineage, theirs.lineage)[0], wanted)
+            return claimant.priority < asker.priority
+        return hold.status is RESERVED and is_owed(accounts, parted(app.lineage, theirs.lineage)[0], wanted)
 
-    return [hold for hold in state.holds.values() if (not hold.gang or hold.gang != asker.gang) and yields(hold)]
+    others = (hold for hold in state.holds.values() if not hold.gang or hold.gang != asker.gang)
+    return [hold for hold, claimant in claimants(state, others) if yields(hold, claimant)]
 
 
 def restore_holds(state: State, lifted: list[Entry], planned: list[Entry]) -> None:
     """Put back the holds that were lifted for a plan, except on the nodes that it took. A gang loses all or none."""
-    taken = {entry.node for entry in planned}
+    taken = {entry.node for entry in planned if not entry.doomed}
     broken = {hold.gang for hold in lifted if hold.gang and hold.node in taken}
     for hold in lifted:
-        # Another scheduler's nomination is not ours to end.
-        if not hold.app or (hold.node not in taken and hold.gang not in broken):
+        app = state.accounts.apps.get(hold.app)
+        # Another scheduler's nomination is not ours to end. One of ours makes its application count as running.
+        if app is None or (hold.node not in taken and hold.gang not in broken and quota.may_run(state.accounts, app)):
             state.put(hold)

@@ -26,6 +26,7 @@ from shim.planner.decisions import (
     UNSCHEDULABLE,
     WAITING_FOR_GANG,
     Alarm,
+    Bind,
     CreatePlaceholders,
     Decision,
     DeletePlaceholders,
@@ -50,6 +51,7 @@ class Memory(Struct):
     """What the ledger does not show. Losing it in a restart only restarts the timers."""
 
     patience: Patience
+    first_seen: float
     size: int = 0
     grew: float = 0.0
     asked: float | None = None
@@ -58,6 +60,12 @@ class Memory(Struct):
     """When the timeout began to run."""
     was_whole: bool = False
     gave_up: bool = False
+    heirs: set[str] = set()
+    """Members that have replaced a placeholder, and are not bound yet."""
+
+    def note_placed(self, now: float) -> None:
+        """Should it be evicted and come back, that is a new wait with a new timeout."""
+        self.patience, self.size, self.asked, self.timer = Patience(now), 0, None, None
 
 
 class Muster:
@@ -92,25 +100,30 @@ class Muster:
             return self._wait(WAITING_FOR_GANG, f"PodGroup {gang.missing_pod_group} does not exist")
         if not gang.minimum or memory.gave_up:
             return self._disband("their application runs without a gang")
+        memory.was_whole = memory.was_whole and bool(self._placed)
         running = not all(map(is_placeholder, self._placed))
         unit = self._missing_founders() if running else self._whole()
         if not unit.needs:
             return self._carry_on()
         if (deadline := self._deadline()) is not None and self._now >= deadline:
-            return self._time_out()
+            # After a restart, a gang that has run for long looks like one that never got all its members.
+            return self._time_out(gang.hard and not (running and deadline <= memory.first_seen))
         if absent := Counter(unit.needs) - Counter(map(gang.group_of, unit.members)):
             return self._call_up(absent)
         if not (in_turn or self._placed):
             return None
         if not self._placed and (lack := self._lack_of_resources(unit)):
-            return self._wait(UNSCHEDULABLE, lack, Alarm(shapes=unit.members[:1]))
+            return self._wait(UNSCHEDULABLE, lack, Alarm(topics=frozenset({Topic.ANY_NODE})))
         outcome = self._placer.attempt(self._state, unit, memory.patience, self._now)
         if outcome.fits_in_part and memory.timer is None:
             memory.timer = self._now
-        if outcome.waits:
+        if not outcome.waits:
+            memory.note_placed(self._now)
+        else:
             in_unit = {member.pod.uid for member in unit.members}
             others = [member for member in self._pending if member.pod.uid not in in_unit]
-            outcome.waits += [Wait(each, WAITING_FOR_GANG, "its gang has not been placed yet") for each in others]
+            self._state.lift(member for member in others if member.node)
+            outcome.waits += [Wait(e.uncharged(), WAITING_FOR_GANG, "its gang has not been placed yet") for e in others]
         return outcome
 
     def _whole(self) -> Unit:
@@ -129,7 +142,8 @@ class Muster:
         return self._unit(founders, gang.shortfall(self._placed) & Counter(map(gang.group_of, founders)))
 
     def _unit(self, members: list[Entry], needs: Counter[str]) -> Unit:
-        return Unit(tuple(each for each in members if needs[self._gang.group_of(each)]), needs, bool(self._gang.groups))
+        needed = tuple(each for each in members if needs[self._gang.group_of(each)])
+        return Unit(needed, needs, by_task_group=bool(self._gang.groups), completes_gang=bool(self._placed))
 
     def _began(self) -> float | None:
         return min((entry.pod.scheduled for entry in self._placed if entry.pod.scheduled), default=None)
@@ -139,9 +153,9 @@ class Muster:
         timed = self._gang.timeout is not None and start is not None and self._placer.temper.patient
         return (start or 0) + (self._gang.timeout or 0) if timed else None
 
-    def _time_out(self) -> Outcome:
+    def _time_out(self, hard: bool) -> Outcome:
         why = f"the gang was not placed whole within {self._gang.timeout:g} s"
-        if not self._gang.hard:
+        if not hard:
             self._memory.gave_up = True
             return self._disband(why)
         self._dismiss(self._gang.placeholders, why)
@@ -190,6 +204,7 @@ class Muster:
 
     def _carry_on(self) -> Outcome:
         gang, placeholders = self._gang, self._gang.placeholders
+        self._memory.heirs &= {member.pod.uid for member in gang.members if member.status is not BOUND}
         if not gang.shortfall(entry for entry in self._placed if entry.status is BOUND):
             self._memory.was_whole = True
         if (deadline := self._deadline()) is not None and self._now >= deadline:
@@ -211,11 +226,15 @@ class Muster:
         self._dismiss(bound[useful:], "their task group has all its members")
         del bound[useful:]
         stuck: list[Entry] = []
+        heirs = self._memory.heirs if len(bound) + coming + running < gang.minimum[group] else set()
         for member in members:
-            if len(bound) + coming <= len(stuck):
+            if member.pod.uid in heirs and not member.node and (seated := self._placer.seat(state, member)):
+                self._decisions.append(Bind(seated))  # its bind failed after its placeholder had gone
+            elif len(bound) + coming <= len(stuck):
                 self.loose.add(member.pod.uid)
             elif bound and (bind := swaps.swap(self._placer, state, member, bound)):
                 self._decisions.append(bind)
+                self._memory.heirs.add(member.pod.uid)
             elif bound and swaps.outgrows(member, bound[0]):
                 self._dismiss(bound, f"{member.pod.name} asks for more than its task group's minResource")
                 bound.clear()

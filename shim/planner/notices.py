@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
+from heapq import nsmallest
 
 from msgspec import Struct
 
@@ -31,6 +32,8 @@ class _Told(Struct, gc=False):
     pots: tuple[tuple[str, str], ...] = ()
     promised: int = 0
     """How many of its pods, or whether its gang, autoscalers have been asked to find room for."""
+    cued: frozenset[str] | None = None
+    """Which pods those are, if not all."""
 
 
 class Notices:
@@ -47,7 +50,7 @@ class Notices:
         self.close(cohort)
         if not (waits and cohort.pods):
             return []
-        self._told[cohort] = _Told(waits, wanted, last.signature if last else None)
+        self._told[cohort] = _Told(waits, wanted, last.signature, cued=last.cued) if last else _Told(waits, wanted)
         return self.tell(state, cohort, new)
 
     def tell(self, state: State, cohort: Cohort, newcomers: Iterable[str] = ()) -> list[Wait]:
@@ -61,19 +64,26 @@ class Notices:
             self._limited[cohort] = None
             within, excess = self._promise(state, app, told, count)
         waits = [(each.entry.pod.uid, each.entry.node, gist(each.reason, each.message)) for each in told.waits]
-        signature = waits if cohort.gang else waits[0][1:], within if excess else None
+        signature = (waits, bool(excess)) if cohort.gang else waits[0][1:]
         all_over = signature != told.signature
         told.signature = signature
         if cohort.gang:
             return [Wait(w.entry, QUOTA_EXCEEDED, excess) if excess else w for w in told.waits] if all_over else []
-        uids = list(cohort.pods) if all_over else [uid for uid in newcomers if uid in cohort.pods.keys]
-        within -= count - len(uids)
-        words = [(first.reason, first.message), (QUOTA_EXCEEDED, excess)]
-        return [Wait(state.pods[uid], *words[position >= within]) for position, uid in enumerate(uids)]
+        ranks, was_cued = cohort.pods.keys, told.cued
+        cued = told.cued = frozenset(nsmallest(within, ranks, key=ranks.__getitem__)) if excess else None
+        uids = set(ranks if all_over else newcomers)
+        if cued != was_cued:
+            uids |= set(ranks if cued is None else cued) ^ set(ranks if was_cued is None else was_cued)
+        words = {True: (first.reason, first.message), False: (QUOTA_EXCEEDED, excess)}
+        in_order = sorted((uid for uid in uids if uid in ranks), key=ranks.__getitem__)
+        return [Wait(state.pods[uid], *words[cued is None or uid in cued]) for uid in in_order]
 
     def retell(self, state: State) -> list[Wait]:
-        """After usage has changed."""
-        return [wait for cohort in list(self._limited) for wait in self.tell(state, cohort)]
+        """After usage or the waiting pods have changed: share out what the quotas have left afresh, by rank."""
+        for cohort in self._limited:
+            self._set_promise(self._told[cohort], (), 0)
+        in_order = sorted((cohort for cohort in self._limited if cohort.pods), key=lambda cohort: cohort.rank)
+        return [wait for cohort in in_order for wait in self.tell(state, cohort)]
 
     def forget_all(self) -> None:
         for told in self._told.values():

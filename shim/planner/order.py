@@ -76,7 +76,7 @@ class FairOrder:
     def put(self, cohort: Cohort, state: State) -> None:
         app = state.accounts.apps[state.pods[cohort.pods.first()].app]
         home = self._homes.get(cohort)
-        if home is None or home.app != app.key:
+        if home is None or home.app != app.key or home.queue.path != app.queue.path:
             self.remove(cohort, state)
             home = self._homes[cohort] = self._branch(app.lineage, app.key)
         home.children.put(cohort, cohort.rank)

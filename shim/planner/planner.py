@@ -13,7 +13,7 @@ from shim.planner.agenda import Agenda
 from shim.planner.arrangement import Unit
 from shim.planner.attempt import Placer, Temper
 from shim.planner.cohort import Cohort, Crew
-from shim.planner.decisions import Alarm, Bind, Decision, Outcome, Plan, Topic
+from shim.planner.decisions import Alarm, Bind, Decision, Outcome, Plan, Topic, Wait
 from shim.planner.gang import read_gang
 from shim.planner.holds import Patience
 from shim.planner.judge import Judge
@@ -105,9 +105,12 @@ class Planner:
         self._agenda.resting[uid] = until
 
     def retract(self, plan: Plan, state: State) -> None:
-        """The plan was not assumed, so its pods are as the state shows them."""
+        """The plan was not assumed, so its pods wait as before. Other pods are still told why they wait."""
         self._notices.forget_all()
-        self._agenda.follow(state, plan.state.touched)
+        # Back to the base, which is what the agenda knows. What has happened since comes through `learn`.
+        self._agenda.follow(plan.base, plan.state.touched)
+        waits = [each for each in plan.decisions if isinstance(each, Wait) and not each.entry.gang]
+        self._news += [wait for wait in waits if state.pods.get(wait.entry.pod.uid) is wait.entry]
 
     def refresh(self) -> None:
         """Try every parked pod again, a few at each `wake`, to bring its message up to date."""
@@ -123,6 +126,7 @@ class Planner:
         agenda, developments = self._agenda, Developments(self._seen, state)
         if state.nodes.count != self._seen.nodes.count:
             self.refresh()
+        quota_moved = Topic.QUOTA in developments.topics or state.pending is not self._seen.pending
         self._seen = state
         rested = [uid for uid, until in agenda.resting.items() if until <= now]
         for uid in rested:
@@ -140,9 +144,10 @@ class Planner:
                 agenda.wake(state, cohort)
         for cohort, alarm in list(agenda.parked.items()) if developments else ():
             if developments.could_help(self.judge, state, alarm):
-                self._woken_by[cohort] = developments
                 agenda.wake(state, cohort)
-        if Topic.QUOTA in developments.topics:
+                if not cohort.gang:  # a gang's members may change before its turn, and then it must have one
+                    self._woken_by[cohort] = developments
+        if quota_moved:
             self._news += self._notices.retell(state)
 
     def plan(self, base: State, now: float, enough: Callable[[int], bool] = lambda _: False) -> Plan:
@@ -236,7 +241,7 @@ class Planner:
 
     def _memory_of(self, crew: Cohort, now: float) -> Memory:
         if crew not in self._memories:
-            self._memories[crew] = Memory(Patience(crew.rank[1] if crew.pods else now))
+            self._memories[crew] = Memory(Patience(crew.rank[1] if crew.pods else now), now)
         return self._memories[crew]
 
     def _close(self, cohort: Cohort) -> None:

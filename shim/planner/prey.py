@@ -23,6 +23,7 @@ class Prey(Struct, frozen=True, cache_hash=True):
     """Where queues decide: the leaves that give victims, each with its own ceiling."""
     foreign: bool = False
     spared_app: str = ""
+    spared_gang: str = ""
     awaited: bool = False
     """Nobody is evicted: the room is reserved until they leave by themselves."""
 
@@ -30,6 +31,8 @@ class Prey(Struct, frozen=True, cache_hash=True):
         if entry.pod.belongs_to_node or entry.priority > self.ceiling:
             return False
         if self.awaited:
+            if entry.gang and entry.gang == self.spared_gang:
+                return False
             return entry.status in PLACED and (bool(entry.app) or entry.pod.runs_to_completion or entry.leaving)
         if entry.status is not BOUND or not entry.app:
             return entry.status is BOUND and self.foreign
@@ -43,7 +46,9 @@ class Prey(Struct, frozen=True, cache_hash=True):
         return int(not entry.pod.runs_to_completion) if self.awaited else entry.priority
 
 
-ALL_WHO_LEAVE = Prey(ANY_PRIORITY, awaited=True)
+def all_who_leave(asker: Entry) -> Prey:
+    """But for its own gang, whose members must run at the same time."""
+    return Prey(ANY_PRIORITY, spared_gang=asker.gang, awaited=True)
 
 
 def prey_of(state: State, asker: Entry, wanted: Amounts, waited: float, foreign: bool) -> Prey | None:

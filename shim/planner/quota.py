@@ -53,6 +53,11 @@ def excess(accounts: Accounts, app: App, wanted: Amounts) -> Excess | None:
     return None
 
 
+def may_run(accounts: Accounts, app: App) -> bool:
+    """Does it count as running already, or may one more application start?"""
+    return excess(accounts, app, ()) is None
+
+
 def beyond_reach(app: App, wanted: Amounts) -> Excess | None:
     """A limit that the request would break even if nothing else ran."""
     for limit in app.limits:

@@ -37,6 +37,8 @@ class Ranking(Generic[T]):
 
     def remove(self, item: T) -> None:
         self.keys.pop(item, None)
+        if not self.keys:
+            self._heap.clear()
 
     def first(self) -> T:
         heap = self._heap

@@ -7,6 +7,7 @@ from shim.cache.nodes import NodeInfo
 from shim.cache.state import State
 from shim.planner.attempt import Placer
 from shim.planner.decisions import Bind, Plan
+from shim.planner.gang import Gang, read_gang
 from shim.planner.judge import Judge
 from shim.predicates import registry, topology
 from shim.topology.admission import Refused, may_be_aligned
@@ -21,6 +22,9 @@ def revalidate(placer: Placer, plan: Plan, state: State) -> Plan | None:
     waiting = [entry for entry in entries if entry and entry.status in PENDING and not entry.leaving]
     if len(waiting) != len(binds):
         return None
+    for gang in {bind.entry.gang for bind in binds if bind.entry.gang}:
+        if _standing(read_gang(state, gang)) != _standing(read_gang(plan.base, gang)):
+            return None
     fresh.lift(entry for entry in waiting if entry.node)
     revalidated = Plan(state, fresh, [])
     for entry, bind in zip(waiting, binds, strict=True):
@@ -29,6 +33,10 @@ def revalidate(placer: Placer, plan: Plan, state: State) -> Plan | None:
             return None
         revalidated.decisions.append(replace(bind, entry=seated))
     return revalidated
+
+
+def _standing(gang: Gang) -> object:
+    return gang.minimum, gang.shortfall(gang.placed)
 
 
 def objection(judge: Judge, state: State, entry: Entry) -> str:

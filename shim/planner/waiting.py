@@ -3,6 +3,7 @@
 from shim.cache.entry import NOMINATED, Entry
 from shim.cache.state import State
 from shim.planner import quota
+from shim.planner.allowance import BY_GANG
 from shim.planner.arrangement import Arrangement, Unit
 from shim.planner.decisions import (
     QUOTA_EXCEEDED,
@@ -79,6 +80,8 @@ class Setback:
         self._ceiling = prey.ceiling if prey else None
         if prey:
             self._topics.add(Topic.BUDGETS)
+        if prey and self.excess:  # a victim on any node would do, and a pod becomes one only when it is bound
+            self._topics.add(Topic.ANY_NODE)
         if has_guarantee(self._app) and self.curable:
             self._topics.add(Topic.QUEUES)
             if waited < self._app.queue.preemption_delay:
@@ -89,6 +92,8 @@ class Setback:
         held = frozenset(member.node for member in members if member.node)
         if held and quota.is_limited(self._app):
             self._topics.add(Topic.QUEUES)
+        if BY_GANG in self.protections:
+            self._topics |= {Topic.ANY_NODE, Topic.POD_GROUPS}
         times = [at for at in (self._preempts_at, patience.expires, patience.new_nodes_until) if at and at > now]
         alarm = Alarm(
             shapes=() if self.excess else tuple({member.pod.shape: member for member in members}.values()),

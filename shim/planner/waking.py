@@ -34,12 +34,13 @@ class Developments:
         old, new = before.nodes.stamps[GAINED], after.nodes.stamps[GAINED]
         self.rows: NDArray[np.intp] = np.flatnonzero(new != np.pad(old, (0, len(new) - len(old))))
         earlier = _stamps(before)
-        self.topics = frozenset(topic for topic, stamp in _stamps(after).items() if stamp != earlier[topic])
+        changed = [topic for topic, stamp in _stamps(after).items() if stamp != earlier[topic]]
+        self.topics = frozenset([*changed, Topic.ANY_NODE] if len(self.rows) else changed)
         self._after = after
         self._most_free: dict[str, int] = {}
 
     def __bool__(self) -> bool:
-        return bool(len(self.rows) or self.topics)
+        return bool(self.topics)
 
     def could_help(self, judge: Judge, state: State, alarm: Alarm) -> bool:
         """`state` may be later than both: those ahead in the order may have taken what came free."""
@@ -49,7 +50,8 @@ class Developments:
         evicts = alarm.ceiling is not None and self._lowest_priority <= alarm.ceiling
         if Topic.QUOTA in topics:
             app = state.accounts.apps.get(alarm.app)
-            if evicts or app is None or not quota.excess(state.accounts, app, alarm.wanted):
+            # Holds count as usage, yet these pods may be able to override them.
+            if evicts or state.holds or app is None or not quota.excess(state.accounts, app, alarm.wanted):
                 return True
         rows = np.arange(state.nodes.size) if Topic.PEERS in topics else self.rows
         if not (len(rows) and alarm.shapes):

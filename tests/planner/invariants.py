@@ -1,0 +1,97 @@
+"""What must hold of every plan and at every rest, recounted from the ledger without the planner's own arithmetic."""
+
+import gc
+from collections import defaultdict
+from types import FunctionType, ModuleType
+
+from shim.cache.entry import PLACED, RESERVED, Entry
+from shim.cache.state import State
+from shim.planner.decisions import Bind, Preempt
+from shim.planner.gang import read_gang
+from shim.planner.judge import Judge
+from shim.planner.planner import Planner
+
+
+def cpu_of(entries):
+    return sum(entry.pod.shape.request("cpu") for entry in entries)
+
+
+def placed_in(state):
+    return [entry for entry in state.pods.values() if entry.status in PLACED]
+
+
+def may_give_up(gang):
+    return bool(gang.groups) and not gang.hard
+
+
+def check_plan(base, state, decisions):
+    for decision in decisions:
+        match decision:
+            case Bind(entry):
+                _check_limits(base, state, decision)
+                info = state.nodes.by_name[entry.node]
+                assert cpu_of(e for e in placed_in(state) if e.node == entry.node) <= info.node.allocatable["cpu"]
+                if entry.gang and not read_gang(base, entry.gang).placed:
+                    gang = read_gang(state, entry.gang)
+                    assert may_give_up(gang) or not gang.shortfall(gang.placed), f"{gang.name} is placed in part"
+            case Preempt(nominees, victims):
+                _check_victims(state, nominees[0], victims)
+
+
+def _check_limits(base, state, bind):
+    apps, pots = state.accounts.apps, defaultdict(list)
+    for entry in placed_in(state):
+        for limit in apps[entry.app].limits:
+            pots[limit.account, limit.queue].append(entry)
+    starts = all(entry.app != bind.entry.app for entry in placed_in(base))
+    for limit in apps[bind.entry.app].limits:
+        pot = pots[limit.account, limit.queue]
+        assert bind.replaces or cpu_of(pot) <= limit.max.get("cpu", cpu_of(pot)), f"{limit} is exceeded"
+        if starts and limit.max_applications:
+            assert len({entry.app for entry in pot}) <= limit.max_applications, f"{limit} is exceeded"
+
+
+def _check_victims(state, asker, victims):
+    apps = state.accounts.apps
+    staying = [entry for entry in placed_in(state) if not entry.leaving]
+    for victim in victims:
+        if victim.gang:
+            gang = read_gang(state, victim.gang)
+            assert not (gang.placed and gang.shortfall(gang.placed)), f"{gang.name} is evicted in part"
+        if not state.accounts.config.custom or apps[victim.app].queue.path == apps[asker.app].queue.path:
+            assert victim.priority < asker.priority
+        for queue in apps[victim.app].lineage:
+            if queue.path not in apps[asker.app].queue.lineage:
+                left = cpu_of(entry for entry in staying if queue.path in apps[entry.app].queue.lineage)
+                assert left >= queue.guaranteed.get("cpu", 0), f"{queue.path} is pushed below its guarantee"
+
+
+def overlooked(simulation):
+    """What could be placed or won now, although the planner is at rest."""
+    state, now = simulation.state, simulation.now
+    if any(hold.status is RESERVED for hold in state.holds.values()):  # a fresh planner would end the reservations
+        simulation.planner.reconsider(state)
+        decisions = simulation.run()
+    else:
+        fresh = Planner(simulation.settings)
+        fresh.learn(state, state.pods, now)
+        fresh.wake(state, now)
+        decisions = fresh.plan(state, now).decisions
+    return [each for each in decisions if isinstance(each, Bind) or (isinstance(each, Preempt) and each.victims)]
+
+
+def remembered_pods(planner):
+    """Every pod and UID that can be reached from the planner, but for the last state and the Judge's bounded memos."""
+    found, seen, todo = set(), set(), [planner]
+    while todo:
+        each = todo.pop()
+        if id(each) in seen or isinstance(each, State | Judge | type | ModuleType | FunctionType):
+            continue
+        seen.add(id(each))
+        if isinstance(each, Entry):
+            found.add(each.pod.uid)
+        elif isinstance(each, str) and each.startswith("uid-"):
+            found.add(each)
+        else:
+            todo += [*gc.get_referents(each), *(each if isinstance(each, dict) else ())]
+    return found

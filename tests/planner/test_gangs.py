@@ -1,0 +1,164 @@
+import pytest
+
+from shim.planner.decisions import Bind
+from shim.sandbox.objects import ZONE, node, pod
+from tests.judging import apart, term, together
+from tests.numa import host
+from tests.planner.builders import cores, gang, members, nodes, pod_group, queued, replicas, workers
+from tests.queues.files import file, queue
+from tests.topology.machines import machine
+
+both_kinds = pytest.mark.parametrize("make", [gang, workers], ids=["PodGroup", "task group"])
+
+
+def names(stem, count):
+    return {f"{stem}-{number}" for number in range(count)}
+
+
+@both_kinds
+@pytest.mark.parametrize("policy", ["fifo", "fair"])
+def test_of_two_gangs_of_four_on_six_slots_one_runs_and_the_other_holds_nothing(start, make, policy):
+    sim = start(*nodes(6), queues=file(queue("q", properties={"application.sort.policy": policy})))
+    for pair in zip(make("a", 4, "q"), make("b", 4, "q"), strict=True):
+        sim.add(*pair)
+        sim.run()
+    assert (sim.placements().keys(), len(sim.state.holds)) == (names("a", 4), 0)
+    sim.delete(*names("a", 4))
+    sim.run()
+    assert (sim.placements().keys(), sim.placeholders()) == (names("b", 4), {})
+
+
+def test_a_pod_group_waits_for_its_object_and_its_members_and_blocks_nobody(start):
+    sim = start(*nodes(4), *members("g", 2), pod("other", 1))
+    assert sim.why("g-0") == ("WaitingForGang", "PodGroup default/g does not exist")
+    sim.add(pod_group("g", 3))
+    sim.run()
+    assert sim.why("g-0") == ("WaitingForGang", "only 2 of the 3 pods that the gang needs exist")
+    assert sim.placements().keys() == {"other"}
+    sim.add(*members("g", 3)[2:])
+    sim.run()
+    assert len(sim.placements()) == 4
+
+
+@both_kinds
+def test_members_beyond_the_minimum_go_one_by_one(start, make):
+    sim = start(*nodes(3), *make("g", 5, minimum=2))
+    assert (len(sim.placements()), sim.reasons()) == (3, {"Unschedulable": 2})
+
+
+def test_min_resources_must_be_free_in_pieces_of_any_size(start):
+    group = pod_group("g", 1, minResources={"cpu": "3"})
+    sim = start(node("n1", 2), node("n2", 1), pod("a", 1, nodeName="n2"), group, *members("g", 1, cpu=2))
+    assert sim.why("g-0")[1] == "the PodGroup's minResources asks for 3 cpu, and the cluster has 2 free"
+    sim.delete("a")
+    sim.run()
+    assert sim.placements() == {"g-0": "n1"}
+
+
+def test_members_of_mixed_sizes_are_packed_when_spreading_them_fails(start):
+    pods = [*members("g", 5, cpu=2)[2:], *members("g", 2, cpu=3)]
+    assert len(start(*nodes(2, 6), pod_group("g", 5), *pods).placements()) == 5
+
+
+def test_a_gang_that_is_affine_to_itself_tries_every_zone(start):
+    zones = {"a": (3,), "b": (1, 1), "c": (2, 1, 1)}
+    machines = [node(f"{z}{n}", cpu, labels={ZONE: z}) for z, sizes in zones.items() for n, cpu in enumerate(sizes)]
+    sim = start(*machines, *gang("g", 4, affinity=together(term("g", ZONE))))
+    assert sorted(sim.placements().values()) == ["c0", "c0", "c1", "c2"]
+
+
+def test_members_that_shun_each_other_need_a_node_each(start):
+    sim = start(*nodes(2, 8), *gang("g", 3, affinity=apart(term("g"))))
+    assert sim.placements() == {}
+    sim.add(node("n3"))
+    sim.run()
+    assert sorted(sim.placements().values()) == ["n1", "n2", "n3"]
+
+
+@pytest.mark.parametrize(("size", "placed"), [(2, 2), (3, 0)])
+def test_a_gang_must_fit_the_numa_nodes_whole(start, size, placed):
+    aligned = gang("g", size, cpu=5, memory="1Gi", guaranteed=True)
+    assert len(start(host(machine(8, 8)), *aligned).placements()) == placed
+
+
+def test_a_gang_starts_only_when_its_queue_has_room_for_all(start):
+    sim = start(node("n1"), *replicas("a", 2, "q"), *gang("g", 3, "q"), queues=file(queue("q", max=cores(4))))
+    assert sim.reasons() == {"QuotaExceeded": 3}
+    sim.delete("a-0")
+    sim.run()
+    assert sim.reasons() == {}
+
+
+@both_kinds
+def test_after_a_failed_bind_the_member_goes_first_even_before_the_next_wake(start, make):
+    sim = start(*nodes(3))
+    sim.add(*make("g", 3))
+    *sent, failed = sim.step()
+    for bind in sent:
+        sim.carry_out(bind)
+    sim.run()
+    sim.context.forget([failed.entry.pod.uid])
+    sim.add(pod("rival", 1, priority=9, preemptionPolicy="Never"))
+    state, news = sim.context.news()
+    sim.planner.learn(state, news, sim.now)
+    binds = [each for each in sim.planner.plan(state, sim.now).decisions if isinstance(each, Bind)]
+    assert [bind.entry.pod.name for bind in binds] == [failed.entry.pod.name]
+
+
+def half_bound(start, objects):
+    sim = start(*nodes(3))
+    sim.add(*objects)
+    sim.carry_out(sim.step()[0])
+    sim.restart()
+    return sim
+
+
+@both_kinds
+def test_after_a_restart_in_mid_gang_the_rest_go_first(start, make):
+    sim = half_bound(start, make("g", 3))
+    sim.add(pod("rival", 1, priority=9, preemptionPolicy="Never"))
+    sim.run()
+    assert sim.placements().keys() == names("g", 3)
+
+
+@pytest.mark.parametrize(("style", "placed", "failed"), [("Soft", 2, 0), ("Hard", 0, 3)])
+def test_a_half_bound_gang_that_lost_its_room_carries_on_or_is_released(start, style, placed, failed):
+    sim = half_bound(start, workers("g", 3, style=style))
+    sim.delete("n3", kind="Node")
+    sim.run(59)
+    assert len(sim.placements()) == 1
+    sim.run(1)
+    assert (len(sim.placements()), len(sim.failed)) == (placed, failed)
+
+
+@pytest.mark.parametrize(("style", "placed", "failed"), [("Soft", 2, 0), ("Hard", 0, 3)])
+def test_the_timeout_starts_when_a_part_of_the_gang_fits(start, style, placed, failed):
+    sim = start(*nodes(2), *replicas("a", 2), *workers("g", 3, style=style))
+    sim.run(3600)
+    sim.delete("a-0", "a-1")
+    sim.run(59)
+    assert (sim.placements(), sim.failed) == ({}, [])
+    sim.run(1)
+    assert (len(sim.placements()), len(sim.failed)) == (placed, failed)
+
+
+def test_a_gang_that_comes_back_after_an_eviction_has_a_new_timeout(start):
+    job = workers("g", 2, style="Hard")
+    sim = start(node("n1", 1), *job, slow_victims=True)
+    sim.add(node("n2", 1))
+    sim.run(3600)
+    sim.add(queued("urgent", priority=1))
+    sim.run()
+    sim.add(*workers("g", 4, minimum=2, style="Hard")[2:])
+    sim.run(59)
+    assert (len(sim.evicted), sim.failed) == (2, [])
+
+
+def test_a_restart_does_not_fail_a_hard_gang_whose_first_members_have_finished(start):
+    sim = start(*nodes(3), *workers("g", 5, minimum=3, style="Hard"))
+    sim.run(3600)
+    sim.delete("g-0")
+    sim.add(pod("other", 1, nodeName=next(iter({"n1", "n2", "n3"} - set(sim.placements().values())))))
+    sim.restart()
+    sim.run(3600)
+    assert (sim.failed, sim.reasons()) == ([], {"Unschedulable": 2})

@@ -1,0 +1,59 @@
+"""Set SEEDS=0:5000 for a longer search."""
+
+import os
+
+import pytest
+
+from shim.planner.gang import read_gang
+from tests.planner.invariants import may_give_up, overlooked, remembered_pods
+from tests.planner.world import World
+
+SEEDS = range(*map(int, os.environ.get("SEEDS", "0:40").split(":")))
+
+
+def _is_executor(entry):
+    """These come only after their gang has started, when its placeholders may have timed out."""
+    return entry.pod.membership.task_group == "executor" and not entry.pod.membership.placeholder
+
+
+def live(world, seconds, finishing=True):
+    world.reconcile(finishing)
+    world.run(seconds)
+    assert overlooked(world) == []
+    if not world.state.leaving:  # until then, a preemptor's room and that of its victims are both charged
+        for name in world.state.gangs:
+            gang = read_gang(world.state, name)
+            missing = gang.shortfall(gang.placed).keys()
+            founders = [each for each in gang.pending if gang.group_of(each) in missing and not _is_executor(each)]
+            assert may_give_up(gang) or not (gang.placed and founders), f"{name} is left partly bound"
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_limits_hold_evictions_stop_and_every_job_gets_its_turn(seed):
+    world = World(seed)
+    for _ in range(16):
+        for _ in range(world.rng.choice((0, 1, 1, 2))):
+            world.submit()
+        if world.rng.random() < 0.3:
+            world.reconcile()
+            world.upset()
+        live(world, world.rng.choice((0, 1, 5, 20)))
+    world.check()
+
+    calm = 0
+    for _ in range(60):
+        evictions = len(world.evicted)
+        live(world, 35, finishing=False)
+        calm = calm + 1 if len(world.evicted) == evictions else 0
+        if calm == 3:
+            break
+    assert calm == 3, "evictions go on although no job comes or goes"
+
+    for _ in range(200):
+        live(world, 100)
+        if not (world.jobs or world.state.leaving):
+            break
+    assert [job.name for job in world.jobs] == []
+    assert world.pods() == {}
+    assert remembered_pods(world.planner) - {each["metadata"]["uid"] for each in world.objects.values()} == set()
+    world.check()

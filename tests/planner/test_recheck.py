@@ -1,0 +1,118 @@
+"""Plans that events have overtaken, and the last look before a bind."""
+
+import pytest
+
+from shim.planner.decisions import Wait
+from shim.planner.recheck import objection, revalidate
+from shim.sandbox.objects import container, node, pod
+from tests.numa import host, pinned
+from tests.planner.builders import gang, members, nodes, pod_group
+from tests.queues.files import file, queue
+from tests.topology.machines import machine
+
+
+def planned(sim, *objects):
+    """A plan for these that is not assumed yet."""
+    sim.add(*objects)
+    state, news = sim.context.news()
+    sim.planner.learn(state, news, sim.now)
+    sim.planner.wake(state, sim.now)
+    return sim.planner.plan(state, sim.now)
+
+
+def test_a_plan_that_churn_has_only_brushed_is_made_again_on_the_same_nodes(start):
+    sim = start(*nodes(2, 2))
+    plan = planned(sim, *gang("g", 2))
+    sim.add(pod("other", 1, nodeName="n1"))
+    assert not sim.context.assume(plan.base, plan.state)
+    again = revalidate(sim.planner.placer, plan, sim.state)
+    assert again.decisions == plan.decisions
+    assert sim.context.assume(again.base, again.state)
+
+
+@pytest.mark.parametrize(
+    ("event", "placed"),
+    [
+        pytest.param(lambda sim: sim.delete("g-0"), 0, id="a member is deleted"),
+        pytest.param(lambda sim: sim.delete("n1", kind="Node"), 2, id="its node is deleted"),
+        pytest.param(lambda sim: sim.add(pod("other", 1, nodeName="n1")), 2, id="its room is taken"),
+        pytest.param(lambda sim: sim.add(pod_group("g", 3)), 0, id="its minimum rises"),
+    ],
+)
+def test_the_whole_placement_is_redone_or_released_when(start, event, placed):
+    sim = start(*nodes(3))
+    plan = planned(sim, *gang("g", 2))
+    event(sim)
+    assert not sim.context.assume(plan.base, plan.state)
+    assert revalidate(sim.planner.placer, plan, sim.state) is None
+    sim.planner.retract(plan, sim.state)
+    sim.run()
+    assert sum(name.startswith("g") for name in sim.placements()) == placed
+    assert sim.reasons().keys() <= {"WaitingForGang"}
+
+
+def test_a_plan_that_evicts_is_searched_for_afresh(start):
+    sim = start(node("n1", 1), pod("low", 1))
+    plan = planned(sim, pod("urgent", 1, priority=1))
+    sim.add(node("n2", 1))
+    assert revalidate(sim.planner.placer, plan, sim.state) is None
+    sim.planner.retract(plan, sim.state)
+    sim.run()
+    assert sim.placements() == {"low": "n1", "urgent": "n2"}
+
+
+def test_other_pods_are_still_told_why_they_wait_after_a_retraction(start):
+    sim = start(*nodes(2), pod("large-1", 2))
+    plan = planned(sim, pod("large-2", 2), *gang("g", 2))
+    assert [each.entry.pod.name for each in plan.decisions if isinstance(each, Wait)] == ["large-2"]
+    sim.planner.retract(plan, sim.state)
+    sim.run()
+    assert sim.why("large-2")[0] == "Unschedulable"
+
+
+def test_a_retraction_survives_changes_that_the_planner_has_not_learned(start):
+    sim = start(*nodes(2), pod("large", 2))
+    plan = planned(sim, pod_group("g", 2), *members("g", 2, "q"))
+    sim.delete("large")
+    sim.configure(file(queue("q")))
+    sim.planner.retract(plan, sim.state)
+    sim.run()
+    assert len(sim.placements()) == 2
+
+
+LISTENING = {"containers": [container("main", 1, ports=[{"containerPort": 80, "hostPort": 80}])]}
+
+
+@pytest.mark.parametrize(
+    ("event", "expected"),
+    [
+        (lambda sim: sim.add(pod("other", 1, nodeName="n1")), ""),
+        (lambda sim: sim.add(pod("other", 2, nodeName="n1")), "the node no longer has enough cpu"),
+        (lambda sim: sim.add(pod("other", nodeName="n1", **LISTENING)), "a host port has been taken"),
+        (lambda sim: sim.add(node("n1", 2, unschedulable=True)), "the node's labels or taints have changed"),
+        (lambda sim: sim.delete("n1", kind="Node"), "the node is gone"),
+    ],
+)
+def test_a_bind_is_stopped_by_what_the_kubelet_would_refuse(start, event, expected):
+    sim = start(node("n1", 2))
+    sim.add(pod("a", **LISTENING))
+    sim.step()
+    event(sim)
+    assert objection(sim.planner.judge, sim.state, sim.entry("a")) == expected
+
+
+def test_where_room_is_left_for_one_only_the_later_bind_is_stopped(start):
+    sim = start(node("n1", 2))
+    sim.add(pod("a", 1), pod("b", 1))
+    sim.step()
+    sim.add(pod("other", 1, nodeName="n1"))
+    assert [bool(objection(sim.planner.judge, sim.state, sim.entry(name))) for name in "ab"] == [False, True]
+
+
+def test_a_bind_is_stopped_when_the_kubelet_would_pick_other_cpus(start):
+    sim = start(host(machine(8, 8)))
+    sim.add(pinned("a", 2))
+    sim.step()
+    assert objection(sim.planner.judge, sim.state, sim.entry("a")) == ""
+    sim.add(pinned("other", 2, nodeName="n1", scheduler="other"))
+    assert objection(sim.planner.judge, sim.state, sim.entry("a")) == "the kubelet would now pick other CPUs or devices"
