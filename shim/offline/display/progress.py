@@ -12,9 +12,9 @@ _CLEAR_LINE = "\r\x1b[K"
 
 class Progress:
     def __init__(self) -> None:
-        self._text = "Reading the cluster"
+        self._text = ""
         self._done = threading.Event()
-        self._thread = threading.Thread(target=self._report, name="progress", daemon=True)
+        self._thread = threading.Thread(target=self._show if sys.stderr.isatty() else self._log, daemon=True)
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -27,13 +27,22 @@ class Progress:
     def say(self, text: str) -> None:
         self._text = text
 
-    def _report(self) -> None:
-        began, live = time.monotonic(), sys.stderr.isatty()
-        if self._done.wait(_SILENT_SECONDS if live else _SECONDS_IN_A_LOG):
+    def _show(self) -> None:
+        began = time.monotonic()
+        if self._done.wait(_SILENT_SECONDS):
             return
-        while not self._done.is_set():
-            line = f"{self._text} ({time.monotonic() - began:.0f} s)"
-            print(_CLEAR_LINE + line if live else line + "\n", end="", file=sys.stderr, flush=True)
-            self._done.wait(_SECONDS_ON_A_TERMINAL if live else _SECONDS_IN_A_LOG)
-        if live:
-            print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
+        while not self._done.wait(_SECONDS_ON_A_TERMINAL):
+            _write(f"{_CLEAR_LINE}{self._text or 'Reading'} ({time.monotonic() - began:.0f} s)")
+        _write(_CLEAR_LINE)
+
+    def _log(self) -> None:
+        """A log keeps every line, so it hears only of work that has gone on for a whole interval."""
+        earlier = ""
+        while not self._done.wait(_SECONDS_IN_A_LOG):
+            if earlier:
+                _write(f"{self._text}\n")
+            earlier = self._text
+
+
+def _write(text: str) -> None:
+    print(text, end="", file=sys.stderr, flush=True)
