@@ -8,7 +8,7 @@ demo: $(READY)
 	$(BIN)/shim demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest -rfEs
 
 lint: $(READY)
 	$(BIN)/ruff check .

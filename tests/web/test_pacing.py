@@ -20,7 +20,7 @@ class Clock:
         def work(given):
             self.now += seconds
             self.worked += seconds
-            return given
+            return [b"%d" % given]
 
         return work
 
@@ -39,21 +39,27 @@ def clock(monkeypatch):
 
 
 async def test_a_flood_of_requests_gets_no_more_than_its_share(clock):
-    desk = Desk(object, clock)
+    desk = Desk(int, clock)
     for _ in range(200):
         await desk.serve(clock.costing(0.1))
     assert 0.9 * SHARE * clock.now < clock.worked <= SHARE * clock.now + pacing.BURST_SECONDS + 0.1
 
 
 async def test_a_few_clicks_do_not_wait(clock):
-    desk = Desk(object, clock)
+    desk = Desk(int, clock)
     for _ in range(8):
         await desk.serve(clock.costing(0.1))
     assert clock.now == clock.worked
 
 
+async def test_a_long_reply_leaves_most_of_the_time_to_scheduling_while_it_is_made(clock):
+    reply = await Desk(int, clock).serve(lambda _: (piece for i in range(500) for piece in clock.costing(0.003)(i)))
+    assert reply == b"".join(b"%d" % i for i in range(500))
+    assert clock.worked / clock.now == pytest.approx(0.2, abs=0.01)
+
+
 async def test_after_a_long_request_the_next_is_told_when_to_come_back(clock):
-    desk = Desk(object, clock)
+    desk = Desk(int, clock)
     await desk.serve(clock.costing(5))
     with pytest.raises(BusyError) as refusal:
         await desk.serve(clock.costing(5))
@@ -65,18 +71,18 @@ async def test_after_a_long_request_the_next_is_told_when_to_come_back(clock):
 
 async def test_a_costly_survey_serves_longer_but_not_for_ever(clock):
     desk = Desk(count().__next__, clock)
-    assert await desk.serve(clock.costing(0.5)) == 0
+    assert await desk.serve(clock.costing(0.5)) == b"0"
     seen = []
     for _ in range(15):
-        seen.append(await desk.serve(clock.costing(0.01)))
+        seen.append(int(await desk.serve(clock.costing(0.01))))
         clock.now += 1
     assert seen == [0] * 10 + [1, 2, 3, 4, 5]
 
 
 async def test_readers_who_come_together_share_one_answer_until_it_is_paid_for(clock):
     latest, snapshot = Latest(clock.costing(2), clock), count().__next__
-    assert await asyncio.gather(*(latest.get(snapshot) for _ in range(5))) == [0] * 5
+    assert await asyncio.gather(*(latest.get(snapshot) for _ in range(5))) == [[b"0"]] * 5
     clock.now = 2 / SHARE - 1
-    assert await latest.get(snapshot) == 0
+    assert await latest.get(snapshot) == [b"0"]
     clock.now += 1
-    assert await latest.get(snapshot) == 1
+    assert await latest.get(snapshot) == [b"1"]

@@ -54,8 +54,8 @@ class DashboardRoutes:
             "queuesRefused": not _is_on(metrics.config_valid),
         }
 
-        def answer(survey: Survey) -> bytes:
-            return encode(_legible(status | overview(survey) | view(survey, wanted)))
+        def answer(survey: Survey) -> list[bytes]:
+            return [encode(_legible(status | overview(survey) | view(survey, wanted)))]
 
         return json_reply(await self._desk.serve(answer))
 

@@ -6,7 +6,7 @@ scheduling. Every kind of reader therefore has one thread at most, and a fixed s
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 from shim.cache.state import State
@@ -20,6 +20,8 @@ BURST_SECONDS = 1.0
 """Work that may be done ahead of its share, so that a person who clicks around does not wait."""
 PATIENCE_SECONDS = 10.0
 
+_STINT_SECONDS, _REST_PER_STINT = 0.02, 4
+"""A long reply is made in stints, so that even while it is made, scheduling has four fifths of the time."""
 _HANDLING_SECONDS = 0.001
 """Reading a request and sending its reply, which happen outside the thread."""
 
@@ -56,7 +58,8 @@ class Desk(Generic[S]):
         self._survey: S
         self._surveyed = self._fresh_until = self._paid_until = float("-inf")
 
-    async def serve(self, work: Callable[[S], T]) -> T:
+    async def serve(self, work: Callable[[S], Iterable[bytes]]) -> bytes:
+        """The work gives its reply in pieces, between which it may be paused."""
         deadline = self._clock() + PATIENCE_SECONDS
         async with self._turn:
             opens = self._paid_until - BURST_SECONDS / SHARE
@@ -66,14 +69,35 @@ class Desk(Generic[S]):
         await asyncio.sleep(1)  # or a client that retries at once would have the event loop to itself
         raise BusyError(max(opens - self._clock(), 1))
 
-    async def _run(self, work: Callable[[S], T]) -> T:
-        began = self._clock()
+    async def _run(self, work: Callable[[S], Iterable[bytes]]) -> bytes:
+        began, cost = self._clock(), 0.0
         if began >= self._fresh_until:
             self._survey, self._surveyed = self._new_survey(), began
+        pieces, reply = _lazily(work, self._survey), list[bytes]()
         try:
-            return await asyncio.to_thread(work, self._survey)
+            while True:
+                resumed = self._clock()
+                try:
+                    more = await asyncio.to_thread(self._work_a_stint, pieces, reply)
+                finally:
+                    cost += (stint := self._clock() - resumed)
+                if not more:
+                    return b"".join(reply)
+                await asyncio.sleep(stint * _REST_PER_STINT)
         finally:
-            cost = self._clock() - began
             self._paid_until = max(self._paid_until, began) + (cost + _HANDLING_SECONDS) / SHARE
             # A survey keeps what it has sorted and summed. The dearer that was, the longer it serves.
             self._fresh_until = max(self._fresh_until, self._surveyed + cost / SHARE)
+
+    def _work_a_stint(self, pieces: Iterator[bytes], reply: list[bytes]) -> bool:
+        """Returns whether there is more to do."""
+        until = self._clock() + _STINT_SECONDS
+        for piece in pieces:
+            reply.append(piece)
+            if self._clock() >= until and len(reply) > 1:  # a reply in one piece has nothing to rest for
+                return True
+        return False
+
+
+def _lazily(work: Callable[[S], Iterable[bytes]], survey: S) -> Iterator[bytes]:
+    yield from work(survey)

@@ -41,7 +41,7 @@ class Filter(Struct, frozen=True):
         return not self.q or self.q.lower() in "\n".join(texts).lower()
 
     def covers(self, app: App) -> bool:
-        in_queue = not self.queue or (self.queue in app.queue.lineage and not app.rejection)
+        in_queue = not self.queue or (self.queue in app.queue.lineage and bool(app.charged or not app.rejection))
         return in_queue and (not self.app or self.app == printable(app.key))
 
 
@@ -157,11 +157,11 @@ def _gang(survey: Survey, gang: Gang) -> Record:
     running = Counter(gang.group_of(entry) for entry in gang.placed if not is_placeholder(entry))
     kept = Counter(gang.group_of(entry) for entry in gang.placed if is_placeholder(entry))
     pending, app = gang.pending, survey.state.accounts.apps[gang.members[0].app]
-    style = f"{'Hard' if gang.hard else 'Soft'}, times out after {gang.timeout:g} s" if gang.timeout else ""
+    style = f"{'Hard' if gang.hard else 'Soft'}, timeout {gang.timeout:g} s" if gang.timeout else ""
     return {
         "name": gang.name.partition(":")[2],
         "style": "PodGroup" if gang.name.startswith(POD_GROUP_GANG) else style or "No valid task groups",
-        "state": "Waiting" if pending and (gang.shortfall(gang.placed) or not gang.placed) else RUNNING,
+        "state": "Waiting" if not gang.placed or (pending and gang.shortfall(gang.placed)) else RUNNING,
         "queue": "" if app.rejection else app.queue.path,
         "groups": [
             {"name": name, "minimum": minimum, "running": running[name], "placeholders": kept[name]}

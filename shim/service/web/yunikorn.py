@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from http import HTTPStatus
 
-import msgspec
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
@@ -63,17 +62,24 @@ class YuniKornRoutes:
     async def _config(self, request: web.Request) -> web.Response:
         text = self._office().feed.snapshot().accounts.config.text
         if "application/json" in request.headers.get(hdrs.ACCEPT, ""):
-            return json_reply(await self._desk.serve(lambda _: encode(next(read_documents(text)).root.plain())))
-        return web.Response(text=await self._desk.serve(lambda _: text), content_type="application/x-yaml")
+            return json_reply(await self._desk.serve(lambda _: [encode(next(read_documents(text)).root.plain())]))
+        return web.Response(
+            body=await self._desk.serve(lambda _: [text.encode()]), content_type="application/x-yaml", charset="utf-8"
+        )
 
     async def _validate(self, request: web.Request) -> web.Response:
         body = await request.read()
-        return json_reply(await self._desk.serve(lambda _: encode(_verdict(body))))
+        return json_reply(await self._desk.serve(lambda _: _encoded(_verdict(body))))
 
 
-def _encoded(answer: Record | Iterable[Record]) -> bytes:
-    """Record by record: no other thread runs during one call of the encoder."""
-    return encode(answer if isinstance(answer, dict) else [msgspec.Raw(encode(each)) for each in answer])
+def _encoded(answer: Record | Iterable[Record]) -> Iterator[bytes]:
+    if isinstance(answer, dict):
+        yield encode(answer)
+        return
+    yield b"["
+    for index, each in enumerate(answer):
+        yield b"," * bool(index) + encode(each)
+    yield b"]"
 
 
 def _verdict(body: bytes) -> Record:
