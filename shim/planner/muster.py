@@ -59,12 +59,13 @@ class Memory(Struct):
     timer: float | None = None
     """When the timeout began to run."""
     was_whole: bool = False
-    gave_up: bool = False
+    gave_up: frozenset[str] = frozenset()
+    """Its members at a Soft timeout."""
     heirs: set[str] = set()
     """Members that have replaced a placeholder, and are not bound yet."""
 
-    def note_placed(self, now: float) -> None:
-        """Should it be evicted and come back, that is a new wait with a new timeout."""
+    def end_wait(self, now: float) -> None:
+        """Should the gang be evicted and come back, that is a new wait with a new timeout."""
         self.patience, self.size, self.asked, self.timer = Patience(now), 0, None, None
 
 
@@ -98,9 +99,10 @@ class Muster:
             return self._disband("their application has no pod left")
         if gang.missing_pod_group:
             return self._wait(WAITING_FOR_GANG, f"PodGroup {gang.missing_pod_group} does not exist")
+        if not self._placed and memory.gave_up.isdisjoint(member.pod.uid for member in self._pending):
+            memory.was_whole, memory.gave_up = False, frozenset()  # it starts anew
         if not gang.minimum or memory.gave_up:
             return self._disband("their application runs without a gang")
-        memory.was_whole = memory.was_whole and bool(self._placed)
         running = not all(map(is_placeholder, self._placed))
         unit = self._missing_founders() if running else self._whole()
         if not unit.needs:
@@ -118,7 +120,7 @@ class Muster:
         if outcome.fits_in_part and memory.timer is None:
             memory.timer = self._now
         if not outcome.waits:
-            memory.note_placed(self._now)
+            memory.end_wait(self._now)
         else:
             in_unit = {member.pod.uid for member in unit.members}
             others = [member for member in self._pending if member.pod.uid not in in_unit]
@@ -155,12 +157,12 @@ class Muster:
 
     def _time_out(self, hard: bool) -> Outcome:
         why = f"the gang was not placed whole within {self._gang.timeout:g} s"
+        self._memory.end_wait(self._now)
         if not hard:
-            self._memory.gave_up = True
+            self._memory.gave_up = frozenset(member.pod.uid for member in self._gang.members)
             return self._disband(why)
         self._dismiss(self._gang.placeholders, why)
         members = self._doom([member for member in self._gang.members if not is_placeholder(member)])
-        self._memory.timer = None
         return Outcome([FailGang(members, why)], alarm=Alarm())
 
     def _call_up(self, absent: Counter[str]) -> Outcome:

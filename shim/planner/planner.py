@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
+from shim.cache.entry import BOUND
 from shim.cache.state import State
 from shim.planner.agenda import Agenda
 from shim.planner.arrangement import Unit
@@ -188,6 +189,7 @@ class Planner:
         agenda = self._agenda
         agenda.stirred.pop(crew, None)
         if not (crew.pods or crew.placeholders or crew.loose):
+            self._memory_of(crew, now).was_whole |= all(state.pods[uid].status is BOUND for uid in crew.members)
             return self._conclude(state, crew, Outcome(alarm=Alarm()))
         step, gang = state.fork(), read_gang(state, crew.gang)
         muster = Muster(self.placer, self._settings.placeholders, step, gang, self._memory_of(crew, now), now)

@@ -154,6 +154,25 @@ def test_a_gang_that_comes_back_after_an_eviction_has_a_new_timeout(start):
     assert (len(sim.evicted), sim.failed) == (2, [])
 
 
+def test_a_soft_gang_that_gave_up_is_a_gang_again_when_all_its_pods_are_new(start):
+    sim = start(node("n1", 1), *workers("g", 2))
+    sim.run(60)
+    assert len(sim.placements()) == 1
+    sim.add(*workers("g", 4, minimum=2)[2:])
+    sim.delete("g-0", "g-1")
+    sim.run(59)
+    assert sim.placements() == {}
+
+
+def test_a_hard_gang_that_has_been_whole_is_not_failed_when_a_replacement_finds_no_room(start):
+    sim = start(*nodes(2), *workers("g", 2, style="Hard"))
+    sim.delete(sim.placements()["g-0"], kind="Node")
+    sim.delete("g-0")
+    sim.add(*workers("g", 1, minimum=2, style="Hard"))
+    sim.run(3600)
+    assert (sim.failed, sim.reasons()) == ([], {"Unschedulable": 1})
+
+
 def test_a_restart_does_not_fail_a_hard_gang_whose_first_members_have_finished(start):
     sim = start(*nodes(3), *workers("g", 5, minimum=3, style="Hard"))
     sim.run(3600)

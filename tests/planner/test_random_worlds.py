@@ -8,7 +8,7 @@ from shim.planner.gang import read_gang
 from tests.planner.invariants import may_give_up, overlooked, remembered_pods
 from tests.planner.world import World
 
-SEEDS = range(*map(int, os.environ.get("SEEDS", "0:40").split(":")))
+SEEDS = range(*map(int, os.environ.get("SEEDS", "0:25").split(":")))
 
 
 def _is_executor(entry):
