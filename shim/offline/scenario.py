@@ -21,6 +21,7 @@ from shim.offline.configuration import load_configuration
 from shim.offline.inventory import Inventory
 from shim.offline.manifests import Workload, apply_manifests
 from shim.offline.question import Question
+from shim.offline.reading.files import display_name
 from shim.offline.reading.shapes import Json
 from shim.offline.sources import load_cluster
 from shim.planner.planner import Settings
@@ -90,6 +91,10 @@ def build_scenario(question: Question) -> Scenario:
     workloads = apply_manifests(inventory, list(question.files), namespace) if question.files else []
     if not (inventory.is_read or inventory.names("Node")):
         raise UserError("there is no cluster: name one with --kubeconfig or --cluster, or put Nodes in -f")
+    if question.cluster_file and not (inventory.names("Node") or inventory.names("Pod")):  # as after a failed export
+        raise UserError(
+            f"{display_name(str(question.cluster_file))} holds no nodes and no pods; `shim dump` writes them"
+        )
     for request in question.additions:
         whatif.add_nodes(inventory, request)
     drained = [(node, body) for node in question.drains for body in whatif.drain(inventory, node)]

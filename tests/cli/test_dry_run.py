@@ -115,6 +115,11 @@ def test_nodes_in_the_manifests_need_no_cluster(shim):
     assert shim(JSON, new=[pod("a")]).err.startswith("shim: there is no cluster")
 
 
+def test_an_empty_dump_is_no_cluster(shim):
+    result = shim(JSON, cluster=[])
+    assert result == (2, "", "shim: cluster.json holds no nodes and no pods; `shim dump` writes them\n")
+
+
 class TestQueues:
     CLUSTER = (node("n1"), pod("a", 2))
 
