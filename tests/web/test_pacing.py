@@ -1,6 +1,7 @@
 """The share of time that readers get, on a clock that only work and sleep move."""
 
 import asyncio
+import threading
 from itertools import count
 
 import pytest
@@ -67,6 +68,25 @@ async def test_after_a_long_request_the_next_is_told_when_to_come_back(clock):
     clock.now += refusal.value.seconds
     await desk.serve(clock.costing(5))
     assert clock.worked == 10
+
+
+async def test_a_request_does_not_wait_for_ever_behind_another(clock, monkeypatch):
+    desk, began, finish = Desk(int, clock), threading.Event(), threading.Event()
+
+    def slow(_):
+        began.set()
+        finish.wait()
+        return [b"done"]
+
+    first = asyncio.create_task(desk.serve(slow))
+    try:
+        await asyncio.to_thread(began.wait)
+        monkeypatch.setattr(pacing, "PATIENCE_SECONDS", 0.01)
+        with pytest.raises(BusyError):
+            await desk.serve(slow)
+    finally:
+        finish.set()
+    assert await first == b"done"
 
 
 async def test_a_costly_survey_serves_longer_but_not_for_ever(clock):

@@ -7,6 +7,7 @@ scheduling. Every kind of reader therefore has one thread at most, and a fixed s
 import asyncio
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 from shim.cache.state import State
@@ -60,14 +61,17 @@ class Desk(Generic[S]):
 
     async def serve(self, work: Callable[[S], Iterable[bytes]]) -> bytes:
         """The work gives its reply in pieces, between which it may be paused."""
-        deadline = self._clock() + PATIENCE_SECONDS
-        async with self._turn:
-            opens = self._paid_until - BURST_SECONDS / SHARE
-            if max(opens, self._clock()) <= deadline:
-                await asyncio.sleep(max(opens - self._clock(), 0))
-                return await self._run(work)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PATIENCE_SECONDS) as patience, self._turn:
+                if (rest := self._rest()) <= PATIENCE_SECONDS:
+                    await asyncio.sleep(rest)
+                    patience.reschedule(None)
+                    return await self._run(work)
         await asyncio.sleep(1)  # or a client that retries at once would have the event loop to itself
-        raise BusyError(max(opens - self._clock(), 1))
+        raise BusyError(max(self._rest(), 1))
+
+    def _rest(self) -> float:
+        return max(self._paid_until - BURST_SECONDS / SHARE - self._clock(), 0)
 
     async def _run(self, work: Callable[[S], Iterable[bytes]]) -> bytes:
         began, cost = self._clock(), 0.0
