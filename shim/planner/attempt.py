@@ -64,7 +64,8 @@ class Placer:
             return Outcome([Bind(entry, with_gang=len(found.placed) > 1) for entry in found.placed])
 
         setback = Setback(self.judge, trial, unit, found)
-        if own and self._holds_stand(trial, own, patience, now):
+        nominated = bool(own) and own[0].status is NOMINATED
+        if nominated and self._holds_stand(trial, own, patience, now):
             return setback.outcome(state, patience, now)
         prey = self._prey(trial, unit, setback, now)
         if prey and min(trial.priorities, default=prey.ceiling + 1) <= prey.ceiling:
@@ -76,6 +77,8 @@ class Placer:
                 _commit(state, trial, lifted, [*victims, *nominees])
                 return setback.outcome(state, patience, now, Preempt(tuple(nominees), tuple(victims)))
             setback.protections = hunt.allowance.protections
+        if own and not nominated and self._holds_stand(trial, own, patience, now):
+            return setback.outcome(state, patience, now)
         # Only rank decides between reservations, or two could take the room from each other for ever.
         senior = {hold.pod.uid: hold for hold, its in claimants(trial, lifted) if its.rank < unit.leader.rank}
         restore_holds(trial, list(senior.values()), [])

@@ -99,7 +99,7 @@ class Setback:
             shapes=() if self.excess else tuple({member.pod.shape: member for member in members}.values()),
             nodes=held,
             topics=frozenset(self._topics),
-            ceiling=None if held else self._ceiling,
+            ceiling=None if any(member.status is NOMINATED for member in members) else self._ceiling,
             at=min(times, default=None),
             app=self._app.key,
             wanted=self._unit.requests,

@@ -67,6 +67,16 @@ def test_a_pod_of_higher_priority_overrides_a_reservation(reserved):
     assert ("urgent" in reserved.placements(), reserved.evicted) == (True, [])
 
 
+def test_a_reservation_does_not_keep_a_queue_from_winning_back_its_guarantee(start):
+    queues = file(queue("a", guaranteed=cores(8)), queue("b", properties={"priority.offset": "-1"}))
+    sim = full_of_small_pods(start, nodes(1, 8), 8, "b", queues=queues)
+    sim.add(queued("large", "a", 8))
+    stream(sim, 5, "b")
+    assert (len(sim.state.holds), sim.evicted) == (1, [])
+    sim.run(5)
+    assert sim.placements() == {"large": "n1"}
+
+
 def test_a_reservation_does_not_start_an_application_beyond_the_limit(start):
     queues = file(queue("q", max=cores(3), maxapplications=1))
     sim = start(node("n1"), *replicas("small", 2, "q", restartPolicy="Never"), queues=queues)

@@ -8,6 +8,7 @@ from tests.judging import apart, spread, term, together
 from tests.numa import exporter_zones, pinned
 from tests.planner.builders import cores, gang, nodes, queued, replicas
 from tests.queues.files import file, queue
+from tests.volumes.builders import bound, user
 
 TAINT = {"key": "new", "effect": "NoSchedule"}
 
@@ -98,6 +99,14 @@ def test_a_limit_rises(start):
     sim.configure(file(queue("a", max=cores(2))))
     sim.run()
     assert sim.placements().keys() == {"a-0", "a-1"}
+
+
+def test_a_claim_binds(start):
+    sim = start(*nodes(2), user("a", "data"))
+    assert sim.placements() == {}
+    sim.add(*bound("data", "n2"))
+    sim.run()
+    assert sim.placements() == {"a": "n2"}
 
 
 def test_topology_changes(start):

@@ -59,6 +59,18 @@ class World(Simulation):
         machines = [node(f"n{number}", rng.choice((4, 4, 6))) for number in range(rng.randint(2, 4))]
         super().__init__(*machines, queues=random_queues(rng) if rng.random() < 0.8 else None, slow_victims=True)
         self.jobs, self._numbers = [], count()
+        self._slow_binds, self._in_flight = rng.random() < 0.3, []
+
+    def carry_out(self, decision):
+        if self._slow_binds and isinstance(decision, Bind):
+            self._in_flight.append(decision)
+        else:
+            super().carry_out(decision)
+
+    def restart(self):
+        self._land(self.rng.randint(0, len(self._in_flight)))
+        self._in_flight.clear()
+        super().restart()
 
     def step(self):
         base, decisions = self.state, super().step()
@@ -125,6 +137,18 @@ class World(Simulation):
             overdue = job.since and self.now >= job.since + job.seconds * (1 if running else 20)
             if finishing and overdue:
                 self._end(job)
+
+    def _settle(self):
+        super()._settle()
+        while self._in_flight:
+            self._land(self.rng.randint(1, len(self._in_flight)))
+            super()._settle()
+
+    def _land(self, number):
+        landing, self._in_flight = self._in_flight[:number], self._in_flight[number:]
+        for bind in landing:
+            if bind.entry.pod.uid in self.state.pods:
+                super().carry_out(bind)
 
     def _end(self, job):
         self.jobs.remove(job)
