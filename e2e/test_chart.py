@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import uuid
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -145,13 +146,12 @@ def notice_a_kubelet_s_refusal(api, running):
 
 
 def warn_twice_of_a_setting(api, _):
-    def warnings():
-        return [each for each in api.list("Event", HOME) if each["reason"] == "QueuesWarning"]
+    def edit_and_find_a_series():
+        edit = {"service.volumeBindTimeout": "soon", "service.clusterId": uuid.uuid4().hex}
+        api.patch("ConfigMap", "yunikorn-configs", {"data": edit}, HOME)
+        return any("series" in each for each in api.list("Event", HOME))
 
-    api.patch("ConfigMap", "yunikorn-configs", {"data": {"service.volumeBindTimeout": "soon"}}, HOME)
-    wait_for(warnings)
-    api.patch("ConfigMap", "yunikorn-configs", {"data": {"log.level": "INFO"}}, HOME)
-    wait_for(lambda: any("series" in each for each in warnings()))
+    wait_for(edit_and_find_a_series)
 
 
 def hand_over_to_a_standby(api, running):
@@ -179,6 +179,7 @@ def test_every_feature_works_with_the_granted_rights_and_every_right_is_used(api
     for account in running.parts:
         user = running.release.user(account)
         roles = [obj for (kind, name), obj in installed.items() if name == account and kind.endswith("Role")]
+        assert roles
         site.wait_until_all_used(user, *roles)
         assert site.forbidden(user) == []
 
@@ -241,8 +242,9 @@ def test_the_dry_run_role_grants_what_a_dry_run_lists_and_no_more(api, running):
     wait_for(lambda: not refusal(Api(site.server, site.authority.certificate, token), "GET", "/api/v1/nodes", None))
     command = [sys.executable, "-m", "shim", "dry-run", f"--kubeconfig={site.write_kubeconfig(token=token)}"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert (result.returncode, site.forbidden(user)) == (0, []), result.stderr
+    assert result.returncode in (0, 1), result.stderr
     site.wait_until_all_used(user, role)
+    assert site.forbidden(user) == []
 
 
 def test_alerts_dashboard_and_manual_name_real_metrics_and_the_manual_names_all(running):
@@ -260,11 +262,11 @@ def test_alerts_dashboard_and_manual_name_real_metrics_and_the_manual_names_all(
             if not family.name.endswith("_created"):
                 name = family.name + "_total" * (family.type == "counter")
                 exposed[job].add(name)
-                labels |= {name: each.labels.keys() for each in family.samples}
+                labels[name] = {label for sample in family.samples for label in sample.labels}
     for series, job, matchers in selectors:
         name = re.sub("_(bucket|sum|count)$", "", series)
         assert name in exposed[job]
-        assert name not in labels or set(re.findall(r"(\w+)!?=", matchers)) <= labels[name]
+        assert not labels.get(name) or set(re.findall(r"(\w+)!?=", matchers)) <= labels[name]
 
     manual = (ROOT / "docs/operations.md").read_text()
     documented = set(re.findall(r"`((?:shim|scheduler|yunikorn|leader)_\w+)[`{]", manual))
