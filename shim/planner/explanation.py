@@ -10,7 +10,7 @@ from shim.model.node import Node
 from shim.model.quantity import PODS, approximate, spell
 from shim.planner.diagnosis import Diagnosis, diagnose
 from shim.planner.judge import Judge
-from shim.predicates import resources, taints, topology
+from shim.predicates import node_affinity, resources, taints, topology
 from shim.predicates.rule import ALL_ROWS, View
 from shim.scoring import images
 from shim.scoring.registry import RELATIVE
@@ -65,7 +65,7 @@ def explain(judge: Judge, state: State, entry: Entry) -> Explanation:
 
 
 def nearest_misses(state: State, entry: Entry, explanation: Explanation, most: int) -> dict[str, str]:
-    """By node, the numbers: first where only the kubelet objects, then where the least is lacking, then taints."""
+    """By node, the numbers: first where only the kubelet objects, then where the least is lacking, then the rest."""
     pod, misses = entry.pod, list[tuple[float, str, str]]()
     asked = {resources.reason(name): (name, size) for name, size in pod.shape.requests}
     for node, reasons in explanation.rejected.items():
@@ -77,12 +77,9 @@ def nearest_misses(state: State, entry: Entry, explanation: Explanation, most: i
             free = {name: max(int(state.nodes.free[name][info.row]) + held.get(name, 0), 0) for name, _ in lacking}
             words = (_shortage(name, size, free[name], info) for name, size in lacking)
             misses.append((sum(1 - free[name] / size for name, size in lacking), node, "; ".join(words)))
-        elif (
-            taints.TAINTED in reasons
-            and info.node
-            and resources.suffice(state.nodes.free, pod.shape.requests, info.row)
-        ):
-            misses.append((float("inf"), node, f"has room, but the pod does not tolerate {_taints(info.node, entry)}"))
+        elif info.node and (bar := _bar(info.node, entry, reasons)):
+            if resources.suffice(state.nodes.free, pod.shape.requests, info.row):
+                misses.append((float("inf"), node, f"has room, but {bar}"))
     return {node: words for _, node, words in sorted(misses)[:most]}
 
 
@@ -96,9 +93,17 @@ def _shortage(resource: str, size: int, free: int, info: NodeInfo) -> str:
     return f"needs {say(resource, size)} {resource}, {left}"
 
 
-def _taints(node: Node, entry: Entry) -> str:
-    barring = (t for t in node.taints if t.effect != "PreferNoSchedule" and not entry.pod.shape.placement.tolerates(t))
-    return ", ".join(f"{taint.key}{taint.value and '='}{taint.value}:{taint.effect}" for taint in barring)
+def _bar(node: Node, entry: Entry, reasons: list[str]) -> str:
+    """The taints or the labels of `nodeSelector` that keep the pod off."""
+    placement = entry.pod.shape.placement
+    if taints.TAINTED in reasons:
+        barring = (each for each in node.taints if each.effect != "PreferNoSchedule" and not placement.tolerates(each))
+        return "the pod does not tolerate " + ", ".join(
+            f"{t.key}{t.value and '='}{t.value}:{t.effect}" for t in barring
+        )
+    unmet = [each for each in placement.selector.requirements if not each.accepts(node.labels.get(each.key))]
+    labels = ", ".join(f"{each.key}={','.join(each.values)}" for each in unmet)
+    return f"lacks the label {labels}" if labels and node_affinity.MISMATCH in reasons else ""
 
 
 def _fits(judge: Judge, view: View, entry: Entry, diagnosis: Diagnosis) -> dict[str, Fit]:

@@ -62,6 +62,11 @@ def test_replicas_are_explained_once_to_people_and_each_to_scripts(shim):
     assert "likewise web-1, web-2" in words
 
 
+def test_a_missing_label_is_named(shim):
+    cluster = [node("n1", labels={"os": "linux"}), pod("a", nodeSelector={"os": "linux", "disk": "ssd"})]
+    assert shim("explain", cluster=cluster).words.endswith("n1 has room, but lacks the label disk=ssd")
+
+
 def test_a_wrong_name_gets_a_suggestion(shim):
     cluster = [node("n1"), pod("web", namespace="shop")]
     assert shim("explain web", cluster=cluster) == (

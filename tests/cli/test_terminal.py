@@ -30,6 +30,12 @@ def test_no_line_is_wider_than_the_terminal(shim, monkeypatch, command, columns)
     assert max(map(len, result.out.splitlines())) <= columns
 
 
+def test_tables_leave_out_a_domain_only_if_all_nodes_share_it(shim):
+    shared, mixed = [node("a.eu.internal"), node("b.eu.internal")], [node("a.eu.internal"), node("a.us.internal")]
+    assert "Pod default/p 1 a Requested" in shim("dry-run", cluster=[*shared, pod("p")]).words
+    assert "Pod default/p 1 a.eu.internal Requested" in shim("dry-run", cluster=[*mixed, pod("p")]).words
+
+
 def test_colour_is_for_terminals_that_want_it(shim, monkeypatch):
     cluster, green = [node("n1"), pod("a")], "32m"
     assert "\x1b" not in shim("dry-run", cluster=cluster).out

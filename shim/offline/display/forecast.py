@@ -7,7 +7,7 @@ from rich.text import Text
 
 from shim.cache.entry import Entry
 from shim.model.quantity import CPU, MEMORY, PODS, approximate
-from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, count, joined, some, styled
+from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, count, joined, short_names, some, styled
 from shim.offline.forecast import Forecast, Usage
 from shim.offline.scenario import Scenario
 
@@ -17,9 +17,9 @@ _MOST_ALIKE = 8
 
 
 def show_forecast(forecast: Forecast) -> Page:
-    page = Page()
-    _placed(page, forecast)
-    _evicted(page, forecast)
+    page, short = Page(), short_names(forecast.scenario.state.nodes.by_name)
+    _placed(page, forecast, short)
+    _evicted(page, forecast, short)
     _waiting(page, forecast)
     before, after = forecast.before(), forecast.after()
     _resources(page, forecast, before, after)
@@ -52,8 +52,8 @@ def _group(scenario: Scenario, entry: Entry) -> str:
     return f"{owner.kind} {pod.namespace}/{owner.name}"
 
 
-def _nodes(entries: Iterable[Entry]) -> str:
-    nodes = sorted(Counter(entry.node for entry in entries).items(), key=lambda each: (-each[1], each[0]))
+def _nodes(entries: Iterable[Entry], short: dict[str, str]) -> str:
+    nodes = sorted(Counter(short[entry.node] for entry in entries).items(), key=lambda each: (-each[1], each[0]))
     return some([name if pods == 1 else f"{name} ({pods:,})" for name, pods in nodes], _MOST_NODES)
 
 
@@ -62,25 +62,25 @@ def _rest(page: Page, rows: int) -> None:
         page.line(styled(f"and {rows - _MOST_ROWS:,} more; -o json lists every pod", DIM), indent=2)
 
 
-def _placed(page: Page, forecast: Forecast) -> None:
+def _placed(page: Page, forecast: Forecast, short: dict[str, str]) -> None:
     groups: dict[str, list[Entry]] = defaultdict(list)
     for entry in forecast.rehearsal.placed.values():
         groups[_group(forecast.scenario, entry)].append(entry)
     if groups:
         page.heading("Placed")
         shown = list(groups.items())[:_MOST_ROWS]
-        rows = [(styled(name, GOOD), f"{len(pods):,}", _nodes(pods)) for name, pods in shown]
+        rows = [(styled(name, GOOD), f"{len(pods):,}", _nodes(pods, short)) for name, pods in shown]
         page.table(rows, ("workload", "pods", "nodes"), numeric=[1])
         _rest(page, len(groups))
 
 
-def _evicted(page: Page, forecast: Forecast) -> None:
+def _evicted(page: Page, forecast: Forecast, short: dict[str, str]) -> None:
     rehearsal = forecast.rehearsal
     evictions = [(victim, winner) for winner, victims in rehearsal.victims.items() for victim in victims]
     if evictions:
         page.heading("Evicted")
         rows = [
-            (styled(victim.pod.key, NOTE), victim.node, str(victim.priority), winner)
+            (styled(victim.pod.key, NOTE), short[victim.node], str(victim.priority), winner)
             for victim, winner in evictions[:_MOST_ROWS]
         ]
         page.table(rows, ("pod", "node", "priority", "to make room for"), numeric=[2])

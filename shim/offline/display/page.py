@@ -34,6 +34,13 @@ def some(names: Sequence[str], most: int) -> str:
     return ", ".join(shown) + (f" and {len(names) - len(shown):,} more" if len(shown) < len(names) else "")
 
 
+def short_names(nodes: Iterable[str]) -> dict[str, str]:
+    """For tables: without the domain, where all nodes have the same one, as on most clouds."""
+    parts = {node: node.partition(".") for node in nodes}
+    alike = len({domain for _, _, domain in parts.values()}) == 1
+    return {node: host if alike and not host.isdigit() else node for node, (host, _, _) in parts.items()}
+
+
 class Page:
     def __init__(self) -> None:
         self._console = Console(markup=False, emoji=False, highlight=False)

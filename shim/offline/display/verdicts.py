@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 from shim.cache.events import POD_GROUP_GANG
 from shim.model.cpulist import format_cpulist
 from shim.model.quantity import PODS, approximate
 from shim.offline.display.forecast import nobody_waits
-from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, count, some, styled
+from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, count, short_names, some, styled
 from shim.offline.scenario import Scenario
 from shim.offline.verdicts import Verdict
 from shim.planner.explanation import nearest_misses
@@ -20,7 +21,7 @@ _NAMED_NODES = 3
 
 
 def show_verdicts(scenario: Scenario, verdicts: Iterator[Verdict]) -> Iterator[Page]:
-    shown = 0
+    shown, short = 0, short_names(scenario.state.nodes.by_name)
     for shown, verdict in enumerate(verdicts, 1):
         page = Page()
         if shown > 1:
@@ -28,9 +29,9 @@ def show_verdicts(scenario: Scenario, verdicts: Iterator[Verdict]) -> Iterator[P
             page.line(styled("-" * page.width, DIM))
         page.line(*_headline(verdict))
         _facts(page, scenario, verdict)
-        _best_nodes(page, verdict)
+        _best_nodes(page, verdict, short)
         _allocation(page, verdict)
-        _refusals(page, verdict)
+        _refusals(page, verdict, short)
         yield page
     if not shown:
         nobody_waits(page := Page(), scenario)
@@ -92,15 +93,14 @@ def _gang(verdict: Verdict) -> str:
     return f"{kind} {name}: {needs}{len(gang.placed)} placed, {len(gang.pending)} waiting"
 
 
-def _best_nodes(page: Page, verdict: Verdict) -> None:
-    best = dict(list(verdict.nodes.fits.items())[:_BEST_NODES])
-    if not best:
-        return
-    rules = [rule for rule in next(iter(best.values())).scores if any(fit.scores[rule] for fit in best.values())]
-    rows: list[list[Cell]] = [[rule, *(str(fit.scores[rule]) for fit in best.values())] for rule in rules]
-    rows.append([styled(text, STRONG) for text in ("total", *(str(fit.score) for fit in best.values()))])
-    page.heading("Best nodes", styled(f"  of {len(verdict.nodes.fits):,} with room", DIM))
-    page.table(rows, ("score", *best), numeric=range(1, len(best) + 1))
+def _best_nodes(page: Page, verdict: Verdict, short: dict[str, str]) -> None:
+    rows = [
+        (short[node], styled(str(fit.score), STRONG), ", ".join(f"{r} {s}" for r, s in fit.scores.items() if s))
+        for node, fit in islice(verdict.nodes.fits.items(), _BEST_NODES)
+    ]
+    if rows:
+        page.heading("Best nodes", styled(f"  of {len(verdict.nodes.fits):,} with room", DIM))
+        page.table(rows, ("node", "score", "by rule"), numeric=[1])
 
 
 def _allocation(page: Page, verdict: Verdict) -> None:
@@ -118,10 +118,10 @@ def _granted(grant: Grant) -> str:
     return (", ".join(parts) or "room") + where
 
 
-def _refusals(page: Page, verdict: Verdict) -> None:
+def _refusals(page: Page, verdict: Verdict, short: dict[str, str]) -> None:
     groups: dict[str, list[str]] = defaultdict(list)
     for node, reasons in verdict.nodes.rejected.items():
-        groups[", ".join(reasons)].append(node)
+        groups[", ".join(reasons)].append(short[node])
     if groups:
         page.heading("Refused")
         in_order = sorted(groups.items(), key=lambda each: (-len(each[1]), each[0]))
@@ -129,4 +129,4 @@ def _refusals(page: Page, verdict: Verdict) -> None:
         page.table(rows, numeric=[0])
     if misses := nearest_misses(verdict.state, verdict.entry, verdict.nodes, _NEAREST_MISSES):
         page.heading("Nearest misses")
-        page.table(misses.items())
+        page.table((short[node], numbers) for node, numbers in misses.items())
