@@ -83,7 +83,7 @@ def unfinished(api):
         faults.append(f"two whole gangs fit, but these are bound: {dict(gangs)}")
     for each in placeholders(api):  # a gang that still waits may have some, which hold no room
         if each["spec"].get("nodeName") or each["metadata"]["annotations"][APP_ID] in ("spark", *gangs):
-            faults.append(f"{each['metadata']['name']} is left")
+            faults.append(f"a placeholder is left: {each['metadata'] | {'managedFields': ...}}")
     return faults + _aligned_pods_that_fit([each for each in pods if each["metadata"]["name"].startswith("aligned-")])
 
 

@@ -80,7 +80,8 @@ class Kubelet:
         meta = pod["metadata"]
         name, namespace = meta["name"], meta["namespace"]
         if "deletionTimestamp" in meta:
-            if meta.get("deletionGracePeriodSeconds"):
+            # Also with no grace: the server deletes in two writes, and stops between them if its client hangs up.
+            if meta.get("deletionGracePeriodSeconds") or not meta.get("finalizers"):
                 options = {"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}}
                 self._api.request("DELETE", PODS.path(namespace, name), options)
         elif pod["status"].get("phase") == "Pending":

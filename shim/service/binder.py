@@ -91,9 +91,9 @@ class Binder:
             if len(entries) == 1:
                 await self._bind(entries[0], tickets[0], began)
             elif await self._all_can_begin(entries, tickets):
-                async with asyncio.TaskGroup() as members:
-                    for entry, ticket in zip(entries, tickets, strict=True):
-                        members.create_task(self._bind(entry, ticket, began))
+                # The term's own tasks: in a nested group they would outlive it by a moment, and could start no retreat.
+                members = (self._bind(entry, ticket, began) for entry, ticket in zip(entries, tickets, strict=True))
+                await asyncio.wait([self._tasks.create_task(member) for member in members])
         finally:
             self._under_way -= 1
 

@@ -8,5 +8,5 @@ from tests.service.stage import Stage
 @pytest.fixture
 def stage(monkeypatch):
     monkeypatch.setattr(writes, "_FIRST_PAUSE", 0.001)
-    monkeypatch.setattr(retreat, "_FIRST_REST", 0.05)
+    monkeypatch.setattr(retreat, "_FIRST_REST", 600)
     return Stage()

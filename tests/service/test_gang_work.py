@@ -1,5 +1,6 @@
 """Binding gangs, swapping placeholders, and planning a large gang beside the event loop."""
 
+import asyncio
 import threading
 
 from e2e.support.workloads import gang, member
@@ -23,7 +24,8 @@ async def test_a_gang_that_loses_a_node_before_its_binds_begin_binds_nobody(stag
     assert not stage.unanswered("/binding") and not stage.entry("g-1").node
 
 
-async def test_a_member_whose_bind_fails_keeps_its_room_from_others(stage):
+async def test_a_member_whose_bind_fails_keeps_its_room_from_others(stage, monkeypatch):
+    monkeypatch.setattr("shim.service.retreat._FIRST_REST", 0.05)
     stage.lead(node("n1", cpu=2), *gang("g", 2))
     await stage.bind("g-0")
     request = await stage.next("/g-1/binding")
@@ -34,6 +36,20 @@ async def test_a_member_whose_bind_fails_keeps_its_room_from_others(stage):
             (await stage.next(request.path)).reply()
         await stage.settle()
     assert not stage.unanswered("/a-rival/binding")
+
+
+async def test_a_term_may_end_just_as_a_members_bind_is_overtaken(stage):
+    for turns in range(12):
+        members = gang(f"g{turns}", 2)
+        stage.lead(node("n1", cpu=100), *members)
+        while stage.state.pending:
+            await asyncio.sleep(0)
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        stage.delete(*(each["metadata"]["name"] for each in members))
+        stage.term.cancel()
+        await asyncio.wait([stage.term])
+        assert stage.term.cancelled()
 
 
 async def test_a_member_is_bound_only_once_its_placeholder_has_gone_even_during_a_stop(stage, monkeypatch):
