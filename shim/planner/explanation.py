@@ -68,6 +68,7 @@ def nearest_misses(state: State, entry: Entry, explanation: Explanation, most: i
     """By node, the numbers: first where only the kubelet objects, then where the least is lacking, then the rest."""
     pod, misses = entry.pod, list[tuple[float, str, str]]()
     asked = {resources.reason(name): (name, size) for name, size in pod.shape.requests}
+    has_room = resources.suffice(state.nodes.free, pod.shape.requests, ALL_ROWS)
     for node, reasons in explanation.rejected.items():
         info = state.nodes.by_name[node]
         if node in explanation.details:
@@ -77,9 +78,8 @@ def nearest_misses(state: State, entry: Entry, explanation: Explanation, most: i
             free = {name: max(int(state.nodes.free[name][info.row]) + held.get(name, 0), 0) for name, _ in lacking}
             words = (_shortage(name, size, free[name], info) for name, size in lacking)
             misses.append((sum(1 - free[name] / size for name, size in lacking), node, "; ".join(words)))
-        elif info.node and (bar := _bar(info.node, entry, reasons)):
-            if resources.suffice(state.nodes.free, pod.shape.requests, info.row):
-                misses.append((float("inf"), node, f"has room, but {bar}"))
+        elif info.node and has_room[info.row] and (bar := _bar(info.node, entry, reasons)):
+            misses.append((float("inf"), node, f"has room, but {bar}"))
     return {node: words for _, node, words in sorted(misses)[:most]}
 
 
