@@ -107,4 +107,6 @@ def queue_file(leaves):
 
 
 def in_queues(count, leaves):
-    return [pod(f"pod-{i}", *SMALL, labels={"queue": f"root.team-{i % leaves}"}) for i in range(count)]
+    """Always 1,000 applications, so that only the number of queues differs."""
+    labels = ({"queue": f"root.team-{i % leaves}", "applicationId": f"job-{i % 1000}"} for i in range(count))
+    return [pod(f"pod-{i}", *SMALL, labels=each) for i, each in enumerate(labels)]

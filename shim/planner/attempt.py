@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from shim.cache.entry import NOMINATED, RESERVED, Entry, Status
+from shim.cache.entry import ASSUMED, NOMINATED, RESERVED, Entry, Status
 from shim.cache.state import State
 from shim.planner import quota
 from shim.planner.arrangement import Arrangement, Unit, arrange
@@ -12,6 +12,7 @@ from shim.planner.decisions import Bind, Outcome, Preempt
 from shim.planner.holds import NEW_NODE_SECONDS, Patience, claimants, restore_holds, weaker_holds
 from shim.planner.judge import Judge
 from shim.planner.prey import Prey, all_who_leave, prey_of
+from shim.planner.streak import streak
 from shim.planner.victims import Hunt
 from shim.planner.waiting import Setback, refusal_outright, rejection
 from shim.predicates.index import Mask
@@ -35,6 +36,17 @@ class Placer:
         seated = seated or self.judge.best(state, entry, within, tightly)
         if seated:
             state.put(seated)
+        return seated
+
+    def seat_run(self, state: State, entries: list[Entry]) -> list[Entry]:
+        """The same as a `seat` of each of these identical pods, for as many as can be had quickly."""
+        first = entries[0]
+        if rejection(state, first) or quota.is_limited(state.accounts.apps[first.app]):
+            return []
+        nodes = streak(self.judge, state, first.pod, len(entries))
+        seated = [entry.at(node, ASSUMED) for entry, node in zip(entries, nodes, strict=False)]
+        if seated:
+            state.put_alike(seated)
         return seated
 
     def seat_on(self, state: State, entry: Entry, node: str) -> Entry | None:

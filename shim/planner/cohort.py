@@ -50,5 +50,5 @@ def cohort_key(entry: Entry) -> Hashable:
     pod, mounts = entry.pod, entry.pod.shape.mounts
     alone = entry.node or (mounts and any(mount.ephemeral for mount in mounts.claims))
     own = (pod.uid, entry.node) if alone else None
-    who = pod.membership, pod.preempts, pod.belongs_to_node
+    who = pod.membership, pod.preempts, pod.owner, pod.mirror_of
     return pod.shape, pod.namespace, pod.labels, entry.priority, entry.app, who, own

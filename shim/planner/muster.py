@@ -44,7 +44,7 @@ SETTLE_SECONDS = 1.0
 """A controller creates a gang's pods within moments of each other. Those need no placeholders."""
 ASK_AGAIN_SECONDS = 30.0
 
-_POD_GROUPS = frozenset({Topic.POD_GROUPS})
+_POD_GROUPS, _QUEUES = frozenset({Topic.POD_GROUPS}), frozenset({Topic.QUEUES})
 
 
 class Memory(Struct):
@@ -216,7 +216,7 @@ class Muster:
         self.loose |= {e.pod.uid for e in self._pending if gang.group_of(e) not in gang.minimum}
         self._dismiss([e for e in placeholders if gang.group_of(e) not in gang.minimum], "their task group is gone")
         self.loose -= {each.pod.uid for each in placeholders}
-        return next((each for each in outcomes if each.waits), Outcome(alarm=Alarm()))
+        return _together(outcomes)
 
     def _fill(self, group: str, placeholders: list[Entry]) -> Outcome:
         gang, state = self._gang, self._state
@@ -273,3 +273,15 @@ class Muster:
         return Outcome(
             waits=[Wait(each.uncharged(), reason, message) for each in self._pending], alarm=alarm or Alarm()
         )
+
+
+def _together(outcomes: list[Outcome]) -> Outcome:
+    """Of several task groups: all their waits, and an alarm that goes when any of theirs would."""
+    alarms = [each.alarm for each in outcomes if each.alarm and each.waits]
+    alarm = replace(
+        alarms[0] if alarms else Alarm(),
+        shapes=tuple(shape for each in alarms for shape in each.shapes),
+        nodes=frozenset(node for each in alarms for node in each.nodes),
+        topics=frozenset(topic for each in alarms for topic in each.topics) | (_QUEUES if alarms[1:] else frozenset()),
+    )
+    return Outcome(waits=[wait for each in outcomes for wait in each.waits], alarm=alarm)

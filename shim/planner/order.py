@@ -17,6 +17,9 @@ class Order(Protocol):
 
     def remove(self, cohort: Cohort, state: State) -> None: ...
 
+    def run_of(self, first: Cohort, most: int) -> list[str]:
+        """The first cohort's pods that are sure to come before any other's."""
+
     def refresh(self, state: State) -> None:
         """Catch up with the usage of all queues."""
 
@@ -37,6 +40,10 @@ class FlatOrder:
 
     def remove(self, cohort: Cohort, _state: State) -> None:
         self._cohorts.remove(cohort)
+
+    def run_of(self, first: Cohort, most: int) -> list[str]:
+        rivals = self._cohorts.leading(2)[1:]
+        return first.pods.leading(most, before=rivals[0].rank if rivals else None)
 
     def refresh(self, _state: State) -> None:
         """Usage plays no part."""
@@ -86,6 +93,10 @@ class FairOrder:
         if home := self._homes.pop(cohort, None):
             home.children.remove(cohort)
             self._rerank(home, state)
+
+    def run_of(self, first: Cohort, most: int) -> list[str]:
+        """Each placement changes the shares, so only a cohort without a rival has a run."""
+        return first.pods.leading(most) if len(self._homes) == 1 else []
 
     def refresh(self, state: State) -> None:
         resized = state.nodes.layout != self._layout

@@ -28,6 +28,8 @@ from shim.scoring.allocation import Spreading
 from shim.scoring.packing import Packing
 
 _REFRESHED_AT_ONCE = 50
+_SHORTEST_RUN = 12
+"""Fewer pods are placed sooner one by one."""
 
 
 class Settings(Struct, frozen=True):
@@ -151,20 +153,36 @@ class Planner:
         if quota_moved:
             self._news += self._notices.retell(state)
 
-    def plan(self, base: State, now: float, enough: Callable[[int], bool] = lambda _: False) -> Plan:
-        """`enough` is asked after each turn, with the number of decisions so far. A large gang has its own slice."""
+    def plan(self, base: State, now: float, enough: Callable[[int], bool] = lambda _: False, run: int = 64) -> Plan:
+        """`enough` is asked after each turn, with the number of decisions so far. A large gang has its own slice.
+
+        One turn places up to `run` identical pods.
+        """
         agenda = self._agenda
         plan, self._news = Plan(base, base.fork(), self._news), []
         agenda.order.refresh(base)
-        turns = 0
+        turns, without_run = 0, set[Cohort]()
         while (cohort := agenda.first()) and not ((large := cohort.is_large) and turns):
-            plan.decisions += self._turn(plan.state, cohort, now)
+            binds = None
+            if len(cohort.pods) >= _SHORTEST_RUN and not cohort.gang and cohort not in without_run:
+                binds = self._run(plan.state, cohort, run)
+                if len(binds) < run:
+                    without_run.add(cohort)
+            plan.decisions += binds or self._turn(plan.state, cohort, now)
             turns += 1
             if large or enough(len(plan.decisions)):
                 break
         for cohort in [each for each in agenda.newcomers if each in agenda.parked]:
             plan.decisions += self._notices.tell(plan.state, cohort, agenda.newcomers.pop(cohort))
         return plan
+
+    def _run(self, state: State, cohort: Cohort, most: int) -> list[Decision]:
+        entries = [state.pods[uid] for uid in self._agenda.order.run_of(cohort, most)]
+        if len(entries) < _SHORTEST_RUN or not (seated := self.placer.seat_run(state, entries)):
+            return []
+        self._starvation.note_placement(seated[-1].rank)
+        self._agenda.follow(state, [entry.pod.uid for entry in seated])
+        return [Bind(entry) for entry in seated]
 
     def _turn(self, state: State, cohort: Cohort, now: float) -> list[Decision]:
         agenda, developments = self._agenda, self._woken_by.pop(cohort, None)

@@ -29,7 +29,7 @@ class Ranking(Generic[T]):
     def put(self, item: T, key: Key) -> None:
         if self.keys.get(item) == key:
             return
-        self.keys[item] = key
+        self.keys[item] = key = (*key,)  # a copy, so that entries from before a `remove` stay outdated
         heappush(self._heap, (key, _serial(), item))
         if len(self._heap) > 2 * len(self.keys) + 32:
             self._heap = [(its_key, _serial(), each) for each, its_key in self.keys.items()]
@@ -45,3 +45,15 @@ class Ranking(Generic[T]):
         while self.keys.get(heap[0][2]) is not heap[0][0]:
             heappop(heap)
         return heap[0][2]
+
+    def leading(self, most: int, before: Key | None = None) -> list[T]:
+        """The first few, with keys below `before`."""
+        popped = []
+        for _ in range(min(most, len(self.keys))):
+            key = self.keys[self.first()]
+            if before is not None and key >= before:
+                break
+            popped.append(heappop(self._heap))
+        for each in reversed(popped):
+            heappush(self._heap, each)
+        return [item for _, _, item in popped]

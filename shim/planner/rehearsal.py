@@ -27,7 +27,7 @@ from shim.planner.planner import Planner, Settings
 PREEMPTED = "Preempted"
 GATED_MESSAGE = "Scheduling is blocked due to non-empty scheduling gates"
 
-_SLICE = 1000
+_SLICE = 2000
 
 
 class Rehearsal(Struct):
@@ -55,7 +55,7 @@ def rehearse(
     while True:
         planner.wake(state, now)
         if planner.has_work:
-            plan = planner.plan(state, now, lambda decisions: decisions >= _SLICE)
+            plan = planner.plan(state, now, lambda decisions: decisions >= _SLICE, run=_SLICE)
             state = stage.play(plan.state, plan.decisions)
         elif final or not stage.anybody_waits(cast):
             return stage.close(cast)
@@ -118,8 +118,8 @@ class _Stage:
         for entry in (state.pods[uid] for uid in cast if uid in state.pending):
             if entry.pod.gated:
                 result.waiting[entry.pod.uid] = Wait(entry, GATED, GATED_MESSAGE)
-            elif entry.pod.uid not in result.waiting:  # a gang's step speaks for only one of its task groups
-                result.waiting[entry.pod.uid] = Wait(entry, WAITING_FOR_GANG, "another part of its gang comes first")
+            elif entry.pod.uid not in result.waiting:  # it would take over a placeholder that is not bound here
+                result.waiting[entry.pod.uid] = Wait(entry, WAITING_FOR_GANG, "its placeholder has not been bound yet")
         return result
 
     def _bind(self, entry: Entry, placeholder: Entry | None) -> None:

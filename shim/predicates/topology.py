@@ -1,9 +1,11 @@
 """Would a node's kubelet admit the pod? Too costly to ask of every node, so the planner asks of the best ones first."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from shim.cache.entry import Entry
+from msgspec.structs import replace
+
+from shim.cache.entry import HELD, Entry
 from shim.cache.nodes import NodeInfo
 from shim.model.demand import Demand
 from shim.model.node import Node
@@ -17,6 +19,7 @@ UNREADABLE = "node(s) had a topology report that cannot be read"
 EARLIER_BOOT = "node(s) had a topology report from an earlier boot"
 NO_REPORT = "node(s) had no topology report"
 BACKED_OFF = "node(s) had a kubelet that turned an aligned pod away"
+HELD_FOR_ANOTHER = "node(s) were keeping the NUMA node for a waiting pod"
 INCURABLE = (UNREADABLE, EARLIER_BOOT, NO_REPORT, BACKED_OFF, AWAITING_REPORT, BAD_ZONES)
 """No eviction would lift these."""
 
@@ -36,7 +39,10 @@ def verdict(view: View, info: NodeInfo, demand: Demand) -> Admitted | Refused | 
     if info.refusal:
         return Refused(BACKED_OFF, f"{info.refusal}; aligned pods keep off until the node's report changes")
     if known is not None:
-        return admit(known, demand)
+        outcome = admit(known, demand)
+        if isinstance(outcome, Admitted) and view.state.holds and _takes_held_room(info, demand, outcome):
+            return Refused(HELD_FOR_ANOTHER, "the kubelet would give it CPUs or devices that a waiting pod is promised")
+        return outcome
     required = view.policy.require_topology
     if demand.single_numa or (required and info.node and required.matches(info.node.labels)):
         return Refused(NO_REPORT, "the node has no report yet: is the agent running there?")
@@ -53,13 +59,35 @@ def knowledge(view: View, info: NodeInfo) -> Knowledge:
     return kept[1]
 
 
-def read_knowledge(info: NodeInfo) -> Knowledge:
+def read_knowledge(info: NodeInfo, arriving: Sequence[Resident] = ()) -> Knowledge:
     report = trusted_report(info.node) if info.node else None
     if isinstance(report, Report):
-        return occupancy(report, residents(info.entries.values()))
+        return occupancy(report, [*residents(info.entries.values()), *arriving])
     if report is None and info.zones:
-        return zone_occupancy(info.zones, residents(e for uid, e in info.entries.items() if uid in info.unreported))
+        uncounted = residents(entry for uid, entry in info.entries.items() if uid in info.unreported)
+        return zone_occupancy(info.zones, [*uncounted, *arriving])
     return report
+
+
+def _takes_held_room(info: NodeInfo, demand: Demand, admitted: Admitted) -> bool:
+    """The kubelet knows nothing of holds. So ask whether they would still be admitted after this pod."""
+    held = [
+        e.pod.shape.demand for e in info.entries.values() if e.status in HELD and may_be_aligned(e.pod.shape.demand)
+    ]
+    if not held:
+        return False
+    later = replace(info, entries={uid: entry for uid, entry in info.entries.items() if not entry.leaving})
+    newcomer = Resident("", demand, admitted.allocation.to_annotation())
+    return _count_admitted(later, [newcomer], held) < _count_admitted(later, [], held)
+
+
+def _count_admitted(info: NodeInfo, earlier: list[Resident], demands: list[Demand]) -> int:
+    arrived = list(earlier)
+    for demand in demands:
+        known = read_knowledge(info, arrived)
+        if isinstance(known, Occupancy | ZoneOccupancy) and isinstance(outcome := admit(known, demand), Admitted):
+            arrived.append(Resident("", demand, outcome.allocation.to_annotation()))
+    return len(arrived) - len(earlier)
 
 
 def trusted_report(node: Node) -> Report | Refused | None:
@@ -72,8 +100,9 @@ def trusted_report(node: Node) -> Report | Refused | None:
 
 
 def residents(entries: Iterable[Entry]) -> list[Resident]:
-    """In the order in which they reached the node. After a restart the ledger has them by name."""
-    in_order = sorted(entries, key=lambda entry: entry.pod.scheduled if entry.pod.node else float("inf"))
+    """Those that the kubelet has or is about to get, in that order. After a restart the ledger has them by name."""
+    placed = (entry for entry in entries if entry.status not in HELD)
+    in_order = sorted(placed, key=lambda entry: entry.pod.scheduled if entry.pod.node else float("inf"))
     return [
         Resident(e.pod.mirror_of or e.pod.uid, e.pod.shape.demand, e.prediction, bool(e.pod.started)) for e in in_order
     ]

@@ -3,10 +3,12 @@ import pytest
 from shim.model.membership import ALLOW_PREEMPTION
 from shim.planner.attempt import Temper
 from shim.planner.planner import Settings
+from shim.planner.recheck import objection
 from shim.sandbox.objects import ZONE, container, node, pod
 from tests.judging import apart, term, together
 from tests.numa import host, pinned
 from tests.planner.builders import budget, gang, nodes, replicas
+from tests.simulation import Simulation
 from tests.topology.machines import machine
 
 WEB = {"app": "web"}
@@ -194,3 +196,31 @@ def test_planning_leaves_the_snapshot_unchanged(start):
     sim.planner.wake(base, sim.now)
     assert len(sim.planner.plan(base, sim.now).state.leaving) == 2
     assert (dict(base.pods), base.nodes.free["cpu"].tolist(), dict(base.accounts.usage)) == before
+
+
+def test_an_aligned_pod_beside_a_nominee_is_predicted_as_the_kubelet_will_find_the_node():
+    nominee = pinned("nominee", 4, scheduler="other") | {"status": {"nominatedNodeName": "n1"}}
+    cluster = Simulation(host(machine(8, 8)), nominee, pinned("small", 1))
+
+    (bind,) = cluster.step()
+
+    assert objection(cluster.planner.judge, cluster.state, bind.entry) == ""
+    cluster.check()
+
+
+def test_an_aligned_pod_may_not_take_the_numa_node_that_a_preemptor_waits_for():
+    cluster = Simulation(host(machine(4, 4)), slow_victims=True)
+    for each in (pinned("victim", 3), pinned("other", 3, priority=9)):
+        cluster.add(each)
+        cluster.run(1)
+    cluster.add(pinned("urgent", 4, priority=9))
+    cluster.run()
+    cluster.add(pinned("small", 1))
+    cluster.run()
+    assert "keeping the NUMA node for a waiting pod" in cluster.why("small")[1]
+
+    cluster.delete("victim")
+    cluster.run()
+
+    assert cluster.placements().keys() == {"other", "urgent", "small"}
+    cluster.check()

@@ -4,8 +4,9 @@ import random
 
 import pytest
 
+from shim.cache.audit import discrepancies
 from shim.cache.entry import ASSUMED
-from shim.planner.planner import Settings
+from shim.planner.planner import Planner, Settings
 from shim.planner.streak import streak
 from shim.sandbox.objects import HOST, ZONE, manifest, node, pod
 from tests.cluster import Cluster
@@ -88,3 +89,18 @@ def test_pods_that_other_rules_concern_are_left_to_the_judge(spec):
     cluster = Cluster(node("n1"), pod("web", 1, "1Gi", **spec))
 
     assert streak(Settings().new_judge(), cluster.state, cluster.entry("web").pod, 5) == []
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_planner_decides_the_same_with_runs_as_without(seed):
+    cluster = random_cluster(seed)
+    cluster.add(*(pod(f"web-3{i}-other", "200m") for i in range(15)), pod("urgent", 1, priority=5))
+
+    def decided(run):
+        planner = Planner()
+        planner.learn(cluster.state, cluster.state.pending, cluster.now)
+        plan = planner.plan(cluster.state, cluster.now, run=run)
+        assert discrepancies(plan.state) == []
+        return plan.decisions
+
+    assert decided(64) == decided(1)
