@@ -2,13 +2,28 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint format
+.PHONY: demo test lint format bench chaos soak
 
 demo: $(READY)
 	$(BIN)/shim demo
 
 test: $(READY)
 	$(BIN)/pytest -rfEs
+
+# The three below take from twenty minutes to an hour each. docs/performance.md says what they show.
+bench: $(READY)
+	$(BIN)/python -m e2e.bench.planning
+	$(BIN)/python -m e2e.bench.dry_run
+	$(BIN)/python -m e2e.bench.race
+	$(BIN)/python -m e2e.bench.live
+	$(BIN)/python -m e2e.bench.failover
+	$(BIN)/python -m e2e.bench.packing
+
+chaos: $(READY)
+	CHAOS_SEEDS=100 $(BIN)/pytest e2e/test_chaos.py
+
+soak: $(READY)
+	$(BIN)/python -m e2e.bench.soak
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -64,6 +64,7 @@ class Binder:
         """Submissions that a stop waits for: all but those whose volumes are not bound yet."""
         self._full = self._draining = False
         office.metrics.bind_limit.set_function(lambda: int(self._throttle.limit))
+        office.recorder.binds_are_queued = lambda: self._throttle.waiting > 0
 
     def room(self) -> int:
         """How many more binds it takes. After an answer of none, the loop is woken when half the backlog has gone."""

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 
 from cachetools import TTLCache
@@ -60,6 +60,7 @@ class Recorder:
         self._writing = 0
         self._series: TTLCache[Hashable, tuple[str, int]] = TTLCache(8192, _SERIES_SECONDS)
         self._last_failure = ""
+        self.binds_are_queued: Callable[[], bool] = lambda: False
         metrics.events_waiting.set_function(lambda: len(self._backlog) + self._writing)
 
     def record(self, subject: Subject, kind: str, reason: str, action: str, note: str) -> None:
@@ -70,16 +71,20 @@ class Recorder:
         self._filled.set()
 
     async def run(self) -> None:
-        await asyncio.gather(*(self._work() for _ in range(_WRITERS)))
+        await asyncio.gather(*(self._work(gives_way=number > 0) for number in range(_WRITERS)))
 
     async def flush(self, seconds: float) -> None:
         await until(lambda: not (self._backlog or self._writing), seconds)
 
-    async def _work(self) -> None:
+    async def _work(self, gives_way: bool) -> None:
+        """While the API server is the limit, each event delays a bind. So in a burst only one writer goes on."""
         while True:
             while not self._backlog:
                 self._filled.clear()
                 await self._filled.wait()
+            if gives_way and self.binds_are_queued() and len(self._backlog) < _BACKLOG // 2:
+                await asyncio.sleep(0.1)
+                continue
             self._writing += 1
             with suppress(NotLeaderError):
                 await self._deliver(self._backlog.popleft())

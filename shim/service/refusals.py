@@ -25,6 +25,8 @@ _BACKLOG = 1000
 class Refusals:
     def __init__(self, office: Office) -> None:
         self._office = office
+        for reason in (*MISALIGNED, "OutOfResource"):  # a series that began at 1 would show no increase
+            office.metrics.kubelet_refusals.labels(reason)
         self._suspects: asyncio.Queue[Entry] = asyncio.Queue(_BACKLOG)
 
     def notice(self, before: State, after: State, uids: Iterable[str]) -> None:
