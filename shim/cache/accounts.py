@@ -63,7 +63,7 @@ def app_key(pod: Pod, unique: bool) -> str:
     return _shared_key(pod.namespace, pod.membership) if not given or given.endswith(_GENERATED) else given
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2048)
 def _shared_key(namespace: str, membership: Membership) -> str:
     """Unrelated pods share a generated id. Each still gets the queue that it asks for, as the user that it is."""
     parts = [membership.app_id or f"yunikorn-{namespace}{_GENERATED}"]

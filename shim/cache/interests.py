@@ -40,7 +40,7 @@ def interests_of(pod: Pod, catalog: Catalog) -> Interests:
     return _interests(pod.namespace, pod.labels, shape.affinity, shape.spread, siblings, catalog.namespaces)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2048)
 def _interests(
     namespace: str,
     labels: Labels,

@@ -63,7 +63,7 @@ def parse_flag(text: str) -> bool | None:
     return {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}.get(text.lower())
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=2048)
 def read_membership(labels: Labels, notes: MembershipAnnotations) -> Membership:
     app_ids = _given(labels.get(APP_ID), notes.app_id, labels.get("applicationId"))
     queues = _given(labels.get(QUEUE), notes.queue, labels.get("queue"))
@@ -88,7 +88,7 @@ def read_membership(labels: Labels, notes: MembershipAnnotations) -> Membership:
     )
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=2048)
 def _shared(membership: Membership) -> Membership:
     return membership
 

@@ -189,6 +189,6 @@ def decode_pod(raw: bytes | Raw) -> Pod:
     )
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=2048)
 def _controller(owners: tuple[OwnerReference, ...]) -> OwnerReference | None:
     return next((owner for owner in owners if owner.controller), None)

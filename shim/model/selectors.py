@@ -27,7 +27,7 @@ def share_labels(labels: Mapping[str, str] | None) -> Labels:
     return _shared(tuple(labels.items()) if labels else ())
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=2048)
 def _shared(pairs: tuple[tuple[str, str], ...]) -> Labels:
     return Map(pairs)
 

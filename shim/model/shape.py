@@ -86,7 +86,7 @@ class _WireSpec(Wire):
 _DECODER = msgspec.json.Decoder(tuple[str, _WireSpec, list[WireContainerStatus], bool, str])
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=2048)
 def read_shape(essentials: bytes) -> Shape:
     """From the JSON of [namespace, spec, container statuses, whether a resize is infeasible, the NUMA annotation]."""
     try:
@@ -95,13 +95,13 @@ def read_shape(essentials: bytes) -> Shape:
         return Shape(obstacle=f"the pod cannot be read: {str(error).replace('$[1]', 'spec')}")
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=2048)
 def _shared(shape: Shape) -> Shape:
     """A pod's shape stays the same object when it starts, so that comparing shapes is a pointer test."""
     return shape
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2048)
 def _shared_placement(placement: Placement) -> Placement:
     return placement
 

@@ -93,7 +93,10 @@ def _count_admitted(info: NodeInfo, earlier: list[Resident], demands: list[Deman
 def trusted_report(node: Node) -> Report | Refused | None:
     if node.report is None:
         return None
-    report = _parsed(node.report)
+    slot = _slot_of(node.name)
+    text, report = slot[0]
+    if text != node.report:
+        text, report = slot[0] = node.report, _parsed(node.report)
     if isinstance(report, Report) and report.boot_id and node.boot_id and report.boot_id != node.boot_id:
         return Refused(EARLIER_BOOT, f"the report is from boot {report.boot_id}, and the node is in {node.boot_id}")
     return report
@@ -109,6 +112,12 @@ def residents(entries: Iterable[Entry]) -> list[Resident]:
 
 
 @lru_cache(maxsize=8192)
+def _slot_of(_node: str) -> list[tuple[str | None, Report | Refused | None]]:
+    """Holds a node's latest report only. Reports change with every aligned pod, and old ones would fill a memo."""
+    return [(None, None)]
+
+
+@lru_cache(maxsize=32)
 def _parsed(text: str) -> Report | Refused:
     try:
         return parse_report(text)

@@ -106,7 +106,7 @@ def _score(sides: list[_Side], needs: Needs) -> int:
     return 0
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2048)
 def needs_of(demand: Demand) -> Needs:
     """The whole CPUs and devices that the pod keeps while it runs."""
     total: Counter[str] = Counter()
@@ -122,7 +122,7 @@ def _read(view: View, row: int) -> list[_Side]:
     return _sides(known) if isinstance(known, Occupancy | ZoneOccupancy) else []
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=2048)
 def _sides(known: Occupancy | ZoneOccupancy) -> list[_Side]:
     free = _free(known)
     empty = (

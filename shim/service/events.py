@@ -58,7 +58,7 @@ class Recorder:
         self._backlog: deque[_Event] = deque()
         self._filled = asyncio.Event()
         self._writing = 0
-        self._series: TTLCache[Hashable, tuple[str, int]] = TTLCache(8192, _SERIES_SECONDS)
+        self._series: TTLCache[Hashable, tuple[str, int]] = TTLCache(2048, _SERIES_SECONDS)
         self._last_failure = ""
         self.binds_are_queued: Callable[[], bool] = lambda: False
         metrics.events_waiting.set_function(lambda: len(self._backlog) + self._writing)
