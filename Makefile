@@ -15,6 +15,7 @@ bench: $(READY)
 	$(BIN)/python -m e2e.bench.planning
 	$(BIN)/python -m e2e.bench.dry_run
 	$(BIN)/python -m e2e.bench.race
+	$(BIN)/python -m e2e.bench.race basic --only 'bindings only'
 	$(BIN)/python -m e2e.bench.live
 	$(BIN)/python -m e2e.bench.failover
 	$(BIN)/python -m e2e.bench.packing

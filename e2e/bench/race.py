@@ -54,5 +54,5 @@ if __name__ == "__main__":
     parser.add_argument("--only", choices=(SHIM, KUBE, CEILING))
     args = parser.parse_args()
     for name in args.workloads or WORKLOADS:
-        contestants = [args.only] if args.only else [KUBE, SHIM, *([CEILING] if name == "basic" else [])]
+        contestants = [args.only] if args.only else [KUBE, SHIM]
         alternate(name, partial(race, workloads.fleet(args.nodes), WORKLOADS[name]()), contestants, args.rounds)

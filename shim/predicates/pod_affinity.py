@@ -43,5 +43,7 @@ def _together(view: View, pod: Pod, terms: tuple[PodTerm, ...], query: Query) ->
 
 
 def _apart(view: View, key: str, peers: Numbers, reason: str) -> Refusal:
+    if view.index.one_node_each(key):  # the usual case, by hostname
+        return Refusal((peers > 0) & view.index.labelled(key), reason, curable=True)
     in_domain = view.index.domain_totals(key, peers)
     return Refusal(in_domain > 0, reason, curable=in_domain == peers)
