@@ -83,7 +83,7 @@ class Placer:
         if prey and min(trial.priorities, default=prey.ceiling + 1) <= prey.ceiling:
             hunt = Hunt(self.judge, trial, unit.leader, prey)
             won = arrange(self.judge, trial, unit, hunt.seat, evicting=True)
-            if won.misfit is None:
+            if won.misfit is None and self._fits_after(trial, unit, won.placed, hunt.victims_in(won.state)):
                 victims = [replace(victim, doomed=True) for victim in hunt.victims_in(won.state) if not victim.leaving]
                 nominees = _held(won.placed, NOMINATED)
                 _commit(state, trial, lifted, [*victims, *nominees])
@@ -106,6 +106,15 @@ class Placer:
         if quota.excess(state.accounts, state.accounts.apps[unit.leader.app], unit.requests):
             return Arrangement(state, [], unit.leader)
         return arrange(self.judge, state, unit, self.seat)
+
+    def _fits_after(self, trial: State, unit: Unit, placed: list[Entry], victims: list[Entry]) -> bool:
+        """Members are seated one by one, so one may have relied on a pod that a later one evicts."""
+        if len(placed) == 1:
+            return True
+        future, seats = trial.fork(), {entry.pod.uid: entry for entry in placed}
+        future.lift(victims)
+        nominated = replace(unit, members=tuple(seats.get(each.pod.uid, each) for each in unit.members))
+        return arrange(self.judge, future, nominated, self.seat).misfit is None
 
     def _prey(self, state: State, unit: Unit, setback: Setback, now: float) -> Prey | None:
         waited = now - unit.leader.pod.created if self.temper.patient else float("inf")

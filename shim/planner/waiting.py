@@ -45,6 +45,12 @@ def refusal_outright(state: State, unit: Unit) -> Outcome | None:
     return None
 
 
+def _another_fits(judge: Judge, state: State, unit: Unit, misfit: Entry) -> bool:
+    """The search begins with the hardest member, and ends there if that one fits nowhere."""
+    others = {member.pod.shape: member for member in unit.members if member.pod.shape != misfit.pod.shape}
+    return any(judge.best(state, member) for member in others.values())
+
+
 class Setback:
     def __init__(self, judge: Judge, state: State, unit: Unit, closest: Arrangement) -> None:
         misfit = closest.misfit
@@ -68,7 +74,9 @@ class Setback:
         self._reason, self._message = UNSCHEDULABLE, diagnosis.message
         self.curable = bool(diagnosis.curable.any())
         if (needed := sum(unit.needs.values())) > 1:
-            gist = f"only {len(closest.placed)} of the {needed} pods that the gang needs fit together"
+            fitting = len(closest.placed) or int(_another_fits(judge, state, unit, misfit))
+            self._fits_in_part = bool(fitting)
+            gist = f"only {fitting} of the {needed} pods that the gang needs fit together"
             self._message = f"{gist}: {self._message}" if diagnosis.reasons or diagnosis.obstacle else gist
         shapes = {member.pod.shape for member in unit.members}
         if pod_affinity.UNWELCOME in diagnosis.reasons or any(shape.affinity or shape.spread for shape in shapes):

@@ -135,3 +135,11 @@ def test_placeholders_that_cannot_be_created_do_not_hold_a_soft_gang_for_ever(st
 
 def test_a_broken_declaration_runs_without_a_gang(start):
     assert start(node("n1"), pod("a", 1, annotations={TASK_GROUPS: "[{"})).placements() == {"a": "n1"}
+
+
+def test_the_timeout_runs_when_only_the_smallest_member_would_fit(start):
+    sim = start(node("n1", 2), driver("spark", 2, cpu=4))
+    sim.run(30)
+    assert sim.why("spark-driver")[1].startswith("only 1 of the 3 pods")
+    sim.run(40)
+    assert (sim.placements(), sim.placeholders()) == ({"spark-driver": "n1"}, {})

@@ -1,6 +1,6 @@
 import pytest
 
-from shim.model.membership import ALLOW_PREEMPTION
+from shim.model.membership import ALLOW_PREEMPTION, POD_GROUP
 from shim.planner.attempt import Temper
 from shim.planner.planner import Settings
 from shim.planner.recheck import objection
@@ -224,3 +224,11 @@ def test_an_aligned_pod_may_not_take_the_numa_node_that_a_preemptor_waits_for():
 
     assert cluster.placements().keys() == {"other", "urgent", "small"}
     cluster.check()
+
+
+def test_a_gang_does_not_evict_the_pod_that_one_of_its_members_must_be_near(start):
+    sim = start(node("n1", 4), pod("cache", 1, labels={"app": "cache"}))
+    sim.add(*gang("g", 1, cpu=1, minimum=2, priority=5))
+    sim.add(pod("reader", 3, labels={POD_GROUP: "g"}, priority=5, affinity=together(term("cache"))))
+    sim.run(5)
+    assert (sim.evicted, sim.placements()) == ([], {"cache": "n1"})
