@@ -108,11 +108,16 @@ class Placer:
         return arrange(self.judge, state, unit, self.seat)
 
     def _fits_after(self, trial: State, unit: Unit, placed: list[Entry], victims: list[Entry]) -> bool:
-        """Members are seated one by one, so one may have relied on a pod that a later one evicts."""
-        if len(placed) == 1:
+        """The search does not see that one member may rely on a pod that a later one evicts, nor where a nominee
+        that it must be near is going to run.
+        """
+        peers = _nominated_peers(trial, placed)
+        if len(placed) == 1 and not peers:
             return True
         future, seats = trial.fork(), {entry.pod.uid: entry for entry in placed}
         future.lift(victims)
+        for peer in peers:
+            future.put(replace(peer, status=ASSUMED))
         nominated = replace(unit, members=tuple(seats.get(each.pod.uid, each) for each in unit.members))
         return arrange(self.judge, future, nominated, self.seat).misfit is None
 
@@ -185,6 +190,12 @@ def _rivals_for_quota(state: State, setback: Setback) -> list[Entry]:
         return []
     apps, queue = state.accounts.apps, setback.excess.limit.queue
     return [e for e in state.pods.values() if e.app and e.pod.node and queue in apps[e.app].queue.lineage]
+
+
+def _nominated_peers(state: State, pods: list[Entry]) -> list[Entry]:
+    terms = {term for entry in pods if (affinity := entry.pod.shape.affinity) for term in affinity.together}
+    nominees = (hold for hold in state.holds.values() if hold.status is NOMINATED) if terms else ()
+    return [hold for hold in nominees if any(term.selector.matches(hold.pod.labels) for term in terms)]
 
 
 def _held(placed: list[Entry], status: Status) -> list[Entry]:

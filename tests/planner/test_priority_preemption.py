@@ -232,3 +232,22 @@ def test_a_gang_does_not_evict_the_pod_that_one_of_its_members_must_be_near(star
     sim.add(pod("reader", 3, labels={POD_GROUP: "g"}, priority=5, affinity=together(term("cache"))))
     sim.run(5)
     assert (sim.evicted, sim.placements()) == ([], {"cache": "n1"})
+
+
+def test_a_replica_does_not_evict_far_from_the_nominee_that_it_must_be_near(start):
+    sim = start(*nodes(2), *replicas("low", 2), slow_victims=True)
+    sim.add(*replicas("web", 2, priority=5, labels=WEB, affinity=together(term("web"))))
+    sim.run(5)
+    assert len(sim.evicted) == 1
+
+
+def test_a_replica_evicts_beside_its_peer_once_that_one_runs(start):
+    zones = [node(f"n{number}", 1, labels={ZONE: zone}) for number, zone in enumerate("aba")]
+    sim = start(*zones, *replicas("low", 3), slow_victims=True)
+    sim.add(*replicas("web", 2, priority=5, labels=WEB, affinity=together(term("web", ZONE))))
+    for victim in ("low-0", "low-2"):
+        sim.run(5)
+        sim.delete(victim)
+    sim.run()
+    assert sim.placements() == {"web-0": "n0", "low-1": "n1", "web-1": "n2"}
+    assert sim.evicted == ["low-0", "low-2"]
