@@ -3,18 +3,15 @@
 import logging
 import signal
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option
 
-from shim.cli.options import check_names
+from shim.cli.options import DEFAULT_NAME, ConfigMaps, Kubeconfig, Probes, check_names
 
 
 def admission(
-    kubeconfig: Annotated[
-        Path | None, Option(metavar="FILE", help="Default: $KUBECONFIG, ~/.kube/config, then the pod's account.")
-    ] = None,
+    kubeconfig: Kubeconfig = None,
     namespace: Annotated[
         str, Option(metavar="NAME", help="Of the ConfigMaps and the Secret. Default: that of the credentials.")
     ] = "",
@@ -25,22 +22,20 @@ def admission(
         list[str] | None,
         Option(metavar="NAME", help="The scheduler's names; pods are routed to the first. Default: shim-scheduler."),
     ] = None,
-    config_map: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="Repeatable; a later one wins. Default: yunikorn-defaults, yunikorn-configs."),
-    ] = None,
+    config_map: ConfigMaps = None,
     trusted_user: Annotated[
         list[str] | None,
         Option(metavar="USER", help="May create pods for other users, as the scheduler's account must. Repeatable."),
     ] = None,
-    listen: Annotated[
-        str, Option(metavar="HOST:PORT", help="Serves /healthz, /readyz and /metrics. Port 0 picks a free one.")
-    ] = "127.0.0.1:9082",
+    listen: Probes = "127.0.0.1:9082",
     webhook_listen: Annotated[
         str, Option(metavar="HOST:PORT", help="Serves /mutate and /validate over TLS.")
     ] = "127.0.0.1:9443",
 ) -> None:
-    """Route pods to this scheduler, record who submitted them, and refuse a bad queue ConfigMap."""
+    """Serve the admission webhook.
+
+    It routes pods to this scheduler, records who submitted them, and refuses a bad queue ConfigMap.
+    """
     check_names(name, namespace or name, *(scheduler_name or ()), *(config_map or ()))
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("kopf").setLevel(logging.WARNING)  # it would log each review
@@ -59,7 +54,7 @@ def admission(
         options = Options(
             name=name,
             namespace=namespace or credentials.namespace,
-            scheduler_names=tuple(scheduler_name or ["shim-scheduler"]),
+            scheduler_names=tuple(scheduler_name or [DEFAULT_NAME]),
             config_maps=tuple(config_map or CONFIG_MAPS),
             trusted_users=tuple(trusted_user or ()),
         )

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Annotated
 from typer import Option
 
 from shim.agent.sources import KUBELET_DIR, USUAL_DROP_INS, Sources
+from shim.cli.options import NAME, Kubeconfig, Probes
 from shim.model.errors import UserError
 
 
@@ -20,12 +20,8 @@ def agent(
     ),
     print_only: Annotated[bool, Option("--print", help="Print the report and exit. Needs no cluster.")] = False,
     node_name: Annotated[str, Option(metavar="NAME", envvar="NODE_NAME", help="The node to annotate.")] = "",
-    kubeconfig: Annotated[
-        Path | None, Option(metavar="FILE", help="Default: $KUBECONFIG, ~/.kube/config, then the pod's account.")
-    ] = None,
-    listen: Annotated[
-        str, Option(metavar="HOST:PORT", help="Serves /healthz, /readyz and /metrics. Port 0 picks a free one.")
-    ] = "127.0.0.1:9081",
+    kubeconfig: Kubeconfig = None,
+    listen: Probes = "127.0.0.1:9081",
     kubelet_dir: Annotated[Path, Option(metavar="DIR", help="The kubelet's --root-dir.")] = KUBELET_DIR,
     kubelet_config: Annotated[
         Path | None, Option(metavar="FILE", help="The kubelet's --config. Default: config.yaml in --kubelet-dir.")
@@ -34,7 +30,7 @@ def agent(
         Path | None, Option(metavar="DIR", help=f"The kubelet's --config-dir. Default: {USUAL_DROP_INS}, if it exists.")
     ] = None,
 ) -> None:
-    """Publish this node's CPUs, memory and devices, and who holds them, for the scheduler."""
+    """Publish this node's CPUs and devices, and who holds them."""
     sources = Sources(root, kubelet_dir, kubelet_config, kubelet_config_dir)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     if print_only:
@@ -42,7 +38,7 @@ def agent(
         return
     if not node_name:
         raise UserError("name the node with --node-name or NODE_NAME, or add --print")
-    if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", node_name):
+    if not NAME.fullmatch(node_name):
         raise UserError(f"{node_name!r} is not a node's name")
     # The agent keeps nothing and a patch is atomic, so it may stop anywhere.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from shim.planner.planner import Settings
 
 DEFAULT_NAME = "shim-scheduler"
+NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 
 
 class Scoring(StrEnum):
@@ -27,6 +28,9 @@ class Format(StrEnum):
 
 Kubeconfig = Annotated[Path | None, Option(metavar="FILE", help="Default: as kubectl finds it, or the pod's account.")]
 KubeContext = Annotated[str | None, Option("--context", metavar="NAME", help="The kubeconfig's context to use.")]
+Probes = Annotated[
+    str, Option(metavar="HOST:PORT", help="Serves /healthz, /readyz and /metrics. Port 0 picks a free one.")
+]
 SchedulerNames = Annotated[
     list[str] | None,
     Option("--scheduler-name", metavar="NAME", help=f"Whose pods to take. Repeatable. Default: {DEFAULT_NAME}."),
@@ -87,5 +91,5 @@ def planner_settings(scoring: Scoring, node_selector: str, require_topology: str
 
 def check_names(*names: str) -> None:
     for name in names:
-        if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", name):
+        if not NAME.fullmatch(name):
             raise UserError(f"{name!r} is not a Kubernetes name: use lower-case letters, digits, - and .")

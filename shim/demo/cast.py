@@ -15,7 +15,7 @@ _QUEUES = """\
 partitions:
   - name: default
     placementrules:
-      - {name: tag, value: namespace}
+      - {name: tag, value: namespace, create: true}
     queues:
       - name: root
         submitacl: "*"

@@ -8,8 +8,9 @@ from typing import TypeVar
 
 import msgspec
 
-from shim.offline.reading.kinds import BY_NAME, CONFIG_MAPS
+from shim.offline.reading.kinds import BY_NAME
 from shim.offline.reading.shapes import Json
+from shim.queues.configmaps import CONFIG_MAPS
 
 DEFAULT_NAMESPACE = "default"
 

@@ -18,8 +18,8 @@ from shim.model.errors import UserError
 from shim.model.wire import Named
 from shim.offline.inventory import DEFAULT_NAMESPACE, Inventory
 from shim.offline.reading.files import display_name
-from shim.offline.reading.kinds import CONFIG_MAPS
 from shim.offline.reading.objects import Unparsed, read_dump
+from shim.queues.configmaps import CONFIG_MAPS
 
 if TYPE_CHECKING:
     from shim.kube.credentials import Credentials

@@ -21,9 +21,6 @@ from shim.offline.reading.shapes import (
     record,
 )
 
-CONFIG_MAPS = ("yunikorn-defaults", "yunikorn-configs")
-"""The only ConfigMaps that are read."""
-
 _NOTHING_WITHOUT_SPEC = ("Pod", "PodDisruptionBudget", "ReplicaSet", "StatefulSet")
 
 

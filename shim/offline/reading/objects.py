@@ -13,11 +13,12 @@ from shim.model.text import decode_text
 from shim.offline.reading import files, limits
 from shim.offline.reading.conform import conform
 from shim.offline.reading.json_text import Envelope, LineFinder, parse_json, split_lists
-from shim.offline.reading.kinds import CONFIG_MAPS, Kind, find_kind
+from shim.offline.reading.kinds import Kind, find_kind
 from shim.offline.reading.other_kinds import misspelling
 from shim.offline.reading.shapes import Json, strict_type
 from shim.offline.reading.tree import Mapping, Mark, Sequence, Source
 from shim.offline.reading.yaml_text import parse_yaml
+from shim.queues.configmaps import CONFIG_MAPS
 
 LARGE_BYTES = limits.MIB
 """Larger JSON was written by a program: its shapes are checked, but it is not searched for misspellings."""
