@@ -36,6 +36,7 @@ def check_plan(base, state, decisions):
                     assert may_give_up(gang) or not gang.shortfall(gang.placed), f"{gang.name} is placed in part"
             case Preempt(nominees, victims):
                 _check_victims(state, nominees[0], victims)
+                _check_nominees_will_fit(state, nominees)
 
 
 def _check_limits(base, state, bind):
@@ -64,6 +65,16 @@ def _check_victims(state, asker, victims):
             if queue.path not in apps[asker.app].queue.lineage:
                 left = cpu_of(entry for entry in staying if queue.path in apps[entry.app].queue.lineage)
                 assert left >= queue.guaranteed.get("cpu", 0), f"{queue.path} is pushed below its guarantee"
+
+
+def _check_nominees_will_fit(state, nominees):
+    if any(state.pods[each.pod.uid].node != each.node for each in nominees):
+        return  # a stronger pod has taken the room in the same slice
+    future, placer = state.fork(), Planner().placer
+    future.lift([*state.leaving.values()])
+    future.lift([*state.holds.values()])
+    for each in nominees:
+        assert placer.seat_on(future, each.uncharged(), each.node), f"{each.pod.name} evicts, and will not fit"
 
 
 def overlooked(simulation):

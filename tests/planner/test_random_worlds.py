@@ -6,9 +6,10 @@ import pytest
 
 from shim.planner.gang import read_gang
 from tests.planner.invariants import may_give_up, overlooked, remembered_pods
+from tests.planner.machine_world import MachineWorld
 from tests.planner.world import World
 
-SEEDS = range(*map(int, os.environ.get("SEEDS", "0:25").split(":")))
+SEEDS = range(*map(int, os.environ.get("SEEDS", "0:20").split(":")))
 
 
 def _is_executor(entry):
@@ -29,8 +30,9 @@ def live(world, seconds, finishing=True):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_limits_hold_evictions_stop_and_every_job_gets_its_turn(seed):
-    world = World(seed)
+@pytest.mark.parametrize("kind", [World, MachineWorld])
+def test_limits_hold_evictions_stop_and_every_job_gets_its_turn(kind, seed):
+    world = kind(seed)
     for _ in range(16):
         for _ in range(world.rng.choice((0, 1, 1, 2))):
             world.submit()
