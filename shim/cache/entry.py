@@ -59,7 +59,7 @@ class Entry(Struct, frozen=True, gc=False):
     prediction: str = ""
     """The CPUs, memory and devices that its kubelet is expected to give it."""
     volumes: tuple[Hashable, ...] = ()
-    """What was chosen for its unbound claims, while it is assumed."""
+    """What was chosen for its unbound claims, while it is assumed or holds room."""
 
     @property
     def leaving(self) -> bool:

@@ -64,6 +64,8 @@ def _charged(entry: Entry, old: Entry | None) -> Entry:
         return entry if entry.status is REPLACED else entry.at(pod.node, BOUND, pod.prediction)
     if entry.status is ASSUMED or (old and old.pod.nominated == pod.nominated and not old.pod.node):
         return entry
+    if entry.status is NOMINATED and entry.node == pod.nominated:  # our own write, which must not drop its volumes
+        return entry
     return entry.at(pod.nominated, NOMINATED if pod.nominated else WAITING)
 
 

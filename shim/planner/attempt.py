@@ -199,7 +199,7 @@ def _nominated_peers(state: State, pods: list[Entry]) -> list[Entry]:
 
 
 def _held(placed: list[Entry], status: Status) -> list[Entry]:
-    return [entry.at(entry.node, status, entry.prediction) for entry in placed]
+    return [replace(entry, status=status) for entry in placed]
 
 
 def _commit(state: State, trial: State, lifted: list[Entry], entries: list[Entry]) -> None:

@@ -73,19 +73,20 @@ class Binder:
 
     def submit(self, binds: list[Bind]) -> None:
         """One pod, or the members of a gang."""
+        tickets = [self._lanes.join(bind.entry) for bind in binds]  # now, so that no later pod overtakes them
         if any(bind.replaces or bind.entry.volumes for bind in binds):
-            self._tasks.create_task(self._prepare(binds, time.monotonic()))
+            self._tasks.create_task(self._prepare(binds, tickets, time.monotonic()))
         else:
-            self._dispatch([bind.entry for bind in binds], time.monotonic())
+            self._dispatch([bind.entry for bind in binds], tickets, time.monotonic())
 
     async def drain(self, seconds: float) -> bool:
         """Finish what is under way, and begin nothing else. False if a binding may still reach the API server."""
         self._draining = True
         return await until(lambda: not self._under_way, seconds)
 
-    def _dispatch(self, entries: list[Entry], began: float) -> None:
+    def _dispatch(self, entries: list[Entry], tickets: list[Ticket | None], began: float) -> None:
         self._under_way += 1
-        self._tasks.create_task(self._see_through(entries, [self._lanes.join(entry) for entry in entries], began))
+        self._tasks.create_task(self._see_through(entries, tickets, began))
 
     async def _see_through(self, entries: list[Entry], tickets: list[Ticket | None], began: float) -> None:
         try:
@@ -98,7 +99,7 @@ class Binder:
         finally:
             self._under_way -= 1
 
-    async def _prepare(self, binds: list[Bind], began: float) -> None:
+    async def _prepare(self, binds: list[Bind], tickets: list[Ticket | None], began: float) -> None:
         entries = [bind.entry for bind in binds]
         brief = not any(entry.volumes for entry in entries)  # a swap takes moments, and volumes may take minutes
         self._under_way += brief
@@ -108,9 +109,16 @@ class Binder:
         finally:
             self._under_way -= brief
         if problem := next(filter(None, (each.result() for each in clearings)), ""):
+            self._leave_lanes(tickets)
             await self._retreat.after_failure(entries, problem, also=[bind.replaces for bind in binds if bind.replaces])
         elif brief or not self._draining:
-            self._dispatch(entries, began)
+            self._dispatch(entries, tickets, began)
+        else:
+            self._leave_lanes(tickets)
+
+    def _leave_lanes(self, tickets: list[Ticket | None]) -> None:
+        for ticket in filter(None, tickets):
+            self._lanes.leave(ticket)
 
     async def _clear_the_way(self, bind: Bind) -> str:
         """What went wrong, if anything. The placeholder keeps the room for as long as the volumes take."""
@@ -133,8 +141,7 @@ class Binder:
                     self._check(entry)
         except _OvertakenError as why:
             self._tasks.create_task(self._retreat.overtaken(entries, str(why)))
-            for ticket in filter(None, tickets):
-                self._lanes.leave(ticket)
+            self._leave_lanes(tickets)
             return False
         return True
 

@@ -59,9 +59,13 @@ class Term:
     def _carry_out(self, decisions: list[Decision]) -> None:
         gangs: dict[str, list[Bind]] = defaultdict(list)
         for decision in decisions:
+            if isinstance(decision, Bind) and decision.with_gang:
+                gangs[decision.entry.gang].append(decision)
+        for decision in decisions:  # in the planned order, on which the predictions of CPUs depend
             match decision:
                 case Bind(with_gang=True):
-                    gangs[decision.entry.gang].append(decision)
+                    if members := gangs.pop(decision.entry.gang, None):
+                        self._binder.submit(members)
                 case Bind():
                     self._binder.submit([decision])
                 case Wait():
@@ -73,8 +77,6 @@ class Term:
                     self._tasks.create_task(self._gangs.create(decision))
                 case _:
                     self._tasks.create_task(self._gangs.release(decision))
-        for binds in gangs.values():
-            self._binder.submit(binds)
 
     def _publish_census(self) -> None:
         for queue in ("active", "unschedulable", "backoff", "gated"):

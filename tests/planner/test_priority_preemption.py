@@ -10,6 +10,7 @@ from tests.numa import host, pinned
 from tests.planner.builders import budget, gang, nodes, replicas
 from tests.simulation import Simulation
 from tests.topology.machines import machine
+from tests.volumes import builders as storage
 
 WEB = {"app": "web"}
 
@@ -251,3 +252,14 @@ def test_a_replica_evicts_beside_its_peer_once_that_one_runs(start):
     sim.run()
     assert sim.placements() == {"web-0": "n0", "low-1": "n1", "web-1": "n2"}
     assert sim.evicted == ["low-0", "low-2"]
+
+
+def test_two_pods_do_not_both_evict_for_the_one_free_volume():
+    wanting = [storage.user(name, name, cpu=1, priority=9) for name in "ab"]
+    shelf = [storage.local_class(), storage.volume("last"), storage.claim("a"), storage.claim("b")]
+    cluster = Simulation(*nodes(2, 1), *shelf, running("x"), running("y", "n2"), *wanting, slow_victims=True)
+
+    cluster.run()
+
+    assert len(cluster.evicted) == 1
+    cluster.check()

@@ -11,6 +11,7 @@ from shim.service import binder, term
 from tests.kube.running import until
 from tests.numa import host, pinned
 from tests.topology.machines import machine
+from tests.volumes import builders as storage
 
 DELETING = {"deletionTimestamp": "2030-01-01T00:00:00Z"}
 
@@ -151,6 +152,17 @@ async def test_an_aligned_pod_waits_for_the_kubelet_to_take_a_different_one_befo
     for name in "ab":
         stage.patch(name, status={"startTime": "2030-01-01T00:00:00Z"})
     await stage.bind("c")
+
+
+async def test_an_aligned_pod_does_not_overtake_one_that_waits_for_its_volume(stage):
+    slow = storage.user("a", "data", cpu=2, memory="1Gi", guaranteed=True)
+    stage.lead(
+        host(machine(4, 3)), storage.dynamic_class(), storage.claim("data", storage.DYNAMIC), slow, pinned("b", 2)
+    )
+    await stage.settle()
+
+    assert stage.entry("a").node == stage.entry("b").node == "n1"
+    assert not stage.unanswered("/b/binding")
 
 
 async def test_a_stop_says_whether_a_bind_may_still_arrive(stage, monkeypatch):
