@@ -7,8 +7,9 @@ READY := .venv/.installed
 demo: $(READY)
 	$(BIN)/shim demo
 
+# The slow files go first. They mostly wait for servers, so three workers suit even two cores.
 test: $(READY)
-	$(BIN)/pytest -rfEs
+	$(BIN)/pytest -rfEs -n 3 --dist loadfile --no-loadscope-reorder e2e tests
 
 # The three below take from twenty minutes to an hour each. docs/performance.md says what they show.
 bench: $(READY)

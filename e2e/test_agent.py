@@ -10,7 +10,8 @@ import pytest
 
 from e2e.support import wait_for
 from e2e.support.wipe import DIRECT
-from shim.model.report import ANNOTATION, parse_report
+from shim.model.node import TOPOLOGY_ANNOTATION
+from shim.model.report import parse_report
 from shim.sandbox.process import Process
 from tests.agent.nodes import CPU_STATE, Node
 
@@ -85,7 +86,7 @@ def annotations(api):
 
 
 def held_cpus(api):
-    text = annotations(api).get(ANNOTATION)
+    text = annotations(api).get(TOPOLOGY_ANNOTATION)
     return text and {held.pod: held.cpus for held in parse_report(text).allocations}
 
 
@@ -101,7 +102,7 @@ def test_the_annotation_follows_the_kubelet_and_is_put_back(api, node, start):
         wait_for(lambda: held_cpus(api) == {"a": "2-3"})
 
         for tampered in (None, '{"version": 1, "cpus": [{"cores": ["0"]}]}'):
-            api.patch("Node", "n1", {"metadata": {"annotations": {ANNOTATION: tampered}}})
+            api.patch("Node", "n1", {"metadata": {"annotations": {TOPOLOGY_ANNOTATION: tampered}}})
             wait_for(lambda: held_cpus(api) == {"a": "2-3"})
 
         api.delete("Node", "n1")

@@ -17,7 +17,7 @@ from e2e.support.release import Release, Site
 from shim.kube.errors import ApiError
 from shim.kube.resources import NODE_RESOURCE_TOPOLOGIES, POD_GROUPS
 from shim.model import membership
-from shim.model.report import ANNOTATION
+from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.storage import SELECTED_NODE
 from shim.sandbox import objects
 from shim.sandbox.api import Api
@@ -102,7 +102,7 @@ def api(running):
 
 
 def bind_an_aligned_pod_by_the_agent_s_report(api, _):
-    assert wait_for(lambda: annotation(api.get("Node", "numa"), ANNOTATION))
+    assert wait_for(lambda: annotation(api.get("Node", "numa"), TOPOLOGY_ANNOTATION))
     api.create(pod("aligned", 2, memory="1Gi", guaranteed=True, labels=BATCH))
     assert node_of(api, "aligned") == "numa"
     assert annotation(api.get("Pod", "aligned"), membership.RECORDED_QUEUE) == "root.batch"
@@ -201,7 +201,7 @@ def test_an_agent_may_change_only_its_annotation_and_only_on_its_own_node(api, r
         Api(site.server, site.authority.certificate, site.service_account_token(AGENT, HOME, name))
         for name in (own, "")
     )
-    report = {"metadata": {"annotations": {ANNOTATION: "{}"}}}
+    report = {"metadata": {"annotations": {TOPOLOGY_ANNOTATION: "{}"}}}
     assert "only its own node" in wait_for(lambda: refusal(agent, "PATCH", "/api/v1/nodes/spare", report))
     assert "only its own node" in refusal(unbound, "PATCH", "/api/v1/nodes/bare", report)
     assert refusal(agent, "PATCH", "/api/v1/nodes/bare", report) == ""

@@ -45,4 +45,4 @@ def test_without_rattler_the_demo_says_what_to_install(tmp_path):
     program = "import sys; sys.modules['rattler'] = None; from shim.cli.main import main; main()"
     result = subprocess.run([sys.executable, "-c", program, "demo"], capture_output=True, text=True, env=environment)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
-    assert "pip install 'shim-scheduler[sandbox]'" in result.stderr
+    assert "pip install '.[sandbox]'" in result.stderr

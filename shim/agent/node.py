@@ -16,7 +16,7 @@ from kubernetes.watch.watch import iter_resp_lines
 
 from shim.kube.errors import ApiError, one_line
 from shim.model.errors import UserError
-from shim.model.report import ANNOTATION
+from shim.model.node import TOPOLOGY_ANNOTATION
 
 FIELD_MANAGER = "shim-agent"
 REQUEST_SECONDS = 5
@@ -60,7 +60,7 @@ class NodeClient:
         with _calling(f"patch node {self._name}"):
             self._api.patch_node(
                 self._name,
-                {"metadata": {"annotations": {ANNOTATION: annotation}}},
+                {"metadata": {"annotations": {TOPOLOGY_ANNOTATION: annotation}}},
                 field_manager=FIELD_MANAGER,
                 _content_type="application/merge-patch+json",
                 _preload_content=False,
@@ -85,7 +85,7 @@ class NodeClient:
                     if kind == "ERROR":
                         raise ValueError(node.get("message"))
                     annotations = {} if kind == "DELETED" else node["metadata"].get("annotations", {})
-                    yield NodeEvent(annotations.get(ANNOTATION), added=kind == "ADDED")
+                    yield NodeEvent(annotations.get(TOPOLOGY_ANNOTATION), added=kind == "ADDED")
 
 
 @contextmanager

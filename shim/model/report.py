@@ -17,7 +17,6 @@ from pydantic_core import PydanticCustomError
 from shim.model.cpulist import format_cpulist, parse_cpulist
 from shim.model.quantity import nanos
 
-ANNOTATION = "shim-scheduler/topology"
 VERSION = 1
 
 MAX_CHARACTERS = 256 * 1024

@@ -51,9 +51,7 @@ def _cache() -> Path:
 
 def _fetch(package: str, prefix: Path) -> None:
     if not importlib.util.find_spec("rattler"):
-        raise UserError(
-            "the sandbox needs py-rattler to fetch Kubernetes: pip install 'shim-scheduler[sandbox]', or set KUBE_BIN"
-        )
+        raise UserError("the sandbox needs py-rattler to fetch Kubernetes: pip install '.[sandbox]', or set KUBE_BIN")
     print(f"Fetching {package} from conda-forge into {prefix} (only once)", file=sys.stderr)
     command = [sys.executable, "-m", "shim.sandbox.fetch", package, str(prefix)]
     result = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)

@@ -54,7 +54,7 @@ def _admit_by_counts(occupancy: ZoneOccupancy, demand: Demand) -> Admitted | Ref
     return Admitted(Allocation(tuple(replace(grant, cpus=0) for grant in verdict.allocation.grants)), verdict.score)
 
 
-@lru_cache(maxsize=32768)
+@lru_cache(maxsize=4096)
 def _admit(occupancy: Occupancy, demand: Demand) -> Admitted | Refused:
     if occupancy.unsettled and demand.containers and not placement_is_moot(occupancy.machine, demand):
         return Refused(refusal.AWAITING_REPORT, "an unreported pod holds CPUs or memory that cannot be predicted")

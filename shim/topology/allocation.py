@@ -10,8 +10,6 @@ from shim.model.cpulist import CpulistError, format_cpulist, ids_of, mask_of, pa
 from shim.model.quantity import spell
 from shim.model.report import MAX_NUMA_ID
 
-ANNOTATION = "shim-scheduler/allocation"
-
 
 class Draw(Struct, frozen=True, gc=False, order=True):
     """Some devices, which the kubelet takes at random from those of the given kinds."""

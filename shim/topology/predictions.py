@@ -106,7 +106,7 @@ def claim_of(grants: Sequence[Grant], ended: Collection[str] = ()) -> Claim:
     return Claim(cpus, draws, blocks)
 
 
-@lru_cache(maxsize=32768)
+@lru_cache(maxsize=4096)
 def _read(machine: Machine, demand: Demand, text: str) -> tuple[Allocation, Claim] | None:
     """None unless the text is a prediction for this demand on this machine."""
     allocation = Allocation.from_annotation(text)

@@ -13,7 +13,7 @@ def asks_for_any(container: ContainerDemand) -> bool:
     return bool(container.cpus or container.memory or any(count for _, count in container.devices))
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=4096)
 def managed(machine: Machine, demand: Demand) -> Demand:
     """Only what the machine's managers hand out. No containers are left if that is nothing."""
     containers = [

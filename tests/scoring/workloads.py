@@ -4,7 +4,7 @@ import json
 import random
 from statistics import mean
 
-from shim.model.report import ANNOTATION
+from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.planner.judge import Judge
 from shim.predicates.rule import NodePolicy
 from shim.sandbox.objects import GPU, node, pod
@@ -66,7 +66,7 @@ def gpu_pod(name, cpu, memory, gpus, models=(), **spec):
 
 def numa_node(name, cores=16):
     report = json.dumps(machine(cores, cores))
-    return node(name, 2 * cores, "256Gi", annotations={ANNOTATION: report})
+    return node(name, 2 * cores, "256Gi", annotations={TOPOLOGY_ANNOTATION: report})
 
 
 def gpu_mix(count, seed):
