@@ -3,6 +3,7 @@
 import argparse
 import sys
 import time
+from collections import Counter
 from statistics import quantiles
 
 from e2e.bench import workloads
@@ -13,6 +14,8 @@ from shim.sandbox.cluster import Sandbox
 from shim.sandbox.objects import pod, priority_class
 
 NODES = 5000
+PATIENCE = 60
+"""Seconds after which a preemption trial is ended."""
 MEASURED = {"measured": "true"}
 
 
@@ -66,16 +69,19 @@ def preemption(sandbox, rounds):
         wait_for(lambda: f"{prefix}-warm" in binds.times, timeout=300)
         names, done, began = [f"{prefix}-{number}" for number in range(1000)], len(binds.times), time.monotonic()
         api.create_many(pod(name, 8, labels=MEASURED, priorityClassName="urgent") for name in names)
-        binds.wait(done + len(names))
-        seconds = max(binds.times.values()) - began
+        wait_for(lambda: len(binds.times) == done + len(names) or time.monotonic() > began + PATIENCE, 2 * PATIENCE)
+        figures = {"bound": len(binds.times) - done, "seconds": round(time.monotonic() - began, 1)}
         process.kill()
         _free_lease(api)
-        taken = [each for each in api.list("Pod", labelSelector="measured") if each["metadata"]["name"] in names]
         api.request("DELETE", "/api/v1/namespaces/default/pods?labelSelector=measured&gracePeriodSeconds=0")
-        api.create_many([filler(each["spec"]["nodeName"]) for each in taken])
-        return {"seconds": round(seconds, 1)}
+        fill()
+        return figures
 
-    api.create_many([filler(f"node-{number % NODES}") for number in range(4 * NODES)])
+    def fill():
+        there = Counter(each["spec"]["nodeName"] for each in api.list("Pod"))
+        api.create_many([filler(name) for i in range(NODES) for name in [f"node-{i}"] * (4 - there[f"node-{i}"])])
+
+    fill()
     alternate("preemption", trial, (KUBE, SHIM), rounds)
 
 

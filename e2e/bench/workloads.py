@@ -60,6 +60,7 @@ def running(count, nodes):
             labels={"app": app, "pod-template-hash": f"{i // 30:010x}", "team": f"team-{i // 3000}"},
             annotations={"prometheus.io/scrape": "true"},
             nodeName=f"node-{i % nodes}",
+            serviceAccountName="default",
             containers=[main | {"image": f"example.com/{app}:1.0"}, container("proxy", "50m", "64Mi", **details)],
             volumes=[{"name": "token", "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}],
         )
