@@ -4,6 +4,7 @@ import argparse
 import sys
 import time
 from collections import Counter
+from itertools import islice
 from statistics import quantiles
 
 from e2e.bench import workloads
@@ -105,7 +106,9 @@ def backlog(sandbox, _rounds):
 
 def limit(sandbox, rounds):
     """From the start of the process to ready, with 150,000 bound pods."""
-    sandbox.api.create_many(workloads.running(30 * NODES, NODES))
+    pods = workloads.running(30 * NODES, NODES)
+    while batch := list(islice(pods, 2000)):  # all at once would take gigabytes
+        sandbox.api.create_many(batch)
 
     def trial(_contestant):
         began, scheduler = time.monotonic(), _scheduler(sandbox)
