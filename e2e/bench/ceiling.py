@@ -1,4 +1,4 @@
-"""The most that the API server allows: a client that decides nothing, watches nothing and only posts bindings."""
+"""The most that the API server allows: clients that decide nothing, and only post bindings or only list."""
 
 import asyncio
 import sys
@@ -9,7 +9,7 @@ import uvloop
 
 from shim.kube.client import Client
 from shim.kube.credentials import load_credentials
-from shim.kube.listing import list_all
+from shim.kube.listing import list_all, pages
 from shim.kube.resources import NODES, PODS
 from shim.kube.watching import metadata
 from shim.service.binder import CONCURRENCY
@@ -27,6 +27,12 @@ async def bind_all(kubeconfig):
 
         await asyncio.gather(*(post() for _ in range(CONCURRENCY)))
         await asyncio.Event().wait()  # to be measured
+
+
+async def discard_pods(kubeconfig):
+    async with Client(load_credentials(kubeconfig)) as client:
+        async for _ in pages(client, PODS):
+            pass
 
 
 if __name__ == "__main__":

@@ -2,12 +2,18 @@
 
 import argparse
 import sys
+import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
 from statistics import quantiles
 
+import uvloop
+
 from e2e.bench import workloads
+from e2e.bench.ceiling import discard_pods
 from e2e.bench.contest import KUBE, SHIM, Binds, alternate, cpu_seconds, peak_mib, start
 from e2e.support import wait_for
 from e2e.support.scheduler import Scheduler
@@ -110,13 +116,37 @@ def limit(sandbox, rounds):
     while batch := list(islice(pods, 2000)):  # all at once would take gigabytes
         sandbox.api.create_many(batch)
 
-    def trial(_contestant):
-        began, scheduler = time.monotonic(), _scheduler(sandbox)
-        figures = {"ready after s": round(time.monotonic() - began, 1), "MiB": round(peak_mib(scheduler))}
+    def trial(contestant):
+        began = time.monotonic()
+        if contestant != SHIM:
+            uvloop.run(discard_pods(sandbox.kubeconfig))
+            return {"seconds": round(time.monotonic() - began, 1)}
+        scheduler = _scheduler(sandbox)
+        seconds, cpu, mib = time.monotonic() - began, cpu_seconds(scheduler), peak_mib(scheduler)
         scheduler.stop()
-        return figures
+        return {"seconds": round(seconds, 1), "CPU s": round(cpu, 1), "MiB": round(mib)}
 
-    alternate("limit", trial, (SHIM,), rounds)
+    alternate("still", trial, ("list only", SHIM), rounds)
+    with _one_pod_changing(sandbox.api, "service-0-0"):
+        alternate("changing", trial, ("list only", SHIM), rounds)
+
+
+@contextmanager
+def _one_pod_changing(api, name):
+    """With etcd 3.4, the API server takes a list's pages from its cache only after some pod has changed."""
+    done = threading.Event()
+
+    def change():
+        while not done.wait(1):
+            api.patch("Pod", name, {"metadata": {"annotations": {"changed": str(time.time())}}})
+
+    with ThreadPoolExecutor(1) as thread:
+        changing = thread.submit(change)
+        try:
+            yield
+        finally:
+            done.set()
+            changing.result()
 
 
 def _scheduler(sandbox):
