@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 
 def micro_time(seconds: float) -> str:
-    """For Leases and events, which need exactly six fractional digits; `isoformat` drops them when they are zero."""
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    """For Leases and events, which need exactly six fractional digits, even zeros."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
 def rfc3339(seconds: float) -> str:

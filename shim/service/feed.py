@@ -19,6 +19,8 @@ from shim.queues.tree import QueueConfig
 log = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 3.0
+_COLLECT_EVERY = 20_000
+"""New objects. At Python's own 700, the collector takes a tenth of a burst's CPU time and finds next to nothing."""
 
 
 class Feed:
@@ -40,6 +42,7 @@ class Feed:
             await start(tasks, [self._pods])
         finally:
             gc.freeze()
+            gc.set_threshold(_COLLECT_EVERY)
             gc.enable()
 
     @property
