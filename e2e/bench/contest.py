@@ -35,10 +35,15 @@ class Binds:
         self.times = {}
         self.arrived = threading.Event()
         self._watch = api.watch("Pod", fieldSelector="spec.nodeName!=", **selectors)
-        threading.Thread(target=self._record, daemon=True).start()
+        self._reader = threading.Thread(target=self._record, daemon=True)
+        self._reader.start()
 
     def wait(self, count):
-        wait_for(lambda: len(self.times) >= count, timeout=900)
+        wait_for(lambda: len(self.times) >= count or not self._reader.is_alive(), timeout=900)
+        assert len(self.times) >= count, "the API server has closed the benchmark's own watch"
+
+    def close(self):
+        self._watch.close()
 
     def _record(self):
         for event in self._watch:

@@ -21,8 +21,6 @@ from shim.sandbox.cluster import Sandbox
 from shim.sandbox.objects import pod, priority_class
 
 NODES = 5000
-PATIENCE = 60
-"""Seconds after which a preemption trial is ended."""
 MEASURED = {"measured": "true"}
 
 
@@ -65,19 +63,20 @@ def preemption(sandbox, rounds):
     """1,000 pods that each need one victim, on nodes that four pods fill. Victims have no grace period."""
     api, serial = sandbox.api, iter(range(10**9))
     api.create(priority_class("urgent", 1000))
-    binds = Binds(api, labelSelector="measured")
 
     def filler(node):
         return pod(f"filler-{next(serial)}", 8, nodeName=node, terminationGracePeriodSeconds=0)
 
     def trial(contestant):
         process, prefix = start(sandbox, contestant), f"t{next(serial)}"
+        binds = Binds(api, labelSelector="measured")  # for one trial: the clearing up would overrun it
         api.create(pod(f"{prefix}-warm", labels=MEASURED))
-        wait_for(lambda: f"{prefix}-warm" in binds.times, timeout=300)
-        names, done, began = [f"{prefix}-{number}" for number in range(1000)], len(binds.times), time.monotonic()
-        api.create_many(pod(name, 8, labels=MEASURED, priorityClassName="urgent") for name in names)
-        wait_for(lambda: len(binds.times) == done + len(names) or time.monotonic() > began + PATIENCE, 2 * PATIENCE)
-        figures = {"bound": len(binds.times) - done, "seconds": round(time.monotonic() - began, 1)}
+        binds.wait(1)
+        began = time.monotonic()
+        api.create_many(pod(f"{prefix}-{i}", 8, labels=MEASURED, priorityClassName="urgent") for i in range(1000))
+        binds.wait(1 + 1000)
+        figures = {"seconds": round(time.monotonic() - began, 1)}
+        binds.close()
         process.kill()
         _free_lease(api)
         api.request("DELETE", "/api/v1/namespaces/default/pods?labelSelector=measured&gracePeriodSeconds=0")
