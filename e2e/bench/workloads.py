@@ -44,7 +44,7 @@ def too_large(count):
 
 
 def running(count, nodes):
-    """Bound pods as Deployments of 30 make them: 5.7 KB each as stored, with a sidecar, probes, environment and a token."""
+    """Bound pods as Deployments of 30 make them, with a sidecar, probes, environment and a token: 5.7 KB each."""
 
     def replica(i):
         app = f"service-{i // 30}"
