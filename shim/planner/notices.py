@@ -10,10 +10,10 @@ from msgspec import Struct
 
 from shim.cache.accounts import App
 from shim.cache.state import State
-from shim.model.sizing import Amounts
+from shim.model.placement import Placement
 from shim.planner import quota
 from shim.planner.cohort import Cohort
-from shim.planner.decisions import QUOTA_EXCEEDED, UNSCHEDULABLE, Wait
+from shim.planner.decisions import QUOTA_EXCEEDED, UNSCHEDULABLE, Alarm, Wait
 
 _NUMBER = re.compile(r"(?<![\w./-])\d[\w./]*")
 
@@ -24,12 +24,16 @@ def gist(reason: str, message: str) -> Hashable:
     return reason, frozenset(re.split(r"[,:.] |\.$", _NUMBER.sub("#", message)))
 
 
+_Pot = tuple[str, str, Placement | None]
+"""An account, a queue and, for pods that no present node could take even if it were empty, the nodes that they want."""
+
+
 class _Told(Struct, gc=False):
     waits: list[Wait]
     """One for each member of a gang; otherwise one for all."""
-    wanted: Amounts
+    alarm: Alarm
     signature: object = None
-    pots: tuple[tuple[str, str], ...] = ()
+    pots: tuple[_Pot, ...] = ()
     promised: int = 0
     """How many of its pods, or whether its gang, autoscalers have been asked to find room for."""
     cued: frozenset[str] | None = None
@@ -37,20 +41,24 @@ class _Told(Struct, gc=False):
 
 
 class Notices:
-    """`Unschedulable` makes autoscalers buy nodes, so only as many pods get it as their quota could still hold."""
+    """`Unschedulable` makes autoscalers buy nodes, so only as many pods get it as their quota could still hold.
+
+    A pod that wants a kind of node that the cluster lacks may have a misspelt selector, and wait for ever. So it is
+    counted only with pods that want the same nodes.
+    """
 
     def __init__(self) -> None:
         self._told: dict[Cohort, _Told] = {}
-        self._promised: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        self._promised: dict[_Pot, Counter[str]] = defaultdict(Counter)
         self._limited: dict[Cohort, None] = {}
 
-    def record(self, state: State, cohort: Cohort, waits: list[Wait], wanted: Amounts, new: list[str]) -> list[Wait]:
+    def record(self, state: State, cohort: Cohort, waits: list[Wait], alarm: Alarm, new: list[str]) -> list[Wait]:
         """After an attempt: the waits that are news."""
         last = self._told.get(cohort)
         self.close(cohort)
         if not (waits and cohort.pods):
             return []
-        self._told[cohort] = _Told(waits, wanted, last.signature, cued=last.cued) if last else _Told(waits, wanted)
+        self._told[cohort] = _Told(waits, alarm, last.signature, cued=last.cued) if last else _Told(waits, alarm)
         return self.tell(state, cohort, new)
 
     def tell(self, state: State, cohort: Cohort, newcomers: Iterable[str] = ()) -> list[Wait]:
@@ -99,22 +107,27 @@ class Notices:
         self._set_promise(told, (), 0)
         within, excess = count, ""
         limits = [limit for limit in app.limits if limit.max]
-        for limit in limits:
-            used, promised = state.accounts.usage_of(limit.queue, limit.account).used, self._promised
-            for resource, size in told.wanted:
+        nodes = None if told.alarm.may_starve else told.waits[0].entry.pod.shape.placement
+        pots = tuple((limit.account, limit.queue, nodes) for limit in limits)
+        for limit, pot in zip(limits, pots, strict=True):
+            used, promised = (
+                state.accounts.usage_of(limit.queue, limit.account).used,
+                self._promised.get(pot, Counter()),
+            )
+            for resource, size in told.alarm.wanted:
                 if (most := limit.max.get(resource)) is None:
                     continue
-                taken = used.get(resource, 0) + promised[limit.account, limit.queue][resource]
+                taken = used.get(resource, 0) + promised[resource]
                 if (room := max((most - taken) // size, 0)) < within:
                     broken = quota.Excess(limit, resource, taken + room * size, size, most)
                     within, excess = room, f"with the pods ahead that wait for a node, {broken.message}"
-        self._set_promise(told, tuple((limit.account, limit.queue) for limit in limits), within)
+        self._set_promise(told, pots, within)
         return within, excess
 
-    def _set_promise(self, told: _Told, pots: tuple[tuple[str, str], ...], count: int) -> None:
+    def _set_promise(self, told: _Told, pots: tuple[_Pot, ...], count: int) -> None:
         for changed, times in ((told.pots, -told.promised), (pots, count)):
             for pot in changed:
-                self._promised[pot].update({resource: size * times for resource, size in told.wanted})
+                self._promised[pot].update({resource: size * times for resource, size in told.alarm.wanted})
                 if not any(self._promised[pot].values()):
                     del self._promised[pot]
         told.pots, told.promised = pots, count

@@ -237,7 +237,7 @@ class Planner:
         newcomers = self._agenda.newcomers.pop(cohort, [])
         if not cohort.gang:
             newcomers += [wait.entry.pod.uid for wait in outcome.waits if wait.entry.pod.nominated != wait.entry.node]
-        return [*outcome.decisions, *self._notices.record(state, cohort, outcome.waits, alarm.wanted, newcomers)]
+        return [*outcome.decisions, *self._notices.record(state, cohort, outcome.waits, alarm, newcomers)]
 
     def _park(self, state: State, cohort: Cohort, alarm: Alarm) -> None:
         self.futile_turns += cohort.alarm is not None and bool(cohort.pods)

@@ -1,3 +1,5 @@
+import pytest
+
 from shim.sandbox.objects import node, pod
 from tests.planner.builders import cores, driver, gang, members, nodes, pod_group, queued, replicas
 from tests.queues.files import file, queue
@@ -38,6 +40,19 @@ def test_the_next_one_asks_also_if_it_has_another_shape(start):
     sim.delete("a")
     sim.run()
     assert cued(sim) == {"b"}
+
+
+@pytest.mark.parametrize("stuck", [queued("stuck", "a", nodeSelector={"pool": "typo"}), queued("stuck", "a", 2)])
+def test_a_pod_that_no_present_node_could_take_keeps_no_other_from_asking(start, stuck):
+    sim = start(node("n1", 1), pod("filler", 1, nodeName="n1"), stuck, queues=TWO_CORES)
+    sim.add(*replicas("a", 3, "a"))
+    sim.run()
+    assert cued(sim) == {"stuck", "a-0", "a-1"}
+
+
+def test_in_an_empty_cluster_each_pool_is_asked_for_within_the_quota(start):
+    wanting = [queued(f"{pool}-{n}", "a", nodeSelector={"pool": pool}) for pool in ("typo", "zero") for n in range(3)]
+    assert cued(start(*wanting, queues=TWO_CORES)) == {"typo-0", "typo-1", "zero-0", "zero-1"}
 
 
 def test_a_pod_stops_asking_when_others_use_up_the_quota(start):
