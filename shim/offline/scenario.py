@@ -1,6 +1,7 @@
 """A question turned into the state that the live scheduler would have, with the pods that do not exist yet."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,11 +16,13 @@ from shim.model.change import Change
 from shim.model.errors import UserError
 from shim.model.kinds import DECODERS
 from shim.model.pod import Pod, decode_pod
+from shim.model.remarks import remarks_on
 from shim.model.text import printable
 from shim.offline import whatif
 from shim.offline.configuration import load_configuration
 from shim.offline.inventory import Inventory
 from shim.offline.manifests import Workload, apply_manifests
+from shim.offline.manifests.workload import enumerate_some
 from shim.offline.question import Question
 from shim.offline.reading.files import display_name
 from shim.offline.reading.shapes import Json
@@ -97,7 +100,8 @@ def build_scenario(question: Question) -> Scenario:
         )
     for request in question.additions:
         whatif.add_nodes(inventory, request)
-    drained = [(node, body) for node in question.drains for body in whatif.drain(inventory, node)]
+    replaced = [pod for workload in workloads for pod in workload.replaced]
+    drained = [(node, body) for node in question.drains for body in whatif.drain(inventory, node, replaced)]
 
     configuration = load_configuration(inventory, question)
     state = State(ownership_from(question.scheduler_names, configuration.settings))
@@ -108,6 +112,7 @@ def build_scenario(question: Question) -> Scenario:
     _add_cluster(scenario)
     _add_drained(scenario, drained)
     _add_workloads(scenario, workloads)
+    _warn_of_remarks(scenario)
     scenario.state = state.fork()
     return scenario
 
@@ -168,6 +173,17 @@ def _add_workloads(scenario: Scenario, workloads: list[Workload]) -> None:
             manifest.pods.append(replace(template, key=key, uid=own_uid or f"planned:{key}", created=scenario.now))
             observe_pod(scenario.state, manifest.pods[-1])
     scenario.manifests = list(manifests.values())
+
+
+def _warn_of_remarks(scenario: Scenario) -> None:
+    """What the live scheduler would say in events. Without it, a typo could pass a gang as single pods."""
+    state, subjects = scenario.state, defaultdict[str, set[str]](set)
+    for uid in state.pending:
+        pod = state.pods[uid].pod
+        for _, note in remarks_on(pod):
+            subjects[note].add(scenario.titles.get(uid) or f"Pod {pod.key}")
+    for note, names in sorted(subjects.items()):
+        scenario.inventory.warn(printable(f"{enumerate_some(sorted(names))}: {note}"))
 
 
 def _decoded_pod(body: Json) -> Pod:

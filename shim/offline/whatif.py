@@ -3,6 +3,8 @@
 import itertools
 import json
 import re
+from collections import Counter
+from collections.abc import Iterable
 
 import msgspec
 
@@ -56,8 +58,11 @@ def add_nodes(inventory: Inventory, request: str) -> list[str]:
     return names
 
 
-def drain(inventory: Inventory, node: str) -> list[Json]:
-    """Cordon a node and take off the pods that `kubectl drain` would evict. Returns them unbound, to be planned."""
+def drain(inventory: Inventory, node: str, replaced: Iterable[Json] = ()) -> list[Json]:
+    """Cordon a node and take off the pods that `kubectl drain` would evict. Returns them unbound, to be planned.
+
+    The pods that `-f` has `replaced` are planned already, but those on this node would have to be evicted too.
+    """
     body = find_node(inventory, node, "--drain")
     spec = body.setdefault("spec", {})
     taints = [taint for taint in spec.get("taints", ()) if taint["key"] != _CORDON["key"]]
@@ -68,7 +73,9 @@ def drain(inventory: Inventory, node: str) -> list[Json]:
         inventory.remove(pod)
         release_claims(pod, inventory)
     evicted = [pod for pod in leaving if is_active(pod)]
-    _warn_of_obstacles(evicted, node, inventory)
+    still_here = [pod for pod in replaced if pod["spec"].get("nodeName") == node and is_active(pod)]
+    _warn_of_loose_pods(evicted, node, inventory)
+    _warn_of_budgets([*evicted, *still_here], node, inventory)
     claims = Claims(inventory)
     for pod in evicted:
         del pod["spec"]["nodeName"]
@@ -138,14 +145,21 @@ def _copied_to(node: str, pod: Json) -> Json:
     return copy
 
 
-def _warn_of_obstacles(evicted: list[Json], node: str, inventory: Inventory) -> None:
-    subject = f"draining {excerpt(node)}"
+def _warn_of_loose_pods(evicted: list[Json], node: str, inventory: Inventory) -> None:
     if loose := [title(pod).removeprefix("Pod ") for pod in evicted if not controller_of(pod)]:
         named = enumerate_some(loose)
-        inventory.warn(f"{subject}: no controller would bring back {named}; planned as if created again")
+        inventory.warn(f"draining {excerpt(node)}: no controller would bring back {named}; planned as if created again")
+
+
+def _warn_of_budgets(evicted: list[Json], node: str, inventory: Inventory) -> None:
+    subject, covers = f"draining {excerpt(node)}", Counter[str]()
     for budget in inventory.objects("PodDisruptionBudget"):
         selector, namespace = selector_of(budget["spec"].get("selector")), budget["metadata"]["namespace"]
-        neighbours = [pod["metadata"] for pod in evicted if pod["metadata"]["namespace"] == namespace]
-        covered = any(selector.matches(metadata.get("labels", {})) for metadata in neighbours)
+        neighbours = (pod for pod in evicted if pod["metadata"]["namespace"] == namespace)
+        covered = [title(pod) for pod in neighbours if selector.matches(pod["metadata"].get("labels", {}))]
+        covers.update(covered)
         if covered and dig(budget, "status", "disruptionsAllowed") == 0:
             inventory.warn(f"{subject} would wait: {title(budget)} allows no disruption now")
+    if twice := [name.removeprefix("Pod ") for name, budgets in covers.items() if budgets > 1]:
+        named = enumerate_some(twice)
+        inventory.warn(f"{subject} would fail: no pod under several PodDisruptionBudgets can be evicted: {named}")

@@ -17,7 +17,6 @@ from shim.planner.recheck import objection
 from shim.service.events import NORMAL, WARNING, Subject
 from shim.service.lanes import Lanes, Ticket
 from shim.service.office import Office
-from shim.service.remarks import remark_on
 from shim.service.removals import delete_pod
 from shim.service.retreat import Retreat
 from shim.service.statuses import Statuses
@@ -238,4 +237,4 @@ class Binder:
         metrics.wait_seconds.observe(max(time.time() - pod.created, 0))
         note = f"Successfully assigned {pod.key} to {entry.node}"
         recorder.record(Subject.of(pod), NORMAL, "Scheduled", "Binding", note)
-        remark_on(recorder, pod)
+        recorder.record_remarks(pod)

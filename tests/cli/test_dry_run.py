@@ -1,6 +1,7 @@
 import pytest
 
-from shim.sandbox.objects import node, pod
+from shim.model.membership import TASK_GROUPS
+from shim.sandbox.objects import GPU, manifest, node, pod
 from tests.cli.scenes import member, queues, queues_text, running
 from tests.offline.builders import budget, replica, template, workload
 
@@ -196,3 +197,32 @@ def test_bad_input_gives_one_line_and_exit_code_2(shim, flags, cause):
     result = shim(f"{JSON} {flags}", cluster=[node("n1")])
     assert (result.code, result.out, result.err.count("\n")) == (2, "", 1)
     assert cause in result.err
+
+
+def test_a_budget_stops_a_drain_also_where_a_manifest_replaces_its_pods(shim):
+    cluster = [node("n1"), node("n2"), replica("web"), budget() | {"status": {"disruptionsAllowed": 0}}]
+    warning = "draining n1 would wait: PodDisruptionBudget default/web allows no disruption now"
+    assert shim(f"{JSON} --drain n1", cluster=cluster, new=[workload()]).json["warnings"] == [warning]
+    assert shim(f"{JSON} --drain n2", cluster=cluster, new=[workload()]).json["warnings"] == []
+
+
+@pytest.mark.parametrize("where", ["cluster", "new"])
+def test_task_groups_that_cannot_be_read_get_the_live_schedulers_warning(shim, where):
+    objects = [node("n1"), pod("a", annotations={TASK_GROUPS: '[{"name": "w", "minMember": 20,}]'})]
+    (warning,) = shim(JSON, **{"cluster": [node("n0")], where: objects}).json["warnings"]
+    assert warning.startswith("Pod default/a: it runs without a gang, because its task groups cannot be read: ")
+
+
+def test_a_fraction_of_a_device_gets_a_warning(shim):
+    result = shim(JSON, cluster=[node("n1", resources={GPU: 1})], new=[pod("a", limits={GPU: "500m"})])
+    (warning,) = result.json["warnings"]
+    assert warning.endswith(f"would refuse it: container main asks for 500m {GPU}, which is not a whole number")
+
+
+def test_a_missing_namespace_gets_a_warning_where_namespaces_are_known(shim):
+    system, typo = (manifest("v1", "Namespace", name) for name in ("kube-system", "typo"))
+    new = pod("a", namespace="typo")
+    warning = "there is no namespace typo; planned as if it were created first"
+    assert shim(JSON, cluster=[node("n1"), system], new=[new]).json["warnings"] == [warning]
+    assert shim(JSON, cluster=[node("n1"), system], new=[typo, new]).json["warnings"] == []
+    assert shim(JSON, cluster=[node("n1")], new=[new]).json["warnings"] == []

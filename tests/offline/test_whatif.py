@@ -87,6 +87,16 @@ def test_a_drain_warns_of_what_would_stop_kubectl():
     ]
 
 
+def test_a_drain_warns_of_pods_under_two_budgets():
+    lenient = budget() | {"status": {"disruptionsAllowed": 2}}
+    second = lenient | {"metadata": lenient["metadata"] | {"name": "second"}}
+    inventory = inventory_of(node("n1"), replica("web"), lenient, second)
+    drain(inventory, "n1")
+    assert inventory.warnings == [
+        "draining n1 would fail: no pod under several PodDisruptionBudgets can be evicted: default/web"
+    ]
+
+
 def test_an_ephemeral_volume_does_not_tie_a_drained_pod_to_its_node():
     bound = owned(manifest("v1", "PersistentVolumeClaim", "web-scratch", spec={"volumeName": "local"}), "Pod", "web")
     inventory = inventory_of(node("n1"), replica("web", volumes=[ephemeral_volume()]), bound, storage_class())

@@ -131,6 +131,8 @@ def _resource_faults(container: Json) -> Iterator[str]:
         if is_extended(resource) or resource.startswith(HUGE_PAGES):
             if limit is None or nanos(limit) != nanos(request):
                 yield f"{subject} needs a limit of {resource} that equals its request"
+            elif nanos(request) % nanos(1):
+                yield f"{subject} asks for {request} {resource}, which is not a whole number"
         elif "/" not in resource and resource not in (CPU, MEMORY, "ephemeral-storage"):
             yield f"{subject} asks for {resource}, which is not cpu, memory, ephemeral-storage or domain/name"
         elif limit is not None and nanos(request) > nanos(limit):

@@ -9,6 +9,7 @@ from shim.offline.manifests.running import find_pods, is_active
 from shim.offline.manifests.workload import dig, title
 from shim.offline.reading.objects import Found
 from shim.offline.reading.shapes import Json
+from shim.offline.reading.tree import excerpt
 
 
 def add_surroundings(objects: list[Found], inventory: Inventory) -> Claims:
@@ -35,6 +36,8 @@ def add_surroundings(objects: list[Found], inventory: Inventory) -> Claims:
 def ensure_namespace(name: str, inventory: Inventory) -> None:
     """Namespace selectors need the object, and a dry run should not fail for want of `--create-namespace`."""
     if inventory.get("Namespace", name) is None:
+        if inventory.get("Namespace", "kube-system"):  # every cluster has it, so the namespaces have been read
+            inventory.warn(f"there is no namespace {excerpt(name)}; planned as if it were created first")
         inventory.add({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 
 
