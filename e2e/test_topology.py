@@ -71,3 +71,14 @@ def test_a_node_whose_kubelet_refuses_is_left_alone_until_its_report_changes(api
     kubelet.admit_all()
     publish(api, "n1", machine(4, 4, reservedCpus="0"))
     wait_for(lambda: "Running" in phases())
+
+
+def test_the_refusal_of_a_pod_that_is_not_aligned_keeps_nobody_off(api, scheduler):
+    running = scheduler(*ALONE)
+    api.create_many([host(machine(4, 4)), pod("plain", "500m")])
+    wait_for(api.placements)
+    failed = {"status": {"phase": "Failed", "reason": "UnexpectedAdmissionError"}}
+    api.patch("Pod", "plain", failed, subresource="status")
+    wait_for(lambda: running.metric("shim_kubelet_refusals_total", reason="UnexpectedAdmissionError") == 1)
+    api.create(pinned("aligned", 2))
+    wait_for(lambda: "aligned" in api.placements())

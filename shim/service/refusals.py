@@ -11,6 +11,7 @@ from shim.kube.errors import ApiError
 from shim.service.events import WARNING, Subject
 from shim.service.office import Office
 from shim.service.writes import field
+from shim.topology.admission import may_be_aligned
 
 log = logging.getLogger(__name__)
 
@@ -43,16 +44,20 @@ class Refusals:
             with suppress(ApiError):
                 raw = await self._office.writer.read(entry.pod)
                 reason = (field(raw, "status", "reason") or "") if raw else ""
-                if reason in MISALIGNED:
-                    self._back_off(entry, reason)
-                elif reason.startswith(_OUT_OF_ROOM):  # another scheduler took the room at the same moment
-                    self._office.metrics.kubelet_refusals.labels("OutOfResource").inc()
-                    log.warning("The kubelet of %s turned %s away: %s", entry.node, entry.pod.key, reason)
+                if reason in MISALIGNED or reason.startswith(_OUT_OF_ROOM):
+                    self._refused(entry, reason)
+
+    def _refused(self, entry: Entry, reason: str) -> None:
+        """A lack of room means that another scheduler took it at the same moment, which says nothing of the node."""
+        self._office.metrics.kubelet_refusals.labels(reason if reason in MISALIGNED else "OutOfResource").inc()
+        if reason in MISALIGNED and may_be_aligned(entry.pod.shape.demand):
+            self._back_off(entry, reason)
+        else:
+            log.warning("The kubelet of %s turned %s away: %s", entry.node, entry.pod.key, reason)
 
     def _back_off(self, entry: Entry, reason: str) -> None:
         office, refusal = self._office, f"its kubelet turned {entry.pod.key} away with {reason}"
         info = office.feed.snapshot().nodes.by_name.get(entry.node)
-        office.metrics.kubelet_refusals.labels(reason).inc()
         log.warning("Keeping aligned pods off %s: %s", entry.node, refusal)
         if info is None or info.node is None:
             return
