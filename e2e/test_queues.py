@@ -6,7 +6,8 @@ import time
 from e2e.support import events, wait_for, why_waiting
 from e2e.support.scheduler import ALONE
 from e2e.support.workloads import queue, queues
-from shim.sandbox.objects import node, pod
+from shim.queues.namespace_quota import QUOTA
+from shim.sandbox.objects import namespace, node, pod
 
 
 def team(name, count, first=0):
@@ -53,10 +54,21 @@ def test_a_good_edit_of_the_config_map_applies_and_a_bad_one_leaves_the_old_queu
     assert re.search(r"queues\.yaml:\d+: error: .*plenty", event["note"])
     assert (process.metric("shim_queue_config_valid"), running(api, "a")) == (0, 2)
 
+    edit(queues(queue("a", max=2)))
+    wait_for(lambda: len(events(api, "QueuesLoaded", "yunikorn-configs")) == 2)
+    assert process.metric("shim_queue_config_valid") == 1
+
     api.delete("ConfigMap", "yunikorn-configs")
-    wait_for(lambda: process.metric("shim_queue_config_valid") == 1)
     api.create(pod("plain", 1))
     wait_for(lambda: "plain" in api.placements())
+
+
+def test_a_namespace_is_told_that_its_quota_cannot_be_read(api, scheduler):
+    api.create(namespace("typo", annotations={QUOTA: '{"cpu": 1}'}))
+    scheduler(*ALONE)
+    (event,) = wait_for(lambda: api.list("Event", "typo"))
+    assert (event["reason"], event["regarding"]["kind"]) == ("QueuesWarning", "Namespace")
+    assert "every quantity in quotes" in event["note"]
 
 
 def test_a_queue_file_is_followed_too(api, scheduler, tmp_path):

@@ -29,6 +29,7 @@ from shim.offline.reading.shapes import Json
 from shim.offline.sources import load_cluster
 from shim.planner.planner import Settings
 from shim.planner.setup import ownership_from, with_placeholder_style
+from shim.queues.namespace_quota import namespace_quota
 
 _TICK = 1e-6
 """New pods are made this far apart, so that they take their turns in the order of the files."""
@@ -113,6 +114,7 @@ def build_scenario(question: Question) -> Scenario:
     _add_drained(scenario, drained)
     _add_workloads(scenario, workloads)
     _warn_of_remarks(scenario)
+    _warn_of_namespace_quotas(scenario)
     scenario.state = state.fork()
     return scenario
 
@@ -184,6 +186,12 @@ def _warn_of_remarks(scenario: Scenario) -> None:
             subjects[note].add(scenario.titles.get(uid) or f"Pod {pod.key}")
     for note, names in sorted(subjects.items()):
         scenario.inventory.warn(printable(f"{enumerate_some(sorted(names))}: {note}"))
+
+
+def _warn_of_namespace_quotas(scenario: Scenario) -> None:
+    for name, namespace in sorted(scenario.state.catalog.namespaces.items()):
+        for warning in namespace_quota(namespace.annotations).warnings:
+            scenario.inventory.warn(printable(f"Namespace {name}: {warning}"))
 
 
 def _decoded_pod(body: Json) -> Pod:

@@ -55,6 +55,7 @@ class Configuration:
         ]
         self.settings = Settings.model_validate({})
         self._source: object = None
+        self._refused = False
 
     async def start(self, tasks: asyncio.TaskGroup) -> QueueConfig:
         """There is no old configuration to fall back on yet, so a bad one is fatal."""
@@ -82,13 +83,15 @@ class Configuration:
             if self._options.queue_file and warnings and not config.custom:  # as while an editor saves it
                 raise UserError(f"{self._options.queue_file} is empty")
         except UserError as error:
+            self._refused = True
             office.metrics.config_valid.set(0)
             self._announce(office, WARNING, "QueuesRefused", f"the old queues stay in force: {error}")
             return
+        mended, self._refused = self._refused, False
         office.metrics.config_valid.set(1)
         if not self.settings.hot_refresh:
             log.info("The queues are not reloaded, because service.enableConfigHotRefresh is false")
-        elif config.text != office.feed.snapshot().accounts.config.text:
+        elif mended or config.text != office.feed.snapshot().accounts.config.text:
             office.feed.configure(config)
             self._announce(office, NORMAL, "QueuesLoaded", f"{len(config.queues)} queues are in force")
         for warning in warnings:

@@ -14,6 +14,7 @@ from shim.service.binder import Binder
 from shim.service.evictor import Evictor
 from shim.service.gangs import GangKeeper
 from shim.service.loop import Loop, Observer
+from shim.service.namespaces import QuotaWarnings
 from shim.service.office import Office
 from shim.service.pod_groups import PodGroupStatuses
 from shim.service.refusals import Refusals
@@ -47,7 +48,7 @@ class Term:
         for work in (self._statuses.run(), refusals.run(), pod_groups.run(), watch_reports(office)):
             start(work)
         self._publish_census()
-        observers: list[Observer] = [refusals.notice, pod_groups.notice]
+        observers: list[Observer] = [refusals.notice, pod_groups.notice, QuotaWarnings(office.recorder).notice]
         loop = start(Loop(office, self._planner, self._binder.room, self._carry_out, observers).run())
         await stop.wait()
         loop.cancel()

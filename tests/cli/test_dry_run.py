@@ -1,7 +1,8 @@
 import pytest
 
 from shim.model.membership import TASK_GROUPS
-from shim.sandbox.objects import GPU, manifest, node, pod
+from shim.queues.namespace_quota import QUOTA
+from shim.sandbox.objects import GPU, namespace, node, pod
 from tests.cli.scenes import member, queues, queues_text, running
 from tests.offline.builders import budget, replica, template, workload
 
@@ -220,9 +221,15 @@ def test_a_fraction_of_a_device_gets_a_warning(shim):
 
 
 def test_a_missing_namespace_gets_a_warning_where_namespaces_are_known(shim):
-    system, typo = (manifest("v1", "Namespace", name) for name in ("kube-system", "typo"))
+    system, typo = namespace("kube-system"), namespace("typo")
     new = pod("a", namespace="typo")
     warning = "there is no namespace typo; planned as if it were created first"
     assert shim(JSON, cluster=[node("n1"), system], new=[new]).json["warnings"] == [warning]
     assert shim(JSON, cluster=[node("n1"), system], new=[typo, new]).json["warnings"] == []
     assert shim(JSON, cluster=[node("n1")], new=[new]).json["warnings"] == []
+
+
+def test_a_namespace_quota_that_cannot_be_read_gets_a_warning(shim):
+    cluster = [node("n1"), namespace("default", annotations={QUOTA: '{"cpu": 1}'})]
+    (warning,) = shim(JSON, cluster=cluster, new=[pod("a", 2)]).json["warnings"]
+    assert warning.startswith(f"Namespace default: the namespace annotation {QUOTA} is ignored: ")

@@ -97,3 +97,10 @@ Nearest misses
   n3  has room, but the pod does not tolerate team=ml:NoSchedule
 """
     )
+
+
+def test_a_pod_that_would_fit_shows_what_the_live_scheduler_has_told_it(shim):
+    told = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "its kubelet said no"}
+    waiting = pod("a", 2) | {"status": {"conditions": [told]}}
+    assert "status says its kubelet said no" in shim("explain", cluster=[node("n1", 2), waiting]).words
+    assert "status says" not in shim("explain", cluster=[node("n1", 1), waiting]).words

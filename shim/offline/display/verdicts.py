@@ -65,6 +65,7 @@ def _facts(page: Page, scenario: Scenario, verdict: Verdict) -> None:
         "queue": _queue(verdict),
         "rules from": scenario.queue_origin,
         "gang": _gang(verdict),
+        "status says": pod.condition[1] if pod.condition and not verdict.wait else "",
         "likewise": some([other.name for other in verdict.pods[1:]], _NAMED_NODES),
     }
     page.table((styled(name, DIM), fact) for name, fact in facts.items() if fact)
