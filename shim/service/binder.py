@@ -11,6 +11,7 @@ from shim.cache.entry import ASSUMED, Entry
 from shim.kube.errors import ApiError
 from shim.model.membership import RECORDED_QUEUE
 from shim.model.pod import ALLOCATION_ANNOTATION, decode_pod
+from shim.model.remarks import remarks_on
 from shim.planner.decisions import Bind
 from shim.planner.judge import Judge
 from shim.planner.recheck import objection
@@ -237,4 +238,5 @@ class Binder:
         metrics.wait_seconds.observe(max(time.time() - pod.created, 0))
         note = f"Successfully assigned {pod.key} to {entry.node}"
         recorder.record(Subject.of(pod), NORMAL, "Scheduled", "Binding", note)
-        recorder.record_remarks(pod)
+        for reason, remark in remarks_on(pod):
+            recorder.record(Subject.of(pod), WARNING, reason, "Scheduling", remark)

@@ -15,7 +15,6 @@ from shim.kube.errors import ApiError, NotLeaderError
 from shim.kube.resources import EVENTS
 from shim.kube.timestamps import micro_time
 from shim.model.pod import Pod
-from shim.model.remarks import remarks_on
 from shim.planner.notices import gist
 from shim.service.metrics import Metrics
 from shim.service.writes import FAILURES, Writer, is_passing, pause_after, until
@@ -70,10 +69,6 @@ class Recorder:
             self._metrics.events_dropped.inc()
         self._backlog.append(_Event(subject, kind, reason, action, note, time.time()))
         self._filled.set()
-
-    def record_remarks(self, pod: Pod) -> None:
-        for reason, note in remarks_on(pod):
-            self.record(Subject.of(pod), WARNING, reason, "Scheduling", note)
 
     async def run(self) -> None:
         await asyncio.gather(*(self._work(gives_way=number > 0) for number in range(_WRITERS)))
