@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from shim.cache.entry import HELD, Entry
 from shim.cache.nodes import NodeInfo
 from shim.model.demand import Demand
-from shim.model.node import Node
 from shim.model.report import Report, ReportError, parse_report
 from shim.predicates.rule import View
 from shim.topology.admission import Admitted, Refused, admit, aligned, may_be_aligned
@@ -60,7 +59,7 @@ def knowledge(view: View, info: NodeInfo) -> Knowledge:
 
 
 def read_knowledge(info: NodeInfo, arriving: Sequence[Resident] = ()) -> Knowledge:
-    report = trusted_report(info.node) if info.node else None
+    report = trusted_report(info)
     if isinstance(report, Report):
         return occupancy(report, [*residents(info.entries.values()), *arriving])
     if report is None and info.zones:
@@ -90,10 +89,10 @@ def _count_admitted(info: NodeInfo, earlier: list[Resident], demands: list[Deman
     return len(arrived) - len(earlier)
 
 
-def trusted_report(node: Node) -> Report | Refused | None:
-    if node.report is None:
+def trusted_report(info: NodeInfo) -> Report | Refused | None:
+    if (node := info.node) is None or node.report is None:
         return None
-    slot = _slot_of(node.name)
+    slot = _slot_of(info.row)
     text, report = slot[0]
     if text != node.report:
         text, report = slot[0] = node.report, _parsed(node.report)
@@ -112,8 +111,8 @@ def residents(entries: Iterable[Entry]) -> list[Resident]:
 
 
 @lru_cache(maxsize=8192)
-def _slot_of(_node: str) -> list[tuple[str | None, Report | Refused | None]]:
-    """Holds a node's latest report only. Reports change with every aligned pod, and old ones would fill a memo."""
+def _slot_of(_row: int) -> list[tuple[str | None, Report | Refused | None]]:
+    """Holds a row's latest report only. Old reports, and those of nodes that are gone, would fill a memo."""
     return [(None, None)]
 
 

@@ -1,6 +1,8 @@
 """NUMA, CPUs and devices, from a node's annotation or NodeResourceTopology to the Judge's verdict."""
 
+import gc
 import json
+import weakref
 
 import pytest
 
@@ -11,6 +13,7 @@ from shim.model.shape import NUMA_ANNOTATION
 from shim.predicates import topology
 from shim.sandbox.objects import container, pod
 from shim.topology import refusal
+from tests.cluster import Cluster
 from tests.judging import JudgedCluster
 from tests.numa import exporter_zones, holds, host, pinned
 from tests.topology.machines import GPU, machine
@@ -170,3 +173,13 @@ def test_a_node_that_once_refused_a_shape_is_asked_again_after_it_changes():
     cluster.patch("n1", "Node", status={"nodeInfo": {"bootID": "present"}})
     assert cluster.best("a") == "n2"
     cluster.check()
+
+
+def test_the_parsed_reports_of_nodes_that_are_gone_are_not_kept():
+    cluster, parsed = Cluster(), []
+    for number in range(300):
+        cluster.add(host(machine(4) | {"bootId": f"gone-{number}"}, name := f"n{number}"))
+        parsed.append(weakref.ref(topology.trusted_report(cluster.state.nodes.by_name[name])))
+        cluster.delete(name, kind="Node")
+    gc.collect()
+    assert sum(report() is not None for report in parsed) < 100

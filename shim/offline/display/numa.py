@@ -25,7 +25,7 @@ Slot = CpuSlot | DeviceSlot
 
 
 def show_topology(info: NodeInfo) -> Page:
-    page, report = Page(), trusted_report(info.node) if info.node else None
+    page, report = Page(), trusted_report(info)
     if isinstance(report, Report):
         _show_report(page, info, report)
     elif isinstance(report, Refused):

@@ -1,7 +1,6 @@
 """A node's CPUs, devices and memory by NUMA node, with the names of the pods that hold them."""
 
 from shim.cache.nodes import NodeInfo
-from shim.model.node import Node
 from shim.model.quantity import CPU
 from shim.model.report import Report
 from shim.model.zones import Zone, Zones
@@ -11,9 +10,9 @@ from shim.service.web.records import Record
 from shim.topology.layout import CpuSlot, DeviceSlot, layout
 
 
-def numa_map(node: Node, info: NodeInfo) -> Record | None:
+def numa_map(info: NodeInfo) -> Record | None:
     """None if nothing reports the node's topology."""
-    report = trusted_report(node)
+    report = trusted_report(info)
     if isinstance(report, Report):
         return _from_report(report, info)
     if report is not None:

@@ -200,5 +200,5 @@ def _node(node: Node, info: NodeInfo) -> Record:
         "tags": ["cordoned"] * node.cordoned + taints,
         "notes": [note for note in (node.fault, info.refusal) if note],
         "gauges": filled(info.used, dict(node.allocatable), also=[CPU, MEMORY, PODS]),
-        "numa": numa_map(node, info),
+        "numa": numa_map(info),
     }
