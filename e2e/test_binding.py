@@ -105,7 +105,7 @@ def test_a_kill_and_an_api_server_restart_in_mid_burst_lose_no_pod(api, cluster,
 
     held = pass_only(40)
     second = scheduler("--lease-seconds", 6, "--sweep-seconds", 0, kubeconfig=proxy.kubeconfig)
-    wait_for(lambda: held.hits and len(api.placements()) >= 80)
+    wait_for(lambda: held.hits)  # not a count of pods: on a busy machine the short Lease may lapse and cancel binds
     cluster.stop_apiserver()
     proxy.heal()
     wait_for(lambda: second.metric("shim_informers_failing"))
