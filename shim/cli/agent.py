@@ -10,8 +10,9 @@ from typing import Annotated
 from typer import Option
 
 from shim.agent.sources import KUBELET_DIR, USUAL_DROP_INS, Sources
-from shim.cli.options import NAME, Kubeconfig, Probes
+from shim.cli.options import Kubeconfig, Probes
 from shim.model.errors import UserError
+from shim.model.names import NAME
 
 
 def agent(

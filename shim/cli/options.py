@@ -1,6 +1,5 @@
 """The options that several commands share."""
 
-import re
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from shim.model.errors import UserError
+from shim.model.names import NAME
 
 if TYPE_CHECKING:
     from shim.planner.planner import Settings
 
 DEFAULT_NAME = "shim-scheduler"
-NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 
 
 class Scoring(StrEnum):

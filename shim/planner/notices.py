@@ -110,10 +110,8 @@ class Notices:
         nodes = None if told.alarm.may_starve else told.waits[0].entry.pod.shape.placement
         pots = tuple((limit.account, limit.queue, nodes) for limit in limits)
         for limit, pot in zip(limits, pots, strict=True):
-            used, promised = (
-                state.accounts.usage_of(limit.queue, limit.account).used,
-                self._promised.get(pot, Counter()),
-            )
+            used = state.accounts.usage_of(limit.queue, limit.account).used
+            promised = self._promised.get(pot, Counter())
             for resource, size in told.alarm.wanted:
                 if (most := limit.max.get(resource)) is None:
                     continue

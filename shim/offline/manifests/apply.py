@@ -1,10 +1,9 @@
 """Applies `-f` to an inventory: reads the files, sorts their objects, and expands those that make pods."""
 
-import re
-
 import msgspec
 
 from shim.model.errors import UserError
+from shim.model.names import NAME
 from shim.offline.inventory import Inventory
 from shim.offline.manifests.controllers import TEMPLATE_PATHS
 from shim.offline.manifests.expand import expand
@@ -16,8 +15,6 @@ from shim.offline.reading.files import display_name
 from shim.offline.reading.objects import Found, generated_name, read_objects
 from shim.offline.reading.other_kinds import may_make_pods
 from shim.offline.reading.tree import excerpt
-
-_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 
 
 def apply_manifests(inventory: Inventory, paths: list[str], namespace: str) -> list[Workload]:
@@ -61,7 +58,7 @@ def _distinct(found: list[Found], namespace: str, inventory: Inventory) -> list[
         if each.kind and each.kind.namespaced:
             metadata["namespace"] = stated or namespace
         for name in (metadata["name"], metadata.get("namespace")):
-            if name and not _NAME.fullmatch(name):
+            if name and not NAME.fullmatch(name):
                 rule = "names take lower-case letters, digits, dots and hyphens"
                 inventory.warn(f'{each.place}: the API server would refuse "{excerpt(name)}": {rule}')
         key = each.kind, metadata.get("namespace"), metadata["name"]
