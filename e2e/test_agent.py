@@ -112,9 +112,20 @@ def test_the_annotation_follows_the_kubelet_and_is_put_back(api, node, start):
         assert agent.stop() == 0
         assert "Traceback" not in agent.logs()
 
+
+def test_a_restarted_agent_writes_nothing_on_a_cluster_where_only_other_things_changed(api, node, start):
+    grant(api)
+    create_node(api)
+    with node.kubelet():
+        agent = start()
+        wait_for(agent.ready)
+        agent.stop()
+        api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "newer-than-any-node"}})
+
         successor = start()
         wait_for(successor.ready)
         assert successor.patches() == 0
+        assert "cannot watch" not in successor.logs()
 
 
 def test_trouble_fails_readiness_and_leaves_the_last_report(api, node, start):

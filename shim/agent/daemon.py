@@ -18,7 +18,7 @@ from shim.agent.status import Status, serve
 from shim.runtime.address import parse_address
 
 POLL_SECONDS = 0.5
-FIRST_SIGHT_SECONDS = 2
+FIRST_SIGHT_SECONDS = 10
 MAX_REWATCH_SECONDS = 16
 
 
@@ -36,12 +36,13 @@ class Agent:
         self._node = node
         self._status = status
         self._publisher = Publisher(self._patch, time.monotonic)
-        self._node_seen = threading.Event()
+        self._watch_answered = threading.Event()
 
     def run(self) -> NoReturn:
         watcher = threading.Thread(target=self._watch, name="watch", daemon=True)
         watcher.start()
-        self._node_seen.wait(FIRST_SIGHT_SECONDS)  # so that a restarted agent does not write what is already there
+        # So that a restarted agent does not write what is already there. Only a missing node's watch stays silent.
+        self._watch_answered.wait(FIRST_SIGHT_SECONDS)
         while watcher.is_alive():
             self._round()
             # Read again as soon as a patch is allowed, so that what is sent is fresh.
@@ -74,9 +75,10 @@ class Agent:
                 for event in self._node.watch():
                     self._publisher.observe(event)
                     self._status.succeeded("watch")
-                    self._node_seen.set()
+                    self._watch_answered.set()
                     pause = 1
             except CallError as error:
                 self._status.failed("watch", error)
+                self._watch_answered.set()
             time.sleep(random.uniform(pause / 2, pause))
             pause = min(2 * pause, MAX_REWATCH_SECONDS)

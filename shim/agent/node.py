@@ -68,11 +68,16 @@ class NodeClient:
             ).drain_conn()
 
     def watch(self) -> Iterator[NodeEvent]:
-        """One connection's events. Without a resource version, a watch opens with the present state: no list."""
+        """One connection's events. At version 0, a watch opens with the server's cached state, so no list is needed.
+
+        With no version, the server first waits for its cache to reach etcd's revision. With an etcd that cannot report
+        its progress, that fails until some node changes.
+        """
         seconds = random.randint(*WATCH_SECONDS)  # spread out, or a whole cluster's agents would return together
         with _calling(f"watch node {self._name}"):
             response = self._api.list_node(
                 watch=True,
+                resource_version="0",
                 field_selector=f"metadata.name={self._name}",
                 timeout_seconds=seconds,
                 _preload_content=False,
