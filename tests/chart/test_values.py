@@ -121,6 +121,13 @@ def test_two_releases_share_no_object_and_even_the_longest_name_fits_a_service()
     assert max(len(name) for _, name in second) <= 63
 
 
+@pytest.mark.parametrize("release", ["2026", "1.2", "4-shim-scheduler", "9" * 53, "9" * 46 + "---x"])
+def test_every_release_name_gives_valid_service_names(release):
+    services = [name for kind, name in render(release, **EVERYTHING) if kind == "Service"]
+    assert len(services) == 3
+    assert all(re.fullmatch(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?", name) for name in services)
+
+
 def test_the_service_monitor_finds_a_port_of_every_part():
     objects = render(**EVERYTHING)
     monitor = objects["ServiceMonitor", "shim-scheduler-metrics"]["spec"]

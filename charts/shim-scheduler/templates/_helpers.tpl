@@ -1,9 +1,10 @@
 {{/* Helpers that take a list want the root context, then a part: scheduler, agent or admission. */}}
 
-{{/* It leaves room for "-admission" in a Service's 63 characters. */}}
+{{/* A Service's name starts with a letter, and has 63 characters at most, with "-admission". */}}
 {{- define "shim.fullname" -}}
 {{- $name := .Release.Name | replace "." "-" -}}
-{{- contains .Chart.Name $name | ternary $name (printf "%s-%s" $name .Chart.Name) | trunc 53 | trimSuffix "-" -}}
+{{- $name = contains .Chart.Name $name | ternary $name (printf "%s-%s" $name .Chart.Name) -}}
+{{- regexMatch "^[0-9]" $name | ternary (print "shim-" $name) $name | trunc 53 | trimAll "-" -}}
 {{- end }}
 
 {{- define "shim.name" -}}
