@@ -23,6 +23,7 @@ def test_a_wipe_removes_new_objects_despite_finalizers_and_restores_namespaces(c
     baseline.restore()
     assert api.list("Pod") == api.list("Node") == []
     assert api.find("Namespace", "team") is None
+    assert [service["metadata"]["name"] for service in api.list("Service")] == ["kubernetes"]
     assert "annotations" not in api.get("Namespace", "default")["metadata"]
 
 

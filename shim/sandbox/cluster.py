@@ -173,8 +173,10 @@ class Sandbox:
         self._control_plane["etcd"].wait_until(lambda: is_listening(port))
 
     def _ready(self) -> bool:
+        """The API server makes its own namespaces and Service just after it calls itself ready."""
         try:
             self.api.request("GET", "/readyz")
+            self.api.get("Service", "kubernetes")
             return {entry["metadata"]["name"] for entry in self.api.list("Namespace")} >= SYSTEM_NAMESPACES
         except (ApiError, UnreachableError):
             return False
