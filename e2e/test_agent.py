@@ -116,9 +116,10 @@ def test_the_annotation_follows_the_kubelet_and_is_put_back(api, node, start):
 def test_a_restarted_agent_writes_nothing_on_a_cluster_where_only_other_things_changed(api, node, start):
     grant(api)
     create_node(api)
+    node.assign_cpus({"a": "2-3"})
     with node.kubelet():
         agent = start()
-        wait_for(agent.ready)
+        wait_for(lambda: held_cpus(api) == {"a": "2-3"})
         agent.stop()
         api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "newer-than-any-node"}})
 
