@@ -72,7 +72,7 @@ class Sandbox:
             f"--service-account-signing-key-file={self.folder}/accounts.key",
             "--service-account-issuer=https://localhost",
             "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=10.96.0.0/16",
+            "--service-cluster-ip-range=127.96.0.0/16",  # so that the API server never dials off the machine
             "--allow-privileged",
             # No controller runs to create default accounts, or to lift a new node's not-ready taint.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
