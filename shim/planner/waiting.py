@@ -27,6 +27,8 @@ from shim.queues.placement import may_submit
 def rejection(state: State, entry: Entry) -> str:
     """Why no queue takes the pod. One that joins an application of another namespace must pass the ACL by itself."""
     app, who = state.accounts.apps[entry.app], entry.pod.membership
+    if app.queue.fault:
+        return f"queue {app.queue.path} starts no pod: {app.queue.fault}"
     if app.rejection or entry.pod.namespace == app.origin.namespace:
         return app.rejection
     if may_submit(state.accounts.config, app.queue.path, who.user, who.groups):

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 from shim.queues import go_syntax
 
 PREEMPTION_INSIDE = "preemption.inside"
+GANG_POLICY = "gang.policy"
+OWN_PROPERTIES = (PREEMPTION_INSIDE, GANG_POLICY)
+"""Those that YuniKorn does not have."""
 SORT_POLICY = "application.sort.policy"
 _PREEMPTION_POLICY = "preemption.policy"
 _NO_BACKOFF = "a waiting pod is tried again whenever a change could help it"
@@ -40,6 +43,7 @@ PROPERTIES = {
     ),
     "preemption.delay": Property("preemption_delay", go_syntax.positive_duration),
     PREEMPTION_INSIDE: Property("preempts_inside", _choice({"disabled": False, "priority": True})),
+    GANG_POLICY: Property("strict_gangs", _choice({"strict": True, "declared": False})),
 }
 
 UNSUPPORTED_PROPERTIES = {

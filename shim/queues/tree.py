@@ -11,7 +11,7 @@ from typing import Any, Literal
 from shim.model.quantity import CPU, MEMORY
 from shim.queues.namespace_quota import namespace_quota
 from shim.queues.paths import RECOVERY_QUEUE, ROOT, is_path, lineage_of
-from shim.queues.properties import PREEMPTION_INSIDE, fields_of
+from shim.queues.properties import OWN_PROPERTIES, fields_of
 from shim.queues.rules import ANYONE, NAMESPACE_TAG, Acl, Rule, groups_of
 
 Resources = Mapping[str, int]
@@ -52,7 +52,7 @@ class Queue:
     max: Resources = field(default_factory=dict)
     max_applications: int = 0
     properties: Mapping[str, str] = field(default_factory=dict)
-    """As written, with those inherited. The next seven fields are their meaning."""
+    """As written, with those inherited. The next eight fields are their meaning."""
     fair: bool = False
     sort_by_priority: bool = True
     priority_fence: bool = False
@@ -60,6 +60,7 @@ class Queue:
     preemption_policy: Literal["default", "fence", "disabled"] = "default"
     preemption_delay: float = 30.0
     preempts_inside: bool = False
+    strict_gangs: bool = True
     template: Template | None = None
     """Its own or the nearest ancestor's; None on a leaf."""
     acl: Acl = field(default_factory=Acl)
@@ -67,8 +68,8 @@ class Queue:
     user_limits: Mapping[str, Limit] = field(default_factory=dict)
     group_limits: Mapping[str, Limit] = field(default_factory=dict)
     """Both by name or `*`, in the file's order."""
-    warnings: tuple[str, ...] = ()
-    """Namespace annotations that were meant for this queue and could not be read."""
+    fault: str = ""
+    """Why its limits cannot be read. It starts no pod until they can."""
 
 
 def new_queue(path: str, properties: Mapping[str, str], **fields: Any) -> Queue:
@@ -100,8 +101,8 @@ class QueueConfig:
         if path == RECOVERY_QUEUE or not is_path(path):
             return new_queue(RECOVERY_QUEUE, {}, is_leaf=True, configured=False, draining=True)
         above = self.nearest_configured(path)
-        # Unlike YuniKorn's properties, ours also reaches made queues, so that one line on root covers all namespaces.
-        properties = {key: value for key, value in above.properties.items() if key == PREEMPTION_INSIDE}
+        # Unlike YuniKorn's properties, ours also reach made queues, so that one line on root covers all namespaces.
+        properties = {key: value for key, value in above.properties.items() if key in OWN_PROPERTIES}
         if above.is_leaf or not any(map(_creates, self.rules)):
             return new_queue(path, properties, is_leaf=leaf, configured=False, draining=True)
         if not leaf:
@@ -116,7 +117,7 @@ class QueueConfig:
             guaranteed=sized_by.guaranteed,
             max=sized_by.max,
             max_applications=quota.max_applications or template.max_applications,
-            warnings=quota.warnings,
+            fault="; ".join(quota.warnings),
         )
 
     def resolve_lineage(self, path: str, namespace_annotations: Mapping[str, str]) -> tuple[Queue, ...]:

@@ -75,7 +75,7 @@ def test_the_old_quota_form_counts_only_without_the_new():
 def test_an_unreadable_annotation_counts_as_absent_and_says_so(key, value):
     made = TEAMS.resolve("root.teams.x", {NAMESPACE + key: value})
     assert size(made) == size(TEAMS.resolve("root.teams.x", {}))
-    assert [NAMESPACE + key in warning for warning in made.warnings] == [True]
+    assert NAMESPACE + key in made.fault
 
 
 def test_a_path_that_no_rule_could_make_drains_below_its_ancestors():

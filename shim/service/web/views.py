@@ -124,7 +124,7 @@ def _queue(survey: Survey, summary: QueueSummary) -> Record:
     return {
         "path": queue.path,
         "tags": _tags(queue),
-        "notes": list(queue.warnings),
+        "notes": [queue.fault] if queue.fault else [],
         "running": summary.apps[RUNNING],
         "applications": summary.apps[RUNNING] + summary.apps[ACCEPTED],
         "maxApplications": queue.max_applications,
