@@ -7,6 +7,8 @@ rules:
   - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
+  # The leaders publish their settings on Leases.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
   # By name, because other ConfigMaps often hold secrets.
   - apiGroups: [""]
     resources: [configmaps]
