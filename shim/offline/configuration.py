@@ -7,10 +7,9 @@ from shim.model.text import printable
 from shim.offline.inventory import Inventory
 from shim.offline.manifests.workload import enumerate_some
 from shim.offline.question import Question
-from shim.queues.configmaps import Settings, merge_config_maps
-from shim.queues.loading import Loaded, load_queues
+from shim.queues.configmaps import Settings
 from shim.queues.tree import QueueConfig
-from shim.runtime.queue_file import describe, load_file
+from shim.runtime.configuration import read_configuration
 
 
 @dataclass(frozen=True)
@@ -26,17 +25,14 @@ def load_configuration(inventory: Inventory, question: Question) -> Configuratio
     maps = [body for name in question.config_maps if (body := inventory.get("ConfigMap", name, namespace))]
     if question.config_namespace and not maps:
         inventory.warn(f"namespace {namespace} has no ConfigMap {' or '.join(question.config_maps)}")
-    settings = merge_config_maps(*maps, with_queues=not file)
-    loaded = load_file(file) if file else load_queues(settings.queues_text)
     held_in = ", ".join(f"{namespace}/{body['metadata']['name']}" for body in maps)
-    name = file or f"ConfigMap {held_in}: {settings.queues_key}"
-    if loaded.config is None:
-        first, *others = describe(name, Loaded(None, loaded.faults))
-        raise UserError(first + (f" (and {len(others)} more; see `shim check`)" if others else ""))
-    for warning in (*settings.warnings, *describe(name, loaded)):
-        inventory.warn(warning.replace(": warning: ", ": ", 1))
-    origin = printable(str(file or f"ConfigMap {held_in}")) if loaded.config.custom else ""
-    return Configuration(loaded.config, settings, origin)
+    found = read_configuration(maps, file, question.scheduler_names, f"ConfigMap {held_in}: ")
+    if file:
+        found.refuse_as_edit()
+    for finding in (*found.slips, *found.warnings):
+        inventory.warn(finding.replace(": warning: ", ": ", 1))
+    origin = printable(str(file or f"ConfigMap {held_in}")) if found.written else ""
+    return Configuration(found.queues, found.settings, origin)
 
 
 def _home(inventory: Inventory, question: Question) -> str:

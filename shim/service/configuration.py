@@ -13,10 +13,9 @@ from shim.kube.resources import CONFIG_MAPS
 from shim.kube.watching import metadata
 from shim.model.change import Change
 from shim.model.errors import UserError
-from shim.queues.configmaps import Settings, merge_config_maps
-from shim.queues.loading import Loaded, load_queues
+from shim.queues.configmaps import Settings
 from shim.queues.tree import QueueConfig
-from shim.runtime.queue_file import describe, load_file
+from shim.runtime.configuration import read_configuration
 from shim.service import feed
 from shim.service.events import NORMAL, WARNING, Subject
 from shim.service.office import Office
@@ -98,17 +97,10 @@ class Configuration:
             self._announce(office, WARNING, "QueuesWarning", warning)
 
     def _load(self) -> tuple[QueueConfig, list[str]]:
-        file = self._options.queue_file
-        settings = merge_config_maps(
-            *(each.body if each else None for each in self._maps.values()), with_queues=not file
-        )
-        loaded: Loaded = load_file(file) if file else load_queues(settings.queues_text)
-        name = file or settings.queues_key
-        if loaded.config is None:
-            faults = describe(name, replace(loaded, warnings=()))
-            raise UserError(faults[0] + (f" (and {len(faults) - 1} more; see `shim check`)" if faults[1:] else ""))
-        self.settings = settings
-        return loaded.config, [*settings.warnings, *describe(name, loaded)]
+        maps = [each.body if each else None for each in self._maps.values()]
+        found = read_configuration(maps, self._options.queue_file, self._options.scheduler_names)
+        self.settings = found.settings
+        return found.queues, list(found.warnings)
 
     def _fingerprint(self) -> object:
         data = [(each.body.get("data"), each.body.get("binaryData")) for each in self._maps.values() if each]
