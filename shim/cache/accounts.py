@@ -1,7 +1,10 @@
 """Applications, and what each queue, user and group uses. All of it derives from the ledger."""
 
+import dataclasses
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
+from sys import intern
 
 from immutables import Map
 from msgspec import Struct
@@ -13,7 +16,7 @@ from shim.cache.forking import Forkable, new_stamp, stored
 from shim.model.membership import NOBODY, Membership
 from shim.model.pod import Pod
 from shim.model.sizing import Amounts
-from shim.queues.placement import RECOVERY_QUEUE, RejectedError, Submission, place
+from shim.queues.placement import RECOVERY_QUEUE, RejectedError, Submission, may_submit, place
 from shim.queues.tree import DEFAULT_CONFIG, Limit, Queue, QueueConfig
 
 QUEUE_ACCOUNT = ""
@@ -24,6 +27,7 @@ _GENERATED, _GENERATED_UNIQUE = "-autogen", "-uniqueautogen"
 
 class App(Struct, frozen=True, gc=False):
     key: str
+    """`namespace/id`. Anybody can write any id, so one counts only within its namespace."""
     origin: Pod
     """The pod that fixed its queue and user: the oldest that we have bound, or else the oldest."""
     lineage: tuple[Queue, ...]
@@ -31,9 +35,15 @@ class App(Struct, frozen=True, gc=False):
     limits: tuple[Limit, ...]
     """Every pot that it is charged to: its queues', then its user's and its group's."""
     rejection: str = ""
+    unconfirmed: bool = False
+    """It was found running in a queue that would refuse it. Its queue is a guess, so none of its pods is evicted."""
     pods: int = 0
     charged: int = 0
     used: Mapping[str, int] = {}
+
+    @property
+    def id(self) -> str:
+        return self.key.partition("/")[2]
 
     @property
     def queue(self) -> Queue:
@@ -55,6 +65,10 @@ _UNUSED = Usage()
 
 
 def app_key(pod: Pod, unique: bool) -> str:
+    return intern(f"{pod.namespace}/{_app_id(pod, unique)}")
+
+
+def _app_id(pod: Pod, unique: bool) -> str:
     given = pod.membership.app_id
     if given.endswith(_GENERATED_UNIQUE):
         return f"{given.removesuffix(_GENERATED_UNIQUE)}-{pod.uid}"
@@ -122,7 +136,7 @@ class Accounts(Forkable):
         if _seniority(entry.pod) >= _seniority(app.origin):
             return app
         # Lists come in name order, so the first pod of an application need not be the first that we see.
-        if (entry.pod.namespace, entry.pod.membership) == (app.origin.namespace, app.origin.membership):
+        if entry.pod.membership == app.origin.membership:
             return replace(app, origin=entry.pod)
         self._remove(app)
         self.layout = new_stamp()
@@ -148,18 +162,35 @@ class Accounts(Forkable):
     def _placed(self, app: App, catalog: Catalog) -> App:
         pod, rejection = app.origin, ""
         who, annotations = pod.membership, catalog.namespace_annotations(pod.namespace)
+        submission = Submission(who.queue, who.user, who.groups, pod.namespace, annotations)
         path = recorded = who.recorded_queue if pod.node else ""
         configured = self.config.queues.get(recorded)
-        if not recorded or app.generated or not self.config.custom or (configured and not configured.is_leaf):
+        keeps = recorded and not app.generated and self.config.custom and not (configured and not configured.is_leaf)
+        seen_there = app.lineage and app.queue.path == recorded
+        unconfirmed = bool(keeps and not seen_there and not self._admits(submission, recorded))
+        if unconfirmed or not keeps:
             try:
-                submission = Submission(who.queue, who.user, who.groups, pod.namespace, annotations)
                 path = place(self.config, submission, self.queues)
             except RejectedError as error:
                 path, rejection = RECOVERY_QUEUE, str(error)
         lineage = self.config.resolve_lineage(path, annotations)
         pots = (Limit(QUEUE_ACCOUNT, queue.path, queue.max, queue.max_applications) for queue in lineage)
         limits = (*pots, *self.config.limits(lineage[0].path, who.user, who.groups))
-        return replace(app, lineage=lineage, limits=limits, rejection=rejection)
+        return replace(app, lineage=lineage, limits=limits, rejection=rejection, unconfirmed=unconfirmed)
+
+    def _admits(self, submission: Submission, path: str) -> bool:
+        """Could the pod have been bound in that queue? Its owner can rewrite the annotation that says so."""
+        config = self.config
+        if not may_submit(config, path, submission.user, submission.groups):
+            return False
+        unused = all(rule.name == "fixed" and not path.endswith(rule.value) for rule in config.rules)
+        if unused or config.resolve(path, {}).draining:  # no rule gives it to anybody, so it is nobody else's
+            return True
+        for queue in (submission.queue, path):
+            with suppress(RejectedError):
+                if place(config, dataclasses.replace(submission, queue=queue), self.queues) == path:
+                    return True
+        return False
 
     def _add(self, app: App) -> App:
         self.apps = self.apps.set(app.key, app)

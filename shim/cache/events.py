@@ -8,11 +8,12 @@ from shim.cache.entry import ASSUMED, BOUND, NOMINATED, REPLACED, WAITING, Entry
 from shim.cache.interests import interests_of
 from shim.cache.state import State
 from shim.model.change import Change
+from shim.model.membership import as_service_account
 from shim.model.node import Node
 from shim.model.pod import Pod
 from shim.model.zones import Zones
 
-POD_GROUP_GANG = "group:"
+POD_GROUP_GANG, TASK_GROUP_GANG = "group:", "app:"
 
 
 def observe(state: State, change: Change) -> None:
@@ -36,10 +37,11 @@ def observe(state: State, change: Change) -> None:
 
 
 def observe_pod(state: State, pod: Pod) -> None:
-    old = state.pods.get(pod.uid)
+    old, ours = state.pods.get(pod.uid), pod.scheduler in state.ownership.scheduler_names
+    if ours and not state.ownership.trusts_user_info:
+        pod = replace(pod, membership=as_service_account(pod.membership, pod.namespace, pod.service_account))
     if old and old.pod == pod:
         return
-    ours = pod.scheduler in state.ownership.scheduler_names
     assumed = old is not None and old.status is ASSUMED
     if pod.finished or not (pod.node or assumed or ((ours or pod.nominated) and not pod.deleting)):
         state.drop(pod.uid)
@@ -70,12 +72,13 @@ def _charged(entry: Entry, old: Entry | None) -> Entry:
 
 
 def _gang_of(pod: Pod, app: str) -> str:
+    """The name begins with the pod's own namespace, so that no pod can join another namespace's gang."""
     membership = pod.membership
     if membership.placeholder and membership.placeholder_of:
-        return membership.placeholder_of
+        return f"{TASK_GROUP_GANG}{pod.namespace}/{membership.placeholder_of.removeprefix(TASK_GROUP_GANG)}"
     if membership.task_groups or membership.task_group:
         shares_app = not membership.app_id or membership.app_id.endswith("-autogen")
-        return f"app:{app} {pod.owner.uid}" if shares_app and pod.owner else f"app:{app}"
+        return f"{TASK_GROUP_GANG}{app} {pod.owner.uid}" if shares_app and pod.owner else f"{TASK_GROUP_GANG}{app}"
     return f"{POD_GROUP_GANG}{pod.namespace}/{membership.pod_group}" if membership.pod_group else ""
 
 

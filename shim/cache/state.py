@@ -26,6 +26,8 @@ class Ownership(Struct, frozen=True):
     scheduler_names: frozenset[str] = frozenset({"shim-scheduler"})
     unique_app_ids: bool = False
     gangs: bool = True
+    trusts_user_info: bool = True
+    """Anybody can write `user.info`, so without a webhook that guards it a pod's user is its service account."""
 
 
 class State(Forkable):

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from shim.model.selectors import Labels
 
@@ -86,6 +87,13 @@ def read_membership(labels: Labels, notes: MembershipAnnotations) -> Membership:
             conflict=" and ".join(conflicts),
         )
     )
+
+
+@lru_cache(maxsize=2048)
+def as_service_account(membership: Membership, namespace: str, name: str) -> Membership:
+    """With the user and groups that the API server gives that account."""
+    groups = "system:serviceaccounts", f"system:serviceaccounts:{namespace}", "system:authenticated"
+    return replace(membership, user=f"system:serviceaccount:{namespace}:{name}", groups=groups)
 
 
 @lru_cache(maxsize=2048)

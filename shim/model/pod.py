@@ -26,6 +26,7 @@ class Pod(Struct, frozen=True, gc=False):
     shape: Shape
     membership: Membership
     scheduler: str = DEFAULT_SCHEDULER
+    service_account: str = "default"
     node: str = ""
     nominated: str = ""
     priority: int | None = None
@@ -104,6 +105,7 @@ class _Spec(Wire):
     volumes: list[WireVolume] | None = None
     node_name: str | None = None
     scheduler_name: str | None = None
+    service_account_name: str | None = None
     priority: int | None = None
     priority_class_name: str | None = None
     preemption_policy: str | None = None
@@ -159,6 +161,7 @@ def decode_pod(raw: bytes | Raw) -> Pod:
         elif condition.type == "PodResizePending":
             resize_infeasible = condition.reason == "Infeasible"
     node, spec.node_name = spec.node_name or "", None
+    account, spec.service_account_name = spec.service_account_name or "default", None
     spec.volumes = [volume for volume in spec.volumes or () if volume.matters()]
     statuses = [*(status.init_container_statuses or ()), *(status.container_statuses or ())]
     return Pod(
@@ -169,6 +172,7 @@ def decode_pod(raw: bytes | Raw) -> Pod:
         shape=read_shape(_encode((namespace, spec, statuses, resize_infeasible, notes.numa))),
         membership=read_membership(labels, notes),
         scheduler=intern(spec.scheduler_name or DEFAULT_SCHEDULER),
+        service_account=intern(account),
         node=intern(node),
         nominated=status.nominated_node_name,
         priority=spec.priority,

@@ -50,7 +50,7 @@ def _metadata(gang: Gang, owner: Pod, group: TaskGroup) -> dict[str, Any]:
         membership.QUEUE: who.queue,
         membership.USER_INFO: json.dumps({"user": who.user, "groups": who.groups}),
         membership.PLACEHOLDER: "true",
-        membership.PLACEHOLDER_OF: gang.name,
+        membership.PLACEHOLDER_OF: gang.name.replace(f"{owner.namespace}/", "", 1),
         membership.TASK_GROUP_NAME: group.name,
         membership.TASK_GROUPS: who.task_groups,
         membership.GANG_PARAMETERS: who.gang_parameters,
@@ -80,6 +80,7 @@ def _spec(owner: Pod, group: TaskGroup, style: PlaceholderStyle) -> dict[str, An
     }
     spec = {
         "schedulerName": owner.scheduler,
+        "serviceAccountName": owner.service_account,
         "priorityClassName": owner.priority_class or None,
         "containers": [container],
         "securityContext": {key: value for key, value in security.items() if value is not None},

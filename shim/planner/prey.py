@@ -38,7 +38,8 @@ class Prey(Struct, frozen=True, cache_hash=True):
             return entry.status is BOUND and self.foreign
         if self.by_leaf is None:
             return True
-        ceiling = self.by_leaf.get(accounts.apps[entry.app].queue.path)
+        app = accounts.apps[entry.app]
+        ceiling = None if app.unconfirmed else self.by_leaf.get(app.queue.path)
         return ceiling is not None and entry.priority <= ceiling and entry.app != self.spared_app
 
     def worth(self, entry: Entry) -> int:

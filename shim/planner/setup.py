@@ -10,8 +10,9 @@ from shim.planner.planner import Settings
 from shim.queues import configmaps
 
 
-def ownership_from(scheduler_names: Iterable[str], given: configmaps.Settings) -> Ownership:
-    return Ownership(frozenset(scheduler_names), given.generate_unique_app_id, not given.disable_gang_scheduling)
+def ownership_from(names: Iterable[str], given: configmaps.Settings, trust_user_info: bool = True) -> Ownership:
+    trusts = trust_user_info or given.bypass_auth
+    return Ownership(frozenset(names), given.generate_unique_app_id, not given.disable_gang_scheduling, trusts)
 
 
 def with_placeholder_style(settings: Settings, given: configmaps.Settings) -> Settings:

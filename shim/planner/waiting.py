@@ -21,19 +21,12 @@ from shim.planner.holds import Patience
 from shim.planner.judge import Judge
 from shim.planner.prey import Prey, has_guarantee
 from shim.predicates import pod_affinity
-from shim.queues.placement import may_submit
 
 
 def rejection(state: State, entry: Entry) -> str:
-    """Why no queue takes the pod. One that joins an application of another namespace must pass the ACL by itself."""
-    app, who = state.accounts.apps[entry.app], entry.pod.membership
-    if app.queue.fault:
-        return f"queue {app.queue.path} starts no pod: {app.queue.fault}"
-    if app.rejection or entry.pod.namespace == app.origin.namespace:
-        return app.rejection
-    if may_submit(state.accounts.config, app.queue.path, who.user, who.groups):
-        return ""
-    return f"application {app.key} is in queue {app.queue.path}, to which user {who.user} may not submit"
+    """Why the pod's queue starts none of its application's pods."""
+    app = state.accounts.apps[entry.app]
+    return f"queue {app.queue.path} starts no pod: {app.queue.fault}" if app.queue.fault else app.rejection
 
 
 def refusal_outright(state: State, unit: Unit) -> Outcome | None:

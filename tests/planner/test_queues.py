@@ -140,7 +140,7 @@ def test_naming_another_namespaces_application_does_not_get_round_the_acl(start)
     sim = start(node("n1"), queued("a", "a", app="job", user="sue"), queues=queues)
     sim.add(queued("b", app="job", user="eve", namespace="other"))
     sim.run()
-    assert sim.why("other/b")[1] == "application job is in queue root.a, to which user eve may not submit"
+    assert sim.why("other/b")[0] == "ApplicationRejected"
 
 
 def test_a_lowered_max_evicts_nobody_and_starts_no_more(start):

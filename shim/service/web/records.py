@@ -89,7 +89,7 @@ def queue(survey: Survey, summary: QueueSummary, subtree: bool) -> Record:
 def application(survey: Survey, app: App) -> Record:
     entries = survey.pods_by_app[app.key]
     return record(
-        applicationID=app.key,
+        applicationID=app.id,
         partition=PARTITION,
         queueName=None if app.rejection and not app.charged else app.queue.path,
         user=app.origin.membership.user,
@@ -148,7 +148,7 @@ def _ask(entry: Entry) -> Record:
     return record(
         allocationKey=pod.uid,
         allocationTags={_TAG + "namespace": pod.namespace, _TAG + "podName": pod.name},
-        applicationId=entry.app,
+        applicationId=entry.app.partition("/")[2],
         resource=resources(dict(pod.shape.requests)),
         priority=str(entry.priority),
         placeholder=is_placeholder(entry),

@@ -23,7 +23,7 @@ def usage_records(survey: Survey, kind: Kind, only: str | None = None) -> Iterat
         if kind == "user":
             yield record(userName=name, groups={a.key: group for a in apps if (group := _group_of(a))}, queues=queues)
         else:
-            yield record(groupName=name, applications=[app.key for app in apps], queues=queues)
+            yield record(groupName=name, applications=[app.id for app in apps], queues=queues)
 
 
 def _group_of(app: App) -> str:
@@ -43,7 +43,7 @@ def _tree(survey: Survey, account: str, apps: list[App], depth: int) -> Record:
     return record(
         queuePath=path,
         resourceUsage=resources(used),
-        runningApplications=[app.key for app in apps],
+        runningApplications=[app.id for app in apps],
         maxResources=limit and resources(limit.max),
         maxApplications=limit and (limit.max_applications or None),
         children=[_tree(survey, account, below[child], depth + 1) for child in sorted(below)],

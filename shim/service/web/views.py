@@ -42,7 +42,7 @@ class Filter(Struct, frozen=True):
 
     def covers(self, app: App) -> bool:
         in_queue = not self.queue or (self.queue in app.queue.lineage and bool(app.charged or not app.rejection))
-        return in_queue and (not self.app or self.app == printable(app.key))
+        return in_queue and (not self.app or self.app == printable(app.id))
 
 
 def overview(survey: Survey) -> Record:
@@ -58,7 +58,7 @@ def queues(survey: Survey, wanted: Filter) -> Record:
 
 def applications(survey: Survey, wanted: Filter) -> Record:
     def matches(app: App) -> bool:
-        return wanted.covers(app) and wanted.finds(app.key, app.queue.path, app.origin.membership.user)
+        return wanted.covers(app) and wanted.finds(app.id, app.queue.path, app.origin.membership.user)
 
     apps = list(filter(matches, survey.apps)) if wanted.q or wanted.queue or wanted.app else survey.apps
     return _page_by_state(apps, survey.state_of, wanted, lambda app: _application(survey, app))
@@ -141,7 +141,7 @@ def _tags(queue: Queue) -> list[str]:
 def _application(survey: Survey, app: App) -> Record:
     state, waits = survey.state_of(app), len(survey.waiting_by_app.get(app.key, ()))
     return {
-        "id": app.key,
+        "id": app.id,
         "state": state,
         "queue": "" if state == REJECTED else app.queue.path,
         "user": app.origin.membership.user,
@@ -182,7 +182,7 @@ def _waiting_pod(entry: Entry, app: App) -> Record:
     reason, message = _why(entry)
     return {
         "pod": entry.pod.key,
-        "app": app.key,
+        "app": app.id,
         "queue": "" if app.rejection else app.queue.path,
         "priority": entry.priority,
         "asks": in_words(dict(entry.pod.shape.requests)),

@@ -120,8 +120,8 @@ def _apps_in_queue(survey: Survey, given: Given) -> Iterator[Record]:
 
 def _app(survey: Survey, given: Given) -> Record:
     path = _summary(survey, given).queue.path if "path" in given else None
-    app = survey.state.accounts.apps.get(given["id"])
-    if app is None or path not in (None, app.queue.path):
+    app = next((app for app in survey.apps if app.id == given["id"] and path in (None, app.queue.path)), None)
+    if app is None:
         raise _not_found("Application")
     return records.application(survey, app)
 
