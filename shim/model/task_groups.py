@@ -1,9 +1,10 @@
 """YuniKorn's gang declaration: the annotations `task-groups` and `schedulingPolicyParameters`."""
 
+import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
 from shim.model.quantity import Quantity, nanos
@@ -11,12 +12,21 @@ from shim.model.quantity import Quantity, nanos
 MAX_MEMBERS = 50_000
 DEFAULT_TIMEOUT = 900
 
+_TIMEOUT, _STYLE = "placeholderTimeoutInSeconds", "gangSchedulingStyle"
+
+
+class GangParameters(NamedTuple):
+    timeout: int = DEFAULT_TIMEOUT
+    hard: bool = False
+    given: bool = False
+    """Whether the pod names a style or a timeout, and so asks for its gang to give up."""
+
 
 class TaskGroup(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, frozen=True)
 
     name: str = Field(min_length=1)
-    min_member: int = Field(gt=0, strict=True)
+    min_member: int = Field(ge=0)
     min_resource: dict[str, Quantity]
     node_selector: dict[str, str] | None = None
     tolerations: list[dict[str, Any]] | None = None
@@ -24,6 +34,13 @@ class TaskGroup(BaseModel):
     topology_spread_constraints: list[dict[str, Any]] | None = None
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_any_case(cls, given: object) -> object:
+        """As Go reads JSON. Operators written in Go send `MinMember`."""
+        spellings = {field.alias.lower(): field.alias for field in cls.model_fields.values() if field.alias}
+        return {spellings.get(k.lower(), k): v for k, v in given.items()} if isinstance(given, dict) else given
 
     @field_validator("min_resource")
     @classmethod
@@ -52,9 +69,15 @@ def parse_task_groups(text: str) -> tuple[TaskGroup, ...] | str:
     return groups
 
 
-def parse_gang_parameters(text: str) -> tuple[int, bool]:
-    """The timeout in seconds, and whether the gang is Hard."""
-    given = dict(pair.partition("=")[::2] for pair in text.split())
-    seconds = given.get("placeholderTimeoutInSeconds", "")
-    timeout = int(seconds) if seconds.isascii() and seconds.isdigit() and len(seconds) < 19 else 0
-    return timeout or DEFAULT_TIMEOUT, given.get("gangSchedulingStyle") == "Hard"
+def parse_gang_parameters(text: str) -> GangParameters | str:
+    """The parameters, or what is wrong with them."""
+    timeout, style = 0, ""
+    for pair in re.findall(r"[^\s,;]+", re.sub(r"\s*=\s*", "=", re.sub("[\"']", "", text))):
+        key, _, value = pair.lower().partition("=")
+        if key == _TIMEOUT.lower() and re.fullmatch(r"[0-9]{1,18}s?", value):
+            timeout = int(value.removesuffix("s"))
+        elif key == _STYLE.lower() and value in ("soft", "hard"):
+            style = value
+        else:
+            return f"{pair[:80]!r} is neither {_TIMEOUT}=SECONDS nor {_STYLE}=Soft or Hard"
+    return GangParameters(timeout or DEFAULT_TIMEOUT, style == "hard", bool(timeout or style))

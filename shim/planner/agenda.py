@@ -26,7 +26,7 @@ class Agenda:
         """Pods that are left out until a time."""
         self.order: Order = FlatOrder()
         self._cohorts: dict[Hashable, Cohort] = {}
-        self._crews: dict[str, Crew] = {}
+        self.crews: dict[str, Crew] = {}
         self._crew_of: dict[str, Crew] = {}
         self._layout = 0
         self._on_close = on_close
@@ -42,7 +42,7 @@ class Agenda:
             self._layout, self.order = state.accounts.layout, order_for(state)
             self.order.refresh(state)
             self.parked.clear()
-            self.urgent = dict.fromkeys(self._crews.values())
+            self.urgent = dict.fromkeys(self.crews.values())
             moved.update(dict.fromkeys(self._cohorts.values()))
         for cohort in moved:
             if not cohort.pods or cohort in self.urgent:
@@ -76,7 +76,7 @@ class Agenda:
         self.follow(state, sorted(changed))
 
     def is_open(self, cohort: Cohort) -> bool:
-        return (self._crews.get(cohort.gang) if cohort.gang else self._cohorts.get(cohort.key)) is cohort
+        return (self.crews.get(cohort.gang) if cohort.gang else self._cohorts.get(cohort.key)) is cohort
 
     def _file(self, state: State, uid: str, moved: dict[Cohort, None]) -> None:
         entry = state.pods.get(uid)
@@ -113,9 +113,9 @@ class Agenda:
             self._weaken(state, old, moved)
         if not (entry and entry.gang):
             return None
-        crew = self._crews.get(entry.gang)
+        crew = self.crews.get(entry.gang)
         if crew is None:
-            crew = self._crews[entry.gang] = Crew(entry.gang)
+            crew = self.crews[entry.gang] = Crew(entry.gang)
             self.parked[crew] = Alarm()
         pod = entry.pod
         left_out = pod.gated or uid in self.resting
@@ -144,7 +144,7 @@ class Agenda:
 
     def _close(self, cohort: Cohort) -> None:
         if isinstance(cohort, Crew):
-            del self._crews[cohort.gang]
+            del self.crews[cohort.gang]
             self.stirred.pop(cohort, None)
             self.urgent.pop(cohort, None)
         else:

@@ -29,10 +29,11 @@ class Unit(Struct, frozen=True):
     by_task_group: bool = False
     completes_gang: bool = False
     """The rest of their gang is placed already."""
+    may_evict: bool = True
 
     @classmethod
-    def of(cls, entry: Entry) -> "Unit":
-        return cls((entry,), {"": 1})
+    def of(cls, entry: Entry, may_evict: bool = True) -> "Unit":
+        return cls((entry,), {"": 1}, may_evict=may_evict)
 
     def group_of(self, entry: Entry) -> str:
         return entry.pod.membership.task_group if self.by_task_group else ""

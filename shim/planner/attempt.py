@@ -79,7 +79,7 @@ class Placer:
         nominated = bool(own) and own[0].status is NOMINATED
         if nominated and self._holds_stand(trial, own, patience, now):
             return setback.outcome(state, patience, now)
-        prey = self._prey(trial, unit, setback, now)
+        prey = self._prey(trial, unit, setback, now) if unit.may_evict else None
         if prey and min(trial.priorities, default=prey.ceiling + 1) <= prey.ceiling:
             hunt = Hunt(self.judge, trial, unit.leader, prey)
             won = arrange(self.judge, trial, unit, hunt.seat, evicting=True)

@@ -56,7 +56,14 @@ class FailGang(Struct, frozen=True):
     why: str
 
 
-Decision = Bind | Wait | Preempt | CreatePlaceholders | DeletePlaceholders | FailGang
+class GiveUp(Struct, frozen=True):
+    """A Soft gang's time is up: tell this member that it now goes alone."""
+
+    entry: Entry
+    why: str
+
+
+Decision = Bind | Wait | Preempt | CreatePlaceholders | DeletePlaceholders | FailGang | GiveUp
 
 
 class Plan(Struct):

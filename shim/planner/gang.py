@@ -8,6 +8,7 @@ from msgspec import Struct
 from shim.cache.entry import PENDING, PLACED, REPLACED, Entry
 from shim.cache.events import POD_GROUP_GANG
 from shim.cache.state import State
+from shim.model.membership import GANG_PARAMETERS, TASK_GROUP_NAME, TASK_GROUPS
 from shim.model.quantity import PODS, amount
 from shim.model.sizing import Amounts
 from shim.model.task_groups import TaskGroup, parse_gang_parameters, parse_task_groups
@@ -18,13 +19,16 @@ class Gang(Struct, frozen=True):
     members: tuple[Entry, ...]
     """Real pods in their order, then placeholders."""
     minimum: Mapping[str, int] = {}
-    """By task group; a PodGroup has one, "". Empty where nothing valid is declared, and the pods go one by one."""
+    """By task group; a PodGroup has one, "". Empty where there is a `fault`."""
     groups: tuple[TaskGroup, ...] = ()
     declarer: Entry | None = None
     timeout: float | None = None
     hard: bool = False
+    gives_up: bool = False
+    """Whether the timeout ends its wait. Otherwise the timeout only frees its placeholders."""
     min_resources: Amounts = ()
-    missing_pod_group: str = ""
+    fault: str = ""
+    """Why its minimum is not known. Its pods wait until it is."""
 
     def group_of(self, entry: Entry) -> str:
         return entry.pod.membership.task_group if self.groups else ""
@@ -63,13 +67,34 @@ def read_gang(state: State, name: str) -> Gang:
         key = name.removeprefix(POD_GROUP_GANG)
         if group := state.catalog.pod_groups.get(key):
             return Gang(name, members, {"": group.min_member}, min_resources=group.min_resources)
-        return Gang(name, members, missing_pod_group=key)
+        return Gang(name, members, fault=f"PodGroup {key} does not exist")
     declarers = [entry for entry in members if entry.pod.membership.task_groups]
     if not declarers:
-        return Gang(name, members)
+        started = any(entry.status in PLACED for entry in members)  # its declarer has come and gone
+        return Gang(
+            name, members, fault="" if started else f"no pod of the application has the annotation {TASK_GROUPS}"
+        )
     declarer = min(declarers, key=lambda entry: (is_placeholder(entry), entry.pod.created, entry.pod.key))
     groups = parse_task_groups(declarer.pod.membership.task_groups)
+    parameters = parse_gang_parameters(declarer.pod.membership.gang_parameters)
     if isinstance(groups, str):
-        return Gang(name, members)
-    timeout, hard = parse_gang_parameters(declarer.pod.membership.gang_parameters)
-    return Gang(name, members, {group.name: group.min_member for group in groups}, groups, declarer, timeout, hard)
+        return Gang(name, members, fault=f"{TASK_GROUPS} of pod {declarer.pod.name} cannot be read: {groups}")
+    if isinstance(parameters, str):
+        return Gang(name, members, fault=f"{GANG_PARAMETERS} of pod {declarer.pod.name} cannot be read: {parameters}")
+    if fault := _misnamed_group(members, groups):
+        return Gang(name, members, fault=fault)
+    minimum = {group.name: group.min_member for group in groups if group.min_member}
+    gives_up = parameters.given or not state.accounts.apps[declarer.app].queue.strict_gangs
+    return Gang(name, members, minimum, groups, declarer, parameters.timeout, parameters.hard, gives_up)
+
+
+def _misnamed_group(members: tuple[Entry, ...], groups: tuple[TaskGroup, ...]) -> str:
+    """Pods that miss their task group would be taken for extra ones, and start one by one beside its placeholders."""
+    if any(entry.status in PLACED for entry in members) or not groups:
+        return ""
+    declared = {group.name for group in groups}
+    named = {entry.pod.membership.task_group: entry.pod.name for entry in members if not is_placeholder(entry)}
+    for group in sorted(named.keys() - declared - {""}):
+        return f"pod {named[group]} names the task group {group[:80]!r}, which {TASK_GROUPS} does not declare"
+    nameless = named.keys() == {""} and sum(not is_placeholder(entry) for entry in members) > 1
+    return f"none of its pods has the annotation {TASK_GROUP_NAME}" if nameless else ""

@@ -2,8 +2,9 @@
 
 The gang                                        Its step
 has only placeholders left                      delete them
-declares nothing valid, or has given up         its pods go one by one
-is incomplete at its timeout                    Soft gives up, Hard fails
+has a declaration that cannot be read           its pods wait
+has given up                                    its pods go one by one, and evict nobody
+is incomplete at its timeout                    Soft gives up, Hard fails; one that asked for neither waits on
 lacks members that do not exist                 a PodGroup waits; task groups get placeholders
 lacks members that wait                         place them all or none; first of all, if a part is placed
 is whole                                        members replace placeholders, the rest go one by one
@@ -31,6 +32,7 @@ from shim.planner.decisions import (
     Decision,
     DeletePlaceholders,
     FailGang,
+    GiveUp,
     Outcome,
     Topic,
     Wait,
@@ -97,8 +99,9 @@ class Muster:
         gang, memory = self._gang, self._memory
         if all(is_placeholder(member) or member.leaving for member in gang.members):
             return self._disband("their application has no pod left")
-        if gang.missing_pod_group:
-            return self._wait(WAITING_FOR_GANG, f"PodGroup {gang.missing_pod_group} does not exist")
+        if gang.fault:
+            self._dismiss(gang.placeholders, gang.fault)
+            return self._wait(WAITING_FOR_GANG, gang.fault)
         if not self._placed and memory.gave_up.isdisjoint(member.pod.uid for member in self._pending):
             memory.was_whole, memory.gave_up = False, frozenset()  # it starts anew
         if not gang.minimum or memory.gave_up:
@@ -108,8 +111,12 @@ class Muster:
         if not unit.needs:
             return self._carry_on()
         if (deadline := self._deadline()) is not None and self._now >= deadline:
-            # After a restart, a gang that has run for long looks like one that never got all its members.
-            return self._time_out(gang.hard and not (running and deadline <= memory.first_seen))
+            if gang.gives_up:
+                # After a restart, a gang that has run for long looks like one that never got all its members.
+                return self._time_out(gang.hard and not (running and deadline <= memory.first_seen))
+            if held := [each for each in gang.placeholders if each.node]:
+                self._dismiss(held, f"the gang was not placed whole within {gang.timeout:g} s")
+                return Outcome()
         if absent := Counter(unit.needs) - Counter(map(gang.group_of, unit.members)):
             return self._call_up(absent)
         if not (in_turn or self._placed):
@@ -151,7 +158,7 @@ class Muster:
         return min((entry.pod.scheduled for entry in self._placed if entry.pod.scheduled), default=None)
 
     def _deadline(self) -> float | None:
-        start = self._began() if self._placed else self._memory.timer
+        start = self._began() if self._placed else self._memory.timer if self._gang.gives_up else None
         timed = self._gang.timeout is not None and start is not None and self._placer.temper.patient
         return (start or 0) + (self._gang.timeout or 0) if timed else None
 
@@ -160,6 +167,8 @@ class Muster:
         self._memory.end_wait(self._now)
         if not hard:
             self._memory.gave_up = frozenset(member.pod.uid for member in self._gang.members)
+            note = f"{why}, so its pods are placed one by one"
+            self._decisions += [GiveUp(member, note) for member in self._pending if not is_placeholder(member)]
             return self._disband(why)
         self._dismiss(self._gang.placeholders, why)
         members = self._doom([member for member in self._gang.members if not is_placeholder(member)])
@@ -269,10 +278,9 @@ class Muster:
         return tuple(doomed)
 
     def _wait(self, reason: str, message: str, alarm: Alarm | None = None) -> Outcome:
-        self._state.lift(member for member in self._pending if member.node)
-        return Outcome(
-            waits=[Wait(each.uncharged(), reason, message) for each in self._pending], alarm=alarm or Alarm()
-        )
+        waiting = [member for member in self._pending if not self._state.pods[member.pod.uid].leaving]
+        self._state.lift(member for member in waiting if member.node)
+        return Outcome(waits=[Wait(each.uncharged(), reason, message) for each in waiting], alarm=alarm or Alarm())
 
 
 def _together(outcomes: list[Outcome]) -> Outcome:

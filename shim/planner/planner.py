@@ -197,7 +197,9 @@ class Planner:
             agenda.follow(state, (entry.pod.uid,))
             return [Bind(seated)]
         step = state.fork()
-        outcome = self.placer.attempt(step, Unit.of(entry), self._patience_of(cohort), now)
+        memory = self._memories.get(agenda.crews[entry.gang]) if entry.gang else None
+        unit = Unit.of(entry, may_evict=not (memory and memory.gave_up))  # a part of a gang is worth no eviction
+        outcome = self.placer.attempt(step, unit, self._patience_of(cohort), now)
         self._adopt(state, step)
         # A pod that now holds room, or has lost it, is in another cohort.
         home = agenda.filed.get(entry.pod.uid)

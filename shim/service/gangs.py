@@ -38,10 +38,10 @@ class GangKeeper:
                     workers.create_task(self._create_some(declarer.pod, manifests))
         except* ApiError as refusals:
             cause = next(each.message for each in refusals.exceptions if isinstance(each, ApiError))
-            self._tell(declarer, WARNING, f"cannot create placeholders: {cause}")
+            self.tell(declarer, WARNING, f"cannot create placeholders: {cause}")
         else:
             if declarer.pod.uid in self._office.feed.snapshot().pods:
-                self._tell(declarer, NORMAL, f"created {len(decision.manifests)} placeholders")
+                self.tell(declarer, NORMAL, f"created {len(decision.manifests)} placeholders")
 
     async def _create_some(self, owner: Pod, manifests: Iterator[object]) -> None:
         for manifest in manifests:
@@ -77,12 +77,12 @@ class GangKeeper:
                     status = {"phase": "Failed", "reason": TIMED_OUT, "message": why}
                     patch = {"metadata": {"uid": pod.uid}, "status": status}
                     await writer.surely("PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
-            self._tell(entry, WARNING, why)
+            self.tell(entry, WARNING, why)
         except ApiError as error:
             if error.status != 404:
                 log.warning("Cannot remove %s: %s", pod.key, error)
             await asyncio.sleep(_RETRY_SECONDS)
             self._office.feed.forget([pod.uid])
 
-    def _tell(self, entry: Entry, kind: str, note: str) -> None:
+    def tell(self, entry: Entry, kind: str, note: str) -> None:
         self._office.recorder.record(Subject.of(entry.pod), kind, "GangScheduling", "Scheduling", note)

@@ -6,11 +6,12 @@ from collections import defaultdict
 from functools import partial
 
 from shim.cache.entry import ASSUMED, REPLACED
-from shim.planner.decisions import Bind, CreatePlaceholders, Decision, Preempt, Wait
+from shim.planner.decisions import Bind, CreatePlaceholders, Decision, GiveUp, Preempt, Wait
 from shim.planner.judge import Judge
 from shim.planner.planner import Planner
 from shim.scoring.allocation import Spreading
 from shim.service.binder import Binder
+from shim.service.events import WARNING
 from shim.service.evictor import Evictor
 from shim.service.gangs import GangKeeper
 from shim.service.loop import Loop, Observer
@@ -76,6 +77,8 @@ class Term:
                     self._tasks.create_task(self._evictor.preempt(decision))
                 case CreatePlaceholders():
                     self._tasks.create_task(self._gangs.create(decision))
+                case GiveUp(entry, why):
+                    self._gangs.tell(entry, WARNING, why)
                 case _:
                     self._tasks.create_task(self._gangs.release(decision))
 

@@ -208,10 +208,10 @@ def test_a_budget_stops_a_drain_also_where_a_manifest_replaces_its_pods(shim):
 
 
 @pytest.mark.parametrize("where", ["cluster", "new"])
-def test_task_groups_that_cannot_be_read_get_the_live_schedulers_warning(shim, where):
+def test_task_groups_that_cannot_be_read_keep_their_pod_waiting(shim, where):
     objects = [node("n1"), pod("a", annotations={TASK_GROUPS: '[{"name": "w", "minMember": 20,}]'})]
-    (warning,) = shim(JSON, **{"cluster": [node("n0")], where: objects}).json["warnings"]
-    assert warning.startswith("Pod default/a: it runs without a gang, because its task groups cannot be read: ")
+    result = shim(JSON, **{"cluster": [node("n0")], where: objects})
+    assert (result.code, "task-groups of pod a cannot be read" in result.out) == (1, True)
 
 
 def test_a_fraction_of_a_device_gets_a_warning(shim):

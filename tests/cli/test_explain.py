@@ -39,7 +39,10 @@ def test_a_queue_can_hold_a_pod_that_fits(shim):
 def test_a_gang_can_hold_a_pod_that_fits(shim):
     cluster = [node("n1", 3), member("a", 2, 2), member("b", 2, 2)]
     assert verdicts(shim, "a", cluster=cluster)["a"]["message"].startswith("only 1 of the 2 pods that the gang needs")
-    assert "gang application default/job: needs 2 pods at once; 0 placed, 2 waiting" in shim("explain", cluster=cluster).words
+    assert (
+        "gang application default/job: needs 2 pods at once; 0 placed, 2 waiting"
+        in shim("explain", cluster=cluster).words
+    )
 
 
 def test_victims_are_named_as_if_no_other_pod_waited(shim):

@@ -48,7 +48,7 @@ def task_group(name, minimum, cpu=1, **fields):
 
 def declaring(*groups, member_of, style="Soft", timeout=60):
     """The annotations of a pod that declares task groups."""
-    parameters = f"placeholderTimeoutInSeconds={timeout} gangSchedulingStyle={style}"
+    parameters = f"placeholderTimeoutInSeconds={timeout} gangSchedulingStyle={style}" if style else ""
     return {TASK_GROUPS: json.dumps(groups), TASK_GROUP_NAME: member_of, GANG_PARAMETERS: parameters}
 
 

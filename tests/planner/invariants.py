@@ -21,7 +21,7 @@ def placed_in(state):
 
 
 def may_give_up(gang):
-    return bool(gang.groups) and not gang.hard
+    return gang.gives_up and not gang.hard
 
 
 def check_plan(base, state, decisions):

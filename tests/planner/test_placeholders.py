@@ -1,6 +1,5 @@
 import pytest
 
-from shim.model.membership import TASK_GROUPS
 from shim.planner.decisions import Bind, CreatePlaceholders
 from shim.sandbox.objects import node, pod
 from tests.planner.builders import cores, driver, executors, nodes, queued, workers
@@ -131,10 +130,6 @@ def test_placeholders_that_cannot_be_created_do_not_hold_a_soft_gang_for_ever(st
     sim.carry_out = lambda decision: isinstance(decision, CreatePlaceholders) or carry_out(decision)
     sim.run(91)
     assert sim.placements() == {"job-driver": "n1"}
-
-
-def test_a_broken_declaration_runs_without_a_gang(start):
-    assert start(node("n1"), pod("a", 1, annotations={TASK_GROUPS: "[{"})).placements() == {"a": "n1"}
 
 
 def test_the_timeout_runs_when_only_the_smallest_member_would_fit(start):

@@ -83,7 +83,7 @@ class World(Simulation):
         size, cpu = rng.choice(((1, 1), (1, 2), (1, 4), (2, 1), (2, 2), (3, 1), (4, 1)))
         fields = {"queue": rng.choice(LEAVES), "priority": rng.choice((0, 0, 0, 5, 10)), "user": rng.choice("uv")}
         fields["restartPolicy"] = rng.choice(("Never", "Always"))
-        timing = {"style": rng.choice(("Soft", "Hard")), "timeout": rng.choice((60, 900))}
+        timing = {"style": rng.choice(("Soft", "Hard", None)), "timeout": rng.choice((60, 900))}
         job = Job(name, [], rng.randint(5, 90))
         match rng.choice(("plain", "plain", "group", "workers", "spark")):
             case "plain":

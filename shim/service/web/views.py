@@ -157,10 +157,10 @@ def _gang(survey: Survey, gang: Gang) -> Record:
     running = Counter(gang.group_of(entry) for entry in gang.placed if not is_placeholder(entry))
     kept = Counter(gang.group_of(entry) for entry in gang.placed if is_placeholder(entry))
     pending, app = gang.pending, survey.state.accounts.apps[gang.members[0].app]
-    style = f"{'Hard' if gang.hard else 'Soft'}, timeout {gang.timeout:g} s" if gang.timeout else ""
+    style = f"{'Hard' if gang.hard else 'Soft'}, timeout {gang.timeout:g} s" if gang.gives_up else "Task groups"
     return {
         "name": gang.name.partition(":")[2],
-        "style": "PodGroup" if gang.name.startswith(POD_GROUP_GANG) else style or "No valid task groups",
+        "style": "PodGroup" if gang.name.startswith(POD_GROUP_GANG) else style,
         "state": "Waiting" if not gang.placed or (pending and gang.shortfall(gang.placed)) else RUNNING,
         "queue": "" if app.rejection else app.queue.path,
         "groups": [
