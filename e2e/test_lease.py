@@ -7,7 +7,7 @@ import pytest
 from e2e.support.proxy import Fault
 from shim.kube.client import Client
 from shim.kube.credentials import load_credentials
-from shim.kube.lease import Elector
+from shim.kube.election import Elector
 from tests.kube.running import start, until
 
 

@@ -34,6 +34,10 @@ def run(
     node_selector: options.NodeSelector = "",
     require_topology: options.RequireTopology = None,
     preempt_foreign: options.PreemptForeign = False,
+    trust_user_info: Annotated[
+        bool,
+        Option("--trust-user-info", help="A webhook guards user.info. Otherwise a pod's user is its service account."),
+    ] = False,
     listen: Annotated[
         str, Option(metavar="HOST:PORT", help="Serves the probes, metrics and dashboard. Port 0 picks a free one.")
     ] = "127.0.0.1:9080",
@@ -56,6 +60,7 @@ def run(
     import uvloop
 
     from shim.kube.credentials import load_credentials
+    from shim.model.record import Record
     from shim.queues.configmaps import CONFIG_MAPS
     from shim.runtime.logs import start_logging
     from shim.service import program
@@ -66,9 +71,20 @@ def run(
     planner = options.planner_settings(scoring, node_selector, require_topology, preempt_foreign)
     start_logging(log_format is LogFormat.JSON, log_level)
     credentials = load_credentials(kubeconfig, context)
-    given = Options(
+    record = Record(
         scheduler_names=names,
         namespace=namespace or credentials.namespace,
+        config_maps=config_maps,
+        queues_from_file=queues is not None,
+        scoring=scoring.value,
+        node_selector=node_selector,
+        require_topology=require_topology,
+        preempt_foreign=preempt_foreign,
+        trust_user_info=trust_user_info,
+    )
+    given = Options(
+        scheduler_names=names,
+        namespace=record.namespace,
         config_maps=config_maps,
         queue_file=queues,
         planner=planner,
@@ -78,5 +94,7 @@ def run(
         lease_seconds=lease_seconds,
         own_pod=os.environ.get("POD_NAME", ""),
         sweep_seconds=sweep_seconds,
+        trust_user_info=trust_user_info,
+        record=record,
     )
     uvloop.run(program.run(credentials, given))

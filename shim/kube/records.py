@@ -15,6 +15,8 @@ from shim.model.record import NAMES_NAMESPACE, RECORD, is_name_lease, lease_name
 
 HANDOVER_SECONDS = 60
 """A Lease that was given up longer ago than this has no successor: its scheduler was stopped for good."""
+ABANDONED_SECONDS = 3600
+"""The same for one that is still held. An uninstall can take a leader's rights before it gives its Lease up."""
 
 Lease = dict[str, Any]
 
@@ -22,7 +24,7 @@ Lease = dict[str, Any]
 async def read_name_leases(client: Client, scheduler_names: Iterable[str]) -> list[Lease]:
     """The Leases of all running schedulers, each cut down to its name and its record.
 
-    A release lets everyone get its own Leases. So a client that may not list them still gets those of `scheduler_names`.
+    A release lets everyone get its Leases, so a client that may not list them still gets those of `scheduler_names`.
     """
     try:
         found = [bytes(raw) for raw in await list_all(client, LEASES.within(NAMES_NAMESPACE))]
@@ -52,7 +54,7 @@ def _is_in_use(lease: Lease) -> bool:
     if RECORD not in lease["metadata"].get("annotations", {}) or "renewTime" not in spec:
         return False
     idle = time.time() - datetime.fromisoformat(spec["renewTime"]).timestamp()
-    return bool(spec.get("holderIdentity")) or idle < HANDOVER_SECONDS
+    return idle < (ABANDONED_SECONDS if spec.get("holderIdentity") else HANDOVER_SECONDS)
 
 
 def _cut_down(lease: Lease) -> Lease:

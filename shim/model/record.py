@@ -33,7 +33,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     require_topology: str | None = None
     preempt_foreign: bool = False
     trust_user_info: bool = False
-    """The flag alone. The ConfigMaps' `bypassAuth` has the same effect."""
+    """Whether it runs with a webhook. The ConfigMaps' `bypassAuth` has users believed without one."""
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -7,8 +7,8 @@ from collections.abc import Coroutine
 from typing import Any
 
 from shim.kube.client import MERGE_PATCH
+from shim.kube.election import Elector
 from shim.kube.errors import ApiError, NotLeaderError
-from shim.kube.lease import Elector
 from shim.kube.resources import PODS
 from shim.model.errors import UserError
 from shim.service.office import Office
@@ -45,7 +45,7 @@ class Leadership:
             self._lost = asyncio.Event()
             self._leading.set()
             await elector.hold()
-            log.warning("No longer leading: the Lease was not renewed in time")
+            log.warning("No longer leading: a Lease was not renewed in time, or another scheduler has it")
             self._leading.clear()
             self._lost.set()
         self._leading.set()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from shim.model.record import Record
 from shim.planner.planner import Settings
 
 
@@ -24,3 +25,7 @@ class Options:
     """The name of the pod that this process runs in, if any."""
     sweep_seconds: float
     """How often waiting pods are tried again without a cause; 0 for never."""
+    trust_user_info: bool = False
+    """Whether a webhook guards the annotation that names a pod's user."""
+    record: Record | None = None
+    """What the leader publishes of all this."""

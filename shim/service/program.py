@@ -10,8 +10,8 @@ import uuid
 from shim.cache.context import Context
 from shim.kube.client import Client
 from shim.kube.credentials import Credentials
+from shim.kube.election import Elector
 from shim.kube.informer import Informer
-from shim.kube.lease import Elector
 from shim.model.errors import UserError
 from shim.planner.setup import ownership_from, with_placeholder_style
 from shim.runtime.serving import serve
@@ -43,7 +43,7 @@ class Program:
         if options.lease:
             seconds = options.lease_seconds
             timing = seconds, seconds * 2 / 3, seconds * 2 / 15
-            self._elector = Elector(client, options.namespace, options.lease, self._identity, *timing)
+            self._elector = Elector(client, options.namespace, options.lease, self._identity, *timing, options.record)
         self._leadership: Leadership | None = None
 
     async def run(self) -> None:
@@ -80,9 +80,12 @@ class Program:
 
     def _open_office(self, configuration: Configuration) -> Office:
         options, settings, writer = self._options, configuration.settings, Writer(self._client, self._metrics)
+        ownership = ownership_from(options.scheduler_names, settings, options.trust_user_info)
+        if not ownership.trusts_user_info:
+            log.info("A pod's user is its service account. Where a webhook guards user.info, give --trust-user-info")
         return Office(
             options=options,
-            feed=Feed(self._client, Context(ownership_from(options.scheduler_names, settings))),
+            feed=Feed(self._client, Context(ownership)),
             writer=writer,
             recorder=Recorder(writer, self._metrics, options.scheduler_names[0], self._identity),
             metrics=self._metrics,

@@ -5,14 +5,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from shim.kube.lease import Elector
+from shim.kube.election import Elector
 from tests.kube.running import start
 
 
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
     clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr("shim.kube.lease.time", SimpleNamespace(monotonic=lambda: clock.now, time=time.time))
+    for module in ("lease", "election"):
+        monkeypatch.setattr(f"shim.kube.{module}.time", SimpleNamespace(monotonic=lambda: clock.now, time=time.time))
     return clock
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from shim.kube.lease import Elector
+from shim.kube.election import Elector
 from shim.planner.attempt import Placer
 from shim.sandbox.objects import node, pod
 from shim.service import leadership, term

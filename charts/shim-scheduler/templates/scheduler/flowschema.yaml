@@ -15,6 +15,6 @@ spec:
       resourceRules:
         - apiGroups: [coordination.k8s.io]
           resources: [leases]
-          namespaces: [{{ .Release.Namespace | quote }}]
+          namespaces: {{ list .Release.Namespace "kube-system" | uniq | toJson }}
           verbs: [get, create, update]
 {{- end }}

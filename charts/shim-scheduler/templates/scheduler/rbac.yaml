@@ -1,6 +1,6 @@
 {{- if .Values.scheduler.enabled }}
 {{- $part := list . "scheduler" }}
-{{- /* Two releases with one scheduler name would both lead, and give the same room away twice. */}}
+{{- /* Of two releases with one scheduler name, the second would only stand by. Say so now, where Helm can look. */}}
 {{- range $other := (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "").items }}
 {{- range dig "metadata" "annotations" "shim-scheduler/names" "" $other | splitList "," }}
 {{- if and (has . $.Values.schedulerNames) (ne $other.metadata.name (include "shim.name" $part)) }}
