@@ -12,8 +12,10 @@ import yaml
 
 from e2e.support import wait_for
 from e2e.support.wipe import DIRECT
+from shim.kube.client import MERGE_PATCH
 from shim.kube.errors import ApiError
-from shim.model.membership import APP_ID, USER_INFO
+from shim.kube.resources import PODS
+from shim.model.membership import APP_ID, USER_INFO, YUNIKORN
 from shim.sandbox.api import Api
 from shim.sandbox.binaries import binary
 from shim.sandbox.objects import config_map, manifest, namespace, pod
@@ -26,6 +28,7 @@ PAGE = (Path(__file__).parents[1] / "docs/admission.md").read_text()
 MANIFESTS = {obj["kind"]: obj for obj in yaml.safe_load_all(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1])}
 SUE = "system:serviceaccount:default:sue"
 BOB = {USER_INFO: '{"user": "bob"}'}
+NAMES_US = {"schedulerName": "shim-scheduler"}
 
 
 def plain(name="probe", **keys):
@@ -91,9 +94,10 @@ class Installation:
         """Make the webhook configurations afresh, with no caBundle, and wait until this replica answers both."""
         self.remove_webhooks()
         for kind, keys in ((MUTATING, mutating), (VALIDATING, {})):
-            (hook,) = MANIFESTS[kind]["webhooks"]
-            url = f"https://127.0.0.1:{replica.port}{hook['clientConfig']['service']['path']}"
-            self.api.create(MANIFESTS[kind] | {"webhooks": [hook | keys | {"clientConfig": {"url": url}}]})
+            hooks = MANIFESTS[kind]["webhooks"]
+            url = f"https://127.0.0.1:{replica.port}{hooks[0]['clientConfig']['service']['path']}"
+            direct = keys | {"clientConfig": {"url": url}}
+            self.api.create(MANIFESTS[kind] | {"webhooks": [hook | direct for hook in hooks]})
         replica.process.wait_until(lambda: replica.get("/readyz") == "ok\n")
         self.wait_until_called(replica)
 
@@ -119,6 +123,7 @@ def installation(cluster):
     # The API server drops a webhook a moment after its deletion, and the next test must not meet it.
     installed.remove_webhooks()
     wait_for(lambda: scheduler_of(cluster.api, plain()) == "default-scheduler")
+    wait_for(lambda: scheduler_of(cluster.api, pod("probe")) == "shim-scheduler")
     for replica in installed.replicas:
         assert not re.search("ERROR|Forbidden", replica.process.logs())
 
@@ -166,10 +171,18 @@ def test_pods_are_routed_and_keep_their_true_user(installation, api, sue):
     wait_for(lambda: scheduler_of(sue, plain("later")) == "yunikorn")
 
 
-def workload(kind, name, **spec):
-    template = {"metadata": {"labels": {"of": name}}, "spec": plain(**spec)["spec"]}
-    if kind == "Job":
-        return manifest("batch/v1", kind, name, spec={"template": template})
+def patch_status(api, name, patch):
+    return json.loads(api.request("PATCH", PODS.path("default", name, "status"), patch, MERGE_PATCH))
+
+
+def workload(kind, name, annotations=None, **spec):
+    template = {"metadata": {"labels": {"of": name}, "annotations": annotations}, "spec": plain()["spec"] | spec}
+    if kind.endswith("Job"):
+        job = {"template": template | {"spec": template["spec"] | {"restartPolicy": "Never"}}}
+        cron = {"schedule": "@daily", "jobTemplate": {"spec": job}}
+        return manifest("batch/v1", kind, name, spec=job if kind == "Job" else cron)
+    if kind == "ReplicationController":
+        return manifest("v1", kind, name, spec={"template": template})
     return manifest("apps/v1", kind, name, spec={"selector": {"matchLabels": {"of": name}}, "template": template})
 
 
@@ -181,7 +194,7 @@ def test_real_controllers_hand_the_user_on(installation, cluster, api, sue):
     flags = ["--controllers=deployment,replicaset,job", "--leader-elect=false", "--secure-port=0"]
     cluster.spawn([binary("kube-controller-manager"), f"--kubeconfig={kubeconfig}", *flags])
     sue.create(workload("Deployment", "web"))
-    sue.create(workload("Job", "job", restartPolicy="Never"))
+    sue.create(workload("Job", "job"))
 
     wait_for(lambda: len(api.list("Pod")) == 3)
     pods = {one["metadata"]["labels"]["of"]: (one["spec"]["schedulerName"], user_of(one)) for one in api.list("Pod")}
@@ -241,6 +254,58 @@ def test_even_a_failing_webhook_blocks_neither_kube_system_nor_its_own_pods(inst
     assert "failed calling webhook" in str(tried(api, plain(labels=own)))
     assert scheduler_of(api, plain(namespace="kube-system")) == "default-scheduler"
     assert scheduler_of(api, plain(namespace=HOME, labels=own)) == "default-scheduler"
+
+
+def test_while_no_replica_answers_nothing_gets_in_that_could_bring_a_claim_to_the_scheduler(installation, api):
+    replica = installation.start()
+    installation.direct_to(replica)
+    api.create_many([pod("ours"), workload("Deployment", "stamped"), workload("Deployment", "named", **NAMES_US)])
+    api.create(workload("Deployment", "third", schedulerName="volcano", annotations=BOB))
+    replica.process.kill()
+
+    kinds = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob", "ReplicationController")
+    for kind in kinds:
+        assert "failed calling webhook" in str(tried(api, workload(kind, "w", **NAMES_US))), kind
+        assert "failed calling webhook" in str(tried(api, workload(kind, "w", annotations=BOB))), kind
+        assert tried(api, workload(kind, "w"))["kind"] == kind
+    assert "failed calling webhook" in str(tried(api, pod("p", annotations=BOB)))
+    assert "failed calling webhook" in str(tried(api, pod("p")))
+    assert scheduler_of(api, plain(annotations=BOB)) == "default-scheduler"
+
+    claim = {"metadata": {"annotations": BOB}}
+    for kind, name, patch in (
+        ("Pod", "ours", claim),
+        ("Deployment", "stamped", {"spec": {"template": claim}}),
+        ("Deployment", "third", {"spec": {"template": {"spec": {"schedulerName": "default-scheduler"}}}}),
+    ):
+        with pytest.raises(ApiError, match="failed calling webhook"):
+            api.patch(kind, name, patch)
+    api.patch("Deployment", "named", {"spec": {"replicas": 3}})
+    api.patch("Deployment", "stamped", {"spec": {"template": {"metadata": {"labels": {"new": "x"}}}}})
+    api.patch("Pod", "ours", {"metadata": {"labels": {"new": "x"}}})
+    assert patch_status(api, "ours", {"status": {"phase": "Running"}})["status"]["phase"] == "Running"
+
+
+def test_a_claim_gets_in_neither_by_the_status_nor_by_a_namespace_that_is_not_routed(installation, api, sue):
+    installation.direct_to(installation.start())
+    sue.create(pod("p"))
+    for edit in (BOB, {USER_INFO: None}):
+        with pytest.raises(ApiError, match="cannot be changed"):
+            patch_status(sue, "p", {"metadata": {"annotations": edit}})
+    api.patch("Namespace", "default", {"metadata": {"annotations": {f"{YUNIKORN}namespace.enableYuniKorn": "false"}}})
+    wait_for(lambda: scheduler_of(sue, plain()) == "default-scheduler")
+    for obj in (pod("named", annotations=BOB), workload("CronJob", "later", annotations=BOB)):
+        assert "may not set the annotation" in str(tried(sue, obj))
+    assert "annotations" not in tried(sue, workload("Deployment", "plain"))["spec"]["template"]["metadata"]
+
+
+def test_a_pod_that_the_mutating_webhook_missed_is_refused(installation, api, sue):
+    installation.direct_to(installation.start())
+    api.delete(MUTATING, NAME)
+    wait_for(lambda: "was not recorded" in str(tried(sue, pod("p"))))
+    groups = {USER_INFO: json.dumps({"user": SUE, "groups": ["admins"]})}
+    for obj in (pod("p", annotations=groups), workload("Job", "j", annotations=groups)):
+        assert "was not recorded" in str(tried(sue, obj))
 
 
 def test_a_missing_permission_ends_it_with_one_line(cluster, api):

@@ -180,6 +180,7 @@ def test_every_feature_works_with_the_granted_rights_and_every_right_is_used(api
         user = running.release.user(account)
         roles = [obj for (kind, name), obj in installed.items() if name == account and kind.endswith("Role")]
         assert roles
+        roles += [installed["Role", f"{SCHEDULER}-names"]] * (account == SCHEDULER)
         site.wait_until_all_used(user, *roles)
         assert site.forbidden(user) == []
 

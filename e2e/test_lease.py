@@ -1,6 +1,8 @@
 """Leader election against the real API server. Deadlines are long wherever the lead must last."""
 
 import asyncio
+import time
+import uuid
 
 import pytest
 
@@ -8,6 +10,9 @@ from e2e.support.proxy import Fault
 from shim.kube.client import Client
 from shim.kube.credentials import load_credentials
 from shim.kube.election import Elector
+from shim.kube.records import read_name_leases
+from shim.kube.timestamps import micro_time
+from shim.model.record import Record, find_record
 from tests.kube.running import start, until
 
 
@@ -70,3 +75,64 @@ async def test_the_lead_survives_lost_replies_refusals_and_the_leases_deletion(a
     await until(lambda: record(api).get("holderIdentity") == "leader")
     assert leader.is_leader()
     assert not holding.done()
+
+
+def named(client, lease, *names, duration=600):
+    published = Record(scheduler_names=names, namespace=lease, config_maps=())
+    return Elector(client, "default", lease, uuid.uuid4().hex, duration, duration * 0.8, 0.05, published)
+
+
+async def lead(contender):
+    await contender.acquire()
+    await contender.hold()
+
+
+async def test_of_installations_that_race_no_two_lead_for_one_name(direct):
+    names = {"one": "ab", "two": "cb", "three": "ca", "apart": "z"}
+    contenders = {lease: named(direct, lease, *its_names) for lease, its_names in names.items()}
+    for each in contenders.values():
+        start(lead(each))
+    await asyncio.gather(*(each.tried.wait() for each in contenders.values()))
+    await until(contenders["apart"].is_leader)
+    await until(lambda: sum(each.is_leader() for each in contenders.values()) == 2)
+    await asyncio.sleep(0.3)
+    assert sum(each.is_leader() for each in contenders.values()) == 2
+
+
+async def test_a_replica_that_knows_only_its_own_lease_never_leads_beside_one_that_holds_the_names(direct):
+    older, newer = elector(direct, "older"), named(direct, "shim", "a")
+    for first, then in ((older, newer), (newer, older)):
+        await first.acquire()
+        then.tried.clear()
+        waiting = start(then.acquire())
+        await then.tried.wait()
+        assert not then.is_leader()
+        await first.release()
+        await waiting
+
+
+async def test_a_standby_needs_only_its_own_lease_to_run_out(api, direct):
+    await named(direct, "shim", "a").acquire()
+    api.patch("Lease", "shim", {"spec": {"leaseDurationSeconds": 1}})
+    standby = named(direct, "shim", "a")
+    await asyncio.wait_for(standby.acquire(), 60)
+    assert api.get("Lease", "shim-scheduler.a", "kube-system")["spec"]["holderIdentity"] == standby.identity
+
+
+async def test_a_leader_that_finds_a_rival_on_one_of_its_names_stops(api, direct):
+    leader = named(direct, "shim", "a", "b")
+    await leader.acquire()
+    rival = {"metadata": {"annotations": {"shim-scheduler/lease": "x/y"}}, "spec": {"holderIdentity": "rival"}}
+    api.patch("Lease", "shim-scheduler.b", rival, "kube-system")
+    await asyncio.wait_for(leader.hold(), 60)
+    assert api.get("Lease", "shim-scheduler.b", "kube-system")["spec"]["holderIdentity"] == "rival"
+
+
+@pytest.mark.parametrize(
+    ("holder", "idle", "counts"), [("", 0, True), ("", 120, False), ("x", 120, True), ("x", 7200, False)]
+)
+async def test_a_record_outlasts_a_handover_but_not_its_scheduler(api, direct, holder, idle, counts):
+    await named(direct, "shim", "a").acquire()
+    spec = {"holderIdentity": holder, "renewTime": micro_time(time.time() - idle)}
+    api.patch("Lease", "shim-scheduler.a", {"spec": spec}, "kube-system")
+    assert bool(find_record(await read_name_leases(direct, []), "a")) == counts

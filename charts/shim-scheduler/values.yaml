@@ -66,10 +66,12 @@ agent:
   affinity: {}
 
 # The webhook. Unless `settings` narrows it, it routes the new pods of every namespace but kube-system here.
+# It also records who submits each pod. Without it, a pod's user is its service account.
 admission:
   enabled: false
   replicas: 2
-  # While no replica answers: Ignore lets pods and workloads pass unchecked, and Fail refuses them.
+  # While no replica answers, pods and workloads that name this scheduler are refused.
+  # Ignore lets the others pass without routing them, and Fail refuses them too.
   failurePolicy: Ignore
   resources:
     requests: {cpu: 50m, memory: 128Mi}
@@ -83,6 +85,12 @@ admission:
 # A read-only ClusterRole with what `shim dry-run`, `shim explain` and `shim dump` list. It is bound to nobody.
 dryRunRole:
   enabled: true
+
+# /metrics shows every queue's name and use, so only pods of the release's namespace may reach the ports named http.
+networkPolicy:
+  enabled: true
+  # More namespaces that may, such as your Prometheus's: [monitoring].
+  allowedNamespaces: []
 
 # These two need the Prometheus Operator. `labels` are those by which your Prometheus selects them.
 serviceMonitor:

@@ -1,4 +1,4 @@
-"""The kopf handlers: `/mutate` for pods and workloads, `/validate` for the queue ConfigMaps."""
+"""The kopf handlers: `/mutate` for pods and workloads, `/validate` for their users and the queue ConfigMaps."""
 
 import asyncio
 import contextlib
@@ -22,13 +22,22 @@ MUTATE, VALIDATE = "mutate", "validate"
 
 
 def register(registry: kopf.OperatorRegistry, view: View, options: Options) -> None:
-    async def mutate(*, resource: kopf.Resource, patch: kopf.Patch, **request: Any) -> None:
-        new, old, namespace, user = request["new"], request["old"], request["namespace"], request["userinfo"]
+    async def review_of(request: dict[str, Any]) -> Review:
+        namespace, user = request["namespace"], request["userinfo"]
         sender = Sender(user.get("username", ""), tuple(user.get("groups") or ()))
         annotations = await view.namespace_annotations(namespace)
-        review, kind = Review(options, view.settings, sender, namespace, annotations), (resource.group, resource.plural)
+        return Review(options, view.settings, sender, namespace, annotations)
+
+    async def mutate(*, resource: kopf.Resource, patch: kopf.Patch, **request: Any) -> None:
+        review, kind = await review_of(request), (resource.group, resource.plural)
+        new, old = request["new"], request["old"]
         with _refusing(request):
             patch.update(review.workload(kind, new, old) if kind in WORKLOADS else review.pod(new, old))
+
+    async def confirm(*, resource: kopf.Resource, **request: Any) -> None:
+        review = await review_of(request)
+        with _refusing(request):
+            review.confirm((resource.group, resource.plural), request["new"], request["old"])
 
     async def validate(*, warnings: list[str], **request: Any) -> None:
         if request["namespace"] == options.namespace and request["new"] is not None:
@@ -37,6 +46,7 @@ def register(registry: kopf.OperatorRegistry, view: View, options: Options) -> N
 
     for group, plural in (("", "pods"), *WORKLOADS):
         kopf.on.mutate(group, "v1", plural, id=MUTATE, registry=registry)(mutate)
+        kopf.on.validate(group, "v1", plural, id=VALIDATE, subresource="*", registry=registry)(confirm)
     kopf.on.validate("", "v1", "configmaps", id=VALIDATE, registry=registry)(validate)
 
 

@@ -64,14 +64,16 @@ class Review:
         """Pods get their user from the template, since it is a controller that creates them."""
         path, daemon = WORKLOADS[kind], kind[1] == "daemonsets"
         template, before = _at(workload, path), _at(old, path)
-        if template == before or not self._is_ours(template, daemon=daemon):
+        claimed = _annotations(template).get(USER_INFO)
+        # A claim is checked outside the chosen namespaces too: a controller would hand it on once its pods are routed.
+        concerns_us = self._is_ours(template, daemon=daemon) or (claimed is not None and self._may_be_ours(template))
+        if template == before or not concerns_us:
             return {}
         # A Deployment knows its ReplicaSet by an equal template, and would make new ones for ever if we changed it.
         is_replica_set = kind[1] == "replicasets"
         if is_replica_set and self.sender.is_controller(self.settings):
             return {}
-        claimed = _annotations(template).get(USER_INFO)
-        owner = _annotations(before).get(USER_INFO) if self._is_ours(before, daemon=daemon) else None
+        owner = _annotations(before).get(USER_INFO) if self._may_be_ours(before) else None
         if owner and claimed in (owner, None) and not self.settings.bypass_auth:
             wanted: str | None = owner  # an edit, or `kubectl replace`, keeps the user and so starts no rollout
         else:
@@ -88,16 +90,28 @@ class Review:
             patch = {key: patch}
         return patch
 
+    def confirm(self, kind: tuple[str, str], obj: Object, old: Object | None) -> None:
+        """Refuse an object that, after all mutations, still needs ours: that was skipped, or another undid it."""
+        if self.workload(kind, obj, old) if kind in WORKLOADS else _annotations(self.pod(obj, old)):
+            raise RefusedError(
+                f"the annotation {USER_INFO} was not recorded as it must be: try again, and if that fails, look for "
+                "another mutating webhook that changes annotations"
+            )
+
+    def _may_be_ours(self, pod: Object) -> bool:
+        """Could this scheduler get the pod, under any settings?"""
+        is_own = self.namespace == self.options.namespace and _OWN_LABEL in _labels(pod).items()
+        if self.namespace == "kube-system" or is_own:
+            return False
+        return self._names_us(pod) or _at(pod, ("spec",)).get("schedulerName") in (None, "", _DEFAULT_SCHEDULER)
+
     def _is_ours(self, pod: Object, *, daemon: bool) -> bool:
         """Will this scheduler get the pod? It gets one that names it in any namespace, routed or not."""
         labels, spec = _labels(pod).items(), _at(pod, ("spec",))
-        if self.namespace == "kube-system" or (self.namespace == self.options.namespace and _OWN_LABEL in labels):
+        if not self._may_be_ours(pod):
             return False
-        if self._names_us(pod):
-            return True
-        return (
-            (spec.get("schedulerName") or _DEFAULT_SCHEDULER) == _DEFAULT_SCHEDULER
-            and not (daemon or any(map(spec.get, _NOT_FOR_US)))
+        return self._names_us(pod) or (
+            not (daemon or any(map(spec.get, _NOT_FOR_US)))
             and not (_OWN_LABEL in labels or _YUNIKORN_LABEL in labels)  # no scheduler may wait for another to start
             and self._is_routed()
         )

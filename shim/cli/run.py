@@ -26,7 +26,7 @@ def run(
     context: options.KubeContext = None,
     scheduler_name: options.SchedulerNames = None,
     namespace: Annotated[
-        str, Option(metavar="NAME", help="Of the Lease and the ConfigMaps. Default: that of the credentials.")
+        str, Option(metavar="NAME", help="Of its Lease and the ConfigMaps. Default: that of the credentials.")
     ] = "",
     queues: options.Queues = None,
     config_map: options.ConfigMaps = None,
@@ -44,7 +44,7 @@ def run(
     open_api: Annotated[
         bool, Option("--open-api", help="Let any client, not only loopback ones, read the dashboard and /ws/v1.")
     ] = False,
-    leader_elect: Annotated[bool, Option(help="Schedule only while holding the Lease.")] = True,
+    leader_elect: Annotated[bool, Option(help="Schedule only while holding the Leases.")] = True,
     lease: Annotated[str, Option(metavar="NAME", help="Default: the first scheduler name.", show_default=False)] = "",
     lease_seconds: Annotated[
         float, Option(metavar="SECONDS", min=2, max=3600, help="How long a standby waits for a silent leader.")

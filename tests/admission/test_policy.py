@@ -182,6 +182,26 @@ def test_an_edit_cannot_bring_in_another_user(old):
         review().workload(DEPLOYMENTS, workload(plain(BOB)), workload(old))
 
 
+@pytest.mark.parametrize("template", [plain(BOB), plain(BOB, labels=OWN), plain(BOB, resourceClaims=[{"name": "a"}])])
+def test_a_claim_in_a_template_is_checked_even_while_its_pods_are_not_routed(template):
+    with pytest.raises(RefusedError, match="sue may not set"):
+        review(bypassNamespaces=".").workload(DEPLOYMENTS, workload(template), None)
+
+
+def test_a_template_that_is_not_routed_keeps_its_user_and_gets_none():
+    unrouted = review(bypassNamespaces=".")
+    assert unrouted.workload(DEPLOYMENTS, workload(plain(BOB, cpu=1)), workload(plain(BOB))) == {}
+    assert unrouted.workload(DEPLOYMENTS, workload(plain()), None) == {}
+
+
+@pytest.mark.parametrize("claims", [None, Sender("sue", ("admins",))])
+def test_only_an_object_with_its_true_user_is_confirmed(claims):
+    for kind, form in ((("", "pods"), dict), (DEPLOYMENTS, workload)):
+        review().confirm(kind, form(plain(SUE, "shim")), None)
+        with pytest.raises(RefusedError, match="was not recorded"):
+            review().confirm(kind, form(plain(claims, "shim")), None)
+
+
 def test_a_deployments_replica_set_is_never_changed():
     replica_set = owned(workload(plain()), "Deployment")
     assert review(CONTROLLER).workload(REPLICA_SETS, replica_set, None) == {}

@@ -149,6 +149,56 @@ def test_a_part_that_is_off_has_no_alerts_and_the_manual_explains_every_alert():
     assert alone == {name for name in names if name.startswith("ShimScheduler")}
 
 
+def admits(objects, workload, port, namespace):
+    """Whether the rendered policies let a pod of the namespace reach the port."""
+    labels = objects[workload]["spec"]["template"]["metadata"]["labels"].items()
+    policies = [obj["spec"] for (kind, _), obj in objects.items() if kind == "NetworkPolicy"]
+    selecting = [each for each in policies if each["podSelector"]["matchLabels"].items() <= labels]
+
+    def selects(peer):
+        (term,) = peer["namespaceSelector"]["matchExpressions"]
+        assert (len(peer), term["key"], term["operator"]) == (1, "kubernetes.io/metadata.name", "In")
+        return namespace in term["values"]
+
+    return not selecting or any(
+        {"port": port} in rule["ports"] and ("from" not in rule or any(map(selects, rule["from"])))
+        for policy in selecting
+        for rule in policy["ingress"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("values", "admitted"),
+    [
+        ({}, ["shim-system"]),
+        ({"networkPolicy": None}, ["shim-system"]),
+        ({"networkPolicy": {"allowedNamespaces": ["monitoring"]}}, ["shim-system", "monitoring"]),
+        ({"networkPolicy": OFF}, ["shim-system", "monitoring", "tenant"]),
+    ],
+)
+def test_only_the_release_s_and_the_scraper_s_namespaces_reach_the_metrics(values, admitted):
+    objects = render(admission=ON, **values)
+    for workload, port in ((SCHEDULER, 9080), (AGENT, 9081), (WEBHOOK, 9082)):
+        assert {"name": "http", "containerPort": port} in pod_spec(objects[workload])["containers"][0]["ports"]
+        reach = [each for each in ("shim-system", "monitoring", "tenant") if admits(objects, workload, port, each)]
+        assert reach == admitted
+    assert admits(objects, WEBHOOK, 9443, "wherever the API server is")
+
+
+def test_no_mesh_injects_a_sidecar():
+    objects = render(admission=ON, scheduler={"podAnnotations": {"team": "ops"}})
+    for workload in (AGENT, WEBHOOK, SCHEDULER):
+        metadata = objects[workload]["spec"]["template"]["metadata"]
+        assert metadata["labels"]["sidecar.istio.io/inject"] == "false"
+        assert metadata["annotations"]["linkerd.io/inject"] == "disabled"
+    assert metadata["annotations"]["team"] == "ops"
+
+
+def test_users_are_believed_only_with_the_webhook():
+    assert "--trust-user-info" not in args_of(render()[SCHEDULER])
+    assert "--trust-user-info" in args_of(render(admission=ON)[SCHEDULER])
+
+
 def test_the_webhook_gets_what_its_page_says_that_it_needs():
     page = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/admission.md").read_text(), re.DOTALL)[1]
     objects = render(admission=ON)

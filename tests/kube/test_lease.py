@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from shim.kube.election import Elector
+from shim.model.record import Record
 from tests.kube.running import start
 
 
@@ -134,3 +135,20 @@ async def test_a_standby_does_not_release_anothers_lease(server):
     (await expect(server, "GET")).reply(lease("other"))
     await releasing
     assert server.pending.empty()
+
+
+@pytest.mark.parametrize(("outage", "free_at"), [(None, 30), (25, 55)])
+async def test_another_installation_waits_longer_than_a_standby_and_anew_after_an_outage(
+    server, clock, outage, free_at
+):
+    record = Record(scheduler_names=("a",), namespace="ns", config_maps=())
+    start(Elector(server.client, "ns", "shim", "me", retry=0.001, record=record).acquire())
+    for now in (0, 25, free_at - 0.1, free_at):
+        poll = await expect(server, "GET")
+        clock.now = now
+        if now == outage:
+            poll.refuse(500)
+        else:
+            poll.refuse(404)
+            (await server.next()).reply(lease("rival"))
+    await expect(server, "POST")

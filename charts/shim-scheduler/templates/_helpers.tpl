@@ -59,10 +59,13 @@ subjects:
 {{- $root := first . }}
 {{- $values := get $root.Values (last .) -}}
 metadata:
+  {{- /* No mesh: its sidecar would connect from loopback, which the dashboard trusts. */}}
   labels: {{- include "shim.labels" . | nindent 4 }}
-  {{- with $values.podAnnotations }}
-  annotations: {{- toYaml . | nindent 4 }}
-  {{- end }}
+    sidecar.istio.io/inject: "false"
+    istio.io/dataplane-mode: none
+    kuma.io/sidecar-injection: disabled
+  {{- $noSidecar := dict "sidecar.istio.io/inject" "false" "linkerd.io/inject" "disabled" "consul.hashicorp.com/connect-inject" "false" }}
+  annotations: {{- merge (dict) ($values.podAnnotations | default dict) $noSidecar | toYaml | nindent 4 }}
 spec:
   serviceAccountName: {{ include "shim.name" . }}
   enableServiceLinks: false
@@ -138,6 +141,11 @@ spec:
 {{- range .Values.configMaps }}
 - --config-map={{ . }}
 {{- end }}
+{{- end }}
+
+{{/* The values of the NetworkPolicy, as YAML. `helm upgrade --reuse-values` can leave them out. */}}
+{{- define "shim.networkPolicy" -}}
+{{ .Values.networkPolicy | default (dict "enabled" true) | toYaml }}
 {{- end }}
 
 {{- define "shim.host" -}}

@@ -1,6 +1,7 @@
 {{- if .Values.admission.enabled }}
 {{- $part := list . "admission" }}
 {{- $namespace := quote .Release.Namespace }}
+{{- $names := toJson .Values.schedulerNames }}
 # The program writes this Secret's data and each caBundle. They are left out here, so that an upgrade keeps them.
 apiVersion: v1
 kind: Secret
@@ -16,6 +17,7 @@ webhooks:
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: {{ .Values.admission.failurePolicy }}
+    reinvocationPolicy: IfNeeded  # a later webhook may route the pod here
     timeoutSeconds: 10
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, replicationcontrollers]}
@@ -56,4 +58,45 @@ webhooks:
     matchConditions:
       - name: ours
         expression: request.name in ["{{ join `", "` .Values.configMaps }}"]
+  # The scheduler believes user.info, so whatever could bring it there is refused while no replica answers.
+  - name: users.admission.shim-scheduler
+    clientConfig:
+      service: {name: {{ include "shim.name" $part }}, namespace: {{ $namespace }}, path: /validate}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [pods, pods/status, replicationcontrollers]
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [daemonsets, deployments, replicasets, statefulsets]
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [cronjobs, jobs]}
+    namespaceSelector:
+      matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}]
+    matchConditions:
+      - name: not-our-own
+        expression: >-
+          request.namespace != {{ $namespace }} ||
+          object.metadata.?labels[?"app.kubernetes.io/name"].orValue("") != "shim-scheduler"
+      - name: pods-of-ours-that-are-new-or-change-a-guarded-annotation
+        expression: >-
+          request.kind.kind != "Pod" || object.spec.schedulerName in {{ $names }} &&
+          (request.operation == "CREATE" || ["yunikorn.apache.org/user.info", "shim-scheduler/queue"].exists(key,
+            object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))
+      - name: changed-templates-of-ours-and-new-claims-that-could-be-routed
+        expression: >-
+          request.kind.kind == "Pod" ||
+          [object.spec.?jobTemplate.orValue(object).spec.template].exists(new,
+          [request.operation == "CREATE" ? dyn({}) : oldObject.spec.?jobTemplate.orValue(oldObject).spec.template]
+          .exists(old, new.spec.schedulerName in {{ $names }} ? new != old :
+            new.spec.schedulerName == "default-scheduler" &&
+            !request.userInfo.username.matches("^system:(kube-controller-manager$|serviceaccount:kube-system:)") &&
+            ["yunikorn.apache.org/user.info"].exists(key, new.?metadata.?annotations[?key].hasValue() &&
+              (new.?metadata.?annotations[?key] != old.?metadata.?annotations[?key] ||
+                new.spec.?schedulerName != old.?spec.?schedulerName))))
 {{- end }}
