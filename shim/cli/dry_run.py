@@ -14,7 +14,8 @@ PODS_WAIT = 1
 def dry_run(output: options.Output = Format.TEXT, **question: Any) -> None:
     """Say where pods would go, without changing anything.
 
-    Exits with 0 if all would be placed, 1 if some would wait, and 2 on bad input. With -f, only its pods count.
+    Exits with 0 if all would be placed, 1 if some would not, and 2 on bad input.
+    With -f, only its pods and those of --drain count.
     """
     from shim.offline.display.progress import Progress
 

@@ -1,5 +1,6 @@
 """`shim dump`: a cluster as the file that `--cluster` reads."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +33,7 @@ def dump(
     inventory = load_cluster(kubeconfig=kubeconfig, context=context, cluster_file=None, config_maps=config_maps)
     asking.warn(inventory.warnings)
     if output == "-":
+        dumps.keep_private(sys.stdout.fileno())
         asking.write_json(piece.decode() for piece in dumps.dump(inventory))
     else:
         dumps.save(inventory, Path(output))

@@ -29,7 +29,7 @@ def explain(
     verdicts = judge_pods(scenario, pods or [])
     asking.warn(scenario.inventory.warnings)
     if output is Format.JSON:
-        asking.write_json(as_json(verdicts))
+        asking.write_json(as_json(scenario, verdicts))
     else:
         from shim.offline.display.verdicts import show_verdicts
 

@@ -3,62 +3,93 @@
 The file is meant for bug reports, so fields get in by an allow-list: the shapes in `reading/kinds.py`.
 """
 
-import shutil
+import os
+import stat
 import tempfile
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from shim.model import membership
 from shim.model.errors import UserError
+from shim.model.node import TOPOLOGY_ANNOTATION
+from shim.model.pod import ALLOCATION_ANNOTATION
+from shim.model.shape import NUMA_ANNOTATION
+from shim.model.storage import SELECTED_NODE
+from shim.model.task_groups import parse_task_groups
 from shim.model.text import printable
 from shim.offline.inventory import Inventory
-from shim.offline.reading.kinds import BY_NAME
+from shim.offline.reading.kinds import BY_NAME, DUMP_NOTES
 from shim.offline.reading.pod_shape import ANNOTATIONS
 from shim.offline.reading.shapes import Json, ListOf, Record, Shape
+from shim.queues.configmaps import Settings, key_sources, merge_config_maps
 
-_ANNOTATION_PREFIXES = (
-    "shim-scheduler/",
-    "yunikorn.apache.org/",
-    "scheduling.k8s.io/",
-    "scheduling.x-k8s.io/",
-    "scheduling.volcano.sh/",
-    "pv.kubernetes.io/",
-    "volume.kubernetes.io/",
-    "volume.beta.kubernetes.io/",
-    "storageclass.kubernetes.io/",
-    "storageclass.beta.kubernetes.io/",
-    "storage.alpha.kubernetes.io/migrated-plugins",
+_OF_NAMESPACES = ("quota", "guaranteed", "maxApps", "max.cpu", "max.memory", "enableYuniKorn")
+_ANNOTATIONS = {
+    *(field.encode_name for field in msgspec.structs.fields(membership.MembershipAnnotations)),
+    *(f"{membership.YUNIKORN}namespace.{name}" for name in _OF_NAMESPACES),
+    f"{membership.YUNIKORN}parentqueue",
+    ALLOCATION_ANNOTATION,
+    NUMA_ANNOTATION,
+    TOPOLOGY_ANNOTATION,
+    SELECTED_NODE,
     "kubernetes.io/config.mirror",
-)
+    "pv.kubernetes.io/bind-completed",
+    "storage.alpha.kubernetes.io/migrated-plugins",
+    "storageclass.beta.kubernetes.io/is-default-class",
+    "storageclass.kubernetes.io/is-default-class",
+    "volume.beta.kubernetes.io/storage-class",
+}
 _WITHHELD = ("imagePullSecrets", "message")
 """The live scheduler reads these, but no placement depends on them."""
-_SETTING_PREFIXES = ("service.", "admissionController.filtering.")
+_SETTINGS = {
+    field.alias
+    for name, field in Settings.model_fields.items()
+    if field.alias and (name == "bypass_auth" or ".accessControl." not in field.alias)
+}
+_OWNER_ONLY = 0o600
 
 
 def dump(inventory: Inventory) -> Iterator[bytes]:
     """A v1 List, in pieces, with one object on each line."""
     yield b'{"apiVersion":"v1","kind":"List","items":['
     separator = b"\n"
-    for kind in BY_NAME:
-        for body in inventory.objects(kind):
-            yield separator + msgspec.json.encode(redact(body))
-            separator = b",\n"
+    for body in _items(inventory):
+        yield separator + msgspec.json.encode(redact(body))
+        separator = b",\n"
     yield b"\n]}\n"
 
 
-def redact(body: Json) -> Json:
-    shape = BY_NAME[body["kind"]].shape
-    kept: Json = {"apiVersion": body["apiVersion"], "kind": body["kind"], **_allowed(body, shape)}
-    for section in kept.keys() & {"data", "binaryData"}:
-        kept[section] = {key: value for key, value in kept[section].items() if _is_setting(key)}
+def _items(inventory: Inventory) -> Iterator[Json]:
+    if inventory.missing:
+        notes = {"apiVersion": DUMP_NOTES.api_version, "kind": DUMP_NOTES.name, "metadata": {"name": "dump"}}
+        yield notes | {"missing": msgspec.to_builtins(inventory.missing)}
+    for kind in BY_NAME:
+        if kind == "ConfigMap":
+            for namespace in sorted({body["metadata"]["namespace"] for body in inventory.objects(kind)}):
+                maps = (inventory.get(kind, name, namespace) for name in inventory.config_maps)
+                yield from _in_force([body for body in maps if body])
+        elif kind != DUMP_NOTES.name:
+            yield from inventory.objects(kind)
+
+
+def _in_force(maps: list[Json]) -> list[Json]:
+    """The ConfigMaps with only the settings and the queue file that the scheduler would take from them."""
+    sources, queues_key = key_sources(*maps), merge_config_maps(*maps, with_queues=False).queues_key
+    kept = [{key: body[key] for key in ("apiVersion", "kind", "metadata")} for body in maps]
+    for key, (index, section, written) in sources.items():
+        if key in _SETTINGS or key == queues_key:
+            kept[index].setdefault(section, {})[written] = maps[index][section][written]
+        elif queues_key not in sources and key.lower().endswith((".yaml", ".yml")):
+            kept[index].setdefault("data", {})[key] = "withheld"  # a misnamed queue file keeps anybody from eviction
     return kept
 
 
-def _is_setting(key: str) -> bool:
-    plain = key.removesuffix(".gz")
-    return plain.startswith(_SETTING_PREFIXES) or plain.endswith(".yaml")
+def redact(body: Json) -> Json:
+    return {"apiVersion": body["apiVersion"], "kind": body["kind"], **_allowed(body, BY_NAME[body["kind"]].shape)}
 
 
 def _allowed(value: Any, shape: Shape) -> Any:
@@ -71,12 +102,36 @@ def _allowed(value: Any, shape: Shape) -> Any:
     if isinstance(shape, ListOf):
         return [_allowed(item, shape.item) for item in value]
     if shape is ANNOTATIONS:
-        return {key: text for key, text in value.items() if key.startswith(_ANNOTATION_PREFIXES)}
+        return {key: _annotation(key, text) for key, text in value.items() if key in _ANNOTATIONS}
     return value
 
 
+def _annotation(key: str, text: str) -> str:
+    return _task_groups(text) if key == membership.TASK_GROUPS and text else text
+
+
+@lru_cache(maxsize=1024)
+def _task_groups(text: str) -> str:
+    """A task group holds the annotations of its placeholders, and may hold fields that nobody reads."""
+    groups = parse_task_groups(text)
+    if isinstance(groups, str):
+        return "withheld, because it cannot be read"
+    kept = [group.model_dump(by_alias=True, exclude_unset=True) for group in groups]
+    for group in kept:
+        if notes := group.get("annotations"):
+            group["annotations"] = {k: v for k, v in notes.items() if k in _ANNOTATIONS - {membership.TASK_GROUPS}}
+    return msgspec.json.encode(kept).decode()
+
+
+def keep_private(descriptor: int) -> None:
+    """For `shim dump > FILE`, where the shell has made the file."""
+    found = os.fstat(descriptor)
+    if stat.S_ISREG(found.st_mode) and not found.st_size and found.st_uid == os.geteuid():
+        os.fchmod(descriptor, _OWNER_ONLY)
+
+
 def save(inventory: Inventory, path: Path) -> None:
-    """A file that exists is replaced only by a whole dump."""
+    """A file that exists is replaced only by a whole dump. Only its owner may read it."""
     try:
         if path.exists() and not path.is_file():  # /dev/stdout or a pipe, which cannot be renamed over
             with path.open("wb") as stream:
@@ -87,8 +142,7 @@ def save(inventory: Inventory, path: Path) -> None:
             draft = Path(folder, target.name)
             with draft.open("wb") as stream:
                 stream.writelines(dump(inventory))
-            if target.exists():
-                shutil.copymode(target, draft)
+            draft.chmod(_OWNER_ONLY)
             draft.replace(target)
     except OSError as error:
         raise UserError(f"cannot write {printable(str(path))}: {error.strerror or error}") from None

@@ -6,13 +6,10 @@ from dataclasses import dataclass
 
 from shim.cache.entry import Entry
 from shim.cache.state import State
-from shim.model.text import printable
+from shim.offline.outcome import Outcome, play
 from shim.offline.reading.shapes import Json
 from shim.offline.scenario import Scenario
-from shim.planner.attempt import Placer
 from shim.planner.decisions import Wait
-from shim.planner.diagnosis import diagnose
-from shim.planner.rehearsal import Rehearsal, rehearse
 
 
 @dataclass(frozen=True)
@@ -27,56 +24,44 @@ class Usage:
 @dataclass(frozen=True)
 class Forecast:
     scenario: Scenario
-    rehearsal: Rehearsal
+    outcome: Outcome
 
     @property
     def waiting(self) -> list[Wait]:
-        return sorted(self.rehearsal.waiting.values(), key=lambda wait: wait.entry.rank)
+        return sorted(self.outcome.waiting.values(), key=lambda wait: wait.entry.rank)
+
+    @property
+    def asked(self) -> set[str]:
+        """The UIDs of the pods that decide the answer: with `-f`, only its own and those drained. Empty for all."""
+        titles = self.scenario.titles
+        return titles.keys() | self.scenario.drained if titles else set()
 
     @property
     def passes(self) -> bool:
-        """With `-f`, only its pods count."""
-        asked, waiting = self.scenario.titles, self.rehearsal.waiting
-        return asked.keys().isdisjoint(waiting) if asked else not waiting
+        asked, waiting = self.asked, self.outcome.waiting
+        return not self.scenario.inventory.unplanned and (asked.isdisjoint(waiting) if asked else not waiting)
 
     def before(self) -> Usage:
         return _usage(self.scenario.with_displaced(), without=self.scenario.new_nodes)
 
     def after(self) -> Usage:
-        return _usage(self.rehearsal.state, without=frozenset(self.scenario.question.drains))
+        return _usage(self.outcome.state, without=frozenset(self.scenario.question.drains))
 
     def as_json(self) -> Json:
         return {
-            "placed": [self._fields(entry, node=entry.node) for entry in self.rehearsal.placed.values()],
+            "placed": [self._fields(entry, node=entry.node) for entry in self.outcome.placed.values()],
             "waiting": [self._fields(wait.entry, reason=wait.reason, message=wait.message) for wait in self.waiting],
-            "warnings": self.scenario.inventory.warnings,
+            **self.scenario.grounds(),
         }
 
     def _fields(self, entry: Entry, **outcome: str) -> Json:
-        victims = [victim.pod.key for victim in self.rehearsal.victims.get(entry.pod.key, ())]
+        victims = [victim.pod.key for victim in self.outcome.victims.get(entry.pod.key, ())]
         placeholder = {"placeholder": True} if entry.pod.membership.placeholder else {}
-        return {"pod": entry.pod.key, **outcome, "victims": victims, **placeholder}
+        return {"pod": entry.pod.key, **outcome, "victims": victims, "scheduler": entry.pod.scheduler, **placeholder}
 
 
 def forecast(scenario: Scenario, progress: Callable[[int], None] | None = None) -> Forecast:
-    if any(manifest.surge for manifest in scenario.manifests):
-        _check_rolling_updates(scenario)
-    return Forecast(scenario, rehearse(scenario.state, scenario.settings, scenario.now, progress=progress))
-
-
-def _check_rolling_updates(scenario: Scenario) -> None:
-    """The first step starts new pods while the old ones still run."""
-    today, judge = scenario.with_displaced(), scenario.settings.new_judge()
-    placer = Placer(judge, scenario.settings.temper)
-    for manifest in scenario.manifests:
-        state = today.fork()
-        for started, pod in enumerate(manifest.pods[: manifest.surge]):
-            if not placer.seat(state, state.pods[pod.uid]):
-                diagnosis = diagnose(judge.view(state), pod)
-                cause = "its queue has no room" if diagnosis.feasible.any() else diagnosis.message
-                need = f"needs room for {manifest.surge:,} more beside its old pods, and there is room for {started:,}"
-                scenario.inventory.warn(printable(f"{manifest.title}: its rolling update {need}: {cause}"))
-                break
+    return Forecast(scenario, play(scenario, progress))
 
 
 def _usage(state: State, without: frozenset[str]) -> Usage:

@@ -18,6 +18,14 @@ Raw = bytes | msgspec.Raw
 View = TypeVar("View")
 
 
+class Gap(msgspec.Struct, frozen=True):
+    """Objects that could not be read."""
+
+    kind: str
+    cause: str
+    consequence: str
+
+
 class Inventory:
     def __init__(self, namespace: str = DEFAULT_NAMESPACE, config_maps: tuple[str, ...] = CONFIG_MAPS) -> None:
         self.config_maps = config_maps
@@ -27,6 +35,9 @@ class Inventory:
         self.namespace = namespace
         """The default namespace of the kubeconfig's context."""
         self.warnings: list[str] = []
+        self.missing: list[Gap] = []
+        self.unplanned: list[str] = []
+        """The objects in `-f` that hold a pod's template, but whose controller is unknown."""
         self._warned: set[str] = set()
         # By kind, then namespace ("" for none), then name.
         self._objects: dict[str, dict[str, dict[str, Raw]]] = {kind: {} for kind in BY_NAME}
@@ -35,6 +46,9 @@ class Inventory:
         if message not in self._warned:
             self._warned.add(message)
             self.warnings.append(message)
+
+    def lacks(self, kind: str) -> bool:
+        return any(gap.kind == kind for gap in self.missing)
 
     def add_raw(self, kind: str, namespace: str | None, name: str, raw: Raw) -> None:
         self._objects[kind].setdefault(_scope(kind, namespace), {})[name] = raw

@@ -9,6 +9,7 @@ from functools import cached_property
 import msgspec
 from msgspec.structs import replace
 
+from shim.cache.entry import Entry
 from shim.cache.events import observe, observe_pod
 from shim.cache.nodes import NodeInfo
 from shim.cache.state import State
@@ -20,19 +21,23 @@ from shim.model.remarks import remarks_on
 from shim.model.text import printable
 from shim.offline import whatif
 from shim.offline.configuration import load_configuration
-from shim.offline.inventory import Inventory
+from shim.offline.denials import REFUSED, Denial
+from shim.offline.inventory import Gap, Inventory
 from shim.offline.manifests import Workload, apply_manifests
+from shim.offline.manifests.running import is_active, is_unready
 from shim.offline.manifests.workload import enumerate_some
 from shim.offline.question import Question
 from shim.offline.reading.files import display_name
 from shim.offline.reading.shapes import Json
 from shim.offline.sources import load_cluster
+from shim.planner.decisions import Wait
 from shim.planner.planner import Settings
 from shim.planner.setup import ownership_from, with_placeholder_style
 from shim.queues.namespace_quota import namespace_quota
 
 _TICK = 1e-6
 """New pods are made this far apart, so that they take their turns in the order of the files."""
+_PROTECTING_KINDS = ("PodDisruptionBudget", "ConfigMap", "PriorityClass", "PodGroup", "Lease")
 
 
 @dataclass
@@ -40,8 +45,12 @@ class Manifest:
     """The new pods of one object in `-f`."""
 
     title: str
-    surge: int
+    min_available: int
+    """How many pods its rolling update keeps running. 0 where there is none."""
     pods: list[Pod] = field(default_factory=list)
+    ready: list[Pod] = field(default_factory=list)
+    """Its old pods on nodes. Those that are not ready count for nothing in a rolling update."""
+    unready: list[Pod] = field(default_factory=list)
 
 
 @dataclass
@@ -58,6 +67,12 @@ class Scenario:
     displaced: list[Pod] = field(default_factory=list)
     """The running pods that are replaced or drained, as they are today."""
     new_nodes: frozenset[str] = frozenset()
+    drained: set[str] = field(default_factory=set)
+    """The UIDs of the pods that `--drain` must move."""
+    foreign: dict[str, Pod] = field(default_factory=dict)
+    """By UID, the new and drained pods that another scheduler would get. The state leaves them out."""
+    denied: dict[str, Wait] = field(default_factory=dict)
+    """By UID, the new and drained pods that no scheduler would get."""
 
     @property
     def namespace(self) -> str:
@@ -68,11 +83,45 @@ class Scenario:
         """By UID, the manifest that each new pod comes from."""
         return {pod.uid: manifest.title for manifest in self.manifests for pod in manifest.pods}
 
+    @property
+    def foreign_settings(self) -> Settings:
+        settings = self.question.planner
+        return replace(settings, temper=replace(settings.temper, preempt_foreign=True))
+
+    @property
+    def doubt(self) -> str:
+        """Why no victim can be named, if that is so."""
+        replaced = ("ConfigMap",) if self.question.queue_file else ()
+        kinds = [kind for kind in _PROTECTING_KINDS if self.inventory.lacks(kind) and kind not in replaced]
+        return f"no {' or '.join(kinds)} could be read" if kinds else ""
+
+    def grounds(self) -> Json:
+        """What an answer in JSON rests on."""
+        inventory = self.inventory
+        return {
+            "queuesFrom": self.queue_origin or None,
+            "missing": msgspec.to_builtins(inventory.missing),
+            "unplanned": inventory.unplanned,
+            "warnings": inventory.warnings,
+        }
+
     def as_new(self, pod: Pod) -> Pod:
-        """Unbound, and ours to place."""
+        """Unbound, and in the name of the scheduler that plans it."""
         names = self.question.scheduler_names
-        scheduler = pod.scheduler if pod.scheduler in names else names[0]
+        adopted = pod.scheduler not in names and (self.question.everybody or self.question.queue_file)
+        scheduler = names[0] if adopted else pod.scheduler
         return replace(pod, scheduler=scheduler, node="", prediction="", phase="Pending", started=0.0, scheduled=0.0)
+
+    def is_ours(self, pod: Pod) -> bool:
+        return pod.scheduler in self.question.scheduler_names
+
+    def submit(self, pod: Pod, denial: Denial | None) -> None:
+        if denial:
+            self.denied[pod.uid] = Wait(Entry(pod, priority=pod.priority or 0), *denial)
+        elif self.is_ours(pod):
+            observe_pod(self.state, pod)
+        else:
+            self.foreign[pod.uid] = pod
 
     def with_displaced(self) -> State:
         """The state with the pods that were taken off put back."""
@@ -92,17 +141,19 @@ def build_scenario(question: Question) -> Scenario:
         config_maps=question.config_maps,
     )
     old_nodes, namespace = set(inventory.names("Node")), question.namespace or inventory.namespace
-    workloads = apply_manifests(inventory, list(question.files), namespace) if question.files else []
-    if not (inventory.is_read or inventory.names("Node")):
-        raise UserError("there is no cluster: name one with --kubeconfig or --cluster, or put Nodes in -f")
-    if question.cluster_file and not (inventory.names("Node") or inventory.names("Pod")):  # as after a failed export
-        raise UserError(
-            f"{display_name(str(question.cluster_file))} holds no nodes and no pods; `shim dump` writes them"
-        )
-    for request in question.additions:
-        whatif.add_nodes(inventory, request)
+
+    def add_nodes() -> None:
+        _check_for_cluster(inventory, question)
+        for request in question.additions:
+            whatif.add_nodes(inventory, request)
+
+    workloads = []
+    if question.files:
+        workloads = apply_manifests(inventory, list(question.files), namespace, add_nodes)
+    else:
+        add_nodes()
     replaced = [pod for workload in workloads for pod in workload.replaced]
-    drained = [(node, body) for node in question.drains for body in whatif.drain(inventory, node, replaced)]
+    drained = [each for node in question.drains for each in whatif.drain(inventory, node, replaced)]
 
     configuration = load_configuration(inventory, question)
     state = State(ownership_from(question.scheduler_names, configuration.settings))
@@ -117,6 +168,15 @@ def build_scenario(question: Question) -> Scenario:
     _warn_of_namespace_quotas(scenario)
     scenario.state = state.fork()
     return scenario
+
+
+def _check_for_cluster(inventory: Inventory, question: Question) -> None:
+    if not (inventory.is_read or inventory.names("Node")):
+        raise UserError("there is no cluster: name one with --kubeconfig or --cluster, or put Nodes in -f")
+    if question.cluster_file and not (inventory.names("Node") or inventory.names("Pod")):  # as after a failed export
+        raise UserError(
+            f"{display_name(str(question.cluster_file))} holds no nodes and no pods; `shim dump` writes them"
+        )
 
 
 def node_info(inventory: Inventory, name: str) -> NodeInfo:
@@ -150,30 +210,37 @@ def _decoded(inventory: Inventory) -> Iterator[Change]:
                 if kind in ("Node", "Pod"):  # without it, the verdict could be a false yes
                     raise UserError(problem) from None
                 inventory.warn(f"{problem}; it is left out")
+                inventory.missing.append(Gap(kind, problem, "it is left out"))
             else:
                 yield Change(kind, value.key, value.uid, value)
 
 
-def _add_drained(scenario: Scenario, drained: list[tuple[str, Json]]) -> None:
-    for node, body in drained:
+def _add_drained(scenario: Scenario, drained: list[whatif.Drained]) -> None:
+    for node, body, denial, stays in drained:
         pod = _decoded_pod(body)
-        scenario.displaced.append(replace(pod, node=node))
+        if not stays:
+            scenario.displaced.append(replace(pod, node=node))
         scenario.pods.append(replace(scenario.as_new(pod), created=scenario.now))
-        observe_pod(scenario.state, scenario.pods[-1])
+        scenario.drained.add(pod.uid)
+        scenario.submit(scenario.pods[-1], denial)
 
 
 def _add_workloads(scenario: Scenario, workloads: list[Workload]) -> None:
     manifests: dict[str, Manifest] = {}
     for workload in workloads:
         title = f"{workload.kind} {workload.namespace}/{workload.name}"
-        manifest = manifests.setdefault(title, Manifest(title, workload.surge))
-        scenario.displaced += [pod for pod in map(_decoded_pod, workload.replaced) if pod.node]
+        manifest = manifests.setdefault(title, Manifest(title, workload.min_available))
+        for body in workload.replaced:
+            if (old := _decoded_pod(body)).node:
+                scenario.displaced.append(old)
+                (manifest.ready if is_active(body) and not is_unready(body) else manifest.unready).append(old)
+        refusal = Denial(REFUSED, f"the API server would refuse it: {workload.refusal}") if workload.refusal else None
         template, own_uid = scenario.as_new(_decoded_pod(workload.template)), workload.template["metadata"].get("uid")
-        for name in workload.names:
+        for number, name in enumerate(workload.names):
             key = f"{workload.namespace}/{name}"
             scenario.now += _TICK
             manifest.pods.append(replace(template, key=key, uid=own_uid or f"planned:{key}", created=scenario.now))
-            observe_pod(scenario.state, manifest.pods[-1])
+            scenario.submit(manifest.pods[-1], refusal if number >= workload.accepted else None)
     scenario.manifests = list(manifests.values())
 
 

@@ -15,9 +15,11 @@ from shim.kube import resources
 from shim.kube.errors import ApiError, UnreachableError, one_line
 from shim.kube.resources import Resource
 from shim.model.errors import UserError
+from shim.model.text import printable
 from shim.model.wire import Named
-from shim.offline.inventory import DEFAULT_NAMESPACE, Inventory
+from shim.offline.inventory import DEFAULT_NAMESPACE, Gap, Inventory
 from shim.offline.reading.files import display_name
+from shim.offline.reading.kinds import DUMP_NOTES
 from shim.offline.reading.objects import Unparsed, read_dump
 from shim.queues.configmaps import CONFIG_MAPS
 
@@ -36,7 +38,7 @@ WITHOUT: dict[Resource, str] = {
     resources.RUNTIME_CLASSES: "new pods lack their runtime's overhead, node selector and tolerations",
     resources.LIMIT_RANGES: "new pods lack their namespace's default requests",
     resources.RESOURCE_QUOTAS: "quotas are not checked",
-    resources.DISRUPTION_BUDGETS: "victims are chosen without regard to disruption budgets",
+    resources.DISRUPTION_BUDGETS: "no eviction is certain",
     resources.DEPLOYMENTS: "a Deployment that gives no replicas is counted by its pods",
     resources.NODE_RESOURCE_TOPOLOGIES: "NUMA is judged only on nodes that carry a topology report",
     resources.POD_GROUPS: "the sizes of PodGroups are unknown",
@@ -90,6 +92,10 @@ def _read_file(path: str, config_maps: tuple[str, ...]) -> Inventory:
             inventory.add_raw(*item)
         elif item.kind:
             inventory.add(item.body)
+    for notes in inventory.objects(DUMP_NOTES.name):
+        inventory.missing += msgspec.convert(notes.get("missing", []), list[Gap])
+    for gap in inventory.missing:
+        inventory.warn(printable(f"the dump lacks the kind {gap.kind} ({gap.cause}), so {gap.consequence}"))
     if not inventory.names("Node"):
         inventory.warn(f"{display_name(path)} holds no nodes; `shim dump` writes all that a dry run reads")
     return inventory
@@ -114,6 +120,8 @@ async def _read_live(credentials: "Credentials", config_maps: tuple[str, ...]) -
                         raise UserError(f"cannot list all {resource.plural}: {error}") from None
                     cause = f"{error.status} {error.reason}" if isinstance(error, ApiError) else str(error)
                     unread[optional[resource]][resource.plural] = cause
+                    if not inventory.lacks(resource.kind):
+                        inventory.missing.append(Gap(resource.kind, one_line(cause), optional[resource]))
         finally:
             for listing in listings.values():
                 listing.cancel()

@@ -10,9 +10,12 @@ from shim.cache.events import observe_pod
 from shim.cache.state import State
 from shim.model.errors import UserError
 from shim.model.pod import Pod
+from shim.offline.foreign import foreign_view, rehearse_foreign
+from shim.offline.outcome import uncertain
 from shim.offline.reading.conform import closest
 from shim.offline.reading.shapes import Json
 from shim.offline.reading.tree import excerpt
+from shim.offline.rollout import stalls
 from shim.offline.scenario import Scenario
 from shim.planner import quota
 from shim.planner.cohort import cohort_key
@@ -35,11 +38,13 @@ class Verdict:
     """Where it would go."""
     victims: list[Entry] = field(default_factory=list)
     wait: Wait | None = None
+    foreign: bool = False
+    """Judged as another scheduler would."""
 
     @property
     def queue(self) -> str:
         app = self.state.accounts.apps[self.entry.app]
-        return "" if app.rejection else app.queue.path
+        return "" if app.rejection or self.foreign else app.queue.path
 
     @property
     def message(self) -> str:
@@ -52,14 +57,27 @@ class Verdict:
 def judge_pods(scenario: Scenario, names: list[str]) -> Iterator[Verdict]:
     """Those named, or else all that wait. A name that is wrong is refused before any verdict is given."""
     state, alike = scenario.state, dict[Hashable, list[Pod]]()
-    waiting = (entry.pod for entry in sorted(map(state.pods.__getitem__, state.pending), key=lambda each: each.rank))
+    entries = [*map(state.pods.__getitem__, state.pending), *(wait.entry for wait in scenario.denied.values())]
+    entries += [Entry(pod, priority=state.catalog.priority_of(pod)) for pod in scenario.foreign.values()]
+    stalled = {uid: wait for stall in stalls(scenario) for uid, wait in stall.waits.items()}
+    waiting = (entry.pod for entry in sorted(entries, key=lambda each: each.rank))
     for pod in _named(scenario, names) if names else waiting:
-        alike.setdefault(_likeness(state, pod), []).append(pod)
-    judge = scenario.settings.new_judge()
-    return (_verdict(scenario, judge, pods) for pods in alike.values())
+        denial = scenario.denied.get(pod.uid) or stalled.get(pod.uid)
+        alike.setdefault((_likeness(scenario, pod), denial and denial.message), []).append(pod)
+    judge, foreign_judge = scenario.settings.new_judge(), scenario.foreign_settings.new_judge()
+
+    def verdict_on(pods: list[Pod]) -> Verdict:
+        foreign = not scenario.is_ours(scenario.as_new(pods[0]))
+        verdict, uid = _verdict(scenario, foreign_judge if foreign else judge, pods, foreign), pods[0].uid
+        doubt = uncertain(verdict.entry, scenario) if verdict.victims and scenario.doubt else None
+        if wait := scenario.denied.get(uid) or verdict.wait or stalled.get(uid) or doubt:
+            verdict.wait, verdict.node, verdict.victims = wait, "", []
+        return verdict
+
+    return map(verdict_on, alike.values())
 
 
-def as_json(verdicts: Iterator[Verdict]) -> Iterator[str]:
+def as_json(scenario: Scenario, verdicts: Iterator[Verdict]) -> Iterator[str]:
     """In pieces, because every pod lists every node."""
     yield '{"pods":['
     separator = "\n"
@@ -68,7 +86,7 @@ def as_json(verdicts: Iterator[Verdict]) -> Iterator[str]:
         for pod in verdict.pods:
             yield f'{separator}{{"pod":{msgspec.json.encode(pod.key).decode()},{shared}'
             separator = ",\n"
-    yield "\n]}\n"
+    yield f"\n],{msgspec.json.encode(scenario.grounds()).decode().removeprefix('{')}\n"
 
 
 def _fields(verdict: Verdict) -> Json:
@@ -84,6 +102,7 @@ def _fields(verdict: Verdict) -> Json:
         "message": verdict.message,
         "reason": verdict.wait.reason if verdict.wait else UNSCHEDULABLE if verdict.message else "",
         "queue": verdict.queue,
+        "scheduler": verdict.entry.pod.scheduler,
         "node": verdict.node,
         "victims": [victim.pod.key for victim in verdict.victims],
         "fits": fits,
@@ -106,27 +125,33 @@ def _named(scenario: Scenario, names: list[str]) -> list[Pod]:
     return found
 
 
-def _likeness(state: State, pod: Pod) -> Hashable:
+def _likeness(scenario: Scenario, pod: Pod) -> Hashable:
+    state = scenario.state
     if pod.uid not in state.pending:
-        return pod.uid
+        return (title, pod.shape) if (title := scenario.titles.get(pod.uid)) else pod.uid
     entry = state.pods[pod.uid]
     return cohort_key(entry), pod.owner, pod.gated, entry.gang, pod.membership
 
 
-def _verdict(scenario: Scenario, judge: Judge, pods: list[Pod]) -> Verdict:
+def _verdict(scenario: Scenario, judge: Judge, pods: list[Pod], foreign: bool) -> Verdict:
     state, pod = scenario.state, pods[0]
-    if pod.uid not in state.pending:  # it runs, or is another scheduler's
+    if foreign:
+        state = foreign_view(state, [scenario.as_new(pod)])
+    elif pod.uid not in state.pending:
         state = state.fork()
         state.drop(pod.uid)
         observe_pod(state, scenario.as_new(pod))
     entry = state.pods[pod.uid]
-    verdict = Verdict(pods, state, entry, explain(judge, state, entry))
+    verdict = Verdict(pods, state, entry, explain(judge, state, entry), foreign=foreign)
     over_quota = quota.excess(state.accounts, state.accounts.apps[entry.app], pod.shape.requests)
     if verdict.nodes.fits and not (entry.gang or entry.node or pod.gated or over_quota or rejection(state, entry)):
         verdict.node = next(iter(verdict.nodes.fits))
         return verdict
     company = [member.pod.uid for member in state.members_of(entry.gang)] if entry.gang else [pod.uid]
-    rehearsal = rehearse(state, scenario.settings, scenario.now, only=company)
+    if foreign:
+        rehearsal = rehearse_foreign(state, scenario.foreign_settings, scenario.now, company)
+    else:
+        rehearsal = rehearse(state, scenario.settings, scenario.now, only=company)
     verdict.wait = rehearsal.waiting.get(pod.uid)
     if placed := rehearsal.placed.get(pod.uid):
         verdict.node = placed.node

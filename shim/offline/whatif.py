@@ -3,8 +3,8 @@
 import itertools
 import json
 import re
-from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import msgspec
 
@@ -12,11 +12,12 @@ from shim.model.errors import UserError
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.pod import decode_pod
 from shim.model.selectors import HOSTNAME
+from shim.offline.denials import EVICTION_REFUSED, LOST, UNCERTAIN, Denial
 from shim.offline.inventory import Inventory
 from shim.offline.manifests.claims import Claims, release_claims
 from shim.offline.manifests.needs import selector_of
-from shim.offline.manifests.running import is_active, pods_on
-from shim.offline.manifests.workload import controller_of, dig, enumerate_some, planned_uid, title
+from shim.offline.manifests.running import is_active, is_unready, pods_on
+from shim.offline.manifests.workload import controller_of, dig, planned_uid, title
 from shim.offline.reading import limits
 from shim.offline.reading.conform import closest
 from shim.offline.reading.shapes import Json
@@ -30,6 +31,14 @@ _PASSING_TAINTS = (
     "DeletionCandidateOf",
     "karpenter.sh/disrupt",
 )
+
+
+class Drained(NamedTuple):
+    node: str
+    pod: Json
+    """Unbound, if it leaves."""
+    denial: Denial | None = None
+    stays: bool = False
 
 
 def add_nodes(inventory: Inventory, request: str) -> list[str]:
@@ -58,8 +67,8 @@ def add_nodes(inventory: Inventory, request: str) -> list[str]:
     return names
 
 
-def drain(inventory: Inventory, node: str, replaced: Iterable[Json] = ()) -> list[Json]:
-    """Cordon a node and take off the pods that `kubectl drain` would evict. Returns them unbound, to be planned.
+def drain(inventory: Inventory, node: str, replaced: Iterable[Json] = ()) -> list[Drained]:
+    """Cordon a node and take off the pods that `kubectl drain` would evict.
 
     The pods that `-f` has `replaced` are planned already, but those on this node would have to be evicted too.
     """
@@ -68,20 +77,26 @@ def drain(inventory: Inventory, node: str, replaced: Iterable[Json] = ()) -> lis
     taints = [taint for taint in spec.get("taints", ()) if taint["key"] != _CORDON["key"]]
     spec |= {"unschedulable": True, "taints": [*taints, _CORDON]}
     inventory.add(body)
-    leaving = [pod for pod in pods_on(inventory, node) if not _belongs_to_node(pod)]
-    for pod in leaving:
+    budgets = _Budgets(inventory)
+    still_here = [pod for pod in replaced if pod["spec"].get("nodeName") == node and is_active(pod)]
+    drained = [Drained(node, pod, denial, stays=True) for pod in still_here if (denial := budgets.objection(pod))]
+    moving = []
+    for pod in (pod for pod in pods_on(inventory, node) if not _belongs_to_node(pod)):
+        if is_active(pod) and (denial := budgets.objection(pod)):
+            drained.append(Drained(node, pod, denial, stays=True))
+            continue
         inventory.remove(pod)
         release_claims(pod, inventory)
-    evicted = [pod for pod in leaving if is_active(pod)]
-    still_here = [pod for pod in replaced if pod["spec"].get("nodeName") == node and is_active(pod)]
-    _warn_of_loose_pods(evicted, node, inventory)
-    _warn_of_budgets([*evicted, *still_here], node, inventory)
+        if is_active(pod) and controller_of(pod):
+            moving.append(pod)
+        elif is_active(pod):
+            drained.append(Drained(node, pod, Denial(LOST, "no controller would bring it back after the drain")))
     claims = Claims(inventory)
-    for pod in evicted:
+    for pod in moving:
         del pod["spec"]["nodeName"]
         pod["status"] = {"phase": "Pending"}
         claims.add_ephemeral(pod)
-    return evicted
+    return [*drained, *(Drained(node, pod) for pod in moving)]
 
 
 def find_node(inventory: Inventory, name: str, flag: str) -> Json:
@@ -145,21 +160,34 @@ def _copied_to(node: str, pod: Json) -> Json:
     return copy
 
 
-def _warn_of_loose_pods(evicted: list[Json], node: str, inventory: Inventory) -> None:
-    if loose := [title(pod).removeprefix("Pod ") for pod in evicted if not controller_of(pod)]:
-        named = enumerate_some(loose)
-        inventory.warn(f"draining {excerpt(node)}: no controller would bring back {named}; planned as if created again")
+class _Budgets:
+    """What the eviction API would say. A budget that allows one disruption allows the next once that pod is back."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self._known = not inventory.lacks("PodDisruptionBudget")
+        self._all = [(selector_of(b["spec"].get("selector")), b) for b in inventory.objects("PodDisruptionBudget")]
+
+    def objection(self, pod: Json) -> Denial | None:
+        if dig(pod, "status", "phase") == "Pending":
+            return None
+        if not self._known:
+            return Denial(UNCERTAIN, "a disruption budget may forbid its eviction: the budgets could not be read")
+        namespace, labels = pod["metadata"]["namespace"], pod["metadata"].get("labels", {})
+        budgets = [
+            b for selector, b in self._all if b["metadata"]["namespace"] == namespace and selector.matches(labels)
+        ]
+        if len(budgets) > 1:
+            return Denial(
+                EVICTION_REFUSED, f"no pod under several budgets is evicted: {', '.join(map(title, budgets))}"
+            )
+        if budgets and not _allows(budgets[0], pod):
+            return Denial(EVICTION_REFUSED, f"{title(budgets[0])} allows no disruption now")
+        return None
 
 
-def _warn_of_budgets(evicted: list[Json], node: str, inventory: Inventory) -> None:
-    subject, covers = f"draining {excerpt(node)}", Counter[str]()
-    for budget in inventory.objects("PodDisruptionBudget"):
-        selector, namespace = selector_of(budget["spec"].get("selector")), budget["metadata"]["namespace"]
-        neighbours = (pod for pod in evicted if pod["metadata"]["namespace"] == namespace)
-        covered = [title(pod) for pod in neighbours if selector.matches(pod["metadata"].get("labels", {}))]
-        covers.update(covered)
-        if covered and dig(budget, "status", "disruptionsAllowed") == 0:
-            inventory.warn(f"{subject} would wait: {title(budget)} allows no disruption now")
-    if twice := [name.removeprefix("Pod ") for name, budgets in covers.items() if budgets > 1]:
-        named = enumerate_some(twice)
-        inventory.warn(f"{subject} would fail: no pod under several PodDisruptionBudgets can be evicted: {named}")
+def _allows(budget: Json, pod: Json) -> bool:
+    status = budget.get("status", {})
+    healthy = status.get("currentHealthy", 0) >= status.get("desiredHealthy", 0) > 0
+    if is_unready(pod) and (healthy or budget["spec"].get("unhealthyPodEvictionPolicy") == "AlwaysAllow"):
+        return True
+    return bool(status.get("disruptionsAllowed", 0) > 0)

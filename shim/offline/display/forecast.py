@@ -25,6 +25,7 @@ def show_forecast(forecast: Forecast) -> Page:
     _resources(page, forecast, before, after)
     _queues(page, forecast, before, after)
     page.gap()
+    _reservations(page, forecast.scenario)
     _verdict(page, forecast)
     return page
 
@@ -64,7 +65,7 @@ def _rest(page: Page, rows: int) -> None:
 
 def _placed(page: Page, forecast: Forecast, short: dict[str, str]) -> None:
     groups: dict[str, list[Entry]] = defaultdict(list)
-    for entry in forecast.rehearsal.placed.values():
+    for entry in forecast.outcome.placed.values():
         groups[_group(forecast.scenario, entry)].append(entry)
     if groups:
         page.heading("Placed")
@@ -75,8 +76,8 @@ def _placed(page: Page, forecast: Forecast, short: dict[str, str]) -> None:
 
 
 def _evicted(page: Page, forecast: Forecast, short: dict[str, str]) -> None:
-    rehearsal = forecast.rehearsal
-    evictions = [(victim, winner) for winner, victims in rehearsal.victims.items() for victim in victims]
+    outcome = forecast.outcome
+    evictions = [(victim, winner) for winner, victims in outcome.victims.items() for victim in victims]
     if evictions:
         page.heading("Evicted")
         rows = [
@@ -105,7 +106,7 @@ def _waiting(page: Page, forecast: Forecast) -> None:
 
 
 def _resources(page: Page, forecast: Forecast, before: Usage, after: Usage) -> None:
-    shapes = {wait.entry.pod.shape for wait in forecast.rehearsal.waiting.values()}
+    shapes = {wait.entry.pod.shape for wait in forecast.outcome.waiting.values()}
     asked = {name for shape in shapes for name, _ in shape.requests if after.allocatable[name]}
     rows = [
         (name, *_share(name, before), *_share(name, after))
@@ -124,8 +125,8 @@ def _share(resource: str, usage: Usage) -> tuple[str, Text]:
 def _queues(page: Page, forecast: Forecast, before: Usage, after: Usage) -> None:
     """The leaves that change, hold a pod back, or are over their max, and such parents as have bounds."""
     scenario = forecast.scenario
-    accounts, first = forecast.rehearsal.state.accounts, scenario.state.accounts
-    apps = (first.apps.get(wait.entry.app) for wait in forecast.rehearsal.waiting.values())
+    accounts, first = forecast.outcome.state.accounts, scenario.state.accounts
+    apps = (first.apps.get(wait.entry.app) for wait in forecast.outcome.waiting.values())
     holding = {queue.path for app in apps if app and not app.rejection for queue in app.lineage}
     rows: list[list[Cell]] = []
     for path, queue in sorted({**first.queues, **accounts.queues}.items()):
@@ -154,22 +155,31 @@ def _in_order(resources: set[str]) -> list[str]:
     return sorted(resources, key=lambda name: (name != CPU, name != MEMORY, name == PODS, name))
 
 
+def _reservations(page: Page, scenario: Scenario) -> None:
+    for scheduler, pods in Counter(pod.scheduler for pod in scenario.foreign.values()).items():
+        how = "with no queue, and any pod of lower priority as a victim. --all plans such pods as ours."
+        page.line(styled(f"Planned for {scheduler}: {count(pods, 'pod')}, {how}", DIM))
+    if missing := list(dict.fromkeys(gap.kind for gap in scenario.inventory.missing)):
+        page.line(styled(f"Could not be read: {', '.join(missing)}.", NOTE))
+    if unplanned := scenario.inventory.unplanned:
+        page.line(styled(f"Not planned, so the answer is not yes: the pods of {some(unplanned, _MOST_ALIKE)}.", BAD))
+
+
 def _verdict(page: Page, forecast: Forecast) -> None:
-    rehearsal, asked = forecast.rehearsal, forecast.scenario.titles
-    if not (rehearsal.placed or rehearsal.waiting):
+    outcome, asked = forecast.outcome, forecast.asked
+    if not (outcome.placed or outcome.waiting):
         nobody_waits(page, forecast.scenario)
         return
-    real = [uid for uid, entry in rehearsal.placed.items() if not entry.pod.membership.placeholder]
-    waiting = [uid for uid, wait in rehearsal.waiting.items() if not wait.entry.pod.membership.placeholder]
+    real = [uid for uid, entry in outcome.placed.items() if not entry.pod.membership.placeholder]
+    waiting = [uid for uid, wait in outcome.waiting.items() if not wait.entry.pod.membership.placeholder]
     placed, waits = (sum(uid in asked or not asked for uid in uids) for uids in (real, waiting))
-    total = count(placed + waits, "new pod" if asked else "pod")
+    total = count(placed + waits, "new pod" if asked and not forecast.scenario.drained else "pod")
     gist = f"{placed:,} of {total} would be placed" + (f"; {waits:,} would wait." if waits else ".")
     remarks = []
-    if evicted := sum(map(len, rehearsal.victims.values())):
+    if evicted := sum(map(len, outcome.victims.values())):
         remarks.append(f" {count(evicted, 'pod')} would be evicted.")
     if others := len(waiting) - waits:
         remarks.append(f" {count(others, 'other pod')} would wait{' too' if waits else ''}.")
     page.line(joined(styled(gist, f"{STRONG} {GOOD if forecast.passes else BAD}"), *remarks))
-    if not forecast.passes:
-        first = next(wait.entry.pod for wait in forecast.waiting if not asked or wait.entry.pod.uid in asked)
+    if first := next((w.entry.pod for w in forecast.waiting if not asked or w.entry.pod.uid in asked), None):
         page.line(styled(f"For the numbers, add the same options to: shim explain {first.key}", DIM))

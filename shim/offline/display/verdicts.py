@@ -56,14 +56,14 @@ def _headline(verdict: Verdict) -> tuple[Cell, ...]:
 def _facts(page: Page, scenario: Scenario, verdict: Verdict) -> None:
     pod, entry = verdict.pods[0], verdict.entry
     asks = [f"{approximate(name, size)} {name}" for name, size in pod.shape.requests if name != PODS]
-    foreign = pod.scheduler not in scenario.question.scheduler_names
+    how = "with no queue, as kube-scheduler would" if verdict.foreign else "as if it were ours"
     priority = f"{entry.priority} ({pod.priority_class})" if pod.priority_class else str(entry.priority)
     facts = {
-        "scheduler": f"{pod.scheduler}; judged as if it were ours" if foreign else "",
+        "scheduler": "" if scenario.is_ours(pod) else f"{pod.scheduler}; judged {how}",
         "requests": ", ".join(asks) or "nothing",
         "priority": priority if entry.priority else "",
         "queue": _queue(verdict),
-        "rules from": scenario.queue_origin,
+        "rules from": "" if verdict.foreign else scenario.queue_origin,
         "gang": _gang(verdict),
         "status says": pod.condition[1] if pod.condition and not verdict.wait else "",
         "likewise": some([other.name for other in verdict.pods[1:]], _NAMED_NODES),

@@ -1,9 +1,10 @@
 """Applies `-f` to an inventory: reads the files, sorts their objects, and expands those that make pods."""
 
+from collections.abc import Callable
+
 import msgspec
 
 from shim.model.errors import UserError
-from shim.model.names import NAME
 from shim.offline.inventory import Inventory
 from shim.offline.manifests.controllers import TEMPLATE_PATHS
 from shim.offline.manifests.expand import expand
@@ -17,18 +18,22 @@ from shim.offline.reading.other_kinds import may_make_pods
 from shim.offline.reading.tree import excerpt
 
 
-def apply_manifests(inventory: Inventory, paths: list[str], namespace: str) -> list[Workload]:
+def apply_manifests(
+    inventory: Inventory, paths: list[str], namespace: str, add_nodes: Callable[[], object] = lambda: None
+) -> list[Workload]:
     """The pods that the files ask for. Their other objects join the inventory, and the pods they replace leave it.
 
-    `namespace` is for the objects that name none.
+    `namespace` is for the objects that name none. `add_nodes` may copy the files' nodes, and DaemonSets get its.
     """
     found = [each for path in paths for each in read_objects(path, inventory.warnings, inventory.config_maps)]
     unexpanded = _unexpanded(found)
     if unexpanded:
         inventory.warn(f"not expanded, so any pods that they make are not planned: {unexpanded}")
+    inventory.unplanned += [_label(each) for each in found if _holds_unplanned_pods(each)]
     objects = _distinct([each for each in found if each.kind], namespace, inventory)
     makers = _outermost([each for each in objects if each.body["kind"] in TEMPLATE_PATHS])
     claims = add_surroundings([each for each in objects if each.body["kind"] not in TEMPLATE_PATHS], inventory)
+    add_nodes()
     workloads = expand(makers, inventory, claims)
     if not workloads:
         if unexpanded:
@@ -49,6 +54,22 @@ def _unexpanded(found: list[Found]) -> str:
     )
 
 
+def _holds_unplanned_pods(found: Found) -> bool:
+    body = found.body
+    return not found.kind and may_make_pods(body["kind"], body["apiVersion"]) and _has_containers(body.get("spec"))
+
+
+def _has_containers(value: object) -> bool:
+    if isinstance(value, dict):
+        listed = value.get("containers")
+        return (isinstance(listed, list) and bool(listed)) or any(map(_has_containers, value.values()))
+    return isinstance(value, list) and any(map(_has_containers, value))
+
+
+def _label(found: Found) -> str:
+    return f"{found.place}: {excerpt(found.body['kind'])}"
+
+
 def _distinct(found: list[Found], namespace: str, inventory: Inventory) -> list[Found]:
     """Gives each object its namespace. Of two with one name the later counts, as with `kubectl apply`."""
     objects: dict[object, Found] = {}
@@ -57,10 +78,6 @@ def _distinct(found: list[Found], namespace: str, inventory: Inventory) -> list[
         stated = metadata.pop("namespace", None)
         if each.kind and each.kind.namespaced:
             metadata["namespace"] = stated or namespace
-        for name in (metadata["name"], metadata.get("namespace")):
-            if name and not NAME.fullmatch(name):
-                rule = "names take lower-case letters, digits, dots and hyphens"
-                inventory.warn(f'{each.place}: the API server would refuse "{excerpt(name)}": {rule}')
         key = each.kind, metadata.get("namespace"), metadata["name"]
         if key in objects and metadata["name"] == generated_name(metadata.get("generateName")):
             metadata["name"] += f"-{len(objects)}"

@@ -4,6 +4,7 @@ import hashlib
 
 import msgspec
 
+from shim.offline.manifests import daemons
 from shim.offline.manifests.running import TEMPLATE_HASH, is_active
 from shim.offline.manifests.workload import dig, owned_by, planned_uid
 from shim.offline.reading.shapes import Json
@@ -14,6 +15,7 @@ TEMPLATE_PATHS: dict[str, tuple[str, ...]] = {
     "Deployment": ("spec", "template"),
     "ReplicaSet": ("spec", "template"),
     "ReplicationController": ("spec", "template"),
+    "DaemonSet": ("spec", "template"),
     "Job": ("spec", "template"),
     "CronJob": ("spec", "jobTemplate", "spec", "template"),
 }
@@ -42,14 +44,14 @@ def is_suspended(manifest: Json) -> bool:
     return manifest["kind"] in _JOBS and bool(manifest["spec"].get("suspend") or _job_spec(manifest).get("suspend"))
 
 
-def surge(manifest: Json, replicas: int) -> int:
-    """The pods that the first step of a Deployment's rolling update adds, less the old ones that it may stop."""
+def min_available(manifest: Json, replicas: int) -> int:
+    """How many pods, old or new, a Deployment keeps running during a rolling update."""
     if manifest["kind"] != "Deployment" or dig(manifest, "spec", "strategy", "type") == "Recreate":
         return 0
     steps = dig(manifest, "spec", "strategy", "rollingUpdate") or {}
     extra = share(steps.get("maxSurge", _DEFAULT_STEP), replicas, round_up=True)
     unavailable = share(steps.get("maxUnavailable", _DEFAULT_STEP), replicas, round_up=False)
-    return max(0, min(extra, replicas) - unavailable)
+    return max(0, replicas - (unavailable or int(not extra)))
 
 
 def share(count_or_percent: int | str, total: int, *, round_up: bool) -> int:
@@ -75,6 +77,8 @@ def first_pod(manifest: Json) -> tuple[Json, Json | None]:
     }
     if manifest["kind"] == "Pod":
         return pod, None
+    if manifest["kind"] == "DaemonSet":
+        daemons.add_tolerations(template["spec"])
     revision = hashlib.sha256(encoded).hexdigest()[:10]
     controller = _controller(manifest, metadata["labels"], revision)
     metadata["labels"] = metadata["labels"] | _labels_from(controller, revision, manifest["kind"])
@@ -109,6 +113,8 @@ def _labels_from(controller: Json, revision: str, kind: str) -> dict[str, str]:
         return {TEMPLATE_HASH: revision}
     if kind == "StatefulSet":
         return {"controller-revision-hash": f"{name}-{revision}"}
+    if kind == "DaemonSet":
+        return {"controller-revision-hash": revision}
     if kind in _JOBS:
         identity = {"job-name": name, "controller-uid": controller["metadata"].get("uid") or planned_uid(controller)}
         return identity | {f"batch.kubernetes.io/{key}": value for key, value in identity.items()}

@@ -98,7 +98,8 @@ def _resolve_priority(spec: Json, inventory: Inventory) -> Iterator[str]:
             spec["priorityClassName"] = found["metadata"]["name"]
     if found is None:
         spec.setdefault("priority", 0)
-        yield f"there is no PriorityClass {name}"
+        if not inventory.lacks("PriorityClass"):
+            yield f"there is no PriorityClass {name}"
         return
     for field, value in (
         ("priority", found.get("value", 0)),
@@ -113,7 +114,8 @@ def _apply_runtime_class(spec: Json, inventory: Inventory) -> Iterator[str]:
         return
     runtime = inventory.get("RuntimeClass", name)
     if runtime is None:
-        yield f"there is no RuntimeClass {name}"
+        if not inventory.lacks("RuntimeClass"):
+            yield f"there is no RuntimeClass {name}"
         return
     if overhead := dig(runtime, "overhead", "podFixed"):
         spec["overhead"] = overhead

@@ -1,21 +1,26 @@
 """Turns the manifests that make pods into Workloads, in place of the pods that they have now."""
 
+import copy
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from shim.model.errors import UserError
+from shim.model.names import NAME
+from shim.model.pod import DEFAULT_SCHEDULER
 from shim.model.text import printable
 from shim.offline.inventory import Inventory
-from shim.offline.manifests import controllers
+from shim.offline.manifests import controllers, daemons
 from shim.offline.manifests.claims import CLAIM, Claims, ephemeral_volumes
 from shim.offline.manifests.defaults import admit
 from shim.offline.manifests.needs import selector_of
+from shim.offline.manifests.revisions import changes_template
 from shim.offline.manifests.running import RunningPods
 from shim.offline.manifests.workload import REQUIRED, Workload, dig, title
 from shim.offline.reading import limits
 from shim.offline.reading.objects import Found
 from shim.offline.reading.shapes import Json
+from shim.offline.reading.tree import excerpt
 
 _FIXED_NAMES = ("Pod", "StatefulSet")
 
@@ -26,6 +31,10 @@ class _Request:
     place: str
     count: int
     replaced: list[Json]
+    faults: tuple[str, ...]
+    rolls: bool
+    nodes: list[str]
+    """A DaemonSet's: one for each pod."""
 
 
 def expand(manifests: list[Found], inventory: Inventory, claims: Claims) -> list[Workload]:
@@ -52,11 +61,16 @@ def _requests(manifests: list[Found], inventory: Inventory) -> list[_Request]:
             raise UserError(f"{found.place}: {title(manifest)} has no {'.'.join(path)}")
         live = inventory.get(manifest["kind"], metadata["name"], metadata["namespace"])
         replaced = running.take(manifest)
-        count = controllers.pod_count(manifest, live, replaced)
+        if manifest["kind"] == "DaemonSet":
+            nodes = daemons.selected_nodes(controllers.first_pod(manifest)[0], inventory)
+            count = len(nodes)
+        else:
+            nodes, count = [], controllers.pod_count(manifest, live, replaced)
         total += count
         if total > limits.PODS:
             raise UserError(f"{found.place}: {title(manifest)} makes it {total:,} pods; the limit is {limits.PODS:,}")
-        requests.append(_Request(manifest, found.place, count, replaced))
+        rolls = bool(replaced) and changes_template(manifest, live)
+        requests.append(_Request(manifest, found.place, count, replaced, found.faults, rolls, nodes))
     return requests
 
 
@@ -87,55 +101,65 @@ def _pod_names(requests: list[_Request], inventory: Inventory) -> list[list[str]
 
 def _workloads(request: _Request, names: list[str], inventory: Inventory, claims: Claims) -> list[Workload]:
     manifest = request.manifest
-    pod = _admitted_pod(request, inventory)
+    pod, refusal = _admitted_pod(request, inventory)
     pod["metadata"]["name"] = names[0]
     identity = manifest["kind"], manifest["metadata"]["namespace"], manifest["metadata"]["name"]
     claim_templates = dig(manifest, "spec", "volumeClaimTemplates") if manifest["kind"] == "StatefulSet" else None
-    if claim_templates or ephemeral_volumes(pod["spec"]):
+    if claim_templates or request.nodes or ephemeral_volumes(pod["spec"]):
         workloads = []
-        for name in names:
+        for name, node in itertools.zip_longest(names, request.nodes):
             replica = pod | {"metadata": pod["metadata"] | {"name": name}}
+            if node:
+                replica["spec"] = _pinned(pod["spec"], node)
             if claim_templates:
                 _mount_claims(replica, claim_templates, inventory, claims)
             claims.add_ephemeral(replica)
-            workloads.append(Workload(*identity, replica, [name]))
+            workloads.append(Workload(*identity, replica, [name], refusal=refusal))
     else:
-        workloads = [Workload(*identity, pod, names)]
-    if request.replaced:
-        workloads[0].replaced = request.replaced
-        workloads[0].surge = controllers.surge(manifest, request.count)
+        workloads = [Workload(*identity, pod, names, refusal=refusal)]
+    workloads[0].replaced = request.replaced
+    if request.rolls:
+        workloads[0].min_available = controllers.min_available(manifest, request.count)
     return workloads
 
 
-def _admitted_pod(request: _Request, inventory: Inventory) -> Json:
+def _admitted_pod(request: _Request, inventory: Inventory) -> tuple[Json, str]:
+    """With the reasons for which the API server would refuse it, if any."""
     subject = f"{request.place}: {title(request.manifest)}"
     pod, controller = controllers.first_pod(request.manifest)
-    refusals = [*_selector_faults(controller, pod), *admit(pod, inventory)]
-    for refusal in refusals:
-        inventory.warn(f"{subject}: the API server would refuse it: {printable(refusal)}")
+    faults = [*request.faults, *_name_faults(pod), *_selector_faults(controller, pod), *admit(pod, inventory)]
     if controller and controller["kind"] != "Job":
         inventory.add(controller)
     if controllers.is_suspended(request.manifest):
         inventory.warn(f"{subject} is suspended; its pods are planned as if it were not")
     if node := pod["spec"].pop("nodeName", None):
         inventory.warn(f"{subject} sets nodeName, which bypasses schedulers; it is tried on that node alone")
-        _pin(pod["spec"], node)
-    return pod
+        # The kubelet checks room and node affinity, but knows no queue, and no taint that only keeps new pods away.
+        pod["spec"] = _pinned(pod["spec"], node) | {"schedulerName": DEFAULT_SCHEDULER, "preemptionPolicy": "Never"}
+        pod["spec"]["tolerations"].append({"operator": "Exists", "effect": "NoSchedule"})
+    return pod, printable("; ".join(faults))
+
+
+def _name_faults(pod: Json) -> Iterator[str]:
+    for name in (pod["metadata"]["name"], pod["metadata"]["namespace"]):
+        if not NAME.fullmatch(name):
+            yield f'"{excerpt(name)}" is not a name: names take lower-case letters, digits, dots and hyphens'
 
 
 def _selector_faults(controller: Json | None, pod: Json) -> Iterator[str]:
-    selector = controller and controller["kind"] in ("ReplicaSet", "StatefulSet") and controller["spec"]["selector"]
+    selects = controller and controller["kind"] in ("ReplicaSet", "StatefulSet", "DaemonSet")
+    selector = controller and selects and controller["spec"]["selector"]
     if selector and not selector_of(selector).matches(pod["metadata"]["labels"]):
         yield "its selector does not match the labels of its template"
 
 
-def _pin(spec: Json, node: str) -> None:
-    """The kubelet still checks room and node affinity, but not the taints that only keep new pods away."""
-    required = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {}).setdefault(REQUIRED, {})
+def _pinned(spec: Json, node: str) -> Json:
+    affinity = copy.deepcopy(spec.get("affinity", {}))
+    required = affinity.setdefault("nodeAffinity", {}).setdefault(REQUIRED, {})
     required["nodeSelectorTerms"] = required.get("nodeSelectorTerms") or [{}]
     for term in required["nodeSelectorTerms"]:
         term.setdefault("matchFields", []).append({"key": "metadata.name", "operator": "In", "values": [node]})
-    spec["tolerations"].append({"operator": "Exists", "effect": "NoSchedule"})
+    return spec | {"affinity": affinity}
 
 
 def _mount_claims(pod: Json, templates: list[Json], inventory: Inventory, claims: Claims) -> None:

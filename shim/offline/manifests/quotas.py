@@ -1,7 +1,7 @@
-"""Warns where a ResourceQuota would keep the new pods from being created at all."""
+"""The new pods that a ResourceQuota would keep from being created at all."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import msgspec
@@ -10,7 +10,7 @@ from shim.model.quantity import CPU, HUGE_PAGES, MEMORY, PODS, amount, spell
 from shim.model.text import printable
 from shim.offline.inventory import Inventory
 from shim.offline.manifests.needs import pod_totals
-from shim.offline.manifests.running import is_finished
+from shim.offline.manifests.running import is_finished, is_unready
 from shim.offline.manifests.workload import Workload, affinity_terms, containers_of, dig, title
 from shim.offline.reading.shapes import Json
 
@@ -28,36 +28,51 @@ def check_quotas(workloads: list[Workload], inventory: Inventory) -> None:
         if quotas := list(inventory.objects("ResourceQuota", namespace)):
             # Not the quota's status: that still counts the pods that are replaced.
             live = [pod.get("spec", {}) for pod in inventory.objects("Pod", namespace) if not is_finished(pod)]
-            for quota in quotas:
-                for refusal in _refusals(quota, live, new):
-                    inventory.warn(f"{title(quota)} would refuse pods of {printable(refusal)}")
+            ledgers = [_Ledger(quota, live) for quota in quotas]
+            for workload in new:
+                _admit(workload, ledgers)
 
 
-def _refusals(quota: Json, live: list[Json], workloads: list[Workload]) -> Iterator[str]:
-    hard = {
-        key: (charge, quantity)
-        for key, quantity in (dig(quota, "spec", "hard") or {}).items()
-        if (charge := _charge(key))
-    }
-    used: Counter[_Charge] = Counter()
-    for spec in live:
-        if _covers(quota, spec):
-            used.update(_usage(spec))
-    refused: dict[tuple[str, str], str] = {}
-    for workload in workloads:
-        spec = workload.template["spec"]
-        if not _covers(quota, spec):
-            continue
-        usage = _usage(spec)
-        used.update({charge: each * len(workload.names) for charge, each in usage.items()})
-        subject = f"{workload.kind} {workload.name}"
-        for key, (charge, quantity) in hard.items():
+class _Ledger:
+    def __init__(self, quota: Json, live: list[Json]) -> None:
+        self.quota, self.used = quota, Counter[_Charge]()
+        hard = dig(quota, "spec", "hard") or {}
+        self._hard = {key: (charge, quantity) for key, quantity in hard.items() if (charge := _charge(key))}
+        for spec in live:
+            self.used.update(self.cost(spec))
+
+    def cost(self, spec: Json) -> dict[_Charge, int]:
+        return _usage(spec) if _covers(self.quota, spec) else {}
+
+    def room(self, spec: Json, beside: Sequence[Json] = ()) -> Iterator[tuple[int, str]]:
+        """For each of the quota's keys, how many such pods it admits, and what it says to the next."""
+        cost = self.cost(spec)
+        for key, (charge, quantity) in self._hard.items() if cost else ():
             resource = charge[1]
             if _is_unstated(spec, *charge):
-                refused[subject, key] = f"every container must state {key}"
-            elif usage.get(charge) and used[charge] > amount(resource, quantity):
-                refused[subject, key] = f"{key} would reach {spell(resource, used[charge])}, and may be {quantity}"
-    return (f"{subject}: {cause}" for (subject, _), cause in refused.items())
+                yield 0, f"{title(self.quota)}: every container must state {key}"
+            elif each := cost.get(charge):
+                used = self.used[charge] + sum(self.cost(other).get(charge, 0) for other in beside)
+                pods = max(0, (amount(resource, quantity) - used) // each)
+                reached = spell(resource, used + (pods + 1) * each)
+                yield pods, f"exceeded quota: {title(self.quota)}: {key} would reach {reached}, and may be {quantity}"
+
+
+def _admit(workload: Workload, ledgers: list[_Ledger]) -> None:
+    if workload.refusal:
+        return
+    spec, wanted = workload.template["spec"], len(workload.names)
+    pods, cause = min((each for ledger in ledgers for each in ledger.room(spec)), default=(wanted, ""))
+    if pods >= wanted and (
+        kept := [p["spec"] for p in workload.replaced if not is_unready(p)][: workload.min_available]
+    ):
+        for room, words in (each for ledger in ledgers for each in ledger.room(spec, kept)):
+            if not room:
+                pods, cause = 0, f"{words}, with the old pods that its rolling update must keep"
+    if pods < wanted:
+        workload.accepted, workload.refusal = pods, printable(cause)
+    for ledger in ledgers:
+        ledger.used.update({charge: each * min(pods, wanted) for charge, each in ledger.cost(spec).items()})
 
 
 def _charge(key: str) -> _Charge | None:

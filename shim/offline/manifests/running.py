@@ -49,6 +49,12 @@ def is_active(pod: Json) -> bool:
     return not is_finished(pod) and "deletionTimestamp" not in pod["metadata"]
 
 
+def is_unready(pod: Json) -> bool:
+    status = pod.get("status", {})
+    ready = next((each.get("status") for each in status.get("conditions", ()) if each["type"] == "Ready"), "True")
+    return status.get("phase") == "Pending" or ready != "True"
+
+
 def find_pods(inventory: Inventory, wanted: Callable[[Outline], bool], namespace: str | None = None) -> list[Json]:
     """The wanted pods that are not finished. Only they are parsed in full."""
     found = (pod.metadata for pod in inventory.views("Pod", Outline, namespace) if wanted(pod))

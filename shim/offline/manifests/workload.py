@@ -22,10 +22,13 @@ class Workload:
     template: Json
     """The first pod, complete. It has a UID only if it is the only one and claims refer to it."""
     names: list[str]
-    surge: int = 0
-    """How many new pods a rolling update starts beyond the old ones that it may stop."""
+    min_available: int = 0
+    """How many pods a rolling update keeps running. 0 where there is none."""
     replaced: list[Json] = field(default_factory=list)
-    """The live pods that these take the place of. Like `surge`, only on a manifest's first Workload."""
+    """The live pods that these take the place of. Like `min_available`, only on a manifest's first Workload."""
+    refusal: str = ""
+    """Why the API server would create only the first `accepted` of the pods."""
+    accepted: int = 0
 
 
 def dig(body: Json, *path: str) -> Any:

@@ -36,8 +36,10 @@ _HOMES = {
 """Where fields belong that a slip of indentation tends to move."""
 
 
-def conform(value: Mapping, shape: Record, line: int, source: Source) -> Json:
-    return _Checker(source).record(value, shape, Mark(line), "")
+def conform(value: Mapping, shape: Record, line: int, source: Source) -> tuple[Json, list[str]]:
+    """With the faults for which `kubectl apply` would fail."""
+    checker = _Checker(source)
+    return checker.record(value, shape, Mark(line), ""), checker.faults
 
 
 def closest(word: str, known: Collection[str]) -> str | None:
@@ -50,6 +52,11 @@ def closest(word: str, known: Collection[str]) -> str | None:
 class _Checker:
     def __init__(self, source: Source) -> None:
         self._source = source
+        self.faults: list[str] = []
+
+    def _fault(self, line: int, cause: str) -> None:
+        self._source.warn(line, cause)
+        self.faults.append(f"{self._source.name}:{line}: {cause}")
 
     def record(self, value: Mapping, shape: Record, mark: Mark, path: str) -> Json:
         result: Json = {}
@@ -62,7 +69,7 @@ class _Checker:
             else:
                 result[name] = item
                 if advice := _advice(name, shape):
-                    self._source.warn(value.marks[name].line, f"{prefix}{excerpt(name)} is ignored: {advice}")
+                    self._fault(value.marks[name].line, f"{prefix}{excerpt(name)} is ignored: {advice}")
         for name in shape.required:
             if result.get(name, "") == "":
                 typo = closest(name, value.keys() - shape.fields.keys())
@@ -77,7 +84,7 @@ class _Checker:
             case OneOf():
                 word = self._scalar(value, Scalar.TEXT, mark, path)
                 if word and word not in shape.words:
-                    self._source.warn(mark.line, f'{path} is "{excerpt(word)}", not one of {", ".join(shape.words)}')
+                    self._fault(mark.line, f'{path} is "{excerpt(word)}", not one of {", ".join(shape.words)}')
                 return word
             case ListOf() if isinstance(value, Sequence):
                 return [self._value(item, shape.item, value.marks[i], f"{path}[{i}]") for i, item in enumerate(value)]
@@ -98,7 +105,7 @@ class _Checker:
             raise self._mismatch(value, shape.value, mark, path)
         if shape is not Scalar.QUANTITY and value is not None and type(result) is not type(value):
             fix = "put it in quotes" if isinstance(result, str) else "remove the quotes"
-            self._source.warn(mark.line, f"{path}: the API server would refuse {excerpt(mark.written)}; {fix}")
+            self._fault(mark.line, f"{path}: the API server would refuse {excerpt(mark.written)}; {fix}")
         return result
 
     def _mismatch(self, value: Any, wanted: str, mark: Mark, path: str) -> UserError:

@@ -66,7 +66,13 @@ _ZONE = record(
     name=TEXT, type=TEXT, costs=ANY, resources=ListOf(record(name=TEXT, capacity=ANY, allocatable=ANY, available=ANY))
 )
 
+_GAP = record("kind cause consequence", kind=TEXT, cause=TEXT, consequence=TEXT)
+
+DUMP_NOTES = _global("DumpNotes", "shim-scheduler/v1", missing=ListOf(_GAP))
+"""What `shim dump` knew besides the objects. No API server has this kind, so no tenant can write one."""
+
 KINDS = (
+    DUMP_NOTES,
     _global(
         "Node",
         "v1",
@@ -96,8 +102,19 @@ KINDS = (
     _namespaced(
         "PodDisruptionBudget",
         "policy/v1",
-        spec=record(selector=pod.LABEL_SELECTOR, minAvailable=COUNT_OR_PERCENT, maxUnavailable=COUNT_OR_PERCENT),
-        status=record(disruptionsAllowed=INTEGER, observedGeneration=COUNT, disruptedPods=LABELS),
+        spec=record(
+            selector=pod.LABEL_SELECTOR,
+            minAvailable=COUNT_OR_PERCENT,
+            maxUnavailable=COUNT_OR_PERCENT,
+            unhealthyPodEvictionPolicy=TEXT,
+        ),
+        status=record(
+            disruptionsAllowed=INTEGER,
+            observedGeneration=COUNT,
+            disruptedPods=LABELS,
+            currentHealthy=COUNT,
+            desiredHealthy=COUNT,
+        ),
     ),
     _namespaced("Service", "v1", spec=record(selector=LABELS)),
     _namespaced("ConfigMap", "v1", data=LABELS, binaryData=LABELS),
@@ -115,6 +132,7 @@ KINDS = (
         "apps/v1",
         spec=_replicated(ordinals=record(start=COUNT), volumeClaimTemplates=ListOf(_CLAIM_TEMPLATE)),
     ),
+    _namespaced("DaemonSet", "apps/v1", spec=record(selector=pod.LABEL_SELECTOR, template=pod.POD_TEMPLATE)),
     _namespaced("Job", "batch/v1", spec=_JOB_SPEC),
     _namespaced(
         "CronJob",

@@ -34,6 +34,8 @@ class Found:
     kind: Kind | None
     body: Json
     place: str
+    faults: tuple[str, ...] = ()
+    """Why `kubectl apply` would fail, though the object can be understood."""
 
 
 class Unparsed(NamedTuple):
@@ -154,11 +156,11 @@ def _object(value: Mapping, line: int, implied: _Type, source: Source) -> Iterat
     if kind is None and (fault := misspelling(name, api_version)):
         raise source.error(line, fault)
     if kind and _is_read(kind, _settle_name(value, line), source):
-        body = conform(value, kind.shape, line, source)
+        body, faults = conform(value, kind.shape, line, source)
         api_version = api_version or kind.api_version
     else:
-        kind, body = None, value
-    yield Found(kind, {**body, "apiVersion": api_version, "kind": name}, f"{source.name}:{line}")
+        kind, body, faults = None, value, []
+    yield Found(kind, {**body, "apiVersion": api_version, "kind": name}, f"{source.name}:{line}", tuple(faults))
 
 
 def _item_type(list_kind: str, api_version: str) -> _Type:

@@ -12,7 +12,7 @@ _HARMLESS = (
     *("Binding", "ComponentStatus", "ConfigMap", "ControllerRevision", "Endpoints", "Event", "HorizontalPodAutoscaler"),
     *("Ingress", "NetworkPolicy", "PodSecurityPolicy", "PodTemplate", "Secret", "ServiceAccount"),
 )
-"""What else those groups hold, but for DaemonSets."""
+"""What else those groups hold."""
 
 
 @lru_cache(maxsize=256)
@@ -21,12 +21,12 @@ def misspelling(kind: str, api_version: str) -> str | None:
     group = group_of(api_version)
     if group not in _OLDEST_GROUPS:
         candidates = [known.name for known in KINDS if group_of(known.api_version) == group]
-    elif kind in _HARMLESS or kind == "DaemonSet":
+    elif kind in _HARMLESS:
         return None
     elif kind in BY_NAME:
         return f"a {kind} has apiVersion {BY_NAME[kind].api_version}, not {excerpt(api_version)}"
     else:
-        candidates = [*BY_NAME, "DaemonSet"]
+        candidates = list(BY_NAME)
     meant = closest(unicodedata.normalize("NFKC", kind).strip(), candidates)
     return meant and f'there is no kind "{excerpt(kind)}"; did you mean {meant}?'
 

@@ -135,7 +135,7 @@ _VOLUME = record(
 
 POD_SPEC = record(
     "",
-    "hostname",
+    "hostname serviceAccount automountServiceAccountToken",
     containers=_CONTAINERS,
     initContainers=_CONTAINERS,
     resources=_NEEDS,
@@ -146,6 +146,7 @@ POD_SPEC = record(
     tolerations=TOLERATIONS,
     topologySpreadConstraints=ListOf(_SPREAD),
     schedulerName=TEXT,
+    serviceAccountName=TEXT,
     schedulingGates=ListOf(record("name", name=TEXT)),
     schedulingGroup=ANY,
     workloadRef=ANY,

@@ -1,0 +1,53 @@
+"""Rolling updates: a Deployment's old pods make room only as fast as `maxUnavailable` lets them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from shim.cache.entry import Entry
+from shim.model.pod import Pod
+from shim.offline.denials import ROLLOUT_STALLED
+from shim.offline.foreign import foreign_view, rehearse_foreign
+from shim.offline.scenario import Manifest, Scenario
+from shim.planner.attempt import Placer
+from shim.planner.decisions import Wait
+from shim.planner.rehearsal import rehearse
+
+
+class Stall(NamedTuple):
+    manifest: Manifest
+    waits: dict[str, Wait]
+    """By UID, the new pods that would never start."""
+    old: list[Pod]
+    """Those that would go on running."""
+
+
+def stalls(scenario: Scenario) -> Iterator[Stall]:
+    for manifest in scenario.manifests:
+        if manifest.min_available and (stall := _stall(scenario, manifest)):
+            yield stall
+
+
+def _stall(scenario: Scenario, manifest: Manifest) -> Stall | None:
+    pods = [pod for pod in manifest.pods if pod.uid not in scenario.denied]
+    foreign = any(pod.uid in scenario.foreign for pod in pods)
+    state, settings = scenario.with_displaced(), scenario.foreign_settings if foreign else scenario.settings
+    if foreign:
+        state = foreign_view(state, pods)
+    for pod in manifest.unready:
+        state.drop(pod.uid)
+    placer = Placer(settings.new_judge(), settings.temper)
+    old = sorted(manifest.ready, key=lambda pod: pod.created)
+    for started, pod in enumerate(pods):
+        while old and len(old) + started > manifest.min_available:
+            state.drop(old.pop().uid)
+        if not old:
+            break
+        if pod.uid not in state.pending or placer.seat(state, state.pods[pod.uid]):
+            continue
+        result = (rehearse_foreign if foreign else rehearse)(state.fork(), settings, scenario.now, [pod.uid])
+        if wait := result.waiting.get(pod.uid):
+            message = f"its rolling update must keep {len(old):,} of the old pods, and beside them: {wait.message}"
+            waits = {each.uid: Wait(Entry(each), ROLLOUT_STALLED, message) for each in pods[started:]}
+            return Stall(manifest, waits, old)
+        state = result.state.fork()
+    return None
