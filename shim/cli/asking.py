@@ -9,11 +9,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from shim.cli import options
-from shim.cli.options import DEFAULT_NAME, Scoring
+from shim.cli.options import Scoring
 from shim.model.errors import UserError
 
 if TYPE_CHECKING:
+    from shim.model.record import Record
     from shim.offline.scenario import Scenario
+    from shim.planner.planner import Settings
 
 
 def read_scenario(
@@ -29,18 +31,26 @@ def read_scenario(
     queues: options.Queues = None,
     config_namespace: options.ConfigNamespace = "",
     config_map: options.ConfigMaps = None,
-    scoring: options.ScoringChoice = Scoring.SPREAD,
-    node_selector: options.NodeSelector = "",
+    scoring: options.AskedScoring = None,
+    node_selector: options.AskedNodeSelector = None,
     require_topology: options.RequireTopology = None,
-    preempt_foreign: options.PreemptForeign = False,
+    preempt_foreign: options.AskedPreemptForeign = None,
 ) -> "Scenario":
     gc.disable()  # nearly all that is made lives to the end, and would be scanned again and again
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from shim.offline.question import Question
     from shim.offline.scenario import build_scenario
-    from shim.queues.configmaps import CONFIG_MAPS
 
-    names, config_maps = tuple(scheduler_name or [DEFAULT_NAME]), tuple(config_map or CONFIG_MAPS)
+    def planner(release: "Record | None") -> "Settings":
+        return options.planner_settings(
+            scoring or Scoring(release.scoring if release else Scoring.SPREAD),
+            (release.node_selector if release else "") if node_selector is None else node_selector,
+            release.require_topology if release and require_topology is None else require_topology,
+            bool(release and release.preempt_foreign) if preempt_foreign is None else preempt_foreign,
+        )
+
+    planner(None)  # a bad flag is refused before the cluster is read
+    names, config_maps = tuple(scheduler_name or ()), tuple(config_map or ())
     options.check_names(*names, *config_maps, *filter(None, (namespace, config_namespace)))
     if [str(cluster), *(filename or ())].count("-") > 1:
         raise UserError("standard input can be read only once, but - is given twice")
@@ -57,7 +67,7 @@ def read_scenario(
         queue_file=queues,
         config_namespace=config_namespace,
         config_maps=config_maps,
-        planner=options.planner_settings(scoring, node_selector, require_topology, preempt_foreign),
+        planner=planner,
     )
     return build_scenario(question)
 

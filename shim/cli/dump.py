@@ -24,13 +24,12 @@ def dump(
     """
     from shim.offline import dump as dumps
     from shim.offline.sources import load_cluster
-    from shim.queues.configmaps import CONFIG_MAPS
 
     if output in ("json", "yaml"):
         raise UserError(f"-o names the file to write, such as -o cluster.json, not a format such as {output}")
-    config_maps = tuple(config_map or CONFIG_MAPS)
+    config_maps = tuple(config_map or ())
     options.check_names(*config_maps)
-    inventory = load_cluster(kubeconfig=kubeconfig, context=context, cluster_file=None, config_maps=config_maps)
+    inventory = load_cluster(kubeconfig=kubeconfig, context=context, cluster_file=None, config_maps=config_maps or None)
     asking.warn(inventory.warnings)
     if output == "-":
         dumps.keep_private(sys.stdout.fileno())

@@ -8,11 +8,10 @@ from typer import Option
 
 from shim.model.errors import UserError
 from shim.model.names import NAME
+from shim.offline.question import DEFAULT_NAME as DEFAULT_NAME
 
 if TYPE_CHECKING:
     from shim.planner.planner import Settings
-
-DEFAULT_NAME = "shim-scheduler"
 
 
 class Scoring(StrEnum):
@@ -50,6 +49,15 @@ RequireTopology = Annotated[
 ]
 PreemptForeign = Annotated[bool, Option("--preempt-foreign", help="Other schedulers' pods may be victims too.")]
 
+AskedScoring = Annotated[
+    Scoring | None, Option(help="Spread pods out, or pack them. Default: as the release, or spread.")
+]
+AskedNodeSelector = Annotated[
+    str | None, Option(metavar="LABELS", help="Place pods only on these nodes. Default: as the release.")
+]
+AskedPreemptForeign = Annotated[
+    bool | None, Option(help="Other schedulers' pods may be victims too. Default: as the release.", show_default=False)
+]
 ClusterFile = Annotated[
     Path | None,
     Option("--cluster", metavar="FILE", help="From `shim dump` or `kubectl get -o json`, in place of a live cluster."),
@@ -63,13 +71,13 @@ Files = Annotated[
 Namespace = Annotated[
     str, Option("--namespace", "-n", metavar="NAME", help="For objects and names that give none. Default: as kubectl.")
 ]
-Everybody = Annotated[bool, Option("--all", help="Take other schedulers' waiting pods too.")]
+Everybody = Annotated[bool, Option("--all", help="Plan other schedulers' pods as ours, the waiting ones too.")]
 Drains = Annotated[list[str] | None, Option(metavar="NODE", help="What if this node were drained? Repeatable.")]
 Additions = Annotated[
     list[str] | None, Option(metavar="COUNT:NODE", help="What if there were more nodes like this one? Repeatable.")
 ]
 ConfigNamespace = Annotated[
-    str, Option(metavar="NAME", help="Of the queue ConfigMaps. Default: the context's, or the only one that has them.")
+    str, Option(metavar="NAME", help="Of the queue ConfigMaps. Default: the release's, the context's, or the only one.")
 ]
 Output = Annotated[Format, Option("--output", "-o", help="For people, or for scripts.")]
 

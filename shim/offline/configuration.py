@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 from shim.model.errors import UserError
+from shim.model.record import Record
 from shim.model.text import printable
-from shim.offline.inventory import Inventory
+from shim.offline.inventory import Gap, Inventory
 from shim.offline.manifests.workload import enumerate_some
 from shim.offline.question import Question
-from shim.queues.configmaps import Settings
+from shim.offline.reading.shapes import Json
+from shim.queues.configmaps import Settings, is_setting
 from shim.queues.tree import QueueConfig
 from shim.runtime.configuration import read_configuration
 
@@ -20,11 +22,17 @@ class Configuration:
     """Where the queues come from; empty if none are configured."""
 
 
-def load_configuration(inventory: Inventory, question: Question) -> Configuration:
-    file, namespace = question.queue_file, question.config_namespace or _home(inventory, question)
+def load_configuration(inventory: Inventory, question: Question, release: Record | None) -> Configuration:
+    file = question.queue_file
+    namespace = question.config_namespace or (release.namespace if release else _home(inventory, question))
     maps = [body for name in question.config_maps if (body := inventory.get("ConfigMap", name, namespace))]
     if question.config_namespace and not maps:
         inventory.warn(f"namespace {namespace} has no ConfigMap {' or '.join(question.config_maps)}")
+    if release and release.queues_from_file and not (file or question.config_namespace):
+        gap = Gap("QueueFile", "the release reads its queues from a file", "they are not judged; give it with --queues")
+        inventory.missing.append(gap)
+        inventory.warn(f"{gap.cause}, so {gap.consequence}")
+        maps = list(map(_without_queues, maps))
     held_in = ", ".join(f"{namespace}/{body['metadata']['name']}" for body in maps)
     found = read_configuration(maps, file, question.scheduler_names, f"ConfigMap {held_in}: ")
     if file:
@@ -35,8 +43,13 @@ def load_configuration(inventory: Inventory, question: Question) -> Configuratio
     return Configuration(found.queues, found.settings, origin)
 
 
+def _without_queues(body: Json) -> Json:
+    sections = body.keys() & {"data", "binaryData"}
+    return body | {section: {k: v for k, v in body[section].items() if is_setting(k)} for section in sections}
+
+
 def _home(inventory: Inventory, question: Question) -> str:
-    """`shim run` looks in the namespace of its credentials, but a person's are seldom the scheduler's."""
+    """With no release, as when YuniKorn still runs. A person's namespace is seldom the scheduler's."""
     holders = {
         body["metadata"]["namespace"]
         for body in inventory.objects("ConfigMap")

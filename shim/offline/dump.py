@@ -3,6 +3,7 @@
 The file is meant for bug reports, so fields get in by an allow-list: the shapes in `reading/kinds.py`.
 """
 
+import json
 import os
 import stat
 import tempfile
@@ -17,6 +18,7 @@ from shim.model import membership
 from shim.model.errors import UserError
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.pod import ALLOCATION_ANNOTATION
+from shim.model.record import RECORD
 from shim.model.shape import NUMA_ANNOTATION
 from shim.model.storage import SELECTED_NODE
 from shim.model.task_groups import parse_task_groups
@@ -25,6 +27,7 @@ from shim.offline.inventory import Inventory
 from shim.offline.reading.kinds import BY_NAME, DUMP_NOTES
 from shim.offline.reading.pod_shape import ANNOTATIONS
 from shim.offline.reading.shapes import Json, ListOf, Record, Shape
+from shim.offline.release import releases
 from shim.queues.configmaps import Settings, key_sources, merge_config_maps
 
 _OF_NAMESPACES = ("quota", "guaranteed", "maxApps", "max.cpu", "max.memory", "enableYuniKorn")
@@ -34,6 +37,7 @@ _ANNOTATIONS = {
     f"{membership.YUNIKORN}parentqueue",
     ALLOCATION_ANNOTATION,
     NUMA_ANNOTATION,
+    RECORD,
     TOPOLOGY_ANNOTATION,
     SELECTED_NODE,
     "kubernetes.io/config.mirror",
@@ -69,11 +73,22 @@ def _items(inventory: Inventory) -> Iterator[Json]:
         yield notes | {"missing": msgspec.to_builtins(inventory.missing)}
     for kind in BY_NAME:
         if kind == "ConfigMap":
-            for namespace in sorted({body["metadata"]["namespace"] for body in inventory.objects(kind)}):
-                maps = (inventory.get(kind, name, namespace) for name in inventory.config_maps)
-                yield from _in_force([body for body in maps if body])
+            yield from _config_maps(inventory)
         elif kind != DUMP_NOTES.name:
             yield from inventory.objects(kind)
+
+
+def _config_maps(inventory: Inventory) -> Iterator[Json]:
+    """Where a release runs, other namespaces' ConfigMaps are tenants' own."""
+    homes = [(release.namespace, release.config_maps) for release in releases(inventory.objects("Lease"))]
+    holders = sorted({body["metadata"]["namespace"] for body in inventory.objects("ConfigMap")})
+    kept: dict[tuple[str, str], Json] = {}
+    for namespace, names in homes or [(namespace, inventory.config_maps) for namespace in holders]:
+        for body in _in_force([body for name in names if (body := inventory.get("ConfigMap", name, namespace))]):
+            shared = kept.setdefault((namespace, body["metadata"]["name"]), body)
+            for section in body.keys() & {"data", "binaryData"}:
+                shared[section] = shared.get(section, {}) | body[section]
+    yield from kept.values()
 
 
 def _in_force(maps: list[Json]) -> list[Json]:
@@ -120,7 +135,7 @@ def _task_groups(text: str) -> str:
     for group in kept:
         if notes := group.get("annotations"):
             group["annotations"] = {k: v for k, v in notes.items() if k in _ANNOTATIONS - {membership.TASK_GROUPS}}
-    return msgspec.json.encode(kept).decode()
+    return text if kept == json.loads(text) else json.dumps(kept)
 
 
 def keep_private(descriptor: int) -> None:

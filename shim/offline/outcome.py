@@ -34,7 +34,8 @@ class Outcome:
         for key, victims in rehearsal.victims.items():
             self.victims.setdefault(key, []).extend(victims)
             for victim in victims:
-                if (uid := victim.pod.uid) not in state.pods and self.placed.pop(uid, None):
+                if (uid := victim.pod.uid) in self.placed and uid not in state.pods:
+                    del self.placed[uid]
                     why = f"it would start on {victim.node}, and be evicted for {key}"
                     self.waiting[uid] = Wait(victim.uncharged(), PREEMPTED, why)
         self.waiting = {uid: w for uid, w in (self.waiting | rehearsal.waiting).items() if uid not in self.placed}

@@ -1,26 +1,34 @@
 """What `shim dry-run` and `shim explain` are asked."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from shim.planner.planner import Settings
-from shim.queues.configmaps import CONFIG_MAPS
+if TYPE_CHECKING:
+    from shim.model.record import Record
+    from shim.planner.planner import Settings
+
+DEFAULT_NAME = "shim-scheduler"
 
 
 @dataclass(frozen=True)
 class Question:
+    """What is left empty is as the cluster's release has it, or else the default."""
+
+    planner: "Callable[[Record | None], Settings]"
+    """The flags that were typed, over those of a release."""
     kubeconfig: Path | None = None
     context: str | None = None
     cluster_file: Path | None = None
     files: tuple[str, ...] = ()
     namespace: str = ""
     """For the objects and pod names that give none."""
-    scheduler_names: tuple[str, ...] = ("shim-scheduler",)
+    scheduler_names: tuple[str, ...] = ()
     everybody: bool = False
     """Other schedulers' waiting pods are planned too."""
     drains: tuple[str, ...] = ()
     additions: tuple[str, ...] = ()
     queue_file: Path | None = None
     config_namespace: str = ""
-    config_maps: tuple[str, ...] = CONFIG_MAPS
-    planner: Settings = field(default_factory=Settings)
+    config_maps: tuple[str, ...] = ()

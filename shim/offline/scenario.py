@@ -1,5 +1,6 @@
 """A question turned into the state that the live scheduler would have, with the pods that do not exist yet."""
 
+import dataclasses
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from shim.model.change import Change
 from shim.model.errors import UserError
 from shim.model.kinds import DECODERS
 from shim.model.pod import Pod, decode_pod
+from shim.model.record import Record
 from shim.model.remarks import remarks_on
 from shim.model.text import printable
 from shim.offline import whatif
@@ -25,19 +27,22 @@ from shim.offline.denials import REFUSED, Denial
 from shim.offline.inventory import Gap, Inventory
 from shim.offline.manifests import Workload, apply_manifests
 from shim.offline.manifests.running import is_active, is_unready
-from shim.offline.manifests.workload import enumerate_some
-from shim.offline.question import Question
+from shim.offline.manifests.workload import controller_of, enumerate_some
+from shim.offline.question import DEFAULT_NAME, Question
 from shim.offline.reading.files import display_name
 from shim.offline.reading.shapes import Json
+from shim.offline.release import find_release
 from shim.offline.sources import load_cluster
 from shim.planner.decisions import Wait
 from shim.planner.planner import Settings
 from shim.planner.setup import ownership_from, with_placeholder_style
+from shim.queues import configmaps, routing
+from shim.queues.configmaps import CONFIG_MAPS
 from shim.queues.namespace_quota import namespace_quota
 
 _TICK = 1e-6
 """New pods are made this far apart, so that they take their turns in the order of the files."""
-_PROTECTING_KINDS = ("PodDisruptionBudget", "ConfigMap", "PriorityClass", "PodGroup", "Lease")
+_PROTECTING_KINDS = ("PodDisruptionBudget", "ConfigMap", "PriorityClass", "PodGroup", "QueueFile")
 
 
 @dataclass
@@ -60,6 +65,7 @@ class Scenario:
     settings: Settings
     queue_origin: str
     state: State
+    release: Record | None
     now: float = field(default_factory=time.time)
     pods: list[Pod] = field(default_factory=list)
     """The cluster's, also those that the state leaves out."""
@@ -85,7 +91,7 @@ class Scenario:
 
     @property
     def foreign_settings(self) -> Settings:
-        settings = self.question.planner
+        settings = self.question.planner(None)
         return replace(settings, temper=replace(settings.temper, preempt_foreign=True))
 
     @property
@@ -99,6 +105,7 @@ class Scenario:
         """What an answer in JSON rests on."""
         inventory = self.inventory
         return {
+            "release": self.release and msgspec.to_builtins(self.release),
             "queuesFrom": self.queue_origin or None,
             "missing": msgspec.to_builtins(inventory.missing),
             "unplanned": inventory.unplanned,
@@ -138,7 +145,14 @@ def build_scenario(question: Question) -> Scenario:
         context=question.context,
         cluster_file=question.cluster_file,
         required=not question.files,
-        config_maps=question.config_maps,
+        config_maps=question.config_maps or None,
+        scheduler_names=question.scheduler_names,
+    )
+    release = find_release(list(inventory.objects("Lease")), question.scheduler_names)  # before `-f` can add a Lease
+    question = dataclasses.replace(
+        question,
+        scheduler_names=question.scheduler_names or (release.scheduler_names if release else (DEFAULT_NAME,)),
+        config_maps=question.config_maps or (release.config_maps if release else CONFIG_MAPS),
     )
     old_nodes, namespace = set(inventory.names("Node")), question.namespace or inventory.namespace
 
@@ -155,13 +169,17 @@ def build_scenario(question: Question) -> Scenario:
     replaced = [pod for workload in workloads for pod in workload.replaced]
     drained = [each for node in question.drains for each in whatif.drain(inventory, node, replaced)]
 
-    configuration = load_configuration(inventory, question)
-    state = State(ownership_from(question.scheduler_names, configuration.settings))
+    configuration = load_configuration(inventory, question, release)
+    trusts_user_info = release is None or release.trust_user_info
+    state = State(ownership_from(question.scheduler_names, configuration.settings, trusts_user_info))
     state.accounts.reconfigure(configuration.queues, state.catalog)
-    settings = with_placeholder_style(question.planner, configuration.settings)
-    scenario = Scenario(question, inventory, settings, configuration.origin, state)
+    settings = with_placeholder_style(question.planner(release), configuration.settings)
+    scenario = Scenario(question, inventory, settings, configuration.origin, state, release)
     scenario.new_nodes = frozenset(inventory.names("Node")) - old_nodes
     _add_cluster(scenario)
+    if release and release.trust_user_info:  # it has a webhook
+        for body in (*(each.pod for each in drained), *(workload.template for workload in workloads)):
+            _route(scenario, configuration.settings, body)
     _add_drained(scenario, drained)
     _add_workloads(scenario, workloads)
     _warn_of_remarks(scenario)
@@ -213,6 +231,13 @@ def _decoded(inventory: Inventory) -> Iterator[Change]:
                 inventory.missing.append(Gap(kind, problem, "it is left out"))
             else:
                 yield Change(kind, value.key, value.uid, value)
+
+
+def _route(scenario: Scenario, settings: configmaps.Settings, pod: Json) -> None:
+    namespace, daemon = pod["metadata"]["namespace"], (controller_of(pod) or {}).get("kind") == "DaemonSet"
+    routed = routing.is_routed(settings, namespace, scenario.state.catalog.namespace_annotations(namespace))
+    if routed and routing.is_routable(pod["metadata"].get("labels", {}), pod["spec"], daemon=daemon):
+        pod["spec"]["schedulerName"] = scenario.question.scheduler_names[0]
 
 
 def _add_drained(scenario: Scenario, drained: list[whatif.Drained]) -> None:

@@ -5,6 +5,7 @@ The API client is slow to import, so only the functions that read a live cluster
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,12 +19,15 @@ from shim.model.errors import UserError
 from shim.model.text import printable
 from shim.model.wire import Named
 from shim.offline.inventory import DEFAULT_NAMESPACE, Gap, Inventory
+from shim.offline.question import DEFAULT_NAME
 from shim.offline.reading.files import display_name
 from shim.offline.reading.kinds import DUMP_NOTES
 from shim.offline.reading.objects import Unparsed, read_dump
+from shim.offline.release import releases
 from shim.queues.configmaps import CONFIG_MAPS
 
 if TYPE_CHECKING:
+    from shim.kube.client import Client
     from shim.kube.credentials import Credentials
 
 ESSENTIAL = (resources.NODES, resources.PODS)
@@ -65,13 +69,22 @@ def load_cluster(
     context: str | None,
     cluster_file: Path | None,
     required: bool = True,
-    config_maps: tuple[str, ...] = CONFIG_MAPS,
+    config_maps: tuple[str, ...] | None = None,
+    scheduler_names: tuple[str, ...] = (),
 ) -> Inventory:
-    """Unless `required`, having no kubeconfig at all gives an empty cluster. A broken one is still an error."""
+    """Unless `required`, having no kubeconfig at all gives an empty cluster. A broken one is still an error.
+
+    Without `config_maps`, those of the default names and of the cluster's releases are read.
+    """
     if cluster_file is not None:
         if kubeconfig or context:
             raise UserError("--cluster takes the place of a live cluster: leave out --kubeconfig and --context")
-        return _read_file(str(cluster_file), config_maps)
+        inventory = _read_file(str(cluster_file), CONFIG_MAPS if config_maps is None else config_maps)
+        if config_maps is None and (wanted := _config_maps_of(inventory)) != CONFIG_MAPS:
+            if str(cluster_file) == "-":
+                raise UserError(printable(f"name the release's ConfigMaps with --config-map: {', '.join(wanted)}"))
+            return _read_file(str(cluster_file), wanted)
+        return inventory
     from shim.kube.credentials import load_credentials
 
     try:
@@ -79,10 +92,15 @@ def load_cluster(
     except UserError as error:
         if required or kubeconfig or context or not str(error).startswith("no kubeconfig at"):
             raise
-        inventory = Inventory(config_maps=config_maps)
+        inventory = Inventory(config_maps=config_maps or CONFIG_MAPS)
         inventory.is_read = False
         return inventory
-    return asyncio.run(_read_live(credentials, config_maps))
+    return asyncio.run(_read_live(credentials, config_maps, scheduler_names or (DEFAULT_NAME,)))
+
+
+def _config_maps_of(inventory: Inventory) -> tuple[str, ...]:
+    named = (name for release in releases(inventory.objects("Lease")) for name in release.config_maps)
+    return tuple(dict.fromkeys((*CONFIG_MAPS, *named)))
 
 
 def _read_file(path: str, config_maps: tuple[str, ...]) -> Inventory:
@@ -101,15 +119,19 @@ def _read_file(path: str, config_maps: tuple[str, ...]) -> Inventory:
     return inventory
 
 
-async def _read_live(credentials: "Credentials", config_maps: tuple[str, ...]) -> Inventory:
+async def _read_live(
+    credentials: "Credentials", config_maps: tuple[str, ...] | None, names: Iterable[str]
+) -> Inventory:
     from shim.kube.client import Client
     from shim.kube.listing import list_all
 
-    inventory = Inventory(credentials.namespace or DEFAULT_NAMESPACE, config_maps)
-    named = (replace(resources.CONFIG_MAPS, field_selector=f"metadata.name={name}") for name in config_maps)
-    optional = WITHOUT | dict.fromkeys(named, _QUEUES)
+    inventory = Inventory(credentials.namespace or DEFAULT_NAMESPACE)
     unread: dict[str, dict[str, str]] = defaultdict(dict)
     async with Client(credentials, read_only=True) as client:
+        await _read_leases(client, inventory, names)
+        inventory.config_maps = _config_maps_of(inventory) if config_maps is None else config_maps
+        named = (replace(resources.CONFIG_MAPS, field_selector=f"metadata.name={n}") for n in inventory.config_maps)
+        optional = WITHOUT | dict.fromkeys(named, _QUEUES)
         listings = {resource: asyncio.create_task(list_all(client, resource)) for resource in (*ESSENTIAL, *optional)}
         try:
             for resource, listing in listings.items():
@@ -129,6 +151,21 @@ async def _read_live(credentials: "Credentials", config_maps: tuple[str, ...]) -
     for consequence, causes in unread.items():
         inventory.warn(f"cannot list {', '.join(causes)} ({one_line(next(iter(causes.values())))}), so {consequence}")
     return inventory
+
+
+async def _read_leases(client: "Client", inventory: Inventory, names: Iterable[str]) -> None:
+    from shim.kube.records import read_name_leases
+
+    try:
+        for lease in await read_name_leases(client, names):
+            inventory.add(lease)
+    except (ApiError, UnreachableError) as error:
+        # A release lets everyone read its own Leases, so a refusal means that none has these names.
+        if not (isinstance(error, ApiError) and error.status == 403):
+            raise UserError(f"cannot read the Leases that say whether a release runs: {error}") from None
+        gap = Gap("Lease", f"{error.status} {error.reason}", "a release with other scheduler names is not found")
+        inventory.missing.append(gap)
+        inventory.warn(f"cannot list leases ({gap.cause}), so {gap.consequence}")
 
 
 def _add_items(inventory: Inventory, kind: str, items: list[msgspec.Raw]) -> None:

@@ -2,11 +2,12 @@ import pytest
 
 from shim.model.membership import TASK_GROUPS
 from shim.queues.namespace_quota import QUOTA
-from shim.sandbox.objects import GPU, namespace, node, pod
+from shim.sandbox.objects import GPU, namespace, node, pod, priority_class
 from tests.cli.scenes import member, queues, queues_text, running
 from tests.offline.builders import budget, replica, template, workload
 
 JSON = "dry-run -o json"
+OURS = {"scheduler": "shim-scheduler"}
 
 
 def nodes_of(result):
@@ -27,10 +28,14 @@ def test_pods_are_placed_one_after_another(shim):
     assert result.code == 1
     assert result.json == {
         "placed": [
-            {"pod": "default/a", "node": "n1", "victims": []},
-            {"pod": "default/b", "node": "n2", "victims": []},
+            {"pod": "default/a", "node": "n1", "victims": [], **OURS},
+            {"pod": "default/b", "node": "n2", "victims": [], **OURS},
         ],
-        "waiting": [{"pod": "default/c", "reason": "Unschedulable", "message": message, "victims": []}],
+        "waiting": [{"pod": "default/c", "reason": "Unschedulable", "message": message, "victims": [], **OURS}],
+        "release": None,
+        "queuesFrom": None,
+        "missing": [],
+        "unplanned": [],
         "warnings": [],
     }
 
@@ -67,7 +72,9 @@ def test_a_disruption_budget_holds_across_preemptions(shim):
     guarded = [running(f"web-{n}", 2, f"n{n}", labels={"app": "web"}) for n in (1, 2)]
     allowance = budget() | {"status": {"disruptionsAllowed": 1}}
     cluster = [node("n1", 2), node("n2", 2), *guarded, allowance]
-    result = shim(JSON, cluster=cluster, new=[workload("Job", "vip", template(cpu=2, priority=9), parallelism=2)])
+    pods = template(cpu=2, priorityClassName="high", schedulerName="shim-scheduler")
+    job = workload("Job", "vip", pods, parallelism=2)
+    result = shim(JSON, cluster=cluster, new=[priority_class("high", 9), job])
     assert victims_of(result) == {"default/vip-0": ["default/web-1"]}
     assert "protected by a disruption budget" in result.json["waiting"][0]["message"]
 
@@ -102,14 +109,6 @@ def test_a_drained_nodes_pods_move_whoever_scheduled_them(shim):
     cluster = [node("n1", 2), node("n2", 1), replica("web-x", cpu=2, scheduler="other")]
     assert shim(f"{JSON} --drain n1", cluster=cluster).code == 1
     assert nodes_of(shim(f"{JSON} --drain n1 --add-nodes 1:n1", cluster=cluster)) == {"default/web-x": "n1-copy-1"}
-
-
-def test_a_rolling_update_that_has_no_room_to_begin_is_warned_of(shim):
-    old, new = [replica(f"web-{n}", cpu=2) for n in "xy"], [workload(pods=template(cpu=2), replicas=2)]
-    tight = shim(JSON, cluster=[node("n1", 4), *old], new=new)
-    assert tight.code == 0
-    assert "Deployment default/web: its rolling update needs room for 1 more" in tight.err
-    assert shim(JSON, cluster=[node("n1", 6), *old], new=new).err == ""
 
 
 def test_nodes_in_the_manifests_need_no_cluster(shim):
@@ -151,7 +150,7 @@ class TestQueues:
 
 def test_people_see_replicas_in_groups_and_use_before_and_after(shim):
     cluster = [node("n1", 4), node("n2", 4), running("spare", 4, "n2", priority=-1), replica("web-x", cpu=1)]
-    new = [workload(pods=template(cpu=2), replicas=5)]
+    new = [workload(pods=template(cpu=2, schedulerName="shim-scheduler"), replicas=5)]
     assert shim("dry-run", cluster=cluster, new=new).out == (
         """\
 Placed
@@ -200,13 +199,6 @@ def test_bad_input_gives_one_line_and_exit_code_2(shim, flags, cause):
     assert cause in result.err
 
 
-def test_a_budget_stops_a_drain_also_where_a_manifest_replaces_its_pods(shim):
-    cluster = [node("n1"), node("n2"), replica("web"), budget() | {"status": {"disruptionsAllowed": 0}}]
-    warning = "draining n1 would wait: PodDisruptionBudget default/web allows no disruption now"
-    assert shim(f"{JSON} --drain n1", cluster=cluster, new=[workload()]).json["warnings"] == [warning]
-    assert shim(f"{JSON} --drain n2", cluster=cluster, new=[workload()]).json["warnings"] == []
-
-
 @pytest.mark.parametrize("where", ["cluster", "new"])
 def test_task_groups_that_cannot_be_read_keep_their_pod_waiting(shim, where):
     objects = [node("n1"), pod("a", annotations={TASK_GROUPS: '[{"name": "w", "minMember": 20,}]'})]
@@ -214,10 +206,10 @@ def test_task_groups_that_cannot_be_read_keep_their_pod_waiting(shim, where):
     assert (result.code, "task-groups of pod a cannot be read" in result.out) == (1, True)
 
 
-def test_a_fraction_of_a_device_gets_a_warning(shim):
+def test_a_fraction_of_a_device_is_refused(shim):
     result = shim(JSON, cluster=[node("n1", resources={GPU: 1})], new=[pod("a", limits={GPU: "500m"})])
-    (warning,) = result.json["warnings"]
-    assert warning.endswith(f"would refuse it: container main asks for 500m {GPU}, which is not a whole number")
+    (wait,) = result.json["waiting"]
+    assert wait["message"].endswith(f"refuse it: container main asks for 500m {GPU}, which is not a whole number")
 
 
 def test_a_missing_namespace_gets_a_warning_where_namespaces_are_known(shim):

@@ -54,7 +54,8 @@ def test_victims_are_named_as_if_no_other_pod_waited(shim):
 def test_a_pod_that_runs_or_is_not_ours_can_be_named(shim):
     cluster = [node("n1", 2), running("old", 2), pod("theirs", 1, scheduler="other")]
     assert shim("explain old", cluster=cluster).words.startswith("default/old is on n1. Made anew, it would fit on 1")
-    assert "scheduler other; judged as if it were ours" in shim("explain theirs", cluster=cluster).words
+    assert "scheduler other; judged with no queue" in shim("explain theirs", cluster=cluster).words
+    assert "scheduler other; judged as if it were ours" in shim("explain theirs --all", cluster=cluster).words
 
 
 def test_replicas_are_explained_once_to_people_and_each_to_scripts(shim):

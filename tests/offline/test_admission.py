@@ -19,6 +19,8 @@ def test_limits_become_requests_before_a_limit_range_fills_in_the_rest(apply):
 
 RUNTIME = manifest("node.k8s.io/v1", "RuntimeClass", "kata", scheduling={"nodeSelector": {"vm": "yes"}})
 REFUSED = {
+    "selector does not match": [workload(pods=template("other"))],
+    '"My_Pod" is not a name': [pod("My_Pod")],
     "there is no PriorityClass gold": [pod("a", priorityClassName="gold")],
     "priority must be left to the PriorityClass, which gives 0": [pod("a", priority=5)],
     "there is no RuntimeClass kata": [pod("a", runtimeClassName="kata")],
@@ -29,26 +31,24 @@ REFUSED = {
     "a cpu limit of at most 1 per container": [pod("a", limits={"cpu": 2}), limit_range(max={"cpu": "1"})],
     "a cpu request of at least 1 per container": [pod("a", "500m"), limit_range(min={"cpu": "1"})],
     "at most 2 times the request": [pod("a", 1, limits={"cpu": 3}), limit_range(maxLimitRequestRatio={"cpu": "2"})],
-    "Deployment web: requests.cpu would reach 3, and may be 2": [
+    "team: requests.cpu would reach 3, and may be 2": [
         workload(pods=template(cpu=1), replicas=3),
         quota({"requests.cpu": "2"}),
     ],
-    "Deployment web: count/pods would reach 2": [pod("a"), workload(), quota({"count/pods": "1"})],
+    "team: count/pods would reach 2": [pod("a"), workload(), quota({"count/pods": "1"})],
     "every container must state limits.memory": [pod("a", 1, "1Gi"), quota({"limits.memory": "9Gi"})],
 }
 
 
 @pytest.mark.parametrize("message", REFUSED)
-def test_what_the_server_would_refuse_is_warned_of(apply, message):
-    (warning,) = apply(*REFUSED[message])[1].warnings
-    assert "would refuse" in warning
-    assert message in warning
+def test_what_the_server_would_refuse_has_its_reason(apply, message):
+    assert message in apply(*REFUSED[message])[0][-1].refusal
 
 
 def test_a_quota_counts_live_pods_but_not_those_replaced(apply):
     live = [quota({"cpu": "3"}), replica("old", cpu=2), pod("other", 1)]
-    assert apply(workload(pods=template(cpu=2)), live=live)[1].warnings == []
-    assert "cpu would reach 3500m" in apply(workload(pods=template(cpu="2.5")), live=live)[1].warnings[0]
+    assert apply(workload(pods=template(cpu=2), strategy={"type": "Recreate"}), live=live)[0][0].refusal == ""
+    assert "cpu would reach 3500m" in apply(workload(pods=template(cpu="2.5")), live=live)[0][0].refusal
 
 
 ONLY_HIGH = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["high"]}]}
@@ -64,5 +64,5 @@ ONLY_HIGH = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In
 )
 def test_a_quota_keeps_to_its_scope(apply, scope, inside, outside):
     live = [quota({"pods": "0"}, **scope), priority_class("high", 1)]
-    (warning,) = apply(pod("inside", **inside), pod("outside", **outside), live=live)[1].warnings
-    assert "Pod inside" in warning
+    workloads, _ = apply(pod("inside", **inside), pod("outside", **outside), live=live)
+    assert [each.name for each in workloads if each.refusal] == ["inside"]

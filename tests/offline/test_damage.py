@@ -78,7 +78,7 @@ def test_damage_ends_in_a_message_or_in_readable_pods(load, save, monkeypatch, i
             b"".join(dump(inventory))
             add_nodes(inventory, "1:n1")
             workloads = apply_manifests(inventory, [save(json.dumps(manifests), "f.json")], "default")
-            pods = [each.template for each in workloads] + drain(inventory, "n1")
+            pods = [each.template for each in workloads] + [each.pod for each in drain(inventory, "n1")]
         except UserError:
             outcomes.add("refused")
             continue

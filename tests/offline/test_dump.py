@@ -5,8 +5,10 @@ import json
 import pytest
 
 from shim.model.errors import UserError
-from shim.offline.dump import dump, save
+from shim.offline.dump import dump, keep_private, save
+from shim.offline.inventory import Gap
 from shim.sandbox.objects import config_map, container, manifest, node, pod
+from tests.cli.test_answers import case, lease
 from tests.offline.builders import as_list, inventory_of, template, workload
 
 SECRET = "hunter2"
@@ -37,15 +39,66 @@ def test_nothing_private_gets_in():
     assert (text.count("root.a"), text.count("partitions: []")) == (3, 1)
 
 
+def dumped(*objects):
+    return b"".join(dump(inventory_of(*objects))).decode()
+
+
+def test_secrets_beside_what_scheduling_reads_stay_out():
+    text = dumped(*case("dump-in")["cluster"])
+    assert ("FAKE" in text, "ldap" in text, "minMember" in text, "submitacl" in text) == (False, False, True, True)
+
+
+@pytest.mark.parametrize(
+    "annotations",
+    [
+        {"yunikorn.apache.org/token": SECRET, "shim-scheduler/token": SECRET},
+        {
+            "yunikorn.apache.org/task-groups": json.dumps(
+                [{"name": "w", "minMember": 1, "minResource": {}, "env": SECRET}]
+            )
+        },
+        {"yunikorn.apache.org/task-groups": '[{"annotations": {"token": "hunter2"},]'},
+    ],
+)
+def test_only_known_annotations_get_in_and_only_their_known_fields(annotations):
+    assert SECRET not in dumped(pod("a", annotations=annotations))
+
+
+def test_only_the_queue_file_in_force_gets_in():
+    defaults = config_map("yunikorn-defaults", {"service.policyGroup": "gpu", "gpu.yaml": SECRET}, namespace="shim")
+    data = {"gpu.yaml": "in force", "queues.yaml": SECRET, "service.token": SECRET}
+    text = dumped(
+        lease(config_maps=("yunikorn-defaults", "yunikorn-configs")),
+        defaults,
+        config_map("yunikorn-configs", data, namespace="shim"),
+        config_map("yunikorn-configs", {"queues.yaml": SECRET}, namespace="tenant"),
+    )
+    assert (SECRET in text, "in force" in text, "service.policyGroup" in text) == (False, True, True)
+
+
+def test_what_could_not_be_read_is_recorded(load):
+    inventory = inventory_of(node("n1"))
+    inventory.missing.append(Gap("PodDisruptionBudget", "403 Forbidden", "no eviction is certain"))
+    assert load(b"".join(dump(inventory))).missing == inventory.missing
+
+
+def test_a_file_that_the_shell_has_made_is_kept_private(tmp_path):
+    path = tmp_path / "cluster.json"
+    path.touch(0o644)
+    with path.open("w") as stream:
+        keep_private(stream.fileno())
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
 def test_the_format_is_a_plain_list():
     minimal = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}}
     assert json.loads(b"".join(dump(inventory_of(minimal)))) == as_list(minimal)
     assert json.loads(b"".join(dump(inventory_of()))) == as_list()
 
 
-def test_saving_replaces_a_file_whole_and_keeps_its_mode(tmp_path):
+def test_saving_replaces_a_file_whole_and_for_its_owner_alone(tmp_path):
     path = tmp_path / "cluster.json"
-    path.touch(0o600)
+    path.touch(0o644)
     save(inventory_of(node("n1")), path)
     assert len(json.loads(path.read_text())["items"]) == 1
     assert (path.stat().st_mode & 0o777, list(tmp_path.iterdir())) == (0o600, [path])

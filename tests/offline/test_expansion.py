@@ -4,7 +4,7 @@ import pytest
 
 from shim.model.errors import UserError
 from shim.sandbox.objects import manifest, node, pod, priority_class
-from tests.offline.builders import budget, owned, replica, template, workload
+from tests.offline.builders import budget, owned, replica, workload
 
 COUNTS = {
     "a pod": (pod("web"), ["web"]),
@@ -86,19 +86,19 @@ def test_without_replicas_the_live_count_stays(apply):
 
 
 @pytest.mark.parametrize(
-    ("replicas", "strategy", "surge"),
+    ("replicas", "strategy", "kept"),
     [
-        (3, {}, 1),
-        (4, {}, 0),
-        (10, {"rollingUpdate": {"maxSurge": "50%", "maxUnavailable": 1}}, 4),
+        (3, {}, 3),
+        (4, {}, 3),
+        (10, {"rollingUpdate": {"maxSurge": "50%", "maxUnavailable": 1}}, 9),
         (2, {"rollingUpdate": {"maxSurge": 9, "maxUnavailable": 0}}, 2),
         (3, {"type": "Recreate"}, 0),
     ],
 )
-def test_surge_is_what_a_rolling_update_adds_to_a_running_deployment(apply, replicas, strategy, surge):
+def test_a_rolling_update_keeps_all_but_max_unavailable(apply, replicas, strategy, kept):
     body = workload(replicas=replicas, strategy=strategy)
-    assert apply(body, live=[replica("old")])[0][0].surge == surge
-    assert apply(body)[0][0].surge == 0
+    assert apply(body, live=[replica("old")])[0][0].min_available == kept
+    assert apply(body)[0][0].min_available == 0
 
 
 def test_the_output_of_get_all_counts_once(apply):
@@ -138,13 +138,10 @@ def test_a_new_budget_gets_the_status_that_its_controller_would_write(apply, spe
 
 
 WARNED = {
-    "not planned: DaemonSet (apps/v1)": workload("DaemonSet"),
     "not planned: Job (batch.volcano.sh/v1alpha1)": manifest("batch.volcano.sh/v1alpha1", "Job", "train"),
     "Deployment default/web asks for no pods": workload(replicas=0),
     "Job default/web is suspended": workload("Job", suspend=True),
-    "selector does not match": workload(pods=template("other")),
     "Pod default/a replaces the one at in.yaml:5": pod("a"),
-    'would refuse "My_Pod"': pod("My_Pod"),
     "Node n1 takes no pods": manifest("v1", "Node", "n1", status={"capacity": {"cpu": "4"}}),
 }
 
@@ -160,7 +157,7 @@ def test_warnings(apply, message):
     ("objects", "message"),
     [
         ([], "no pod to plan in in.yaml: expected one of Pod, "),
-        ([workload("DaemonSet")], "no pod to plan in in.yaml: these cannot be expanded: DaemonSet"),
+        ([manifest("ray.io/v1", "RayJob", "a")], "no pod to plan in in.yaml: these cannot be expanded: RayJob"),
         ([workload(replicas=0)], "every workload asks for 0"),
         ([workload(pods={"spec": {}})], "in.yaml:5: Deployment default/web has no spec.template.spec.containers"),
         ([workload("StatefulSet"), pod("web-0")], "needs the name of another pod, web-0"),

@@ -9,7 +9,7 @@ from shim.offline.reading.conform import _advice
 from shim.offline.reading.kinds import KINDS
 from shim.offline.reading.shapes import ListOf, Record
 
-BUILT_IN = {kind.name: kind for kind in KINDS if kind.name not in ("PodGroup", "NodeResourceTopology")}
+BUILT_IN = {kind.name: kind for kind in KINDS if kind.name not in ("PodGroup", "NodeResourceTopology", "DumpNotes")}
 
 
 def unread_fields(model, shape):

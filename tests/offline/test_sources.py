@@ -88,6 +88,6 @@ def test_a_file_and_a_live_cluster_exclude_each_other():
         sources.load_cluster(kubeconfig=None, context="prod", cluster_file=Path("cluster.json"))
 
 
-def test_every_kind_is_listed_live_but_jobs_whose_pods_name_them():
-    listed = {"ConfigMap", *(resource.kind for resource in (*sources.ESSENTIAL, *sources.WITHOUT))}
-    assert listed == BY_NAME.keys() - {"Job", "CronJob"}
+def test_every_kind_is_listed_live_but_controllers_whose_pods_name_them():
+    listed = {"ConfigMap", "Lease", *(resource.kind for resource in (*sources.ESSENTIAL, *sources.WITHOUT))}
+    assert listed == BY_NAME.keys() - {"Job", "CronJob", "DaemonSet", "DumpNotes"}

@@ -68,7 +68,7 @@ def test_a_drain_cordons_the_node_and_gives_back_the_pods_that_move():
     running = replica("web") | {"status": {"phase": "Running"}}
     inventory = inventory_of(node("n1"), running, replica("far", node="n2"), leaving, done, *residents())
 
-    (moved,) = drain(inventory, "n1")
+    (moved,) = (each.pod for each in drain(inventory, "n1"))
 
     assert (moved["metadata"]["name"], moved["status"]) == ("web", {"phase": "Pending"})
     assert "nodeName" not in moved["spec"]
@@ -77,24 +77,33 @@ def test_a_drain_cordons_the_node_and_gives_back_the_pods_that_move():
     assert inventory.warnings == []
 
 
-def test_a_drain_warns_of_what_would_stop_kubectl():
-    strict = budget() | {"status": {"disruptionsAllowed": 0}}
-    inventory = inventory_of(node("n1"), pod("bare", nodeName="n1"), replica("web"), strict)
-    assert len(drain(inventory, "n1")) == 2
-    assert inventory.warnings == [
-        "draining n1: no controller would bring back default/bare; planned as if created again",
-        "draining n1 would wait: PodDisruptionBudget default/web allows no disruption now",
-    ]
+def denials(*objects):
+    return [each.denial and each.denial.reason for each in drain(inventory_of(node("n1"), *objects), "n1")]
 
 
-def test_a_drain_warns_of_pods_under_two_budgets():
+def test_no_pod_under_two_budgets_is_evicted():
     lenient = budget() | {"status": {"disruptionsAllowed": 2}}
     second = lenient | {"metadata": lenient["metadata"] | {"name": "second"}}
-    inventory = inventory_of(node("n1"), replica("web"), lenient, second)
-    drain(inventory, "n1")
-    assert inventory.warnings == [
-        "draining n1 would fail: no pod under several PodDisruptionBudgets can be evicted: default/web"
-    ]
+    assert denials(replica("web"), lenient) == [None]
+    assert denials(replica("web"), lenient, second) == ["EvictionRefused"]
+
+
+UNREADY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "False"}]}
+
+
+@pytest.mark.parametrize(
+    ("status", "spec", "healthy", "denial"),
+    [
+        ({"phase": "Pending"}, {}, 0, None),
+        ({"phase": "Running"}, {"unhealthyPodEvictionPolicy": "AlwaysAllow"}, 1, "EvictionRefused"),
+        (UNREADY, {}, 0, "EvictionRefused"),
+        (UNREADY, {}, 1, None),
+        (UNREADY, {"unhealthyPodEvictionPolicy": "AlwaysAllow"}, 0, None),
+    ],
+)
+def test_a_spent_budget_may_let_a_pod_go_that_is_not_ready(status, spec, healthy, denial):
+    spent = budget(**spec) | {"status": {"disruptionsAllowed": 0, "currentHealthy": healthy, "desiredHealthy": 1}}
+    assert denials(replica("web") | {"status": status}, spent) == [denial]
 
 
 def test_an_ephemeral_volume_does_not_tie_a_drained_pod_to_its_node():

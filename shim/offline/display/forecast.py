@@ -25,7 +25,7 @@ def show_forecast(forecast: Forecast) -> Page:
     _resources(page, forecast, before, after)
     _queues(page, forecast, before, after)
     page.gap()
-    _reservations(page, forecast.scenario)
+    _grounds(page, forecast.scenario)
     _verdict(page, forecast)
     return page
 
@@ -155,9 +155,11 @@ def _in_order(resources: set[str]) -> list[str]:
     return sorted(resources, key=lambda name: (name != CPU, name != MEMORY, name == PODS, name))
 
 
-def _reservations(page: Page, scenario: Scenario) -> None:
+def _grounds(page: Page, scenario: Scenario) -> None:
+    if scenario.release:
+        page.line(styled(f"Flags that were not typed are those of the release in {scenario.release.namespace}.", DIM))
     for scheduler, pods in Counter(pod.scheduler for pod in scenario.foreign.values()).items():
-        how = "with no queue, and any pod of lower priority as a victim. --all plans such pods as ours."
+        how = "with no queue, by kube-scheduler's rules. --all plans such pods as ours."
         page.line(styled(f"Planned for {scheduler}: {count(pods, 'pod')}, {how}", DIM))
     if missing := list(dict.fromkeys(gap.kind for gap in scenario.inventory.missing)):
         page.line(styled(f"Could not be read: {', '.join(missing)}.", NOTE))

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from shim.model.errors import UserError
 from shim.model.names import NAME
-from shim.model.pod import DEFAULT_SCHEDULER
 from shim.model.text import printable
 from shim.offline.inventory import Inventory
 from shim.offline.manifests import controllers, daemons
@@ -135,7 +134,7 @@ def _admitted_pod(request: _Request, inventory: Inventory) -> tuple[Json, str]:
     if node := pod["spec"].pop("nodeName", None):
         inventory.warn(f"{subject} sets nodeName, which bypasses schedulers; it is tried on that node alone")
         # The kubelet checks room and node affinity, but knows no queue, and no taint that only keeps new pods away.
-        pod["spec"] = _pinned(pod["spec"], node) | {"schedulerName": DEFAULT_SCHEDULER, "preemptionPolicy": "Never"}
+        pod["spec"] = _pinned(pod["spec"], node) | {"schedulerName": "kubelet", "preemptionPolicy": "Never"}
         pod["spec"]["tolerations"].append({"operator": "Exists", "effect": "NoSchedule"})
     return pod, printable("; ".join(faults))
 

@@ -116,6 +116,7 @@ KINDS = (
             desiredHealthy=COUNT,
         ),
     ),
+    _namespaced("Lease", "coordination.k8s.io/v1"),
     _namespaced("Service", "v1", spec=record(selector=LABELS)),
     _namespaced("ConfigMap", "v1", data=LABELS, binaryData=LABELS),
     _namespaced("LimitRange", "v1", spec=record(limits=ListOf(_LIMIT))),
