@@ -34,5 +34,5 @@ def is_chosen(
     override = parse_flag(annotations.get(f"{YUNIKORN}namespace.{key}", ""))
     if override is not None:
         return override
-    listed = not included or any(regex.search(namespace) for regex in included)
-    return listed and not any(regex.search(namespace) for regex in excluded)
+    listed = not included or any(regex.matches(namespace) for regex in included)
+    return listed and not any(regex.matches(namespace) for regex in excluded)
