@@ -12,6 +12,7 @@ from shim.model.errors import UserError
 from shim.model.pod import decode_pod
 from shim.offline.inventory import Inventory
 from shim.offline.manifests import apply_manifests
+from shim.offline.manifests.revisions import changes_template
 from shim.offline.reading.kinds import BY_NAME
 from shim.offline.sources import load_cluster
 from shim.sandbox.objects import config_map, container, manifest, node, pod, priority_class
@@ -112,10 +113,8 @@ def test_defaults_and_refusals_are_the_api_servers(cluster, api, apply, wait_for
         assert inventory.warnings == []
         for body, ours in zip(ACCEPTED, workloads, strict=True):
             assert as_scheduled(ours.template) == as_scheduled(on_server(body)), ours.name
-        apply(inventory, *REFUSED)
-        assert [warning.split()[2].split("/")[1][:-1] for warning in inventory.warnings] == [
-            body["metadata"]["name"] for body in REFUSED
-        ]
+        assert not any(each.refusal for each in workloads)
+        assert [bool(each.refusal) for each in apply(inventory, *REFUSED)] == [True] * len(REFUSED)
 
 
 def test_manifests_that_run_replace_the_pods_of_the_real_controllers(cluster, api, apply, wait_for):
@@ -143,6 +142,40 @@ def test_manifests_that_run_replace_the_pods_of_the_real_controllers(cluster, ap
             per_pod = {"statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"}
             assert each.template["metadata"]["labels"].keys() == real["metadata"]["labels"].keys() - per_pod
             assert as_scheduled(each.template) == as_scheduled(real)
+
+
+def test_a_template_is_unchanged_exactly_where_the_server_says_so(cluster, api):
+    def deployment(**main):
+        probe = {"readinessProbe": {"httpGet": {"port": 80}}, "ports": [{"containerPort": 80}]}
+        env = [{"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}]
+        volumes = [{"name": "a", "configMap": {"name": "a"}}, {"name": "b", "hostPath": {"path": "/b"}}]
+        main = container("main", "0.5", "1024Mi", env=env, **probe) | main
+        return workload(pods=template(containers=[main], volumes=volumes, serviceAccountName="default"))
+
+    api.create(deployment(args=["a"]))
+    stored = live(cluster.kubeconfig).get("Deployment", "web")
+    edits = [{"args": ["a"]}, {}, {"args": ["b"]}, {"args": ["a"], "env": []}, {"args": ["a"], "image": "other"}]
+    for new in (deployment(**edit) for edit in edits):
+        updated = json.loads(api.request("PUT", "/apis/apps/v1/namespaces/default/deployments/web?dryRun=All", new))
+        assert changes_template(new, stored) == (updated["spec"]["template"] != stored["spec"]["template"])
+    assert not changes_template(deployment(**edits[0]), stored)
+
+
+def test_a_daemon_set_gets_the_nodes_that_the_real_controller_picks(cluster, api, apply, wait_for):
+    pool, taint = {"pool": "a"}, {"key": "mine", "effect": "NoExecute"}
+    api.create_many([node("plain"), node("open", labels=pool), node("cordoned", labels=pool, unschedulable=True)])
+    api.create(node("tainted", labels=pool, taints=[taint]))
+    api.create(node("shy", labels=pool, taints=[taint | {"effect": "PreferNoSchedule"}]))
+    daemons = workload("DaemonSet", pods=template(nodeSelector=pool))
+    ours = [as_scheduled(each.template)[0].placement for each in apply(live(cluster.kubeconfig), daemons)]
+
+    api.create(daemons)
+    cluster.start_controller_manager(["daemonset"])
+    wait_for(lambda: len(api.list("Pod")) >= len(ours) == 3, timeout=60)
+    theirs = [as_scheduled(each)[0].placement for each in api.list("Pod")]
+    assert {(p.required, frozenset(p.tolerations)) for p in ours} == {
+        (p.required, frozenset(p.tolerations)) for p in theirs
+    }
 
 
 def test_a_dump_takes_only_gets_and_reads_back_as_the_live_cluster(api, proxy, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from typing import Any
 
 from shim.model import membership
 from shim.model.node import TOPOLOGY_ANNOTATION
@@ -76,8 +77,8 @@ def acts() -> list[Act]:
         Act(
             "Two teams",
             "The shop is guaranteed 12 CPUs and uses 4, so the lab borrows the rest of both workers.",
-            [pod("web", 4, "4Gi", namespace=SHOP)]
-            + [pod(f"batch-{number}", 4, "4Gi", namespace=LAB, priorityClassName="spare") for number in range(3)],
+            [_replica("web", SHOP)]
+            + [_replica(f"batch-{number}", LAB, priorityClassName="spare") for number in range(3)],
         ),
         Act(
             "A gang",
@@ -94,7 +95,7 @@ def acts() -> list[Act]:
         Act(
             "Preemption",
             "The workers are full, and the shop wants more of its guarantee. The lab gives back as little as will do.",
-            [pod("checkout", 4, "4Gi", namespace=SHOP)],
+            [_replica("checkout", SHOP)],
         ),
         Act(
             "A limit",
@@ -103,6 +104,14 @@ def acts() -> list[Act]:
             may_wait=True,
         ),
     ]
+
+
+def _replica(name: str, team: str, **spec: Any) -> Object:
+    """It names a controller, because a drain would lose a bare pod."""
+    body, owner = pod(name, 4, "4Gi", namespace=team, **spec), name.partition("-")[0]
+    reference = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": owner, "uid": owner, "controller": True}
+    body["metadata"]["ownerReferences"] = [reference]
+    return body
 
 
 def _aligned(name: str, cpus: int, annotations: dict[str, str]) -> Object:

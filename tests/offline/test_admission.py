@@ -3,7 +3,7 @@
 import pytest
 
 from shim.sandbox.objects import manifest, pod, priority_class
-from tests.offline.builders import limit_range, replica, template, workload
+from tests.offline.builders import ephemeral_volume, limit_range, replica, storage_class, template, workload
 
 
 def quota(hard, **spec):
@@ -18,7 +18,10 @@ def test_limits_become_requests_before_a_limit_range_fills_in_the_rest(apply):
 
 
 RUNTIME = manifest("node.k8s.io/v1", "RuntimeClass", "kata", scheduling={"nodeSelector": {"vm": "yes"}})
+GOING = manifest("v1", "Namespace", "default")
+GOING["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
 REFUSED = {
+    "namespace default is being deleted": [pod("a"), GOING],
     "selector does not match": [workload(pods=template("other"))],
     '"My_Pod" is not a name': [pod("My_Pod")],
     "there is no PriorityClass gold": [pod("a", priorityClassName="gold")],
@@ -49,6 +52,20 @@ def test_a_quota_counts_live_pods_but_not_those_replaced(apply):
     live = [quota({"cpu": "3"}), replica("old", cpu=2), pod("other", 1)]
     assert apply(workload(pods=template(cpu=2), strategy={"type": "Recreate"}), live=live)[0][0].refusal == ""
     assert "cpu would reach 3500m" in apply(workload(pods=template(cpu="2.5")), live=live)[0][0].refusal
+
+
+@pytest.mark.parametrize(
+    "hard",
+    [
+        {"requests.storage": "2500Mi"},
+        {"persistentvolumeclaims": "2"},
+        {"standard.storageclass.storage.k8s.io/requests.storage": "2Gi"},
+    ],
+)
+def test_a_pod_whose_claim_a_quota_refuses_cannot_run(apply, hard):
+    new = workload(pods=template(volumes=[ephemeral_volume()]), replicas=3)
+    workloads, _ = apply(new, live=[quota(hard), storage_class()])
+    assert [each.names for each in workloads if each.refusal] == [["web-2"]]
 
 
 ONLY_HIGH = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["high"]}]}

@@ -21,6 +21,7 @@ _DISKS = {
 _ANNOTATIONS = {
     **dict.fromkeys(membership.MembershipAnnotations.__struct_encode_fields__, "true"),
     membership.USER_INFO: '{"user": "u", "groups": ["g"]}',
+    membership.TASK_GROUPS: '[{"name": "w", "minMember": 1, "minResource": {"cpu": "1"}}]',
     NUMA_ANNOTATION: "single",
     ALLOCATION_ANNOTATION: "{}",
     "kubernetes.io/config.mirror": "hash",
@@ -41,6 +42,7 @@ def _running_pod():
         annotations=_ANNOTATIONS,
         nodeName="n1",
         priority=5,
+        serviceAccountName="robot",
         priorityClassName="high",
         preemptionPolicy="Never",
         restartPolicy="Never",

@@ -61,11 +61,12 @@ def keys_in(value):
 def test_every_field_that_a_decoder_declares_is_in_a_dumped_sample():
     """Fails for a new field until the dump keeps it and a sample has it."""
     modules = [module for name, module in sys.modules.items() if name.startswith("shim.model.")]
+    versioned = ("shim.model.report", "shim.model.record")  # each is kept whole, in one annotation
     structs = [
         each
         for module in modules
         for name, each in vars(module).items()
-        if isinstance(each, type) and issubclass(each, Struct) and each.__module__ != "shim.model.report"
+        if isinstance(each, type) and issubclass(each, Struct) and each.__module__ not in versioned
         if issubclass(each, Wire | MembershipAnnotations) or name.startswith("_")
     ]
     declared = {field for struct in structs for field in struct.__struct_encode_fields__}

@@ -67,7 +67,7 @@ class Claims:
         if wanted := claim["spec"].get("volumeName"):
             volume = self._inventory.get("PersistentVolume", wanted)
             return volume if volume and _is_open_to(volume, claim) else None
-        class_name = _class_of(claim)
+        class_name = class_of(claim)
         storage_class = self._classes.get(class_name, {})
         if storage_class.get("volumeBindingMode") == "WaitForFirstConsumer":
             return None
@@ -94,12 +94,12 @@ class Claims:
                 if dig(v, "status", "phase") in (None, "Available")
             )
             for volume in sorted(free, key=lambda v: (not dig(v, "spec", "claimRef"), _size(v, "capacity"))):
-                self._free[_class_of(volume)].append(volume)
+                self._free[class_of(volume)].append(volume)
         return self._free[class_name]
 
     def _bind(self, claim: Json, volume: Json) -> None:
         metadata, name = claim["metadata"], volume["metadata"]["name"]
-        free = self._free_volumes(_class_of(volume))
+        free = self._free_volumes(class_of(volume))
         if volume in free:
             free.remove(volume)
         metadata["annotations"] = metadata.get("annotations", {}) | {_BOUND: "yes"}
@@ -120,7 +120,7 @@ def _default_class(classes: list[Json]) -> str | None:
     return max(marked, key=lambda metadata: metadata.get("creationTimestamp", "9999"))["name"] if marked else None
 
 
-def _class_of(body: Json) -> str:
+def class_of(body: Json) -> str:
     annotated = dig(body, "metadata", "annotations", _CLASS)
     return str(annotated if annotated is not None else dig(body, "spec", "storageClassName") or "")
 

@@ -27,11 +27,17 @@ def admit(pod: Json, inventory: Inventory) -> list[str]:
     _tolerate_brief_outages(spec)
     _merge_label_keys(spec, pod["metadata"].get("labels", {}))
     return [
+        *_namespace_faults(pod["metadata"]["namespace"], inventory),
         *_resolve_priority(spec, inventory),
         *_apply_runtime_class(spec, inventory),
         *(fault for container in containers_of(spec) for fault in _resource_faults(container)),
         *(breach for limit_range in ranges for breach in limit_ranges.breaches(spec, limit_range)),
     ]
+
+
+def _namespace_faults(name: str, inventory: Inventory) -> Iterator[str]:
+    if dig(inventory.get("Namespace", name) or {}, "metadata", "deletionTimestamp"):
+        yield f"namespace {name} is being deleted"
 
 
 def _default_container(container: Json, *, host_network: bool) -> None:

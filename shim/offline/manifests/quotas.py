@@ -11,6 +11,7 @@ from shim.model.text import printable
 from shim.offline.inventory import Inventory
 from shim.offline.manifests.needs import pod_totals
 from shim.offline.manifests.running import is_finished, is_unready
+from shim.offline.manifests.storage_quotas import check_storage
 from shim.offline.manifests.workload import Workload, affinity_terms, containers_of, dig, title
 from shim.offline.reading.shapes import Json
 
@@ -28,6 +29,7 @@ def check_quotas(workloads: list[Workload], inventory: Inventory) -> None:
         if quotas := list(inventory.objects("ResourceQuota", namespace)):
             # Not the quota's status: that still counts the pods that are replaced.
             live = [pod.get("spec", {}) for pod in inventory.objects("Pod", namespace) if not is_finished(pod)]
+            check_storage(new, quotas, inventory)
             ledgers = [_Ledger(quota, live) for quota in quotas]
             for workload in new:
                 _admit(workload, ledgers)
