@@ -39,7 +39,7 @@ def read_scenario(
     gc.disable()  # nearly all that is made lives to the end, and would be scanned again and again
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from shim.offline.question import Question
-    from shim.offline.scenario import build_scenario
+    from shim.offline.staging import build_scenario
 
     def planner(release: "Record | None") -> "Settings":
         return options.planner_settings(

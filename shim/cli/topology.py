@@ -15,8 +15,8 @@ def topology(
 ) -> None:
     """Draw a node's CPUs and devices, and who holds them."""
     from shim.offline.display.numa import show_topology
-    from shim.offline.scenario import node_info
     from shim.offline.sources import load_cluster
+    from shim.offline.staging import node_info
 
     inventory = load_cluster(kubeconfig=kubeconfig, context=context, cluster_file=cluster, config_maps=())
     asking.write([show_topology(node_info(inventory, node)).text()])

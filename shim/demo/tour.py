@@ -13,7 +13,7 @@ from shim.model.pod import Pod, decode_pod
 from shim.offline.display.numa import show_topology
 from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, joined, styled
 from shim.offline.inventory import Inventory
-from shim.offline.scenario import node_info
+from shim.offline.staging import node_info
 from shim.sandbox.binaries import binary
 from shim.sandbox.cluster import Sandbox
 from shim.sandbox.kubelet import Kubelet

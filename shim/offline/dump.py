@@ -80,10 +80,14 @@ def _items(inventory: Inventory) -> Iterator[Json]:
 
 def _config_maps(inventory: Inventory) -> Iterator[Json]:
     """Where a release runs, other namespaces' ConfigMaps are tenants' own."""
-    homes = [(release.namespace, release.config_maps) for release in releases(inventory.objects("Lease"))]
+    read = inventory.config_maps  # `--config-map` may name others than a release's
+    homes = [
+        (release.namespace, release.config_maps if set(release.config_maps) <= set(read) else read)
+        for release in releases(inventory.objects("Lease"))
+    ]
     holders = sorted({body["metadata"]["namespace"] for body in inventory.objects("ConfigMap")})
     kept: dict[tuple[str, str], Json] = {}
-    for namespace, names in homes or [(namespace, inventory.config_maps) for namespace in holders]:
+    for namespace, names in homes or [(namespace, read) for namespace in holders]:
         for body in _in_force([body for name in names if (body := inventory.get("ConfigMap", name, namespace))]):
             shared = kept.setdefault((namespace, body["metadata"]["name"]), body)
             for section in body.keys() & {"data", "binaryData"}:

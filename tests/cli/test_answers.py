@@ -1,6 +1,8 @@
 """The exit code and the JSON are the whole answer: no warning hides a no."""
 
 import json
+import random
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -281,3 +283,31 @@ class TestWhatCouldNotBeRead:
         assert (
             shim(JSON, cluster=[node("n1"), without("PriorityClass")], new=[pod("a", priorityClassName="x")]).code == 0
         )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_whoever_schedules_them_each_pod_has_one_fate_and_no_node_is_overfull(shim, seed):
+    draw = random.Random(seed)
+    old = [
+        running(
+            f"old-{n}", 2, f"n{n % 3}", scheduler=draw.choice([OURS, THEIRS]), priority=n % 2, labels={"app": "web"}
+        )
+        for n in range(6)
+    ]
+    cpus = {f"new-{n}": draw.randint(1, 4) for n in range(6)}
+    new = [
+        pod(name, cpu, scheduler=draw.choice([OURS, THEIRS]), priorityClassName=f"p{draw.randrange(4)}")
+        for name, cpu in cpus.items()
+    ]
+    cluster = [*(node(f"n{n}", 6) for n in range(3)), *old, *(priority_class(f"p{n}", n) for n in range(4))]
+    cluster += [budget() | {"status": {"disruptionsAllowed": draw.randrange(4)}}]
+    result = shim(f"{JSON} {draw.choice(['', '--preempt-foreign'])}", cluster=cluster, new=new)
+
+    placed, waiting = nodes_of(result), reasons_of(result)
+    victims = {victim for each in (*result.json["placed"], *result.json["waiting"]) for victim in each["victims"]}
+    assert sorted([*placed, *waiting]) == [f"default/{name}" for name in cpus]
+    assert result.code == bool(waiting)
+    used = Counter(f"n{n % 3}" for n in range(6) for _ in range(2) if f"default/old-{n}" not in victims)
+    for key, name in placed.items():
+        used[name] += cpus[key.removeprefix("default/")]
+    assert max(used.values()) <= 6

@@ -1,0 +1,189 @@
+"""A question turned into the state that the live scheduler would have, with the pods that do not exist yet."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from shim.cache.events import observe, observe_pod
+from shim.cache.nodes import NodeInfo
+from shim.cache.state import State
+from shim.model.change import Change
+from shim.model.errors import UserError
+from shim.model.kinds import DECODERS
+from shim.model.pod import Pod, decode_pod
+from shim.model.remarks import remarks_on
+from shim.model.text import printable
+from shim.offline import whatif
+from shim.offline.configuration import load_configuration
+from shim.offline.denials import REFUSED, Denial
+from shim.offline.inventory import Gap, Inventory
+from shim.offline.manifests import Workload, apply_manifests
+from shim.offline.manifests.running import is_active, is_unready
+from shim.offline.manifests.workload import controller_of, enumerate_some
+from shim.offline.question import DEFAULT_NAME, Question
+from shim.offline.reading.files import display_name
+from shim.offline.reading.shapes import Json
+from shim.offline.release import find_release
+from shim.offline.scenario import Manifest, Scenario
+from shim.offline.sources import load_cluster
+from shim.planner.setup import ownership_from, with_placeholder_style
+from shim.queues import configmaps, routing
+from shim.queues.configmaps import CONFIG_MAPS
+from shim.queues.namespace_quota import namespace_quota
+
+_TICK = 1e-6
+"""New pods are made this far apart, so that they take their turns in the order of the files."""
+
+
+def build_scenario(question: Question) -> Scenario:
+    inventory = load_cluster(
+        kubeconfig=question.kubeconfig,
+        context=question.context,
+        cluster_file=question.cluster_file,
+        required=not question.files,
+        config_maps=question.config_maps or None,
+        scheduler_names=question.scheduler_names,
+    )
+    release = find_release(list(inventory.objects("Lease")), question.scheduler_names)  # before `-f` can add a Lease
+    question = dataclasses.replace(
+        question,
+        scheduler_names=question.scheduler_names or (release.scheduler_names if release else (DEFAULT_NAME,)),
+        config_maps=question.config_maps or (release.config_maps if release else CONFIG_MAPS),
+    )
+    old_nodes, namespace = set(inventory.names("Node")), question.namespace or inventory.namespace
+
+    def add_nodes() -> None:
+        _check_for_cluster(inventory, question)
+        for request in question.additions:
+            whatif.add_nodes(inventory, request)
+
+    workloads = []
+    if question.files:
+        workloads = apply_manifests(inventory, list(question.files), namespace, add_nodes)
+    else:
+        add_nodes()
+    replaced = [pod for workload in workloads for pod in workload.replaced]
+    drained = [each for node in question.drains for each in whatif.drain(inventory, node, replaced)]
+
+    configuration = load_configuration(inventory, question, release)
+    trusts_user_info = release is None or release.trust_user_info
+    state = State(ownership_from(question.scheduler_names, configuration.settings, trusts_user_info))
+    state.accounts.reconfigure(configuration.queues, state.catalog)
+    settings = with_placeholder_style(question.planner(release), configuration.settings)
+    scenario = Scenario(question, inventory, settings, configuration.origin, state, release)
+    scenario.new_nodes = frozenset(inventory.names("Node")) - old_nodes
+    _add_cluster(scenario)
+    if release and release.trust_user_info:  # it has a webhook
+        for body in (*(each.pod for each in drained), *(workload.template for workload in workloads)):
+            _route(scenario, configuration.settings, body)
+    _add_drained(scenario, drained)
+    _add_workloads(scenario, workloads)
+    _warn_of_remarks(scenario)
+    _warn_of_namespace_quotas(scenario)
+    scenario.state = state.fork()
+    return scenario
+
+
+def _check_for_cluster(inventory: Inventory, question: Question) -> None:
+    if not (inventory.is_read or inventory.names("Node")):
+        raise UserError("there is no cluster: name one with --kubeconfig or --cluster, or put Nodes in -f")
+    if question.cluster_file and not (inventory.names("Node") or inventory.names("Pod")):  # as after a failed export
+        raise UserError(
+            f"{display_name(str(question.cluster_file))} holds no nodes and no pods; `shim dump` writes them"
+        )
+
+
+def node_info(inventory: Inventory, name: str) -> NodeInfo:
+    """One node with its pods, and nothing of queues."""
+    whatif.find_node(inventory, name, "topology")
+    state = State()
+    for change in _decoded(inventory):
+        if change.value.node == name if isinstance(change.value, Pod) else change.key == name:
+            observe(state, change)
+    return state.nodes.by_name[name]
+
+
+def _add_cluster(scenario: Scenario) -> None:
+    for change in _decoded(scenario.inventory):
+        if isinstance(pod := change.value, Pod):
+            scenario.pods.append(pod)
+            scenario.now = max(scenario.now, pod.created + 1)
+            adopted = scenario.question.everybody and not (pod.node or pod.finished)
+            observe_pod(scenario.state, scenario.as_new(pod) if adopted else pod)
+        else:
+            observe(scenario.state, change)
+
+
+def _decoded(inventory: Inventory) -> Iterator[Change]:
+    for kind, decode in DECODERS.items():
+        for name, raw in zip(inventory.names(kind), inventory.raw(kind), strict=True):
+            try:
+                value = decode(raw)
+            except (msgspec.DecodeError, ValueError) as error:
+                problem = printable(f"{kind} {name} cannot be read: {error}")
+                if kind in ("Node", "Pod"):  # without it, the verdict could be a false yes
+                    raise UserError(problem) from None
+                inventory.warn(f"{problem}; it is left out")
+                inventory.missing.append(Gap(kind, problem, "it is left out"))
+            else:
+                yield Change(kind, value.key, value.uid, value)
+
+
+def _route(scenario: Scenario, settings: configmaps.Settings, pod: Json) -> None:
+    namespace, daemon = pod["metadata"]["namespace"], (controller_of(pod) or {}).get("kind") == "DaemonSet"
+    routed = routing.is_routed(settings, namespace, scenario.state.catalog.namespace_annotations(namespace))
+    if routed and routing.is_routable(pod["metadata"].get("labels", {}), pod["spec"], daemon=daemon):
+        pod["spec"]["schedulerName"] = scenario.question.scheduler_names[0]
+
+
+def _add_drained(scenario: Scenario, drained: list[whatif.Drained]) -> None:
+    for node, body, denial, stays in drained:
+        pod = _decoded_pod(body)
+        if not stays:
+            scenario.displaced.append(replace(pod, node=node))
+        scenario.pods.append(replace(scenario.as_new(pod), created=scenario.now))
+        scenario.drained.add(pod.uid)
+        scenario.submit(scenario.pods[-1], denial)
+
+
+def _add_workloads(scenario: Scenario, workloads: list[Workload]) -> None:
+    manifests: dict[str, Manifest] = {}
+    for workload in workloads:
+        title = f"{workload.kind} {workload.namespace}/{workload.name}"
+        manifest = manifests.setdefault(title, Manifest(title, workload.min_available))
+        for body in workload.replaced:
+            if (old := _decoded_pod(body)).node:
+                scenario.displaced.append(old)
+                (manifest.ready if is_active(body) and not is_unready(body) else manifest.unready).append(old)
+        refusal = Denial(REFUSED, f"the API server would refuse it: {workload.refusal}") if workload.refusal else None
+        template, own_uid = scenario.as_new(_decoded_pod(workload.template)), workload.template["metadata"].get("uid")
+        for number, name in enumerate(workload.names):
+            key = f"{workload.namespace}/{name}"
+            scenario.now += _TICK
+            manifest.pods.append(replace(template, key=key, uid=own_uid or f"planned:{key}", created=scenario.now))
+            scenario.submit(manifest.pods[-1], refusal if number >= workload.accepted else None)
+    scenario.manifests = list(manifests.values())
+
+
+def _warn_of_remarks(scenario: Scenario) -> None:
+    """What the live scheduler would say in events. Without it, a typo could pass a gang as single pods."""
+    state, subjects = scenario.state, defaultdict[str, set[str]](set)
+    for uid in state.pending:
+        pod = state.pods[uid].pod
+        for _, note in remarks_on(pod):
+            subjects[note].add(scenario.titles.get(uid) or f"Pod {pod.key}")
+    for note, names in sorted(subjects.items()):
+        scenario.inventory.warn(printable(f"{enumerate_some(sorted(names))}: {note}"))
+
+
+def _warn_of_namespace_quotas(scenario: Scenario) -> None:
+    for name, namespace in sorted(scenario.state.catalog.namespaces.items()):
+        for warning in namespace_quota(namespace.annotations).warnings:
+            scenario.inventory.warn(printable(f"Namespace {name}: {warning}"))
+
+
+def _decoded_pod(body: Json) -> Pod:
+    return decode_pod(msgspec.json.encode(body))
