@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from shim.cache.entry import Entry
 from shim.cache.state import State
-from shim.offline.outcome import Outcome, play
+from shim.offline.outcome import play
 from shim.offline.reading.shapes import Json
 from shim.offline.scenario import Scenario
 from shim.planner.decisions import Wait
+from shim.planner.rehearsal import Rehearsal
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Usage:
 @dataclass(frozen=True)
 class Forecast:
     scenario: Scenario
-    outcome: Outcome
+    outcome: Rehearsal
 
     @property
     def waiting(self) -> list[Wait]:

@@ -11,8 +11,9 @@ from shim.cache.state import State
 from shim.model.change import Change
 from shim.model.membership import Membership
 from shim.model.pod import Pod
+from shim.planner.decisions import Wait
 from shim.planner.planner import Settings
-from shim.planner.rehearsal import Rehearsal, rehearse
+from shim.planner.rehearsal import PREEMPTED, Rehearsal, rehearse
 from shim.queues.tree import DEFAULT_CONFIG
 
 
@@ -37,15 +38,27 @@ def foreign_view(state: State, pods: Collection[Pod]) -> State:
 
 def rehearse_foreign(view: State, settings: Settings, now: float, only: Collection[str]) -> Rehearsal:
     """kube-scheduler breaks a disruption budget when no other victims would do."""
-    first = rehearse(view, settings, now, only=only)
-    if not (first.waiting and view.catalog.budgets):
-        return first
-    state = first.state.fork()
-    for budget in view.catalog.budgets.values():
-        observe(state, Change("PodDisruptionBudget", budget.key, budget.uid, None))
-    rest = rehearse(state, settings, now, only=[uid for uid in first.waiting if uid in state.pending])
-    gone = {uid: wait for uid, wait in first.waiting.items() if uid not in state.pending}
-    return Rehearsal(rest.state, first.placed | rest.placed, gone | rest.waiting, first.victims | rest.victims)
+    result = rehearse(view, settings, now, only=only)
+    if result.waiting and view.catalog.budgets:
+        state = with_binds_landed(result.state, result.placed, now)
+        for budget in view.catalog.budgets.values():
+            observe(state, Change("PodDisruptionBudget", budget.key, budget.uid, None))
+        again = [uid for uid in result.waiting if uid in state.pending]
+        return followed_by(result, rehearse(state, settings, now, only=again))
+    return result
+
+
+def followed_by(first: Rehearsal, second: Rehearsal) -> Rehearsal:
+    """Two rehearsals as one. A pod that the first placed and the second evicted is not planned again."""
+    placed, waiting, victims = first.placed | second.placed, first.waiting | second.waiting, dict(first.victims)
+    for key, evicted in second.victims.items():
+        victims[key] = [*victims.get(key, ()), *evicted]
+        for victim in evicted:
+            if (uid := victim.pod.uid) in first.placed and uid not in second.placed:
+                placed.pop(uid, None)
+                why = f"it would start on {victim.node}, and be evicted for {key}"
+                waiting[uid] = Wait(victim.uncharged(), PREEMPTED, why)
+    return Rehearsal(second.state, placed, {uid: wait for uid, wait in waiting.items() if uid not in placed}, victims)
 
 
 def carry_over(state: State, rehearsal: Rehearsal, now: float) -> State:
