@@ -63,12 +63,27 @@ def test_a_good_edit_of_the_config_map_applies_and_a_bad_one_leaves_the_old_queu
     wait_for(lambda: "plain" in api.placements())
 
 
-def test_a_namespace_is_told_that_its_quota_cannot_be_read(api, scheduler):
-    api.create(namespace("typo", annotations={QUOTA: '{"cpu": 1}'}))
+def test_an_edit_with_a_slip_is_refused_and_the_old_limit_stays(api, scheduler):
+    api.create_many([node("n1"), queues(queue("a", max=1)), *team("a", 2)])
+    process = scheduler(*ALONE)
+    wait_for(lambda: running(api, "a") == 1)
+    slipped = queues(queue("a", {"preemption.policy": "disable"}, max=2))["data"]
+    edits = [slipped, {"queues.yaml": None, "queues.yml": slipped["queues.yaml"]}]
+    for count, data in enumerate(edits, 1):
+        api.patch("ConfigMap", "yunikorn-configs", {"data": data})
+        wait_for(lambda count=count: len(events(api, "QueuesRefused", "yunikorn-configs")) == count)
+        assert (process.metric("shim_queue_config_valid"), running(api, "a")) == (0, 1)
+
+
+def test_a_namespace_whose_quota_cannot_be_read_is_told_and_waits_until_it_is_mended(api, scheduler):
+    api.create_many([node("n1"), namespace("typo", annotations={QUOTA: "cpu: 1"})])
+    api.create(pod("held", 1, namespace="typo"))
     scheduler(*ALONE)
-    (event,) = wait_for(lambda: api.list("Event", "typo"))
-    assert (event["reason"], event["regarding"]["kind"]) == ("QueuesWarning", "Namespace")
-    assert "every quantity in quotes" in event["note"]
+    (event,) = wait_for(lambda: [each for each in api.list("Event", "typo") if each["reason"] == "QueuesWarning"])
+    assert (event["regarding"]["kind"], "write JSON" in event["note"]) == ("Namespace", True)
+    wait_for(lambda: "cannot be read" in str(api.get("Pod", "held", "typo")["status"]))
+    api.patch("Namespace", "typo", {"metadata": {"annotations": {QUOTA: '{"cpu": 1}'}}})
+    wait_for(lambda: api.get("Pod", "held", "typo")["spec"].get("nodeName"))
 
 
 def test_a_queue_file_is_followed_too(api, scheduler, tmp_path):

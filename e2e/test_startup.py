@@ -2,11 +2,15 @@
 
 import socket
 
-from e2e.support import overcommitted, wait_for, why_waiting
+import pytest
+
+from e2e.support import events, overcommitted, wait_for, why_waiting
 from e2e.support.proxy import Fault
 from e2e.support.scheduler import ALONE
-from shim.sandbox.objects import manifest, node, pod
+from shim.queues.namespace_quota import QUOTA
+from shim.sandbox.objects import GPU, config_map, manifest, node, pod, priority_class
 from shim.sandbox.process import free_port
+from tests.queues.files import file, queue, rule
 
 RBAC = "rbac.authorization.k8s.io"
 
@@ -61,3 +65,44 @@ def test_nothing_is_bound_until_every_list_is_in_and_a_sick_server_is_waited_for
     proxy.remove(slow)
     wait_for(lambda: "a-fits" in api.placements() and why_waiting(api, "a-waits"))
     assert not overcommitted(api)
+
+
+def owed(rules=(), **keys):
+    """Queue b is guaranteed room that queue a uses, and does not wait to take it."""
+    claimant = queue("b", guaranteed={"vcore": 4}, properties={"preemption.delay": "1ms"})
+    return file(queue("a", **keys), claimant, rules=rules)
+
+
+SAFE = {"properties": {"preemption.policy": "disabled"}}
+NOT_SUE = [rule("provided", filter={"type": "Deny", "users": ["sue"]})]
+ROUTING = "admissionController.filtering.processNamespaces"
+# The ConfigMap's data, the namespace's quota, the scheduler's name, and the mistake that an event must name.
+FOUND_AT_START = {
+    "max of zero": ({"queues.yaml": owed(max={GPU: 0}, **SAFE)}, "", "shim-scheduler", ""),
+    "max of cpu": ({"queues.yaml": owed(max={"cpu": 2}, **SAFE)}, "", "shim-scheduler", ""),
+    "bare number in a quota": ({}, '{"cpu": 2}', "shim-scheduler", ""),
+    "capital Deny": ({"queues.yaml": owed(NOT_SUE, **SAFE)}, "", "shim-scheduler", ""),
+    "policy": ({"queues.yaml": owed(properties={"preemption.policy": "disable"})}, "", "shim-scheduler", "'disable'"),
+    "wrong key": ({"queues.yml": owed(**SAFE)}, "", "shim-scheduler", "queues.yml"),
+    "expression": ({"queues.yaml": owed(**SAFE), ROUTING: "*-batch"}, "", "shim-scheduler", "*-batch"),
+    "in YuniKorn's place": ({}, "", "yunikorn", ""),
+}
+
+
+@pytest.mark.parametrize("case", FOUND_AT_START)
+def test_a_configuration_that_yunikorn_takes_starts_and_evicts_nobody(api, proxy, scheduler, case):
+    data, quota, name, mistake = FOUND_AT_START[case]
+    api.patch("Namespace", "default", {"metadata": {"annotations": {QUOTA: quota}}})
+    api.create_many([node("n1", resources={GPU: 8}), priority_class("high", 9), config_map("yunikorn-configs", data)])
+    api.create(pod("runs", 8, requests={GPU: 8}, labels={"queue": "root.a"}, scheduler=name, nodeName="n1"))
+    api.create(pod("urgent", 4, labels={"queue": "root.b"}, scheduler=name, priorityClassName="high"))
+    running = scheduler("--scheduler-name", name, kubeconfig=proxy.kubeconfig)  # it leads only once it has its Lease
+
+    wait_for(lambda: why_waiting(api, "urgent"))
+    assert not api.get("Pod", "urgent")["status"].get("nominatedNodeName") and not proxy.seen("POST", "/eviction")
+    assert running.metric("shim_queue_config_valid") == (not mistake)
+    if mistake:
+        (event,) = wait_for(lambda: events(api, "QueuesInDoubt", "yunikorn-configs"))
+        assert mistake in event["note"]
+        api.patch("ConfigMap", "yunikorn-configs", {"data": dict.fromkeys(data) | {"queues.yaml": owed()}})
+        wait_for(lambda: proxy.seen("POST", "/eviction") and running.metric("shim_queue_config_valid") == 1)

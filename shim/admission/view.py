@@ -93,9 +93,12 @@ class View:
 
     def _read_settings(self) -> None:
         # Without the queues, so that a broken archive of them cannot undo the settings of who is routed and trusted.
+        # Until every map has been listed, the settings so far are only defaults, and no last good ones.
+        listed = all(each.synced.is_set() for each in self.informers if each.resource.kind == CONFIG_MAPS.kind)
         try:
-            self.settings = merge_config_maps(*self.config_maps().values(), with_queues=False)
+            last_good = self.settings if listed else None
+            self.settings = merge_config_maps(*self.config_maps().values(), with_queues=False, last_good=last_good)
         except ConfigMapError as error:
             log.warning("Keeping the earlier settings: %s", error)
-        for warning in self.settings.warnings:
-            log.warning("%s", warning)
+        for finding in (*self.settings.slips.values(), *self.settings.warnings):
+            log.warning("%s", finding)

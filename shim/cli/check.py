@@ -19,8 +19,8 @@ def check(
     for line in describe(file, loaded):
         print(line)
     name, config = printable(str(file)), loaded.config
-    if config is None:
-        raise UserError(f"{name} is refused: {_count(len(loaded.faults), 'fault')}")
+    if config is None or loaded.errors:
+        raise UserError(f"{name} is refused: {_count(len(loaded.errors), 'fault')}")
     contents = f"{_count(len(config.queues), 'queue')}, {_count(len(config.rules), 'placement rule')}"
     if not config.custom:
         contents = "no queues are configured, so each namespace is a queue"

@@ -1,11 +1,13 @@
-"""YuniKorn's ConfigMaps as settings: later maps win key by key, and a bad value leaves its default, with a warning."""
+"""YuniKorn's ConfigMaps as settings: later maps win key by key, and a bad value never opens anything up."""
 
 import base64
 import gzip
 import io
+import re
 import zlib
-from collections.abc import Mapping
-from typing import Annotated, Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError
 
@@ -14,7 +16,8 @@ from shim.model.text import decode_text, printable
 from shim.queues import go_syntax
 from shim.queues.go_syntax import Regex
 from shim.queues.reading.document import MAX_BYTES
-from shim.queues.reading.findings import MAX_FINDINGS, likely_meant, quoted
+from shim.queues.reading.findings import MAX_FINDINGS, quoted
+from shim.queues.spelling import likely_meant
 
 CONFIG_MAPS = ("yunikorn-defaults", "yunikorn-configs")
 
@@ -29,6 +32,19 @@ _WITHOUT_EFFECT = {
     "service.operatorPlugins",
     "service.nodeInstanceTypeNodeLabelKey",
 }
+_POLICY_GROUP = "service.policyGroup"
+# These neither limit nor protect, so a mistake in one is only worth a warning.
+_HARMLESS = {"service.clusterId", "service.volumeBindTimeout", "service.placeholderImage"}
+_NOTHING, _ANYTHING = r"\b\B", ".*"
+# What stands in for a value that cannot be read, where the default would let more through.
+_PROTECTIVE = {
+    _FILTERING + "processNamespaces": _NOTHING,
+    _FILTERING + "bypassNamespaces": _ANYTHING,
+    _FILTERING + "labelNamespaces": _NOTHING,
+    _FILTERING + "noLabelNamespaces": _ANYTHING,
+    _ACCESS + "trustControllers": "false",
+}
+_QUEUE_FILE = re.compile(r"""^[ {]*["']?partitions["']? *:""", re.MULTILINE)
 
 
 def _regexes(text: str) -> tuple[Regex, ...]:
@@ -52,7 +68,7 @@ class ConfigMapError(UserError):
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    policy_group: str = Field("queues", alias="service.policyGroup")
+    policy_group: str = Field("queues", alias=_POLICY_GROUP)
     cluster_id: str = Field("mycluster", alias="service.clusterId")
     volume_bind_timeout: Seconds = Field(600.0, alias="service.volumeBindTimeout")
     disable_gang_scheduling: Flag = Field(False, alias="service.disableGangScheduling")
@@ -76,7 +92,11 @@ class Settings(BaseModel):
     queues_text: str | None = None
     """For `load_queues`."""
     ignored: Mapping[str, str] = Field(default_factory=dict)
-    """The keys that were not taken, and why."""
+    """The keys that were not taken and do not matter, and why."""
+    slips: Mapping[str, str] = Field(default_factory=dict)
+    """The keys that were not taken although they limit or protect, and why. An edit that adds one is refused."""
+    misplaced: tuple[str, ...] = ()
+    """Those of them that leave in doubt whether `queues_text` is the file that was meant."""
 
     @property
     def queues_key(self) -> str:
@@ -87,11 +107,17 @@ class Settings(BaseModel):
         return tuple(self.ignored.values())
 
 
-_KEYS = [field.alias for field in Settings.model_fields.values() if field.alias]
+_KEYS = {field.alias: name for name, field in Settings.model_fields.items() if field.alias}
+_BY_LAST_PART = {key.rpartition(".")[2]: key for key in (*_KEYS, *_WITHOUT_EFFECT)}
 
 
-def merge_config_maps(*config_maps: Mapping[str, Any] | None, with_queues: bool = True) -> Settings:
-    """The settings of ConfigMap objects, as the API server returns them; None stands for one that does not exist."""
+def merge_config_maps(
+    *config_maps: Mapping[str, Any] | None, with_queues: bool = True, last_good: Settings | None = None
+) -> Settings:
+    """The settings of ConfigMap objects, as the API server returns them; None stands for one that does not exist.
+
+    A setting with a slip keeps its value in `last_good`, or without one takes the value that lets the least through.
+    """
     sources = key_sources(*config_maps)
 
     def value_of(key: str) -> str:
@@ -103,21 +129,22 @@ def merge_config_maps(*config_maps: Mapping[str, Any] | None, with_queues: bool 
             raise ConfigMapError(index, written, str(error)) from None
 
     values = {key: value_of(key) for key in _KEYS if key in sources}
-    ignored = {}
-    try:
-        Settings.model_validate(values)
-    except ValidationError as error:
-        for problem in error.errors():
-            key, fix = str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ")
-            ignored[key] = f"{key}: {quoted(values.pop(key))} is ignored and the default applies; {fix}"
-    settings = Settings.model_validate(values)
-    for key in sources:
-        if len(ignored) < MAX_FINDINGS and (why := _why_unread(key, settings, sources)):
-            ignored[key] = why
+    mistakes = [*_bad_values(values), *islice(_unknown_keys(sources), MAX_FINDINGS)]
+    values = {key: value for key, value in values.items() if key not in {each.key for each in mistakes}}
+    slips = {each.key: each.why for each in mistakes if each.is_slip}
+    unread = {each.meant for each in mistakes if each.is_slip}
+    settings = Settings.model_validate(values | {key: _PROTECTIVE[key] for key in unread & _PROTECTIVE.keys()})
+    if last_good:
+        settings = settings.model_copy(update={_KEYS[key]: getattr(last_good, _KEYS[key]) for key in unread})
+    key = settings.queues_key
+    strays = list(islice(_stray_queue_files(key, sources, config_maps), MAX_FINDINGS)) if with_queues else []
+    slips |= {stray: f"key {quoted(stray)} is not read; queues are read from {key}" for stray in strays}
     return settings.model_copy(
         update={
-            "queues_text": value_of(settings.queues_key) if with_queues and settings.queues_key in sources else None,
-            "ignored": {key: printable(why) for key, why in ignored.items()},
+            "queues_text": value_of(key) if with_queues and key in sources else None,
+            "ignored": {each.key: printable(each.why) for each in mistakes if not each.is_slip},
+            "slips": {key: printable(why) for key, why in slips.items()},
+            "misplaced": (*strays, *(each.key for each in mistakes if with_queues and each.meant == _POLICY_GROUP)),
         }
     )
 
@@ -137,13 +164,52 @@ def is_setting(key: str) -> bool:
     return key.startswith(_READ_PREFIXES)
 
 
-def _why_unread(key: str, settings: Settings, sources: Mapping[str, object]) -> str | None:
-    if is_setting(key) and key not in _KEYS and key not in _WITHOUT_EFFECT:
-        meant = likely_meant(key, _KEYS)
-        return f"unknown key {quoted(key)} is ignored; " + (f"did you mean {meant}?" if meant else "remove it")
-    if settings.queues_key not in sources and key.lower().endswith((".yaml", ".yml", ".gz")):
-        return f"key {quoted(key)} is ignored; queues are read from {settings.queues_key}"
-    return None
+class _Mistake(NamedTuple):
+    key: str
+    meant: str
+    """The setting that is left without a value; empty if there is none."""
+    why: str
+
+    @property
+    def is_slip(self) -> bool:
+        return self.meant in _KEYS and self.meant not in _HARMLESS
+
+
+def _bad_values(values: Mapping[str, str]) -> Iterator[_Mistake]:
+    try:
+        Settings.model_validate(values)
+    except ValidationError as error:
+        for problem in error.errors():
+            key, fix = str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ")
+            yield _Mistake(key, key if values[key] else "", f"{key} cannot be {quoted(values[key])}; {fix}")
+
+
+def _unknown_keys(sources: Collection[str]) -> Iterator[_Mistake]:
+    for key in sources:
+        if key in _KEYS or key in _WITHOUT_EFFECT:
+            continue
+        if meant := _BY_LAST_PART.get(likely_meant(key.rpartition(".")[2], _BY_LAST_PART) or ""):
+            yield _Mistake(key, "" if meant in sources else meant, f"unknown key {quoted(key)}; did you mean {meant}?")
+        elif is_setting(key):
+            yield _Mistake(key, "", f"unknown key {quoted(key)} is ignored; remove it")
+
+
+def _stray_queue_files(
+    wanted: str, sources: Mapping[str, tuple[int, str, str]], config_maps: Sequence[Mapping[str, Any] | None]
+) -> Iterator[str]:
+    """Keys that look like the queue file. Beside the one that is read, or in an earlier map, they are spare copies."""
+    read_from = sources[wanted][0] if wanted in sources else -1
+    for key, (index, section, written) in sources.items():
+        if index <= read_from:
+            continue
+        named_alike = likely_meant(key.partition(".")[0], [wanted.partition(".")[0], "queues"])
+        packed = section == "binaryData" and key.lower().endswith((".yaml", ".yml"))
+        if (
+            named_alike
+            or packed
+            or (section == "data" and _QUEUE_FILE.search((config_maps[index] or {})[section][written]))
+        ):
+            yield key
 
 
 def _is_compressed(key: str) -> bool:

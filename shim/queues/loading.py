@@ -1,4 +1,9 @@
-"""Loads a queues.yaml. What YuniKorn accepts loads; what would silently do nothing gets a warning with its fix."""
+"""Loads a queues.yaml. Each finding has its line and its fix, and is of one of three kinds.
+
+A fault leaves nothing to run with. A slip is a limit or protection whose meaning is not plain, in a file that YuniKorn
+takes: it is refused as an edit, but a scheduler that finds it at start runs with the protective reading. A warning
+marks what has no effect and lets nothing through.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -9,9 +14,10 @@ from shim.queues.reading.limits import LimitReader
 from shim.queues.reading.outline import read_outline
 from shim.queues.reading.placement_rules import read_rules
 from shim.queues.reading.queues import read_queues
-from shim.queues.reading.resources import check_name, kubernetes_names
+from shim.queues.reading.resources import kubernetes_names, yunikorn_name
 from shim.queues.reading.schema import NodeSortSpec, PartitionSpec
 from shim.queues.reading.shape import read_shape
+from shim.queues.spelling import resource_problem
 from shim.queues.tree import DEFAULT_CONFIG, QueueConfig
 
 __all__ = ["Finding", "Loaded", "load_queues"]
@@ -25,6 +31,12 @@ class Loaded:
     """None if, and only if, there are faults."""
     faults: tuple[Finding, ...] = ()
     warnings: tuple[Finding, ...] = ()
+    slips: tuple[Finding, ...] = ()
+
+    @property
+    def errors(self) -> tuple[Finding, ...]:
+        """Why the file is refused as an edit."""
+        return in_order([*self.faults, *self.slips])
 
 
 def load_queues(text: str | None) -> Loaded:
@@ -43,9 +55,10 @@ def load_queues(text: str | None) -> Loaded:
     except DocumentError as error:
         ignored_from = error.finding.line
     if ignored_from:
-        findings.warnings.append(finding(ignored_from, "only the first YAML document is read; remove the others"))
-    config = replace(config, text=text or "")
-    return Loaded(None if findings.faults else config, in_order(findings.faults), in_order(findings.warnings))
+        findings.slips.append(finding(ignored_from, "only the first YAML document is read; remove the others"))
+    config = replace(config.evicting_nobody() if findings.slips else config, text=text or "")
+    faults, warnings, slips = map(in_order, (findings.faults, findings.warnings, findings.slips))
+    return Loaded(None if faults else config, faults, warnings, slips)
 
 
 def _read_partitions(partitions: list[PartitionSpec], findings: Findings) -> QueueConfig:
@@ -57,11 +70,12 @@ def _read_partitions(partitions: list[PartitionSpec], findings: Findings) -> Que
         if name == _DEFAULT_PARTITION:
             configs[name] = _read_partition(spec, at, findings)
         else:
-            configs[name] = _read_partition(spec, at, replace(findings, warnings=[]))
+            configs[name] = _read_partition(spec, at, replace(findings, slips=[], warnings=[]))
             findings.warn(at, f"partition {quoted(spec.name)} stays idle: pods go to the partition named default")
     if _DEFAULT_PARTITION in configs:
         return configs[_DEFAULT_PARTITION]
-    findings.warn(("partitions",), "no queue takes any pod; add a partition named default")
+    place = ("partitions", 0, "name") if partitions else ("partitions",)
+    findings.slip(place, "no queue takes any pod; add a partition named default")
     return _read_partition(PartitionSpec(queues=[]), (), Findings(findings.document))
 
 
@@ -87,9 +101,11 @@ def _read_node_sort(spec: NodeSortSpec, at: Place, findings: Findings) -> dict[s
         findings.fault((*at, "type"), f"node sort type {quoted(spec.type)} is neither fair nor binpacking")
     weights = {name: weight for name, weight in spec.resourceweights.items() if weight is not None}
     for name, weight in weights.items():
-        check_name(name, (*at, "resourceweights"), findings)
+        if fix := resource_problem(yunikorn_name(name)):
+            findings.warn((*at, "resourceweights", name), f"no pod asks for {quoted(name)}; {fix}")
         if weight < 0:
             findings.fault((*at, "resourceweights", name), f"the weight of {name} is negative")
+    weights = {yunikorn_name(name): weights.get(yunikorn_name(name), weight) for name, weight in weights.items()}
     return kubernetes_names(weights) if weights else dict(DEFAULT_CONFIG.resource_weights)
 
 

@@ -11,6 +11,8 @@ GANG_POLICY = "gang.policy"
 OWN_PROPERTIES = (PREEMPTION_INSIDE, GANG_POLICY)
 """Those that YuniKorn does not have."""
 SORT_POLICY = "application.sort.policy"
+ORDER_PROPERTIES = (SORT_POLICY, "application.sort.priority")
+"""Those that neither limit nor protect."""
 _PREEMPTION_POLICY = "preemption.policy"
 _NO_BACKOFF = "a waiting pod is tried again whenever a change could help it"
 _NOT_INHERITED = ("priority.policy", "priority.offset")
@@ -23,9 +25,9 @@ class Property(NamedTuple):
     """Raises a ValueError that says what to write instead."""
 
 
-def _choice(meanings: Mapping[str, object], *, exact_case: bool = False) -> Callable[[str], object]:
+def _choice(meanings: Mapping[str, object]) -> Callable[[str], object]:
     def read(text: str) -> object:
-        word = text if exact_case else text.lower()
+        word = text.lower()
         if word not in meanings:
             raise ValueError(f"write one of {', '.join(meanings)}")
         return meanings[word]
@@ -34,7 +36,7 @@ def _choice(meanings: Mapping[str, object], *, exact_case: bool = False) -> Call
 
 
 PROPERTIES = {
-    SORT_POLICY: Property("fair", _choice({"fifo": False, "fair": True, "stateaware": False}, exact_case=True)),
+    SORT_POLICY: Property("fair", _choice({"fifo": False, "fair": True, "stateaware": False})),
     "application.sort.priority": Property("sort_by_priority", _choice({"enabled": True, "disabled": False})),
     "priority.policy": Property("priority_fence", _choice({"default": False, "fence": True})),
     "priority.offset": Property("priority_offset", lambda text: go_syntax.integer(text, -(2**31), 2**31 - 1)),
@@ -55,12 +57,21 @@ UNSUPPORTED_PROPERTIES = {
 
 
 def fields_of(properties: Mapping[str, str]) -> dict[str, Any]:
-    """The attributes of `Queue` that these properties set. A bad value leaves the default; the loader warns of it."""
+    """The attributes of `Queue` that these properties set. A bad value leaves the default; the loader reports it."""
     fields = {}
     for key in properties.keys() & PROPERTIES.keys():
         with suppress(ValueError):
             fields[PROPERTIES[key].field] = PROPERTIES[key].read(properties[key])
     return fields
+
+
+def reaching_made_queues(properties: Mapping[str, str]) -> dict[str, str]:
+    """Ours, so that one line on root covers all namespaces, and the protection from preemption."""
+    return {key: value for key, value in inherited(properties).items() if key in (*OWN_PROPERTIES, _PREEMPTION_POLICY)}
+
+
+def protected(properties: Mapping[str, str]) -> dict[str, str]:
+    return {**properties, _PREEMPTION_POLICY: "disabled"}
 
 
 def inherited(properties: Mapping[str, str]) -> dict[str, str]:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from shim.model.quantity import CPU, MEMORY
 from shim.queues.namespace_quota import namespace_quota
 from shim.queues.paths import RECOVERY_QUEUE, ROOT, is_path, lineage_of
-from shim.queues.properties import OWN_PROPERTIES, fields_of
+from shim.queues.properties import fields_of, protected, reaching_made_queues
 from shim.queues.rules import ANYONE, NAMESPACE_TAG, Acl, Rule, groups_of
 
 Resources = Mapping[str, int]
@@ -25,6 +25,7 @@ class Template:
     max: Resources = field(default_factory=dict)
     max_applications: int = 0
     properties: Mapping[str, str] = field(default_factory=dict)
+    fault: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,29 +102,34 @@ class QueueConfig:
         if path == RECOVERY_QUEUE or not is_path(path):
             return new_queue(RECOVERY_QUEUE, {}, is_leaf=True, configured=False, draining=True)
         above = self.nearest_configured(path)
-        # Unlike YuniKorn's properties, ours also reach made queues, so that one line on root covers all namespaces.
-        properties = {key: value for key, value in above.properties.items() if key in OWN_PROPERTIES}
+        properties = reaching_made_queues(above.properties)
         if above.is_leaf or not any(map(_creates, self.rules)):
-            return new_queue(path, properties, is_leaf=leaf, configured=False, draining=True)
+            return new_queue(path, properties, is_leaf=leaf, configured=False, draining=True, fault=above.fault)
         if not leaf:
             return new_queue(path, properties, is_leaf=False, configured=False, template=above.template)
         template, quota = above.template or Template(), namespace_quota(namespace_annotations)
-        sized_by = quota if quota.guaranteed or quota.max else template  # either annotation replaces both
+        properties |= template.properties
+        most = quota.max or template.max
+        guaranteed = quota.guaranteed or template.guaranteed
         return new_queue(
             path,
-            properties | dict(template.properties),
+            protected(properties) if quota.guarantee_unread else properties,
             is_leaf=True,
             configured=False,
-            guaranteed=sized_by.guaranteed,
-            max=sized_by.max,
+            guaranteed={name: min(size, most.get(name, size)) for name, size in guaranteed.items()},
+            max=most,
             max_applications=quota.max_applications or template.max_applications,
-            fault="; ".join(quota.warnings),
+            fault="; ".join(quota.warnings) or template.fault or above.fault,
         )
 
     def resolve_lineage(self, path: str, namespace_annotations: Mapping[str, str]) -> tuple[Queue, ...]:
         """The leaf at a path, then each queue above it."""
         leaf = self.resolve(path, namespace_annotations)
         return (leaf, *(self.resolve(above, {}, leaf=False) for above in leaf.lineage[1:]))
+
+    def evicting_nobody(self) -> "QueueConfig":
+        """For a configuration in doubt: what was misread may have been meant to protect any pod."""
+        return replace(self, preemption_enabled=False)
 
     def nearest_configured(self, path: str) -> Queue:
         while path and path not in self.queues:

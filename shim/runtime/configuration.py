@@ -7,9 +7,9 @@ from typing import Any
 
 from shim.model.errors import UserError
 from shim.queues.configmaps import Settings, merge_config_maps
-from shim.queues.loading import Loaded, load_queues
+from shim.queues.loading import Loaded
 from shim.queues.tree import QueueConfig
-from shim.runtime.queue_file import describe, load_file
+from shim.runtime.queue_file import describe, load_file, load_merged
 
 _YUNIKORN = "yunikorn"
 
@@ -40,10 +40,11 @@ def read_configuration(
     file: Path | None,
     scheduler_names: Collection[str],
     held_in: str = "",
+    last_good: Settings | None = None,
 ) -> InForce:
     """Raises a UserError if no scheduler could start. `held_in` goes before the ConfigMaps' key in findings."""
-    settings = merge_config_maps(*config_maps, with_queues=not file)
-    loaded = load_file(file) if file else load_queues(settings.queues_text)
+    settings = merge_config_maps(*config_maps, with_queues=not file, last_good=last_good)
+    loaded = load_file(file) if file else load_merged(settings)
     name = file or held_in + settings.queues_key
     if loaded.config is None:
         raise UserError(first_of_many(describe(name, Loaded(None, loaded.faults))))
@@ -54,9 +55,9 @@ def read_configuration(
         queues,
         settings,
         written=loaded.config.custom,
-        queue_slips=(),
-        setting_slips=(),
-        warnings=(*settings.warnings, *describe(name, loaded)),
+        queue_slips=(*(settings.slips[key] for key in settings.misplaced), *describe(name, Loaded(None, loaded.slips))),
+        setting_slips=tuple(why for key, why in settings.slips.items() if key not in settings.misplaced),
+        warnings=(*settings.warnings, *describe(name, Loaded(None, warnings=loaded.warnings))),
     )
 
 

@@ -1,5 +1,6 @@
 """Queues from a file: a queues.yaml, or manifests with a ConfigMap that holds one. Findings carry the file's lines."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from shim.model.errors import UserError
 from shim.model.text import decode_text, printable
-from shim.queues.configmaps import CONFIG_MAPS, ConfigMapError, is_setting, key_sources, merge_config_maps
+from shim.queues.configmaps import CONFIG_MAPS, ConfigMapError, Settings, is_setting, key_sources, merge_config_maps
 from shim.queues.loading import Finding, Loaded, load_queues
 from shim.queues.reading.document import MAX_BYTES, Document, DocumentError, Node, read_documents
 from shim.queues.reading.findings import finding, in_order, quoted, repeated_keys
@@ -27,9 +28,15 @@ def load_file(path: Path | str) -> Loaded:
     return load_queues(text)
 
 
+def load_merged(settings: Settings) -> Loaded:
+    """The queues that the ConfigMaps hold."""
+    loaded = load_queues(settings.queues_text)
+    return replace(loaded, config=loaded.config.evicting_nobody()) if loaded.config and settings.misplaced else loaded
+
+
 def describe(path: Path | str, loaded: Loaded) -> list[str]:
     """The findings in the form that editors and CI logs link to: `FILE:LINE: error: ...`."""
-    found = [(one, "error") for one in loaded.faults] + [(one, "warning") for one in loaded.warnings]
+    found = [(one, "error") for one in loaded.errors] + [(one, "warning") for one in loaded.warnings]
     found.sort(key=lambda pair: pair[0].line)
     return [f"{printable(str(path))}:{one.line}: {level}: {one.message}" for one, level in found]
 
@@ -70,7 +77,7 @@ def _load_config_maps(maps: list[Node]) -> Loaded:
     except ConfigMapError as error:
         return Loaded(None, (finding(objects[error.index]["binaryData"][error.key].line, str(error)),))
     nodes = {key: objects[index][section][written] for key, (index, section, written) in key_sources(*values).items()}
-    key, loaded = settings.queues_key, load_queues(settings.queues_text)
+    key, loaded = settings.queues_key, load_merged(settings)
 
     def outer(inner: Finding) -> Finding:
         if nodes[key].literal_line and nodes[key].value == settings.queues_text:
@@ -82,7 +89,13 @@ def _load_config_maps(maps: list[Node]) -> Loaded:
         hidden = one["data"].get(key)
         if hidden and hidden is not nodes[key] and _text(config_map, "metadata", "name") != CONFIG_MAPS[0]:
             warnings.append(finding(hidden.line, f"not checked: the {key} on line {nodes[key].line} replaces it"))
-    return Loaded(loaded.config, tuple(map(outer, loaded.faults)), in_order([*warnings, *map(outer, loaded.warnings)]))
+    slips = [Finding(nodes[slipped].line, why) for slipped, why in settings.slips.items()]
+    return Loaded(
+        loaded.config,
+        tuple(map(outer, loaded.faults)),
+        in_order([*warnings, *map(outer, loaded.warnings)]),
+        in_order([*slips, *map(outer, loaded.slips)]),
+    )
 
 
 def _config_maps(documents: list[Document]) -> list[Node]:
@@ -93,7 +106,7 @@ def _config_maps(documents: list[Document]) -> list[Node]:
     def is_ours(node: Node) -> bool:
         keys = [key for section in _SECTIONS for key in _entries(node, section)]
         named = _text(node, "metadata", "name") in CONFIG_MAPS
-        return named or any(is_setting(key) or key.partition(".yaml")[0] in groups for key in keys)
+        return named or any(is_setting(key) or re.split(r"\.ya?ml", key)[0] in groups for key in keys)
 
     rank = {CONFIG_MAPS[0]: -1, CONFIG_MAPS[1]: 1}
     return sorted(filter(is_ours, maps), key=lambda node: rank.get(_text(node, "metadata", "name"), 0))

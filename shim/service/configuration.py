@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from shim.model.change import Change
 from shim.model.errors import UserError
 from shim.queues.configmaps import Settings
 from shim.queues.tree import QueueConfig
-from shim.runtime.configuration import read_configuration
+from shim.runtime.configuration import InForce, first_of_many, read_configuration
 from shim.service import feed
 from shim.service.events import NORMAL, WARNING, Subject
 from shim.service.office import Office
@@ -23,7 +24,7 @@ from shim.service.options import Options
 
 log = logging.getLogger(__name__)
 
-_FILE_POLL_SECONDS = 1.0
+_POLL_SECONDS = 1.0
 
 
 class _ConfigMap(msgspec.Struct, frozen=True):
@@ -54,23 +55,34 @@ class Configuration:
         ]
         self.settings = Settings.model_validate({})
         self._source: object = None
-        self._refused = False
+        self._complaint: tuple[str, str] | None = None
+        """The reason and note of the event that says what is wrong with the latest configuration."""
 
     async def start(self, tasks: asyncio.TaskGroup) -> QueueConfig:
-        """There is no old configuration to fall back on yet, so a bad one is fatal."""
+        """There is no old configuration to fall back on yet, so a fault is fatal, and a slip is read protectively."""
         if self._options.queue_file:
             self._load()  # before the network, so that a broken file is named at once
         await feed.start(tasks, self.informers, first_contact=True)
         self._source = self._fingerprint()
-        config, warnings = self._load()
-        for warning in warnings:
-            log.warning("%s", warning)
-        return config
+        found = self._load()
+        self.settings = found.settings
+        for finding in (*found.slips, *found.warnings):
+            log.warning("%s", finding)
+        if found.slips:
+            effect = "nobody is evicted" if found.queue_slips else "the setting lets the least through"
+            self._complaint = "QueuesInDoubt", f"{effect} until this is mended: {first_of_many(found.slips)}"
+        return found.queues
 
     async def follow(self, office: Office) -> None:
-        office.metrics.config_valid.set(1)
+        office.metrics.config_valid.set_function(lambda: self._complaint is None)
+        led = False
         while True:
-            await (asyncio.sleep(_FILE_POLL_SECONDS) if self._options.queue_file else self._edited.wait())
+            # A standby writes no events, and after an upgrade each replica starts as one.
+            led, before = office.writer.client.guard(), led
+            if led and not before and self._complaint:
+                self._announce(office, WARNING, *self._complaint)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._edited.wait(), _POLL_SECONDS)
             self._edited.clear()
             if (source := self._fingerprint()) != self._source:
                 self._source = source
@@ -78,29 +90,32 @@ class Configuration:
 
     async def _reload(self, office: Office) -> None:
         try:
-            config, warnings = await asyncio.to_thread(self._load)
-            if self._options.queue_file and warnings and not config.custom:  # as while an editor saves it
+            found = await asyncio.to_thread(self._load, self.settings)
+            found.refuse_as_edit()
+            if self._options.queue_file and found.warnings and not found.written:  # as while an editor saves it
                 raise UserError(f"{self._options.queue_file} is empty")
         except UserError as error:
-            self._refused = True
-            office.metrics.config_valid.set(0)
-            self._announce(office, WARNING, "QueuesRefused", f"the old queues stay in force: {error}")
+            self._refuse(office, f"the old queues stay in force: {error}")
             return
-        mended, self._refused = self._refused, False
-        office.metrics.config_valid.set(1)
+        mended = self._complaint is not None and not found.slips
+        self.settings, self._complaint = found.settings, None
         if not self.settings.hot_refresh:
             log.info("The queues are not reloaded, because service.enableConfigHotRefresh is false")
-        elif mended or config.text != office.feed.snapshot().accounts.config.text:
-            office.feed.configure(config)
-            self._announce(office, NORMAL, "QueuesLoaded", f"{len(config.queues)} queues are in force")
-        for warning in warnings:
+        elif mended or found.queues != office.feed.snapshot().accounts.config:
+            office.feed.configure(found.queues)
+            self._announce(office, NORMAL, "QueuesLoaded", f"{len(found.queues.queues)} queues are in force")
+        if found.slips:
+            self._refuse(office, f"the setting keeps its old value: {first_of_many(found.slips)}")
+        for warning in found.warnings:
             self._announce(office, WARNING, "QueuesWarning", warning)
 
-    def _load(self) -> tuple[QueueConfig, list[str]]:
+    def _refuse(self, office: Office, note: str) -> None:
+        self._complaint = "QueuesRefused", note
+        self._announce(office, WARNING, *self._complaint)
+
+    def _load(self, last_good: Settings | None = None) -> InForce:
         maps = [each.body if each else None for each in self._maps.values()]
-        found = read_configuration(maps, self._options.queue_file, self._options.scheduler_names)
-        self.settings = found.settings
-        return found.queues, list(found.warnings)
+        return read_configuration(maps, self._options.queue_file, self._options.scheduler_names, last_good=last_good)
 
     def _fingerprint(self) -> object:
         data = [(each.body.get("data"), each.body.get("binaryData")) for each in self._maps.values() if each]

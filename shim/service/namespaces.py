@@ -1,4 +1,4 @@
-"""Warnings about a namespace's quota annotation that cannot be read, and so limits nothing."""
+"""Warnings about a namespace's quota annotation that cannot be read, and so holds its new pods."""
 
 import logging
 from collections.abc import Iterable

@@ -23,10 +23,10 @@ def test_a_refusal_lists_every_fault():
 
 
 def test_warnings_reach_the_author():
-    edited = queues("first", file(queue("a", max={"cpu": 1})), **{"service.clusterID": "x"})
+    edited = queues("first", file(queue("a", properties={"owner": "sue"})), **{"service.clusterID": "x"})
     assert review_config_map(edited, maps()) == [
-        "unknown key 'service.clusterID' is ignored; did you mean service.clusterId?",
-        "queues.yaml, line 10: cpu has no effect in max; write vcore",
+        "unknown key 'service.clusterID'; did you mean service.clusterId?",
+        "queues.yaml, line 9: unknown property 'owner' is ignored; remove it",
     ]
 
 
@@ -39,6 +39,24 @@ def test_the_verdict_is_on_the_merged_maps():
 def test_faults_that_were_there_before_only_warn():
     assert len(review_config_map(queues("first", GOOD), maps(second=queues("second", BAD)))) == 2
     assert "gzip" in review_config_map(queues("first", GOOD), maps(second=BROKEN_ARCHIVE))[0]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ({"queues.yaml": file(queue("a", properties={"preemption.policy": "disable"}))}, "line 9: .* disabled"),
+        ({"queues.yml": GOOD}, "queues are read from queues.yaml"),
+        ({"admissionController.filtering.processNamespaces": "*-batch"}, "not a regular expression"),
+    ],
+    ids=["property", "key", "setting"],
+)
+def test_a_slip_is_refused_when_it_is_written_and_blocks_no_other_edit(data, cause):
+    slipped = config_map("second", data)
+    with pytest.raises(RefusedError, match=cause):
+        review_config_map(slipped, maps(queues("first", GOOD)))
+    with pytest.raises(RefusedError, match=cause):
+        review_config_map(config_map("second", {key: text + " " for key, text in data.items()}), maps(None, slipped))
+    assert len(review_config_map(config_map("second", data | {"log.level": "INFO"}), maps(None, slipped))) == 1
 
 
 def test_a_broken_archive_is_refused():

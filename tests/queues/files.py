@@ -24,7 +24,7 @@ def file(*children, root=None, rules=(), **partition):
 
 def config(*children, **keys):
     loaded = load_queues(file(*children, **keys))
-    assert loaded.faults == ()
+    assert loaded.errors == ()
     return loaded.config
 
 

@@ -101,13 +101,37 @@ def check(path):
 
 
 def test_warnings_do_not_fail_the_check(saved):
-    assert check(saved(file(queue("a", max={"cpu": 1})))) == (
+    assert check(saved(file(queue("a", properties={"owner": "sue"})))) == (
         0,
         [
-            "queues.yaml:10: warning: cpu has no effect in max; write vcore",
+            "queues.yaml:9: warning: unknown property 'owner' is ignored; remove it",
             "queues.yaml is valid: 2 queues, 1 placement rule, 1 warning",
         ],
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        (
+            file(queue("a", properties={"preemption.policy": "disable"})),
+            "9: error: preemption.policy cannot be 'disable'; write one of default, fence, disabled",
+        ),
+        (
+            manifest(GOOD, "any").replace("queues.yaml", "queues.yml"),
+            "5: error: key 'queues.yml' is not read; queues are read from queues.yaml",
+        ),
+        (
+            manifest("") + "  admissionController.filtering.processNamespaces: '*-batch'\n",
+            "6: error: admissionController.filtering.processNamespaces cannot be '*-batch'; not a regular expression",
+        ),
+    ],
+    ids=["property", "key", "setting"],
+)
+def test_slips_fail_the_check(saved, text, error):
+    code, lines = check(saved(text))
+    assert (code, lines[1:]) == (2, ["shim: queues.yaml is refused: 1 fault"])
+    assert lines[0].startswith(f"queues.yaml:{error}")
 
 
 def test_faults_fail_the_check(saved):

@@ -1,11 +1,16 @@
 import base64
 import gzip
+from dataclasses import replace
 
 import pytest
 
+from shim.admission.identity import Sender
+from shim.admission.policy import Review
 from shim.model.errors import UserError
 from shim.queues.configmaps import merge_config_maps
+from tests.admission.test_policy import OPTIONS
 
+PROCESS = "admissionController.filtering.processNamespaces"
 BYPASS = "admissionController.filtering.bypassNamespaces"
 
 
@@ -60,18 +65,57 @@ def test_lists_of_expressions():
 @pytest.mark.parametrize(
     ("key", "value", "fix"),
     [
-        (BYPASS, "(", "not a regular expression"),
-        ("service.disableGangScheduling", "yes", "write true or false"),
         ("service.volumeBindTimeout", "10", "with its unit"),
-        ("service.placeholderFsGroup", "-1", "a whole number from 0"),
+        ("service.placeholderFsGroup", "", "a whole number from 0"),
         ("service.clusterID", "east", "did you mean service.clusterId?"),
-        ("queues.yml", "", "queues are read from queues.yaml"),
+        ("admissionController.filtering.defaultQueue", "root.a", "remove it"),
     ],
 )
-def test_what_cannot_be_taken_leaves_the_default_and_gets_a_warning(key, value, fix):
+def test_what_neither_limits_nor_protects_leaves_the_default_and_gets_a_warning(key, value, fix):
     settings = merge_config_maps({"data": {key: value}})
     assert settings.model_copy(update={"ignored": {}}) == merge_config_maps()
     assert [key in warning and fix in warning for warning in settings.warnings] == [True]
+
+
+def routed(settings):
+    review = Review(OPTIONS, settings, Sender("sue"), "", {})
+    return [name for name in ("a-batch", "web", "kube-system") if replace(review, namespace=name)._is_routed()]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [{PROCESS: "*-batch"}, {PROCESS[:-1]: "-batch$"}, {PROCESS.lower(): "-batch$"}, {BYPASS: "web,("}],
+    ids=["value", "letter", "case", "bypass"],
+)
+def test_a_slip_in_routing_keeps_the_last_good_value_and_without_one_routes_nothing(data):
+    good = merge_config_maps({"data": {PROCESS: "-batch$", BYPASS: "web"}})
+    assert list(merge_config_maps({"data": data}).slips) == list(data)
+    assert routed(merge_config_maps({"data": data})) == []
+    edited = {PROCESS: "-batch$"} | data if BYPASS in data else data
+    assert routed(merge_config_maps({"data": edited}, last_good=good)) == ["a-batch"]
+
+
+def test_a_flag_that_cannot_be_read_trusts_nobody():
+    access = "admissionController.accessControl."
+    settings = merge_config_maps({"data": {access + "trustControllers": "no", access + "bypassAuth": "yes"}})
+    assert (settings.trust_controllers, settings.bypass_auth, len(settings.slips)) == (False, False, 2)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "misplaced"),
+    [
+        ({}, {"queues.yml": ""}, ("queues.yml",)),
+        ({}, {"config": "partitions: []"}, ("config",)),
+        ({"queues.yaml": ""}, {"Queue.yaml": ""}, ("Queue.yaml",)),
+        ({"service.policyGroup": "prod"}, {"queues.yaml": ""}, ("queues.yaml",)),
+        ({}, {"queues.yaml": "", "service.policygroup": "prod"}, ("service.policygroup",)),
+        ({}, {"queues.yaml": "", "queues.yaml.bak": "partitions: []"}, ()),
+        ({}, {"notes.yaml": "owner: sue"}, ()),
+    ],
+)
+def test_a_queue_file_under_a_key_that_is_not_read_is_a_slip(first, second, misplaced):
+    settings = merge_config_maps({"data": first}, {"data": second})
+    assert settings.misplaced == tuple(settings.slips) == misplaced
 
 
 def test_keys_that_tune_yunikorn_itself_pass_in_silence():

@@ -59,7 +59,6 @@ FAULTS = {
     "name after the wildcard": (limited(limit(["*", "sue"])), "put * last", "- sue"),
     "lone group wildcard": (limited(limit(groups=["*"])), "needs a limit for a named group", "- '*'"),
     "limit of nothing": (limited(limit(["sue"], apps=0)), "sets neither", "- users:"),
-    "limit of zeros": (limited(limit(["sue"], vcore=0)), "needs a value above 0", "maxresources:"),
     "limit above its queue's applications": (
         limited(limit(["sue"], apps=3), maxapplications=2),
         "above the 2 of root.a",
@@ -73,7 +72,7 @@ FAULTS = {
     "fraction of a core": (file(queue("a", max={"vcore": 1.5})), "write 1500m", "vcore: 1.5"),
     "GB": (file(queue("a", max={"memory": "10GB"})), "write 10G", "memory: 10GB"),
     "capital K": (file(queue("a", max={"pods": "1K"})), "not a whole number", "pods: 1K"),
-    "milli of cpu": (file(queue("a", max={"cpu": "500m"})), "write vcore", "cpu: 500m"),
+    "milli of memory": (file(queue("a", max={"memory": "500m"})), "only vcore takes", "memory: 500m"),
     "beyond 64 bits": (file(queue("a", max={"vcore": "10P"})), "too large", "vcore: 10P"),
     "bad template quantity": (
         file(queue("a", parent=True, childtemplate={"resources": {"max": {"memory": "-1"}}})),

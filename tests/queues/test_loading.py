@@ -18,17 +18,13 @@ DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLES = re.findall(r"```yaml\n(partitions:.*?)```", (DOCS / "queues.md").read_text(), re.DOTALL)
 
 WARNINGS = {
-    "cpu for vcore": (file(queue("a", max={"cpu": 4})), "write vcore", "cpu: 4"),
-    "mistyped resource": (file(queue("a", max={"vcores": 4})), "did you mean vcore?", "vcores: 4"),
-    "memory without a unit": (file(queue("a", max={"memory": 512})), "means 512 bytes", "memory: 512"),
-    "resource without a value": (file(queue("a", max={"memory": None})), "has no value", "memory: null"),
-    "max of zeros": (file(queue("a", max={"vcore": 0})), "counts as unset", "max:"),
-    "mistyped property": (
-        file(queue("a", properties={"priority.ofset": 1})),
-        "did you mean priority.offset?",
-        "priority.ofset: 1",
+    "cpu beside vcore": (file(queue("a", max={"cpu": 4, "vcore": 8})), "vcore is given too", "cpu: 4"),
+    "a note": (file(queue("a", properties={"owner": "sue"})), "is ignored", "owner: sue"),
+    "unknown order": (
+        file(queue("a", properties={"application.sort.policy": "lifo"})),
+        "the default applies",
+        "application.sort.policy: lifo",
     ),
-    "delay without a unit": (file(queue("a", properties={"preemption.delay": 5})), "45s", "preemption.delay: 5"),
     "back-off": (
         file(queue("a", properties={"application.unschedasks.backoff": 5})),
         "not supported",
@@ -40,15 +36,9 @@ WARNINGS = {
         "quotapreemptionenabled: true",
     ),
     "resolver": (file(usergroupresolver={"type": "ldap"}), "'ldap' resolver is not supported", "usergroupresolver:"),
-    "second document": (file() + "---\nother: [\n", "only the first", "other: ["),
-    "no default partition": ("partitions: []", "add a partition named default", "partitions: []"),
-    "template on a leaf": (file(queue("a", childtemplate={"maxapplications": 1})), "no effect", "childtemplate:"),
     "no ACL anywhere": (file(queue("a"), queue("b"), root={}), "nobody may submit to root.a and 1 more", "- name: a"),
     "ACL below a wildcard": (file(queue("a", submitacl="sue")), "keeps nobody out", "submitacl: sue"),
-    "blank after a comma": (file(root={"submitacl": "sue, bob"}), "'bob' is no user", "submitacl: sue, bob"),
-    "wildcard among names": (file(root={"submitacl": "sue,*"}), "'*' alone", "submitacl: sue,*"),
     "service account": (file(root={"submitacl": "system:sa"}), "YuniKorn ignores", "submitacl: system:sa"),
-    "capital Deny": (file(rules=[rule("user", filter={"type": "Deny"})]), "acts as allow", "type: Deny"),
     "expression among names": (file(rules=[rule("user", filter={"users": ["a", "b*"]})]), "only entry", "- b*"),
     "label as a tag": (file(rules=[rule("tag", "team")]), "pod labels are not tags", "value: team"),
     "root as a parent rule": (file(rules=[rule("user", parent=rule("fixed", "root"))]), "root.root", "parent:"),
@@ -61,7 +51,7 @@ def test_one_warning(case):
     text, reason, line = WARNINGS[case]
     loaded = load_queues(text)
     message, at = only(loaded.warnings, text)
-    assert (loaded.faults, at) == ((), line)
+    assert (loaded.errors, at) == ((), line)
     assert reason in message
 
 
@@ -128,11 +118,6 @@ def test_disabled_preemption_passes_down_until_a_child_says_otherwise():
     assert (queues["root.a.b"].preemption_policy, queues["root.a.c"].preemption_policy) == ("disabled", "default")
 
 
-def test_a_bad_property_gives_the_default_and_not_the_parents_value():
-    child = queue("b", properties={"preemption.delay": "0s"})
-    assert config(queue("a", child, properties={"preemption.delay": "5s"})).queues["root.a.b"].preemption_delay == 30
-
-
 def test_partition_settings():
     sort = {"type": "binpacking", "resourceweights": {"vcore": 4, "nvidia.com/gpu": 0.5}}
     loaded = config(nodesortpolicy=sort, preemption={"enabled": False})
@@ -150,7 +135,7 @@ def test_only_the_default_partition_counts():
 
 def test_the_examples_in_the_docs_load_without_a_warning():
     assert EXAMPLES
-    assert {(loaded.faults, loaded.warnings) for loaded in map(load_queues, EXAMPLES)} == {((), ())}
+    assert {(loaded.errors, loaded.warnings) for loaded in map(load_queues, EXAMPLES)} == {((), ())}
 
 
 def test_the_published_schema_is_current():

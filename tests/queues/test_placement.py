@@ -89,7 +89,7 @@ def test_without_a_configuration_each_namespace_is_a_queue():
 
 
 ADMITS_SUE = dict.fromkeys(["*", " *", "bob,sue", "bob staff", " staff"], True)
-ADMITS_SUE |= dict.fromkeys(["", " ", "staff", " sue", "bob,*"], False)
+ADMITS_SUE |= dict.fromkeys(["", " ", "staff", " sue"], False)
 
 
 @pytest.mark.parametrize("key", ["submitacl", "adminacl"])

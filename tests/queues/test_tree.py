@@ -50,9 +50,29 @@ def test_neither_template_nor_annotations_touch_a_configured_leaf_or_a_made_pare
     assert [one.path for one in configured] == ["root.teams", "root"]
 
 
-def test_a_namespace_quota_replaces_the_templates_max_and_guarantee():
-    made = TEAMS.resolve("root.teams.x", {NAMESPACE + "quota": '{"cpu": "1.5", "memory": "1G"}'})
-    assert size(made) == ({}, {"cpu": 1500, "memory": 10**9}, 3)
+@pytest.mark.parametrize(
+    ("key", "value", "guaranteed", "most"),
+    [
+        ("quota", '{"cpu": "1.5", "memory": "1G"}', {"cpu": 1000}, {"cpu": 1500, "memory": 10**9}),
+        ("quota", '{"cpu": 4}', {"cpu": 1000}, {"cpu": 4000}),
+        ("quota", '{"CPU": 0.5}', {"cpu": 500}, {"cpu": 500}),
+        ("quota", '{"nvidia.com/gpu": 0}', {"cpu": 1000}, {"nvidia.com/gpu": 0}),
+        ("max.cpu", "0", {"cpu": 0}, {"cpu": 0}),
+        ("guaranteed", '{"cpu": "1.5"}', {"cpu": 1500}, {"cpu": 2000}),
+        ("enableYuniKorn", "true", {"cpu": 1000}, {"cpu": 2000}),
+        ("generateAppId", "true", {"cpu": 1000}, {"cpu": 2000}),
+    ],
+)
+def test_an_annotation_replaces_only_its_own_part_of_the_template(key, value, guaranteed, most):
+    made = TEAMS.resolve("root.teams.x", {NAMESPACE + key: value})
+    assert (size(made), made.fault) == ((guaranteed, most, 3), "")
+
+
+def test_protection_from_preemption_reaches_made_leaves():
+    safe = config(
+        queue("a", parent=True, properties={"preemption.policy": "disabled"}), rules=[rule("user", create=True)]
+    )
+    assert [safe.resolve(path, {}).preemption_policy for path in ("root.a.x", "root.x")] == ["disabled", "default"]
 
 
 def test_the_old_quota_form_counts_only_without_the_new():
@@ -64,7 +84,13 @@ def test_the_old_quota_form_counts_only_without_the_new():
 @pytest.mark.parametrize(
     ("key", "value"),
     [
-        ("quota", '{"cpu": 4}'),
+        ("quota", "cpu: 4"),
+        ("quota", '{"gpu": 4}'),
+        ("quota", '{"requests.nvidia.com/gpu": 4}'),
+        ("quota", '{"cpu": null}'),
+        ("qouta", '{"cpu": 4}'),
+        ("maxapps", "4"),
+        ("max.gpu", "4"),
         ("quota", '{"cpu": "-4"}'),
         pytest.param("quota", "[" * 100_000, id="deep"),
         ("guaranteed", '{"memory": "4GB"}'),
@@ -72,10 +98,11 @@ def test_the_old_quota_form_counts_only_without_the_new():
         ("maxApps", "-1"),
     ],
 )
-def test_an_unreadable_annotation_counts_as_absent_and_says_so(key, value):
+def test_an_unreadable_annotation_holds_the_queue_and_says_why(key, value):
     made = TEAMS.resolve("root.teams.x", {NAMESPACE + key: value})
     assert size(made) == size(TEAMS.resolve("root.teams.x", {}))
     assert NAMESPACE + key in made.fault
+    assert (made.preemption_policy == "disabled") == (key == "guaranteed")
 
 
 def test_a_path_that_no_rule_could_make_drains_below_its_ancestors():

@@ -26,7 +26,8 @@ scheduler:
     expr: min by (namespace, job) (shim_queue_config_valid{$scheduler}) == 0
     for: 5m
     labels: {severity: warning}
-    annotations: {summary: "The queue configuration has a fault. A replica that restarts now will not start."}
+    annotations:
+      summary: "The queue configuration has a mistake. A replica that starts with it fails, or may evict nobody."
   - alert: ShimSchedulerKubeletRefusals
     # A reason's series begins at 1, which increase() cannot see.
     expr: >-

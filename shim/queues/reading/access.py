@@ -18,6 +18,7 @@ _KNOWN_IN_ACL = {
     "user": re.compile(r"[_a-zA-Z][a-zA-Z0-9_.@-]*[$]?"),
     "group": re.compile(r"[_a-zA-Z][a-zA-Z0-9_-]*"),
 }
+_PLAIN_NAME = re.compile(r"[\w:#/.@-]+")
 _REGEX_SIGN = re.compile(r"[\^$*+?()\[{}|]")
 
 
@@ -29,7 +30,8 @@ def read_acl(text: str, at: Place, findings: Findings) -> Acl:
     if ANYONE in (text.strip(), users, groups):
         return Acl(everyone=True)
     if users.endswith(",") and groups:
-        findings.warn(at, f"after the blank come groups, so {quoted(groups)} is no user; remove the blank")
+        findings.slip(at, f"after the blank come groups, so {quoted(groups)} is no user; remove the blank or the comma")
+        groups = ""
     return Acl(_acl_names("user", users, at, findings), _acl_names("group", groups, at, findings))
 
 
@@ -38,7 +40,7 @@ def _acl_names(kind: str, text: str, at: Place, findings: Findings) -> frozenset
     for name in filter(None, text.split(",")):
         if not LEGAL_NAME[kind].fullmatch(name):
             fix = "write '*' alone to admit everyone" if name == ANYONE else "remove it"
-            findings.warn(at, f"{quoted(name)} is not a {kind} name and is ignored; {fix}")
+            findings.slip(at, f"{quoted(name)} is not a {kind} name; {fix}")
             continue
         if not _KNOWN_IN_ACL[kind].fullmatch(name):
             findings.warn(at, f"{kind} {quoted(name)} is admitted here, though YuniKorn ignores such a name in an ACL")
@@ -49,14 +51,15 @@ def _acl_names(kind: str, text: str, at: Place, findings: Findings) -> frozenset
 def read_filter(spec: FilterSpec, at: Place, findings: Findings) -> Filter:
     if spec.type.lower() not in ("", "allow", "deny"):
         findings.fault((*at, "type"), f"filter type {quoted(spec.type)} is neither allow nor deny")
-    elif spec.type.lower() == "deny" != spec.type:
-        findings.warn((*at, "type"), f"filter type {spec.type} acts as allow; write deny in lower case")
-    users = _filter_names("user", spec.users, (*at, "users"), findings)
-    groups = _filter_names("group", spec.groups, (*at, "groups"), findings)
-    return Filter(spec.type == "deny", users, groups)
+    deny = spec.type.lower() == "deny"
+    users = _filter_names("user", spec.users, deny, (*at, "users"), findings)
+    groups = _filter_names("group", spec.groups, deny, (*at, "groups"), findings)
+    return Filter(deny, users, groups)
 
 
-def _filter_names(kind: str, entries: list[str], at: Place, findings: Findings) -> frozenset[str] | Regex | None:
+def _filter_names(
+    kind: str, entries: list[str], deny: bool, at: Place, findings: Findings
+) -> frozenset[str] | Regex | None:
     if not entries:
         return None
     if len(entries) == 1 and _REGEX_SIGN.search(entries[0]):
@@ -65,12 +68,26 @@ def _filter_names(kind: str, entries: list[str], at: Place, findings: Findings) 
         except ValueError as error:
             findings.fault((*at, 0), f"filter {kind} {quoted(entries[0])} is {error}")
             return None
-    for index, name in enumerate(entries):
-        if LEGAL_NAME[kind].fullmatch(name):
-            continue
-        if len(entries) == 1:
-            findings.fault((*at, 0), f"filter {kind} {quoted(name)} is neither a {kind} name nor a regular expression")
-        else:
+    odd = {index: name for index, name in enumerate(entries) if not LEGAL_NAME[kind].fullmatch(name)}
+    if odd and len(entries) == 1:
+        findings.fault((*at, 0), f"filter {kind} {quoted(odd[0])} is neither a {kind} name nor a regular expression")
+    elif odd and deny:
+        return _denied(kind, entries, at, findings)
+    else:  # to ignore an entry lets nobody more in
+        for index, name in odd.items():
             fix = "a regular expression must be the only entry" if _REGEX_SIGN.search(name) else "remove it"
             findings.warn((*at, index), f"{quoted(name)} is not a {kind} name and is ignored; {fix}")
-    return frozenset(filter(LEGAL_NAME[kind].fullmatch, entries))
+    return frozenset(entries) - frozenset(odd.values())
+
+
+def _denied(kind: str, entries: list[str], at: Place, findings: Findings) -> frozenset[str] | Regex:
+    """YuniKorn skips odd entries, which here would let in whom they name. An unclear one denies everybody."""
+    unclear = {
+        index: name
+        for index, name in enumerate(entries)
+        if not (LEGAL_NAME[kind].fullmatch(name) or _PLAIN_NAME.fullmatch(name))
+    }
+    for index, name in unclear.items():
+        fix = "a regular expression must be the only entry" if _REGEX_SIGN.search(name) else "give each its own entry"
+        findings.slip((*at, index), f"{quoted(name)} is not a {kind} name; {fix}")
+    return go_syntax.regex(".*") if unclear else frozenset(entries)

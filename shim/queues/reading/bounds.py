@@ -17,10 +17,10 @@ def check_bounds(root: Entry, findings: Findings) -> None:
 def _check_max(entry: Entry, findings: Findings) -> None:
     at = (*entry.at, "resources")
     for name, own, bound in excesses(entry.guaranteed, entry.max):
-        findings.fault((*at, "guaranteed", name), f"{entry.path} is guaranteed {name} {own}, above its max of {bound}")
+        findings.excess((*at, "guaranteed", name), f"{entry.path} is guaranteed {name} {own}, above its max of {bound}")
     for above in entry.above:
         for name, own, bound in excesses(entry.max, above.max):
-            findings.fault((*at, "max", name), f"{entry.path} has max {name} {own}, above the {bound} of {above.path}")
+            findings.excess((*at, "max", name), f"{entry.path} has max {name} {own}, above the {bound} of {above.path}")
 
 
 def _check_applications(entry: Entry, findings: Findings) -> None:
@@ -43,7 +43,7 @@ def _check_guarantees(entry: Entry, findings: Findings) -> Amounts:
     bounds = [(entry, "guaranteed", entry.guaranteed), *((owner, "max", owner.max) for owner in (entry, *entry.above))]
     for owner, key, bound in bounds:
         for name, summed, limit in excesses(total, bound):
-            findings.fault(
+            findings.excess(
                 (*owner.at, "resources", key, name),
                 f"the queues below {entry.path} are guaranteed {name} {summed} in all, "
                 f"but {owner.path} has {key} {limit}",

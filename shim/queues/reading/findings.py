@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 
 from shim.model.text import printable
 from shim.queues.reading.document import Document, Finding, Place
+from shim.queues.spelling import likely_meant
 
 MAX_FINDINGS = 100
 _MAX_MESSAGE = 500
@@ -24,12 +24,6 @@ def repeated_keys(document: Document) -> list[Finding]:
     return [finding(line, f"key {quoted(key)} repeats line {first}") for key, first, line in document.repeats]
 
 
-def likely_meant(word: str, known: Iterable[str]) -> str | None:
-    spellings = {name.lower(): name for name in known}
-    matches = get_close_matches(word[:100].lower(), spellings, n=1, cutoff=0.8)
-    return spellings[matches[0]] if matches else None
-
-
 def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """By line, each once, and no more than anyone would read."""
     ordered = sorted(dict.fromkeys(findings), key=lambda found: found.line)
@@ -42,7 +36,12 @@ def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
 class Findings:
     document: Document
     faults: list[Finding] = field(default_factory=list)
+    slips: list[Finding] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
+    unread: dict[Place, str] = field(default_factory=dict)
+    """Each place at or above a limit that cannot be read, with the first cause."""
+    respelt: set[str] = field(default_factory=set)
+    """Resources that the file also names in a way that YuniKorn does not know, such as `cpu`."""
     damaged: set[Place] = field(default_factory=set)
     """Values that broke the schema, and the objects that held them. A further fault there would only be an echo."""
 
@@ -50,11 +49,23 @@ class Findings:
         if place not in self.damaged:
             self.faults.append(finding(self.document.root.nearest(place).line, message))
 
+    def slip(self, place: Place, message: str, *, holds: bool = False) -> None:
+        """A limit or protection whose meaning is not plain. With `holds`, the pods that it concerns must wait."""
+        if place in self.damaged:
+            return
+        self.slips.append(found := finding(self.document.root.nearest(place).line, message))
+        for depth in range(len(place) + 1) if holds else ():
+            self.unread.setdefault(place[:depth], f"the queue file has a mistake at {found}")
+
+    def excess(self, place: Place, message: str) -> None:
+        """The resource that ends the place is above a bound. YuniKorn takes the file if it sees two resources there."""
+        (self.slip if place[-1] in self.respelt else self.fault)(place, message)
+
     def warn(self, place: Place, message: str) -> None:
         if place not in self.damaged:
             self.warnings.append(finding(self.document.root.nearest(place).line, message))
 
-    def suggest(self, word: str, known: Iterable[str], otherwise: str) -> str:
-        """The fix for an unknown word. The search is slow, so it stops once nobody would see its result."""
-        meant = likely_meant(word, known) if len(self.faults) + len(self.warnings) <= 2 * MAX_FINDINGS else None
-        return f"did you mean {meant}?" if meant else otherwise
+    def meant(self, word: str, known: Iterable[str]) -> str | None:
+        """The search is slow, so it stops in a flood of findings."""
+        found = len(self.faults) + len(self.slips) + len(self.warnings)
+        return likely_meant(word, known) if found <= 50 * MAX_FINDINGS else None

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from shim.model.quantity import PODS
 from shim.queues.reading.access import LEGAL_NAME
 from shim.queues.reading.document import Place
 from shim.queues.reading.findings import Findings, quoted
 from shim.queues.reading.outline import Entry
-from shim.queues.reading.resources import Amounts, excesses, kubernetes_names, read_amounts
+from shim.queues.reading.resources import Amounts, check_count, excesses, kubernetes_names, read_amounts
 from shim.queues.reading.schema import LimitSpec
 from shim.queues.rules import ANYONE
 from shim.queues.tree import Limit
@@ -58,15 +59,15 @@ class LimitReader:
         amounts = read_amounts(spec.maxresources, (*at, "maxresources"), self._findings)
         if not spec.users and not spec.groups:
             fault(at, f"a limit of {entry.path} names neither users nor groups")
-        if amounts and not any(amounts.values()):
-            fault((*at, "maxresources"), "maxresources needs a value above 0")
-        elif not spec.maxapplications and not any(spec.maxresources.values()):
+        check_count((*at, "maxapplications"), self._findings)
+        if not spec.maxapplications and not any(spec.maxresources.values()):
             fault(at, f"a limit of {entry.path} sets neither maxapplications nor maxresources")
         if 0 < (bound := entry.spec.maxapplications) < spec.maxapplications:
             message = f"a limit of {spec.maxapplications} applications is above the {bound} of {entry.path}"
             fault((*at, "maxapplications"), message)
         for name, own, most in excesses(amounts, entry.max):
-            fault((*at, "maxresources", name), f"a limit of {name} {own} is above the max of {entry.path}, {most}")
+            message = f"a limit of {name} {own} is above the max of {entry.path}, {most}"
+            self._findings.excess((*at, "maxresources", name), message)
         return _Written(entry.path, at, amounts, spec.maxapplications)
 
     def _check_name(self, entry: Entry, kind: str, name: str, at: Place) -> None:
@@ -86,7 +87,7 @@ class LimitReader:
         bounds = [table[bounding] for table in tables if bounding in table]
         for bound in bounds:
             for resource, count, most in excesses(own.amounts, bound.amounts):
-                self._findings.fault(
+                self._findings.excess(
                     (*own.at, "maxresources", resource),
                     f"{kind} {name} may use {resource} {count} in {own.queue}, "
                     f"above the {most} of {kind} {bounding} in {bound.queue}",
@@ -98,8 +99,12 @@ class LimitReader:
                 f"the limit of {kind} {bounding} in {nearest.queue}",
             )
 
+    def _max(self, written: _Written) -> dict[str, int]:
+        """Those whose limit cannot be read start no pod."""
+        return kubernetes_names(written.amounts) | ({PODS: 0} if written.at in self._findings.unread else {})
+
     def _limits(self, entry: Entry, kind: str) -> dict[str, Limit]:
         return {
-            name: Limit(f"{kind} {name}", entry.path, kubernetes_names(written.amounts), written.applications)
+            name: Limit(f"{kind} {name}", entry.path, self._max(written), written.applications)
             for name, written in self._written[entry, kind].items()
         }

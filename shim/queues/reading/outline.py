@@ -44,7 +44,10 @@ def read_outline(queues: list[QueueSpec], at: Place, findings: Findings) -> Entr
     _add_children(root, queues, at, findings)
     for child in root.children:
         if child.spec.name.lower() == ROOT:
-            findings.warn(child.at, "this queue has siblings, so it becomes root.root; move them into its queues")
+            findings.slip(child.at, "this queue has siblings, so it becomes root.root; move them into its queues")
+            for sibling in root.children if child.spec.limits or child.spec.maxapplications else ():
+                if sibling is not child:
+                    findings.slip((*sibling.at, "name"), f"root's limits do not reach {sibling.path}", holds=True)
     return root
 
 

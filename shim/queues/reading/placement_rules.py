@@ -9,7 +9,7 @@ from shim.queues.reading.document import Place
 from shim.queues.reading.findings import Findings, quoted
 from shim.queues.reading.outline import Entry
 from shim.queues.reading.schema import RuleSpec
-from shim.queues.rules import NAMESPACE_TAG, PARENT_QUEUE_TAG, Rule, RuleName
+from shim.queues.rules import NAMESPACE_TAG, PARENT_QUEUE_TAG, Filter, Rule, RuleName
 
 _NAMES: dict[str, RuleName] = {name: name for name in get_args(RuleName)}
 _TAGS = (NAMESPACE_TAG, PARENT_QUEUE_TAG)
@@ -20,13 +20,13 @@ def read_rules(specs: list[RuleSpec], at: Place, root: Entry, findings: Findings
     spelled = {(entry.above[0], entry.spec.name): entry for entry in root.walk() if entry.above}
     for index, spec in enumerate(specs):
         faults = len(findings.faults)
-        rules.append(_read_rule(spec, (*at, index), findings))
+        rules.append(_read_rule(spec, (*at, index), root, findings))
         if len(findings.faults) == faults:
             _check_fixed_path(spec, (*at, index), root, spelled, findings)
     return tuple(rules) or (Rule("provided"),)
 
 
-def _read_rule(spec: RuleSpec, at: Place, findings: Findings) -> Rule:
+def _read_rule(spec: RuleSpec, at: Place, root: Entry, findings: Findings) -> Rule:
     name, value = _NAMES.get(spec.name.lower()), spec.value.lower()
     if name is None:
         problem = f"unknown placement rule {quoted(spec.name)}" if spec.name else "a placement rule has no name"
@@ -35,14 +35,23 @@ def _read_rule(spec: RuleSpec, at: Place, findings: Findings) -> Rule:
         findings.fault(at, f"a {name} rule needs a value")
     elif name == "fixed":
         _check_fixed_value(spec, at, findings)
+    elif name == "tag" and value not in _TAGS and (meant := findings.meant(value, _TAGS)):
+        findings.slip((*at, "value"), f"no application has the tag {quoted(value)}; did you mean {meant}?")
+        value = meant  # else the next rule would take the pods, past the limits of their queues
     elif name == "tag" and value not in _TAGS:
         message = f"no application has the tag {quoted(value)} (pod labels are not tags); use {' or '.join(_TAGS)}"
         findings.warn((*at, "value"), message)
     elif name != "tag" and value:
         findings.warn((*at, "value"), f"a {name} rule ignores its value; remove it")
-    parent = _read_rule(spec.parent, (*at, "parent"), findings) if spec.parent else None
+    parent = _read_rule(spec.parent, (*at, "parent"), root, findings) if spec.parent else None
     if parent and (parent.name, parent.value) == ("fixed", ROOT):
-        findings.warn((*at, "parent"), "this parent rule puts queues below root.root; remove it to put them below root")
+        message = "this parent rule puts queues below root.root; remove it to put them below root"
+        configured = {child.spec.name.lower() for child in root.children}
+        if configured and ROOT not in configured:  # pods would pass those queues by, and their limits
+            findings.slip((*at, "parent"), message)
+            parent = parent if parent.filter != Filter() else None
+        else:
+            findings.warn((*at, "parent"), message)
     return Rule(
         name or "provided",
         value if name in ("fixed", "tag") else "",

@@ -1,17 +1,19 @@
-"""Turns the outline into queues: properties, templates and access lists, with a warning for what would do nothing."""
+"""Turns the outline into queues: properties, templates and access lists, with a finding for what would do nothing."""
 
-from shim.queues.properties import PROPERTIES, SORT_POLICY, UNSUPPORTED_PROPERTIES, inherited
+from shim.queues.properties import ORDER_PROPERTIES, PROPERTIES, SORT_POLICY, UNSUPPORTED_PROPERTIES, inherited
 from shim.queues.reading.access import read_acl
 from shim.queues.reading.document import Place
 from shim.queues.reading.findings import Findings, quoted
 from shim.queues.reading.limits import LimitReader
 from shim.queues.reading.outline import Entry
-from shim.queues.reading.resources import in_force, read_amounts
+from shim.queues.reading.resources import check_count, guarantee, kubernetes_names, read_amounts
 from shim.queues.reading.schema import Properties
 from shim.queues.rules import Acl
 from shim.queues.tree import Queue, Template, new_queue
 
 _NOBODY = Acl()
+_GUARDING_FAMILIES = ("preemption", "priority", "gang")
+_LIMITING_KEYS = ("max", "maxapplications", "maxresources", "guaranteed", "resources", "limits", "submitacl")
 
 
 def read_queues(root: Entry, limits: LimitReader, findings: Findings) -> dict[str, Queue]:
@@ -37,19 +39,26 @@ def _read_queue(entry: Entry, above: list[Queue], limits: LimitReader, findings:
         properties = inherited(above[0].properties) | properties
         template = template or above[0].template
     user_limits, group_limits = limits.read(entry)
+    check_count((*at, "maxapplications"), findings)
     return new_queue(
         entry.path,
         properties,
         is_leaf=entry.is_leaf,
         configured=True,
-        guaranteed=in_force(entry.guaranteed, (*at, "resources", "guaranteed"), findings),
-        max=in_force(entry.max, (*at, "resources", "max"), findings),
+        guaranteed=guarantee(entry.guaranteed),
+        max=kubernetes_names(entry.max),
         max_applications=spec.maxapplications,
         template=None if entry.is_leaf else template,
         acl=_read_access(entry, above, findings),
         user_limits=user_limits,
         group_limits=group_limits,
+        fault=_fault(entry, findings) or (above[0].fault if above else ""),
     )
+
+
+def _fault(entry: Entry, findings: Findings) -> str:
+    keys = ("name", "resources", "maxapplications", "properties", *(["childtemplate"] if entry.is_leaf else []))
+    return next(filter(None, (findings.unread.get((*entry.at, key)) for key in keys)), "")
 
 
 def _read_access(entry: Entry, above: list[Queue], findings: Findings) -> Acl:
@@ -64,37 +73,52 @@ def _read_access(entry: Entry, above: list[Queue], findings: Findings) -> Acl:
 def _read_template(entry: Entry, findings: Findings) -> Template | None:
     spec, at = entry.spec.childtemplate, (*entry.at, "childtemplate")
     resources = spec.resources
+    check_count((*at, "maxapplications"), findings)
     texts = (*spec.properties.values(), *resources.guaranteed.values(), *resources.max.values())
     if not spec.maxapplications and not any(texts):
-        return None
+        if texts:
+            findings.slip(at, "no key of this childtemplate has a value", holds=bool(resources.max))
+        return Template(fault=findings.unread[at]) if at in findings.unread else None
     if entry.is_leaf:
-        findings.warn(at, f"childtemplate has no effect on the leaf {entry.path}; add parent: true")
+        message = f"childtemplate has no effect on the leaf {entry.path}; add parent: true, or remove it"
+        findings.slip(at, message, holds=bool(resources.max or spec.maxapplications))
         return None
-    guaranteed, maximum = (
-        in_force(read_amounts(quantities, (*at, "resources", key), findings), (*at, "resources", key), findings)
-        for key, quantities in (("guaranteed", resources.guaranteed), ("max", resources.max))
-    )
+    guaranteed = guarantee(read_amounts(resources.guaranteed, (*at, "resources", "guaranteed"), findings))
+    maximum = kubernetes_names(read_amounts(resources.max, (*at, "resources", "max"), findings))
     properties = _read_properties(spec.properties, (*at, "properties"), findings)
-    return Template(guaranteed, maximum, spec.maxapplications, properties)
+    return Template(guaranteed, maximum, spec.maxapplications, properties, findings.unread.get(at, ""))
 
 
 def _read_properties(written: Properties, at: Place, findings: Findings) -> dict[str, str]:
-    properties = {key: value for key, value in written.items() if value is not None}
-    for key, value in properties.items():
-        if problem := _problem(key, value, findings):
-            findings.warn((*at, key), problem)
-    return properties
+    for key, value in written.items():
+        if key in UNSUPPORTED_PROPERTIES:
+            findings.warn((*at, key), f"{key} is not supported: {UNSUPPORTED_PROPERTIES[key]}; remove it")
+        elif key in PROPERTIES:
+            _check_value(key, value or "", (*at, key), findings)
+        else:
+            _check_unknown(key, (*at, key), findings)
+    return {key: value for key, value in written.items() if value is not None}
 
 
-def _problem(key: str, value: str, findings: Findings) -> str | None:
-    if key in UNSUPPORTED_PROPERTIES:
-        return f"{key} is not supported: {UNSUPPORTED_PROPERTIES[key]}; remove it"
-    if key not in PROPERTIES:
-        return f"unknown property {quoted(key)} is ignored; {findings.suggest(key, PROPERTIES, 'remove it')}"
+def _check_value(key: str, value: str, at: Place, findings: Findings) -> None:
     if (key, value) == (SORT_POLICY, "stateaware"):
-        return "stateaware now means fifo; write fifo"
+        findings.warn(at, "stateaware now means fifo; write fifo")
     try:
         PROPERTIES[key].read(value)
     except ValueError as error:
-        return f"{key}: {quoted(value)} is ignored and the default applies; {error}"
-    return None
+        if key in ORDER_PROPERTIES:
+            findings.warn(at, f"{key}: {quoted(value)} is ignored and the default applies; {error}")
+        else:
+            findings.slip(at, f"{key} cannot be {quoted(value)}; {error}")
+
+
+def _check_unknown(key: str, at: Place, findings: Findings) -> None:
+    """People keep notes in properties, so only a key that looks like a limit or protection is a slip."""
+    meant = findings.meant(key, [*PROPERTIES, *UNSUPPORTED_PROPERTIES, *_LIMITING_KEYS])
+    fix = f"did you mean {meant}?" if meant else "remove it"
+    if meant in _LIMITING_KEYS:
+        findings.slip(at, f"{quoted(key)} is not a property; move {meant} out of properties", holds=True)
+    elif meant in PROPERTIES.keys() - ORDER_PROPERTIES or key.lower().partition(".")[0] in _GUARDING_FAMILIES:
+        findings.slip(at, f"unknown property {quoted(key)}; {fix}")
+    else:
+        findings.warn(at, f"unknown property {quoted(key)} is ignored; {fix}")

@@ -2,19 +2,19 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import TypeVar
 
-from shim.model.quantity import CPU, HUGE_PAGES, MEMORY, PODS, QuantityError, amount, is_bytes, spell
+from shim.model.quantity import CPU, QuantityError, amount, is_bytes, spell
 from shim.queues.reading.document import Place
 from shim.queues.reading.findings import Findings, quoted
+from shim.queues.spelling import VCORE, resource_meant, resource_problem
 
-VCORE = "vcore"
 MAX_RESOURCES = 100
-_BUILT_IN = (VCORE, MEMORY, PODS, "ephemeral-storage")
 _QUANTITY = re.compile(r"([0-9]+)\s*(m|k|[MGTPE]|[KMGTPE]i)?")
 
 Amounts = dict[str, int]
-"""Under the names that the file uses."""
+"""Under YuniKorn's names."""
 
 N = TypeVar("N", int, float)
 
@@ -23,48 +23,58 @@ def read_amounts(quantities: Mapping[str, str | None], at: Place, findings: Find
     if len(quantities) > MAX_RESOURCES:
         findings.fault(at, f"{at[-1]} names more than the limit of {MAX_RESOURCES} resources")
         return {}
-    amounts = {}
-    for name, text in quantities.items():
+    amounts: Amounts = {}
+    holds = at[-1] != "guaranteed"
+    for written, text in quantities.items():
+        here, name = (*at, written), yunikorn_name(written)
         if text is None:
-            findings.warn((*at, name), f"{name} has no value and is ignored; give it a quantity")
+            findings.slip(here, f"{quoted(written)} has no value; give it a quantity, or remove it", holds=holds)
             continue
         try:
-            amounts[name] = _amount(name, text.strip())
+            count = _amount(name, text.strip())
         except ValueError as error:
-            findings.fault((*at, name), f"{name}: {quoted(text)} {error}")
+            findings.fault(here, f"{written}: {quoted(text)} {error}")
             findings.damaged.add(at)
             continue
-        check_name(name, at, findings)
-        if name == MEMORY and 0 < amounts[name] < 2**20 and text.strip().isdigit():
-            findings.warn((*at, name), f"memory: {text} means {text} bytes; add a unit, such as Mi or Gi")
+        if name != written:
+            findings.respelt.add(name)
+        if name != written and quantities.get(name) is not None:
+            findings.warn(here, f"{name} is given too, and counts; remove {written}")
+            continue
+        amounts[name] = min(count, amounts.get(name, count))
+        if fix := resource_problem(name):
+            findings.slip(here, f"no pod asks for {quoted(written)}; {fix}", holds=holds)
+        elif is_bytes(name) and 0 < count < 2**20 and text.strip().isdigit():
+            findings.slip(here, f"{written}: {text} means {text} bytes; add a unit, such as Mi or Gi")
     return amounts
 
 
-def check_name(name: str, at: Place, findings: Findings) -> None:
-    if name == CPU:
-        findings.warn((*at, name), f"cpu has no effect in {at[-1]}; write {VCORE}")
-    elif name not in _BUILT_IN and "/" not in name and not name.startswith(HUGE_PAGES):
-        fix = findings.suggest(name, _BUILT_IN, "use its full Kubernetes name, such as nvidia.com/gpu")
-        findings.warn((*at, name), f"no pod can ask for {quoted(name)}; {fix}")
+def check_count(at: Place, findings: Findings) -> None:
+    """A `maxapplications` is rounded down, and 0 is no limit."""
+    text = findings.document.root.nearest(at).value
+    with suppress(ValueError):
+        if isinstance(text, str) and 0 < float(text) < 1:
+            findings.slip(at, f"maxapplications: {text} is not a whole number", holds=True)
 
 
-def in_force(amounts: Amounts, at: Place, findings: Findings) -> dict[str, int]:
-    """What a `max` or `guaranteed` means at run time."""
-    if amounts and not any(amounts.values()):
-        findings.warn(at, f"a {at[-1]} of only zeros counts as unset; add a value above 0, such as pods: 1000")
-        return {}
-    return kubernetes_names(amounts)
+def guarantee(amounts: Amounts) -> dict[str, int]:
+    """One of only zeros promises nothing."""
+    return kubernetes_names(amounts) if any(amounts.values()) else {}
+
+
+def yunikorn_name(written: str) -> str:
+    return VCORE if (name := resource_meant(written)) == CPU else name
 
 
 def kubernetes_names(amounts: Mapping[str, N]) -> dict[str, N]:
-    return {_kubernetes_name(name): count for name, count in amounts.items() if name != CPU}
+    return {_kubernetes_name(name): count for name, count in amounts.items()}
 
 
 def excesses(amounts: Amounts, bound: Amounts) -> Iterator[tuple[str, str, str]]:
     """Each resource above its bound, with both amounts spelled out. What the bound does not name is free."""
     for name, count in amounts.items():
         if count > bound.get(name, count):
-            unit = CPU if name == VCORE else "" if name == CPU else name
+            unit = _kubernetes_name(name)
             yield name, _spell(unit, count), _spell(unit, bound[name])
 
 
@@ -84,7 +94,7 @@ def _amount(name: str, text: str) -> int:
     if not match:
         raise ValueError(f"is not a whole number with an optional unit; {_fix(name, text)}")
     if match[2] == "m" and name != VCORE:
-        raise ValueError(f"has the unit m, which only {VCORE} takes" + (f"; write {VCORE}" if name == CPU else ""))
+        raise ValueError(f"has the unit m, which only {VCORE} takes")
     digits = match[1].lstrip("0") or "0"
     if len(digits) > 19 or (count := amount(CPU if name == VCORE else "", digits + (match[2] or ""))) >= 2**63:
         raise ValueError("is too large for 64 bits")

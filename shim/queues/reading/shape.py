@@ -48,7 +48,8 @@ def _explain(problem: ErrorDetails, findings: Findings) -> str:
         if key in PROPERTIES or key in UNSUPPORTED_PROPERTIES:
             fix = "it belongs under the queue's properties"
         else:
-            fix = findings.suggest(key, known, f"the keys here are {', '.join(known)}")
+            meant = findings.meant(key, known)
+            fix = f"did you mean {meant}?" if meant else f"the keys here are {', '.join(known)}"
         return f"unknown key {quoted(key)} in {_name(place[:-1])}; {fix}"
     found = "a list" if isinstance(value, list) else "a mapping" if isinstance(value, dict) else quoted(str(value))
     if wanted := _WANTED.get(problem["type"]):

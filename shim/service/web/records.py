@@ -12,8 +12,8 @@ from shim.model.quantity import CPU, amount
 from shim.planner.gang import is_placeholder, read_gang
 from shim.queues.go_syntax import Regex
 from shim.queues.paths import ROOT
-from shim.queues.reading.resources import VCORE
 from shim.queues.rules import Rule
+from shim.queues.spelling import VCORE
 from shim.queues.tree import Resources, Template
 from shim.service.web.survey import RUNNING, QueueSummary, Survey, requests_of
 

@@ -84,7 +84,7 @@ def _encoded(answer: Record | Iterable[Record]) -> Iterator[bytes]:
 
 def _verdict(body: bytes) -> Record:
     try:
-        faults = [str(fault) for fault in load_queues(decode_text(body)).faults]
+        faults = [str(fault) for fault in load_queues(decode_text(body)).errors]
     except ValueError as error:
         faults = [str(error)]
     return {"allowed": not faults, "reason": "\n".join(faults)}

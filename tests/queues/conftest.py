@@ -1,0 +1,1 @@
+from tests.cli.conftest import save, shim  # noqa: F401

@@ -1,0 +1,60 @@
+"""What a scheduler does at start with the limits and protections that it finds, as the dry run tells."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from shim.queues.namespace_quota import QUOTA
+from shim.sandbox.objects import namespace, node, pod
+from tests.queues.files import file, queue
+
+CASES = Path(__file__).parents[1] / "cases/queues"
+
+
+def outcome(result):
+    """Who is placed, why the others wait, and who is evicted."""
+    answer = result.json
+    victims = [victim for each in answer["placed"] + answer["waiting"] for victim in each["victims"]]
+    return [each["pod"] for each in answer["placed"]], [each["reason"] for each in answer["waiting"]], victims
+
+
+@pytest.mark.parametrize(
+    ("case", "flags", "reason"),
+    [
+        ("gpu-zero", "", "QuotaExceeded"),
+        ("cpu-max", "", "QuotaExceeded"),
+        ("ns-quota", "", "QuotaExceeded"),
+        ("policy-disable", "", "Unschedulable"),
+        ("wrong-key", "", "Unschedulable"),
+        ("yk-switch", "--scheduler-name yunikorn", "Unschedulable"),
+    ],
+)
+def test_the_pod_waits_and_evicts_nobody(shim, case, flags, reason):
+    assert outcome(shim(f"dry-run -o json --cluster {CASES / case}.json {flags}")) == ([], [reason], [])
+
+
+def test_a_filter_denies_in_any_case(shim):
+    result = shim(f"dry-run -o json --cluster {CASES / 'deny.json'}")
+    assert outcome(result) == (["lab/sue"], ["ApplicationRejected"], [])
+
+
+def test_a_quota_that_cannot_be_read_holds_only_its_namespace(shim):
+    cluster = [node("n1"), namespace("lab", annotations={QUOTA: "cpu=2"}), pod("a", 1, namespace="lab"), pod("b", 1)]
+    result = shim("dry-run -o json", cluster=cluster)
+    assert outcome(result) == (["default/b"], ["ApplicationRejected"], [])
+    assert f"{QUOTA} cannot be read" in result.json["waiting"][0]["message"]
+
+
+def test_proposed_queues_with_a_slip_are_refused(shim, tmp_path):
+    (draft := tmp_path / "draft.yaml").write_text(file(queue("a", properties={"preemption.policy": "disable"})))
+    result = shim(f"dry-run --queues {draft}", cluster=[node("n1")])
+    assert (result.code, "draft.yaml:9: error: preemption.policy" in result.err) == (2, True)
+
+
+def test_a_queue_above_a_max_of_zero_keeps_its_pods_and_its_turn(shim):
+    objects = json.loads((CASES / "gpu-zero.json").read_text())["items"]
+    objects[-1]["spec"]["nodeName"] = "n1"
+    new = [pod(name, 1, namespace="lab", labels={"queue": "root.a"}) for name in "xy"]
+    assert outcome(shim("dry-run -o json", cluster=objects + new)) == (["lab/x", "lab/y"], [], [])
+    assert shim("dry-run", cluster=objects + new).code == 0
