@@ -29,7 +29,7 @@ def resource_meant(name: str) -> str:
 
 def resource_problem(name: str) -> str | None:
     """Why a bound on this name would bind nothing, with the fix. Other vendors' names cannot be judged."""
-    if name in _BUILT_IN or _HUGE_PAGES.fullmatch(name) or _THEIR_KIN.fullmatch(name):
+    if name in (*_BUILT_IN, *_GPUS) or _HUGE_PAGES.fullmatch(name) or _THEIR_KIN.fullmatch(name):
         return None
     bare = name.removeprefix("requests.").removeprefix("limits.")  # as in a ResourceQuota
     meant = bare if bare != name else next((gpu for gpu in _GPUS if _one_letter_apart(name.lower(), gpu)), None)
