@@ -222,6 +222,6 @@ def test_a_missing_namespace_gets_a_warning_where_namespaces_are_known(shim):
 
 
 def test_a_namespace_quota_that_cannot_be_read_gets_a_warning(shim):
-    cluster = [node("n1"), namespace("default", annotations={QUOTA: '{"cpu": 1}'})]
+    cluster = [node("n1"), namespace("default", annotations={QUOTA: "cpu: 1"})]
     (warning,) = shim(JSON, cluster=cluster, new=[pod("a", 2)]).json["warnings"]
-    assert warning.startswith(f"Namespace default: the namespace annotation {QUOTA} is ignored: ")
+    assert warning.startswith(f"Namespace default: the namespace annotation {QUOTA} cannot be read: ")
