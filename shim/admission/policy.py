@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from shim.admission.identity import RefusedError, Sender, any_match, user_info
+from shim.admission.identity import RefusedError, Sender, user_info
 from shim.admission.options import Options
-from shim.model.membership import APP_ID, RECORDED_QUEUE, USER_INFO, YUNIKORN, parse_flag
+from shim.model.membership import APP_ID, RECORDED_QUEUE, USER_INFO
+from shim.model.pod import DEFAULT_SCHEDULER
+from shim.queues import routing
 from shim.queues.configmaps import Settings
-from shim.queues.go_syntax import Regex
 
 Object = Mapping[str, Any]
 Patch = dict[str, Any]
@@ -25,13 +26,8 @@ WORKLOADS = {
 }
 """Every kind whose pods a built-in controller makes, with the way to its pod template."""
 
-_OWN_LABEL = ("app.kubernetes.io/name", "shim-scheduler")
-_YUNIKORN_LABEL = ("app", "yunikorn")
 _OLD_APP_ID = "applicationId"
-_DEFAULT_SCHEDULER = "default-scheduler"
 _LONGEST_LABEL = 63
-# A pod with one of these has its node already, or needs what only kube-scheduler implements.
-_NOT_FOR_US = ("nodeName", "resourceClaims", "schedulingGroup", "workloadRef")
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,41 +96,29 @@ class Review:
 
     def _may_be_ours(self, pod: Object) -> bool:
         """Could this scheduler get the pod, under any settings?"""
-        is_own = self.namespace == self.options.namespace and _OWN_LABEL in _labels(pod).items()
+        is_own = self.namespace == self.options.namespace and routing.OWN_LABEL in _labels(pod).items()
         if self.namespace == "kube-system" or is_own:
             return False
-        return self._names_us(pod) or _at(pod, ("spec",)).get("schedulerName") in (None, "", _DEFAULT_SCHEDULER)
+        return self._names_us(pod) or _at(pod, ("spec",)).get("schedulerName") in (None, "", DEFAULT_SCHEDULER)
 
     def _is_ours(self, pod: Object, *, daemon: bool) -> bool:
         """Will this scheduler get the pod? It gets one that names it in any namespace, routed or not."""
-        labels, spec = _labels(pod).items(), _at(pod, ("spec",))
-        if not self._may_be_ours(pod):
-            return False
-        return self._names_us(pod) or (
-            not (daemon or any(map(spec.get, _NOT_FOR_US)))
-            and not (_OWN_LABEL in labels or _YUNIKORN_LABEL in labels)  # no scheduler may wait for another to start
-            and self._is_routed()
-        )
+        routable = routing.is_routable(_labels(pod), _at(pod, ("spec",)), daemon=daemon)
+        return self._may_be_ours(pod) and (self._names_us(pod) or (routable and self._is_routed()))
 
     def _names_us(self, pod: Object) -> bool:
         return _at(pod, ("spec",)).get("schedulerName") in self.options.scheduler_names
 
     def _is_routed(self) -> bool:
-        return self._chosen("enableYuniKorn", self.settings.process_namespaces, self.settings.bypass_namespaces)
-
-    def _chosen(self, annotation: str, included: tuple[Regex, ...], excluded: tuple[Regex, ...]) -> bool:
-        override = parse_flag(self.namespace_annotations.get(f"{YUNIKORN}namespace.{annotation}", ""))
-        if override is not None:
-            return override
-        return (not included or any_match(included, self.namespace)) and not any_match(excluded, self.namespace)
+        return routing.is_routed(self.settings, self.namespace, self.namespace_annotations)
 
     def _app_id_labels(self, pod: Object) -> dict[str, str]:
         settings = self.settings
         if any(map(_labels(pod).get, (APP_ID, _OLD_APP_ID, "spark-app-selector"))) or _annotations(pod).get(APP_ID):
             return {}
-        if not (
-            self._is_routed() and self._chosen("generateAppId", settings.label_namespaces, settings.no_label_namespaces)
-        ):
+        lists = settings.label_namespaces, settings.no_label_namespaces
+        labelled = routing.is_chosen(self.namespace, self.namespace_annotations, "generateAppId", *lists)
+        if not (labelled and self._is_routed()):
             return {}
         # A new pod has no UID yet: the scheduler puts it in place of the suffix.
         unique = settings.generate_unique_app_id

@@ -44,6 +44,6 @@ class Metrics:
         self.events_waiting = gauge("shim_events_waiting", "Events that have not been written yet.")
         self.events_dropped = counter("shim_events_dropped", "Events that were given up.")
         self.internal_errors = counter("shim_internal_errors", "Faults of the scheduler's own, which it survived.")
-        self.config_valid = gauge("shim_queue_config_valid", "0 while the latest queue configuration is refused.")
+        self.config_valid = gauge("shim_queue_config_valid", "0 while the latest queues are refused or have a slip.")
         self.kubelet_refusals = counter("shim_kubelet_refusals", "Our pods that a kubelet turned away.", ["reason"])
         self.topology_nodes = gauge("shim_topology_nodes", "Nodes with a topology report, by its state.", ["state"])
