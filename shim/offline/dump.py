@@ -28,7 +28,7 @@ from shim.offline.reading.kinds import BY_NAME, DUMP_NOTES
 from shim.offline.reading.pod_shape import ANNOTATIONS
 from shim.offline.reading.shapes import Json, ListOf, Record, Shape
 from shim.offline.release import releases
-from shim.queues.configmaps import Settings, key_sources, merge_config_maps
+from shim.queues.configmaps import ConfigMapError, Settings, key_sources, merge_config_maps
 
 _OF_NAMESPACES = ("quota", "guaranteed", "maxApps", "max.cpu", "max.memory", "enableYuniKorn")
 _ANNOTATIONS = {
@@ -54,6 +54,8 @@ _SETTINGS = {
     for name, field in Settings.model_fields.items()
     if field.alias and (name == "bypass_auth" or ".accessControl." not in field.alias)
 }
+_MISPLACED = "partitions: withheld"
+"""For a key that is misspelt. It makes the scheduler cautious, and must do the same to a dry run of the dump."""
 _OWNER_ONLY = 0o600
 
 
@@ -97,13 +99,16 @@ def _config_maps(inventory: Inventory) -> Iterator[Json]:
 
 def _in_force(maps: list[Json]) -> list[Json]:
     """The ConfigMaps with only the settings and the queue file that the scheduler would take from them."""
-    sources, queues_key = key_sources(*maps), merge_config_maps(*maps, with_queues=False).queues_key
+    try:
+        settings = merge_config_maps(*maps)
+    except ConfigMapError:  # a dump is most wanted when something is broken
+        settings = Settings()
     kept = [{key: body[key] for key in ("apiVersion", "kind", "metadata")} for body in maps]
-    for key, (index, section, written) in sources.items():
-        if key in _SETTINGS or key == queues_key:
+    for key, (index, section, written) in key_sources(*maps).items():
+        if key in _SETTINGS or key == settings.queues_key:
             kept[index].setdefault(section, {})[written] = maps[index][section][written]
-        elif queues_key not in sources and key.lower().endswith((".yaml", ".yml")):
-            kept[index].setdefault("data", {})[key] = "withheld"  # a misnamed queue file keeps anybody from eviction
+        elif key in settings.slips:
+            kept[index].setdefault("data", {})[key] = _MISPLACED
     return kept
 
 

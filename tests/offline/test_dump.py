@@ -7,6 +7,7 @@ import pytest
 from shim.model.errors import UserError
 from shim.offline.dump import dump, keep_private, save
 from shim.offline.inventory import Gap
+from shim.queues.configmaps import merge_config_maps
 from shim.sandbox.objects import config_map, container, manifest, node, pod
 from tests.cli.test_answers import case, lease
 from tests.offline.builders import as_list, inventory_of, template, workload
@@ -74,6 +75,14 @@ def test_only_the_queue_file_in_force_gets_in():
         config_map("yunikorn-configs", {"queues.yaml": SECRET}, namespace="tenant"),
     )
     assert (SECRET in text, "in force" in text, "service.policyGroup" in text) == (False, True, True)
+
+
+@pytest.mark.parametrize("key", ["queues.yml", "teams.yaml", "admissionController.filtering.procesNamespaces"])
+def test_a_misspelt_key_has_the_same_effect_in_a_dump_without_its_value(key):
+    live = config_map("yunikorn-configs", {key: f"partitions: {SECRET}"})
+    (saved,) = json.loads(dumped(live))["items"]
+    assert SECRET not in str(saved)
+    assert merge_config_maps(saved).slips == merge_config_maps(live).slips != {}
 
 
 def test_what_could_not_be_read_is_recorded(load):
