@@ -46,7 +46,7 @@ QUEUES = FENCE.search((ROOT / "docs/queues.md").read_text())[2]
 FILES = {
     "queues.yaml": QUEUES,
     "FILE": QUEUES,
-    "draft.yaml": QUEUES.replace("{vcore: 40", "{cpu: 40").replace("400Gi", "0.5Ti"),
+    "draft.yaml": QUEUES.replace("{vcore: 40", "{vcores: 40").replace("400Gi", "0.5Ti"),
     "app.yaml": "{apiVersion: v1, kind: Pod, metadata: {name: app}, spec: {containers: [{name: app, image: app}]}}",
     "yunikorn/Chart.yaml": "{apiVersion: v2, name: yunikorn, version: 1.0.0}",
     "yunikorn/templates/defaults.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: yunikorn-defaults}",
