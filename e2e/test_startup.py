@@ -7,8 +7,10 @@ import pytest
 from e2e.support import events, overcommitted, wait_for, why_waiting
 from e2e.support.proxy import Fault
 from e2e.support.scheduler import ALONE
+from e2e.test_admission import HOME, NAME, VALIDATING, installation, plain, scheduler_of  # noqa: F401
+from shim.kube.errors import ApiError
 from shim.queues.namespace_quota import QUOTA
-from shim.sandbox.objects import GPU, config_map, manifest, node, pod, priority_class
+from shim.sandbox.objects import GPU, config_map, manifest, namespace, node, pod, priority_class
 from shim.sandbox.process import free_port
 from tests.queues.files import file, queue, rule
 
@@ -76,6 +78,7 @@ def owed(rules=(), **keys):
 SAFE = {"properties": {"preemption.policy": "disabled"}}
 NOT_SUE = [rule("provided", filter={"type": "Deny", "users": ["sue"]})]
 ROUTING = "admissionController.filtering.processNamespaces"
+ENABLE = "yunikorn.apache.org/namespace.enableYuniKorn"
 # The ConfigMap's data, the namespace's quota, the scheduler's name, and the mistake that an event must name.
 FOUND_AT_START = {
     "max of zero": ({"queues.yaml": owed(max={GPU: 0}, **SAFE)}, "", "shim-scheduler", ""),
@@ -106,3 +109,32 @@ def test_a_configuration_that_yunikorn_takes_starts_and_evicts_nobody(api, proxy
         assert mistake in event["note"]
         api.patch("ConfigMap", "yunikorn-configs", {"data": dict.fromkeys(data) | {"queues.yaml": owed()}})
         wait_for(lambda: proxy.seen("POST", "/eviction") and running.metric("shim_queue_config_valid") == 1)
+
+
+def test_a_bad_list_of_namespaces_routes_none_at_start_and_later_leaves_the_last_good_one(api, installation):  # noqa: F811
+    def routed():
+        names = ("default", "a-batch")
+        return [name for name in names if scheduler_of(api, plain(namespace=name)) == "shim-scheduler"]
+
+    def refusal_of(value):
+        try:
+            api.patch("ConfigMap", "yunikorn-configs", {"data": {ROUTING: value}}, namespace=HOME)
+        except ApiError as error:
+            return str(error)
+        return ""
+
+    api.create_many([namespace("a-batch"), config_map("yunikorn-defaults", {}, namespace=HOME)])
+    api.create(config_map("yunikorn-configs", {ROUTING: "*-batch"}, namespace=HOME))
+    # So that the installation's probe is routed, and shows that the webhook is called.
+    api.patch("Namespace", "default", {"metadata": {"annotations": {ENABLE: "true"}}})
+    installation.direct_to(replica := installation.start())
+    api.patch("Namespace", "default", {"metadata": {"annotations": {ENABLE: None}}})
+    wait_for(lambda: routed() == [])
+
+    assert not refusal_of("-batch$")
+    wait_for(lambda: routed() == ["a-batch"])
+    assert "not a regular expression" in refusal_of("(-batch")
+    api.delete(VALIDATING, NAME)
+    wait_for(lambda: not refusal_of("(-batch"))
+    wait_for(lambda: "'(-batch'" in replica.process.logs())
+    assert routed() == ["a-batch"]

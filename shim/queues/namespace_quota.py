@@ -34,7 +34,7 @@ class NamespaceQuota:
 
 
 def namespace_quota(annotations: Mapping[str, str]) -> NamespaceQuota:
-    return _read(tuple(sorted((key, text) for key, text in annotations.items() if text and key.startswith(_DOMAIN))))
+    return _read(tuple(sorted((key, text) for key, text in annotations.items() if text and is_quota_key(key))))
 
 
 @lru_cache(maxsize=4096)
@@ -65,6 +65,12 @@ def _read(annotations: tuple[tuple[str, str], ...]) -> NamespaceQuota:
         tuple(unread.values()),
         GUARANTEED in unread,
     )
+
+
+@lru_cache(maxsize=4096)
+def is_quota_key(key: str) -> bool:
+    """Does this annotation bear on the quota, if only as a misspelling?"""
+    return key in _KEYS or (key.startswith(_DOMAIN) and _key_meant(key) is not None)
 
 
 def _key_meant(key: str) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import takewhile
 from operator import eq
+from unicodedata import normalize
 
 from shim.model.quantity import CPU, MEMORY, PODS
 
@@ -18,7 +19,7 @@ _THEIR_KIN = re.compile(r"(nvidia|amd)\.com/([ipsv]gpu|[dn]pu)")  # other device
 
 def likely_meant(word: str, known: Iterable[str]) -> str | None:
     spellings = {name.lower(): name for name in known}
-    matches = get_close_matches(word[:100].lower(), spellings, n=1, cutoff=0.8)
+    matches = get_close_matches(normalize("NFKC", word[:100]).lower(), spellings, n=1, cutoff=0.8)
     return spellings[matches[0]] if matches else None
 
 
