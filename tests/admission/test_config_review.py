@@ -37,7 +37,7 @@ def test_the_verdict_is_on_the_merged_maps():
 
 
 def test_faults_that_were_there_before_only_warn():
-    assert len(review_config_map(queues("first", GOOD), maps(second=queues("second", BAD)))) == 2
+    assert len(review_config_map(queues("second", BAD, other="x"), maps(second=queues("second", BAD)))) == 2
     assert "gzip" in review_config_map(queues("first", GOOD), maps(second=BROKEN_ARCHIVE))[0]
 
 
@@ -57,6 +57,15 @@ def test_a_slip_is_refused_when_it_is_written_and_blocks_no_other_edit(data, cau
     with pytest.raises(RefusedError, match=cause):
         review_config_map(config_map("second", {key: text + " " for key, text in data.items()}), maps(None, slipped))
     assert len(review_config_map(config_map("second", data | {"log.level": "INFO"}), maps(None, slipped))) == 1
+
+
+def test_nothing_of_another_map_is_quoted():
+    other = queues("first", BAD, **{"admissionController.accessControl.externalUsers": "(sue", "service.x": ""})
+    assert review_config_map(config_map("second", {}), maps(other)) == [
+        "ConfigMap first has a mistake; see `shim check`"
+    ]
+    with pytest.raises(RefusedError, match=r"queues.yaml:\nConfigMap first has a mistake; see `shim check`$"):
+        review_config_map(config_map("second", {}), maps(other, queues("second", GOOD)))
 
 
 def test_a_broken_archive_is_refused():
