@@ -221,7 +221,8 @@ def test_kubectl_shows_the_faults_and_warnings_of_a_queue_file(installation, clu
         )
         return result.returncode, result.stderr
 
-    assert apply({"cpu": 1}) == (0, "Warning: queues.yaml, line 10: cpu has no effect in max; write vcore\n")
+    code, message = apply({"cpu": 1, "vcore": 2})
+    assert (code, message.startswith("Warning: queues.yaml, line 10: vcore is given too")) == (0, True)
     code, message = apply({"vcore": 0.5})
     assert (code, "line 10: vcore: '0.5' is not a whole number" in message) == (1, True)
     assert apply({"vcore": 0.5}, "unrelated") == (0, "")
