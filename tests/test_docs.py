@@ -10,7 +10,7 @@ from shim.cli.main import app
 
 ROOT = Path(__file__).parents[1]
 README, INTERFACE = ROOT / "README.md", ROOT / "docs/interface.md"
-PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [README, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 
