@@ -65,7 +65,4 @@ class DeviceState(msgspec.Struct, rename="pascal"):
 
 def read_state(path: Path, kind: type[State]) -> State:
     with reading(path):
-        try:
-            return msgspec.json.decode(read_text(path), type=kind)
-        except msgspec.DecodeError as error:
-            raise ValueError(str(error)) from error
+        return msgspec.json.decode(read_text(path), type=kind)

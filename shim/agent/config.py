@@ -60,12 +60,10 @@ def _drop_in_files(directory: Path) -> Iterator[Path]:
 @lru_cache(maxsize=64)
 def _parse(content: str) -> dict[str, Any]:
     try:
-        document = json.loads(content)  # first, because JSON may be indented with tabs and YAML may not
-    except ValueError:
-        try:
-            document = next(yaml.safe_load_all(content), None)
-        except yaml.YAMLError as error:
-            raise ValueError(f"neither YAML nor JSON: {error}") from error
+        # JSON is YAML, but PyYAML refuses tabs between tokens, which the kubelet accepts.
+        document = next(yaml.safe_load_all(content.expandtabs()), None)
+    except yaml.YAMLError as error:
+        raise ValueError(f"neither YAML nor JSON: {error}") from error
     # Without this, an empty file or the wrong one would read as "every policy is off".
     if not isinstance(document, dict) or document.get("kind") != KIND:
         raise ValueError(f"it lacks 'kind: {KIND}'")

@@ -229,7 +229,7 @@ def parse_report(text: str) -> Report:
     if len(text) > MAX_CHARACTERS:
         raise ReportError("too large", f"more than {MAX_CHARACTERS} characters")
     try:
-        return Report.model_validate_json(text.removeprefix("\ufeff").encode(errors="replace"))
+        return Report.model_validate_json(text.encode(errors="replace"))
     except ValidationError as error:
         raise explain_invalid(error) from None
 

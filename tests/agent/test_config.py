@@ -22,6 +22,8 @@ SAVED_AS = {
     "unquoted boolean": YAML.replace('"', "").encode(),
     "document markers": f"# mine\n---\n{YAML}---\n".encode(),
     "empty and null settings": f'{YAML}topologyManagerPolicy: ""\ntopologyManagerPolicyOptions:\n'.encode(),
+    "tab after a colon": YAML.replace(": ", ":\t").encode(),
+    "JSON on one line": json.dumps(JSON, separators=(",", ":")).encode(),
     "JSON with tabs": json.dumps(JSON, indent="\t").encode(),
 }
 
