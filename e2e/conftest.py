@@ -5,11 +5,11 @@ import signal
 import pytest
 
 from e2e import support
+from e2e.support.cluster import Sandbox
+from e2e.support.kubelet import Kubelet
 from e2e.support.proxy import FaultProxy
 from e2e.support.scheduler import Scheduler
 from e2e.support.wipe import Baseline
-from shim.sandbox.cluster import Sandbox
-from shim.sandbox.kubelet import Kubelet
 from tests.kube.running import pytest_pyfunc_call  # noqa: F401
 
 

@@ -11,12 +11,12 @@ import pytest
 import yaml
 
 from e2e.support import wait_for
+from e2e.support.api import Api
 from e2e.support.wipe import DIRECT
 from shim.kube.client import MERGE_PATCH
 from shim.kube.errors import ApiError
 from shim.kube.resources import PODS
 from shim.model.membership import APP_ID, USER_INFO, YUNIKORN
-from shim.sandbox.api import Api
 from shim.sandbox.binaries import binary
 from shim.sandbox.objects import config_map, manifest, namespace, pod
 from shim.sandbox.process import free_port

@@ -1,5 +1,6 @@
 """`shim agent` as a process, with only the rights that docs/agent.md names, against a real API server."""
 
+import json
 import re
 import sys
 import tempfile
@@ -68,13 +69,13 @@ def start(cluster, api, node, tmp_path):
         print(agent.logs())
 
 
-def grant(api):
+def grant(api, subject=None):
     named = {"apiVersion": f"{RBAC}/v1", "metadata": {"name": "agent"}}
     rule = {"apiGroups": [""], "resources": ["nodes"], "verbs": ["watch", "patch"], "resourceNames": ["n1"]}
     api.create({**named, "kind": "ClusterRole", "rules": [rule]})
     role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": "agent"}
     account = {"kind": "ServiceAccount", "name": "agent", "namespace": "default"}
-    api.create({**named, "kind": "ClusterRoleBinding", "roleRef": role, "subjects": [account]})
+    api.create({**named, "kind": "ClusterRoleBinding", "roleRef": role, "subjects": [subject or account]})
 
 
 def create_node(api):
@@ -127,6 +128,26 @@ def test_a_restarted_agent_writes_nothing_on_a_cluster_where_only_other_things_c
         wait_for(successor.ready)
         assert successor.patches() == 0
         assert "cannot watch" not in successor.logs()
+
+
+def test_the_agent_reads_credentials_as_the_scheduler_does(cluster, api, node, tmp_path):
+    """The administrator's certificate comes from an exec plugin, and only the second impersonated group has rights."""
+    create_node(api)
+    certificate, key = (path.read_text() for path in cluster.authority.issue("admin", "system:masters"))
+    (output := tmp_path / "output").write_text(
+        json.dumps({"status": {"clientCertificateData": certificate, "clientKeyData": key}})
+    )
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "cat", "args": [str(output)]}
+    user = {"exec": plugin, "as": "someone", "as-groups": ["a", "system:serviceaccounts:default", "z"]}
+    with node.kubelet():
+        agent = Agent(node.root, cluster.write_kubeconfig(user=user), tmp_path / "agent.log")
+        try:
+            wait_for(lambda: agent.blames('User "someone" cannot patch'))
+            grant(api, {"apiGroup": RBAC, "kind": "Group", "name": "system:serviceaccounts:default"})
+            wait_for(agent.ready)
+        finally:
+            agent.kill()
+    assert held_cpus(api) == {}
 
 
 def test_trouble_fails_readiness_and_leaves_the_last_report(api, node, start):

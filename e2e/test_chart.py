@@ -13,6 +13,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from e2e.support import wait_for
+from e2e.support.api import Api
+from e2e.support.kubelet import Kubelet
 from e2e.support.release import Release, Site
 from shim.kube.errors import ApiError
 from shim.kube.resources import NODE_RESOURCE_TOPOLOGIES, POD_GROUPS
@@ -20,8 +22,6 @@ from shim.model import membership
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.storage import SELECTED_NODE
 from shim.sandbox import objects
-from shim.sandbox.api import Api
-from shim.sandbox.kubelet import Kubelet
 from shim.sandbox.objects import HOST, config_map, manifest, namespace, node
 from tests.agent.nodes import Node
 from tests.chart.rendering import EVERYTHING, OFF, ON, ROOT, HelmError, alert_rules, panels, render

@@ -7,8 +7,8 @@ import time
 from statistics import median
 
 from e2e.support import wait_for
+from e2e.support.cluster import Sandbox
 from e2e.support.scheduler import Scheduler
-from shim.sandbox.cluster import Sandbox
 from shim.sandbox.objects import node, pod
 
 

@@ -16,8 +16,8 @@ from e2e.bench import workloads
 from e2e.bench.ceiling import discard_pods
 from e2e.bench.contest import KUBE, SHIM, Binds, alternate, cpu_seconds, peak_mib, start
 from e2e.support import wait_for
+from e2e.support.cluster import Sandbox
 from e2e.support.scheduler import Scheduler
-from shim.sandbox.cluster import Sandbox
 from shim.sandbox.objects import pod, priority_class
 
 NODES = 5000

@@ -11,7 +11,7 @@ from functools import partial
 from e2e.bench import workloads
 from e2e.bench.contest import CEILING, KUBE, SHIM, Binds, alternate, cpu_seconds, peak_mib, start
 from e2e.support import overcommitted, wait_for
-from shim.sandbox.cluster import Sandbox
+from e2e.support.cluster import Sandbox
 
 WORKLOADS = {
     "basic": partial(workloads.basic, 10_000),

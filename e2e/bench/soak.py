@@ -12,11 +12,11 @@ from collections import deque
 from contextlib import suppress
 
 from e2e.support import misallocated, overcommitted
+from e2e.support.cluster import Sandbox
+from e2e.support.kubelet import Kubelet
 from e2e.support.scheduler import Scheduler
 from e2e.support.workloads import gang
 from shim.kube.errors import ApiError
-from shim.sandbox.cluster import Sandbox
-from shim.sandbox.kubelet import Kubelet
 from shim.sandbox.objects import HOST, pod, priority_class
 from tests.numa import host, pinned
 from tests.topology.machines import machine

@@ -14,8 +14,8 @@ import threading
 from pathlib import Path
 
 from e2e.support import wait_for
+from e2e.support.cluster import Sandbox
 from e2e.support.wipe import DIRECT
-from shim.sandbox.cluster import Sandbox
 from shim.sandbox.process import free_port
 from tests.chart.rendering import CHART, IMAGE, by_name, grants, helm
 

@@ -3,10 +3,10 @@
 import pytest
 
 from e2e.support import overcommitted, wait_for
+from e2e.support.api import Api
 from e2e.support.proxy import Fault
 from e2e.support.wipe import Baseline
 from shim.kube.errors import ApiError, UnreachableError
-from shim.sandbox.api import Api
 from shim.sandbox.objects import container, manifest, namespace, node, pod
 
 

@@ -1,4 +1,4 @@
-"""From what was read to a report. Inputs that contradict each other are refused, never reconciled."""
+"""Build the topology report from the node's files. Inputs that contradict each other raise `SourceError`."""
 
 import json
 import logging
@@ -64,11 +64,11 @@ def to_annotation(document: Document) -> str:
 @lru_cache(maxsize=1)
 def _checked(text: str) -> str:
     try:
-        return parse_report.__wrapped__(text).to_annotation()  # past its memo, which old reports would only fill
+        return parse_report.__wrapped__(text).to_annotation()  # skip its cache, which would only fill with old reports
     except ReportError as error:
         if error.reason not in ("unknown policy", "too large") or len(text) > MAX_CHARACTERS:
             raise SourceError(f"the report cannot be published: {error}") from error
-        # It is still the truth. Held back, it would leave the node to be scheduled by totals, or by an old report.
+        # Publish it anyway. Otherwise the scheduler would use an old report, or ignore NUMA on this node.
         log.warning("the scheduler will keep aligned pods off this node: %s", error)
         return text
 
@@ -111,9 +111,9 @@ def _check_every_cpu_is_known(inputs: Inputs, reserved: int) -> None:
             known |= _cpus(cpus, CPU_FILE)
     if "strict-cpu-reservation" in inputs.config.cpu_options:
         known |= reserved
-    if odd := known ^ inputs.machine.online:
+    if mismatched := known ^ inputs.machine.online:
         raise SourceError(
-            f"{CPU_FILE} and sysfs disagree about CPU {format_cpulist(odd)}: "
+            f"{CPU_FILE} and sysfs disagree about CPU {format_cpulist(mismatched)}: "
             "did it go online or offline after the kubelet started?"
         )
 
@@ -147,7 +147,7 @@ def _numa_nodes(machine: Machine, state: MemoryState) -> list[Document]:
 
 def _devices(healthy: DeviceNodes, state: DeviceData) -> dict[str, list[Document]]:
     """The API lists healthy devices only, so one that a container holds and the API omits is unhealthy."""
-    # A resource stays listed with no devices while its plugin is away, so that nobody counts it by totals.
+    # A resource stays listed with no devices while its plugin is away, so that the scheduler still aligns it.
     known: DeviceNodes = {resource: {} for resource in state.registered_devices or {}}
     for entry in state.pod_device_entries or ():
         for node, ids in entry.ids_by_numa_node.items():
@@ -165,7 +165,7 @@ def _devices(healthy: DeviceNodes, state: DeviceData) -> dict[str, list[Document
 
 
 def _allocations(inputs: Inputs) -> list[Document]:
-    """Entries of dead pods stay, as in the kubelet's files: the scheduler drops them, and knows sooner."""
+    """Entries of deleted pods stay, as in the kubelet's files. The scheduler sees deletions sooner, and drops them."""
     held: dict[tuple[str, str], Document] = defaultdict(dict)
     for pod, cpulists in (inputs.cpus.entries or {}).items():
         for container, cpus in cpulists.items():

@@ -1,4 +1,4 @@
-"""Reads every source of one node, and waits out a kubelet that is halfway through writing them."""
+"""Reads every source of one node, and reads again while the kubelet is still writing them."""
 
 import logging
 import time
@@ -26,12 +26,12 @@ SETTLE_SECONDS = 0.1
 SETTLE_READS = 5
 
 KubeletRun = tuple[int, int]
-"""The inode and time of the kubelet's socket, which it makes anew at each start."""
+"""Identifies one run of the kubelet: the inode and mtime of its socket, which it recreates at each start."""
 
 
 @dataclass(frozen=True, slots=True)
-class _AtStart:
-    """What a kubelet reads once, when it starts. Later edits mean nothing to it, and so nothing to the report."""
+class _StartupState:
+    """What the kubelet reads only when it starts. It ignores later edits, so the report must ignore them too."""
 
     run: KubeletRun
     config: KubeletConfig
@@ -42,7 +42,7 @@ class Collector:
     def __init__(self, sources: Sources, sleep: Callable[[float], None] = time.sleep) -> None:
         self._sources = sources
         self._sleep = sleep
-        self._at_start: _AtStart | None = None
+        self._startup: _StartupState | None = None
         self._last_config: KubeletConfig | None = None
         self._settled: Document | None = None
 
@@ -72,16 +72,16 @@ class Collector:
         config = read_config(sources.config, sources.drop_ins)
         run, allocatable = self._ask_kubelet()
         machine = None
-        if self._at_start and self._at_start.run == run:
-            if config not in (self._at_start.config, self._last_config):
+        if self._startup and self._startup.run == run:
+            if config not in (self._startup.config, self._last_config):
                 log.warning("the kubelet's configuration was edited; the report follows when the kubelet restarts")
-            self._last_config, config = config, self._at_start.config
-            if sysfs.read_online(sources.system) == self._at_start.machine.online:
-                machine = self._at_start.machine
+            self._last_config, config = config, self._startup.config
+            if sysfs.read_online(sources.system) == self._startup.machine.online:
+                machine = self._startup.machine
         machine = machine or sysfs.read_machine(sources.system)
         boot_id = read_text(sources.boot_id) if exists(sources.boot_id) else ""
         document = assemble(Inputs(boot_id, machine, config, allocatable, *self._read_states(config, allocatable)))
-        self._at_start = _AtStart(run, config, machine) if run else None
+        self._startup = _StartupState(run, config, machine) if run else None
         return document
 
     def _ask_kubelet(self) -> tuple[KubeletRun | None, podresources.Allocatable]:

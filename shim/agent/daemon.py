@@ -3,7 +3,6 @@
 It polls. The pod-resources API has no watch, and sysfs sends no file events, so nothing else would see every change.
 """
 
-import random
 import threading
 import time
 from pathlib import Path
@@ -11,20 +10,22 @@ from typing import NoReturn
 
 from shim.agent.assemble import to_annotation
 from shim.agent.collector import Collector
-from shim.agent.node import CallError, NodeClient, connect
+from shim.agent.node import CallError, NodeClient
 from shim.agent.publisher import PATCH_INTERVAL_SECONDS, Publisher
 from shim.agent.sources import SourceError, Sources
 from shim.agent.status import Status, serve
+from shim.kube.credentials import find_credentials
+from shim.kube.retry import Backoff
 from shim.runtime.address import parse_address
 
 POLL_SECONDS = 0.5
-FIRST_SIGHT_SECONDS = 10
+FIRST_EVENT_SECONDS = 10
 MAX_REWATCH_SECONDS = 16
 
 
 def run(sources: Sources, node_name: str, kubeconfig: Path | None, listen: str) -> NoReturn:
     host, port = parse_address(listen)
-    node = NodeClient(connect(kubeconfig), node_name)
+    node = NodeClient(find_credentials(kubeconfig), node_name)
     status = Status()
     serve(status, host, port)
     Agent(Collector(sources), node, status).run()
@@ -41,8 +42,8 @@ class Agent:
     def run(self) -> NoReturn:
         watcher = threading.Thread(target=self._watch, name="watch", daemon=True)
         watcher.start()
-        # So that a restarted agent does not write what is already there. Only a missing node's watch stays silent.
-        self._watch_answered.wait(FIRST_SIGHT_SECONDS)
+        # See the node first, so that a restart does not patch needlessly. This times out if the node does not exist.
+        self._watch_answered.wait(FIRST_EVENT_SECONDS)
         while watcher.is_alive():
             self._round()
             # Read again as soon as a patch is allowed, so that what is sent is fresh.
@@ -69,16 +70,15 @@ class Agent:
         self._status.patches.inc()
 
     def _watch(self) -> NoReturn:
-        pause = 1
+        backoff = Backoff(1, MAX_REWATCH_SECONDS)
         while True:
             try:
                 for event in self._node.watch():
                     self._publisher.observe(event)
                     self._status.succeeded("watch")
                     self._watch_answered.set()
-                    pause = 1
+                    backoff.reset()
             except CallError as error:
                 self._status.failed("watch", error)
                 self._watch_answered.set()
-            time.sleep(random.uniform(pause / 2, pause))
-            pause = min(2 * pause, MAX_REWATCH_SECONDS)
+            time.sleep(backoff.delay())

@@ -1,20 +1,21 @@
-"""The agent's only dealings with the API server: it watches one node and patches one annotation."""
+"""The agent's API calls: it watches one node and patches one annotation."""
 
 import json
-import os
 import random
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from functools import lru_cache
 from typing import Any
 
 import urllib3
-import yaml
-from kubernetes import client, config
+from kubernetes import client
 from kubernetes.watch.watch import iter_resp_lines
 
-from shim.kube.errors import ApiError, one_line
+from shim.kube.access import Access
+from shim.kube.errors import ApiError
 from shim.model.errors import UserError
 from shim.model.node import TOPOLOGY_ANNOTATION
 
@@ -31,34 +32,41 @@ class CallError(Exception):
 class NodeEvent:
     annotation: str | None
     added: bool = False
-    """The node is new, or this is the first sight of it on a new connection."""
+    """True for an ADDED event: the node is new, or the watch has just been opened."""
 
 
-def connect(kubeconfig: Path | None) -> client.CoreV1Api:
-    settings = client.Configuration(retries=0)  # the agent has its own back-off
-    path = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
-    # os.path, unlike pathlib, puts up with a container that has no home or may not look into it.
-    has_file = any(os.path.exists(os.path.expanduser(name)) for name in path.split(os.pathsep))  # noqa: PTH110, PTH111
-    try:
-        if not (kubeconfig or has_file) and os.environ.get("KUBERNETES_SERVICE_HOST"):
-            path = "the pod's service account"
-            config.load_incluster_config(settings)  # type: ignore[no-untyped-call]
-        else:
-            config.load_kube_config(path, None, settings, persist_config=False)  # type: ignore[no-untyped-call]
-    except Exception as error:  # the loader lets through whatever a broken file causes
-        cause = "it is not valid YAML" if isinstance(error, yaml.YAMLError) else one_line(error)  # may quote a token
-        raise UserError(f"cannot load credentials from {path}: {cause}") from error
-    return client.CoreV1Api(client.ApiClient(settings))
+class _ApiClient(client.ApiClient):
+    """The official client, given our TLS context and headers. Its own settings cannot hold a key from memory."""
+
+    def __init__(self, access: Access) -> None:
+        settings = client.Configuration(access.server, retries=0)  # the agent has its own back-off
+        settings.proxy, settings.no_proxy, settings.tls_server_name = access.proxy, None, access.server_name
+        super().__init__(settings)
+        self.rest_client.pool_manager.connection_pool_kw.update(
+            ssl_context=access.tls, cert_reqs=access.tls.verify_mode
+        )
+        self._headers = access.headers
+
+    def call_api(self, method: str, url: str, header_params: Any = None, *args: Any, **kwargs: Any) -> Any:
+        headers = urllib3.HTTPHeaderDict([*header_params.items(), *self._headers])
+        return super().call_api(method, url, headers, *args, **kwargs)
+
+
+@lru_cache(maxsize=1)  # keeps the connections open for as long as the credentials stay the same
+def _core_api(access: Access) -> Any:
+    return client.CoreV1Api(_ApiClient(access))
 
 
 class NodeClient:
-    def __init__(self, api: client.CoreV1Api, name: str) -> None:
-        self._api: Any = api  # its annotations do not know that `_preload_content=False` gives the raw response
+    def __init__(self, read_access: Callable[[], Access], name: str) -> None:
+        self._read_access = read_access
+        self._access: Access | None = read_access()
+        self._lock = threading.Lock()  # the watch and the patches run in two threads
         self._name = name
 
     def patch(self, annotation: str) -> None:
-        with _calling(f"patch node {self._name}"):
-            self._api.patch_node(
+        with self._calling("patch") as api:
+            api.patch_node(
                 self._name,
                 {"metadata": {"annotations": {TOPOLOGY_ANNOTATION: annotation}}},
                 field_manager=FIELD_MANAGER,
@@ -74,8 +82,8 @@ class NodeClient:
         its progress, that fails until some node changes.
         """
         seconds = random.randint(*WATCH_SECONDS)  # spread out, or a whole cluster's agents would return together
-        with _calling(f"watch node {self._name}"):
-            response = self._api.list_node(
+        with self._calling("watch") as api:
+            response = api.list_node(
                 watch=True,
                 resource_version="0",
                 field_selector=f"metadata.name={self._name}",
@@ -92,13 +100,20 @@ class NodeClient:
                     annotations = {} if kind == "DELETED" else node["metadata"].get("annotations", {})
                     yield NodeEvent(annotations.get(TOPOLOGY_ANNOTATION), added=kind == "ADDED")
 
-
-@contextmanager
-def _calling(action: str) -> Iterator[None]:
-    try:
-        yield
-    except client.ApiException as error:
-        reply = ApiError.from_reply(f"cannot {action}", error.status, error.reason, (error.body or "").encode())
-        raise CallError(str(reply)) from error
-    except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
-        raise CallError(f"cannot {action}: {error}") from error
+    @contextmanager
+    def _calling(self, verb: str) -> Iterator[Any]:
+        """Credentials in files are read for each call. An exec plugin's are kept until they expire or get a 401."""
+        action = f"cannot {verb} node {self._name}"
+        try:
+            with self._lock:
+                access = self._access
+                if access is None or access.expires is None or access.expired(time.time()):
+                    access = self._access = self._read_access()
+            yield _core_api(access)
+        except client.ApiException as error:
+            if error.status == 401:
+                self._access = None
+            reply = ApiError.from_reply(action, error.status, error.reason, (error.body or "").encode())
+            raise CallError(str(reply)) from error
+        except (urllib3.exceptions.HTTPError, OSError, ValueError, UserError) as error:
+            raise CallError(f"{action}: {error}") from error

@@ -3,25 +3,27 @@
 from collections.abc import Callable
 
 from shim.agent.node import CallError, NodeEvent
+from shim.kube.retry import Backoff
 
 PATCH_INTERVAL_SECONDS = 1.0
 MAX_BACKOFF_SECONDS = 30.0
 
 
 class Publisher:
-    """`observe` is called from the watch's thread. It only assigns, and any order of assignments is sound."""
+    """`observe` is called from the watch's thread. It only assigns fields, so it needs no lock."""
 
     def __init__(self, patch: Callable[[str], None], clock: Callable[[], float]) -> None:
         self._patch = patch
         self._clock = clock
         self._on_node: str | None = None
         self._last_attempt = float("-inf")
+        self._backoff = Backoff(2 * PATCH_INTERVAL_SECONDS, MAX_BACKOFF_SECONDS)
         self._interval = PATCH_INTERVAL_SECONDS
 
     def observe(self, event: NodeEvent) -> None:
         self._on_node = event.annotation
         if event.added:  # the node, or the API server, is back
-            self._interval = PATCH_INTERVAL_SECONDS
+            self._reset_backoff()
 
     def wait_seconds(self) -> float:
         """How long until a patch is allowed."""
@@ -34,13 +36,17 @@ class Publisher:
         if self.wait_seconds():
             return False
         self._last_attempt = self._clock()
-        # Before the call: set after it, this could overwrite the watch's news that the annotation was removed.
+        # Set before the call. Set after it, this could overwrite a watch event that the annotation was removed.
         self._on_node = annotation
         try:
             self._patch(annotation)
         except CallError:
             self._on_node = None  # the outcome is unknown
-            self._interval = min(2 * self._interval, MAX_BACKOFF_SECONDS)
+            self._interval = self._backoff.delay()
             raise
-        self._interval = PATCH_INTERVAL_SECONDS
+        self._reset_backoff()
         return True
+
+    def _reset_backoff(self) -> None:
+        self._backoff.reset()
+        self._interval = PATCH_INTERVAL_SECONDS

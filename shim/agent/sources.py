@@ -1,4 +1,4 @@
-"""Where the agent's inputs lie, and the one error for an input that cannot be trusted."""
+"""The paths of the agent's inputs, and functions that read them or raise `SourceError`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -62,13 +62,13 @@ class Sources:
 
     @property
     def recorded_answer(self) -> Path:
-        """Stands in for the socket in a copied tree."""
+        """A saved reply of the pod-resources API, read when a copied tree has no socket."""
         return self._rooted("/pod-resources/GetAllocatableResources.pb")
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Blame `path`, in one line, for a failure to read or to parse."""
+    """Turn a failure to read or parse into a one-line `SourceError` that names `path`."""
     try:
         yield
     except OSError as error:
@@ -78,7 +78,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def exists(path: Path) -> bool:
-    """Unlike `Path.exists`, never takes a path that it may not look at for a missing one."""
+    """Unlike `Path.exists`, raises for every error except a missing file."""
     with reading(path):
         try:
             path.stat()

@@ -1,4 +1,4 @@
-"""What the agent says about itself: probes and metrics over HTTP, and a log line when a problem comes or goes."""
+"""The agent's probes and metrics, and a log line when a problem starts or ends."""
 
 import logging
 import socket

@@ -1,4 +1,4 @@
-"""The machine's CPUs and NUMA nodes, read from sysfs by the rules of cAdvisor, whose view the kubelet takes."""
+"""The machine's CPUs and NUMA nodes, read from sysfs by the rules of cAdvisor, which the kubelet uses."""
 
 import re
 from collections import Counter, defaultdict
@@ -49,8 +49,8 @@ def read_machine(system: Path) -> Machine:
     else:  # a kernel built without NUMA: each socket stands for a node
         numa = sockets
         nodes = [Node(node, [], {}) for node in sorted(set(sockets.values()))]
-    if homeless := online & ~mask_of(numa):
-        raise SourceError(f"{system}/node puts CPU {format_cpulist(homeless)} in no NUMA node")
+    if unassigned := online & ~mask_of(numa):
+        raise SourceError(f"{system}/node puts CPU {format_cpulist(unassigned)} in no NUMA node")
 
     threads: dict[tuple[int, int, int], int] = defaultdict(int)
     for cpu, socket in sockets.items():
@@ -64,7 +64,7 @@ def read_machine(system: Path) -> Machine:
 
 
 def _l3(caches: Path, cpus_in_node: int) -> int | None:
-    """The kubelet knows of no L3 cache that is as wide as its NUMA node, and takes the socket in its place."""
+    """The L3 cache's id. None if it spans the whole NUMA node: the kubelet then uses the socket's id instead."""
     for cache in _numbered(caches, r"index(\d+)").values():
         described = all(exists(cache / name) for name in ("level", "id", "shared_cpu_list"))  # not in every guest
         if described and _number(cache / "level") > 2:

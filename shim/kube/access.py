@@ -1,8 +1,12 @@
-"""All that it takes to talk to one API server at one moment, whichever source it came from."""
+"""The connection settings for one API server: its address, TLS context, authentication headers and proxy."""
 
 import math
+import os
 import ssl
+import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
@@ -22,7 +26,7 @@ class Access:
     server_name: str | None = None
     proxy: str | None = field(default=None, repr=False)
     expires: float | None = None
-    """When a plugin's credential ends, on the wall clock. None for files, which may be replaced at any time."""
+    """When an exec plugin's credential expires, in Unix time. None for one from a file, which is reread instead."""
 
     def expired(self, now: float) -> bool:
         return now >= (math.inf if self.expires is None else self.expires)
@@ -38,20 +42,37 @@ def tls_context(authority: bytes, certificate: bytes = b"", key: bytes = b"", ve
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
         elif authority:
-            context.load_verify_locations(cadata=authority.decode("ascii", "ignore"))
+            with _as_file(authority) as path:
+                context.load_verify_locations(path)
         else:
             context.load_default_certs()
-    except (ssl.SSLError, ValueError) as error:
+    except ssl.SSLError as error:
         raise UserError("the certificate authority is not a PEM certificate") from error
     if certificate:
-        with tempfile.TemporaryDirectory() as folder:  # ssl reads a key only from a file
-            pair = Path(folder, "client.pem")
-            pair.write_bytes(certificate + b"\n" + key)
-            try:
-                context.load_cert_chain(pair, password="")
-            except ssl.SSLError as error:
-                raise UserError("the client certificate and key are not a matching, unencrypted PEM pair") from error
+        try:
+            load_key_pair(context, certificate + b"\n" + key)
+        except ssl.SSLError as error:
+            raise UserError("the client certificate and key are not a matching, unencrypted PEM pair") from error
     return context
+
+
+def load_key_pair(context: ssl.SSLContext, pem: bytes) -> None:
+    """Load a certificate and its private key from memory. New connections use them at once."""
+    with _as_file(pem) as path:
+        context.load_cert_chain(path, password="")  # with no password, OpenSSL would prompt for one
+
+
+@contextmanager
+def _as_file(data: bytes) -> Iterator[str]:
+    """ssl reads keys only from files. On Linux this one stays in memory, because our containers are read-only."""
+    if sys.platform == "linux":
+        with os.fdopen(os.memfd_create("pem"), "wb", buffering=0) as memory:
+            memory.write(data)
+            yield f"/proc/self/fd/{memory.fileno()}"
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "pem")).write_bytes(data)
+            yield str(path)
 
 
 def choose_proxy(server: str, configured: str | None = None) -> str | None:

@@ -1,4 +1,4 @@
-"""HTTP to the API server. Every bind passes through here, so a request does as little as it can."""
+"""HTTP to the API server. Every bind passes through here, so the work for each request is kept small."""
 
 import asyncio
 import contextlib
@@ -31,13 +31,16 @@ _TRANSPORT_ERRORS = (aiohttp.ClientError, OSError)  # TimeoutError is an OSError
 
 
 class Client:
-    """An async context manager. Guarded writes share a bounded pool; reads and the Lease never queue behind them."""
+    """An async context manager. Guarded writes, which only the leader may send, share a bounded connection pool.
+
+    Reads and Lease renewals use another pool, so that they never wait behind binds.
+    """
 
     def __init__(self, credentials: Credentials, read_only: bool = False) -> None:
         self.credentials = credentials
         self.read_only = read_only
         self.guard: Callable[[], bool] = lambda: True
-        """Asked once a guarded write has its token and its connection; False stops it with NotLeaderError."""
+        """Called just before a guarded write is sent. If it returns False, the write raises NotLeaderError."""
         self._server = credentials.server
         self._read_encoding = "identity" if is_loopback(self._server) else "gzip"
         self._access: Access | None = None
@@ -92,12 +95,12 @@ class Client:
     @contextlib.asynccontextmanager
     async def stream(self, path: str, params: Params, silence: float) -> AsyncIterator[AsyncIterator[bytes]]:
         """Open a watch and give its chunks. It fails once nothing has come for `silence` seconds."""
-        patience = min(silence, CONNECT_SECONDS)
+        open_timeout = min(silence, CONNECT_SECONDS)
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(open_timeout):
                 response = await self._open(self._unguarded, "GET", path, params, None, (JSON, "identity"))
         except _TRANSPORT_ERRORS as error:
-            raise self._unreachable("watch", path, error, patience) from error
+            raise self._unreachable("watch", path, error, open_timeout) from error
 
         async def read() -> bytes:
             try:
@@ -166,7 +169,7 @@ def _session(connections: int, request_class: type[aiohttp.ClientRequest]) -> ai
 
 
 async def _never_resend(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """aiohttp repeats a PUT or DELETE whose reply was lost, which would pass off the second answer as the first."""
+    """Stop aiohttp from resending a PUT or DELETE whose reply was lost: the first one may have been applied."""
     try:
         return await send(request)
     except aiohttp.ClientConnectorError:

@@ -22,7 +22,7 @@ RETRY_SECONDS = 5.0
 
 
 class Credentials:
-    """Reading may run a plugin, so after the first time it happens in a thread, once for all who need it."""
+    """Keeps an `Access` current. Renewal may run an exec plugin, so it runs in a thread that all requests share."""
 
     def __init__(self, read: Callable[[], Access]) -> None:
         self._read = read
@@ -42,7 +42,7 @@ class Credentials:
         return self._access
 
     async def replace(self, refused: Access) -> Access:
-        """Read again after a 401, unless another request has already seen to it."""
+        """Read again after a 401, unless another request has already renewed them."""
         if refused is not self._access:
             return self._access
         self._start_reading()
@@ -62,7 +62,7 @@ class Credentials:
     async def _reread(self) -> None:
         try:
             access = await asyncio.to_thread(self._read)
-            if access.server != self.server:  # never show one cluster's token to another
+            if access.server != self.server:  # never send one cluster's token to another
                 raise UserError(f"they are now for {access.server}; restart to change cluster")
         except UserError as error:
             if str(error) != self._failure:
@@ -77,21 +77,25 @@ class Credentials:
         if access.expires is None:
             self._renew_at = now + REREAD_SECONDS
         else:
-            # A plugin may hand back the same token until it ends, so ask at a slowing pace, not on every request.
+            # A plugin may return the same token until it expires, so wait half the remaining time between runs.
             self._renew_at = access.expires - min(REREAD_SECONDS, (access.expires - now) / 2)
 
 
 def load_credentials(kubeconfig: Path | None = None, context: str | None = None) -> Credentials:
-    """From the given file, else $KUBECONFIG, else ~/.kube/config, else the pod's service account."""
+    return Credentials(find_credentials(kubeconfig, context))
+
+
+def find_credentials(kubeconfig: Path | None = None, context: str | None = None) -> Callable[[], Access]:
+    """Return a reader of the given file, else $KUBECONFIG, else ~/.kube/config, else the service account."""
     if kubeconfig:
-        return Credentials(Kubeconfig([kubeconfig.expanduser()], context).read)
+        return Kubeconfig([kubeconfig.expanduser()], context).read
     listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
-    # os.path, unlike pathlib, puts up with a container that has no home or may not look into it.
+    # os.path, unlike pathlib, tolerates a container that has no home or may not look into it.
     paths = [os.path.expanduser(name) for name in listed.split(os.pathsep) if name]  # noqa: PTH111
     if found := [Path(path) for path in paths if os.path.exists(path)]:  # noqa: PTH110
-        return Credentials(Kubeconfig(found, context).read)
+        return Kubeconfig(found, context).read
     if os.environ.get("KUBERNETES_SERVICE_HOST") and not context:
-        return Credentials(_read_service_account)
+        return _read_service_account
     raise UserError(one_line(f"no kubeconfig at {listed}, and not inside a cluster: name one with --kubeconfig"))
 
 

@@ -1,12 +1,11 @@
-"""List one kind of object, then watch it, for ever, and report what came, changed and went.
+"""List and watch one kind of object, and report additions, updates and deletions.
 
-An informer keeps no objects, only each name's UID: enough to work out what went while it was not watching.
+An informer stores no objects, only the UID under each key. That is enough for a relist to find missed deletions.
 """
 
 import asyncio
 import contextlib
 import logging
-import random
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -17,6 +16,7 @@ from shim.kube.client import Client
 from shim.kube.errors import ApiError, UnreachableError, one_line
 from shim.kube.listing import pages
 from shim.kube.resources import Resource
+from shim.kube.retry import Backoff
 from shim.kube.watching import Event, metadata, watch
 from shim.model.change import Change
 
@@ -26,12 +26,12 @@ BATCH = 500
 FIRST_PAUSE = 0.1
 LONGEST_PAUSE = 5.0
 STEADY_SECONDS = 5.0
-"""A watch that lasts this long shows that the server is well, and resets the back-off."""
+"""A watch that stays open this long resets the back-off."""
 ABSENT_POLL_SECONDS = 10.0
 
 
 class Informer:
-    """`decode` gives a value with `key` and `uid`, and keeps no view of its input."""
+    """`decode` must return a value with `key` and `uid` that holds no reference to the raw bytes."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class Informer:
         self.resource = resource
         self.synced = asyncio.Event()
         self.error: Exception | None = None
-        """The last failure; None while all is well."""
+        """The last failure, or None once a list or watch has succeeded."""
         self._client = client
         self._decode = decode
         self._deliver = deliver
@@ -51,7 +51,7 @@ class Informer:
         self._unreadable: set[str] = set()
         self._version = ""
         """Where to resume the watch; empty when a list must come first."""
-        self._pause = FIRST_PAUSE
+        self._backoff = Backoff(FIRST_PAUSE, LONGEST_PAUSE)
         self._waiters: list[asyncio.Future[None]] = []
         self._list_wanted = asyncio.Event()
 
@@ -68,10 +68,10 @@ class Informer:
                     await self._list()
                 await self._until_list_wanted(self._watch() if self._version else asyncio.sleep(ABSENT_POLL_SECONDS))
                 if not self._waiters:
-                    await self._back_off()
+                    await self._backoff.sleep()
             except Exception as error:
-                self._note(error)
-                await self._back_off(at_least=error.retry_after if isinstance(error, ApiError) else None)
+                self._record_failure(error)
+                await self._backoff.sleep(error)
 
     async def relist(self) -> None:
         """Return once a list that began after this call has been delivered whole."""
@@ -115,7 +115,7 @@ class Informer:
                     await asyncio.sleep(0)
             finally:
                 if time.monotonic() - opened >= STEADY_SECONDS:
-                    self._pause = FIRST_PAUSE
+                    self._backoff.reset()
 
     def _changes(self, events: list[Event]) -> list[Change]:
         changes: list[Change] = []
@@ -127,7 +127,7 @@ class Informer:
         return changes
 
     def _put(self, raw: msgspec.Raw, changes: list[Change]) -> str:
-        """Add the changes that this object's presence implies, and return its key."""
+        """Append an update, after a deletion if the object replaces one with another UID. Return its key."""
         key: str
         problem = None
         try:
@@ -141,7 +141,7 @@ class Informer:
             self._uids[key] = uid
         if problem is None:
             changes.append(Change(self.resource.kind, key, uid, value))
-        elif uid not in self._unreadable:  # its last readable state stands: a pod must not stop counting
+        elif uid not in self._unreadable:  # keep its last readable state, so that a pod is still counted
             self._unreadable.add(uid)
             log.warning("Cannot read %s %s: %s", self.resource.kind, key, problem)
         return key
@@ -164,7 +164,7 @@ class Informer:
             if changes:
                 self._deliver(changes)
         except Exception:
-            # The list that follows repeats what came, but can repeat a deletion only if the name is still known.
+            # Force a relist. It can report these deletions again only if their keys are still known.
             self._uids.update({change.key: change.uid for change in reversed(changes) if change.value is None})
             self._version = ""
             raise
@@ -180,20 +180,20 @@ class Informer:
         if isinstance(outcome, Exception):
             raise outcome
 
-    def _note(self, error: Exception) -> None:
-        if isinstance(error, ApiError) and self._history_is_gone(error):
+    def _record_failure(self, error: Exception) -> None:
+        if isinstance(error, ApiError) and self._needs_relist(error):
             log.info("Listing %s again: %s", self.resource.plural, error)
             self._version = ""
             return
         expected = isinstance(error, ApiError | UnreachableError)
-        if not expected:  # garbage on the wire, or a fault of ours: trust nothing since the last list
+        if not expected:  # a malformed reply or a bug: events may have been lost, so relist
             self._version = ""
         # Before the first list, whoever waits for it reports the error.
         if (self.synced.is_set() or not expected) and str(error) != str(self.error):
             log.warning("Cannot follow %s: %s", self.resource.plural, error, exc_info=None if expected else error)
         self.error = error
 
-    def _history_is_gone(self, error: ApiError) -> bool:
+    def _needs_relist(self, error: ApiError) -> bool:
         removed = error.status == 404 and self.resource.optional
         return error.status == 410 or removed or "Too large resource version" in error.message
 
@@ -201,7 +201,3 @@ class Informer:
         if self.error and self.synced.is_set():
             log.info("Following %s again", self.resource.plural)
         self.error = None
-
-    async def _back_off(self, at_least: float | None = None) -> None:
-        pause, self._pause = self._pause, min(self._pause * 2, LONGEST_PAUSE)
-        await asyncio.sleep(max(pause * random.uniform(0.5, 1), at_least or 0))

@@ -1,13 +1,15 @@
 """Read kubeconfig files as kubectl does.
 
-The official client interprets the chosen cluster and user. Files are merged here, because it lets the last
-`current-context` win, refuses an empty file in the list and looks for a user's certificate beside the wrong file.
+The official client finds the user's token, and refreshes it for an auth-provider. Files are merged here, because
+it lets the last `current-context` win, refuses an empty file and looks for a user's certificate beside the wrong file.
+Certificates and keys are read here, because it would copy embedded ones to disk.
 """
 
 import base64
 import binascii
+import logging
 import math
-import tempfile
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,13 +17,17 @@ from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urlsplit
 
+import certifi
 import yaml
 
 from shim.kube.access import Access, choose_proxy, tls_context
 from shim.kube.errors import one_line
 from shim.kube.exec_plugin import run_plugin
+from shim.kube.safe_edit import editing
 from shim.model.errors import UserError
 from shim.model.text import decode_text
+
+log = logging.getLogger(__name__)
 
 Fields = dict[str, Any]
 FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
@@ -32,9 +38,9 @@ EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 class _Entry:
     """A context, cluster or user, with the file that defines it."""
 
+    name: str
     fields: Fields
     path: Path
-    document: Fields
 
 
 class Kubeconfig:
@@ -42,6 +48,8 @@ class Kubeconfig:
         self._paths = paths
         self._context = context
         self._first_read = True
+        self._unsaved: tuple[Fields, Fields] = ({}, {})
+        """An auth-provider's settings in a file that could not be written, and the tokens refreshed since."""
 
     def read(self) -> Access:
         """Read the files afresh. The context stays the one first chosen, whatever kubectl switches to."""
@@ -60,28 +68,48 @@ class Kubeconfig:
             raise UserError("no current context is set")
         context = _find(documents, "context", self._context).fields
         cluster = _find(documents, "cluster", context["cluster"]).fields
-        user = _find(documents, "user", context["user"]) if context.get("user") else _Entry({}, Path(), {})
+        user = _find(documents, "user", context["user"]) if context.get("user") else _Entry("", {}, Path())
         server = _server(cluster["server"])
-        settings = _interpret(cluster | {"server": server}, user)
-        authorization, expires = settings.api_key.get("BearerToken", "").strip(), None
+        authority = _pem(cluster, "certificate-authority")
+        certificate, key = _pem(user.fields, "client-certificate"), _pem(user.fields, "client-key")
+        authorization, expires = self._authorization(user), None
         if "auth-provider" in user.fields and not authorization:
             raise UserError(f"the auth-provider {user.fields['auth-provider']['name']!r} gave no token")
-        if "exec" in user.fields and not (authorization or settings.certificate):
-            info = _cluster_info(cluster, settings.authority)
-            credential = run_plugin(user.fields["exec"], info, may_prompt=self._first_read)
+        if "exec" in user.fields and not (authorization or certificate):
+            credential = run_plugin(user.fields["exec"], _cluster_info(cluster, authority), may_prompt=self._first_read)
             authorization = credential.token.strip() and f"Bearer {credential.token.strip()}"
-            settings.certificate = credential.client_certificate_data.encode()
-            settings.key = credential.client_key_data.encode()
+            certificate, key = credential.client_certificate_data.encode(), credential.client_key_data.encode()
             expires = credential.expiration_timestamp.timestamp() if credential.expiration_timestamp else math.inf
         return Access(
             server=server,
             namespace=str(context.get("namespace", "default")),
-            tls=tls_context(settings.authority, settings.certificate, settings.key, settings.verify_ssl),
+            tls=tls_context(authority, certificate, key, verify=not cluster.get("insecure-skip-tls-verify")),
             headers=_headers(authorization, user.fields),
             server_name=cluster.get("tls-server-name"),
             proxy=choose_proxy(server, cluster.get("proxy-url")),
             expires=expires,
         )
+
+    def _authorization(self, user: _Entry) -> str:
+        """The Authorization header. Refreshed tokens are saved, because a refresh token may be good for one use."""
+        provider = user.fields.get("auth-provider")
+        if not provider:
+            return _load_token(user.fields)
+        stored = provider.get("config") or {}
+        unsaved = self._unsaved[1] if self._unsaved[0] == stored else {}
+        # Given no authority, the official client would not verify the issuer that tells it where to send the secrets.
+        before = (
+            {"idp-certificate-authority": os.environ.get("REQUESTS_CA_BUNDLE") or certifi.where()} | stored | unsaved
+        )
+        after = dict(before)
+        authorization = _load_token(user.fields | {"auth-provider": provider | {"config": after}})
+        if tokens := {key: value for key, value in after.items() if value != before.get(key)}:
+            try:
+                _save_tokens(user, unsaved | tokens)
+            except OSError as error:
+                log.warning("Cannot save the refreshed token in %s: %s", user.path, error)
+                self._unsaved = stored, unsaved | tokens
+        return authorization
 
 
 def _parse(path: Path) -> Fields:
@@ -102,7 +130,7 @@ def _find(documents: dict[Path, Fields], kind: str, name: str) -> _Entry:
                     fields["exec"] = fields["exec"] | {
                         "command": str(path.absolute().parent / fields["exec"]["command"])
                     }
-                return _Entry(fields, path, document)
+                return _Entry(name, fields, path)
     raise UserError(f"there is no {kind} named {name!r}")
 
 
@@ -114,27 +142,35 @@ def _server(text: str) -> str:
     return server
 
 
-def _interpret(cluster: Fields, user: _Entry) -> SimpleNamespace:
+def _pem(fields: Fields, key: str) -> bytes:
+    if f"{key}-data" in fields:
+        return base64.b64decode(fields[f"{key}-data"])
+    return Path(fields[key]).read_bytes() if key in fields else b""
+
+
+def _load_token(user: Fields) -> str:
     from kubernetes.config.kube_config import KubeConfigLoader
 
-    def keep_refreshed_tokens() -> None:  # an OIDC refresh token may be good for one use only
-        user.path.write_text(yaml.safe_dump(user.document))
-
-    ignored = {"exec", "token"} if "tokenFile" in user.fields else {"exec"}
+    ignored = {"exec", "token"} if "tokenFile" in user else {"exec"}
     config = {
         "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
-        "clusters": [{"name": "chosen", "cluster": cluster}],
-        "users": [{"name": "chosen", "user": {key: user.fields[key] for key in user.fields.keys() - ignored}}],
+        "clusters": [{"name": "chosen", "cluster": {}}],
+        "users": [{"name": "chosen", "user": {key: user[key] for key in user.keys() - ignored}}],
     }
-    settings = SimpleNamespace(api_key={}, ssl_ca_cert=None, cert_file=None, key_file=None, verify_ssl=True)
-    with tempfile.TemporaryDirectory() as folder:  # it writes embedded keys to files, which must not outlast a kill
-        loader: Any = KubeConfigLoader  # untyped
-        loader(config, "chosen", config_persister=keep_refreshed_tokens, temp_file_path=folder).load_and_set(settings)
-        settings.authority, settings.certificate, settings.key = (
-            Path(name).read_bytes() if name else b""
-            for name in (settings.ssl_ca_cert, settings.cert_file, settings.key_file)
-        )
-    return settings
+    settings = SimpleNamespace(api_key={})
+    loader: Any = KubeConfigLoader  # untyped
+    loader(config, "chosen").load_and_set(settings)
+    return str(settings.api_key.get("BearerToken", "")).strip()
+
+
+def _save_tokens(user: _Entry, tokens: Fields) -> None:
+    """Read the file again under the lock, so that what kubectl wrote during the refresh is kept."""
+    with editing(user.path) as file:
+        document = _parse(user.path)
+        entry = next(each for each in document["users"] if str(each["name"]) == str(user.name))
+        provider = entry["user"]["auth-provider"]
+        provider["config"] = (provider.get("config") or {}) | tokens
+        yaml.safe_dump(document, file, encoding="utf-8", sort_keys=False)
 
 
 def _cluster_info(cluster: Fields, authority: bytes) -> Fields:

@@ -9,6 +9,7 @@ import msgspec
 from shim.kube.client import Client
 from shim.kube.errors import ApiError, UnreachableError
 from shim.kube.resources import Resource
+from shim.kube.retry import Backoff
 
 PAGE_SIZE = 2000
 PAGE_SECONDS = 60
@@ -24,7 +25,7 @@ class _Position(msgspec.Struct):
 class Page(msgspec.Struct):
     metadata: _Position
     items: list[msgspec.Raw] | None
-    """Views into the page's bytes: whoever keeps one keeps the whole page."""
+    """Each item points into the page's bytes, so holding one keeps the whole page in memory."""
 
 
 async def list_all(client: Client, resource: Resource) -> list[msgspec.Raw]:
@@ -54,7 +55,7 @@ async def pages(client: Client, resource: Resource) -> AsyncGenerator[Page, None
     finally:
         if not fetching.cancel():
             with contextlib.suppress(asyncio.CancelledError):
-                fetching.exception()  # a page that nobody waits for may fail unreported
+                fetching.exception()  # retrieve it, or asyncio logs the failure of a page that nobody needs
 
 
 def selection(resource: Resource) -> dict[str, str | int]:
@@ -63,7 +64,7 @@ def selection(resource: Resource) -> dict[str, str | int]:
 
 async def _fetch(client: Client, resource: Resource, token: str) -> Page:
     params = selection(resource) | {"limit": PAGE_SIZE} | ({"continue": token} if token else {})
-    tries = 0
+    tries, backoff = 0, Backoff(0.05, 2)
     while True:
         try:
             body = await client.request("GET", resource.path(), params=params, timeout=PAGE_SECONDS)
@@ -77,4 +78,4 @@ async def _fetch(client: Client, resource: Resource, token: str) -> Page:
             tries += 1
             if error.status != 429 or tries == THROTTLED_TRIES:
                 raise
-            await asyncio.sleep(1 if error.retry_after is None else error.retry_after)
+            await backoff.sleep(error)

@@ -6,15 +6,15 @@ import platform
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
 from shim.kube.errors import ApiError, UnreachableError
+from shim.model.errors import UserError
 from shim.sandbox.api import Api
 from shim.sandbox.binaries import binary
 from shim.sandbox.objects import Object
-from shim.sandbox.pki import Authority, write_key
 from shim.sandbox.process import Process, free_port, is_listening
 
 SYSTEM_NAMESPACES = {"default", "kube-system", "kube-public", "kube-node-lease"}
@@ -33,11 +33,16 @@ class Sandbox:
 
     def __enter__(self) -> Self:
         etcd, self._apiserver = binary("etcd"), binary("kube-apiserver")
+        try:
+            import trustme
+        except ImportError as error:
+            raise UserError("the sandbox needs trustme for its certificates: pip install '.[sandbox]'") from error
+        self.ca = trustme.CA()
         self.folder = Path(tempfile.mkdtemp(prefix="shim-sandbox-"))
         self._port = free_port()
         self.server = f"https://127.0.0.1:{self._port}"
         self._write_credentials()
-        self.api = Api(self.server, self.authority.certificate, self.token)
+        self.api = Api(self.server, self.folder / "ca.crt", self.token)
         try:
             self._start_etcd(etcd)
             self.start_apiserver()
@@ -54,9 +59,6 @@ class Sandbox:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def start_apiserver(self) -> None:
-        """Start the API server, unless it is running, and wait until it is ready."""
-        if "apiserver" in self._control_plane and self._control_plane["apiserver"].running():
-            return
         certificate, key = self.serving_certificate
         flags = [
             f"--etcd-servers={self.etcd}",
@@ -65,11 +67,11 @@ class Sandbox:
             f"--secure-port={self._port}",
             f"--tls-cert-file={certificate}",
             f"--tls-private-key-file={key}",
-            f"--client-ca-file={self.authority.certificate}",
+            f"--client-ca-file={self.folder}/ca.crt",
             f"--token-auth-file={self.folder}/tokens.csv",
             "--authorization-mode=RBAC",
-            f"--service-account-key-file={self.folder}/accounts.key",
-            f"--service-account-signing-key-file={self.folder}/accounts.key",
+            f"--service-account-key-file={key}",
+            f"--service-account-signing-key-file={key}",
             "--service-account-issuer=https://localhost",
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=127.96.0.0/16",  # so that the API server never dials off the machine
@@ -81,33 +83,6 @@ class Sandbox:
         self._control_plane["apiserver"] = Process([self._apiserver, *flags], self.folder / "kube-apiserver.log")
         self._control_plane["apiserver"].wait_until(self._ready)
 
-    def stop_apiserver(self) -> None:
-        self._control_plane.pop("apiserver").kill()
-        self.api.close()
-
-    def restart_apiserver(self) -> None:
-        """Kill the API server and start it again on the same port and data."""
-        self.stop_apiserver()
-        self.start_apiserver()
-
-    def start_controller_manager(self, controllers: Iterable[str] | str) -> Process:
-        """Run the named controllers, such as "replicaset", "job", "disruption" or "persistentvolume-binder"."""
-        names = controllers if isinstance(controllers, str) else ",".join(controllers)
-        flags = [f"--kubeconfig={self.kubeconfig}", f"--controllers={names}", "--leader-elect=false", "--secure-port=0"]
-        return self.spawn([binary("kube-controller-manager"), *flags, "--kube-api-qps=500", "--kube-api-burst=500"])
-
-    def start_kube_scheduler(self, scheduler_name: str = "default-scheduler") -> Process:
-        """Run kube-scheduler with its rate limit lifted."""
-        configuration = {
-            "apiVersion": "kubescheduler.config.k8s.io/v1",
-            "kind": "KubeSchedulerConfiguration",
-            "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": 5000, "burst": 5000},
-            "leaderElection": {"leaderElect": False},
-            "profiles": [{"schedulerName": scheduler_name}],
-        }
-        path = self._write("kube-scheduler", configuration)
-        return self.spawn([binary("kube-scheduler"), f"--config={path}", "--secure-port=0"])
-
     def spawn(self, argv: Sequence[str | Path], env: dict[str, str] | None = None) -> Process:
         """Start a program that ends with the sandbox."""
         self._extras.append(Process(argv, self.folder / f"{Path(argv[0]).name}-{next(self._serial)}.log", env))
@@ -118,40 +93,28 @@ class Sandbox:
         while self._extras:
             self._extras.pop().kill()
 
-    def write_kubeconfig(
-        self, *, token: str = "", server: str = "", namespace: str = "default", user: Object | None = None
-    ) -> Path:
-        """A new kubeconfig: the administrator's, but for what is given. `user` replaces the whole user entry."""
-        cluster = {"server": server or self.server, "certificate-authority": str(self.authority.certificate)}
+    def _kubeconfig(self, server: str, user: Object, namespace: str = "default") -> Object:
+        cluster = {"server": server, "certificate-authority": f"{self.folder}/ca.crt"}
         context = {"cluster": "sandbox", "user": "sandbox", "namespace": namespace}
-        kubeconfig = {
+        return {
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "sandbox",
             "clusters": [{"name": "sandbox", "cluster": cluster}],
-            "users": [{"name": "sandbox", "user": user or {"token": token or self.token}}],
+            "users": [{"name": "sandbox", "user": user}],
             "contexts": [{"name": "sandbox", "context": context}],
         }
-        return self._write("kubeconfig", kubeconfig)
-
-    def service_account_token(self, name: str, namespace: str = "default", pod: str = "") -> str:
-        """A token of an existing account; bound to `pod`, it also carries that pod's node."""
-        spec = {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": pod}} if pod else {}
-        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"
-        return str(self.api.json("POST", path, {"spec": spec})["status"]["token"])
-
-    def _write(self, stem: str, content: object) -> Path:
-        path = self.folder / f"{stem}-{next(self._serial)}"
-        path.touch(mode=0o600)
-        path.write_text(json.dumps(content, indent=2))
-        return path
 
     def _write_credentials(self) -> None:
-        self.authority = Authority(self.folder)
-        self.serving_certificate = self.authority.issue("apiserver", hosts=("127.0.0.1", "localhost"))
-        write_key(self.folder / "accounts.key")
+        self.ca.cert_pem.write_to_path(self.folder / "ca.crt")
+        certificate, key = self.serving_certificate = self.folder / "apiserver.crt", self.folder / "apiserver.key"
+        issued = self.ca.issue_cert("127.0.0.1", "localhost")
+        issued.cert_chain_pems[0].write_to_path(certificate)
+        issued.private_key_pem.write_to_path(key)
         (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
-        self.kubeconfig = self.write_kubeconfig().rename(self.folder / "kubeconfig")
+        self.kubeconfig = self.folder / "kubeconfig"
+        self.kubeconfig.touch(mode=0o600)
+        self.kubeconfig.write_text(json.dumps(self._kubeconfig(self.server, {"token": self.token}), indent=2))
 
     def _start_etcd(self, program: Path) -> None:
         port = free_port()

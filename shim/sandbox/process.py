@@ -1,4 +1,4 @@
-"""Child processes that cannot outlive us, and the waiting and ports that starting them takes."""
+"""Child processes that end when their parent does, and free ports for them."""
 
 import os
 import socket
@@ -10,7 +10,7 @@ from pathlib import Path
 from shim.kube.errors import one_line
 from shim.model.errors import UserError
 
-# Its input closes when we die, however we die; nothing else would stop the child after a `kill -9`.
+# The watchdog's stdin closes when the parent dies, even by SIGKILL. It then kills the child.
 _WATCHDOG = 'read -r _ || kill -9 "$0"'
 
 

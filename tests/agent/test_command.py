@@ -76,4 +76,5 @@ def test_a_broken_kubeconfig_is_not_quoted(root, agent):
     (root / "kubeconfig").write_text('users: [{user: {token: "s3cret}}]')
     code, _, err = agent("--node-name=n1", f"--kubeconfig={root}/kubeconfig")
     assert code == 2
-    assert err.endswith("kubeconfig: it is not valid YAML\n")
+    assert "kubeconfig: line 1 is not valid YAML" in err
+    assert "s3cret" not in err

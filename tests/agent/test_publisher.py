@@ -62,7 +62,8 @@ def test_a_failed_patch_may_have_landed(world):
     assert world.sent == [(0, "b"), (2, "a")]
 
 
-def test_failures_back_off_until_the_node_is_back(world):
+def test_failures_back_off_until_the_node_is_back(world, monkeypatch):
+    monkeypatch.setattr("shim.kube.retry.random.uniform", max)
     world.during_patch = refuse
     for now in range(95):
         world.publish(now, "a")

@@ -15,7 +15,7 @@ from shim.kube.credentials import load_credentials
 from shim.kube.errors import ApiError, UnreachableError
 from shim.kube.timestamps import rfc3339
 from shim.model.errors import UserError
-from shim.sandbox.pki import Authority
+from tests.kube.authority import Authority
 from tests.kube.running import start
 from tests.kube.server import Server
 
@@ -198,6 +198,13 @@ async def test_an_untrusted_server_gets_no_request(secure, kubeconfig, cluster, 
         with pytest.raises(UnreachableError, match=f"its certificate is not trusted: .*({cause})"):
             await client.get("/x")
     assert secure.pending.empty()
+
+
+@pytest.mark.parametrize("preamble", [b"\xef\xbb\xbf", "# Autorité\n".encode(), "# Autorité\n".encode("cp1252")])
+async def test_an_authority_with_a_byte_order_mark_or_a_comment_is_trusted(secure, authority, kubeconfig, preamble):
+    authority.certificate.write_bytes(preamble + authority.certificate.read_bytes().replace(b"\n", b"\r\n"))
+    async with Client(load_credentials(kubeconfig(secure.url, {"token": "t"}, TRUSTING))) as client:
+        assert await token(client, secure) == "t"
 
 
 async def test_verification_can_be_switched_off(secure, kubeconfig):

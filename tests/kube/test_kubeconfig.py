@@ -9,7 +9,7 @@ import yaml
 from shim.kube.access import choose_proxy
 from shim.kube.credentials import load_credentials
 from shim.model.errors import UserError
-from shim.sandbox.pki import Authority
+from tests.kube.authority import Authority
 
 
 async def headers(credentials):
@@ -92,7 +92,7 @@ def test_a_broken_file_gives_one_line_that_names_it(tmp_path, text, cause):
     [
         ({"server": "ftp://127.0.0.1"}, "not an http or https URL"),
         ({"server": "https://127.0.0.1:port"}, "Port"),
-        ({"cluster": {"certificate-authority": "gone.crt"}}, "does not exist: .*gone.crt"),
+        ({"cluster": {"certificate-authority": "gone.crt"}}, "cannot read .*gone.crt"),
         ({"cluster": {"certificate-authority-data": "aGk="}}, "not a PEM certificate"),
         ({"cluster": {"certificate-authority-data": "aGk"}}, "not valid base64"),
         ({"cluster": {"proxy-url": "socks5://127.0.0.1:1"}}, "socks5 proxy is not supported"),

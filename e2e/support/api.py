@@ -1,0 +1,53 @@
+"""The sandbox's client, with the calls that only tests need."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from shim.kube.errors import ApiError
+from shim.kube.resources import PODS, Resource
+from shim.sandbox import api
+from shim.sandbox.objects import Object
+
+
+class Api(api.Api):
+    def create_many(self, objects: Iterable[Object]) -> list[Object]:
+        """Create objects concurrently, so in no particular order."""
+        with ThreadPoolExecutor(8) as pool:
+            return list(pool.map(self.create, objects))
+
+    def find(self, kind: str, name: str, namespace: str = "default") -> Object | None:
+        """Like `get`, but None for an object that does not exist."""
+        try:
+            return self.get(kind, name, namespace)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def delete(self, kind: str, name: str, namespace: str = "default", grace: int | None = 0) -> None:
+        """Delete at once. With `grace=None` a bound pod keeps its own grace period, and stays until a kubelet acts."""
+        self.request("DELETE", self.resource(kind).path(namespace, name), {"gracePeriodSeconds": grace})
+
+    def bind(self, name: str, node: str, namespace: str = "default") -> None:
+        """Bind a pod, as another scheduler would."""
+        binding = {"metadata": {"name": name}, "target": {"name": node}}
+        self.request("POST", PODS.path(namespace, name, "binding"), binding)
+
+    def placements(self, namespace: str = "default") -> dict[str, str]:
+        """The node of each bound pod, by the pod's name."""
+        pods = self.list("Pod", namespace, fieldSelector="spec.nodeName!=")
+        return {pod["metadata"]["name"]: pod["spec"]["nodeName"] for pod in pods}
+
+    def resource(self, kind: str) -> Resource:
+        """A kind that the scheduler does not know is found by discovery."""
+        if kind not in self._resources:
+            self._discover()
+        return self._resources[kind]
+
+    def _discover(self) -> None:
+        versions = [group["preferredVersion"]["groupVersion"] for group in self.json("GET", "/apis")["groups"]]
+        for version in ["v1", *versions]:
+            for entry in self.json("GET", "/api/v1" if version == "v1" else f"/apis/{version}")["resources"]:
+                if "/" not in entry["name"]:
+                    found = Resource(entry["kind"], version, entry["name"], entry["namespaced"])
+                    self._resources.setdefault(found.kind, found)
