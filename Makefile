@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint format bench chaos soak
+.PHONY: demo test lint format bench chaos soak record-parity record-kubelet
 
 demo: $(READY)
 	$(BIN)/shim demo
@@ -26,6 +26,19 @@ chaos: $(READY)
 
 soak: $(READY)
 	$(BIN)/python -m e2e.bench.soak
+
+# These two renew the recorded verdicts. tests/cases/*/README.md says what they need.
+CASES ?= $(filter-out tests/cases/parity/scores-%,$(wildcard tests/cases/parity/*.json.gz))
+record-parity: $(READY)
+	$(BIN)/python -m e2e.record.parity $(CASES)
+
+RUNS ?= $(patsubst tests/cases/kubelet/%.json.gz,%,$(wildcard tests/cases/kubelet/*.json.gz))
+GUEST ?= build/guest
+record-kubelet: $(READY)
+	for run in $(RUNS); do \
+	  $(BIN)/python -m e2e.record.kubelet --kernel $(GUEST)/boot/vmlinuz-* --busybox $(GUEST)/bin/busybox $$run || exit; \
+	done
+	cp -R build/recordings/kubelet build/recordings/agent tests/cases
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,21 +1,17 @@
-"""`shim explain` against the real kube-scheduler, on a random cluster.
+"""`shim explain` and the stored recordings against the real kube-scheduler."""
 
-An extender notes the nodes that pass kube-scheduler's own filters and then turns them all down. So nothing is bound,
-and every probe is judged against the same cluster.
-"""
-
+import gzip
 import json
 import random
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 
-from e2e.support import scheduled_condition, wait_for
+from e2e.record.parity.recorder import judge, record
 from e2e.support.command import shim
-from shim.sandbox.binaries import binary
 from shim.sandbox.objects import GPU, HOST, ZONE, container, node, pod
 
+CASES = Path(__file__).parents[1] / "tests/cases/parity"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 APPS, ZONES, TEAMS = ("web", "db", "cache"), ("a", "b", "c"), ("ml", "ops")
 NODES, RESIDENTS, PROBES = 10, 20, 80
@@ -52,55 +48,21 @@ def random_pod(draw, name, rules, **spec):
     return body
 
 
-@pytest.fixture
-def extender():
-    passed = {}
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            passed[asked["Pod"]["metadata"]["name"]] = sorted(asked["NodeNames"])
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps({"FailedNodes": dict.fromkeys(asked["NodeNames"], "noted")}).encode())
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", passed
-        server.shutdown()
-
-
-def start_kube_scheduler(cluster, extender_url, path):
-    configuration = {
-        "apiVersion": "kubescheduler.config.k8s.io/v1",
-        "kind": "KubeSchedulerConfiguration",
-        "clientConnection": {"kubeconfig": str(cluster.kubeconfig), "qps": 5000, "burst": 5000},
-        "leaderElection": {"leaderElect": False},
-        "extenders": [{"urlPrefix": extender_url, "filterVerb": "filter", "nodeCacheCapable": True}],
-        "profiles": [{"schedulerName": "shim-scheduler", "plugins": {"postFilter": {"disabled": [{"name": "*"}]}}}],
-    }
-    path.write_text(json.dumps(configuration))
-    cluster.spawn([binary("kube-scheduler"), f"--config={path}", "--secure-port=0"])
-
-
 @pytest.mark.parametrize("seed", [1, 2])
-def test_verdicts_and_messages_are_kube_schedulers(cluster, api, extender, tmp_path, seed):
-    draw, (url, passed) = random.Random(seed), extender
+def test_verdicts_and_messages_are_kube_schedulers(cluster, api, seed):
+    draw = random.Random(seed)
     api.create_many([random_node(draw, f"n{n}") for n in range(NODES)])
     api.create_many([random_pod(draw, f"r{n}", 0.1, nodeName=f"n{draw.randrange(NODES)}") for n in range(RESIDENTS)])
     api.create_many([random_pod(draw, f"p{n}", 0.25) for n in range(PROBES)])
-    start_kube_scheduler(cluster, url, tmp_path / "kube-scheduler.json")
     verdicts = json.loads(shim("explain", "--kubeconfig", cluster.kubeconfig, "-o", "json").stdout)["pods"]
-    ours = {each["pod"].removeprefix("default/"): sorted(each["fits"]) or each["message"] for each in verdicts}
-
-    def conditions():
-        probes = api.list("Pod", fieldSelector="spec.nodeName=")
-        return {probe["metadata"]["name"]: scheduled_condition(probe) for probe in probes}
-
-    wait_for(lambda: all(conditions().values()))
-    assert ours == {name: passed.get(name) or condition["message"] for name, condition in conditions().items()}
+    ours = {each["pod"]: sorted(each["fits"]) or each["message"] for each in verdicts}
+    theirs = judge(cluster, PROBES)
+    assert ours == {name: verdict["fits"] or verdict["message"] for name, verdict in theirs.items()}
     assert len(ours) == PROBES
-    assert 0 < len(passed) < PROBES
+    assert 0 < sum(bool(verdict["fits"]) for verdict in theirs.values()) < PROBES
+
+
+@pytest.mark.parametrize("family", ["node", "peers", "volumes"])
+def test_the_recorder_gives_a_stored_case_again(cluster, family):
+    stored = json.loads(gzip.decompress((CASES / f"{family}-1.json.gz").read_bytes()))
+    assert record(cluster, family, 1)["expected"] == stored["expected"]

@@ -1,0 +1,1 @@
+"""Programs that record the verdicts in tests/cases from the real kube-scheduler and kubelet."""
