@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from e2e.support import wait_for
+from e2e.support.process import Process
 from e2e.support.wipe import DIRECT
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.report import parse_report
-from shim.sandbox.process import Process
 from tests.agent.nodes import CPU_STATE, Node
 
 RBAC = "rbac.authorization.k8s.io"

@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Self
 
 from e2e.support.api import Api
+from e2e.support.process import Process
 from shim.sandbox import cluster
 from shim.sandbox.binaries import binary
 from shim.sandbox.objects import Object
-from shim.sandbox.process import Process
 from tests.kube.authority import Authority
 
 
 class Sandbox(cluster.Sandbox):
+    process_class = Process
+
     def __enter__(self) -> Self:
         super().__enter__()
         self.api.close()

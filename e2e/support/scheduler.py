@@ -6,8 +6,9 @@ import urllib.error
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from e2e.support.process import Process
 from e2e.support.wipe import DIRECT
-from shim.sandbox.process import Process, free_port
+from shim.sandbox.process import free_port
 
 ALONE = ("--no-leader-elect", "--sweep-seconds", 0)
 """No Lease to lose on a slow machine, and no sweep that would hide a missed waking."""

@@ -21,7 +21,9 @@ SYSTEM_NAMESPACES = {"default", "kube-system", "kube-public", "kube-node-lease"}
 
 
 class Sandbox:
-    """A context manager; every process that it starts ends with it, and its folder goes."""
+    """A context manager; on exit it ends every process that it started and removes its folder."""
+
+    process_class = Process
 
     def __init__(self, apiserver_flags: Sequence[str] = ()) -> None:
         self._apiserver_flags = apiserver_flags
@@ -85,7 +87,8 @@ class Sandbox:
 
     def spawn(self, argv: Sequence[str | Path], env: dict[str, str] | None = None) -> Process:
         """Start a program that ends with the sandbox."""
-        self._extras.append(Process(argv, self.folder / f"{Path(argv[0]).name}-{next(self._serial)}.log", env))
+        log = self.folder / f"{Path(argv[0]).name}-{next(self._serial)}.log"
+        self._extras.append(self.process_class(argv, log, env))
         return self._extras[-1]
 
     def stop_extras(self) -> None:

@@ -49,24 +49,12 @@ class Process:
         self.wait()
         return False
 
-    def signal(self, number: int) -> None:
-        if self.running():
-            os.kill(self.pid, number)
-
     def wait(self, timeout: float | None = None) -> int:
         """The exit code."""
         code = self._child.wait(timeout)
         if self._watchdog.returncode is None:
             self._watchdog.communicate(b"\n")
         return code
-
-    def stop(self, timeout: float = 30) -> int:
-        """Send SIGTERM, and SIGKILL if that has not ended it in time."""
-        self._child.terminate()
-        try:
-            return self.wait(timeout)
-        except subprocess.TimeoutExpired:
-            return self.kill()
 
     def kill(self) -> int:
         self._child.kill()

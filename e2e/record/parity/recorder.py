@@ -18,8 +18,8 @@ from e2e.record.parity.peers import peers_family
 from e2e.record.parity.volumes import volumes_family
 from e2e.support import wait_for
 from e2e.support.cluster import Sandbox
+from e2e.support.process import Process
 from shim.sandbox.objects import Object, pod
-from shim.sandbox.process import Process
 
 FAMILIES = {"node": node_family, "peers": peers_family, "volumes": volumes_family, "dra": dra_family}
 # In order of creation: an object may refer to the uid of one of an earlier kind.
