@@ -7,9 +7,7 @@ one wins and the other adopts its authority. Whatever undoes the trust (an upgra
 import asyncio
 import contextlib
 import logging
-import os
 import ssl
-import tempfile
 from base64 import b64decode, b64encode
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
@@ -18,6 +16,7 @@ from shim.admission.authority import Authority
 from shim.admission.options import Options
 from shim.admission.policy import Object, Patch
 from shim.admission.view import SECRETS, WEBHOOK_CONFIGURATIONS, View
+from shim.kube.access import load_key_pair
 from shim.kube.client import STRATEGIC_PATCH, Client
 from shim.kube.errors import ApiError, UnreachableError
 from shim.kube.resources import Resource
@@ -74,7 +73,7 @@ class Trust:
                 log.info("Wrote the authority into %s %s", resource.kind, name)
         # Only now, so that the API server knows a new authority before it meets a certificate of it.
         if self._issued != (authority, hosts):
-            _load(self.tls, authority.issue(sorted(hosts), now))
+            load_key_pair(self.tls, authority.issue(sorted(hosts), now))
             self._issued = (authority, hosts)
             log.info("Serving as %s", ", ".join(sorted(hosts)))
 
@@ -102,15 +101,3 @@ def _host(client_config: Object) -> str:
     if service := client_config.get("service"):
         return f"{service['name']}.{service['namespace']}.svc"
     return str(urlsplit(client_config["url"]).hostname)
-
-
-def _load(context: ssl.SSLContext, pem: bytes) -> None:
-    """New connections get it at once. ssl reads a key only from a file; on Linux that needs no writable folder."""
-    if hasattr(os, "memfd_create"):
-        with os.fdopen(os.memfd_create("tls"), "wb", buffering=0) as memory:
-            memory.write(pem)
-            context.load_cert_chain(f"/proc/self/fd/{memory.fileno()}")
-    else:
-        with tempfile.NamedTemporaryFile(buffering=0) as file:
-            file.write(pem)
-            context.load_cert_chain(file.name)

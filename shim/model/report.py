@@ -16,6 +16,7 @@ from pydantic_core import PydanticCustomError
 
 from shim.model.cpulist import format_cpulist, parse_cpulist
 from shim.model.quantity import nanos
+from shim.model.text import decode_text
 
 VERSION = 1
 
@@ -229,9 +230,11 @@ def parse_report(text: str) -> Report:
     if len(text) > MAX_CHARACTERS:
         raise ReportError("too large", f"more than {MAX_CHARACTERS} characters")
     try:
-        return Report.model_validate_json(text.encode(errors="replace"))
+        return Report.model_validate_json(decode_text(text.encode(errors="replace")))
     except ValidationError as error:
         raise explain_invalid(error) from None
+    except ValueError as error:
+        raise ReportError("malformed", str(error)) from None
 
 
 def explain_invalid(error: ValidationError) -> ReportError:

@@ -29,11 +29,11 @@ from shim.offline.reading.pod_shape import ANNOTATIONS
 from shim.offline.reading.shapes import Json, ListOf, Record, Shape
 from shim.offline.release import releases
 from shim.queues.configmaps import ConfigMapError, Settings, key_sources, merge_config_maps
+from shim.queues.namespace_quota import is_quota_key
 
-_OF_NAMESPACES = ("quota", "guaranteed", "maxApps", "max.cpu", "max.memory", "enableYuniKorn")
 _ANNOTATIONS = {
     *(field.encode_name for field in msgspec.structs.fields(membership.MembershipAnnotations)),
-    *(f"{membership.YUNIKORN}namespace.{name}" for name in _OF_NAMESPACES),
+    f"{membership.YUNIKORN}namespace.enableYuniKorn",
     f"{membership.YUNIKORN}parentqueue",
     ALLOCATION_ANNOTATION,
     NUMA_ANNOTATION,
@@ -126,7 +126,7 @@ def _allowed(value: Any, shape: Shape) -> Any:
     if isinstance(shape, ListOf):
         return [_allowed(item, shape.item) for item in value]
     if shape is ANNOTATIONS:
-        return {key: _annotation(key, text) for key, text in value.items() if key in _ANNOTATIONS}
+        return {key: _annotation(key, text) for key, text in value.items() if key in _ANNOTATIONS or is_quota_key(key)}
     return value
 
 

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
+import trustme
+
 from shim.kube.errors import ApiError, UnreachableError
-from shim.model.errors import UserError
 from shim.sandbox.api import Api
 from shim.sandbox.binaries import binary
 from shim.sandbox.objects import Object
@@ -35,10 +36,6 @@ class Sandbox:
 
     def __enter__(self) -> Self:
         etcd, self._apiserver = binary("etcd"), binary("kube-apiserver")
-        try:
-            import trustme
-        except ImportError as error:
-            raise UserError("the sandbox needs trustme for its certificates: pip install '.[sandbox]'") from error
         self.ca = trustme.CA()
         self.folder = Path(tempfile.mkdtemp(prefix="shim-sandbox-"))
         self._port = free_port()

@@ -42,7 +42,7 @@ def test_only_version_and_cpus_are_required_and_unknown_fields_are_ignored():
 def test_a_report_reads_the_same_however_it_was_saved():
     report = machine(2, 2, gpus=[[0]], memory=(1, 1), bootId="b")
     clean = parse_report(json.dumps(report))
-    assert parse_report(json.dumps(report, indent=2).replace("\n", "\r\n")) == clean
+    assert parse_report("\ufeff" + json.dumps(report, indent=2).replace("\n", "\r\n")) == clean
     assert parse_report(clean.to_annotation()) == clean
 
 
