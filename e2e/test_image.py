@@ -88,7 +88,7 @@ def test_the_user_is_not_root_and_cannot_write_to_its_home(root):
 def test_the_entry_point_lists_the_commands_and_can_load_each_program(root):
     usage = run(*entry_point(root), *json.loads(LAST["CMD"]), cwd=root)
     assert {"run", "agent", "admission", "check"} <= set(usage.split())
-    run(*container(root), "python", "-c", "import shim.admission.program, shim.agent.daemon", cwd=root)
+    run(*container(root), "python", "-c", "import shim.webhook.server, shim.agent.daemon", cwd=root)
     (queues := root / "queues.yaml").write_text(file(queue("batch")))
     queues.chmod(0o644)
     assert "is valid: 2 queues" in run(*entry_point(root), "check", queues, cwd=root)

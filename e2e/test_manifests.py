@@ -87,7 +87,7 @@ def apply(tmp_path):
 
 def as_scheduled(body):
     decoded = decode_pod(msgspec.json.encode(body))
-    return decoded.shape, decoded.priority, decoded.priority_class, decoded.preempts, body["spec"]["tolerations"]
+    return decoded.signature, decoded.priority, decoded.priority_class, decoded.preempts, body["spec"]["tolerations"]
 
 
 def test_defaults_and_refusals_are_the_api_servers(cluster, api, apply, wait_for):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from e2e.record.parity.recorder import judge, record
+from e2e.record.parity.recorder import evaluator, record
 from e2e.support.command import shim
 from shim.sandbox.objects import GPU, HOST, ZONE, container, node, pod
 
@@ -56,7 +56,7 @@ def test_verdicts_and_messages_are_kube_schedulers(cluster, api, seed):
     api.create_many([random_pod(draw, f"p{n}", 0.25) for n in range(PROBES)])
     verdicts = json.loads(shim("explain", "--kubeconfig", cluster.kubeconfig, "-o", "json").stdout)["pods"]
     ours = {each["pod"]: sorted(each["fits"]) or each["message"] for each in verdicts}
-    theirs = judge(cluster, PROBES)
+    theirs = evaluator(cluster, PROBES)
     assert ours == {name: verdict["fits"] or verdict["message"] for name, verdict in theirs.items()}
     assert len(ours) == PROBES
     assert 0 < sum(bool(verdict["fits"]) for verdict in theirs.values()) < PROBES

@@ -7,8 +7,8 @@ from e2e.support.proxy import Fault
 from e2e.support.scheduler import ALONE
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.sandbox.objects import manifest, pod
-from tests.numa import host, pinned
-from tests.topology.machines import machine
+from tests.numa.machines import machine
+from tests.numa_hosts import host, pinned
 
 
 def publish(api, name, report):

@@ -32,9 +32,9 @@ class Simulation(Cluster):
 
     def step(self):
         """Plan one slice and assume it, but do not carry it out."""
-        state, news = self.context.news()
-        self.planner.learn(state, news, self.now)
-        self.planner.wake(state, self.now)
+        state, news = self.context.take_changes()
+        self.planner.update(state, news, self.now)
+        self.planner.requeue(state, self.now)
         plan = self.planner.plan(state, self.now)
         assert not plan.state.touched or self.context.assume(plan.base, plan.state)
         self.decisions += plan.decisions
@@ -44,7 +44,7 @@ class Simulation(Cluster):
         """Keep only what the API server holds."""
         objects, old = list(self.objects.values()), self.state
         self.context, self.planner = type(self.context)(old.ownership), Planner(self.settings)
-        self.context.configure(old.accounts.config)
+        self.context.configure(old.quotas.config)
         self.add(*sorted(objects, key=lambda each: (each["kind"] == "Pod", each["metadata"]["name"])))
 
     def pods(self):
@@ -99,7 +99,7 @@ class Simulation(Cluster):
             self.failing_binds.remove(entry.pod.name)
             self.context.forget([entry.pod.uid])
             return
-        queue = self.state.accounts.apps[entry.app].queue.path
+        queue = self.state.quotas.apps[entry.app].queue.path
         notes = {RECORDED_QUEUE: queue, ALLOCATION_ANNOTATION: entry.prediction or None}
         scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": rfc3339(self.now)}
         status = {"phase": "Running", "startTime": rfc3339(self.now), "conditions": [scheduled]}

@@ -12,7 +12,7 @@ from shim.kube.credentials import load_credentials
 from shim.kube.listing import list_all, pages
 from shim.kube.resources import NODES, PODS
 from shim.kube.watching import metadata
-from shim.service.binder import CONCURRENCY
+from shim.service.dispatch.binder import CONCURRENCY
 
 
 async def bind_all(kubeconfig):

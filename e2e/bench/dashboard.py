@@ -21,7 +21,7 @@ from shim.model.membership import APP_ID
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.sandbox.objects import node, pod
 from tests.cluster import Cluster
-from tests.topology.machines import machine
+from tests.numa.machines import machine
 from tests.web.site import PARTITION, endpoints_for, site_for
 
 NODES, BOUND, WAITING, QUEUES, PODS_AN_APP = 5000, 140_000, 10_000, 200, 10

@@ -59,7 +59,7 @@ def show_gpus(title, nodes, pods):
     print(f"\n{title}: GPUs and multi-GPU pods placed")
     for name, strategy in STRATEGIES.items():
         for arrival, one_by_one in ARRIVALS.items() if strategy is Packing else [("", False)]:
-            sizes = [entry.pod.shape.request(GPU) for entry in Run(nodes, strategy()).place(pods, one_by_one)]
+            sizes = [entry.pod.signature.request(GPU) for entry in Run(nodes, strategy()).place(pods, one_by_one)]
             print(f"  {name:15}{arrival:12}{sum(sizes):6}{sum(size > 1 for size in sizes):5}", flush=True)
 
 

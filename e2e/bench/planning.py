@@ -26,10 +26,10 @@ def rate(existing, pods, queues=None):
 
 def _plan_all(state):
     planner, waiting, began = Planner(), len(state.pending), time.process_time()
-    planner.learn(state, state.pending, 0)
+    planner.update(state, state.pending, 0)
     while planner.has_work:
         state = planner.plan(state, 0, lambda decisions: decisions >= SLICE).state.fork()
-        planner.wake(state, 0)
+        planner.requeue(state, 0)
     return (waiting - len(state.pending)) / (time.process_time() - began)
 
 

@@ -15,14 +15,14 @@ def rates():
 
 
 def draw(rows):
-    most, shapes, top, last = max(rate for *_, rate in rows), [], 30, None
+    most, signatures, top, last = max(rate for *_, rate in rows), [], 30, None
     for workload, who, rate in rows:
         if workload != last:
             top, last = top + 14, workload
-            shapes.append(f'<text x="16" y="{top + 15}">{workload}</text>')
+            signatures.append(f'<text x="16" y="{top + 15}">{workload}</text>')
         length = round(LONGEST * rate / most)
-        shapes.append(f'<rect x="{LEFT}" y="{top}" width="{length}" height="{BAR - 3}" fill="{COLOURS[who]}"/>')
-        shapes.append(f'<text x="{LEFT + length + 8}" y="{top + 15}">{rate:,} {who}</text>')
+        signatures.append(f'<rect x="{LEFT}" y="{top}" width="{length}" height="{BAR - 3}" fill="{COLOURS[who]}"/>')
+        signatures.append(f'<text x="{LEFT + length + 8}" y="{top + 15}">{rate:,} {who}</text>')
         top += BAR
     return "\n".join(
         [
@@ -30,7 +30,7 @@ def draw(rows):
             ' font-family="sans-serif" font-size="13" fill="#1e293b">',
             '<rect width="100%" height="100%" fill="white"/>',
             '<text x="16" y="24" font-weight="bold">Pods bound a second, on 5,000 nodes</text>',
-            *shapes,
+            *signatures,
             "</svg>\n",
         ]
     )

@@ -18,8 +18,8 @@ from e2e.support.scheduler import Scheduler
 from e2e.support.workloads import gang
 from shim.kube.errors import ApiError
 from shim.sandbox.objects import HOST, pod, priority_class
-from tests.numa import host, pinned
-from tests.topology.machines import machine
+from tests.numa.machines import machine
+from tests.numa_hosts import host, pinned
 
 NODES, JOBS = 50, 200
 """Alive at any time. Together the jobs nearly fill the nodes."""

@@ -18,8 +18,8 @@ from e2e.support.workloads import gang, member, placeholders, queue, queues
 from shim.model.membership import APP_ID
 from shim.model.pod import ALLOCATION_ANNOTATION
 from shim.sandbox.objects import node, pod, priority_class
-from tests.numa import host, pinned
-from tests.topology.machines import machine
+from tests.numa.machines import machine
+from tests.numa_hosts import host, pinned
 
 LEASE_SECONDS = 4
 POOLS = {"plain": 2, "capped": 1, "gangs": 2, "spark": 1, "contested": 2}

@@ -1,4 +1,4 @@
-"""Judge a cluster from outside, with arithmetic that owes nothing to the scheduler's."""
+"""NodeEvaluator a cluster from outside, with arithmetic that owes nothing to the scheduler's."""
 
 import json
 from collections import Counter, defaultdict

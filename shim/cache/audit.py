@@ -10,15 +10,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from shim.cache.accounts import QUEUE_ACCOUNT, Usage
+from shim.cache.affinity_index import LabelGroup, terms_of
 from shim.cache.columns import Columns, clamped
-from shim.cache.entry import BOUND, HELD, PENDING, REPLACED, WAITING, Entry
 from shim.cache.nodes import NodeInfo
-from shim.cache.peers import Kin, stances_of
+from shim.cache.pod_counts import PodCounts
+from shim.cache.pod_info import BOUND, HELD, PENDING, REPLACED, WAITING, PodInfo
+from shim.cache.quota_usage import QUEUE_ACCOUNT, Usage
 from shim.cache.selector_index import Mark, SelectorIndex, anchors_of, marks_of
 from shim.cache.state import State
 from shim.cache.storage import Storage
-from shim.cache.tally import Tally
 from shim.model.quantity import CPU, MEMORY
 
 K = TypeVar("K", bound=Hashable)
@@ -32,7 +32,7 @@ def discrepancies(state: State) -> list[str]:
     charged = [entry for entry in state.pods.values() if entry.node]
     findings = chain(_ledger(state), _nodes(state, charged), _applications(state), _storage(state, charged))
     seated = [(entry, info.row) for entry in charged if (info := state.nodes.by_name.get(entry.node))]
-    return [*findings, *_columns(state), *_ports(state, seated), *_peers(state, seated), *_catalog(state)]
+    return [*findings, *_columns(state), *_ports(state, seated), *_peers(state, seated), *_listers(state)]
 
 
 def _ledger(state: State) -> Iterator[str]:
@@ -45,18 +45,18 @@ def _ledger(state: State) -> Iterator[str]:
     yield from _compare("holds", state.holds, {uid: e for uid, e in pods if e.status in HELD})
     yield from _compare("leaving", state.leaving, {uid: e for uid, e in pods if e.node and e.leaving})
     yield from _compare("priorities", state.priorities, Counter(e.priority for e in entries if e.status is BOUND))
-    yield from _compare("shapes", state.shapes, Counter(e.pod.shape for e in entries))
+    yield from _compare("shapes", state.signatures, Counter(e.pod.signature for e in entries))
     yield from _compare_sets("gangs", state.gangs, _grouped((e.gang, uid) for uid, e in pods if e.gang))
 
 
-def _nodes(state: State, charged: list[Entry]) -> Iterator[str]:
+def _nodes(state: State, charged: list[PodInfo]) -> Iterator[str]:
     nodes, by_node = state.nodes, _grouped((entry.node, entry) for entry in charged)
     yield from (f"node {name}: has pods, but no info" for name in by_node if name not in nodes.by_name)
     for name, info in nodes.by_name.items():
         entries = by_node.get(name, [])
         if not (info.node or info.zones or entries):
             yield f"node {name}: left over"
-        scored = tuple(sum(entry.pod.shape.scored_on_node[side] for entry in entries) for side in (0, 1))
+        scored = tuple(sum(entry.pod.signature.scored_on_node[side] for entry in entries) for side in (0, 1))
         kept = {"name": info.name, "scored": info.scored, "unreported": info.unreported}
         unreported = info.unreported & info.entries.keys() if info.zones else frozenset()
         yield from _compare(f"node {name}", kept, {"name": name, "scored": scored, "unreported": unreported})
@@ -83,19 +83,21 @@ def _columns(state: State) -> Iterator[str]:
     yield from _compare_columns("unscored", nodes.unscored, unscored, nodes.size)
 
 
-def _ports(state: State, seated: list[tuple[Entry, int]]) -> Iterator[str]:
-    rows = _grouped((port, row) for entry, row in seated for port in entry.pod.shape.ports)
+def _ports(state: State, seated: list[tuple[PodInfo, int]]) -> Iterator[str]:
+    rows = _grouped((port, row) for entry, row in seated for port in entry.pod.signature.ports)
     yield from _compare_sets("ports", state.nodes.ports, _grouped(((p.number, p.protocol), p) for p in rows))
     tallies = {port: tally for users in state.nodes.ports.values() for port, tally in users.items()}
     yield from _compare_tallies("users of port", tallies, rows)
 
 
-def _peers(state: State, seated: list[tuple[Entry, int]]) -> Iterator[str]:
-    peers = state.peers
-    kin = _grouped((Kin(entry.pod.namespace, entry.pod.labels, entry.presence), row) for entry, row in seated)
-    by_mark = _grouped((mark, each) for each in kin for mark in marks_of(each.namespace, each.labels))
-    yield from _compare_tallies("kin", peers.kin, kin)
-    yield from _compare_sets("kin by mark", peers._kin_by_mark, by_mark)
+def _peers(state: State, seated: list[tuple[PodInfo, int]]) -> Iterator[str]:
+    peers = state.affinity
+    label_group = _grouped(
+        (LabelGroup(entry.pod.namespace, entry.pod.labels, entry.presence), row) for entry, row in seated
+    )
+    by_mark = _grouped((mark, each) for each in label_group for mark in marks_of(each.namespace, each.labels))
+    yield from _compare_tallies("kin", peers.label_groups, label_group)
+    yield from _compare_sets("kin by mark", peers._groups_by_mark, by_mark)
 
     users = Counter(query for entry in state.pods.values() for query in entry.queries)
     anchors = {query: anchors_of(query.namespaces, query.selector) for query in users}
@@ -103,51 +105,51 @@ def _peers(state: State, seated: list[tuple[Entry, int]]) -> Iterator[str]:
     for query, ways in anchors.items():
         marks = min(ways, key=lambda way: sum(len(by_mark.get(mark, ())) for mark in way))
         candidates = (each for mark in marks for each in by_mark.get(mark, ()))
-        matches[query] = [row for each in candidates if each.answers(query) for row in kin[each]]
+        matches[query] = [row for each in candidates if each.answers(query) for row in label_group[each]]
     yield from _compare("users of selector", peers.users, users)
     yield from _compare_tallies("selector count", peers.tracked, matches)
     yield from _compare_filing("selector index", peers._queries, anchors)
 
-    stances = _grouped((stance, row) for entry, row in seated for stance in stances_of(entry))
-    filing = {stance: anchors_of(stance.namespaces, stance.term.selector) for stance in stances}
-    yield from _compare_tallies("stance", peers.stances, stances)
-    yield from _compare_filing("stance index", peers._stances, filing)
+    existing_terms = _grouped((existing, row) for entry, row in seated for existing in terms_of(entry))
+    filing = {existing: anchors_of(existing.namespaces, existing.term.selector) for existing in existing_terms}
+    yield from _compare_tallies("stance", peers.existing_terms, existing_terms)
+    yield from _compare_filing("stance index", peers._existing_terms, filing)
 
 
 def _applications(state: State) -> Iterator[str]:
-    accounts = state.accounts
+    quotas = state.quotas
     members = _grouped((entry.app, entry) for entry in state.pods.values() if entry.app)
     charged = {key: [entry for entry in entries if entry.node] for key, entries in members.items()}
     yield from _compare(
         "application (pods, charged, used)",
-        {key: (app.pods, app.charged, app.used) for key, app in accounts.apps.items()},
+        {key: (app.pods, app.charged, app.used) for key, app in quotas.apps.items()},
         {key: (len(entries), len(charged[key]), _requested(charged[key])) for key, entries in members.items()},
     )
-    apps = list(accounts.apps.values())
+    apps = list(quotas.apps.values())
     for app in apps:
         if [pot.queue for pot in app.limits if pot.account == QUEUE_ACCOUNT] != [queue.path for queue in app.lineage]:
             yield f"application {app.key}: not charged to the queues that it is in"
     pots = _grouped(((pot.account, pot.queue), charged[a.key]) for a in apps if charged.get(a.key) for pot in a.limits)
     usage = {pot: Usage(_requested(chain(*payers)), len(payers)) for pot, payers in pots.items()}
     tenants = Counter(queue.path for app in apps for queue in app.lineage)
-    yield from _compare("usage", accounts.usage, usage)
-    yield from _compare("applications in queue", accounts._tenants, tenants)
-    yield from _compare("queue", {path: each.path for path, each in accounts.queues.items()}, {p: p for p in tenants})
+    yield from _compare("usage", quotas.usage, usage)
+    yield from _compare("applications in queue", quotas._tenants, tenants)
+    yield from _compare("queue", {path: each.path for path, each in quotas.queues.items()}, {p: p for p in tenants})
 
 
-def _storage(state: State, charged: list[Entry]) -> Iterator[str]:
+def _storage(state: State, charged: list[PodInfo]) -> Iterator[str]:
     """Built afresh, by additions alone."""
     fresh = Storage()
     for entry in charged:
         fresh.move(None, entry)
     for change in state.storage.changes():
         fresh.observe(change)
-    fresh.stamp = state.storage.stamp
+    fresh.generation = state.storage.generation
     yield from _compare("storage", vars(state.storage), vars(fresh))
 
 
-def _catalog(state: State) -> Iterator[str]:
-    known = state.catalog
+def _listers(state: State) -> Iterator[str]:
+    known = state.listers
     for what, index, owners in (
         ("budget", known._budgets, known.budgets),
         ("Service", known._services, known.services),
@@ -156,10 +158,10 @@ def _catalog(state: State) -> Iterator[str]:
         yield from _compare_filing(f"{what} index", index, filing)
 
 
-def _requested(entries: Iterable[Entry]) -> dict[str, int]:
+def _requested(entries: Iterable[PodInfo]) -> dict[str, int]:
     total: dict[str, int] = {}
     for entry in entries:
-        for resource, size in entry.pod.shape.requests:
+        for resource, size in entry.pod.signature.requests:
             total[resource] = total.get(resource, 0) + size
     return total
 
@@ -184,7 +186,7 @@ def _compare_sets(what: str, kept: Mapping[K, Iterable[V]], recounted: Mapping[K
     return _compare(what, *({key: set(values) for key, values in side.items()} for side in (kept, recounted)))
 
 
-def _compare_tallies(what: str, kept: Mapping[K, Tally], rows: Mapping[K, list[int]]) -> Iterator[str]:
+def _compare_tallies(what: str, kept: Mapping[K, PodCounts], rows: Mapping[K, list[int]]) -> Iterator[str]:
     tallies = {key: (tally.total, tally.by_row()) for key, tally in kept.items()}
     return _compare(what, tallies, {key: (len(each), dict(Counter(each))) for key, each in rows.items()})
 

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from shim.cache.entry import ASSUMED, BOUND, NOMINATED, REPLACED
-from shim.cache.events import observe, redescribe
+from shim.cache.event_handlers import observe, redescribe
+from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, REPLACED
 from shim.cache.state import Ownership, State
 from shim.model.change import Change
 from shim.queues.tree import QueueConfig
@@ -27,7 +27,7 @@ class Context:
         """Never changes. Fork it to try something out."""
         return self._state
 
-    def news(self) -> tuple[State, Iterable[str]]:
+    def take_changes(self) -> tuple[State, Iterable[str]]:
         """A snapshot, and the UIDs whose entries have changed since the last call. For the one planner."""
         with self._lock:
             news, self._news = self._news, {}
@@ -41,7 +41,7 @@ class Context:
 
     def configure(self, queues: QueueConfig) -> None:
         with self._writing() as state:
-            state.accounts.reconfigure(queues, state.catalog)
+            state.quotas.reconfigure(queues, state.listers)
 
     def assume(self, base: State, planned: State) -> bool:
         """Take over what was planned on a fork of `base`, unless something that it relied on has changed since."""
@@ -63,13 +63,13 @@ class Context:
         with self._writing() as state:
             for entry in filter(None, map(state.pods.get, uids)):
                 if entry.status in (ASSUMED, NOMINATED):
-                    state.put(entry.uncharged())
+                    state.put(entry.unassigned())
                     if entry.pod.deleting:
                         state.drop(entry.pod.uid)
                 elif entry.status is REPLACED and entry.pod.node:
                     state.put(entry.at(entry.pod.node, BOUND, entry.pod.prediction))
-                elif entry.doomed:
-                    state.put(replace(entry, doomed=False))
+                elif entry.evicting:
+                    state.put(replace(entry, evicting=False))
             # While a pod is assumed, changes to namespaces and priority classes pass it by.
             redescribe(state, [uid for uid in uids if uid in state.pending])
 
@@ -88,9 +88,11 @@ class Context:
 
 
 def _still_holds(base: State, planned: State, now: State) -> bool:
-    if _shared_stamps(base) != _shared_stamps(now):
+    if _shared_generations(base) != _shared_generations(now):
         return False
-    if base.storage.stamp != now.storage.stamp and any(planned.pods[uid].pod.shape.mounts for uid in planned.touched):
+    if base.storage.generation != now.storage.generation and any(
+        planned.pods[uid].pod.signature.mounts for uid in planned.touched
+    ):
         return False
     for uid in planned.touched:
         before = base.pods.get(uid)
@@ -105,16 +107,16 @@ def _still_holds(base: State, planned: State, now: State) -> bool:
     return True
 
 
-def _shared_stamps(state: State) -> tuple[object, ...]:
+def _shared_generations(state: State) -> tuple[object, ...]:
     """What a verdict reads beyond the pod and its node."""
-    accounts, catalog = state.accounts, state.catalog
-    spans_nodes = state.peers.stances or state.peers.tracked
-    limited = accounts.config.custom or any(queue.max or queue.max_applications for queue in accounts.queues.values())
+    quotas, listers = state.quotas, state.listers
+    spans_nodes = state.affinity.existing_terms or state.affinity.tracked
+    limited = quotas.config.custom or any(queue.max or queue.max_applications for queue in quotas.queues.values())
     return (
-        state.peers.stamp,
-        (state.nodes.layout, catalog.selection_stamp) if spans_nodes else None,
-        accounts.layout,
-        accounts.stamp if limited else None,
-        catalog.budgets,
-        catalog.pod_groups,
+        state.affinity.generation,
+        (state.nodes.layout, listers.selection_generation) if spans_nodes else None,
+        quotas.layout,
+        quotas.generation if limited else None,
+        listers.budgets,
+        listers.pod_groups,
     )

@@ -8,13 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from shim.cache.columns import no_columns
-from shim.cache.entry import PLACED, Entry
-from shim.cache.forking import Forkable, new_stamp, stored
-from shim.cache.tally import NO_PODS, Tally
+from shim.cache.copy_on_write import Forkable, new_generation, stored
+from shim.cache.pod_counts import NO_PODS, PodCounts
+from shim.cache.pod_info import PLACED, PodInfo
 from shim.model.node import Node
+from shim.model.node_resource_topology import Zones
 from shim.model.quantity import CPU, MEMORY
-from shim.model.shape import Port
-from shim.model.zones import Zones
+from shim.model.signature import Port
 
 CHANGED, GAINED, INDEXED = "changed", "gained", "indexed"
 """Stamps of a row's last change: of any kind; that could help a waiting pod; to labels, taints, images or size."""
@@ -27,7 +27,7 @@ class NodeInfo(Struct, frozen=True, gc=False):
     row: int
     node: Node | None = None
     """None while pods are charged to a node that does not exist."""
-    entries: dict[str, Entry] = {}
+    entries: dict[str, PodInfo] = {}
     used: dict[str, int] = {}
     scored: tuple[int, int] = (0, 0)
     zones: Zones | None = None
@@ -49,16 +49,16 @@ class Nodes(Forkable):
         self.allocatable = no_columns()
         self.unscored = no_columns()
         """CPU and memory left, as scoring counts them."""
-        self.stamps = no_columns()
+        self.generations = no_columns()
         self.layout = 0
         """The latest INDEXED stamp."""
-        self.ports: Map[tuple[int, str], Map[Port, Tally]] = Map()
+        self.ports: Map[tuple[int, str], Map[Port, PodCounts]] = Map()
         self._spare: tuple[int, ...] = ()
 
     def fork(self) -> Self:
         copy = super().fork()
         copy.free, copy.allocatable = self.free.fork(), self.allocatable.fork()
-        copy.unscored, copy.stamps = self.unscored.fork(), self.stamps.fork()
+        copy.unscored, copy.generations = self.unscored.fork(), self.generations.fork()
         return copy
 
     def at(self, row: int) -> NodeInfo:
@@ -85,7 +85,7 @@ class Nodes(Forkable):
         if info := self.by_name.get(name):
             self._store(replace(info, refusal=refusal), gained=not refusal)
 
-    def move(self, old: Entry | None, new: Entry | None) -> tuple[int, int]:
+    def move(self, old: PodInfo | None, new: PodInfo | None) -> tuple[int, int]:
         """Follow a change in the ledger. Returns the rows that the pod left and joined; -1 for none."""
         before, after = old if old and old.node else None, new if new and new.node else None
         if before and after and before.node == after.node:
@@ -94,7 +94,7 @@ class Nodes(Forkable):
         left = self._recharge(before.node, before, None) if before else -1
         return left, self._recharge(after.node, None, after) if after else -1
 
-    def _recharge(self, name: str, old: Entry | None, new: Entry | None) -> int:
+    def _recharge(self, name: str, old: PodInfo | None, new: PodInfo | None) -> int:
         info = self.by_name.get(name) or self._info(name)
         entries, unreported = info.entries.copy(), info.unreported
         if new:
@@ -104,25 +104,27 @@ class Nodes(Forkable):
         elif old:
             del entries[old.pod.uid]
             unreported -= {old.pod.uid}
-        resized = not (old and new and old.pod.shape == new.pod.shape)
+        resized = not (old and new and old.pod.signature == new.pod.signature)
         used, scored = self._retotal(info, old, new) if resized else (info.used, info.scored)
         gained = old is not None and (resized or new is None or _may_help(old, new))
         self._store(replace(info, entries=entries, used=used, scored=scored, unreported=unreported), gained)
         return info.row
 
-    def _retotal(self, info: NodeInfo, old: Entry | None, new: Entry | None) -> tuple[dict[str, int], tuple[int, int]]:
+    def _retotal(
+        self, info: NodeInfo, old: PodInfo | None, new: PodInfo | None
+    ) -> tuple[dict[str, int], tuple[int, int]]:
         used, (cpu, memory), row = info.used.copy(), info.scored, info.row
         allocatable = info.node.allocatable if info.node else _NOTHING
         for entry, sign in ((old, -1), (new, 1)):
             if entry is None:
                 continue
-            shape = entry.pod.shape
-            for resource, size in shape.requests:
+            signature = entry.pod.signature
+            for resource, size in signature.requests:
                 if total := used.pop(resource, 0) + sign * size:
                     used[resource] = total
                 self.free.write(resource, row, allocatable.get(resource, 0) - total)
-            cpu, memory = cpu + sign * shape.scored_on_node[0], memory + sign * shape.scored_on_node[1]
-            for port in shape.ports:
+            cpu, memory = cpu + sign * signature.scored_on_node[0], memory + sign * signature.scored_on_node[1]
+            for port in signature.ports:
                 self._count_port(port, row, sign)
         self.unscored.write(CPU, row, allocatable.get(CPU, 0) - cpu)
         self.unscored.write(MEMORY, row, allocatable.get(MEMORY, 0) - memory)
@@ -141,8 +143,8 @@ class Nodes(Forkable):
             self.free.write(resource, info.row, allocatable.get(resource, 0) - info.used.get(resource, 0))
         for resource, scored in zip((CPU, MEMORY), info.scored, strict=True):
             self.unscored.write(resource, info.row, allocatable.get(resource, 0) - scored)
-        self.layout = new_stamp()
-        self.stamps.write(INDEXED, info.row, self.layout)
+        self.layout = new_generation()
+        self.generations.write(INDEXED, info.row, self.layout)
 
     def _info(self, name: str) -> NodeInfo:
         if info := self.by_name.get(name):
@@ -156,15 +158,15 @@ class Nodes(Forkable):
     def _grow(self) -> None:
         """In small steps, because every spare row is work in every array operation."""
         size = self.size + max(8, self.size // 32)
-        self._spare, self.size, self.layout = tuple(range(self.size, size)), size, new_stamp()
+        self._spare, self.size, self.layout = tuple(range(self.size, size)), size, new_generation()
         self.free, self.allocatable = self.free.grown(size), self.allocatable.grown(size)
-        self.unscored, self.stamps = self.unscored.grown(size), self.stamps.grown(size)
+        self.unscored, self.generations = self.unscored.grown(size), self.generations.grown(size)
 
     def _store(self, info: NodeInfo, gained: bool) -> None:
-        stamp = new_stamp()
-        self.stamps.write(CHANGED, info.row, stamp)
+        generation = new_generation()
+        self.generations.write(CHANGED, info.row, generation)
         if gained:
-            self.stamps.write(GAINED, info.row, stamp)
+            self.generations.write(GAINED, info.row, generation)
         if info.node or info.entries or info.zones:
             self.by_name = self.by_name.set(info.name, info)
         else:
@@ -175,11 +177,11 @@ class Nodes(Forkable):
 _NOTHING: Map[str, int] = Map()
 
 
-def _is_starting(entry: Entry) -> bool:
+def _is_starting(entry: PodInfo) -> bool:
     return not entry.pod.started and entry.pod.phase == "Pending"
 
 
-def _may_help(old: Entry, new: Entry) -> bool:
+def _may_help(old: PodInfo, new: PodInfo) -> bool:
     """With the same room taken, a pod can still become a possible victim, or leave a disruption budget."""
     if old.status not in PLACED:
         return old.status is not new.status and new.status not in PLACED

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 from immutables import Map
 from msgspec import Struct
 
-from shim.cache.forking import Index, indexed, unindexed
+from shim.cache.copy_on_write import Index, indexed, unindexed
 from shim.model.selectors import Labels, Selector
 
 T = TypeVar("T", bound=Hashable)

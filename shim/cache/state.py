@@ -10,14 +10,14 @@ from typing import Self
 from immutables import Map
 from msgspec import Struct
 
-from shim.cache.accounts import Accounts
-from shim.cache.catalog import Catalog
-from shim.cache.entry import ASSUMED, BOUND, HELD, PENDING, WAITING, Entry
-from shim.cache.forking import Forkable, Index, indexed, stored, unindexed
+from shim.cache.affinity_index import AffinityIndex
+from shim.cache.copy_on_write import Forkable, Index, indexed, stored, unindexed
+from shim.cache.listers import Listers
 from shim.cache.nodes import Nodes
-from shim.cache.peers import Peers
+from shim.cache.pod_info import ASSUMED, BOUND, HELD, PENDING, WAITING, PodInfo
+from shim.cache.quota_usage import QuotaUsage
 from shim.cache.storage import Storage
-from shim.model.shape import Shape
+from shim.model.signature import PodSignature
 
 
 class Ownership(Struct, frozen=True):
@@ -33,28 +33,28 @@ class Ownership(Struct, frozen=True):
 class State(Forkable):
     def __init__(self, ownership: Ownership | None = None) -> None:
         self.ownership = ownership or Ownership()
-        self.pods: Map[str, Entry] = Map()
+        self.pods: Map[str, PodInfo] = Map()
         """The ledger, by UID."""
         self.pending: Map[str, None] = Map()
-        self.holds: Map[str, Entry] = Map()
-        self.leaving: Map[str, Entry] = Map()
+        self.holds: Map[str, PodInfo] = Map()
+        self.leaving: Map[str, PodInfo] = Map()
         self.priorities: Map[int, int] = Map()
         """How many bound pods have each."""
-        self.shapes: Map[Shape, int] = Map()
+        self.signatures: Map[PodSignature, int] = Map()
         """How many pods, waiting or placed, have each."""
         self.gangs: Index[str, str] = Map()
         self.nodes = Nodes()
-        self.peers = Peers()
-        self.accounts = Accounts()
+        self.affinity = AffinityIndex()
+        self.quotas = QuotaUsage()
         self.storage = Storage()
-        self.catalog = Catalog()
+        self.listers = Listers()
         self.touched: dict[str, None] = {}
         """The UIDs whose entries have changed since the fork, in order."""
 
     def fork(self) -> Self:
         copy = super().fork()
-        copy.nodes, copy.peers, copy.accounts = self.nodes.fork(), self.peers.fork(), self.accounts.fork()
-        copy.storage, copy.catalog, copy.touched = self.storage.fork(), self.catalog.fork(), {}
+        copy.nodes, copy.affinity, copy.quotas = self.nodes.fork(), self.affinity.fork(), self.quotas.fork()
+        copy.storage, copy.listers, copy.touched = self.storage.fork(), self.listers.fork(), {}
         return copy
 
     def adopt(self, fork: Self) -> None:
@@ -63,47 +63,47 @@ class State(Forkable):
         touched.update(fork.touched)
         self.__dict__.update(fork.__dict__, touched=touched)
 
-    def members_of(self, gang: str) -> Iterator[Entry]:
+    def members_of(self, gang: str) -> Iterator[PodInfo]:
         return (self.pods[uid] for uid in self.gangs.get(gang, ()))
 
-    def put(self, entry: Entry) -> None:
+    def put(self, entry: PodInfo) -> None:
         self._move(entry.pod.uid, entry)
 
-    def put_alike(self, entries: list[Entry]) -> None:
+    def put_batch(self, entries: list[PodInfo]) -> None:
         """The same as a `put` of each, for waiting pods that differ only in name and in the node that they now get."""
         first = entries[0]
-        self.peers.add_alike(first, [self.nodes.move(None, entry)[1] for entry in entries])
-        self.accounts.charge_alike(first, len(entries))
+        self.affinity.add_batch(first, [self.nodes.move(None, entry)[1] for entry in entries])
+        self.quotas.charge_batch(first, len(entries))
         with self.pods.mutate() as pods, self.pending.mutate() as pending:
             for entry in entries:
                 uid = entry.pod.uid
-                assert pods[uid].status is WAITING and entry.status is ASSUMED and not entry.pod.shape.mounts
+                assert pods[uid].status is WAITING and entry.status is ASSUMED and not entry.pod.signature.mounts
                 pods[uid], self.touched[uid] = entry, None
                 del pending[uid]
             self.pods, self.pending = pods.finish(), pending.finish()
 
-    def lift(self, entries: Iterable[Entry]) -> None:
+    def unassign(self, entries: Iterable[PodInfo]) -> None:
         """Take their charges off their nodes and queues."""
         for entry in entries:
-            self.put(entry.uncharged())
+            self.put(entry.unassigned())
 
     def drop(self, uid: str) -> None:
         if uid in self.pods:
             self._move(uid, None)
 
-    def _move(self, uid: str, new: Entry | None) -> None:
+    def _move(self, uid: str, new: PodInfo | None) -> None:
         old = self.pods.get(uid)
         left, joined = self.nodes.move(old, new) if (old and old.node) or (new and new.node) else (-1, -1)
-        self.peers.move(old, new, left, joined, self.nodes.size)
+        self.affinity.move(old, new, left, joined, self.nodes.size)
         if (old and old.app) or (new and new.app):
-            self.accounts.move(old, new, self.catalog)
-        if (old and old.pod.shape.mounts) or (new and new.pod.shape.mounts):
+            self.quotas.move(old, new, self.listers)
+        if (old and old.pod.signature.mounts) or (new and new.pod.signature.mounts):
             self.storage.move(old, new)
         self.pods = stored(self.pods, uid, new)
         self.touched[uid] = None
         self._index(uid, old, new)
 
-    def _index(self, uid: str, old: Entry | None, new: Entry | None) -> None:
+    def _index(self, uid: str, old: PodInfo | None, new: PodInfo | None) -> None:
         if new and new.app and new.status in PENDING:
             self.pending = self.pending.set(uid, None)
         elif uid in self.pending:
@@ -116,11 +116,13 @@ class State(Forkable):
             self.priorities = stored(self.priorities, old.priority, self.priorities[old.priority] - 1 or None)
         if new and new.status is BOUND:
             self.priorities = self.priorities.set(new.priority, self.priorities.get(new.priority, 0) + 1)
-        if not (old and new and old.pod.shape is new.pod.shape):
+        if not (old and new and old.pod.signature is new.pod.signature):
             if old:
-                self.shapes = stored(self.shapes, old.pod.shape, self.shapes[old.pod.shape] - 1 or None)
+                self.signatures = stored(
+                    self.signatures, old.pod.signature, self.signatures[old.pod.signature] - 1 or None
+                )
             if new:
-                self.shapes = self.shapes.set(new.pod.shape, self.shapes.get(new.pod.shape, 0) + 1)
+                self.signatures = self.signatures.set(new.pod.signature, self.signatures.get(new.pod.signature, 0) + 1)
         if old and old.gang:
             self.gangs = unindexed(self.gangs, old.gang, uid)
         if new and new.gang:

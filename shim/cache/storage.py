@@ -8,8 +8,8 @@ from typing import Any, Generic, TypeVar
 from immutables import Map
 from msgspec import Struct
 
-from shim.cache.entry import Entry
-from shim.cache.forking import Forkable, Index, indexed, new_stamp, stored, unindexed
+from shim.cache.copy_on_write import Forkable, Index, indexed, new_generation, stored, unindexed
+from shim.cache.pod_info import PodInfo
 from shim.model.change import Change
 from shim.model.mounts import Disk
 from shim.model.storage import (
@@ -77,7 +77,7 @@ EMPTY: Shelf[Any] = Shelf()
 
 class Storage(Forkable):
     def __init__(self) -> None:
-        self.stamp = 0
+        self.generation = 0
         """Of the last change that a volume rule could notice."""
         self.claims: Shelf[Claim] = EMPTY
         self.volumes: Shelf[Volume] = EMPTY
@@ -117,7 +117,7 @@ class Storage(Forkable):
             self._index(old, present=False)
         if new:
             self._index(new, present=True)
-        self.stamp = new_stamp()
+        self.generation = new_generation()
 
     def changes(self) -> Iterator[Change]:
         """What would recreate the objects."""
@@ -125,17 +125,17 @@ class Storage(Forkable):
             for value in getattr(self, attribute).values():
                 yield Change(kind, value.key, value.uid, value)
 
-    def move(self, old: Entry | None, new: Entry | None) -> None:
+    def move(self, old: PodInfo | None, new: PodInfo | None) -> None:
         """Follow a change in the ledger."""
-        before = old if old and old.node and old.pod.shape.mounts else None
-        after = new if new and new.node and new.pod.shape.mounts else None
+        before = old if old and old.node and old.pod.signature.mounts else None
+        after = new if new and new.node and new.pod.signature.mounts else None
         if before is after or (before and after and _use(before) == _use(after)):
             return
         if before:
             self._charge(before, -1)
         if after:
             self._charge(after, 1)
-        self.stamp = new_stamp()
+        self.generation = new_generation()
 
     def _index(self, value: Stored, present: bool) -> None:
         file = indexed if present else unindexed
@@ -157,8 +157,8 @@ class Storage(Forkable):
             offered = present and volume.key not in self.taken
             self.free_volumes = _shelved(self.free_volumes, volume.storage_class, volume, offered)
 
-    def _charge(self, entry: Entry, sign: int) -> None:
-        mounts, node = entry.pod.shape.mounts, entry.node
+    def _charge(self, entry: PodInfo, sign: int) -> None:
+        mounts, node = entry.pod.signature.mounts, entry.node
         assert mounts
         for mount in mounts.claims:
             self.claim_users = _counted(self.claim_users, mount.key(entry.pod.key), (node, mount.ephemeral), sign)
@@ -183,12 +183,12 @@ _SHELVES: dict[str, tuple[str, type[Stored]]] = {
 }
 
 
-def choices_of(entry: Entry) -> list[Choice]:
+def choices_of(entry: PodInfo) -> list[Choice]:
     return [each for each in entry.volumes if isinstance(each, Choice)]
 
 
-def _use(entry: Entry) -> object:
-    return entry.node, entry.pod.shape.mounts, entry.volumes
+def _use(entry: PodInfo) -> object:
+    return entry.node, entry.pod.signature.mounts, entry.volumes
 
 
 def _counted(counts: Counts[K, V], key: K, value: V, change: int) -> Counts[K, V]:

@@ -45,10 +45,10 @@ def admission(
     with suppress(KeyboardInterrupt):
         import asyncio
 
-        from shim.admission.options import Options
-        from shim.admission.program import run
         from shim.kube.credentials import load_credentials
         from shim.queues.configmaps import CONFIG_MAPS
+        from shim.webhook.options import Options
+        from shim.webhook.server import run
 
         credentials = load_credentials(kubeconfig)
         options = Options(

@@ -22,11 +22,11 @@ def explain(
 
     with Progress():
         scenario = asking.read_scenario(**question)
-    from shim.offline.verdicts import as_json, judge_pods
+    from shim.offline.verdicts import as_json, evaluator_pods
 
     gc.freeze()
     gc.enable()  # each verdict leaves a planner behind
-    verdicts = judge_pods(scenario, pods or [])
+    verdicts = evaluator_pods(scenario, pods or [])
     asking.warn(scenario.inventory.warnings)
     if output is Format.JSON:
         asking.write_json(as_json(scenario, verdicts))

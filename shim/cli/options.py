@@ -84,7 +84,7 @@ Output = Annotated[Format, Option("--output", "-o", help="For people, or for scr
 
 def planner_settings(scoring: Scoring, node_selector: str, require_topology: str | None, foreign: bool) -> "Settings":
     from shim.model.selectors import parse_selector
-    from shim.planner.attempt import Temper
+    from shim.planner.actions.attempt import Temper
     from shim.planner.planner import Settings
     from shim.predicates.rule import NodePolicy
 

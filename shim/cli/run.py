@@ -63,7 +63,7 @@ def run(
     from shim.model.record import Record
     from shim.queues.configmaps import CONFIG_MAPS
     from shim.runtime.logs import start_logging
-    from shim.service import program
+    from shim.service import server as program
     from shim.service.options import Options
 
     names, config_maps = tuple(scheduler_name or [DEFAULT_NAME]), tuple(config_map or CONFIG_MAPS)

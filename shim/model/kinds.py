@@ -7,8 +7,8 @@ from msgspec import Raw
 
 from shim.model import objects, storage
 from shim.model.node import decode_node
+from shim.model.node_resource_topology import decode_zones
 from shim.model.pod import decode_pod
-from shim.model.zones import decode_zones
 
 DECODERS: dict[str, Callable[[bytes | Raw], Any]] = {
     "Namespace": objects.decode_namespace,

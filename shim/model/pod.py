@@ -10,7 +10,7 @@ from msgspec import Raw, Struct, field
 from shim.model.membership import Membership, MembershipAnnotations, read_membership
 from shim.model.mounts import WireVolume
 from shim.model.selectors import Labels, share_labels
-from shim.model.shape import NUMA_ANNOTATION, Shape, read_shape
+from shim.model.signature import NUMA_ANNOTATION, PodSignature, read_signature
 from shim.model.sizing import WirePort
 from shim.model.wire import Named, OwnerReference, Wire, seconds
 
@@ -23,7 +23,7 @@ class Pod(Struct, frozen=True, gc=False):
     uid: str
     namespace: str
     labels: Labels
-    shape: Shape
+    signature: PodSignature
     membership: Membership
     scheduler: str = DEFAULT_SCHEDULER
     service_account: str = "default"
@@ -169,7 +169,7 @@ def decode_pod(raw: bytes | Raw) -> Pod:
         uid=metadata.uid or key,
         namespace=namespace,
         labels=labels,
-        shape=read_shape(_encode((namespace, spec, statuses, resize_infeasible, notes.numa))),
+        signature=read_signature(_encode((namespace, spec, statuses, resize_infeasible, notes.numa))),
         membership=read_membership(labels, notes),
         scheduler=intern(spec.scheduler_name or DEFAULT_SCHEDULER),
         service_account=intern(account),

@@ -42,7 +42,7 @@ class Requirement(Struct, frozen=True, order=True, cache_hash=True, gc=False):
     values: tuple[str, ...] = ()
 
     def accepts(self, value: str | None) -> bool:
-        """Judge a label's value; None is an absent label. A requirement that makes no sense accepts nothing."""
+        """NodeEvaluator a label's value; None is an absent label. A requirement that makes no sense accepts nothing."""
         match self.operator:
             case "In":
                 return value in self.values

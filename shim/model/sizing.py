@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import field
 
-from shim.model.demand import ContainerDemand, Demand, Role
+from shim.model.numa_request import ContainerRequest, NumaRequest, Role
 from shim.model.quantity import CPU, HUGE_PAGES, MEMORY, PODS, Quantity, is_extended, nanos, round_up
 from shim.model.wire import Wire
 
@@ -108,21 +108,21 @@ def _is_pod_level(resource: str) -> bool:
     return resource in (CPU, MEMORY) or resource.startswith(HUGE_PAGES)
 
 
-def read_demand(containers: Containers, pod_level: WireResources | None, single_numa: bool) -> Demand:
+def read_numa_request(containers: Containers, pod_level: WireResources | None, single_numa: bool) -> NumaRequest:
     pooled = pod_level is not None and any(map(_is_pod_level, _requested(pod_level)))
     pinned = not pooled and all(_is_guaranteed(container.resources) for _, container in containers)
 
-    def demand(role: Role, container: WireContainer) -> ContainerDemand:
+    def demand(role: Role, container: WireContainer) -> ContainerRequest:
         # Zeros stay: the kubelet makes hints for `gpu: 0`, and they take part in the merge.
         size = {name: round_up(name, each) for name, each in sorted(_requested(container.resources).items())}
         devices = tuple((name, count) for name, count in size.items() if is_extended(name))
         if not pinned:
-            return ContainerDemand(container.name, role, devices=devices)
+            return ContainerRequest(container.name, role, devices=devices)
         cpus, fraction = divmod(size[CPU], 1000)
         memory = tuple((name, count) for name, count in size.items() if name != CPU and _is_pod_level(name))
-        return ContainerDemand(container.name, role, 0 if fraction else cpus, memory, devices)
+        return ContainerRequest(container.name, role, 0 if fraction else cpus, memory, devices)
 
-    return Demand(tuple(demand(role, container) for role, container in containers), single_numa)
+    return NumaRequest(tuple(demand(role, container) for role, container in containers), single_numa)
 
 
 def _is_guaranteed(resources: WireResources | None) -> bool:

@@ -19,7 +19,7 @@ from shim.model.errors import UserError
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.pod import ALLOCATION_ANNOTATION
 from shim.model.record import RECORD
-from shim.model.shape import NUMA_ANNOTATION
+from shim.model.signature import NUMA_ANNOTATION
 from shim.model.storage import SELECTED_NODE
 from shim.model.task_groups import parse_task_groups
 from shim.model.text import printable

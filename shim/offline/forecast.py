@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from shim.cache.entry import Entry
+from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.offline.outcome import play
 from shim.offline.reading.shapes import Json
 from shim.offline.scenario import Scenario
 from shim.planner.decisions import Wait
-from shim.planner.rehearsal import Rehearsal
+from shim.simulator.dry_run import DryRun
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Usage:
 @dataclass(frozen=True)
 class Forecast:
     scenario: Scenario
-    outcome: Rehearsal
+    outcome: DryRun
 
     @property
     def waiting(self) -> list[Wait]:
@@ -55,7 +55,7 @@ class Forecast:
             **self.scenario.grounds(),
         }
 
-    def _fields(self, entry: Entry, **outcome: str) -> Json:
+    def _fields(self, entry: PodInfo, **outcome: str) -> Json:
         victims = [victim.pod.key for victim in self.outcome.victims.get(entry.pod.key, ())]
         placeholder = {"placeholder": True} if entry.pod.membership.placeholder else {}
         return {"pod": entry.pod.key, **outcome, "victims": victims, "scheduler": entry.pod.scheduler, **placeholder}
@@ -67,12 +67,12 @@ def forecast(scenario: Scenario, progress: Callable[[int], None] | None = None) 
 
 def _usage(state: State, without: frozenset[str]) -> Usage:
     state = state.fork()
-    state.lift(state.holds.values())
+    state.unassign(state.holds.values())
     usage = Usage(Counter(), Counter(), {})
     for node, info in state.nodes.existing():
         if node.name not in without:
             usage.used.update(info.used)
             usage.allocatable.update(dict(node.allocatable))
-    for path in state.accounts.queues:
-        usage.by_queue[path] = Counter(state.accounts.usage_of(path).used)
+    for path in state.quotas.queues:
+        usage.by_queue[path] = Counter(state.quotas.usage_of(path).used)
     return usage

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection
 
 from msgspec.structs import replace
 
-from shim.cache.entry import Entry
-from shim.cache.events import observe_pod
+from shim.cache.event_handlers import observe_pod
+from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.model.pod import Pod
 from shim.offline.denials import UNCERTAIN
@@ -13,12 +13,12 @@ from shim.offline.foreign import carry_over, followed_by, foreign_view, rehearse
 from shim.offline.rollout import stalls
 from shim.offline.scenario import Scenario
 from shim.planner.decisions import Wait
-from shim.planner.rehearsal import Rehearsal, rehearse
+from shim.simulator.dry_run import DryRun, dry_run
 
 Progress = Callable[[int], None] | None
 
 
-def play(scenario: Scenario, progress: Progress = None) -> Rehearsal:
+def play(scenario: Scenario, progress: Progress = None) -> DryRun:
     state, foreign, denied = scenario.state, dict(scenario.foreign), dict(scenario.denied)
     outcome = _take_turns(scenario, state, foreign.values(), progress)
 
@@ -49,17 +49,17 @@ def play(scenario: Scenario, progress: Progress = None) -> Rehearsal:
     return outcome
 
 
-def uncertain(entry: Entry, scenario: Scenario) -> Wait:
+def uncertain(entry: PodInfo, scenario: Scenario) -> Wait:
     return Wait(entry, UNCERTAIN, f"it needs room that other pods hold, and they may be protected: {scenario.doubt}")
 
 
-def _take_turns(scenario: Scenario, state: State, foreign: Collection[Pod], progress: Progress) -> Rehearsal:
+def _take_turns(scenario: Scenario, state: State, foreign: Collection[Pod], progress: Progress) -> DryRun:
     """Ours, then the others', then ours again, since they may have waited to be near one of those."""
     now = scenario.now
-    ours = rehearse(state, scenario.settings, now, progress=progress)
+    ours = dry_run(state, scenario.settings, now, progress=progress)
     if not foreign:
         return ours
     state = with_binds_landed(ours.state, ours.placed, now)
     theirs = rehearse_foreign(foreign_view(state, foreign), scenario.foreign_settings, now, [p.uid for p in foreign])
     both = followed_by(ours, replace(theirs, state=carry_over(state, theirs, now)))
-    return followed_by(both, rehearse(both.state, scenario.settings, now)) if theirs.placed and ours.waiting else both
+    return followed_by(both, dry_run(both.state, scenario.settings, now)) if theirs.placed and ours.waiting else both

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from shim.cache.entry import Entry
+from shim.cache.pod_info import PodInfo
 from shim.model.pod import Pod
 from shim.offline.denials import ROLLOUT_STALLED
 from shim.offline.foreign import foreign_view, rehearse_foreign
 from shim.offline.scenario import Manifest, Scenario
-from shim.planner.attempt import Placer
+from shim.planner.actions.attempt import Allocator
 from shim.planner.decisions import Wait
-from shim.planner.rehearsal import rehearse
+from shim.simulator.dry_run import dry_run
 
 
 class Stall(NamedTuple):
@@ -35,19 +35,19 @@ def _stall(scenario: Scenario, manifest: Manifest) -> Stall | None:
         state = foreign_view(state, pods)
     for pod in manifest.unready:
         state.drop(pod.uid)
-    placer = Placer(settings.new_judge(), settings.temper)
+    allocator = Allocator(settings.new_evaluator(), settings.temper)
     old = sorted(manifest.ready, key=lambda pod: pod.created)
     for started, pod in enumerate(pods):
         while old and len(old) + started > manifest.min_available:
             state.drop(old.pop().uid)
         if not old:
             break
-        if pod.uid not in state.pending or placer.seat(state, state.pods[pod.uid]):
+        if pod.uid not in state.pending or allocator.allocate(state, state.pods[pod.uid]):
             continue
-        result = (rehearse_foreign if foreign else rehearse)(state.fork(), settings, scenario.now, [pod.uid])
+        result = (rehearse_foreign if foreign else dry_run)(state.fork(), settings, scenario.now, [pod.uid])
         if wait := result.waiting.get(pod.uid):
             message = f"its rolling update must keep {len(old):,} of the old pods, and beside them: {wait.message}"
-            waits = {each.uid: Wait(Entry(each), ROLLOUT_STALLED, message) for each in pods[started:]}
+            waits = {each.uid: Wait(PodInfo(each), ROLLOUT_STALLED, message) for each in pods[started:]}
             return Stall(manifest, waits, old)
         state = result.state.fork()
     return None

@@ -7,8 +7,8 @@ from functools import cached_property
 import msgspec
 from msgspec.structs import replace
 
-from shim.cache.entry import Entry
-from shim.cache.events import observe_pod
+from shim.cache.event_handlers import observe_pod
+from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.model.pod import Pod
 from shim.model.record import Record
@@ -101,7 +101,7 @@ class Scenario:
 
     def submit(self, pod: Pod, denial: Denial | None) -> None:
         if denial:
-            self.denied[pod.uid] = Wait(Entry(pod, priority=pod.priority or 0), *denial)
+            self.denied[pod.uid] = Wait(PodInfo(pod, priority=pod.priority or 0), *denial)
         elif self.is_ours(pod):
             observe_pod(self.state, pod)
         else:

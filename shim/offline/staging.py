@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
-from shim.cache.events import observe, observe_pod
+from shim.cache.event_handlers import observe, observe_pod
 from shim.cache.nodes import NodeInfo
 from shim.cache.state import State
 from shim.model.change import Change
@@ -71,7 +71,7 @@ def build_scenario(question: Question) -> Scenario:
     configuration = load_configuration(inventory, question, release)
     trusts_user_info = release is None or release.trust_user_info
     state = State(ownership_from(question.scheduler_names, configuration.settings, trusts_user_info))
-    state.accounts.reconfigure(configuration.queues, state.catalog)
+    state.quotas.reconfigure(configuration.queues, state.listers)
     settings = with_placeholder_style(question.planner(release), configuration.settings)
     scenario = Scenario(question, inventory, settings, configuration.origin, state, release)
     scenario.new_nodes = frozenset(inventory.names("Node")) - old_nodes
@@ -134,7 +134,7 @@ def _decoded(inventory: Inventory) -> Iterator[Change]:
 
 def _route(scenario: Scenario, settings: configmaps.Settings, pod: Json) -> None:
     namespace, daemon = pod["metadata"]["namespace"], (controller_of(pod) or {}).get("kind") == "DaemonSet"
-    routed = routing.is_routed(settings, namespace, scenario.state.catalog.namespace_annotations(namespace))
+    routed = routing.is_routed(settings, namespace, scenario.state.listers.namespace_annotations(namespace))
     if routed and routing.is_routable(pod["metadata"].get("labels", {}), pod["spec"], daemon=daemon):
         pod["spec"]["schedulerName"] = scenario.question.scheduler_names[0]
 
@@ -180,7 +180,7 @@ def _warn_of_remarks(scenario: Scenario) -> None:
 
 
 def _warn_of_namespace_quotas(scenario: Scenario) -> None:
-    for name, namespace in sorted(scenario.state.catalog.namespaces.items()):
+    for name, namespace in sorted(scenario.state.listers.namespaces.items()):
         for warning in namespace_quota(namespace.annotations).warnings:
             scenario.inventory.warn(printable(f"Namespace {name}: {warning}"))
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from shim.cache.entry import Entry
-from shim.cache.events import observe_pod
+from shim.cache.event_handlers import observe_pod
+from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
+from shim.framework.evaluator import NodeEvaluator
 from shim.model.errors import UserError
 from shim.model.pod import Pod
 from shim.offline.foreign import foreign_view, rehearse_foreign
@@ -18,12 +19,11 @@ from shim.offline.reading.tree import excerpt
 from shim.offline.rollout import stalls
 from shim.offline.scenario import Scenario
 from shim.planner import quota
-from shim.planner.cohort import cohort_key
 from shim.planner.decisions import UNSCHEDULABLE, Wait
-from shim.planner.explanation import Explanation, explain
-from shim.planner.judge import Judge
-from shim.planner.rehearsal import rehearse
-from shim.planner.waiting import rejection
+from shim.planner.queue.groups import group_key
+from shim.planner.status.explain import Explanation, explain
+from shim.planner.status.fit_error import rejection
+from shim.simulator.dry_run import dry_run
 
 
 @dataclass
@@ -32,18 +32,18 @@ class Verdict:
 
     pods: list[Pod]
     state: State
-    entry: Entry
+    entry: PodInfo
     nodes: Explanation
     node: str = ""
     """Where it would go."""
-    victims: list[Entry] = field(default_factory=list)
+    victims: list[PodInfo] = field(default_factory=list)
     wait: Wait | None = None
     foreign: bool = False
     """Judged as another scheduler would."""
 
     @property
     def queue(self) -> str:
-        app = self.state.accounts.apps[self.entry.app]
+        app = self.state.quotas.apps[self.entry.app]
         return "" if app.rejection or self.foreign else app.queue.path
 
     @property
@@ -54,21 +54,21 @@ class Verdict:
         return self.nodes.message or ("it needs room that other pods hold" if self.victims else "")
 
 
-def judge_pods(scenario: Scenario, names: list[str]) -> Iterator[Verdict]:
+def evaluator_pods(scenario: Scenario, names: list[str]) -> Iterator[Verdict]:
     """Those named, or else all that wait. A name that is wrong is refused before any verdict is given."""
     state, alike = scenario.state, dict[Hashable, list[Pod]]()
     entries = [*map(state.pods.__getitem__, state.pending), *(wait.entry for wait in scenario.denied.values())]
-    entries += [Entry(pod, priority=state.catalog.priority_of(pod)) for pod in scenario.foreign.values()]
+    entries += [PodInfo(pod, priority=state.listers.priority_of(pod)) for pod in scenario.foreign.values()]
     stalled = {uid: wait for stall in stalls(scenario) for uid, wait in stall.waits.items()}
     waiting = (entry.pod for entry in sorted(entries, key=lambda each: each.rank))
     for pod in _named(scenario, names) if names else waiting:
         denial = scenario.denied.get(pod.uid) or stalled.get(pod.uid)
         alike.setdefault((_likeness(scenario, pod), denial and denial.message), []).append(pod)
-    judge, foreign_judge = scenario.settings.new_judge(), scenario.foreign_settings.new_judge()
+    evaluator, foreign_evaluator = scenario.settings.new_evaluator(), scenario.foreign_settings.new_evaluator()
 
     def verdict_on(pods: list[Pod]) -> Verdict:
         foreign = not scenario.is_ours(scenario.as_new(pods[0]))
-        verdict, uid = _verdict(scenario, foreign_judge if foreign else judge, pods, foreign), pods[0].uid
+        verdict, uid = _verdict(scenario, foreign_evaluator if foreign else evaluator, pods, foreign), pods[0].uid
         doubt = uncertain(verdict.entry, scenario) if verdict.victims and scenario.doubt else None
         if wait := scenario.denied.get(uid) or verdict.wait or stalled.get(uid) or doubt:
             verdict.wait, verdict.node, verdict.victims = wait, "", []
@@ -128,12 +128,12 @@ def _named(scenario: Scenario, names: list[str]) -> list[Pod]:
 def _likeness(scenario: Scenario, pod: Pod) -> Hashable:
     state = scenario.state
     if pod.uid not in state.pending:
-        return (title, pod.shape) if (title := scenario.titles.get(pod.uid)) else pod.uid
+        return (title, pod.signature) if (title := scenario.titles.get(pod.uid)) else pod.uid
     entry = state.pods[pod.uid]
-    return cohort_key(entry), pod.owner, pod.gated, entry.gang, pod.membership
+    return group_key(entry), pod.owner, pod.gated, entry.gang, pod.membership
 
 
-def _verdict(scenario: Scenario, judge: Judge, pods: list[Pod], foreign: bool) -> Verdict:
+def _verdict(scenario: Scenario, evaluator: NodeEvaluator, pods: list[Pod], foreign: bool) -> Verdict:
     state, pod = scenario.state, pods[0]
     if foreign:
         state = foreign_view(state, [scenario.as_new(pod)])
@@ -142,8 +142,8 @@ def _verdict(scenario: Scenario, judge: Judge, pods: list[Pod], foreign: bool) -
         state.drop(pod.uid)
         observe_pod(state, scenario.as_new(pod))
     entry = state.pods[pod.uid]
-    verdict = Verdict(pods, state, entry, explain(judge, state, entry), foreign=foreign)
-    over_quota = quota.excess(state.accounts, state.accounts.apps[entry.app], pod.shape.requests)
+    verdict = Verdict(pods, state, entry, explain(evaluator, state, entry), foreign=foreign)
+    over_quota = quota.excess(state.quotas, state.quotas.apps[entry.app], pod.signature.requests)
     if verdict.nodes.fits and not (entry.gang or entry.node or pod.gated or over_quota or rejection(state, entry)):
         verdict.node = next(iter(verdict.nodes.fits))
         return verdict
@@ -151,7 +151,7 @@ def _verdict(scenario: Scenario, judge: Judge, pods: list[Pod], foreign: bool) -
     if foreign:
         rehearsal = rehearse_foreign(state, scenario.foreign_settings, scenario.now, company)
     else:
-        rehearsal = rehearse(state, scenario.settings, scenario.now, only=company)
+        rehearsal = dry_run(state, scenario.settings, scenario.now, only=company)
     verdict.wait = rehearsal.waiting.get(pod.uid)
     if placed := rehearsal.placed.get(pod.uid):
         verdict.node = placed.node

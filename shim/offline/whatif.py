@@ -79,10 +79,10 @@ def drain(inventory: Inventory, node: str, replaced: Iterable[Json] = ()) -> lis
     inventory.add(body)
     budgets = _Budgets(inventory)
     still_here = [pod for pod in replaced if pod["spec"].get("nodeName") == node and is_active(pod)]
-    drained = [Drained(node, pod, denial, stays=True) for pod in still_here if (denial := budgets.objection(pod))]
+    drained = [Drained(node, pod, denial, stays=True) for pod in still_here if (denial := budgets.pre_bind_check(pod))]
     moving = []
     for pod in (pod for pod in pods_on(inventory, node) if not _belongs_to_node(pod)):
-        if is_active(pod) and (denial := budgets.objection(pod)):
+        if is_active(pod) and (denial := budgets.pre_bind_check(pod)):
             drained.append(Drained(node, pod, denial, stays=True))
             continue
         inventory.remove(pod)
@@ -167,7 +167,7 @@ class _Budgets:
         self._known = not inventory.lacks("PodDisruptionBudget")
         self._all = [(selector_of(b["spec"].get("selector")), b) for b in inventory.objects("PodDisruptionBudget")]
 
-    def objection(self, pod: Json) -> Denial | None:
+    def pre_bind_check(self, pod: Json) -> Denial | None:
         if dig(pod, "status", "phase") == "Pending":
             return None
         if not self._known:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from shim.cache.entry import Entry
+from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.model.sizing import Amounts
 
@@ -19,15 +19,15 @@ GATED = "SchedulingGated"
 
 
 class Bind(Struct, frozen=True):
-    entry: Entry
-    replaces: Entry | None = None
+    entry: PodInfo
+    replaces: PodInfo | None = None
     """A placeholder that must be gone first."""
     with_gang: bool = False
     """If one of the gang's binds in this plan cannot begin, none does."""
 
 
 class Wait(Struct, frozen=True):
-    entry: Entry
+    entry: PodInfo
     reason: str
     message: str
 
@@ -35,31 +35,31 @@ class Wait(Struct, frozen=True):
 class Preempt(Struct, frozen=True):
     """Evict the victims. The room is already held for the nominees."""
 
-    nominees: tuple[Entry, ...]
-    victims: tuple[Entry, ...]
+    nominees: tuple[PodInfo, ...]
+    victims: tuple[PodInfo, ...]
 
 
 class CreatePlaceholders(Struct, frozen=True):
-    declarer: Entry
+    declarer: PodInfo
     manifests: tuple[dict[str, Any], ...]
 
 
 class DeletePlaceholders(Struct, frozen=True):
-    placeholders: tuple[Entry, ...]
+    placeholders: tuple[PodInfo, ...]
     why: str
 
 
 class FailGang(Struct, frozen=True):
     """A Hard gang's time is up: fail the members that wait, and evict those that run."""
 
-    members: tuple[Entry, ...]
+    members: tuple[PodInfo, ...]
     why: str
 
 
 class GiveUp(Struct, frozen=True):
     """A Soft gang's time is up: tell this member that it now goes alone."""
 
-    entry: Entry
+    entry: PodInfo
     why: str
 
 
@@ -73,7 +73,7 @@ class Plan(Struct):
     decisions: list[Decision] = []
 
 
-class Topic(Enum):
+class ClusterEvent(Enum):
     """What, beside room on a node, may end a wait."""
 
     PEERS = auto()
@@ -88,14 +88,14 @@ class Topic(Enum):
     """A gain on any node, even one that the pods cannot use."""
 
 
-class Alarm(Struct, frozen=True):
+class RequeueHint(Struct, frozen=True):
     """When to try some waiting pods again."""
 
-    shapes: tuple[Entry, ...] = ()
+    signatures: tuple[PodInfo, ...] = ()
     """One pod of each shape. Room for any of them is worth another try."""
     nodes: frozenset[str] = frozenset()
     """Any gain on these, where room is held."""
-    topics: frozenset[Topic] = frozenset()
+    events: frozenset[ClusterEvent] = frozenset()
     ceiling: int | None = None
     """The highest priority that they may evict."""
     at: float | None = None
@@ -111,6 +111,6 @@ class Outcome(Struct):
 
     decisions: list[Decision] = []
     waits: list[Wait] = []
-    alarm: Alarm | None = None
+    hint: RequeueHint | None = None
     """None if there is more to try at once."""
     fits_in_part: bool = False

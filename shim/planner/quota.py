@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from shim.cache.accounts import QUEUE_ACCOUNT, Accounts, App
-from shim.cache.entry import Entry
+from shim.cache.pod_info import PodInfo
+from shim.cache.quota_usage import QUEUE_ACCOUNT, App, QuotaUsage
 from shim.model.quantity import approximate
 from shim.model.sizing import Amounts
 from shim.queues.tree import Limit
@@ -39,11 +39,11 @@ def is_limited(app: App) -> bool:
     return any(limit.max or limit.max_applications for limit in app.limits)
 
 
-def excess(accounts: Accounts, app: App, wanted: Amounts) -> Excess | None:
+def excess(quotas: QuotaUsage, app: App, wanted: Amounts) -> Excess | None:
     for limit in app.limits:
         if not (limit.max or limit.max_applications):
             continue
-        usage = accounts.usage_of(limit.queue, limit.account)
+        usage = quotas.usage_of(limit.queue, limit.account)
         for resource, size in wanted:
             most = limit.max.get(resource)
             if most is not None and (used := usage.used.get(resource, 0)) + size > most:
@@ -53,9 +53,9 @@ def excess(accounts: Accounts, app: App, wanted: Amounts) -> Excess | None:
     return None
 
 
-def may_run(accounts: Accounts, app: App) -> bool:
+def may_run(quotas: QuotaUsage, app: App) -> bool:
     """Does it count as running already, or may one more application start?"""
-    return excess(accounts, app, ()) is None
+    return excess(quotas, app, ()) is None
 
 
 def beyond_reach(app: App, wanted: Amounts) -> Excess | None:
@@ -67,9 +67,9 @@ def beyond_reach(app: App, wanted: Amounts) -> Excess | None:
     return None
 
 
-def total_of(entries: Iterable[Entry]) -> Amounts:
+def total_of(entries: Iterable[PodInfo]) -> Amounts:
     total: Counter[str] = Counter()
     for entry in entries:
-        for resource, size in entry.pod.shape.requests:
+        for resource, size in entry.pod.signature.requests:
             total[resource] += size
     return tuple(total.items())

@@ -2,18 +2,18 @@
 
 from msgspec.structs import replace
 
-from shim.cache.entry import ASSUMED, BOUND, PENDING, Entry
 from shim.cache.nodes import NodeInfo
+from shim.cache.pod_info import ASSUMED, BOUND, PENDING, PodInfo
 from shim.cache.state import State
-from shim.planner.attempt import Placer
+from shim.framework.evaluator import NodeEvaluator
+from shim.framework.gang import Gang, read_gang
+from shim.numa.admission import Refused, may_be_aligned
+from shim.planner.actions.attempt import Allocator
 from shim.planner.decisions import Bind, Plan
-from shim.planner.gang import Gang, read_gang
-from shim.planner.judge import Judge
 from shim.predicates import registry, topology
-from shim.topology.admission import Refused, may_be_aligned
 
 
-def revalidate(placer: Placer, plan: Plan, state: State) -> Plan | None:
+def revalidate(allocator: Allocator, plan: Plan, state: State) -> Plan | None:
     """The same placements, made again on a fresh state without a search. None for any other kind of plan."""
     binds = [each for each in plan.decisions if isinstance(each, Bind) and not each.replaces]
     if len(binds) != len(plan.state.touched) or len(binds) != len(plan.decisions):
@@ -25,10 +25,10 @@ def revalidate(placer: Placer, plan: Plan, state: State) -> Plan | None:
     for gang in {bind.entry.gang for bind in binds if bind.entry.gang}:
         if _standing(read_gang(state, gang)) != _standing(read_gang(plan.base, gang)):
             return None
-    fresh.lift(entry for entry in waiting if entry.node)
+    fresh.unassign(entry for entry in waiting if entry.node)
     revalidated = Plan(state, fresh, [])
     for entry, bind in zip(waiting, binds, strict=True):
-        seated = placer.seat_on(fresh, entry, bind.entry.node)
+        seated = allocator.allocate_on(fresh, entry, bind.entry.node)
         if seated is None:
             return None
         revalidated.decisions.append(replace(bind, entry=seated))
@@ -39,32 +39,34 @@ def _standing(gang: Gang) -> object:
     return gang.minimum, gang.shortfall(gang.placed)
 
 
-def objection(judge: Judge, state: State, entry: Entry) -> str:
+def pre_bind_check(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> str:
     """Why an assumed pod's binding must not be sent after all: what its kubelet would check, as things now stand."""
-    info, shape = state.nodes.by_name.get(entry.node), entry.pod.shape
+    info, signature = state.nodes.by_name.get(entry.node), entry.pod.signature
     if info is None or info.node is None:
         return "the node is gone"
-    view, allocatable = judge.view(state), info.node.allocatable
-    if not registry.suitable(view, entry.pod)[info.row]:
+    cycle, allocatable = evaluator.cycle(state), info.node.allocatable
+    if not registry.suitable(cycle, entry.pod)[info.row]:
         return "the node's labels or taints have changed"
-    short = [name for name, _ in shape.requests if info.used[name] > allocatable.get(name, 0)]
-    replayed = may_be_aligned(shape.demand) and (info.node.report is not None or info.zones or info.refusal)
-    if not (short or shape.ports or replayed):
+    short = [name for name, _ in signature.requests if info.used[name] > allocatable.get(name, 0)]
+    replayed = may_be_aligned(signature.numa_request) and (info.node.report is not None or info.zones or info.refusal)
+    if not (short or signature.ports or replayed):
         return ""
     ahead = _ahead_of(entry, info)
     for name in short:
-        if sum(each.pod.shape.request(name) for each in (entry, *ahead.values())) > allocatable.get(name, 0):
+        if sum(each.pod.signature.request(name) for each in (entry, *ahead.values())) > allocatable.get(name, 0):
             return f"the node no longer has enough {name}"
-    if any(ours.collides(port) for each in ahead.values() for port in each.pod.shape.ports for ours in shape.ports):
+    if any(
+        ours.collides(port) for each in ahead.values() for port in each.pod.signature.ports for ours in signature.ports
+    ):
         return "a host port has been taken"
-    verdict = topology.verdict(view, replace(info, entries=ahead), shape.demand)
+    verdict = topology.verdict(cycle, replace(info, entries=ahead), signature.numa_request)
     if isinstance(verdict, Refused):
         return verdict.detail or verdict.reason
     prediction = verdict.allocation.to_annotation() if verdict and verdict.allocation.grants else ""
     return "" if prediction == entry.prediction else "the kubelet would now pick other CPUs or devices"
 
 
-def _ahead_of(entry: Entry, info: NodeInfo) -> dict[str, Entry]:
+def _ahead_of(entry: PodInfo, info: NodeInfo) -> dict[str, PodInfo]:
     """The pods that the kubelet will have by then: those that are bound, and those that were assumed earlier."""
     ahead, earlier = {}, True
     for uid, each in info.entries.items():

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from shim.cache.state import Ownership
-from shim.planner.placeholders import PlaceholderStyle
+from shim.planner.gang.placeholders import PlaceholderStyle
 from shim.planner.planner import Settings
 from shim.queues import configmaps
 

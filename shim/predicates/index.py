@@ -63,27 +63,27 @@ class NodeIndex:
         self.layout = -1
         self.nodes: list[Node | None] = []
         self.present: Mask = np.zeros(0, np.bool_)
-        self._stamps = np.zeros(0, np.int64)
+        self._generations = np.zeros(0, np.int64)
         self._columns: LRUCache[Hashable, Coded[Any]] = LRUCache(_LABEL_COLUMNS)
         self._memo: dict[Hashable, Any] = {}  # not an LRUCache, whose lookups would be a tenth of a placement
 
     def follow(self, nodes: Nodes) -> None:
         if nodes.layout == self.layout:
             return
-        stamps = nodes.stamps[INDEXED]
-        if len(stamps) != len(self._stamps):
-            self.nodes, self._stamps = [None] * len(stamps), np.full(len(stamps), -1)
-            self.present = np.zeros(len(stamps), np.bool_)
+        generations = nodes.generations[INDEXED]
+        if len(generations) != len(self._generations):
+            self.nodes, self._generations = [None] * len(generations), np.full(len(generations), -1)
+            self.present = np.zeros(len(generations), np.bool_)
             self._columns.clear()
-        for key in [key for key, column in self._columns.items() if len(column.values) > 2 * len(stamps)]:
+        for key in [key for key, column in self._columns.items() if len(column.values) > 2 * len(generations)]:
             del self._columns[key]  # mostly the values of nodes that are gone
         columns = list(self._columns.values())
-        for row in np.flatnonzero(stamps != self._stamps).tolist():
+        for row in np.flatnonzero(generations != self._generations).tolist():
             node = self.nodes[row] = nodes.at(row).node if row in nodes.names else None
             self.present[row] = node is not None
             for column in columns:
                 column.reread(row, node)
-        self.layout, self._stamps = nodes.layout, stamps.copy()
+        self.layout, self._generations = nodes.layout, generations.copy()
         self._memo.clear()
 
     def memo(self, key: Hashable, make: Callable[[], T]) -> T:

@@ -5,25 +5,25 @@ from collections.abc import Iterator
 from shim.model.placement import NODE_NAME_FIELD, Placement
 from shim.model.pod import Pod
 from shim.predicates.index import Mask, NodeIndex
-from shim.predicates.rule import Refusal, View
+from shim.predicates.rule import CycleState, FilterResult
 
 MISMATCH = "node(s) didn't match Pod's node affinity/selector"
 NOT_NAMED = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
 CONFLICT = "pod affinity terms conflict"
 
 
-def obstacle(_view: View, pod: Pod) -> str:
-    return CONFLICT if _named_nodes(pod.shape.placement) == set() else ""
+def obstacle(_cycle: CycleState, pod: Pod) -> str:
+    return CONFLICT if _named_nodes(pod.signature.placement) == set() else ""
 
 
-def unnamed(view: View, pod: Pod) -> Iterator[Refusal]:
+def unnamed(cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
     """Where every term names its nodes, as a DaemonSet's do, kube-scheduler gives the others no further reason."""
-    if names := _named_nodes(pod.shape.placement):
-        yield Refusal(~view.index.names().among(tuple(names)), NOT_NAMED)
+    if names := _named_nodes(pod.signature.placement):
+        yield FilterResult(~cycle.index.names().among(tuple(names)), NOT_NAMED)
 
 
-def refusals(view: View, pod: Pod) -> Iterator[Refusal]:
-    yield Refusal(~wanted(view.index, pod.shape.placement), MISMATCH)
+def refusals(cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
+    yield FilterResult(~wanted(cycle.index, pod.signature.placement), MISMATCH)
 
 
 def wanted(index: NodeIndex, placement: Placement) -> Mask:

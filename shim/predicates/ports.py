@@ -5,18 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from shim.model.pod import Pod
-from shim.predicates.rule import Refusal, View
+from shim.predicates.rule import CycleState, FilterResult
 
 TAKEN = "node(s) didn't have free ports for the requested pod ports"
 
 
-def refusals(view: View, pod: Pod) -> Iterator[Refusal]:
-    if not pod.shape.ports:
+def refusals(cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
+    if not pod.signature.ports:
         return
-    nodes = view.state.nodes
+    nodes = cycle.state.nodes
     users = np.zeros(nodes.size)
-    for wanted in pod.shape.ports:
+    for wanted in pod.signature.ports:
         for port, tally in nodes.ports.get((wanted.number, wanted.protocol), {}).items():
             if wanted.collides(port):
                 tally.add_to(users)
-    yield Refusal(users > 0, TAKEN, curable=True)
+    yield FilterResult(users > 0, TAKEN, resolvable=True)

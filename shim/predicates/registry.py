@@ -3,7 +3,7 @@
 from shim.model.pod import Pod
 from shim.predicates import node_affinity, pod_affinity, pool, ports, resources, spread, taints, volumes
 from shim.predicates.index import Mask
-from shim.predicates.rule import Rule, View
+from shim.predicates.rule import CycleState, Rule
 
 STATIC: tuple[Rule, ...] = (pool.refusals, node_affinity.unnamed, taints.refusals, node_affinity.refusals)
 """These read only a pod's Placement and what the node index holds."""
@@ -14,19 +14,19 @@ RELATIONAL: tuple[Rule, ...] = (ports.refusals, volumes.refusals, spread.refusal
 ALL: tuple[Rule, ...] = (*STATIC, ports.refusals, resources.refusals, *RELATIONAL[1:])
 
 
-def obstacle(view: View, pod: Pod) -> str:
+def obstacle(cycle: CycleState, pod: Pod) -> str:
     """A refusal of the pod as a whole, which comes before any node is tried."""
-    return node_affinity.obstacle(view, pod) or volumes.obstacle(view, pod)
+    return node_affinity.obstacle(cycle, pod) or volumes.obstacle(cycle, pod)
 
 
-def suitable(view: View, pod: Pod) -> Mask:
+def suitable(cycle: CycleState, pod: Pod) -> Mask:
     """The nodes that pass the static rules."""
 
     def evaluate() -> Mask:
-        mask = view.index.present.copy()
+        mask = cycle.index.present.copy()
         for rule in STATIC:
-            for refusal in rule(view, pod):
+            for refusal in rule(cycle, pod):
                 mask &= ~refusal.nodes
         return mask
 
-    return view.index.memo(pod.shape.placement, evaluate)
+    return cycle.index.memo(pod.signature.placement, evaluate)

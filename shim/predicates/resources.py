@@ -7,18 +7,18 @@ from shim.cache.columns import Columns
 from shim.model.pod import Pod
 from shim.model.quantity import PODS
 from shim.model.sizing import Amounts
-from shim.predicates.rule import Refusal, Rows, View
+from shim.predicates.rule import CycleState, FilterResult, Rows
 
 
 def reason(resource: str) -> str:
     return "Too many pods" if resource == PODS else f"Insufficient {resource}"
 
 
-def refusals(view: View, pod: Pod) -> Iterator[Refusal]:
-    nodes = view.state.nodes
-    for position, (resource, size) in enumerate(pod.shape.requests):
+def refusals(cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
+    nodes = cycle.state.nodes
+    for position, (resource, size) in enumerate(pod.signature.requests):
         short, large_enough = nodes.free[resource] < size, nodes.allocatable[resource] >= size
-        yield Refusal(short, reason(resource), curable=large_enough, joins=position > 0)
+        yield FilterResult(short, reason(resource), resolvable=large_enough, joins=position > 0)
 
 
 def suffice(room: Columns, requests: Amounts, rows: Rows) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from shim.cache.entry import Query
+from shim.cache.pod_info import Query
 from shim.cache.state import State
 from shim.model.pod import Pod
 from shim.model.selectors import EVERYTHING, Selector
@@ -24,7 +24,7 @@ class NodePolicy(Struct, frozen=True):
     """The nodes on which aligned pods wait for a trusted report."""
 
 
-class View(Struct, gc=False):
+class CycleState(Struct, gc=False):
     """A state, with the arrays and memos that one planner keeps about it."""
 
     state: State
@@ -35,16 +35,16 @@ class View(Struct, gc=False):
 
     def count(self, query: Query) -> Numbers:
         size = self.state.nodes.size
-        return self.state.peers.count(query, size).column(size)
+        return self.state.affinity.count(query, size).column(size)
 
 
-class Refusal(Struct, frozen=True, gc=False):
+class FilterResult(Struct, frozen=True, gc=False):
     nodes: Mask
     reason: str
-    curable: Mask | bool = False
+    resolvable: Mask | bool = False
     """Where evicting pods from that same node might help."""
     joins: bool = False
     """Reported beside the refusal before it. Otherwise a node that is already refused is not reported again."""
 
 
-Rule = Callable[[View, Pod], Iterable[Refusal]]
+Rule = Callable[[CycleState, Pod], Iterable[FilterResult]]

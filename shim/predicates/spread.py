@@ -4,33 +4,33 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shim.cache.interests import interests_of
-from shim.model.peers import Spread
+from shim.cache.affinity_queries import affinity_queries
+from shim.model.affinity import Spread
 from shim.model.placement import Placement
 from shim.model.pod import Pod
 from shim.predicates.index import Mask, NodeIndex
 from shim.predicates.node_affinity import wanted
-from shim.predicates.rule import Refusal, View
+from shim.predicates.rule import CycleState, FilterResult
 from shim.predicates.taints import barred
 
 SKEWED = "node(s) didn't match pod topology spread constraints"
 UNLABELLED = f"{SKEWED} (missing required label)"
 
 
-def refusals(view: View, pod: Pod) -> Iterator[Refusal]:
-    if not pod.shape.spread:
+def refusals(cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
+    if not pod.signature.spread:
         return
-    index, constraints = view.index, interests_of(pod, view.state.catalog).hard_spread
+    index, constraints = cycle.index, affinity_queries(pod, cycle.state.listers).hard_spread
     keys = tuple(constraint.topology_key for constraint, _ in constraints)
     for constraint, query in constraints:
-        label, peers = index.label(constraint.topology_key), view.count(query)
-        nodes, domains = eligible(index, pod.shape.placement, constraint, keys)
+        label, peers = index.label(constraint.topology_key), cycle.count(query)
+        nodes, domains = eligible(index, pod.signature.placement, constraint, keys)
         counts = label.sums(peers * nodes)
         enough_domains = np.count_nonzero(domains) >= constraint.min_domains
         fewest = counts[domains].min() if enough_domains else 0
         most = fewest + constraint.max_skew - constraint.selector.matches(pod.labels)
-        yield Refusal(~index.labelled(constraint.topology_key), UNLABELLED)
-        yield Refusal((counts > most).take(label.codes, mode="clip"), SKEWED, curable=peers > 0)
+        yield FilterResult(~index.labelled(constraint.topology_key), UNLABELLED)
+        yield FilterResult((counts > most).take(label.codes, mode="clip"), SKEWED, resolvable=peers > 0)
 
 
 def eligible(index: NodeIndex, placement: Placement, constraint: Spread, keys: tuple[str, ...]) -> tuple[Mask, Mask]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from shim.model.placement import Placement, Taint
 from shim.model.pod import Pod
 from shim.predicates.index import Mask, NodeIndex
-from shim.predicates.rule import Refusal, View
+from shim.predicates.rule import CycleState, FilterResult
 
 CORDONED = "node(s) were unschedulable"
 TAINTED = "node(s) had untolerated taint(s)"
@@ -14,11 +14,11 @@ _CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 _BARRING = ("NoSchedule", "NoExecute")
 
 
-def refusals(view: View, pod: Pod) -> Iterator[Refusal]:
-    placement = pod.shape.placement
+def refusals(cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
+    placement = pod.signature.placement
     if not placement.tolerates(_CORDON):
-        yield Refusal(view.index.coded("cordoned", lambda node: node.cordoned or None).codes > 0, CORDONED)
-    yield Refusal(barred(view.index, placement), TAINTED)
+        yield FilterResult(cycle.index.coded("cordoned", lambda node: node.cordoned or None).codes > 0, CORDONED)
+    yield FilterResult(barred(cycle.index, placement), TAINTED)
 
 
 def barred(index: NodeIndex, placement: Placement) -> Mask:

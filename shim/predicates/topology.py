@@ -5,14 +5,14 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from shim.cache.entry import HELD, Entry
 from shim.cache.nodes import NodeInfo
-from shim.model.demand import Demand
+from shim.cache.pod_info import HELD, PodInfo
+from shim.model.numa_request import NumaRequest
 from shim.model.report import Report, ReportError, parse_report
-from shim.predicates.rule import View
-from shim.topology.admission import Admitted, Refused, admit, aligned, may_be_aligned
-from shim.topology.occupancy import Occupancy, Resident, ZoneOccupancy, occupancy, zone_occupancy
-from shim.topology.refusal import AWAITING_REPORT, BAD_ZONES
+from shim.numa.admission import Admitted, Refused, admit, aligned, may_be_aligned
+from shim.numa.occupancy import Occupancy, Resident, ZoneOccupancy, occupancy, zone_occupancy
+from shim.numa.refusal import AWAITING_REPORT, BAD_ZONES
+from shim.predicates.rule import CycleState
 
 UNREADABLE = "node(s) had a topology report that cannot be read"
 EARLIER_BOOT = "node(s) had a topology report from an earlier boot"
@@ -26,11 +26,11 @@ Knowledge = Occupancy | ZoneOccupancy | Refused | None
 """What is known of a node's CPUs and devices. Refused: a report that cannot be trusted. None: nothing."""
 
 
-def verdict(view: View, info: NodeInfo, demand: Demand) -> Admitted | Refused | None:
+def verdict(cycle: CycleState, info: NodeInfo, demand: NumaRequest) -> Admitted | Refused | None:
     """None where totals are all that matters."""
     if not may_be_aligned(demand):
         return None
-    known = knowledge(view, info)
+    known = knowledge(cycle, info)
     if isinstance(known, Refused):
         return known
     if known is not None and not aligned(demand, known):
@@ -39,19 +39,19 @@ def verdict(view: View, info: NodeInfo, demand: Demand) -> Admitted | Refused | 
         return Refused(BACKED_OFF, f"{info.refusal}; aligned pods keep off until the node's report changes")
     if known is not None:
         outcome = admit(known, demand)
-        if isinstance(outcome, Admitted) and view.state.holds and _takes_held_room(info, demand, outcome):
+        if isinstance(outcome, Admitted) and cycle.state.holds and _takes_held_room(info, demand, outcome):
             return Refused(HELD_FOR_ANOTHER, "the kubelet would give it CPUs or devices that a waiting pod is promised")
         return outcome
-    required = view.policy.require_topology
+    required = cycle.policy.require_topology
     if demand.single_numa or (required and info.node and required.matches(info.node.labels)):
         return Refused(NO_REPORT, "the node has no report yet: is the agent running there?")
     return None
 
 
-def knowledge(view: View, info: NodeInfo) -> Knowledge:
+def knowledge(cycle: CycleState, info: NodeInfo) -> Knowledge:
     if info.node is None or (info.node.report is None and info.zones is None):
         return None
-    by_row: dict[int, tuple[NodeInfo, Knowledge]] = view.memos.setdefault(__name__, {})
+    by_row: dict[int, tuple[NodeInfo, Knowledge]] = cycle.memos.setdefault(__name__, {})
     kept = by_row.get(info.row)
     if kept is None or kept[0] is not info:
         kept = by_row[info.row] = info, read_knowledge(info)
@@ -68,10 +68,12 @@ def read_knowledge(info: NodeInfo, arriving: Sequence[Resident] = ()) -> Knowled
     return report
 
 
-def _takes_held_room(info: NodeInfo, demand: Demand, admitted: Admitted) -> bool:
+def _takes_held_room(info: NodeInfo, demand: NumaRequest, admitted: Admitted) -> bool:
     """The kubelet knows nothing of holds. So ask whether they would still be admitted after this pod."""
     held = [
-        e.pod.shape.demand for e in info.entries.values() if e.status in HELD and may_be_aligned(e.pod.shape.demand)
+        e.pod.signature.numa_request
+        for e in info.entries.values()
+        if e.status in HELD and may_be_aligned(e.pod.signature.numa_request)
     ]
     if not held:
         return False
@@ -80,7 +82,7 @@ def _takes_held_room(info: NodeInfo, demand: Demand, admitted: Admitted) -> bool
     return _count_admitted(later, [newcomer], held) < _count_admitted(later, [], held)
 
 
-def _count_admitted(info: NodeInfo, earlier: list[Resident], demands: list[Demand]) -> int:
+def _count_admitted(info: NodeInfo, earlier: list[Resident], demands: list[NumaRequest]) -> int:
     arrived = list(earlier)
     for demand in demands:
         known = read_knowledge(info, arrived)
@@ -101,12 +103,13 @@ def trusted_report(info: NodeInfo) -> Report | Refused | None:
     return report
 
 
-def residents(entries: Iterable[Entry]) -> list[Resident]:
+def residents(entries: Iterable[PodInfo]) -> list[Resident]:
     """Those that the kubelet has or is about to get, in that order. After a restart the ledger has them by name."""
     placed = (entry for entry in entries if entry.status not in HELD)
     in_order = sorted(placed, key=lambda entry: entry.pod.scheduled if entry.pod.node else float("inf"))
     return [
-        Resident(e.pod.mirror_of or e.pod.uid, e.pod.shape.demand, e.prediction, bool(e.pod.started)) for e in in_order
+        Resident(e.pod.mirror_of or e.pod.uid, e.pod.signature.numa_request, e.prediction, bool(e.pod.started))
+        for e in in_order
     ]
 
 

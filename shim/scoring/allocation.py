@@ -11,63 +11,63 @@ import numpy as np
 
 from shim.cache.columns import Column
 from shim.model.quantity import CPU, MEMORY
-from shim.model.shape import Shape
-from shim.predicates.rule import Rows, View
+from shim.model.signature import PodSignature
+from shim.predicates.rule import CycleState, Rows
 
 Scores = Any
 """Whole numbers: an array for several rows, a scalar for one."""
 
 
 class Strategy(Protocol):
-    def epoch(self, view: View) -> Hashable:
+    def epoch(self, cycle: CycleState) -> Hashable:
         """Scores are kept for the rows that have not changed, until this changes."""
 
-    def scores(self, view: View, shape: Shape, rows: Rows) -> dict[str, Scores]:
+    def scores(self, cycle: CycleState, signature: PodSignature, rows: Rows) -> dict[str, Scores]:
         """By rule, already weighted."""
 
 
 class Spreading:
     """The default: kube-scheduler's least allocated and balanced allocation, or YuniKorn's node sort policy."""
 
-    def epoch(self, view: View) -> Hashable:
-        config = view.state.accounts.config
+    def epoch(self, cycle: CycleState) -> Hashable:
+        config = cycle.state.quotas.config
         return config.binpacking, tuple(config.resource_weights.items())
 
-    def scores(self, view: View, shape: Shape, rows: Rows) -> dict[str, Scores]:
-        config = view.state.accounts.config
-        left = least_allocated(view, shape, rows, config.resource_weights)
+    def scores(self, cycle: CycleState, signature: PodSignature, rows: Rows) -> dict[str, Scores]:
+        config = cycle.state.quotas.config
+        left = least_allocated(cycle, signature, rows, config.resource_weights)
         if config.binpacking:
             return {"most allocated": 100 - left}
-        return {"least allocated": left, "balanced allocation": balanced_allocation(view, shape, rows)}
+        return {"least allocated": left, "balanced allocation": balanced_allocation(cycle, signature, rows)}
 
 
-def least_allocated(view: View, shape: Shape, rows: Rows, weights: Mapping[str, float]) -> Scores:
-    nodes = view.state.nodes
+def least_allocated(cycle: CycleState, signature: PodSignature, rows: Rows, weights: Mapping[str, float]) -> Scores:
+    nodes = cycle.state.nodes
     total: Scores = 0.0
     for resource, weight in weights.items():
         if resource in (CPU, MEMORY):
-            left = _left(nodes.unscored[resource], rows, shape.scored[resource == MEMORY])
+            left = _left(nodes.unscored[resource], rows, signature.scored[resource == MEMORY])
         else:
-            left = _left(nodes.free[resource], rows, shape.request(resource))
+            left = _left(nodes.free[resource], rows, signature.request(resource))
         left *= 100
-        left /= _capacity(view, resource, rows)
+        left /= _capacity(cycle, resource, rows)
         total += _floor(left) if weight == 1 else weight * _floor(left)
     total /= sum(weights.values()) or 1
     return _floor(total)
 
 
-def balanced_allocation(view: View, shape: Shape, rows: Rows) -> Scores:
-    cpu, memory = shape.request(CPU), shape.request(MEMORY)
+def balanced_allocation(cycle: CycleState, signature: PodSignature, rows: Rows) -> Scores:
+    cpu, memory = signature.request(CPU), signature.request(MEMORY)
     if not (cpu or memory):
         return 0.0
-    gap = _share_used(view, CPU, cpu, rows)
-    gap -= _share_used(view, MEMORY, memory, rows)
+    gap = _share_used(cycle, CPU, cpu, rows)
+    gap -= _share_used(cycle, MEMORY, memory, rows)
     return _floor((1 - abs(gap) / 2) * 100)
 
 
-def _share_used(view: View, resource: str, request: int, rows: Rows) -> Scores:
-    capacity = _capacity(view, resource, rows)
-    used = capacity - _left(view.state.nodes.free[resource], rows, request)
+def _share_used(cycle: CycleState, resource: str, request: int, rows: Rows) -> Scores:
+    capacity = _capacity(cycle, resource, rows)
+    used = capacity - _left(cycle.state.nodes.free[resource], rows, request)
     used /= capacity
     return used
 
@@ -81,12 +81,12 @@ def _left(column: Column, rows: Rows, taken: int) -> Scores:
     return np.maximum(left, 0.0, out=left)
 
 
-def _capacity(view: View, resource: str, rows: Rows) -> Scores:
+def _capacity(cycle: CycleState, resource: str, rows: Rows) -> Scores:
     """As a divisor."""
-    column = view.state.nodes.allocatable[resource]
+    column = cycle.state.nodes.allocatable[resource]
     if isinstance(rows, int):
         return float(column.item(rows) or 1)
-    return view.index.memo(("capacity", resource), lambda: np.maximum(column, 1).astype(np.float64))[rows]
+    return cycle.index.memo(("capacity", resource), lambda: np.maximum(column, 1).astype(np.float64))[rows]
 
 
 def _floor(scores: Scores) -> Scores:

@@ -4,13 +4,13 @@ import numpy as np
 
 from shim.model.pod import Pod
 from shim.predicates.index import Mask, Numbers
-from shim.predicates.rule import View
+from shim.predicates.rule import CycleState
 
 WEIGHT = 2
 
 
-def scores(view: View, pod: Pod, feasible: Mask) -> Numbers | None:
-    preferred, index = pod.shape.placement.preferred, view.index
+def scores(cycle: CycleState, pod: Pod, feasible: Mask) -> Numbers | None:
+    preferred, index = pod.signature.placement.preferred, cycle.index
     if not preferred:
         return None
 

@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shim.cache.nodes import CHANGED
-from shim.model.demand import Demand
+from shim.model.numa_request import NumaRequest
 from shim.model.quantity import CPU
+from shim.numa.machine import Machine
+from shim.numa.occupancy import Occupancy, ZoneOccupancy, free_by_numa
+from shim.numa.state import Memory
 from shim.predicates.index import Numbers
-from shim.predicates.rule import Rows, View
+from shim.predicates.rule import CycleState, Rows
 from shim.predicates.topology import knowledge
 from shim.scoring.allocation import Scores
-from shim.topology.machine import Machine
-from shim.topology.occupancy import Occupancy, ZoneOccupancy, free_by_numa
-from shim.topology.state import Memory
 
 WEIGHT = 2
 _IN_ONE, _THRIFT = 70, 30
@@ -42,7 +42,7 @@ class NumaColumns:
     """Free whole CPUs and devices by row and NUMA node."""
 
     def __init__(self, size: int, width: int) -> None:
-        self.stamps = np.zeros(size, np.int64)
+        self.generations = np.zeros(size, np.int64)
         self.width = width
         self.free: dict[str, NDArray[np.int32]] = {}
         self.known = np.zeros(size, np.bool_)
@@ -74,25 +74,25 @@ class NumaColumns:
         return scores[rows].copy()
 
 
-def numa_columns(view: View, width: int = 2) -> NumaColumns:
-    nodes = view.state.nodes
-    columns: NumaColumns | None = view.memos.get(__name__)
-    if columns is None or len(columns.stamps) != nodes.size or columns.width < width:
-        columns = view.memos[__name__] = NumaColumns(nodes.size, width)
-    stamps = nodes.stamps[CHANGED]
-    for row in (stamps != columns.stamps).nonzero()[0].tolist():
-        sides = _read(view, row)
+def numa_columns(cycle: CycleState, width: int = 2) -> NumaColumns:
+    nodes = cycle.state.nodes
+    columns: NumaColumns | None = cycle.memos.get(__name__)
+    if columns is None or len(columns.generations) != nodes.size or columns.width < width:
+        columns = cycle.memos[__name__] = NumaColumns(nodes.size, width)
+    generations = nodes.generations[CHANGED]
+    for row in (generations != columns.generations).nonzero()[0].tolist():
+        sides = _read(cycle, row)
         if len(sides) > columns.width:
-            return numa_columns(view, len(sides))
+            return numa_columns(cycle, len(sides))
         if sides or columns.sides[row]:
             columns.write(row, sides)
-        columns.stamps[row] = stamps[row]
+        columns.generations[row] = generations[row]
     return columns
 
 
-def scores(view: View, demand: Demand, rows: Rows) -> Scores | None:
+def scores(cycle: CycleState, demand: NumaRequest, rows: Rows) -> Scores | None:
     needs = needs_of(demand)
-    return numa_columns(view).scores(needs, rows) if needs else None
+    return numa_columns(cycle).scores(needs, rows) if needs else None
 
 
 def _score(sides: list[_Side], needs: Needs) -> int:
@@ -107,7 +107,7 @@ def _score(sides: list[_Side], needs: Needs) -> int:
 
 
 @lru_cache(maxsize=2048)
-def needs_of(demand: Demand) -> Needs:
+def needs_of(demand: NumaRequest) -> Needs:
     """The whole CPUs and devices that the pod keeps while it runs."""
     total: Counter[str] = Counter()
     for container in demand.containers:
@@ -116,9 +116,9 @@ def needs_of(demand: Demand) -> Needs:
     return tuple((+total).items())
 
 
-def _read(view: View, row: int) -> list[_Side]:
-    nodes = view.state.nodes
-    known = knowledge(view, nodes.at(row)) if row in nodes.names else None
+def _read(cycle: CycleState, row: int) -> list[_Side]:
+    nodes = cycle.state.nodes
+    known = knowledge(cycle, nodes.at(row)) if row in nodes.names else None
     return _sides(known) if isinstance(known, Occupancy | ZoneOccupancy) else []
 
 

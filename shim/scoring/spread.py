@@ -4,23 +4,23 @@ from math import log
 
 import numpy as np
 
-from shim.cache.entry import Query
-from shim.cache.interests import interests_of
-from shim.model.peers import Spread
+from shim.cache.affinity_queries import affinity_queries
+from shim.cache.pod_info import Query
+from shim.model.affinity import Spread
 from shim.model.pod import Pod
 from shim.model.selectors import HOSTNAME
 from shim.predicates.index import Mask, NodeIndex, Numbers
-from shim.predicates.rule import View
+from shim.predicates.rule import CycleState
 from shim.predicates.spread import eligible
 
 WEIGHT = 2
 
 
-def scores(view: View, pod: Pod, feasible: Mask) -> Numbers | None:
-    constraints = interests_of(pod, view.state.catalog).soft_spread
+def scores(cycle: CycleState, pod: Pod, feasible: Mask) -> Numbers | None:
+    constraints = affinity_queries(pod, cycle.state.listers).soft_spread
     if not constraints:
         return None
-    index = view.index
+    index = cycle.index
     keys = required_keys(pod, constraints)
     scored = feasible
     for key in keys:
@@ -30,9 +30,9 @@ def scores(view: View, pod: Pod, feasible: Mask) -> Numbers | None:
     crowding = np.zeros(len(feasible))
     for constraint, query in constraints:
         key = constraint.topology_key
-        peers = view.count(query)
+        peers = cycle.count(query)
         if key != HOSTNAME:  # under which each node is a domain of its own, even if two have the same label
-            peers = index.domain_totals(key, peers * eligible(index, pod.shape.placement, constraint, keys)[0])
+            peers = index.domain_totals(key, peers * eligible(index, pod.signature.placement, constraint, keys)[0])
         crowding += index.labelled(key) * (peers * log(_domains(index, key, scored) + 2) + (constraint.max_skew - 1))
     crowding = np.rint(crowding)
     among = crowding[scored]
@@ -43,7 +43,7 @@ def scores(view: View, pod: Pod, feasible: Mask) -> Numbers | None:
 
 def required_keys(pod: Pod, constraints: tuple[tuple[Spread, Query], ...]) -> tuple[str, ...]:
     """A node without one of these labels scores nothing. The default constraints also serve nodes without a zone."""
-    return tuple(constraint.topology_key for constraint, _ in constraints) if pod.shape.spread else ()
+    return tuple(constraint.topology_key for constraint, _ in constraints) if pod.signature.spread else ()
 
 
 def _domains(index: NodeIndex, key: str, scored: Mask) -> int:

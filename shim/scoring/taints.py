@@ -5,21 +5,21 @@ import numpy as np
 from shim.model.placement import Taint
 from shim.model.pod import Pod
 from shim.predicates.index import Mask, Numbers
-from shim.predicates.rule import View
+from shim.predicates.rule import CycleState
 
 WEIGHT = 3
 
 
-def scores(view: View, pod: Pod, feasible: Mask) -> Numbers | None:
-    counts = untolerated(view, pod)
+def scores(cycle: CycleState, pod: Pod, feasible: Mask) -> Numbers | None:
+    counts = untolerated(cycle, pod)
     if counts is None or not (most := counts.max(initial=0, where=feasible)):
         return None
     relative: Numbers = WEIGHT * (100 - np.floor(100 * counts / most))
     return relative
 
 
-def untolerated(view: View, pod: Pod) -> Numbers | None:
-    placement, index = pod.shape.placement, view.index
+def untolerated(cycle: CycleState, pod: Pod) -> Numbers | None:
+    placement, index = pod.signature.placement, cycle.index
 
     def count(taints: tuple[Taint, ...] | None) -> int:
         return sum(taint.effect == "PreferNoSchedule" and not placement.tolerates(taint) for taint in taints or ())

@@ -7,20 +7,20 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from shim.cache.state import State
 from shim.queues.reading.document import MAX_BYTES
+from shim.service.handle import Handle
 from shim.service.metrics import Metrics
-from shim.service.office import Office
 from shim.service.web.dashboard import DashboardRoutes
 from shim.service.web.guard import loopback_only
 from shim.service.web.health import health_report
-from shim.service.web.pacing import Latest
 from shim.service.web.queue_metrics import queue_metrics
 from shim.service.web.replies import RefusedError, finish, json_reply
+from shim.service.web.throttle import Latest
 from shim.service.web.yunikorn import YuniKornRoutes
 
 
 class Endpoints:
     def __init__(self, metrics: Metrics, open_api: bool) -> None:
-        self.office: Office | None = None
+        self.handle: Handle | None = None
         """Set once every informer has synced. A standby is ready too."""
         self._metrics, self._queue_metrics, self._health = metrics, Latest(queue_metrics), Latest(health_report)
         public = {
@@ -35,13 +35,13 @@ class Endpoints:
         self.app.router.add_get("/ws/v1/scheduler/healthcheck", self._check_health)
         self.app.add_routes([*YuniKornRoutes(self._synced).routes(), *DashboardRoutes(self._synced).routes()])
 
-    def _synced(self) -> Office:
-        if self.office is None:
+    def _synced(self) -> Handle:
+        if self.handle is None:
             raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, "the cluster is still being listed")
-        return self.office
+        return self.handle
 
     def _snapshot(self) -> State:
-        return self._synced().feed.snapshot()
+        return self._synced().informers.snapshot()
 
     async def _alive(self, _: web.Request) -> web.Response:
         """A task that dies ends the process, so an answer shows that all of them run."""
@@ -52,7 +52,7 @@ class Endpoints:
         return web.Response(text="ok\n")
 
     async def _scrape(self, _: web.Request) -> web.Response:
-        queues = await self._queue_metrics.get(self._snapshot) if self.office else b""
+        queues = await self._queue_metrics.get(self._snapshot) if self.handle else b""
         body = generate_latest(self._metrics.registry) + queues
         return web.Response(body=body, headers={hdrs.CONTENT_TYPE: CONTENT_TYPE_PLAIN_0_0_4})
 

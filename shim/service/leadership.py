@@ -1,4 +1,4 @@
-"""Standing by, catching up, leading, and standing by again."""
+"""NodeScores by, catching up, leading, and standing by again."""
 
 import asyncio
 import logging
@@ -11,9 +11,9 @@ from shim.kube.election import Elector
 from shim.kube.errors import ApiError, NotLeaderError
 from shim.kube.resources import PODS
 from shim.model.errors import UserError
-from shim.service.office import Office
-from shim.service.term import serve_term
-from shim.service.writes import FAILURES, field, until
+from shim.service.handle import Handle
+from shim.service.session import serve_session
+from shim.service.writer import FAILURES, field, until
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +23,8 @@ _PAUSE_AFTER_FAULT = 1.0
 
 
 class Leadership:
-    def __init__(self, office: Office, elector: Elector | None, stop: asyncio.Event) -> None:
-        self._office, self._elector, self._stop = office, elector, stop
+    def __init__(self, handle: Handle, elector: Elector | None, stop: asyncio.Event) -> None:
+        self._handle, self._elector, self._stop = handle, elector, stop
         self._leading = asyncio.Event()
         self._terms = 0
         self._listed_in = -1
@@ -33,8 +33,8 @@ class Leadership:
         self._settled = True
         """Whether every binding that we sent has had its answer."""
         if elector:
-            office.writer.client.guard = elector.is_leader
-        office.metrics.leader.set_function(elector.is_leader if elector else lambda: True)
+            handle.writer.client.guard = elector.is_leader
+        handle.metrics.leader.set_function(elector.is_leader if elector else lambda: True)
 
     async def campaign(self) -> None:
         """Runs from the start, so that a lone scheduler has its Lease by the time that it lists the pods."""
@@ -73,7 +73,7 @@ class Leadership:
 
     async def _stand_by(self) -> None:
         while not self._leading.is_set():
-            self._office.feed.context.news()  # nobody plans, so they would only pile up
+            self._handle.informers.context.take_changes()  # nobody plans, so they would only pile up
             await first_of(self._leading.wait(), asyncio.sleep(1))
 
     async def _lead(self) -> None:
@@ -83,35 +83,35 @@ class Leadership:
                 await first_of(self._catch_up(), self._stop.wait())
             if not self._stop.is_set():
                 self._settled = False
-                self._settled = await serve_term(self._office, self._stop)
+                self._settled = await serve_session(self._handle, self._stop)
         except* NotLeaderError:
             await asyncio.sleep(_PAUSE_AFTER_FAULT)
         except* Exception as faults:
-            self._office.metrics.internal_errors.inc()
+            self._handle.metrics.internal_errors.inc()
             log.error("Scheduling starts afresh after a fault", exc_info=faults)
             await asyncio.sleep(_PAUSE_AFTER_FAULT)
 
     async def _catch_up(self) -> None:
         """The watch may lag, and not show the last leader's binds yet."""
-        if not (self._office.options.own_pod and await self._sees_own_marker()):
-            await self._office.feed.relist_pods()
+        if not (self._handle.options.own_pod and await self._sees_own_marker()):
+            await self._handle.informers.relist_pods()
 
     async def _sees_own_marker(self) -> bool:
         """The watch brings changes in order: once it shows this one, it has shown all that came before."""
-        office, marker = self._office, uuid.uuid4().hex
-        path = PODS.path(office.options.namespace, office.options.own_pod, "status")
+        handle, marker = self._handle, uuid.uuid4().hex
+        path = PODS.path(handle.options.namespace, handle.options.own_pod, "status")
         patch = {"metadata": {"labels": {MARKER: marker}}}
         try:
-            reply = await office.writer.once("PATCH", path, patch, MERGE_PATCH)
+            reply = await handle.writer.once("PATCH", path, patch, MERGE_PATCH)
         except FAILURES as error:
             log.warning("Listing all pods again, because the marker cannot be written: %s", error)
             return False
         uid = field(reply, "metadata", "uid")
 
         def shown() -> bool:
-            entry = office.feed.snapshot().pods.get(uid)
+            entry = handle.informers.snapshot().pods.get(uid)
             # A list comes in the order of names, so it proves nothing until it is whole.
-            return entry is not None and entry.pod.labels.get(MARKER) == marker and not office.feed.is_listing_pods
+            return entry is not None and entry.pod.labels.get(MARKER) == marker and not handle.informers.is_listing_pods
 
         return await until(shown, _MARKER_SECONDS)
 

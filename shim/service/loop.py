@@ -9,8 +9,8 @@ from shim.cache.state import State
 from shim.planner.decisions import Decision, Plan, Wait
 from shim.planner.planner import Planner
 from shim.planner.recheck import revalidate
-from shim.service.office import Office
-from shim.service.retreat import SCHEDULER_ERROR
+from shim.service.dispatch.failures import SCHEDULER_ERROR
+from shim.service.handle import Handle
 
 Observer = Callable[[State, State, Iterable[str]], None]
 
@@ -26,30 +26,30 @@ _LONGEST_REST = 3.0
 class Loop:
     def __init__(
         self,
-        office: Office,
+        handle: Handle,
         planner: Planner,
         room: Callable[[], int],
         carry_out: Callable[[list[Decision]], None],
         observers: list[Observer],
     ) -> None:
-        self._office, self._feed, self._planner = office, office.feed, planner
+        self._handle, self._feed, self._planner = handle, handle.informers, planner
         self._room, self._carry_out, self._observers = room, carry_out, observers
         self._rested_at = 0.0
-        self._sweep_at = time.time() + (office.options.sweep_seconds or float("inf"))
+        self._sweep_at = time.time() + (handle.options.sweep_seconds or float("inf"))
         self._in_thread = True
 
     async def run(self) -> None:
-        feed, planner = self._feed, self._planner
-        before, _ = feed.context.news()
+        informers, planner = self._feed, self._planner
+        before, _ = informers.context.take_changes()
         self._uphold_quarantine(before)
         members = (uid for gang in before.gangs.values() for uid in gang)
-        planner.learn(before, [*before.pending, *members], time.time())
+        planner.update(before, [*before.pending, *members], time.time())
         while True:
-            feed.changed.clear()
-            (state, news), now = feed.context.news(), time.time()
+            informers.changed.clear()
+            (state, news), now = informers.context.take_changes(), time.time()
             for observer in self._observers:
                 observer(before, state, news)
-            planner.learn(state, news, now)
+            planner.update(state, news, now)
             wake_at = self._wake(state, now)
             if planner.has_work and self._room() > 0:
                 before = await self._plan(state, now)
@@ -58,27 +58,27 @@ class Loop:
                 before = state
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(wake_at - now, 60)):
-                        await feed.changed.wait()
+                        await informers.changed.wait()
 
     def _uphold_quarantine(self, state: State) -> None:
         """A pod that the planner failed on is left out for a while, so that it stops nobody else."""
-        for uid, until in list(self._office.quarantine.items()):
+        for uid, until in list(self._handle.quarantine.items()):
             if until <= time.time() or uid not in state.pending:
-                del self._office.quarantine[uid]
+                del self._handle.quarantine[uid]
             else:
-                self._planner.rest(uid, until)
-                self._carry_out([Wait(state.pods[uid].uncharged(), SCHEDULER_ERROR, _QUARANTINED)])
+                self._planner.back_off(uid, until)
+                self._carry_out([Wait(state.pods[uid].unassigned(), SCHEDULER_ERROR, _QUARANTINED)])
 
     def _wake(self, state: State, now: float) -> float:
         """Returns when to come again."""
         planner = self._planner
         if now >= self._sweep_at:
-            self._sweep_at = now + self._office.options.sweep_seconds
+            self._sweep_at = now + self._handle.options.sweep_seconds
             planner.refresh()
         due = planner.wake_time(state)
         if due is not None and now >= max(due, self._rested_at):
             began = time.perf_counter()
-            planner.wake(state, now)
+            planner.requeue(state, now)
             self._waste(time.perf_counter() - began)
             due = planner.wake_time(state)
         return self._sweep_at if due is None else min(max(due, self._rested_at), self._sweep_at)
@@ -98,9 +98,9 @@ class Loop:
                 plan, self._in_thread = planner.plan(state, now, enough), True
                 self._feed.context.assume(plan.base, plan.state)  # nothing else has run since the snapshot
         except Exception:
-            self._office.quarantine.update(dict.fromkeys(planner.next_pods, now + QUARANTINE_SECONDS))
+            self._handle.quarantine.update(dict.fromkeys(planner.next_pods, now + QUARANTINE_SECONDS))
             raise
-        self._office.metrics.slice_seconds.observe(time.perf_counter() - began)
+        self._handle.metrics.slice_seconds.observe(time.perf_counter() - began)
         self._carry_out(plan.decisions)
         return plan.state if plan.base is state else state
 
@@ -111,7 +111,7 @@ class Loop:
         if not plan.state.touched or context.assume(plan.base, plan.state):
             return plan
         fresh = context.snapshot()
-        if (again := revalidate(planner.placer, plan, fresh)) and context.assume(again.base, again.state):
+        if (again := revalidate(planner.allocator, plan, fresh)) and context.assume(again.base, again.state):
             return again
         self._in_thread = False  # or steady churn could overtake every try
         planner.retract(plan, fresh)

@@ -5,14 +5,25 @@ from msgspec.structs import replace
 
 from shim.cache.audit import discrepancies
 from shim.sandbox.objects import container, node, pod
-from tests.judging import JudgedCluster, apart, service, term
+from tests.evaluating import EvaluatedCluster, apart, service, term
 
 DERIVED = [
-    *("pending", "holds", "leaving", "priorities", "shapes", "gangs"),
+    *("pending", "holds", "leaving", "priorities", "signatures", "gangs"),
     *(f"nodes.{name}" for name in ("by_name", "names", "count", "free", "allocatable", "unscored", "ports", "_spare")),
-    *(f"peers.{name}" for name in ("kin", "tracked", "users", "stances", "_kin_by_mark", "_queries", "_stances")),
-    *(f"accounts.{name}" for name in ("apps", "usage", "queues", "_tenants")),
-    *("storage.claim_users", "catalog._services"),
+    *(
+        f"affinity.{name}"
+        for name in (
+            "label_groups",
+            "tracked",
+            "users",
+            "existing_terms",
+            "_groups_by_mark",
+            "_queries",
+            "_existing_terms",
+        )
+    ),
+    *(f"quotas.{name}" for name in ("apps", "usage", "queues", "_tenants")),
+    *("storage.claim_users", "listers._services"),
 ]
 
 
@@ -20,7 +31,7 @@ def busy_cluster():
     alone = {"labels": {"app": "web", "scheduling.x-k8s.io/pod-group": "g"}, "affinity": apart(term("web"))}
     serving = [container("main", 1, ports=[{"hostPort": 80}])]
     data = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
-    cluster = JudgedCluster(
+    cluster = EvaluatedCluster(
         node("n1"),
         service("web"),
         pod("running", nodeName="n1", containers=serving, volumes=data, **alone),
@@ -52,13 +63,13 @@ def test_a_part_that_missed_an_addition_or_a_removal_is_found(path):
 
 
 def test_a_finding_names_the_place_and_both_figures():
-    state = JudgedCluster(node("n1"), pod("a", 1, nodeName="n1")).state.fork()
+    state = EvaluatedCluster(node("n1"), pod("a", 1, nodeName="n1")).state.fork()
     state.nodes.free.write("cpu", 0, 6000)
     assert discrepancies(state) == ["free column ('cpu', 0): kept 6000, recounted 7000"]
 
 
 def test_a_bound_pod_that_is_charged_to_another_node_is_found():
-    cluster = JudgedCluster(node("n1"), node("n2"), pod("a", 1, nodeName="n1"))
+    cluster = EvaluatedCluster(node("n1"), node("n2"), pod("a", 1, nodeName="n1"))
     state = cluster.state.fork()
     state.put(replace(cluster.entry("a"), node="n2"))
     assert discrepancies(state) == ["pod default/a: filed under uid-2 as bound on 'n2'"]

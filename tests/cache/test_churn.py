@@ -10,10 +10,10 @@ from threading import Event
 import pytest
 
 from shim.cache.audit import discrepancies
-from shim.cache.entry import ASSUMED
-from shim.planner.explanation import explain
+from shim.cache.pod_info import ASSUMED
+from shim.planner.status.explain import explain
 from shim.sandbox.objects import ZONE, node, pod, priority_class
-from tests.judging import JudgedCluster, apart, new_judge, term, together
+from tests.evaluating import EvaluatedCluster, apart, new_evaluator, term, together
 
 ROUNDS = 100
 """Every thread goes on until each has done so many, so a slow machine tests no less."""
@@ -51,17 +51,17 @@ class Churn:
     def __init__(self):
         database = pod("db", 1, labels={"app": "db"}, nodeName="steady-0")
         waiting = [web(name) for name in ("probe", *(f"{team}-{n}" for team in "ab" for n in range(4)))]
-        self.cluster = JudgedCluster(*(zoned(f"steady-{n}", n) for n in range(9)), database, *waiting)
+        self.cluster = EvaluatedCluster(*(zoned(f"steady-{n}", n) for n in range(9)), database, *waiting)
         self.taken = []
 
-    def nodes(self, number, _judge):
+    def nodes(self, number, _evaluator):
         self.cluster.add(zoned(f"brief-{number % 20}", number))
         if number >= 5:
             self.cluster.delete(f"brief-{(number - 5) % 20}", kind="Node")
         present = {each.name for each, _ in self.cluster.state.nodes.existing() if each.name.startswith("brief")}
         assert present == {f"brief-{n % 20}" for n in range(max(number - 4, 0), number + 1)}
 
-    def pods(self, number, _judge):
+    def pods(self, number, _evaluator):
         home = f"brief-{Random(number).randrange(20)}"
         self.cluster.add(pod(f"db-{number}", "10m", labels={"app": "db"}, nodeName=home, scheduler="other"))
         if number >= 3:
@@ -69,30 +69,30 @@ class Churn:
         present = {entry.pod.name for entry in self.cluster.state.pods.values() if not entry.app}
         assert present == {f"db-{n}" for n in range(max(number - 2, 0), number + 1)}
 
-    def priorities(self, number, _judge):
+    def priorities(self, number, _evaluator):
         self.cluster.add(priority_class("high", number // 10))
 
-    def planner_a(self, number, judge):
-        self._plan(f"a-{number % 4}", judge)
+    def planner_a(self, number, evaluator):
+        self._plan(f"a-{number % 4}", evaluator)
 
-    def planner_b(self, number, judge):
-        self._plan(f"b-{number % 4}", judge)
+    def planner_b(self, number, evaluator):
+        self._plan(f"b-{number % 4}", evaluator)
 
-    def reader(self, _number, judge):
+    def reader(self, _number, evaluator):
         state = self.cluster.state
         probe = state.pods[self.cluster.get("probe")["metadata"]["uid"]]
-        assert explain(judge, state, probe).fits.keys() == open_to_web(state)
+        assert explain(evaluator, state, probe).fits.keys() == open_to_web(state)
 
-    def auditor(self, _number, _judge):
+    def auditor(self, _number, _evaluator):
         state = self.cluster.state
         assert discrepancies(state) == []
         webs = Counter(entry.node for entry in state.pods.values() if entry.status is ASSUMED)
         assert set(webs.values()) <= {1}
 
-    def _plan(self, name, judge):
+    def _plan(self, name, evaluator):
         self.cluster.forget(name)
         base = self.cluster.state
-        if seated := judge.best(base, base.pods[self.cluster.get(name)["metadata"]["uid"]]):
+        if seated := evaluator.select(base, base.pods[self.cluster.get(name)["metadata"]["uid"]]):
             assert seated.node in open_to_web(base)
             planned = base.fork()
             planned.put(seated)
@@ -105,10 +105,10 @@ def test_no_error_no_torn_snapshot_and_affinity_holds_through_node_churn():
     rounds = dict.fromkeys(jobs, 0)
 
     def repeat(job):
-        judge = new_judge()
+        evaluator = new_evaluator()
         try:
             while not over.is_set() and (min(rounds.values()) < ROUNDS or len(churn.taken) < 10):
-                job(rounds[job], judge)
+                job(rounds[job], evaluator)
                 rounds[job] += 1
                 time.sleep(0.001)
         finally:

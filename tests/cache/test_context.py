@@ -2,11 +2,11 @@
 
 import pytest
 
-from shim.cache.entry import ASSUMED, BOUND, WAITING
+from shim.cache.pod_info import ASSUMED, BOUND, WAITING
 from shim.model.change import Change
 from shim.model.pod import Pod
 from shim.sandbox.objects import ZONE, namespace, node, pod, priority_class
-from tests.judging import JudgedCluster, apart, service, spread, term
+from tests.evaluating import EvaluatedCluster, apart, service, spread, term
 from tests.queues.files import file, queue
 
 DELETING = {"deletionTimestamp": "2027-01-01T00:00:00Z"}
@@ -14,11 +14,11 @@ IN_TEAM = {"queue": "root.team"}
 
 
 def two_nodes(*objects, **options):
-    return JudgedCluster(*(node(name, labels={ZONE: "a"}) for name in ("n1", "n2")), *objects, **options)
+    return EvaluatedCluster(*(node(name, labels={ZONE: "a"}) for name in ("n1", "n2")), *objects, **options)
 
 
 def queue_cpu(cluster):
-    return cluster.state.accounts.usage_of("root").used.get("cpu", 0)
+    return cluster.state.quotas.usage_of("root").used.get("cpu", 0)
 
 
 def test_a_failed_bind_refunds_the_node_and_the_queue_exactly_once():
@@ -61,7 +61,7 @@ def test_an_assumed_pod_that_is_being_deleted_counts_until_it_is_forgotten():
 
 
 def test_a_node_deleted_before_its_pods_leaves_at_once_and_they_still_count_if_it_returns():
-    cluster = JudgedCluster(node("n1"), pod("resident", 7, nodeName="n1"), pod("small", 1), pod("large", 2))
+    cluster = EvaluatedCluster(node("n1"), pod("resident", 7, nodeName="n1"), pod("small", 1), pod("large", 2))
     assert cluster.best("small") == "n1"
     cluster.delete("n1", kind="Node")
     assert (cluster.best("small"), cluster.explain("small").message) == (None, "no nodes available to schedule pods")
@@ -72,20 +72,20 @@ def test_a_node_deleted_before_its_pods_leaves_at_once_and_they_still_count_if_i
 
 
 def test_a_bound_pod_that_arrives_before_its_node_counts_once_the_node_appears():
-    cluster = JudgedCluster(pod("resident", 7, nodeName="n1", scheduler="other"), pod("a", 2))
+    cluster = EvaluatedCluster(pod("resident", 7, nodeName="n1", scheduler="other"), pod("a", 2))
     cluster.add(node("n1"))
     assert cluster.explain("a").message == "0/1 nodes are available: 1 Insufficient cpu."
     cluster.check()
 
 
 def test_a_node_replaced_by_a_smaller_one_shows_in_the_next_snapshot_only():
-    cluster = JudgedCluster(node("n1", 8), pod("a", 4))
+    cluster = EvaluatedCluster(node("n1", 8), pod("a", 4))
     before = cluster.state
     assert cluster.best("a") == "n1"
     cluster.delete("n1", kind="Node")
     cluster.add(node("n1", 2))
     assert cluster.best("a") is None
-    assert cluster.judge.best(before, cluster.entry("a")).node == "n1"
+    assert cluster.evaluator.select(before, cluster.entry("a")).node == "n1"
     cluster.check()
 
 
@@ -103,11 +103,11 @@ def test_the_same_event_twice_changes_totals_once():
 def test_a_handler_that_raises_releases_the_lock_and_applies_nothing():
     cluster = two_nodes(pod("a", 2, nodeName="n1"))
     before, good = cluster.state, cluster.entry("a").pod
-    cluster.context.news()
+    cluster.context.take_changes()
     shapeless = Pod("default/b", "b", "default", good.labels, None, good.membership, node="n1")
     with pytest.raises(AttributeError):
         cluster.context.apply([Change("Pod", good.key, good.uid, None), Change("Pod", "default/b", "b", shapeless)])
-    assert cluster.context.news() == (before, {})
+    assert cluster.context.take_changes() == (before, {})
     cluster.check()
     cluster.delete("a")
     assert cluster.used("n1") == 0
@@ -190,18 +190,18 @@ def test_selector_counts_are_shared_and_dropped_with_the_last_pod_that_uses_them
     replicas = [pod(name, labels={"app": "web"}, **rules) for name in ("a", "b")]
     cluster = two_nodes(*replicas, service("db"), pod("c", labels={"app": "db"}))
     cluster.bind("a", cluster.assume("a"))
-    assert sorted(tally.total for tally in cluster.state.peers.tracked.values()) == [0, 1, 1]
+    assert sorted(tally.total for tally in cluster.state.affinity.tracked.values()) == [0, 1, 1]
     cluster.delete("b", "c")
-    assert len(cluster.state.peers.tracked) == 2
+    assert len(cluster.state.affinity.tracked) == 2
     cluster.patch("a", status={"phase": "Succeeded"})
-    peers = cluster.state.peers
-    assert not (peers.tracked or peers.users or peers.stances or peers.kin)
+    peers = cluster.state.affinity
+    assert not (peers.tracked or peers.users or peers.existing_terms or peers.label_groups)
     cluster.check()
 
 
 def test_counts_stay_right_when_a_selector_spans_hundreds_of_nodes():
     names = [f"n{number:03}" for number in range(200)]
-    cluster = JudgedCluster(*map(node, names), pod("a", affinity=apart(term("web"))))
+    cluster = EvaluatedCluster(*map(node, names), pod("a", affinity=apart(term("web"))))
     cluster.add(*(pod(name, labels={"app": "web"}, nodeName=name) for name in names))
     assert cluster.best("a") is None
     cluster.add(*(node(f"later-{number}", unschedulable=True) for number in range(20)))

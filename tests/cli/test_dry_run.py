@@ -70,8 +70,8 @@ def test_a_new_pod_that_would_start_and_be_evicted_does_not_pass(shim):
 
 def test_a_disruption_budget_holds_across_preemptions(shim):
     guarded = [running(f"web-{n}", 2, f"n{n}", labels={"app": "web"}) for n in (1, 2)]
-    allowance = budget() | {"status": {"disruptionsAllowed": 1}}
-    cluster = [node("n1", 2), node("n2", 2), *guarded, allowance]
+    validator = budget() | {"status": {"disruptionsAllowed": 1}}
+    cluster = [node("n1", 2), node("n2", 2), *guarded, validator]
     pods = template(cpu=2, priorityClassName="high", schedulerName="shim-scheduler")
     job = workload("Job", "vip", pods, parallelism=2)
     result = shim(JSON, cluster=cluster, new=[priority_class("high", 9), job])

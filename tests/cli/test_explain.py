@@ -1,8 +1,8 @@
 from shim.sandbox.objects import node, pod
 from tests.cli.scenes import member, queues, running
-from tests.numa import host, pinned
+from tests.numa.machines import machine
+from tests.numa_hosts import host, pinned
 from tests.offline.builders import template, workload
-from tests.topology.machines import machine
 
 
 def verdicts(shim, names="", **inputs):

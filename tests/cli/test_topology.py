@@ -1,6 +1,6 @@
 from shim.sandbox.objects import node
-from tests.numa import exporter_zones, host, pinned
-from tests.topology.machines import GPU, machine
+from tests.numa.machines import GPU, machine
+from tests.numa_hosts import exporter_zones, host, pinned
 
 
 def test_cores_and_devices_are_drawn_with_their_holders(shim):

@@ -3,7 +3,7 @@
 import pytest
 
 from shim.sandbox.objects import GPU, container, node, pod
-from tests.judging import JudgedCluster
+from tests.evaluating import EvaluatedCluster
 from tests.queues.files import file, queue
 
 
@@ -12,7 +12,7 @@ def sidecar(cpu):
 
 
 def cpu_charged(manifest, **status):
-    cluster = JudgedCluster(node("n1", 100), manifest | {"status": status})
+    cluster = EvaluatedCluster(node("n1", 100), manifest | {"status": status})
     cluster.bind("a", "n1")
     cluster.check()
     return cluster.used("n1")
@@ -35,7 +35,7 @@ def test_an_init_container_joins_only_the_sidecars_before_it(first, expected, ov
 def test_pod_level_requests_replace_only_cpu_memory_and_huge_pages():
     own = {"hugepages-2Mi": 2, GPU: 1, "ephemeral-storage": 1}
     whole = {"requests": dict.fromkeys(("cpu", "memory", *own), "4")}
-    cluster = JudgedCluster(node("n1"), pod("a", 1, 1, requests=own, resources=whole, nodeName="n1"))
+    cluster = EvaluatedCluster(node("n1"), pod("a", 1, 1, requests=own, resources=whole, nodeName="n1"))
     assert cluster.state.nodes.by_name["n1"].used == {**own, "cpu": 4000, "memory": 4, "hugepages-2Mi": 4, "pods": 1}
     cluster.check()
 
@@ -55,14 +55,14 @@ def test_requests_are_added_exactly_and_rounded_up_once():
 
 
 def test_a_pod_without_requests_still_needs_a_slot():
-    cluster = JudgedCluster(node("n1", pods=3), *(pod(name, nodeName="n1") for name in "xyz"), pod("a"))
+    cluster = EvaluatedCluster(node("n1", pods=3), *(pod(name, nodeName="n1") for name in "xyz"), pod("a"))
     assert (cluster.best("a"), cluster.explain("a").rejected) == (None, {"n1": ["Too many pods"]})
     cluster.check()
 
 
 @pytest.mark.parametrize("phase", ["Succeeded", "Failed", None])
 def test_a_terminating_pod_counts_until_it_is_gone_or_terminal(phase):
-    cluster = JudgedCluster(node("n1"), pod("old", 8, nodeName="n1"), pod("a", 1))
+    cluster = EvaluatedCluster(node("n1"), pod("old", 8, nodeName="n1"), pod("a", 1))
     cluster.patch("old", metadata={"deletionTimestamp": "2027-01-01T00:00:00Z"})
     assert cluster.best("a") is None
     if phase:
@@ -74,7 +74,7 @@ def test_a_terminating_pod_counts_until_it_is_gone_or_terminal(phase):
 
 
 def test_a_bad_quantity_stops_only_its_own_pod_or_node():
-    cluster = JudgedCluster(node("bad", memory="1K"), node("good"), pod("typo", memory="1K"), pod("a"))
+    cluster = EvaluatedCluster(node("bad", memory="1K"), node("good"), pod("typo", memory="1K"), pod("a"))
     assert "the pod cannot be read: '1K' is not a quantity" in cluster.explain("typo").message
     assert (cluster.best("typo"), cluster.best("a")) == (None, "good")
     assert cluster.explain("a").rejected == {"bad": ["node(s) had allocatable resources that cannot be read"]}
@@ -86,7 +86,7 @@ def test_a_vast_request_waits_and_no_total_wraps(resource):
     def asking(name, amount, **spec):
         return pod(name, requests={"cpu": 1, "memory": 1, resource: amount}, guaranteed=True, **spec)
 
-    cluster = JudgedCluster(node("n1", resources={GPU: 1}), asking("vast", "50E"), asking("small", 1))
+    cluster = EvaluatedCluster(node("n1", resources={GPU: 1}), asking("vast", "50E"), asking("small", 1))
     assert (cluster.best("vast"), cluster.explain("vast").rejected) == (None, {"n1": [f"Insufficient {resource}"]})
     for name in "xyz":
         cluster.add(asking(name, "50E", nodeName="n1"))
@@ -99,15 +99,19 @@ def test_a_vast_request_waits_and_no_total_wraps(resource):
 
 def test_a_vast_queue_limit_is_kept_exactly():
     queues = file(queue("team", max={"memory": "1E"}))
-    cluster = JudgedCluster(node("n1"), pod("a", memory="1Gi", labels={"queue": "root.team"}), queues=queues)
+    cluster = EvaluatedCluster(node("n1"), pod("a", memory="1Gi", labels={"queue": "root.team"}), queues=queues)
     cluster.assume("a")
-    accounts = cluster.state.accounts
+    accounts = cluster.state.quotas
     assert accounts.queues["root.team"].max["memory"] - accounts.usage_of("root.team").used["memory"] == 10**18 - 2**30
     cluster.check()
 
 
 def test_a_request_of_zero_takes_no_room_but_reaches_the_kubelets_managers():
-    shape = JudgedCluster(pod("a", 1, 1, requests={GPU: 0, "hugepages-2Mi": 0}, guaranteed=True)).entry("a").pod.shape
-    assert dict(shape.requests) == {"cpu": 1000, "memory": 1, "pods": 1}
-    (main,) = shape.demand.containers
+    signature = (
+        EvaluatedCluster(pod("a", 1, 1, requests={GPU: 0, "hugepages-2Mi": 0}, guaranteed=True))
+        .entry("a")
+        .pod.signature
+    )
+    assert dict(signature.requests) == {"cpu": 1000, "memory": 1, "pods": 1}
+    (main,) = signature.numa_request.containers
     assert (main.devices, main.memory) == (((GPU, 0),), (("hugepages-2Mi", 0), ("memory", 1)))

@@ -84,6 +84,6 @@ def test_damage_ends_in_a_message_or_in_readable_pods(load, save, monkeypatch, i
             continue
         outcomes.add("read")
         for raw in (*map(msgspec.json.encode, pods), *inventory.raw("Pod")):
-            assert decode_pod(raw).shape.obstacle == ""
+            assert decode_pod(raw).signature.unsupported == ""
         assert all(decode_node(raw).fault == "" for raw in inventory.raw("Node"))
     assert outcomes == {"refused", "read"}

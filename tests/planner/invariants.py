@@ -4,16 +4,16 @@ import gc
 from collections import defaultdict
 from types import FunctionType, ModuleType
 
-from shim.cache.entry import PLACED, RESERVED, Entry
+from shim.cache.pod_info import PLACED, RESERVED, PodInfo
 from shim.cache.state import State
+from shim.framework.evaluator import NodeEvaluator
+from shim.framework.gang import read_gang
 from shim.planner.decisions import Bind, Preempt
-from shim.planner.gang import read_gang
-from shim.planner.judge import Judge
 from shim.planner.planner import Planner
 
 
 def cpu_of(entries):
-    return sum(entry.pod.shape.request("cpu") for entry in entries)
+    return sum(entry.pod.signature.request("cpu") for entry in entries)
 
 
 def placed_in(state):
@@ -40,7 +40,7 @@ def check_plan(base, state, decisions):
 
 
 def _check_limits(base, state, bind):
-    apps, pots = state.accounts.apps, defaultdict(list)
+    apps, pots = state.quotas.apps, defaultdict(list)
     for entry in placed_in(state):
         for limit in apps[entry.app].limits:
             pots[limit.account, limit.queue].append(entry)
@@ -53,13 +53,13 @@ def _check_limits(base, state, bind):
 
 
 def _check_victims(state, asker, victims):
-    apps = state.accounts.apps
+    apps = state.quotas.apps
     staying = [entry for entry in placed_in(state) if not entry.leaving]
     for victim in victims:
         if victim.gang:
             gang = read_gang(state, victim.gang)
             assert not (gang.placed and gang.shortfall(gang.placed)), f"{gang.name} is evicted in part"
-        if not state.accounts.config.custom or apps[victim.app].queue.path == apps[asker.app].queue.path:
+        if not state.quotas.config.custom or apps[victim.app].queue.path == apps[asker.app].queue.path:
             assert victim.priority < asker.priority
         for queue in apps[victim.app].lineage:
             if queue.path not in apps[asker.app].queue.lineage:
@@ -70,11 +70,11 @@ def _check_victims(state, asker, victims):
 def _check_nominees_will_fit(state, nominees):
     if any(state.pods[each.pod.uid].node != each.node for each in nominees):
         return  # a stronger pod has taken the room in the same slice
-    future, placer = state.fork(), Planner().placer
-    future.lift([*state.leaving.values()])
-    future.lift([*state.holds.values()])
+    future, allocator = state.fork(), Planner().allocator
+    future.unassign([*state.leaving.values()])
+    future.unassign([*state.holds.values()])
     for each in nominees:
-        assert placer.seat_on(future, each.uncharged(), each.node), f"{each.pod.name} evicts, and will not fit"
+        assert allocator.allocate_on(future, each.unassigned(), each.node), f"{each.pod.name} evicts, and will not fit"
 
 
 def overlooked(simulation):
@@ -85,21 +85,21 @@ def overlooked(simulation):
         decisions = simulation.run()
     else:
         fresh = Planner(simulation.settings)
-        fresh.learn(state, state.pods, now)
-        fresh.wake(state, now)
+        fresh.update(state, state.pods, now)
+        fresh.requeue(state, now)
         decisions = fresh.plan(state, now).decisions
     return [each for each in decisions if isinstance(each, Bind) or (isinstance(each, Preempt) and each.victims)]
 
 
 def remembered_pods(planner):
-    """Every pod and UID that can be reached from the planner, but for the last state and the Judge's bounded memos."""
+    """Every pod and UID reachable from the planner, but for the last state and the evaluator's memos."""
     found, seen, todo = set(), set(), [planner]
     while todo:
         each = todo.pop()
-        if id(each) in seen or isinstance(each, State | Judge | type | ModuleType | FunctionType):
+        if id(each) in seen or isinstance(each, State | NodeEvaluator | type | ModuleType | FunctionType):
             continue
         seen.add(id(each))
-        if isinstance(each, Entry):
+        if isinstance(each, PodInfo):
             found.add(each.pod.uid)
         elif isinstance(each, str) and each.startswith("uid-"):
             found.add(each)

@@ -4,23 +4,23 @@ import json
 
 from shim.model.cpulist import format_cpulist
 from shim.model.node import TOPOLOGY_ANNOTATION
+from shim.numa.admission import Admitted
 from shim.planner.decisions import Bind
-from shim.planner.recheck import objection
+from shim.planner.recheck import pre_bind_check
 from shim.sandbox.objects import ZONE, node
-from shim.topology.admission import Admitted
-from tests.judging import apart, term, together
+from tests.evaluating import apart, term, together
+from tests.numa.machines import GPU, Node, machine
 from tests.planner.builders import members, pod_group, replicas
 from tests.planner.world import LEAVES, Job, World
-from tests.topology.machines import GPU, Node, machine
 
 
 class Kubelet(Node):
     """Knows what its pods really hold, whatever was predicted."""
 
     def take(self, pod):
-        verdict = self.admit(pod.shape.demand)
+        verdict = self.admit(pod.signature.numa_request)
         assert isinstance(verdict, Admitted), f"the kubelet turns {pod.name} away: {verdict}"
-        self.hosts(pod.uid, pod.shape.demand, started=True)
+        self.hosts(pod.uid, pod.signature.numa_request, started=True)
         for grant in verdict.allocation.grants:
             self.lists(pod.uid, cpus=format_cpulist(grant.cpus), gpus=self._pick_gpus(grant))
 
@@ -49,7 +49,7 @@ class MachineWorld(World):
     def step(self):
         decisions = super().step()
         for bind in (each for each in decisions if isinstance(each, Bind)):
-            assert objection(self.planner.judge, self.state, bind.entry) == "", bind.entry.pod.name
+            assert pre_bind_check(self.planner.evaluator, self.state, bind.entry) == "", bind.entry.pod.name
         return decisions
 
     def submit(self):
@@ -104,7 +104,7 @@ class MachineWorld(World):
         return self.kubelets[name]
 
     def _bind(self, entry):
-        if objection(self.planner.judge, self.state, entry):
+        if pre_bind_check(self.planner.evaluator, self.state, entry):
             self.context.forget([entry.pod.uid])
             return
         super()._bind(entry)

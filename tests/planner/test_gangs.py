@@ -2,11 +2,11 @@ import pytest
 
 from shim.planner.decisions import Bind
 from shim.sandbox.objects import ZONE, node, pod
-from tests.judging import apart, term, together
-from tests.numa import host
+from tests.evaluating import apart, term, together
+from tests.numa.machines import machine
+from tests.numa_hosts import host
 from tests.planner.builders import cores, gang, members, nodes, pod_group, queued, replicas, workers
 from tests.queues.files import file, queue
-from tests.topology.machines import machine
 
 both_kinds = pytest.mark.parametrize("make", [gang, workers], ids=["PodGroup", "task group"])
 
@@ -99,8 +99,8 @@ def test_after_a_failed_bind_the_member_goes_first_even_before_the_next_wake(sta
     sim.run()
     sim.context.forget([failed.entry.pod.uid])
     sim.add(pod("rival", 1, priority=9, preemptionPolicy="Never"))
-    state, news = sim.context.news()
-    sim.planner.learn(state, news, sim.now)
+    state, news = sim.context.take_changes()
+    sim.planner.update(state, news, sim.now)
     binds = [each for each in sim.planner.plan(state, sim.now).decisions if isinstance(each, Bind)]
     assert [bind.entry.pod.name for bind in binds] == [failed.entry.pod.name]
 

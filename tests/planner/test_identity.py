@@ -13,7 +13,7 @@ ACCOUNT = "system:serviceaccount:default:trainer"
 
 
 def used(sim, path):
-    return sim.state.accounts.usage_of(path).used.get("cpu", 0)
+    return sim.state.quotas.usage_of(path).used.get("cpu", 0)
 
 
 def test_without_a_webhook_the_user_is_the_service_account(start):

@@ -1,15 +1,15 @@
 import pytest
 
 from shim.model.membership import ALLOW_PREEMPTION, POD_GROUP
-from shim.planner.attempt import Temper
+from shim.planner.actions.attempt import Temper
 from shim.planner.planner import Settings
-from shim.planner.recheck import objection
+from shim.planner.recheck import pre_bind_check
 from shim.sandbox.objects import ZONE, container, node, pod
-from tests.judging import apart, term, together
-from tests.numa import host, pinned
+from tests.evaluating import apart, term, together
+from tests.numa.machines import machine
+from tests.numa_hosts import host, pinned
 from tests.planner.builders import budget, gang, nodes, replicas
 from tests.simulation import Simulation
-from tests.topology.machines import machine
 from tests.volumes import builders as storage
 
 WEB = {"app": "web"}
@@ -191,12 +191,12 @@ def test_a_stronger_pod_takes_the_room_over_without_more_victims(nominated):
 def test_planning_leaves_the_snapshot_unchanged(start):
     sim = start(*nodes(4), *replicas("low", 3))
     sim.add(urgent(), *gang("g", 2, priority=5), pod("large", 2))
-    base, news = sim.context.news()
-    before = dict(base.pods), base.nodes.free["cpu"].tolist(), dict(base.accounts.usage)
-    sim.planner.learn(base, news, sim.now)
-    sim.planner.wake(base, sim.now)
+    base, news = sim.context.take_changes()
+    before = dict(base.pods), base.nodes.free["cpu"].tolist(), dict(base.quotas.usage)
+    sim.planner.update(base, news, sim.now)
+    sim.planner.requeue(base, sim.now)
     assert len(sim.planner.plan(base, sim.now).state.leaving) == 2
-    assert (dict(base.pods), base.nodes.free["cpu"].tolist(), dict(base.accounts.usage)) == before
+    assert (dict(base.pods), base.nodes.free["cpu"].tolist(), dict(base.quotas.usage)) == before
 
 
 def test_an_aligned_pod_beside_a_nominee_is_predicted_as_the_kubelet_will_find_the_node():
@@ -205,7 +205,7 @@ def test_an_aligned_pod_beside_a_nominee_is_predicted_as_the_kubelet_will_find_t
 
     (bind,) = cluster.step()
 
-    assert objection(cluster.planner.judge, cluster.state, bind.entry) == ""
+    assert pre_bind_check(cluster.planner.evaluator, cluster.state, bind.entry) == ""
     cluster.check()
 
 

@@ -162,4 +162,4 @@ def test_a_running_application_keeps_its_queue_and_a_waiting_one_is_placed_anew(
         sim.restart()
     sim.run()
     assert sim.placements().keys() == {"a-0", "b"}
-    assert [sim.state.accounts.usage_of(path).used["cpu"] for path in ("root.old", "root.new")] == [1000, 1000]
+    assert [sim.state.quotas.usage_of(path).used["cpu"] for path in ("root.old", "root.new")] == [1000, 1000]

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from shim.planner.gang import read_gang
+from shim.framework.gang import read_gang
 from tests.planner.invariants import may_give_up, overlooked, remembered_pods
 from tests.planner.machine_world import MachineWorld
 from tests.planner.world import World
@@ -25,8 +25,8 @@ def live(world, seconds, finishing=True):
         for name in world.state.gangs:
             gang = read_gang(world.state, name)
             missing = gang.shortfall(gang.placed).keys()
-            founders = [each for each in gang.pending if gang.group_of(each) in missing and not _is_executor(each)]
-            assert may_give_up(gang) or not (gang.placed and founders), f"{name} is left partly bound"
+            initial = [each for each in gang.pending if gang.group_of(each) in missing and not _is_executor(each)]
+            assert may_give_up(gang) or not (gang.placed and initial), f"{name} is left partly bound"
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -3,20 +3,20 @@
 import pytest
 
 from shim.planner.decisions import Wait
-from shim.planner.recheck import objection, revalidate
+from shim.planner.recheck import pre_bind_check, revalidate
 from shim.sandbox.objects import container, node, pod
-from tests.numa import host, pinned
+from tests.numa.machines import machine
+from tests.numa_hosts import host, pinned
 from tests.planner.builders import gang, members, nodes, pod_group
 from tests.queues.files import file, queue
-from tests.topology.machines import machine
 
 
 def planned(sim, *objects):
     """A plan for these that is not assumed yet."""
     sim.add(*objects)
-    state, news = sim.context.news()
-    sim.planner.learn(state, news, sim.now)
-    sim.planner.wake(state, sim.now)
+    state, news = sim.context.take_changes()
+    sim.planner.update(state, news, sim.now)
+    sim.planner.requeue(state, sim.now)
     return sim.planner.plan(state, sim.now)
 
 
@@ -25,7 +25,7 @@ def test_a_plan_that_churn_has_only_brushed_is_made_again_on_the_same_nodes(star
     plan = planned(sim, *gang("g", 2))
     sim.add(pod("other", 1, nodeName="n1"))
     assert not sim.context.assume(plan.base, plan.state)
-    again = revalidate(sim.planner.placer, plan, sim.state)
+    again = revalidate(sim.planner.allocator, plan, sim.state)
     assert again.decisions == plan.decisions
     assert sim.context.assume(again.base, again.state)
 
@@ -44,7 +44,7 @@ def test_the_whole_placement_is_redone_or_released_when(start, event, placed):
     plan = planned(sim, *gang("g", 2))
     event(sim)
     assert not sim.context.assume(plan.base, plan.state)
-    assert revalidate(sim.planner.placer, plan, sim.state) is None
+    assert revalidate(sim.planner.allocator, plan, sim.state) is None
     sim.planner.retract(plan, sim.state)
     sim.run()
     assert sum(name.startswith("g") for name in sim.placements()) == placed
@@ -55,7 +55,7 @@ def test_a_plan_that_evicts_is_searched_for_afresh(start):
     sim = start(node("n1", 1), pod("low", 1))
     plan = planned(sim, pod("urgent", 1, priority=1))
     sim.add(node("n2", 1))
-    assert revalidate(sim.planner.placer, plan, sim.state) is None
+    assert revalidate(sim.planner.allocator, plan, sim.state) is None
     sim.planner.retract(plan, sim.state)
     sim.run()
     assert sim.placements() == {"low": "n1", "urgent": "n2"}
@@ -98,7 +98,7 @@ def test_a_bind_is_stopped_by_what_the_kubelet_would_refuse(start, event, expect
     sim.add(pod("a", **LISTENING))
     sim.step()
     event(sim)
-    assert objection(sim.planner.judge, sim.state, sim.entry("a")) == expected
+    assert pre_bind_check(sim.planner.evaluator, sim.state, sim.entry("a")) == expected
 
 
 def test_where_room_is_left_for_one_only_the_later_bind_is_stopped(start):
@@ -106,13 +106,16 @@ def test_where_room_is_left_for_one_only_the_later_bind_is_stopped(start):
     sim.add(pod("a", 1), pod("b", 1))
     sim.step()
     sim.add(pod("other", 1, nodeName="n1"))
-    assert [bool(objection(sim.planner.judge, sim.state, sim.entry(name))) for name in "ab"] == [False, True]
+    assert [bool(pre_bind_check(sim.planner.evaluator, sim.state, sim.entry(name))) for name in "ab"] == [False, True]
 
 
 def test_a_bind_is_stopped_when_the_kubelet_would_pick_other_cpus(start):
     sim = start(host(machine(8, 8)))
     sim.add(pinned("a", 2))
     sim.step()
-    assert objection(sim.planner.judge, sim.state, sim.entry("a")) == ""
+    assert pre_bind_check(sim.planner.evaluator, sim.state, sim.entry("a")) == ""
     sim.add(pinned("other", 2, nodeName="n1", scheduler="other"))
-    assert objection(sim.planner.judge, sim.state, sim.entry("a")) == "the kubelet would now pick other CPUs or devices"
+    assert (
+        pre_bind_check(sim.planner.evaluator, sim.state, sim.entry("a"))
+        == "the kubelet would now pick other CPUs or devices"
+    )

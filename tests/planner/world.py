@@ -112,7 +112,7 @@ class World(Simulation):
                 for decision in binds[: rng.randint(0, len(binds))]:
                     self.carry_out(decision)
                 self.restart()
-            case "reload" if self.state.accounts.config.custom:
+            case "reload" if self.state.quotas.config.custom:
                 self.configure(random_queues(rng))
             case "cancel" if self.jobs:
                 self._end(rng.choice(self.jobs))

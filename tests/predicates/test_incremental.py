@@ -1,15 +1,15 @@
-"""One long-lived Judge, through changes, forks and old snapshots, against an evaluation from scratch."""
+"""One long-lived NodeEvaluator, through changes, forks and old snapshots, against an evaluation from scratch."""
 
 from random import Random
 
 import pytest
 
-from shim.planner.explanation import explain
+from shim.planner.status.explain import explain
 from shim.sandbox.objects import HOST, ZONE, container, namespace, node, pod
-from tests.judging import JudgedCluster, apart, new_judge, preferring, service, spread, term, together
-from tests.numa import exporter_zones, host, pinned
+from tests.evaluating import EvaluatedCluster, apart, new_evaluator, preferring, service, spread, term, together
+from tests.numa.machines import GPU, machine
+from tests.numa_hosts import exporter_zones, host, pinned
 from tests.predicates.naive import World
-from tests.topology.machines import GPU, machine
 
 APPS, NAMESPACES = ("web", "db", "queue"), ("default", "shop")
 NODES = [f"n{number}" for number in range(11)]  # more than the columns' first size
@@ -78,8 +78,8 @@ def world_of(cluster, homes):
     return World(nodes, namespaces, list(of_kind(cluster, "Service").values()), placed)
 
 
-def compare(judge, state, entry, world, manifest):
-    fits, explanation, best = world.fits(manifest), explain(judge, state, entry), judge.best(state, entry)
+def compare(evaluator, state, entry, world, manifest):
+    fits, explanation, best = world.fits(manifest), explain(evaluator, state, entry), evaluator.select(state, entry)
     assert explanation.fits.keys() == fits
     if not fits:
         assert best is None
@@ -93,7 +93,7 @@ def compare(judge, state, entry, world, manifest):
 @pytest.mark.parametrize("seed", range(12))
 def test_masks_and_scores_equal_a_naive_evaluation(seed):
     random, homes, past = Random(seed), {}, []
-    cluster = JudgedCluster(*(draw_node(random, name) for name in NODES[:6]))
+    cluster = EvaluatedCluster(*(draw_node(random, name) for name in NODES[:6]))
     for number in range(50):
         newcomer = draw_pod(random, f"p{number}")
         key = f"{newcomer['metadata']['namespace']}/p{number}"
@@ -103,13 +103,13 @@ def test_masks_and_scores_equal_a_naive_evaluation(seed):
         state, entry = cluster.state, cluster.entry(key)
         if homes and random.random() < 0.3:  # a trial that is thrown away, as in preemption
             trial, evicted = state.fork(), random.choice(list(homes))
-            trial.lift([cluster.entry(evicted)])
+            trial.unassign([cluster.entry(evicted)])
             rest = {other: home for other, home in homes.items() if other != evicted}
-            compare(cluster.judge, trial, entry, world_of(cluster, rest), newcomer)
+            compare(cluster.evaluator, trial, entry, world_of(cluster, rest), newcomer)
         past.append((state, entry, world_of(cluster, homes), newcomer))
         if random.random() < 0.2:
-            compare(cluster.judge, *random.choice(past))
-        if compare(cluster.judge, *past[-1]):
+            compare(cluster.evaluator, *random.choice(past))
+        if compare(cluster.evaluator, *past[-1]):
             homes[key] = cluster.assume(key)
     assert len(homes) > 10
     cluster.check()
@@ -126,7 +126,7 @@ def draw_topology(random, name):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_for_aligned_pods_a_long_lived_judge_agrees_with_a_new_one(seed):
-    random, cluster, placed = Random(seed), JudgedCluster(), []
+    random, cluster, placed = Random(seed), EvaluatedCluster(), []
     for number in range(50):
         name, devices = f"p{number}", {GPU: 1} if random.random() < 0.3 else {}
         cluster.add(pinned(name, random.choice(["500m", 2, 5]), requests=devices))
@@ -134,8 +134,8 @@ def test_for_aligned_pods_a_long_lived_judge_agrees_with_a_new_one(seed):
         if placed and random.random() < 0.3:
             cluster.delete(placed.pop(random.randrange(len(placed))))
         state, entry = cluster.state, cluster.entry(name)
-        assert cluster.judge.best(state, entry) == new_judge().best(state, entry)
-        assert cluster.explain(name) == explain(new_judge(), state, entry)
+        assert cluster.evaluator.select(state, entry) == new_evaluator().select(state, entry)
+        assert cluster.explain(name) == explain(new_evaluator(), state, entry)
         if cluster.best(name):
             cluster.assume(name)
             placed.append(name)
@@ -147,7 +147,7 @@ def test_spread_stays_right_after_hundreds_of_images_have_pushed_its_label_out_o
     nodes = [node(name, labels={ZONE: zone}) for name, zone in (("n1", "old"), ("n2", "b"))]
     many = pod("many", containers=[container(f"c{n}") | {"image": f"image-{n}"} for n in range(300)])
     even = pod("a", labels={"app": "web"}, topologySpreadConstraints=[spread("web", ZONE)])
-    cluster = JudgedCluster(*nodes, many, even, pod("web", labels={"app": "web"}, nodeName="n1"))
+    cluster = EvaluatedCluster(*nodes, many, even, pod("web", labels={"app": "web"}, nodeName="n1"))
     for change in ([], [node("n1", labels={ZONE: "a"})], []):
         cluster.add(*change)
         assert cluster.best("a") == "n2"

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from shim.model.node import TOPOLOGY_ANNOTATION
+from shim.numa.refusal import CPU_BUG
 from shim.sandbox.objects import HOST, node
-from shim.topology.refusal import CPU_BUG
-from tests.judging import CASES, JudgedCluster, case_name, read_case
-from tests.topology.test_recordings import Recording, Step
+from tests.evaluating import CASES, EvaluatedCluster, case_name, read_case
+from tests.numa.test_recordings import Recording, Step
 
 
 def manifest_of(step, **spec):
@@ -39,7 +39,7 @@ def check_verdict(cluster, recording, step, running):
 
 @pytest.mark.parametrize("path", sorted((CASES / "kubelet").glob("*.json.gz")), ids=case_name)
 def test_a_pod_fits_where_the_kubelet_admitted_it_whether_the_report_is_fresh_or_a_step_behind(path):
-    case, recording, cluster = read_case(path), Recording(path), JudgedCluster()
+    case, recording, cluster = read_case(path), Recording(path), EvaluatedCluster()
     running, behind = [], None
     for step in case["steps"]:
         if "delete" in step:

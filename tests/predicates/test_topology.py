@@ -1,4 +1,4 @@
-"""NUMA, CPUs and devices, from a node's annotation or NodeResourceTopology to the Judge's verdict."""
+"""NUMA, CPUs and devices, from a node's annotation or NodeResourceTopology to the NodeEvaluator's verdict."""
 
 import gc
 import json
@@ -9,14 +9,14 @@ import pytest
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.pod import ALLOCATION_ANNOTATION
 from shim.model.selectors import EVERYTHING, parse_selector
-from shim.model.shape import NUMA_ANNOTATION
+from shim.model.signature import NUMA_ANNOTATION
+from shim.numa import refusal
 from shim.predicates import topology
 from shim.sandbox.objects import container, pod
-from shim.topology import refusal
 from tests.cluster import Cluster
-from tests.judging import JudgedCluster
-from tests.numa import exporter_zones, holds, host, pinned
-from tests.topology.machines import GPU, machine
+from tests.evaluating import EvaluatedCluster
+from tests.numa.machines import GPU, machine
+from tests.numa_hosts import exporter_zones, holds, host, pinned
 
 STARTED = {"phase": "Running", "startTime": "2027-01-01T00:00:00Z"}
 
@@ -24,7 +24,7 @@ STARTED = {"phase": "Running", "startTime": "2027-01-01T00:00:00Z"}
 def reason(cluster, name, node="n1"):
     """Why the node refuses the pod, or None. Every way of asking must agree."""
     explanation = cluster.explain(name)
-    assert (node in explanation.fits) == bool(cluster.judge.on(cluster.state, cluster.entry(name), node))
+    assert (node in explanation.fits) == bool(cluster.evaluator.fits(cluster.state, cluster.entry(name), node))
     assert cluster.best(name) == next(iter(explanation.fits), None)
     cluster.check()
     return ", ".join(explanation.rejected.get(node, ())) or None
@@ -36,14 +36,14 @@ def cpus(cluster, name):
 
 def test_three_free_cpus_in_each_zone_do_not_make_four():
     report = machine(4, 4, reservedCpus="0,4")
-    cluster = JudgedCluster(host(report), pinned("a", 4), pinned("smaller", 3), pod("burstable", 4))
+    cluster = EvaluatedCluster(host(report), pinned("a", 4), pinned("smaller", 3), pod("burstable", 4))
     assert reason(cluster, "a") == refusal.MISALIGNED
     assert cluster.explain("a").details == {"n1": "needs 4 CPUs in one NUMA node; free: 3 and 3"}
     assert reason(cluster, "smaller") is reason(cluster, "burstable") is None
 
 
 def test_a_node_whose_kubelet_turned_a_pod_away_is_backed_off_until_its_report_changes():
-    cluster = JudgedCluster(host(machine(4, 4)), pinned("a", 2), pod("burstable", 1))
+    cluster = EvaluatedCluster(host(machine(4, 4)), pinned("a", 2), pod("burstable", 1))
     assert reason(cluster, "a") is None
     cluster.context.note_refusal("n1", "TopologyAffinityError")
     cluster.patch("n1", "Node", metadata={"labels": {"new": "label"}})
@@ -54,12 +54,12 @@ def test_a_node_whose_kubelet_turned_a_pod_away_is_backed_off_until_its_report_c
 
 def test_an_init_container_can_tie_the_app_to_the_small_zone():
     tied = pinned("tied", 26, initContainers=[container("init", 1, "1Gi", guaranteed=True)])
-    cluster = JudgedCluster(host(machine(4, 30)), tied, pinned("free", 26))
+    cluster = EvaluatedCluster(host(machine(4, 30)), tied, pinned("free", 26))
     assert (reason(cluster, "tied"), reason(cluster, "free")) == (refusal.MISALIGNED, None)
 
 
 def test_a_burst_of_binds_is_subtracted_from_a_lagging_report_and_only_once_when_it_catches_up():
-    cluster = JudgedCluster(host(machine(5, 5)), pinned("a", 3), pinned("b", 3), pinned("c", 3), pinned("d", 2))
+    cluster = EvaluatedCluster(host(machine(5, 5)), pinned("a", 3), pinned("b", 3), pinned("c", 3), pinned("d", 2))
     for name in "ab":
         cluster.assume(name)
     assert (reason(cluster, "c"), cpus(cluster, "d")) == (refusal.MISALIGNED, "3-4")
@@ -86,7 +86,7 @@ def test_a_burst_of_binds_is_subtracted_from_a_lagging_report_and_only_once_when
     ids=["not JSON", "empty", "incomplete", "newer", "earlier boot"],
 )
 def test_a_report_that_cannot_be_trusted_keeps_only_aligned_pods_off_only_that_node(text, expected, detail):
-    cluster = JudgedCluster(host(machine(4, 4)), host(machine(4), "n2"), pinned("a", 2), pod("burstable", 1))
+    cluster = EvaluatedCluster(host(machine(4, 4)), host(machine(4), "n2"), pinned("a", 2), pod("burstable", 1))
     booted = {"nodeInfo": {"bootID": "present"}}
     cluster.patch("n1", "Node", metadata={"annotations": {TOPOLOGY_ANNOTATION: text}}, status=booted)
     assert (reason(cluster, "a"), reason(cluster, "burstable"), cluster.best("a")) == (expected, None, "n2")
@@ -101,7 +101,7 @@ def test_a_report_that_cannot_be_trusted_keeps_only_aligned_pods_off_only_that_n
     ids=["nowhere", "elsewhere", "everywhere"],
 )
 def test_a_node_without_a_report_is_judged_by_totals_unless_one_is_required(required, expected):
-    cluster = JudgedCluster(host(None), pinned("a", 2), pod("burstable", 1), require_topology=required)
+    cluster = EvaluatedCluster(host(None), pinned("a", 2), pod("burstable", 1), require_topology=required)
     assert (reason(cluster, "a"), reason(cluster, "burstable")) == (expected, None)
     cluster.add(host(machine(4)))
     assert reason(cluster, "a") is None
@@ -111,7 +111,9 @@ def test_a_pod_may_ask_for_one_numa_node_whatever_the_nodes_policy():
     single = {NUMA_ANNOTATION: "single"}
     asking = [pinned("wide", 6, annotations=single), pinned("narrow", 4, annotations=single)]
     typo = pinned("typo", 1, annotations={NUMA_ANNOTATION: "one"})
-    cluster = JudgedCluster(host(machine(4, 4, policy="best-effort")), host(None, "n2"), pinned("a", 6), typo, *asking)
+    cluster = EvaluatedCluster(
+        host(machine(4, 4, policy="best-effort")), host(None, "n2"), pinned("a", 6), typo, *asking
+    )
     assert [reason(cluster, name) for name in ("a", "narrow", "wide")] == [None, None, refusal.NOT_SINGLE_NUMA]
     assert reason(cluster, "narrow", "n2") == topology.NO_REPORT
     assert 'must be "single"' in reason(cluster, "typo")
@@ -119,7 +121,7 @@ def test_a_pod_may_ask_for_one_numa_node_whatever_the_nodes_policy():
 
 def test_only_online_unreserved_cpus_are_used():
     groups = [{"numa": 0, "socket": 0, "cores": ["0,8", "2,10", "5", "6,14"]}]
-    cluster = JudgedCluster(host(machine(1, cpus=groups, reservedCpus="0,8")), pinned("a", 5), pinned("more", 6))
+    cluster = EvaluatedCluster(host(machine(1, cpus=groups, reservedCpus="0,8")), pinned("a", 5), pinned("more", 6))
     assert cpus(cluster, "a") == "2,5-6,10,14"
     assert reason(cluster, "more") == refusal.MISALIGNED
 
@@ -127,12 +129,12 @@ def test_only_online_unreserved_cpus_are_used():
 @pytest.mark.parametrize(("reserved", "asked"), [("0,1", 3), ("0,2,4,6", 2)], ids=["odd", "only siblings free"])
 def test_full_pcpus_only_gives_whole_cores_or_nothing(reserved, asked):
     report = machine(4, threads=2, options=["full-pcpus-only"], reservedCpus=reserved)
-    assert reason(JudgedCluster(host(report), pinned("a", asked)), "a") == refusal.NO_WHOLE_CORES
+    assert reason(EvaluatedCluster(host(report), pinned("a", asked)), "a") == refusal.NO_WHOLE_CORES
 
 
 def test_when_devices_drop_below_those_in_use_their_pods_still_count_and_only_device_pods_keep_off():
     running = pod("running", requests={GPU: 2}, nodeName="n1")
-    cluster = JudgedCluster(host(None, gpus=4), running, pod("a", requests={GPU: 1}), pod("plain", 1))
+    cluster = EvaluatedCluster(host(None, gpus=4), running, pod("a", requests={GPU: 1}), pod("plain", 1))
     assert reason(cluster, "a") is None
     cluster.add(host(None, gpus=1))
     assert (cluster.used("n1", GPU), reason(cluster, "a"), reason(cluster, "plain")) == (2, f"Insufficient {GPU}", None)
@@ -141,12 +143,12 @@ def test_when_devices_drop_below_those_in_use_their_pods_still_count_and_only_de
 def test_a_limit_of_zero_devices_takes_part_in_the_alignment():
     """Its hints prefer one NUMA node, and the CPUs' prefer two."""
     report = machine(4, 4, policy="restricted", gpus=[[1]])
-    cluster = JudgedCluster(host(report, gpus=1), pinned("none", 6), pinned("zero", 6, requests={GPU: 0}))
+    cluster = EvaluatedCluster(host(report, gpus=1), pinned("none", 6), pinned("zero", 6, requests={GPU: 0}))
     assert (reason(cluster, "none"), reason(cluster, "zero")) == (None, refusal.MISALIGNED)
 
 
 def test_zone_counts_are_taken_less_the_binds_that_they_do_not_show_yet():
-    cluster = JudgedCluster(host(None), exporter_zones(6, 3), pinned("a", 4), pinned("b", 4), pinned("c", 3))
+    cluster = EvaluatedCluster(host(None), exporter_zones(6, 3), pinned("a", 4), pinned("b", 4), pinned("c", 3))
     cluster.bind("a", cluster.assume("a"))
     assert reason(cluster, "b") == refusal.MISALIGNED
     cluster.add(exporter_zones(6, 2))  # published before the kubelet took the pod
@@ -157,7 +159,7 @@ def test_zone_counts_are_taken_less_the_binds_that_they_do_not_show_yet():
 
 
 def test_a_report_wins_over_zone_counts_and_unusable_counts_are_named():
-    cluster = JudgedCluster(host(machine(4, 4)), exporter_zones(), pinned("a", 2))
+    cluster = EvaluatedCluster(host(machine(4, 4)), exporter_zones(), pinned("a", 2))
     assert reason(cluster, "a") is None
     cluster.add(host(None))
     assert reason(cluster, "a") == refusal.BAD_ZONES
@@ -167,7 +169,7 @@ def test_a_report_wins_over_zone_counts_and_unusable_counts_are_named():
 
 def test_a_node_that_once_refused_a_shape_is_asked_again_after_it_changes():
     crowded = machine(2, 2)
-    cluster = JudgedCluster(host(crowded), host(crowded, "n2"), pinned("a", 3))
+    cluster = EvaluatedCluster(host(crowded), host(crowded, "n2"), pinned("a", 3))
     assert cluster.best("a") is None
     cluster.add(host(machine(4, 4), "n2"), host(machine(4, 4, bootId="earlier")))
     cluster.patch("n1", "Node", status={"nodeInfo": {"bootID": "present"}})

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from shim.admission.identity import Sender
-from shim.admission.policy import Review
 from shim.model.errors import UserError
 from shim.queues.configmaps import merge_config_maps
-from tests.admission.test_policy import OPTIONS
+from shim.webhook.identity import Sender
+from shim.webhook.policy import Review
+from tests.webhook.test_policy import OPTIONS
 
 PROCESS = "admissionController.filtering.processNamespaces"
 BYPASS = "admissionController.filtering.bypassNamespaces"

@@ -3,7 +3,7 @@
 import pytest
 
 from shim.sandbox.objects import ZONE, container, manifest, node, pod
-from tests.judging import CASES, JudgedCluster, case_name, preferring, read_case, service, spread, term, together
+from tests.evaluating import CASES, EvaluatedCluster, case_name, preferring, read_case, service, spread, term, together
 
 RULES = {
     "TaintToleration": "taints",
@@ -119,12 +119,12 @@ TABLE = {
 @pytest.mark.parametrize("case", TABLE)
 def test_a_rule_scores_by_its_formula(case):
     rule, objects, expected = TABLE[case]
-    scores = JudgedCluster(*objects).scores("a", rule)
+    scores = EvaluatedCluster(*objects).scores("a", rule)
     assert [scores[name] for name in sorted(scores)] == expected
 
 
 def test_ties_break_by_name_whatever_the_order_of_arrival():
-    assert JudgedCluster(node("n3"), node("n1"), node("n2"), pod("a", 1)).best("a") == "n1"
+    assert EvaluatedCluster(node("n3"), node("n1"), node("n2"), pod("a", 1)).best("a") == "n1"
 
 
 def test_the_recordings_are_there():
@@ -134,7 +134,7 @@ def test_the_recordings_are_there():
 @pytest.mark.parametrize("path", RECORDINGS, ids=case_name)
 def test_every_score_equals_kube_schedulers(path):
     case = read_case(path)
-    cluster = JudgedCluster(*case["cluster"]["items"])
+    cluster = EvaluatedCluster(*case["cluster"]["items"])
     for placement in case["placements"]:
         name, fits = placement["pod"], cluster.explain(placement["pod"]).fits
         for plugin, expected in placement["scores"].items():

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from shim.planner.judge import Judge
+from shim.framework.evaluator import NodeEvaluator
 from shim.predicates.rule import ALL_ROWS, NodePolicy
 from shim.sandbox.objects import GPU, node, pod
 from shim.scoring.allocation import Spreading
-from shim.scoring.pack_mix import MOST_TYPICAL, Mix
 from shim.scoring.packing import Packing
+from shim.scoring.resource_demand import MOST_TYPICAL, Mix
 from tests.cluster import Cluster
 from tests.scoring.workloads import MostAllocated, Run, churn, gpu_mix, gpu_node, gpu_pod, numa_mix, numa_node
 
@@ -98,7 +98,7 @@ def test_more_gpus_are_put_to_use_than_by_either_plain_strategy(one_by_one):
     nodes, pods = gpu_mix(60, seed=1)
 
     def gpus(strategy):
-        return sum(entry.pod.shape.request(GPU) for entry in Run(nodes, strategy).place(pods, one_by_one))
+        return sum(entry.pod.signature.request(GPU) for entry in Run(nodes, strategy).place(pods, one_by_one))
 
     assert gpus(Packing()) > max(gpus(Spreading()), gpus(MostAllocated()))
 
@@ -113,7 +113,9 @@ def test_a_judge_with_a_past_agrees_with_a_fresh_one(mix):
     run, chance, living = Run(nodes, Packing()), random.Random(2), []
     for each in pods:
         run.cluster.add(each)
-        fresh = Judge(NodePolicy(), Packing()).best(run.cluster.state, run.cluster.entry(each["metadata"]["name"]))
+        fresh = NodeEvaluator(NodePolicy(), Packing()).best(
+            run.cluster.state, run.cluster.entry(each["metadata"]["name"])
+        )
         placed = run.place([each])
         assert placed == ([fresh] if fresh else [])
         living += placed
@@ -127,11 +129,13 @@ def test_one_row_scores_as_it_does_among_all(mix, count):
     strategy = Packing()
     run = Run(nodes, strategy)
     placed = run.place(pods[:60])
-    view = run.judge.view(run.cluster.state)
+    cycle = run.evaluator.cycle(run.cluster.state)
     for entry in placed[:3]:
-        together = strategy.scores(view, entry.pod.shape, ALL_ROWS)
+        together = strategy.scores(cycle, entry.pod.signature, ALL_ROWS)
         for row in range(len(nodes)):
-            assert strategy.scores(view, entry.pod.shape, row) == {rule: each[row] for rule, each in together.items()}
+            assert strategy.scores(cycle, entry.pod.signature, row) == {
+                rule: each[row] for rule, each in together.items()
+            }
 
 
 def test_the_mix_is_bounded_however_many_shapes_there_are():
@@ -145,7 +149,7 @@ def test_scores_are_seldom_thrown_away_as_replicas_arrive():
     run, epochs = Run([gpu_node("a", 8)], strategy), set()
     for each in several(200, 1, 1):
         run.cluster.add(each)
-        epochs.add(strategy.epoch(run.judge.view(run.cluster.state)))
+        epochs.add(strategy.epoch(run.evaluator.cycle(run.cluster.state)))
     assert len(epochs) <= (200).bit_length()
 
 

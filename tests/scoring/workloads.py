@@ -4,14 +4,14 @@ import json
 import random
 from statistics import mean
 
+from shim.framework.evaluator import NodeEvaluator
 from shim.model.node import TOPOLOGY_ANNOTATION
-from shim.planner.judge import Judge
 from shim.predicates.rule import NodePolicy
 from shim.sandbox.objects import GPU, node, pod
 from shim.scoring.allocation import least_allocated
 from shim.scoring.numa import numa_columns
 from tests.cluster import Cluster
-from tests.topology.machines import machine
+from tests.numa.machines import machine
 
 MODEL = "gpu-model"
 
@@ -19,11 +19,11 @@ MODEL = "gpu-model"
 class MostAllocated:
     """kube-scheduler's strategy of that name, as the yardstick."""
 
-    def epoch(self, view):
+    def epoch(self, cycle):
         return None
 
-    def scores(self, view, shape, rows):
-        return {"most allocated": 100 - least_allocated(view, shape, rows, {"cpu": 1, "memory": 1})}
+    def scores(self, cycle, signature, rows):
+        return {"most allocated": 100 - least_allocated(cycle, signature, rows, {"cpu": 1, "memory": 1})}
 
 
 class Run:
@@ -31,7 +31,7 @@ class Run:
 
     def __init__(self, objects, strategy, clock=float):
         self.cluster = Cluster(*objects)
-        self.judge = Judge(NodePolicy(), strategy)
+        self.evaluator = NodeEvaluator(NodePolicy(), strategy)
         self.planning_seconds = 0.0
         self._clock = clock
 
@@ -44,7 +44,7 @@ class Run:
             base, started = self.cluster.state, self._clock()
             fork = base.fork()
             for entry in entries:
-                if seated := self.judge.best(fork, entry):
+                if seated := self.evaluator.select(fork, entry):
                     fork.put(seated)
                     placed.append(seated)
             self.planning_seconds += self._clock() - started
@@ -97,7 +97,7 @@ def numa_mix(count, seed):
 
 
 def whole_numa_nodes(run):
-    return sum(side.untouched for sides in numa_columns(run.judge.view(run.cluster.state)).sides for side in sides)
+    return sum(side.untouched for sides in numa_columns(run.evaluator.cycle(run.cluster.state)).sides for side in sides)
 
 
 def churn(strategy, count, arrivals, seed, gpus=False):

@@ -1,6 +1,7 @@
 import pytest
 
-from shim.service import retreat, writes
+from shim.service import writer as writes
+from shim.service.dispatch import failures
 from tests.kube.running import pytest_pyfunc_call  # noqa: F401
 from tests.service.stage import Stage
 
@@ -8,5 +9,5 @@ from tests.service.stage import Stage
 @pytest.fixture
 def stage(monkeypatch):
     monkeypatch.setattr(writes, "_FIRST_PAUSE", 0.001)
-    monkeypatch.setattr(retreat, "_FIRST_REST", 600)
+    monkeypatch.setattr(failures, "_FIRST_REST", 600)
     return Stage()

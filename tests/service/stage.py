@@ -4,12 +4,12 @@ import asyncio
 import time
 
 from shim.planner.planner import Settings
-from shim.service.feed import Feed
+from shim.service.handle import Handle
+from shim.service.informers import Informers
 from shim.service.metrics import Metrics
-from shim.service.office import Office
 from shim.service.options import Options
-from shim.service.term import serve_term
-from shim.service.writes import Writer
+from shim.service.session import serve_session
+from shim.service.writer import Writer
 from tests.cluster import Cluster
 from tests.kube.running import start
 from tests.kube.server import Server
@@ -31,7 +31,7 @@ class Notes(list):
 class Stage(Cluster):
     """An async context manager. Changing it is what a watch would do."""
 
-    office = None
+    handle = None
 
     async def __aenter__(self):
         self.now = time.time()
@@ -39,8 +39,8 @@ class Stage(Cluster):
         self._unclaimed = []
         client, metrics = self.server.client, Metrics("shim-scheduler")
         options = Options(("shim-scheduler",), "default", (), None, Settings(), "", False, None, 15, "me", 0)
-        feed, writer = Feed(client, self.context), Writer(client, metrics)
-        self.office = Office(options, feed, writer, self.events, metrics, Settings(), 600, "")
+        informers, writer = Informers(client, self.context), Writer(client, metrics)
+        self.handle = Handle(options, informers, writer, self.events, metrics, Settings(), 600, "")
         return self
 
     async def __aexit__(self, *_):
@@ -49,7 +49,7 @@ class Stage(Cluster):
 
     def lead(self, *objects):
         self.add(*objects)
-        self.term = start(serve_term(self.office, self.stop))
+        self.term = start(serve_session(self.handle, self.stop))
 
     def add(self, *objects):
         super().add(*objects)
@@ -91,8 +91,8 @@ class Stage(Cluster):
         await asyncio.sleep(0.15)
 
     def metric(self, name, **labels):
-        return self.office.metrics.registry.get_sample_value(name, labels)
+        return self.handle.metrics.registry.get_sample_value(name, labels)
 
     def _announce(self):
-        if self.office:
-            self.office.feed.changed.set()
+        if self.handle:
+            self.handle.informers.changed.set()

@@ -5,12 +5,13 @@ import time
 
 import pytest
 
-from shim.cache.entry import ASSUMED, BOUND
+from shim.cache.pod_info import ASSUMED, BOUND
 from shim.sandbox.objects import node, pod
-from shim.service import binder, term
+from shim.service import session as term
+from shim.service.dispatch import binder
 from tests.kube.running import until
-from tests.numa import host, pinned
-from tests.topology.machines import machine
+from tests.numa.machines import machine
+from tests.numa_hosts import host, pinned
 from tests.volumes import builders as storage
 
 DELETING = {"deletionTimestamp": "2030-01-01T00:00:00Z"}
@@ -73,7 +74,7 @@ async def test_a_rejected_pod_is_told_why_and_is_planned_again(stage, monkeypatc
     request.refuse(403, "denied by a webhook")
     assert await stage.told("a") == "SchedulerError: binding rejected: denied by a webhook"
     monkeypatch.setattr(time, "time", lambda real=time.time: real() + 600)
-    stage.office.feed.changed.set()
+    stage.handle.informers.changed.set()
     assert await stage.bind("a") == "n2"
     assert not stage.state.nodes.by_name["n1"].entries
 
@@ -102,7 +103,7 @@ async def test_a_bind_that_keeps_failing_is_reported_once_and_ends_with_its_pod(
 
 
 async def test_a_placement_that_is_always_overtaken_does_not_spin(stage, monkeypatch):
-    monkeypatch.setattr(binder, "objection", lambda *_: "the node is gone")
+    monkeypatch.setattr(binder, "pre_bind_check", lambda *_: "the node is gone")
     stage.lead(node("n1"), pod("a", 1))
     assert await stage.told("a") == "SchedulerError: its placement keeps being overtaken: the node is gone"
 
@@ -143,7 +144,7 @@ async def test_planning_resumes_when_the_backlog_shrinks_though_the_watch_is_sil
 
 
 async def test_an_aligned_pod_waits_for_the_kubelet_to_take_a_different_one_before_it(stage, monkeypatch):
-    monkeypatch.setattr("shim.service.lanes.ADMISSION_SECONDS", 600)
+    monkeypatch.setattr("shim.service.dispatch.bind_order.ADMISSION_SECONDS", 600)
     stage.lead(host(machine(8, 8)), pinned("a", 2), pinned("b", 2), pinned("c", 4))
     await stage.bind("a")
     await stage.bind("b")

@@ -2,15 +2,15 @@
 
 import re
 
-from shim.service import events
-from shim.service.events import NORMAL, WARNING, Recorder, Subject
+from shim.service.status import events
+from shim.service.status.events import NORMAL, WARNING, Recorder, Subject
 from tests.kube.running import start
 
 POD = Subject("v1", "Pod", "a", "uid-a", "ns")
 
 
 def recorder_of(stage):
-    return Recorder(stage.office.writer, stage.office.metrics, "shim-scheduler", "me")
+    return Recorder(stage.handle.writer, stage.handle.metrics, "shim-scheduler", "me")
 
 
 async def test_a_repeated_warning_becomes_a_series_and_is_made_anew_once_it_has_expired(stage):

@@ -4,7 +4,7 @@ import pytest
 
 from e2e.support.workloads import budget
 from shim.sandbox.objects import node, pod
-from shim.service.binder import CONCURRENCY
+from shim.service.dispatch.binder import CONCURRENCY
 from tests.kube.running import until
 
 BY_BUDGET = "Cannot evict pod as it would violate the pod's disruption budget."

@@ -6,7 +6,7 @@ import threading
 from e2e.support.workloads import gang, member
 from shim.planner.planner import Planner
 from shim.sandbox.objects import node, pod
-from shim.service import binder
+from shim.service.dispatch import binder
 from tests.kube.running import until
 
 GROUPS = {"driver": (1, 1), "executor": (1, 1)}
@@ -25,7 +25,7 @@ async def test_a_gang_that_loses_a_node_before_its_binds_begin_binds_nobody(stag
 
 
 async def test_a_member_whose_bind_fails_keeps_its_room_from_others(stage, monkeypatch):
-    monkeypatch.setattr("shim.service.retreat._FIRST_REST", 0.05)
+    monkeypatch.setattr("shim.service.dispatch.failures._FIRST_REST", 0.05)
     stage.lead(node("n1", cpu=2), *gang("g", 2))
     await stage.bind("g-0")
     request = await stage.next("/g-1/binding")
@@ -53,7 +53,7 @@ async def test_a_term_may_end_just_as_a_members_bind_is_overtaken(stage):
 
 
 async def test_a_member_is_bound_only_once_its_placeholder_has_gone_even_during_a_stop(stage, monkeypatch):
-    monkeypatch.setattr("shim.planner.muster.SETTLE_SECONDS", 0)
+    monkeypatch.setattr("shim.planner.gang.reconciler.SETTLE_SECONDS", 0)
     stage.lead(node("n1", cpu=2), member("driver", "job", "driver", GROUPS))
     await stage.told("driver")
     creation = await stage.next("/default/pods")
@@ -74,7 +74,7 @@ async def test_a_member_is_bound_only_once_its_placeholder_has_gone_even_during_
 
 
 async def test_a_driver_is_told_why_its_placeholders_cannot_be_created(stage, monkeypatch):
-    monkeypatch.setattr("shim.planner.muster.SETTLE_SECONDS", 0)
+    monkeypatch.setattr("shim.planner.gang.reconciler.SETTLE_SECONDS", 0)
     stage.lead(node("n1"), member("driver", "job", "driver", GROUPS))
     (await stage.next("/default/pods")).refuse(403, "exceeded quota")
     await until(lambda: stage.events.about("driver", "GangScheduling"))

@@ -3,15 +3,16 @@
 import asyncio
 
 from shim.kube.election import Elector
-from shim.planner.attempt import Placer
+from shim.planner.actions.attempt import Allocator
 from shim.sandbox.objects import node, pod
-from shim.service import leadership, term
+from shim.service import leadership
+from shim.service import session as term
 from shim.service.leadership import MARKER, Leadership
 from tests.kube.running import start, until
 
 
 def lead(stage, elector=None):
-    made = Leadership(stage.office, elector, stage.stop)
+    made = Leadership(stage.handle, elector, stage.stop)
     start(made.campaign())
     return made
 
@@ -19,7 +20,7 @@ def lead(stage, elector=None):
 async def test_a_marker_that_comes_in_an_unfinished_list_proves_nothing(stage, monkeypatch):
     monkeypatch.setattr(leadership, "_MARKER_SECONDS", 600)
     stage.add(node("n1", cpu=1), pod("me", nodeName="n0"), pod("waiting", 1))
-    start(stage.office.feed.informers["Pod"].run())
+    start(stage.handle.informers.by_kind["Pod"].run())
     start(lead(stage).serve())
     request = await stage.next("/me/status")
     request.reply(stage.get("me"))
@@ -34,7 +35,7 @@ async def test_a_marker_that_comes_in_an_unfinished_list_proves_nothing(stage, m
 
 async def test_a_marker_that_cannot_be_written_is_replaced_by_a_list(stage):
     stage.add(node("n1"), pod("waiting", 1))
-    start(stage.office.feed.informers["Pod"].run())
+    start(stage.handle.informers.by_kind["Pod"].run())
     (await stage.next("/v1/pods")).page()
     (await stage.next("/v1/pods")).send()
     start(lead(stage).serve())
@@ -62,16 +63,16 @@ async def test_a_leader_whose_bind_has_no_answer_does_not_hand_the_lease_over(st
 
 
 async def test_a_pod_that_breaks_the_planner_is_told_so_and_stops_nobody_else(stage, monkeypatch):
-    seat = Placer.seat
+    seat = Allocator.allocate
 
-    def fragile(placer, state, entry, *rest):
+    def fragile(allocator, state, entry, *rest):
         assert entry.pod.name != "poison"
-        return seat(placer, state, entry, *rest)
+        return seat(allocator, state, entry, *rest)
 
     async def caught_up(_):
         pass
 
-    monkeypatch.setattr(Placer, "seat", fragile)
+    monkeypatch.setattr(Allocator, "allocate", fragile)
     monkeypatch.setattr(Leadership, "_catch_up", caught_up)
     monkeypatch.setattr(leadership, "_PAUSE_AFTER_FAULT", 0)
     stage.add(node("n1"), pod("before", 1, priority=3), pod("poison", 2, priority=2), pod("after", 3, priority=1))

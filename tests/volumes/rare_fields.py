@@ -3,7 +3,7 @@
 from shim.model import membership
 from shim.model.mounts import EBS
 from shim.model.pod import ALLOCATION_ANNOTATION
-from shim.model.shape import NUMA_ANNOTATION
+from shim.model.signature import NUMA_ANNOTATION
 from shim.sandbox.objects import ZONE, manifest, namespace, node, pod, priority_class
 from tests.volumes.builders import claim, csi_node, volume
 

@@ -2,13 +2,13 @@
 
 from shim.cache.storage import choices_of
 from shim.sandbox.objects import node
-from tests.judging import JudgedCluster
+from tests.evaluating import EvaluatedCluster
 from tests.volumes.builders import BIND_COMPLETED, dynamic_class, local_class, reference
 
 CLAIM, VOLUME = "PersistentVolumeClaim", "PersistentVolume"
 
 
-class Site(JudgedCluster):
+class Site(EvaluatedCluster):
     def __init__(self, *objects, nodes=("n1", "n2")):
         super().__init__(*map(node, nodes), local_class(), dynamic_class(), *objects)
 

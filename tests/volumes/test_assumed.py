@@ -78,7 +78,7 @@ def test_of_two_plans_for_one_volume_on_different_nodes_the_second_is_refused():
 def test_a_plan_that_is_dropped_takes_nothing():
     site = Site(volume("last", "n2"), claim("a"), claim("b"), user("a", "a"), user("b", "b"))
     _, fork = site.plan("a")
-    assert site.judge.best(fork, site.entry("b")) is None
+    assert site.evaluator.select(fork, site.entry("b")) is None
     assert site.fits("b") == {"n2"}
 
 

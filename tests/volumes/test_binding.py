@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from shim.model.storage import SELECTED_NODE
-from shim.service import volumes
-from shim.service.volumes import VolumeBindingError, bind_volumes
+from shim.service.dispatch import pre_bind as volumes
+from shim.service.dispatch.pre_bind import VolumeBindingError, bind_volumes
 from tests.kube.running import start
 from tests.kube.server import Server
 from tests.volumes.builders import DYNAMIC, bound, claim, reference, user, volume

@@ -5,12 +5,12 @@ from collections import Counter
 
 import pytest
 
-from shim.cache.entry import ASSUMED, WAITING
+from shim.cache.pod_info import ASSUMED, WAITING
 from shim.cache.storage import choices_of
-from shim.planner.explanation import explain
+from shim.planner.status.explain import explain
 from shim.predicates.volumes import binding, limits, stock
 from shim.sandbox.objects import HOST, ZONE, node
-from tests.judging import new_judge
+from tests.evaluating import new_evaluator
 from tests.volumes import builders as build
 from tests.volumes.site import CLAIM, VOLUME, Site
 
@@ -84,9 +84,9 @@ class Churn:
     def speculate(self):
         """A plan that is dropped takes the judge's arrays to a state that never comes about."""
         fork = self.site.state.fork()
-        fork.lift(self.entries(ASSUMED)[:1])
+        fork.unassign(self.entries(ASSUMED)[:1])
         for entry in self.entries(WAITING):
-            if seated := self.site.judge.best(fork, entry):
+            if seated := self.site.evaluator.select(fork, entry):
                 fork.put(seated)
 
     def step(self):
@@ -100,11 +100,11 @@ def test_incremental_arrays_agree_with_a_fresh_judge(seed, monkeypatch):
     for _ in range(150):
         churn.step()
         churn.site.check()
-        state, judge = churn.site.state, new_judge()
+        state, evaluator = churn.site.state, new_evaluator()
         for entry in churn.entries(WAITING):
-            explanation = explain(churn.site.judge, state, entry)
-            assert explanation == explain(judge, state, entry)
-            assert churn.site.judge.best(state, entry) == judge.best(state, entry)
+            explanation = explain(churn.site.evaluator, state, entry)
+            assert explanation == explain(evaluator, state, entry)
+            assert churn.site.evaluator.select(state, entry) == evaluator.select(state, entry)
             reasons.update(*explanation.rejected.values())
         choices = {choice for entry in churn.entries(ASSUMED) for choice in choices_of(entry) if choice.volume}
         claims_per_volume = Counter(volume for volume, _ in {(each.volume_uid, each.claim) for each in choices})

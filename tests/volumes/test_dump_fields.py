@@ -14,7 +14,7 @@ from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.wire import Wire
 from shim.offline.dump import redact
 from shim.sandbox.objects import node
-from tests.judging import CASES, read_case
+from tests.evaluating import CASES, read_case
 from tests.volumes.rare_fields import RARE
 
 WITHHELD = {"imagePullSecrets", "message"}

@@ -104,7 +104,7 @@ def test_an_ephemeral_volume_waits_for_a_claim_that_its_pod_owns():
 def test_replicas_of_one_shape_each_need_an_ephemeral_volume_of_their_own():
     site = Site(volume("v1", "n1"), volume("v2", "n2"), *map(ephemeral_user, "abc"))
     site.add(*(scratch_claim(site, name, owner=name) for name in "abc"))
-    assert site.entry("a").pod.shape is site.entry("b").pod.shape
+    assert site.entry("a").pod.signature is site.entry("b").pod.signature
     assert [site.assume(name) for name in "abc"] == ["n1", "n2", None]
 
 
@@ -127,5 +127,5 @@ def test_in_tree_disks_count_against_the_limit_of_their_csi_driver():
 def test_a_pod_with_resource_claims_is_never_placed():
     site = Site(pod("a", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]))
     assert site.assume("a") is None
-    assert site.judge.on(site.state, site.entry("a"), "n1") is None
+    assert site.evaluator.fits(site.state, site.entry("a"), "n1") is None
     assert "spec.resourceClaims (dynamic resource allocation) is not supported" in site.explain("a").message

@@ -1,6 +1,6 @@
 import pytest
 
-from shim.service.web import pacing
+from shim.service.web import throttle as pacing
 from tests.kube.running import pytest_pyfunc_call  # noqa: F401
 from tests.simulation import Simulation
 from tests.web import scene

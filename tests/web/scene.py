@@ -5,7 +5,7 @@ import json
 from shim.model.membership import APP_ID, QUEUE, TASK_GROUP_NAME, TASK_GROUPS, USER_INFO
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.sandbox.objects import node, pod
-from tests.topology.machines import GPU, machine
+from tests.numa.machines import GPU, machine
 
 QUEUES = f"""\
 partitions:

@@ -17,9 +17,11 @@ def endpoints_for(cluster, open_api=False):
     metrics.config_valid.set(1)
     endpoints = Endpoints(metrics, open_api)
     if cluster:
-        feed = SimpleNamespace(snapshot=lambda: cluster.state)
+        informers = SimpleNamespace(snapshot=lambda: cluster.state)
         options = SimpleNamespace(scheduler_names=("shim-scheduler",))
-        endpoints.office = SimpleNamespace(feed=feed, options=options, metrics=metrics, cluster_id="mycluster")
+        endpoints.handle = SimpleNamespace(
+            informers=informers, options=options, metrics=metrics, cluster_id="mycluster"
+        )
     return endpoints
 
 

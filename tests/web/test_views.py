@@ -7,7 +7,7 @@ from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.sandbox.objects import node, pod
 from shim.service.web.views import VIEWS
 from tests.cluster import Cluster
-from tests.numa import exporter_zones
+from tests.numa_hosts import exporter_zones
 from tests.simulation import Simulation
 from tests.web import scene
 from tests.web.site import site_for

@@ -4,11 +4,11 @@ import pytest
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
-from shim.cache.entry import NOMINATED
+from shim.cache.pod_info import NOMINATED
 from shim.queues.reading.document import MAX_BYTES
 from shim.sandbox.objects import node, pod
 from tests.cluster import EPOCH, Cluster
-from tests.topology.machines import GI, GPU
+from tests.numa.machines import GI, GPU
 from tests.web import scene
 from tests.web.site import PARTITION, site_for
 
@@ -92,7 +92,7 @@ async def test_usage_follows_a_user_and_a_group_down_the_tree(site):
 async def test_room_kept_for_a_preemptor_is_pending_and_not_allocated():
     cluster = Cluster(node("n1", 4), pod("victim", 4, nodeName="n1"), pod("heir", 3))
     planned = cluster.state.fork()
-    planned.put(replace(cluster.entry("victim"), doomed=True))
+    planned.put(replace(cluster.entry("victim"), evicting=True))
     planned.put(cluster.entry("heir").at("n1", NOMINATED))
     assert cluster.context.assume(cluster.state, planned)
     async with site_for(cluster) as site:

@@ -107,7 +107,7 @@ def refusals(cluster: Sandbox) -> dict[str, Object]:
     }
 
 
-def judge(cluster: Sandbox, probes: int) -> dict[str, Object]:
+def evaluator(cluster: Sandbox, probes: int) -> dict[str, Object]:
     """Start the scheduler on the finished cluster and collect its verdict on every probe."""
     passed: dict[str, list[str]] = {}
     cluster.api.create(pod(WARM_UP, scheduler=WARM_UP, priorityClassName="system-node-critical"))
@@ -133,7 +133,7 @@ def record(cluster: Sandbox, family: str, seed: int) -> Object:
     version = cluster.api.json("GET", "/version")["gitVersion"]
     populate(cluster, draft.objects)
     items = read(cluster, *KINDS)
-    expected = judge(cluster, sum(map(is_probe, items)))
+    expected = evaluator(cluster, sum(map(is_probe, items)))
     if any(obj not in items for obj in read(cluster, *KINDS) if not is_probe(obj)):
         raise RuntimeError(f"{family}-{seed}: the cluster changed while it was judged")
     return {

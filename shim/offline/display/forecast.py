@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from rich.text import Text
 
-from shim.cache.entry import Entry
+from shim.cache.pod_info import PodInfo
 from shim.model.quantity import CPU, MEMORY, PODS, approximate
 from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, count, joined, short_names, some, styled
 from shim.offline.forecast import Forecast, Usage
@@ -38,7 +38,7 @@ def nobody_waits(page: Page, scenario: Scenario) -> None:
     page.line(styled(f"No pod is waiting{whom}.", STRONG), f" {hint}")
 
 
-def _group(scenario: Scenario, entry: Entry) -> str:
+def _group(scenario: Scenario, entry: PodInfo) -> str:
     """What made the pod, as its owner would call it."""
     pod, owner = entry.pod, entry.pod.owner
     if title := scenario.titles.get(pod.uid):
@@ -53,7 +53,7 @@ def _group(scenario: Scenario, entry: Entry) -> str:
     return f"{owner.kind} {pod.namespace}/{owner.name}"
 
 
-def _nodes(entries: Iterable[Entry], short: dict[str, str]) -> str:
+def _nodes(entries: Iterable[PodInfo], short: dict[str, str]) -> str:
     nodes = sorted(Counter(short[entry.node] for entry in entries).items(), key=lambda each: (-each[1], each[0]))
     return some([name if pods == 1 else f"{name} ({pods:,})" for name, pods in nodes], _MOST_NODES)
 
@@ -64,7 +64,7 @@ def _rest(page: Page, rows: int) -> None:
 
 
 def _placed(page: Page, forecast: Forecast, short: dict[str, str]) -> None:
-    groups: dict[str, list[Entry]] = defaultdict(list)
+    groups: dict[str, list[PodInfo]] = defaultdict(list)
     for entry in forecast.outcome.placed.values():
         groups[_group(forecast.scenario, entry)].append(entry)
     if groups:
@@ -106,8 +106,8 @@ def _waiting(page: Page, forecast: Forecast) -> None:
 
 
 def _resources(page: Page, forecast: Forecast, before: Usage, after: Usage) -> None:
-    shapes = {wait.entry.pod.shape for wait in forecast.outcome.waiting.values()}
-    asked = {name for shape in shapes for name, _ in shape.requests if after.allocatable[name]}
+    signatures = {wait.entry.pod.signature for wait in forecast.outcome.waiting.values()}
+    asked = {name for signature in signatures for name, _ in signature.requests if after.allocatable[name]}
     rows = [
         (name, *_share(name, before), *_share(name, after))
         for name in _in_order({CPU, MEMORY, PODS, *asked, *+before.used, *+after.used})
@@ -125,11 +125,11 @@ def _share(resource: str, usage: Usage) -> tuple[str, Text]:
 def _queues(page: Page, forecast: Forecast, before: Usage, after: Usage) -> None:
     """The leaves that change, hold a pod back, or are over their max, and such parents as have bounds."""
     scenario = forecast.scenario
-    accounts, first = forecast.outcome.state.accounts, scenario.state.accounts
+    quotas, first = forecast.outcome.state.quotas, scenario.state.quotas
     apps = (first.apps.get(wait.entry.app) for wait in forecast.outcome.waiting.values())
     holding = {queue.path for app in apps if app and not app.rejection for queue in app.lineage}
     rows: list[list[Cell]] = []
-    for path, queue in sorted({**first.queues, **accounts.queues}.items()):
+    for path, queue in sorted({**first.queues, **quotas.queues}.items()):
         old, new = before.by_queue.get(path, Counter()), after.by_queue.get(path, Counter())
         over = {name for name, most in queue.max.items() if new[name] > most}
         if not (old != new or path in holding or over) or not (queue.is_leaf or queue.max or queue.guaranteed):

@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
-from shim.cache.events import POD_GROUP_GANG
+from shim.cache.event_handlers import POD_GROUP_GANG
+from shim.framework.gang import read_gang
 from shim.model.cpulist import format_cpulist
 from shim.model.quantity import PODS, approximate
+from shim.numa.allocation import Grant
 from shim.offline.display.forecast import nobody_waits
 from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, count, short_names, some, styled
 from shim.offline.scenario import Scenario
 from shim.offline.verdicts import Verdict
-from shim.planner.explanation import nearest_misses
-from shim.planner.gang import read_gang
-from shim.topology.allocation import Grant
+from shim.planner.status.explain import nearest_misses
 
 _BEST_NODES = 3
 _NEAREST_MISSES = 4
@@ -55,7 +55,7 @@ def _headline(verdict: Verdict) -> tuple[Cell, ...]:
 
 def _facts(page: Page, scenario: Scenario, verdict: Verdict) -> None:
     pod, entry = verdict.pods[0], verdict.entry
-    asks = [f"{approximate(name, size)} {name}" for name, size in pod.shape.requests if name != PODS]
+    asks = [f"{approximate(name, size)} {name}" for name, size in pod.signature.requests if name != PODS]
     how = "with no queue, as kube-scheduler would" if verdict.foreign else "as if it were ours"
     priority = f"{entry.priority} ({pod.priority_class})" if pod.priority_class else str(entry.priority)
     facts = {
@@ -74,8 +74,8 @@ def _facts(page: Page, scenario: Scenario, verdict: Verdict) -> None:
 def _queue(verdict: Verdict) -> str:
     if not verdict.queue:
         return ""
-    accounts = verdict.state.accounts
-    queue, used = accounts.queues[verdict.queue], accounts.usage_of(verdict.queue).used
+    quotas = verdict.state.quotas
+    queue, used = quotas.queues[verdict.queue], quotas.usage_of(verdict.queue).used
     parts = []
     for name in sorted({*queue.guaranteed, *queue.max}):
         bounds = {"guaranteed": queue.guaranteed, "max": queue.max}

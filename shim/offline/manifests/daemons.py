@@ -24,7 +24,7 @@ def add_tolerations(spec: Json) -> None:
 
 def selected_nodes(pod: Json, inventory: Inventory) -> list[str]:
     """Those whose labels and taints suit the pod, whether or not they have room."""
-    placement, named = decode_pod(msgspec.json.encode(pod)).shape.placement, pod["spec"].get("nodeName")
+    placement, named = decode_pod(msgspec.json.encode(pod)).signature.placement, pod["spec"].get("nodeName")
     return [
         node.name
         for node in map(decode_node, inventory.raw("Node"))

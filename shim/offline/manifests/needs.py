@@ -34,7 +34,7 @@ def _as_requests(spec: Json, side: str) -> Json:
 
 
 def _requests(spec: Json) -> dict[str, int]:
-    return dict(decode_pod(msgspec.json.encode({"metadata": {"name": "total"}, "spec": spec})).shape.requests)
+    return dict(decode_pod(msgspec.json.encode({"metadata": {"name": "total"}, "spec": spec})).signature.requests)
 
 
 def selector_of(selector: Json | None) -> Selector:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from shim.cache.storage import Storage
 from shim.model.storage import Choice, Claim, Volume
 from shim.predicates.index import Mask
-from shim.predicates.rule import Refusal, View
+from shim.predicates.rule import CycleState, FilterResult
 from shim.predicates.volumes.claims import Mounted
 from shim.predicates.volumes.reach import can_attach, named, reached
 from shim.predicates.volumes.stock import NONE, Integers, Stock, capacities, free_volumes
@@ -41,39 +41,39 @@ class _Match(Struct, gc=False):
         return Choice(self.claim.key, self.claim.uid, *((volume.key, volume.uid) if volume else ()))
 
 
-def refusals(view: View, mounted: Mounted) -> Iterator[Refusal]:
+def refusals(cycle: CycleState, mounted: Mounted) -> Iterator[FilterResult]:
     if mounted:
-        out_of_reach, gone = _judge_bound(view, [claim for _, claim in mounted if claim.bound])
-        yield Refusal(out_of_reach, OUT_OF_REACH)
-        if matches := _matches(view, mounted):
-            no_volume, no_space = _judge_unbound(view, matches)
-            yield Refusal(no_volume, NO_VOLUME, joins=True)
-            yield Refusal(no_space, NO_SPACE, joins=True)
+        out_of_reach, gone = _evaluator_bound(cycle, [claim for _, claim in mounted if claim.bound])
+        yield FilterResult(out_of_reach, OUT_OF_REACH)
+        if matches := _matches(cycle, mounted):
+            no_volume, no_space = _evaluator_unbound(cycle, matches)
+            yield FilterResult(no_volume, NO_VOLUME, joins=True)
+            yield FilterResult(no_space, NO_SPACE, joins=True)
         if gone is not None:
-            yield Refusal(gone, VOLUME_GONE, joins=True)
+            yield FilterResult(gone, VOLUME_GONE, joins=True)
 
 
-def choose(view: View, mounted: Mounted, row: int) -> tuple[Choice, ...]:
+def choose(cycle: CycleState, mounted: Mounted, row: int) -> tuple[Choice, ...]:
     """A claim that is mounted twice is judged twice, as in kube-scheduler, but gets one volume."""
     choices: dict[str, Choice] = {}
-    for match in _matches(view, mounted):
+    for match in _matches(cycle, mounted):
         choices.setdefault(match.claim.key, match.choice(row))
     return tuple(choices.values())
 
 
-def _judge_bound(view: View, claims: list[Claim]) -> tuple[Mask, Mask | None]:
+def _evaluator_bound(cycle: CycleState, claims: list[Claim]) -> tuple[Mask, Mask | None]:
     """A node gives the reason of the first claim that fails there."""
-    present = passed = view.index.present
+    present = passed = cycle.index.present
     for claim in claims:
-        volume = view.state.storage.volumes.get(claim.volume)
+        volume = cycle.state.storage.volumes.get(claim.volume)
         if volume is None:
             return present & ~passed, passed
-        passed = passed & can_attach(view, volume)
+        passed = passed & can_attach(cycle, volume)
     return present & ~passed, None
 
 
-def _judge_unbound(view: View, matches: list[_Match]) -> tuple[Mask, Mask]:
-    storage, present = view.state.storage, view.index.present
+def _evaluator_unbound(cycle: CycleState, matches: list[_Match]) -> tuple[Mask, Mask]:
+    storage, present = cycle.state.storage, cycle.index.present
     passed, no_space = present.copy(), np.zeros_like(present)
     for match in matches:
         passed &= match.allowed
@@ -82,22 +82,22 @@ def _judge_unbound(view: View, matches: list[_Match]) -> tuple[Mask, Mask]:
         if storage_class is None or storage_class.provisioner in _NO_PROVISIONER:
             passed &= match.found
             continue
-        passed &= match.found | reached(view.index, storage_class.reach)
+        passed &= match.found | reached(cycle.index, storage_class.reach)
         driver = storage.drivers.get(storage_class.provisioner)
         if driver and driver.publishes_capacity and claim.size is not None:
-            stock = capacities(view, claim.storage_class)
+            stock = capacities(cycle, claim.storage_class)
             short = passed & ~match.found & ~stock.nodes_with(stock.at_least(claim.size))
             no_space |= short
             passed &= ~short
     return present & ~passed & ~no_space, no_space
 
 
-def _matches(view: View, mounted: Mounted) -> list[_Match]:
+def _matches(cycle: CycleState, mounted: Mounted) -> list[_Match]:
     """In the order in which claims are provisioned: those with a selected node, then the smallest first."""
-    storage = view.state.storage
+    storage = cycle.state.storage
     matches, undecided = [], []
     for claim in (claim for _, claim in mounted if not claim.bound):
-        if match := _decided(view, claim):
+        if match := _decided(cycle, claim):
             matches.append(match)
         else:
             undecided.append(claim)
@@ -105,10 +105,10 @@ def _matches(view: View, mounted: Mounted) -> list[_Match]:
     held: dict[str, Mask] = {}
     for claim in sorted(undecided, key=lambda claim: claim.size or 0):
         if claim.key not in held and (volume := _reserved_for(storage, claim)):
-            held[claim.key] = reached(view.index, volume.reach)
+            held[claim.key] = reached(cycle.index, volume.reach)
             matches.append(_Match(claim, held[claim.key], only=volume))
             continue
-        stock = free_volumes(view, claim.storage_class)
+        stock = free_volumes(cycle, claim.storage_class)
         suitable = stock.accepted(claim.needs, partial(Volume.suits, needs=claim.needs))
         ranks = stock.smallest(suitable & stock.at_least(claim.size or 0), taken[claim.storage_class])
         if claim.key in held:  # mounted twice: where its reserved volume is out of reach, it may have no other
@@ -118,19 +118,19 @@ def _matches(view: View, mounted: Mounted) -> list[_Match]:
     return matches
 
 
-def _decided(view: View, claim: Claim) -> _Match | None:
+def _decided(cycle: CycleState, claim: Claim) -> _Match | None:
     """A claim with a selected node, or one that an assumed pod has chosen for, leaves no choice."""
-    storage, nowhere = view.state.storage, np.zeros_like(view.index.present)
+    storage, nowhere = cycle.state.storage, np.zeros_like(cycle.index.present)
     if claim.selected_node is not None:
-        return _Match(claim, nowhere, allowed=named(view, [claim.selected_node]))
+        return _Match(claim, nowhere, allowed=named(cycle, [claim.selected_node]))
     for choice, node in storage.choices.get(claim.key, ()):
         if choice.claim_uid != claim.uid:
             continue
         if not choice.volume:
-            return _Match(claim, nowhere, allowed=named(view, [node]))
+            return _Match(claim, nowhere, allowed=named(cycle, [node]))
         volume = storage.volumes.get(choice.volume)
         if volume and volume.uid == choice.volume_uid and (volume.free or volume.reserved_for(claim)):
-            nodes = reached(view.index, volume.reach)
+            nodes = reached(cycle.index, volume.reach)
             return _Match(claim, nodes, allowed=nodes, only=volume)
         return _Match(claim, nowhere, allowed=False)  # that pod is about to be forgotten
     return None

@@ -14,7 +14,7 @@ Mounted = list[tuple[ClaimMount, Claim]]
 
 def mounted_by(storage: Storage, pod: Pod) -> Mounted:
     """Those of the pod's claims that exist, in its order."""
-    mounts = pod.shape.mounts.claims if pod.shape.mounts else ()
+    mounts = pod.signature.mounts.claims if pod.signature.mounts else ()
     return [(mount, claim) for mount in mounts if (claim := storage.claims.get(mount.key(pod.key)))]
 
 
@@ -23,7 +23,7 @@ def obstacle(storage: Storage, pod: Pod) -> str:
 
 
 def _faults(storage: Storage, pod: Pod) -> Iterator[str]:
-    mounts = pod.shape.mounts.claims if pod.shape.mounts else ()
+    mounts = pod.signature.mounts.claims if pod.signature.mounts else ()
     found = [(mount, storage.claims.get(mount.key(pod.key))) for mount in mounts]
     for mount, claim in found:
         if claim is None and not mount.ephemeral:

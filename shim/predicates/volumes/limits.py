@@ -12,26 +12,26 @@ from shim.model.mounts import CSI_SUCCESSORS, Handle
 from shim.model.pod import Pod
 from shim.model.storage import Claim
 from shim.predicates.index import Numbers
-from shim.predicates.rule import Refusal, View
+from shim.predicates.rule import CycleState, FilterResult
 from shim.predicates.volumes.claims import mounted_by
 
 TOO_MANY = "node(s) exceed max volume count"
 
 
-def refusals(view: View, pod: Pod) -> Iterator[Refusal]:
+def refusals(cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
     by_driver: dict[str, list[Handle]] = defaultdict(list)
-    for handle in _handles_of(view.state.storage, pod):
+    for handle in _handles_of(cycle.state.storage, pod):
         by_driver[handle[0]].append(handle)
     if not by_driver:
         return
-    usage = view.memos.get(_Usage) or view.memos.setdefault(_Usage, _Usage())
-    usage.follow(view.state)
+    usage = cycle.memos.get(_Usage) or cycle.memos.setdefault(_Usage, _Usage())
+    usage.follow(cycle.state)
     for driver, handles in by_driver.items():
         if (room := usage.room.get(driver)) is not None:
             added = np.full(len(room), len(handles))
             for rows in filter(None, map(usage.rows.get, handles)):
                 added[list(rows)] -= 1
-            yield Refusal((added > 0) & (added > room), TOO_MANY, curable=True)
+            yield FilterResult((added > 0) & (added > room), TOO_MANY, resolvable=True)
 
 
 class _Usage:
@@ -43,19 +43,19 @@ class _Usage:
         self.rows: dict[Handle, set[int]] = {}
         """Where a pod uses each volume."""
         self._used: dict[int, set[Handle]] = {}
-        self._stamps = np.zeros(0, np.int64)
+        self._generations = np.zeros(0, np.int64)
         self._storage = Storage()
 
     def follow(self, state: State) -> None:
         nodes, storage = state.nodes, state.storage
-        stamps = nodes.stamps[CHANGED]
-        if len(stamps) != len(self._stamps) or storage.classes is not self._storage.classes:
+        generations = nodes.generations[CHANGED]
+        if len(generations) != len(self._generations) or storage.classes is not self._storage.classes:
             self.room, self.rows, self._used = {}, {}, {}
-            stale = set(range(len(stamps)))
+            stale = set(range(len(generations)))
         else:
-            stale = set(np.flatnonzero(stamps != self._stamps).tolist())
+            stale = set(np.flatnonzero(generations != self._generations).tolist())
             stale.update(info.row for info in map(nodes.by_name.get, _touched(self._storage, storage)) if info)
-        self._stamps, self._storage = stamps.copy(), storage.fork()
+        self._generations, self._storage = generations.copy(), storage.fork()
         for row in stale:
             self._clear(row)
             if row in nodes.names:
@@ -73,14 +73,14 @@ class _Usage:
         csi_node = storage.csi_nodes.get(info.name)
         if not (csi_node and csi_node.limits):
             return
-        pods = (entry.pod for entry in info.entries.values() if entry.pod.shape.mounts)
+        pods = (entry.pod for entry in info.entries.values() if entry.pod.signature.mounts)
         used = self._used[info.row] = {handle for pod in pods for handle in _handles_of(storage, pod)}
         for handle in used:
             self.rows.setdefault(handle, set()).add(info.row)
         counts = Counter(driver for driver, _ in used.union(_attached_to(storage, info.name)))
         for driver, limit in csi_node.limits.items():
             if driver not in self.room:
-                self.room[driver] = np.full(len(self._stamps), np.inf)
+                self.room[driver] = np.full(len(self._generations), np.inf)
             self.room[driver][info.row] = limit - counts[driver]
 
 
@@ -98,7 +98,7 @@ def _touched(old: Storage, new: Storage) -> Iterator[str]:
 
 def _handles_of(storage: Storage, pod: Pod) -> set[Handle]:
     handles = {handle for _, claim in mounted_by(storage, pod) if (handle := _handle_of(storage, claim))}
-    return handles.union(pod.shape.mounts.handles) if pod.shape.mounts else handles
+    return handles.union(pod.signature.mounts.handles) if pod.signature.mounts else handles
 
 
 def _handle_of(storage: Storage, claim: Claim) -> Handle | None:

@@ -9,12 +9,12 @@ from shim.cache.storage import Storage
 from shim.model.node import Node
 from shim.model.storage import Reach, Volume
 from shim.predicates.index import Mask, NodeIndex
-from shim.predicates.rule import View
+from shim.predicates.rule import CycleState
 
 
-def named(view: View, names: Iterable[str]) -> Mask:
+def named(cycle: CycleState, names: Iterable[str]) -> Mask:
     """Those of the nodes that exist."""
-    mask, infos = np.zeros_like(view.index.present), view.state.nodes.by_name
+    mask, infos = np.zeros_like(cycle.index.present), cycle.state.nodes.by_name
     mask[[info.row for info in map(infos.get, names) if info and info.node]] = True
     return mask
 
@@ -35,12 +35,12 @@ def reached_rows(index: NodeIndex, reach: Reach) -> list[int]:
     return found
 
 
-def can_attach(view: View, volume: Volume) -> Mask:
+def can_attach(cycle: CycleState, volume: Volume) -> Mask:
     """The nodes that can use a bound volume. An in-tree one has other zone labels where CSI has taken over."""
-    mask = reached(view.index, volume.reach)
+    mask = reached(cycle.index, volume.reach)
     if volume.migrated_reach == volume.reach:
         return mask
-    return np.where(_migrated(view, volume.plugin), reached(view.index, volume.migrated_reach), mask)
+    return np.where(_migrated(cycle, volume.plugin), reached(cycle.index, volume.migrated_reach), mask)
 
 
 def can_attach_to(storage: Storage, volume: Volume, node: Node) -> bool:
@@ -50,12 +50,12 @@ def can_attach_to(storage: Storage, volume: Volume, node: Node) -> bool:
     return any(selector.matches(node.labels) for selector in reach)
 
 
-def _migrated(view: View, plugin: str) -> Mask:
-    csi_nodes, layout = view.state.storage.csi_nodes, view.index.layout
-    memo = view.memos.get(("migrated", plugin))
+def _migrated(cycle: CycleState, plugin: str) -> Mask:
+    csi_nodes, layout = cycle.state.storage.csi_nodes, cycle.index.layout
+    memo = cycle.memos.get(("migrated", plugin))
     if memo is None or memo[0] is not csi_nodes or memo[1] != layout:
-        nodes = named(view, (each.key for each in csi_nodes.values() if plugin in each.migrated))
-        memo = view.memos["migrated", plugin] = csi_nodes, layout, nodes
+        nodes = named(cycle, (each.key for each in csi_nodes.values() if plugin in each.migrated))
+        memo = cycle.memos["migrated", plugin] = csi_nodes, layout, nodes
     mask: Mask = memo[2]
     return mask
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from shim.model.mounts import Disk, Mounts
-from shim.predicates.rule import Refusal, View
+from shim.predicates.rule import CycleState, FilterResult
 from shim.predicates.volumes.claims import Mounted
 from shim.predicates.volumes.reach import named
 
@@ -13,14 +13,14 @@ CLAIM_IN_USE = (
 )
 
 
-def refusals(view: View, mounts: Mounts, mounted: Mounted) -> Iterator[Refusal]:
-    storage = view.state.storage
+def refusals(cycle: CycleState, mounts: Mounts, mounted: Mounted) -> Iterator[FilterResult]:
+    storage = cycle.state.storage
     rivals = [Disk(disk.identity, reads) for disk in mounts.disks for reads in {False, not disk.read_only}]
     if nodes := [node for rival in rivals for node in storage.disk_users.get(rival, ())]:
-        yield Refusal(named(view, nodes), DISK_IN_USE, curable=True)
+        yield FilterResult(named(cycle, nodes), DISK_IN_USE, resolvable=True)
 
     # kube-scheduler overlooks ephemeral volumes here, on both sides.
     exclusive = [c for mount, c in mounted if not mount.ephemeral and "ReadWriteOncePod" in c.needs.access_modes]
     users = [node for claim in exclusive for node, ephemeral in storage.claim_users.get(claim.key, ()) if not ephemeral]
-    if users and (hosts := named(view, users)).any():
-        yield Refusal(view.index.present, CLAIM_IN_USE, curable=hosts if hosts.sum() == 1 else False)
+    if users and (hosts := named(cycle, users)).any():
+        yield FilterResult(cycle.index.present, CLAIM_IN_USE, resolvable=hosts if hosts.sum() == 1 else False)

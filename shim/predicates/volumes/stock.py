@@ -16,7 +16,7 @@ from shim.cache.storage import EMPTY, Shelf
 from shim.model.selectors import Labels
 from shim.model.storage import Capacity, Reach, Volume
 from shim.predicates.index import Mask, NodeIndex
-from shim.predicates.rule import View
+from shim.predicates.rule import CycleState
 from shim.predicates.volumes.reach import reached_rows
 
 T = TypeVar("T", Volume, Capacity)
@@ -121,22 +121,24 @@ class Stock(Generic[T]):
             self._joined = len(self._groups)
 
 
-def free_volumes(view: View, storage_class: str) -> Stock[Volume]:
-    return _followed(view, ("volumes", storage_class), view.state.storage.free_volumes.get(storage_class, EMPTY))
+def free_volumes(cycle: CycleState, storage_class: str) -> Stock[Volume]:
+    return _followed(cycle, ("volumes", storage_class), cycle.state.storage.free_volumes.get(storage_class, EMPTY))
 
 
-def capacities(view: View, storage_class: str) -> Stock[Capacity]:
-    return _followed(view, ("capacities", storage_class), view.state.storage.class_capacities.get(storage_class, EMPTY))
+def capacities(cycle: CycleState, storage_class: str) -> Stock[Capacity]:
+    return _followed(
+        cycle, ("capacities", storage_class), cycle.state.storage.class_capacities.get(storage_class, EMPTY)
+    )
 
 
-def _followed(view: View, key: Hashable, shelf: Shelf[T]) -> Stock[T]:
-    stocks = view.memos.get(Stock)
+def _followed(cycle: CycleState, key: Hashable, shelf: Shelf[T]) -> Stock[T]:
+    stocks = cycle.memos.get(Stock)
     if stocks is None:
-        stocks = view.memos[Stock] = LRUCache(256)
+        stocks = cycle.memos[Stock] = LRUCache(256)
     if key not in stocks or stocks[key].wasteful:
         stocks[key] = Stock()
     stock: Stock[T] = stocks[key]
-    stock.follow(shelf, view.index)
+    stock.follow(shelf, cycle.index)
     return stock
 
 

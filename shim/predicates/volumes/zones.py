@@ -8,7 +8,7 @@ import numpy as np
 from shim.model.selectors import ZONE
 from shim.model.storage import BETA_REGION, BETA_ZONE, REGION
 from shim.predicates.index import Mask, NodeIndex
-from shim.predicates.rule import Refusal, View
+from shim.predicates.rule import CycleState, FilterResult
 from shim.predicates.volumes.claims import Mounted
 
 WRONG_ZONE = "node(s) had no available volume zone"
@@ -16,14 +16,14 @@ WRONG_ZONE = "node(s) had no available volume zone"
 _CURRENT_KEYS = {BETA_ZONE: ZONE, BETA_REGION: REGION, ZONE: ZONE, REGION: REGION}
 
 
-def refusals(view: View, mounted: Mounted) -> Iterator[Refusal]:
-    volumes = (view.state.storage.volumes.get(claim.volume) for mount, claim in mounted if not mount.ephemeral)
+def refusals(cycle: CycleState, mounted: Mounted) -> Iterator[FilterResult]:
+    volumes = (cycle.state.storage.volumes.get(claim.volume) for mount, claim in mounted if not mount.ephemeral)
     for volume in filter(None, volumes):
         for key in _CURRENT_KEYS:
             values = tuple(volume.labels.get(key, "").split("__"))
             if all(values):  # a label with an empty part is ignored whole
-                outside = view.index.memo((WRONG_ZONE, key, values), partial(_outside, view.index, key, values))
-                yield Refusal(outside, WRONG_ZONE)
+                outside = cycle.index.memo((WRONG_ZONE, key, values), partial(_outside, cycle.index, key, values))
+                yield FilterResult(outside, WRONG_ZONE)
 
 
 def _outside(index: NodeIndex, key: str, values: tuple[str, ...]) -> Mask:

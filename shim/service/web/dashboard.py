@@ -9,10 +9,10 @@ from aiohttp import web
 from prometheus_client import Gauge
 
 from shim.model.text import printable
-from shim.service.office import Office
-from shim.service.web.pacing import Desk
+from shim.service.handle import Handle
 from shim.service.web.replies import RefusedError, encode, json_reply
-from shim.service.web.survey import Survey
+from shim.service.web.summary import ClusterSummary
+from shim.service.web.throttle import ReadThrottle
 from shim.service.web.views import VIEWS, Filter, overview
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -20,9 +20,9 @@ _LONGEST_TEXT = 4096
 
 
 class DashboardRoutes:
-    def __init__(self, office: Callable[[], Office]) -> None:
-        self._office = office
-        self._desk = Desk(lambda: Survey(office().feed.snapshot()))
+    def __init__(self, handle: Callable[[], Handle]) -> None:
+        self._handle = handle
+        self._throttle = ReadThrottle(lambda: ClusterSummary(handle().informers.snapshot()))
         folder = files(__package__) / "static"
         self._files = {file.name: file.read_bytes() for file in folder.iterdir() if _suffix(file.name) in _TYPES}
 
@@ -46,18 +46,18 @@ class DashboardRoutes:
             wanted = msgspec.convert(dict(request.query), Filter, strict=False)
         except msgspec.ValidationError:
             raise RefusedError(HTTPStatus.BAD_REQUEST, "the page must be a whole number") from None
-        office = self._office()
-        metrics = office.metrics
+        handle = self._handle()
+        metrics = handle.metrics
         status = {
-            "name": office.options.scheduler_names[0],
+            "name": handle.options.scheduler_names[0],
             "leads": _is_on(metrics.leader),
             "queuesRefused": not _is_on(metrics.config_valid),
         }
 
-        def answer(survey: Survey) -> list[bytes]:
-            return [encode(_legible(status | overview(survey) | view(survey, wanted)))]
+        def answer(cluster: ClusterSummary) -> list[bytes]:
+            return [encode(_legible(status | overview(cluster) | view(cluster, wanted)))]
 
-        return json_reply(await self._desk.serve(answer))
+        return json_reply(await self._throttle.serve(answer))
 
 
 def _suffix(name: str) -> str:

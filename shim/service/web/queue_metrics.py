@@ -8,22 +8,22 @@ from prometheus_client.core import GaugeMetricFamily
 
 from shim.cache.state import State
 from shim.service.web.records import resources
-from shim.service.web.survey import ACCEPTED, RUNNING, Survey
+from shim.service.web.summary import ACCEPTED, RUNNING, ClusterSummary
 
 
 class _Collector:
-    def __init__(self, survey: Survey) -> None:
-        self._survey = survey
+    def __init__(self, cluster: ClusterSummary) -> None:
+        self._cluster = cluster
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield self._resources()
         apps = GaugeMetricFamily("yunikorn_queue_app", "Applications in a leaf queue.", labels=["queue", "state"])
-        for path, summary in self._survey.queues.items():
+        for path, summary in self._cluster.queues.items():
             for state in (ACCEPTED, RUNNING) if summary.queue.is_leaf else ():
                 apps.add_metric([path, state.lower()], summary.apps[state])
         yield apps
         nodes = GaugeMetricFamily("yunikorn_scheduler_node", "Nodes; a draining one is cordoned.", labels=["state"])
-        cordoned = Counter(node.cordoned for node, _ in self._survey.state.nodes.existing())
+        cordoned = Counter(node.cordoned for node, _ in self._cluster.state.nodes.existing())
         nodes.add_metric(["active"], cordoned[False])
         nodes.add_metric(["draining"], cordoned[True])
         yield nodes
@@ -31,13 +31,13 @@ class _Collector:
     def _resources(self) -> GaugeMetricFamily:
         meaning = "What a queue is promised, may use, uses and waits for. vcore is in thousandths, memory in bytes."
         family = GaugeMetricFamily("yunikorn_queue_resource", meaning, labels=["queue", "state", "resource"])
-        for path, summary in self._survey.queues.items():
+        for path, summary in self._cluster.queues.items():
             queue = summary.queue
             # A series that drops to 0 keeps a graph or a ratio alive, where one that vanishes would not.
             zeros = dict.fromkeys([*summary.allocated, *summary.pending, *queue.guaranteed, *queue.max], 0)
             states = {
                 "guaranteed": queue.guaranteed,
-                "max": self._survey.max_of(queue),
+                "max": self._cluster.max_of(queue),
                 "allocated": zeros | summary.allocated,
                 "pending": zeros | summary.pending,
                 "preempting": zeros | summary.preempting,
@@ -50,4 +50,4 @@ class _Collector:
 
 
 def queue_metrics(state: State) -> bytes:
-    return generate_latest(_Collector(Survey(state)))
+    return generate_latest(_Collector(ClusterSummary(state)))

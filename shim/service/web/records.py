@@ -4,18 +4,18 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from shim.cache.accounts import App
-from shim.cache.entry import HELD, PLACED, Entry
 from shim.cache.nodes import NodeInfo
+from shim.cache.pod_info import HELD, PLACED, PodInfo
+from shim.cache.quota_usage import App
+from shim.framework.gang import is_placeholder, read_gang
 from shim.model.node import Node
 from shim.model.quantity import CPU, amount
-from shim.planner.gang import is_placeholder, read_gang
 from shim.queues.go_syntax import Regex
 from shim.queues.paths import ROOT
 from shim.queues.rules import Rule
 from shim.queues.spelling import VCORE
 from shim.queues.tree import Resources, Template
-from shim.service.web.survey import RUNNING, QueueSummary, Survey, requests_of
+from shim.service.web.summary import RUNNING, ClusterSummary, QueueSummary, requests_of
 
 Record = dict[str, Any]
 N = TypeVar("N", int, float)
@@ -37,31 +37,31 @@ def record(**fields: object) -> Record:
     return {name: value for name, value in fields.items() if value or isinstance(value, int)}
 
 
-def partition(survey: Survey, cluster_id: str, started: float) -> Record:
-    config, root = survey.state.accounts.config, survey.queues[ROOT]
-    apps = Counter(map(survey.state_of, survey.state.accounts.apps.values()))
+def partition(cluster: ClusterSummary, cluster_id: str, started: float) -> Record:
+    config, root = cluster.state.quotas.config, cluster.queues[ROOT]
+    apps = Counter(map(cluster.state_of, cluster.state.quotas.apps.values()))
     return record(
         clusterId=cluster_id,
         name=PARTITION,
         state="Active",
         capacity=record(
-            capacity=resources(survey.capacity),
+            capacity=resources(cluster.capacity),
             usedCapacity=resources(+root.allocated),
-            utilization=_percentages(root.allocated, survey.capacity),
+            utilization=_percentages(root.allocated, cluster.capacity),
         ),
         nodeSortingPolicy=record(
             type="binpacking" if config.binpacking else "fair", resourceWeights=resources(config.resource_weights)
         ),
         preemptionEnabled=config.preemption_enabled,
-        totalNodes=survey.state.nodes.count,
-        totalContainers=sum(app.pods for app in survey.state.accounts.apps.values()) - len(survey.state.pending),
+        totalNodes=cluster.state.nodes.count,
+        totalContainers=sum(app.pods for app in cluster.state.quotas.apps.values()) - len(cluster.state.pending),
         applications={**apps, "total": apps.total()},
         lastStateTransitionTime=nanoseconds(started),
     )
 
 
-def queue(survey: Survey, summary: QueueSummary, subtree: bool) -> Record:
-    own, most = summary.queue, survey.max_of(summary.queue)
+def queue(cluster: ClusterSummary, summary: QueueSummary, subtree: bool) -> Record:
+    own, most = summary.queue, cluster.max_of(summary.queue)
     return record(
         queuename=own.path,
         status="Draining" if own.draining else "Active",
@@ -74,7 +74,7 @@ def queue(survey: Survey, summary: QueueSummary, subtree: bool) -> Record:
         allocatedResource=resources(+summary.allocated),
         pendingResource=resources(summary.pending),
         preemptingResource=resources(summary.preempting),
-        headroom=resources(_headroom(survey, summary)),
+        headroom=resources(_headroom(cluster, summary)),
         absUsedCapacity=_percentages(summary.allocated, most),
         maxRunningApps=own.max_applications or None,
         runningApps=summary.apps[RUNNING],
@@ -82,27 +82,27 @@ def queue(survey: Survey, summary: QueueSummary, subtree: bool) -> Record:
         properties=dict(own.properties),
         template=own.template and _template(own.template),
         childNames=[child.queue.path for child in summary.children],
-        children=[queue(survey, child, subtree) for child in summary.children if subtree],
+        children=[queue(cluster, child, subtree) for child in summary.children if subtree],
     )
 
 
-def application(survey: Survey, app: App) -> Record:
-    entries = survey.pods_by_app[app.key]
+def application(cluster: ClusterSummary, app: App) -> Record:
+    entries = cluster.pods_by_app[app.key]
     return record(
         applicationID=app.id,
         partition=PARTITION,
         queueName=None if app.rejection and not app.charged else app.queue.path,
         user=app.origin.membership.user,
         groups=app.origin.membership.groups,
-        applicationState=survey.state_of(app),
+        applicationState=cluster.state_of(app),
         submissionTime=nanoseconds(min(entry.pod.created for entry in entries)),
-        usedResource=resources(survey.allocated_to(app)),
-        pendingResource=resources(survey.pending_for(app)),
+        usedResource=resources(cluster.allocated_to(app)),
+        pendingResource=resources(cluster.pending_for(app)),
         rejectedMessage=app.rejection,
         reservations=sorted({entry.node for entry in entries if entry.status in HELD}),
-        placeholderData=[row for gang in sorted({e.gang for e in entries} - {""}) for row in _groups(survey, gang)],
+        placeholderData=[row for gang in sorted({e.gang for e in entries} - {""}) for row in _groups(cluster, gang)],
         allocations=[_allocation(entry) for entry in entries if entry.status in PLACED],
-        requests=[_request(entry) for entry in survey.waiting_by_app.get(app.key, ())],
+        requests=[_request(entry) for entry in cluster.waiting_by_app.get(app.key, ())],
     )
 
 
@@ -143,13 +143,13 @@ def _names(kind: str, names: frozenset[str] | Regex | None) -> Record:
     return {f"{kind}Exp": names.text} if isinstance(names, Regex) else {f"{kind}List": sorted(names or ())}
 
 
-def _ask(entry: Entry) -> Record:
+def _ask(entry: PodInfo) -> Record:
     pod = entry.pod
     return record(
         allocationKey=pod.uid,
         allocationTags={_TAG + "namespace": pod.namespace, _TAG + "podName": pod.name},
         applicationId=entry.app.partition("/")[2],
-        resource=resources(dict(pod.shape.requests)),
+        resource=resources(dict(pod.signature.requests)),
         priority=str(entry.priority),
         placeholder=is_placeholder(entry),
         taskGroupName=pod.membership.task_group,
@@ -157,17 +157,17 @@ def _ask(entry: Entry) -> Record:
     )
 
 
-def _allocation(entry: Entry) -> Record:
+def _allocation(entry: PodInfo) -> Record:
     return _ask(entry) | record(nodeId=entry.node, allocationTime=nanoseconds(entry.pod.scheduled) or None)
 
 
-def _request(entry: Entry) -> Record:
+def _request(entry: PodInfo) -> Record:
     condition = entry.pod.condition
     return _ask(entry) | record(allocationLog=condition and [{"message": condition[1] or condition[0]}])
 
 
-def _groups(survey: Survey, name: str) -> list[Record]:
-    gang = read_gang(survey.state, name)
+def _groups(cluster: ClusterSummary, name: str) -> list[Record]:
+    gang = read_gang(cluster.state, name)
     running = Counter(gang.group_of(entry) for entry in gang.placed if not is_placeholder(entry))
     return [
         record(
@@ -189,11 +189,11 @@ def _template(template: Template) -> Record:
     )
 
 
-def _headroom(survey: Survey, summary: QueueSummary) -> dict[str, int]:
+def _headroom(cluster: ClusterSummary, summary: QueueSummary) -> dict[str, int]:
     """The least that is left under any max on the way to root."""
     room: dict[str, int] = {}
-    for above in (survey.queues[path] for path in summary.queue.lineage):
-        for name, size in survey.max_of(above.queue).items():
+    for above in (cluster.queues[path] for path in summary.queue.lineage):
+        for name, size in cluster.max_of(above.queue).items():
             room[name] = min(size - above.allocated[name], room.get(name, size))
     return room
 

@@ -7,7 +7,7 @@ import msgspec
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
-from shim.service.web.pacing import BusyError
+from shim.service.web.throttle import BusyError
 
 encode = msgspec.json.encode
 

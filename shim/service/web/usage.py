@@ -4,22 +4,22 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
-from shim.cache.accounts import App
+from shim.cache.quota_usage import App
 from shim.service.web.records import Record, record, resources
-from shim.service.web.survey import RUNNING, Survey
+from shim.service.web.summary import RUNNING, ClusterSummary
 
 Kind = Literal["user", "group"]
 
 
-def usage_records(survey: Survey, kind: Kind, only: str | None = None) -> Iterator[Record]:
+def usage_records(cluster: ClusterSummary, kind: Kind, only: str | None = None) -> Iterator[Record]:
     """As in YuniKorn, an application counts for one group, and only where a limit names that group."""
     apps_of = defaultdict(list)
-    for app in survey.apps:
+    for app in cluster.apps:
         name = app.origin.membership.user if kind == "user" else _group_of(app)
-        if name and only in (None, name) and survey.state_of(app) == RUNNING:
+        if name and only in (None, name) and cluster.state_of(app) == RUNNING:
             apps_of[name].append(app)
     for name, apps in sorted(apps_of.items()):
-        queues = _tree(survey, f"{kind} {name}", apps, depth=1)
+        queues = _tree(cluster, f"{kind} {name}", apps, depth=1)
         if kind == "user":
             yield record(userName=name, groups={a.key: group for a in apps if (group := _group_of(a))}, queues=queues)
         else:
@@ -30,14 +30,14 @@ def _group_of(app: App) -> str:
     return next((pot.account.removeprefix("group ") for pot in app.limits if pot.account.startswith("group ")), "")
 
 
-def _tree(survey: Survey, account: str, apps: list[App], depth: int) -> Record:
+def _tree(cluster: ClusterSummary, account: str, apps: list[App], depth: int) -> Record:
     """The applications all lie in or below one queue, which is at that depth."""
     path = apps[0].lineage[-depth].path
     limit = next((pot for pot in apps[0].limits if (pot.account, pot.queue) == (account, path)), None)
     used: Counter[str] = Counter()
     below = defaultdict(list)
     for app in apps:
-        used.update(survey.allocated_to(app))
+        used.update(cluster.allocated_to(app))
         if len(app.lineage) > depth:
             below[app.lineage[-depth - 1].path].append(app)
     return record(
@@ -46,5 +46,5 @@ def _tree(survey: Survey, account: str, apps: list[App], depth: int) -> Record:
         runningApplications=[app.id for app in apps],
         maxResources=limit and resources(limit.max),
         maxApplications=limit and (limit.max_applications or None),
-        children=[_tree(survey, account, below[child], depth + 1) for child in sorted(below)],
+        children=[_tree(cluster, account, below[child], depth + 1) for child in sorted(below)],
     )

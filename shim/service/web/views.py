@@ -6,20 +6,20 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from shim.cache.accounts import App
-from shim.cache.entry import HELD, Entry
-from shim.cache.events import POD_GROUP_GANG
+from shim.cache.event_handlers import POD_GROUP_GANG
 from shim.cache.nodes import NodeInfo
+from shim.cache.pod_info import HELD, PodInfo
+from shim.cache.quota_usage import App
+from shim.framework.gang import Gang, is_placeholder, read_gang
 from shim.model.node import Node
 from shim.model.quantity import CPU, MEMORY, PODS
 from shim.model.text import printable
 from shim.planner.decisions import GATED
-from shim.planner.gang import Gang, is_placeholder, read_gang
 from shim.queues.tree import Queue
 from shim.service.web.gauges import filled, gauge, in_order, in_words, is_notable
 from shim.service.web.numa_map import numa_map
 from shim.service.web.records import Record
-from shim.service.web.survey import ACCEPTED, REJECTED, RUNNING, QueueSummary, Survey
+from shim.service.web.summary import ACCEPTED, REJECTED, RUNNING, ClusterSummary, QueueSummary
 
 T = TypeVar("T")
 
@@ -45,45 +45,45 @@ class Filter(Struct, frozen=True):
         return in_queue and (not self.app or self.app == printable(app.id))
 
 
-def overview(survey: Survey) -> Record:
-    state = survey.state
-    sizes = {"applications": len(state.accounts.apps), "gangs": len(state.gangs), "waiting": len(state.pending)}
-    return {"counts": sizes | {"nodes": state.nodes.count}, "gauges": filled(survey.requested, survey.capacity)}
+def overview(cluster: ClusterSummary) -> Record:
+    state = cluster.state
+    sizes = {"applications": len(state.quotas.apps), "gangs": len(state.gangs), "waiting": len(state.pending)}
+    return {"counts": sizes | {"nodes": state.nodes.count}, "gauges": filled(cluster.requested, cluster.capacity)}
 
 
-def queues(survey: Survey, wanted: Filter) -> Record:
-    shown = {above for path, each in survey.queues.items() if wanted.finds(path) for above in each.queue.lineage}
-    return _page([each for path, each in survey.queues.items() if path in shown], wanted, lambda q: _queue(survey, q))
+def queues(cluster: ClusterSummary, wanted: Filter) -> Record:
+    shown = {above for path, each in cluster.queues.items() if wanted.finds(path) for above in each.queue.lineage}
+    return _page([each for path, each in cluster.queues.items() if path in shown], wanted, lambda q: _queue(cluster, q))
 
 
-def applications(survey: Survey, wanted: Filter) -> Record:
+def applications(cluster: ClusterSummary, wanted: Filter) -> Record:
     def matches(app: App) -> bool:
         return wanted.covers(app) and wanted.finds(app.id, app.queue.path, app.origin.membership.user)
 
-    apps = list(filter(matches, survey.apps)) if wanted.q or wanted.queue or wanted.app else survey.apps
-    return _page_by_state(apps, survey.state_of, wanted, lambda app: _application(survey, app))
+    apps = list(filter(matches, cluster.apps)) if wanted.q or wanted.queue or wanted.app else cluster.apps
+    return _page_by_state(apps, cluster.state_of, wanted, lambda app: _application(cluster, app))
 
 
-def gangs(survey: Survey, wanted: Filter) -> Record:
-    names = [name for name in survey.gangs if wanted.finds(name)]
-    return _page(names, wanted, lambda name: _gang(survey, read_gang(survey.state, name)))
+def gangs(cluster: ClusterSummary, wanted: Filter) -> Record:
+    names = [name for name in cluster.gangs if wanted.finds(name)]
+    return _page(names, wanted, lambda name: _gang(cluster, read_gang(cluster.state, name)))
 
 
-def waiting(survey: Survey, wanted: Filter) -> Record:
-    entries, apps = survey.waiting, survey.state.accounts.apps
+def waiting(cluster: ClusterSummary, wanted: Filter) -> Record:
+    entries, apps = cluster.waiting, cluster.state.quotas.apps
     if wanted.queue or wanted.app:
-        covered = {key for key in survey.waiting_by_app if wanted.covers(apps[key])}
+        covered = {key for key in cluster.waiting_by_app if wanted.covers(apps[key])}
         entries = [entry for entry in entries if entry.app in covered]
     if wanted.q:
         entries = [entry for entry in entries if wanted.finds(entry.pod.key, *_why(entry))]
     return _page_by_state(entries, lambda entry: _why(entry)[0], wanted, lambda e: _waiting_pod(e, apps[e.app]))
 
 
-def nodes(survey: Survey, wanted: Filter) -> Record:
+def nodes(cluster: ClusterSummary, wanted: Filter) -> Record:
     def matches(node: Node) -> bool:
         return wanted.finds(node.name, *(f"{key}={value}" for key, value in node.labels.items()))
 
-    found = [each for each in survey.nodes if matches(each[0])] if wanted.q else survey.nodes
+    found = [each for each in cluster.nodes if matches(each[0])] if wanted.q else cluster.nodes
     return _page(found, wanted, lambda each: _node(*each), NODES_A_PAGE)
 
 
@@ -107,9 +107,9 @@ def _page_by_state(
     return _page(found, wanted, describe) | {"states": sorted(map(list, Counter(states).items()))}
 
 
-def _queue(survey: Survey, summary: QueueSummary) -> Record:
+def _queue(cluster: ClusterSummary, summary: QueueSummary) -> Record:
     queue, used, pending = summary.queue, +summary.allocated, summary.pending
-    most, ceiling = survey.max_of(queue), survey.ceiling_of(queue)
+    most, ceiling = cluster.max_of(queue), cluster.ceiling_of(queue)
     gauges = [
         gauge(
             name,
@@ -138,8 +138,8 @@ def _tags(queue: Queue) -> list[str]:
     return [tag for tag, applies in tags.items() if applies]
 
 
-def _application(survey: Survey, app: App) -> Record:
-    state, waits = survey.state_of(app), len(survey.waiting_by_app.get(app.key, ()))
+def _application(cluster: ClusterSummary, app: App) -> Record:
+    state, waits = cluster.state_of(app), len(cluster.waiting_by_app.get(app.key, ()))
     return {
         "id": app.id,
         "state": state,
@@ -147,16 +147,16 @@ def _application(survey: Survey, app: App) -> Record:
         "user": app.origin.membership.user,
         "placed": app.pods - waits,
         "waiting": waits,
-        "uses": in_words(survey.allocated_to(app)),
+        "uses": in_words(cluster.allocated_to(app)),
         "created": app.origin.created,
         "message": app.rejection,
     }
 
 
-def _gang(survey: Survey, gang: Gang) -> Record:
+def _gang(cluster: ClusterSummary, gang: Gang) -> Record:
     running = Counter(gang.group_of(entry) for entry in gang.placed if not is_placeholder(entry))
     kept = Counter(gang.group_of(entry) for entry in gang.placed if is_placeholder(entry))
-    pending, app = gang.pending, survey.state.accounts.apps[gang.members[0].app]
+    pending, app = gang.pending, cluster.state.quotas.apps[gang.members[0].app]
     style = f"{'Hard' if gang.hard else 'Soft'}, timeout {gang.timeout:g} s" if gang.gives_up else "Task groups"
     return {
         "name": gang.name.partition(":")[2],
@@ -173,19 +173,19 @@ def _gang(survey: Survey, gang: Gang) -> Record:
     }
 
 
-def _why(entry: Entry) -> tuple[str, str]:
+def _why(entry: PodInfo) -> tuple[str, str]:
     """From the pod's status, so a standby knows it too."""
     return entry.pod.condition or (GATED if entry.pod.gated else NOT_TRIED, "")
 
 
-def _waiting_pod(entry: Entry, app: App) -> Record:
+def _waiting_pod(entry: PodInfo, app: App) -> Record:
     reason, message = _why(entry)
     return {
         "pod": entry.pod.key,
         "app": app.id,
         "queue": "" if app.rejection else app.queue.path,
         "priority": entry.priority,
-        "asks": in_words(dict(entry.pod.shape.requests)),
+        "asks": in_words(dict(entry.pod.signature.requests)),
         "reason": reason,
         "message": message,
         "heldOn": entry.node if entry.status in HELD else "",

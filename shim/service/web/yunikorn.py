@@ -7,30 +7,30 @@ from http import HTTPStatus
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
-from shim.cache.accounts import App
+from shim.cache.quota_usage import App
 from shim.model.text import decode_text
 from shim.queues.loading import load_queues
 from shim.queues.paths import ROOT
 from shim.queues.reading.document import read_documents
-from shim.service.office import Office
+from shim.service.handle import Handle
 from shim.service.web import records
-from shim.service.web.pacing import Desk
 from shim.service.web.records import PARTITION, Record
 from shim.service.web.replies import RefusedError, encode, json_reply
-from shim.service.web.survey import REJECTED, QueueSummary, Survey
+from shim.service.web.summary import REJECTED, ClusterSummary, QueueSummary
+from shim.service.web.throttle import ReadThrottle
 from shim.service.web.usage import Kind, usage_records
 
 Given = Mapping[str, str]
-Answer = Callable[[Survey, Given], Record | Iterable[Record]]
+Answer = Callable[[ClusterSummary, Given], Record | Iterable[Record]]
 
 _IN_PARTITION = "/ws/v1/partition/{partition}"
 _ACTIVE_STATES = ("new", "accepted", "running", "completing", "failing", "resuming")
 
 
 class YuniKornRoutes:
-    def __init__(self, office: Callable[[], Office]) -> None:
-        self._office, self._started = office, time.time()
-        self._desk = Desk(lambda: Survey(office().feed.snapshot()))
+    def __init__(self, handle: Callable[[], Handle]) -> None:
+        self._handle, self._started = handle, time.time()
+        self._throttle = ReadThrottle(lambda: ClusterSummary(handle().informers.snapshot()))
 
     def routes(self) -> list[web.RouteDef]:
         answers: dict[str, Answer] = {"/ws/v1/clusters": self._clusters, "/ws/v1/partitions": self._partitions}
@@ -46,30 +46,32 @@ class YuniKornRoutes:
             if request.match_info.get("partition", PARTITION).lower() != PARTITION:
                 raise _not_found("Partition")
             given = {**request.query, **request.match_info}
-            return json_reply(await self._desk.serve(lambda survey: _encoded(answer(survey, given))))
+            return json_reply(await self._throttle.serve(lambda cluster: _encoded(answer(cluster, given))))
 
         return handle
 
-    def _clusters(self, _: Survey, __: Given) -> list[Record]:
-        started, build = records.nanoseconds(self._started), [{"rmId": self._office().cluster_id}]
+    def _clusters(self, _: ClusterSummary, __: Given) -> list[Record]:
+        started, build = records.nanoseconds(self._started), [{"rmId": self._handle().cluster_id}]
         return [
             records.record(clusterName="kubernetes", partition=PARTITION, startTime=started, rmBuildInformation=build)
         ]
 
-    def _partitions(self, survey: Survey, _: Given) -> list[Record]:
-        return [records.partition(survey, self._office().cluster_id, self._started)]
+    def _partitions(self, cluster: ClusterSummary, _: Given) -> list[Record]:
+        return [records.partition(cluster, self._handle().cluster_id, self._started)]
 
     async def _config(self, request: web.Request) -> web.Response:
-        text = self._office().feed.snapshot().accounts.config.text
+        text = self._handle().informers.snapshot().quotas.config.text
         if "application/json" in request.headers.get(hdrs.ACCEPT, ""):
-            return json_reply(await self._desk.serve(lambda _: [encode(next(read_documents(text)).root.plain())]))
+            return json_reply(await self._throttle.serve(lambda _: [encode(next(read_documents(text)).root.plain())]))
         return web.Response(
-            body=await self._desk.serve(lambda _: [text.encode()]), content_type="application/x-yaml", charset="utf-8"
+            body=await self._throttle.serve(lambda _: [text.encode()]),
+            content_type="application/x-yaml",
+            charset="utf-8",
         )
 
     async def _validate(self, request: web.Request) -> web.Response:
         body = await request.read()
-        return json_reply(await self._desk.serve(lambda _: _encoded(_verdict(body))))
+        return json_reply(await self._throttle.serve(lambda _: _encoded(_verdict(body))))
 
 
 def _encoded(answer: Record | Iterable[Record]) -> Iterator[bytes]:
@@ -94,13 +96,13 @@ def _not_found(what: str) -> RefusedError:
     return RefusedError(HTTPStatus.NOT_FOUND, f"{what} not found")
 
 
-def _summary(survey: Survey, given: Given) -> QueueSummary:
-    if summary := survey.queues.get(given["path"].lower()):
+def _summary(cluster: ClusterSummary, given: Given) -> QueueSummary:
+    if summary := cluster.queues.get(given["path"].lower()):
         return summary
     raise _not_found("Queue")
 
 
-def _apps(survey: Survey, apps: Iterable[App], given: Given) -> Iterator[Record]:
+def _apps(cluster: ClusterSummary, apps: Iterable[App], given: Given) -> Iterator[Record]:
     """An application is forgotten with its last pod, so none is ever completed."""
     phase, status = given.get("phase", "active").lower(), given.get("status", "").lower()
     if phase not in ("active", "rejected", "completed"):
@@ -108,34 +110,34 @@ def _apps(survey: Survey, apps: Iterable[App], given: Given) -> Iterator[Record]
     if status and status not in _ACTIVE_STATES:
         raise RefusedError(HTTPStatus.BAD_REQUEST, f"status must be one of {', '.join(_ACTIVE_STATES)}")
     for app in apps:
-        state = survey.state_of(app)
+        state = cluster.state_of(app)
         if phase == ("rejected" if state == REJECTED else "active") and status in ("", state.lower()):
-            yield records.application(survey, app)
+            yield records.application(cluster, app)
 
 
-def _apps_in_queue(survey: Survey, given: Given) -> Iterator[Record]:
-    path = _summary(survey, given).queue.path
-    return _apps(survey, (app for app in survey.apps if app.queue.path == path), given)
+def _apps_in_queue(cluster: ClusterSummary, given: Given) -> Iterator[Record]:
+    path = _summary(cluster, given).queue.path
+    return _apps(cluster, (app for app in cluster.apps if app.queue.path == path), given)
 
 
-def _app(survey: Survey, given: Given) -> Record:
-    path = _summary(survey, given).queue.path if "path" in given else None
-    app = next((app for app in survey.apps if app.id == given["id"] and path in (None, app.queue.path)), None)
+def _app(cluster: ClusterSummary, given: Given) -> Record:
+    path = _summary(cluster, given).queue.path if "path" in given else None
+    app = next((app for app in cluster.apps if app.id == given["id"] and path in (None, app.queue.path)), None)
     if app is None:
         raise _not_found("Application")
-    return records.application(survey, app)
+    return records.application(cluster, app)
 
 
-def _node(survey: Survey, given: Given) -> Record:
-    info = survey.state.nodes.by_name.get(given["name"])
+def _node(cluster: ClusterSummary, given: Given) -> Record:
+    info = cluster.state.nodes.by_name.get(given["name"])
     if not (info and info.node):
         raise _not_found("Node")
     return records.node(info.node, info)
 
 
 def _usage_of_one(kind: Kind) -> Answer:
-    def answer(survey: Survey, given: Given) -> Record:
-        if found := next(usage_records(survey, kind, given["name"]), None):
+    def answer(cluster: ClusterSummary, given: Given) -> Record:
+        if found := next(usage_records(cluster, kind, given["name"]), None):
             return found
         raise _not_found(kind.capitalize())
 
@@ -143,18 +145,18 @@ def _usage_of_one(kind: Kind) -> Answer:
 
 
 _PARTITION_ANSWERS: dict[str, Answer] = {
-    "/queues": lambda survey, _: records.queue(survey, survey.queues[ROOT], subtree=True),
-    "/queue/{path}": lambda survey, given: records.queue(survey, _summary(survey, given), "subtree" in given),
+    "/queues": lambda cluster, _: records.queue(cluster, cluster.queues[ROOT], subtree=True),
+    "/queue/{path}": lambda cluster, given: records.queue(cluster, _summary(cluster, given), "subtree" in given),
     "/queue/{path}/applications": _apps_in_queue,
     "/queue/{path}/applications/{phase}": _apps_in_queue,
     "/queue/{path}/application/{id}": _app,
-    "/applications/{phase}": lambda survey, given: _apps(survey, survey.apps, given),
+    "/applications/{phase}": lambda cluster, given: _apps(cluster, cluster.apps, given),
     "/application/{id}": _app,
-    "/nodes": lambda survey, _: (records.node(*each) for each in survey.nodes),
+    "/nodes": lambda cluster, _: (records.node(*each) for each in cluster.nodes),
     "/node/{name}": _node,
-    "/usage/users": lambda survey, _: usage_records(survey, "user"),
+    "/usage/users": lambda cluster, _: usage_records(cluster, "user"),
     "/usage/user/{name}": _usage_of_one("user"),
-    "/usage/groups": lambda survey, _: usage_records(survey, "group"),
+    "/usage/groups": lambda cluster, _: usage_records(cluster, "group"),
     "/usage/group/{name}": _usage_of_one("group"),
-    "/placementrules": lambda survey, _: map(records.placement_rule, survey.state.accounts.config.rules),
+    "/placementrules": lambda cluster, _: map(records.placement_rule, cluster.state.quotas.config.rules),
 }

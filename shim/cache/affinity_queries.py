@@ -1,0 +1,90 @@
+"""The questions that a pod's affinity and spread rules ask about other pods."""
+
+from collections.abc import Iterator
+from functools import lru_cache, reduce
+from operator import and_
+
+from immutables import Map
+from msgspec import Struct
+from msgspec.structs import replace
+
+from shim.cache.listers import Listers
+from shim.cache.pod_info import EXPECTED, LIVE, TERMINATING, Query
+from shim.model.affinity import Affinity, PodTerm, Spread
+from shim.model.objects import Namespace
+from shim.model.pod import Pod
+from shim.model.selectors import EVERYTHING, HOSTNAME, NOTHING, ZONE, Labels, Selector
+
+_DEFAULT_SKEWS = {HOSTNAME: 3, ZONE: 5}
+
+
+class AffinityQueries(Struct, frozen=True, gc=False):
+    together: Query | None = None
+    """The pods that match all of its required affinity terms at once."""
+    apart: tuple[tuple[str, Query], ...] = ()
+    preferred: tuple[tuple[int, str, Query], ...] = ()
+    hard_spread: tuple[tuple[Spread, Query], ...] = ()
+    soft_spread: tuple[tuple[Spread, Query], ...] = ()
+    queries: tuple[Query, ...] = ()
+    """All of the above, once each."""
+
+
+NO_QUERIES = AffinityQueries()
+
+
+def affinity_queries(pod: Pod, listers: Listers) -> AffinityQueries:
+    signature = pod.signature
+    siblings = EVERYTHING if signature.spread else listers.siblings_of(pod)
+    if not (signature.affinity or signature.spread or siblings.requirements):
+        return NO_QUERIES
+    return _queries_of(pod.namespace, pod.labels, signature.affinity, signature.spread, siblings, listers.namespaces)
+
+
+@lru_cache(maxsize=2048)
+def _queries_of(
+    namespace: str,
+    labels: Labels,
+    affinity: Affinity | None,
+    spread: tuple[Spread, ...],
+    siblings: Selector,
+    namespaces: Map[str, Namespace],
+) -> AffinityQueries:
+    def query(*terms: PodTerm, presence: int = LIVE | TERMINATING) -> Query:
+        scopes = [scope for term in terms if (scope := _scope(term, namespaces)) is not None]
+        selector = reduce(and_, (term.selector for term in terms))
+        return Query(reduce(and_, scopes) if scopes else None, selector, presence)
+
+    if siblings.requirements:
+        spread = tuple(Spread(key, skew, siblings) for key, skew in _DEFAULT_SKEWS.items())
+    counted = list(_counted(namespace, labels, spread))
+    affinity = affinity or Affinity()
+    together = query(*affinity.together) if affinity.together else None
+    apart = tuple((each.topology_key, query(each, presence=LIVE | TERMINATING | EXPECTED)) for each in affinity.apart)
+    preferred = tuple((weight, each.topology_key, query(each)) for weight, each in affinity.preferred)
+    queries = [together, *(each[-1] for each in (*apart, *preferred, *counted))]
+    return AffinityQueries(
+        together,
+        apart,
+        preferred,
+        hard_spread=tuple(each for each in counted if each[0].hard),
+        soft_spread=tuple(each for each in counted if not each[0].hard),
+        queries=tuple(dict.fromkeys(each for each in queries if isinstance(each, Query))),
+    )
+
+
+def _scope(term: PodTerm, namespaces: Map[str, Namespace]) -> frozenset[str] | None:
+    selector = term.namespace_selector
+    if selector is None:
+        return term.namespaces
+    if selector.matches({}):  # kube-scheduler then takes every namespace, even one that the selector excludes
+        return None
+    return term.namespaces | {name for name, each in namespaces.items() if selector.matches(each.labels)}
+
+
+def _counted(namespace: str, labels: Labels, spread: tuple[Spread, ...]) -> Iterator[tuple[Spread, Query]]:
+    for constraint in spread:
+        selector = constraint.selector
+        if selector != NOTHING:
+            selector &= Selector.exactly({key: labels[key] for key in constraint.label_keys if key in labels})
+        counts = selector if selector.requirements else NOTHING  # an empty selector counts no pod, yet matches this one
+        yield replace(constraint, selector=selector), Query(frozenset([namespace]), counts, LIVE | EXPECTED)

@@ -1,0 +1,101 @@
+"""What each event from the API server means for the state."""
+
+from msgspec.structs import replace
+
+from shim.cache import listers, storage
+from shim.cache.affinity_queries import affinity_queries
+from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, REPLACED, WAITING, PodInfo
+from shim.cache.quota_usage import app_key
+from shim.cache.state import State
+from shim.model.change import Change
+from shim.model.membership import as_service_account
+from shim.model.node import Node
+from shim.model.node_resource_topology import Zones
+from shim.model.pod import Pod
+
+POD_GROUP_GANG, TASK_GROUP_GANG = "group:", "app:"
+
+
+def observe(state: State, change: Change) -> None:
+    if change.kind == "Pod":
+        if pod := change.value_as(Pod):
+            observe_pod(state, pod)
+        else:
+            state.drop(change.uid)
+    elif change.kind == "Node":
+        info, node = state.nodes.by_name.get(change.key), change.value_as(Node)
+        if (info.node if info else None) != node:
+            state.nodes.set_node(change.key, node)
+    elif change.kind == "NodeResourceTopology":
+        info, zones = state.nodes.by_name.get(change.key), change.value_as(Zones)
+        if (info.zones if info else None) != zones:
+            state.nodes.set_zones(change.key, zones)
+    elif change.kind in storage.KINDS:
+        state.storage.observe(change)
+    elif change.kind in listers.KINDS:
+        _observe_listers(state, change)
+
+
+def observe_pod(state: State, pod: Pod) -> None:
+    old, ours = state.pods.get(pod.uid), pod.scheduler in state.ownership.scheduler_names
+    if ours and not state.ownership.trusts_user_info:
+        pod = replace(pod, membership=as_service_account(pod.membership, pod.namespace, pod.service_account))
+    if old and old.pod == pod:
+        return
+    assumed = old is not None and old.status is ASSUMED
+    if pod.finished or not (pod.node or assumed or ((ours or pod.nominated) and not pod.deleting)):
+        state.drop(pod.uid)
+    else:
+        state.put(_charged(_described(state, old, pod, ours), old))
+
+
+def _described(state: State, old: PodInfo | None, pod: Pod, ours: bool) -> PodInfo:
+    priority = state.listers.priority_of(pod)
+    if old and old.pod.node:  # a running pod stays in its application, whatever becomes of its labels
+        return replace(old, pod=pod, priority=priority)
+    app = app_key(pod, state.ownership.unique_app_ids) if ours else ""
+    gang = _gang_of(pod, app) if ours and state.ownership.gangs else ""
+    # Kept after the bind, until the pod is gone, so that its next replica finds the counts ready.
+    queries = affinity_queries(pod, state.listers).queries if ours and not pod.node else old.queries if old else ()
+    return replace(old or PodInfo(pod), pod=pod, priority=priority, app=app, gang=gang, queries=queries)
+
+
+def _charged(entry: PodInfo, old: PodInfo | None) -> PodInfo:
+    pod = entry.pod
+    if pod.node:
+        return entry if entry.status is REPLACED else entry.at(pod.node, BOUND, pod.prediction)
+    if entry.status is ASSUMED or (old and old.pod.nominated == pod.nominated and not old.pod.node):
+        return entry
+    if entry.status is NOMINATED and entry.node == pod.nominated:  # our own write, which must not drop its volumes
+        return entry
+    return entry.at(pod.nominated, NOMINATED if pod.nominated else WAITING)
+
+
+def _gang_of(pod: Pod, app: str) -> str:
+    """The name begins with the pod's own namespace, so that no pod can join another namespace's gang."""
+    membership = pod.membership
+    if membership.placeholder and membership.placeholder_of:
+        return f"{TASK_GROUP_GANG}{pod.namespace}/{membership.placeholder_of.removeprefix(TASK_GROUP_GANG)}"
+    if membership.task_groups or membership.task_group:
+        shares_app = not membership.app_id or membership.app_id.endswith("-autogen")
+        return f"{TASK_GROUP_GANG}{app} {pod.owner.uid}" if shares_app and pod.owner else f"{TASK_GROUP_GANG}{app}"
+    return f"{POD_GROUP_GANG}{pod.namespace}/{membership.pod_group}" if membership.pod_group else ""
+
+
+def _observe_listers(state: State, change: Change) -> None:
+    before = state.listers.fork()
+    known = state.listers
+    known.observe(change)
+    if known.namespace_annotations(change.key) != before.namespace_annotations(change.key):
+        state.quotas.reconfigure(state.quotas.config, known, namespace=change.key)
+    if known.priority_classes is not before.priority_classes:
+        redescribe(state, [uid for uid in state.pending if state.pods[uid].pod.priority is None])
+    if known.namespaces is not before.namespaces:
+        redescribe(state, [uid for uid in state.pending if state.pods[uid].pod.signature.affinity])
+
+
+def redescribe(state: State, uids: list[str]) -> None:
+    """Bring what waiting pods have from the catalog up to date."""
+    for entry in (state.pods[uid] for uid in uids):
+        if (described := _described(state, entry, entry.pod, ours=True)) != entry:
+            state.put(described)

@@ -1,0 +1,101 @@
+"""The objects that are only looked up: namespaces, priority classes, Services, controllers, budgets and pod groups."""
+
+from immutables import Map
+
+from shim.cache.copy_on_write import Forkable, new_generation, stored
+from shim.cache.selector_index import SelectorIndex
+from shim.model.change import Change
+from shim.model.objects import Budget, Namespace, PodGroup, PodSet, PriorityClass
+from shim.model.pod import Pod
+from shim.model.selectors import EVERYTHING, Labels, Selector
+
+CONTROLLERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
+KINDS = ("Namespace", "PriorityClass", "Service", "PodDisruptionBudget", "PodGroup", *CONTROLLERS)
+
+_NONE: Labels = Map()
+
+
+class Listers(Forkable):
+    def __init__(self) -> None:
+        self.namespaces: Map[str, Namespace] = Map()
+        self.priority_classes: Map[str, PriorityClass] = Map()
+        self.pod_groups: Map[str, PodGroup] = Map()
+        self.budgets: Map[str, Budget] = Map()
+        self.services: Map[str, PodSet] = Map()
+        self.controllers: Map[tuple[str, str], PodSet] = Map()
+        self.selection_generation = 0
+        """Of the last change to what a pod's rules select: namespaces, Services and controllers."""
+        self._budgets: SelectorIndex[str] = SelectorIndex()
+        self._services: SelectorIndex[str] = SelectorIndex()
+
+    def observe(self, change: Change) -> None:
+        key, value = change.key, change.value
+        if change.kind == "PriorityClass":
+            self.priority_classes = stored(self.priority_classes, key, change.value_as(PriorityClass))
+        elif change.kind == "PodGroup":
+            self.pod_groups = stored(self.pod_groups, key, change.value_as(PodGroup))
+        elif change.kind == "PodDisruptionBudget":
+            budget = change.value_as(Budget)
+            self._budgets = _refiled(self._budgets, key, self.budgets.get(key), budget)
+            self.budgets = stored(self.budgets, key, budget)
+        elif change.kind == "Namespace":
+            if self.namespaces.get(key) != value:
+                self.namespaces = stored(self.namespaces, key, change.value_as(Namespace))
+                self.selection_generation = new_generation()
+        elif change.kind == "Service":
+            service = change.value_as(PodSet)
+            self._services = _refiled(self._services, key, self.services.get(key), service)
+            self.services, self.selection_generation = stored(self.services, key, service), new_generation()
+        elif self.controllers.get((change.kind, key)) != value:
+            self.controllers = stored(self.controllers, (change.kind, key), change.value_as(PodSet))
+            self.selection_generation = new_generation()
+
+    def namespace_labels(self, name: str) -> Labels:
+        namespace = self.namespaces.get(name)
+        return namespace.labels if namespace else _NONE
+
+    def namespace_annotations(self, name: str) -> Map[str, str]:
+        namespace = self.namespaces.get(name)
+        return namespace.annotations if namespace else _NONE
+
+    def priority_of(self, pod: Pod) -> int:
+        """The API server fills in `spec.priority`. Where it has not, do as it would."""
+        if pod.priority is not None:
+            return pod.priority
+        if pod.priority_class:
+            named = self.priority_classes.get(pod.priority_class)
+            return named.value if named else 0
+        return min((each.value for each in self.priority_classes.values() if each.is_default), default=0)
+
+    def allows_preemption(self, pod: Pod) -> bool:
+        if pod.membership.allow_preemption is not None:
+            return pod.membership.allow_preemption
+        named = self.priority_classes.get(pod.priority_class)
+        return named is None or named.allow_preemption is not False
+
+    def budgets_of(self, pod: Pod) -> list[Budget]:
+        keys = self._budgets.candidates(pod.namespace, pod.labels)
+        return [self.budgets[key] for key in keys if _selects(self.budgets[key], pod)]
+
+    def siblings_of(self, pod: Pod) -> Selector:
+        """What its Services and its controller select together; EVERYTHING if it has neither."""
+        selector = EVERYTHING
+        for key in self._services.candidates(pod.namespace, pod.labels) if self.services else ():
+            if _selects(self.services[key], pod):
+                selector &= self.services[key].selector
+        if pod.owner and (controller := self.controllers.get((pod.owner.kind, f"{pod.namespace}/{pod.owner.name}"))):
+            selector &= controller.selector
+        return selector
+
+
+def _selects(owner: PodSet | Budget, pod: Pod) -> bool:
+    return owner.key.partition("/")[0] == pod.namespace and owner.selector.matches(pod.labels)
+
+
+def _refiled(
+    index: SelectorIndex[str], key: str, old: PodSet | Budget | None, new: PodSet | Budget | None
+) -> SelectorIndex[str]:
+    namespace = frozenset([key.partition("/")[0]])
+    if old:
+        index = index.remove(key, namespace, old.selector)
+    return index.add(key, namespace, new.selector) if new else index

@@ -1,0 +1,85 @@
+"""One line of the ledger: a pod, and where it is charged. Everything else in the cache derives from these."""
+
+from collections.abc import Hashable
+from enum import Enum
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from shim.model.pod import Pod
+from shim.model.selectors import Selector
+
+
+class Status(Enum):
+    WAITING = "waiting"
+    RESERVED = "reserved"
+    """Waiting, with room kept for it as that room comes free. Nobody outside is told."""
+    NOMINATED = "nominated"
+    """Waiting for its victims to leave the node in its `nominatedNodeName`."""
+    ASSUMED = "assumed"
+    """Placed; its binding is on the way."""
+    BOUND = "bound"
+    REPLACED = "replaced"
+    """A placeholder whose charge has passed to a real pod. It is about to be deleted."""
+
+    __hash__ = object.__hash__  # Enum's own runs Python code
+
+
+WAITING, RESERVED, NOMINATED, ASSUMED, BOUND, REPLACED = Status
+HELD = (RESERVED, NOMINATED)
+PLACED = (ASSUMED, BOUND)
+PENDING = (WAITING, RESERVED, NOMINATED)
+
+LIVE, TERMINATING, EXPECTED = 1, 2, 4
+"""How a charged pod is present on its node. The rules differ in which of these they count."""
+
+
+class Query(Struct, frozen=True, cache_hash=True, gc=False):
+    """The pods that a rule counts."""
+
+    namespaces: frozenset[str] | None
+    """None is all of them."""
+    selector: Selector
+    presence: int
+
+
+class PodInfo(Struct, frozen=True, gc=False):
+    pod: Pod
+    status: Status = WAITING
+    node: str = ""
+    """Where it is charged, if anywhere."""
+    priority: int = 0
+    app: str = ""
+    """The key of its application. Other schedulers' pods have none."""
+    gang: str = ""
+    queries: tuple[Query, ...] = ()
+    """The selector counts that are kept up to date for its sake."""
+    evicting: bool = False
+    """Chosen as a victim."""
+    prediction: str = ""
+    """The CPUs, memory and devices that its kubelet is expected to give it."""
+    volumes: tuple[Hashable, ...] = ()
+    """What was chosen for its unbound claims, while it is assumed or holds room."""
+
+    @property
+    def leaving(self) -> bool:
+        return self.evicting or self.pod.deleting
+
+    @property
+    def presence(self) -> int:
+        if not self.node:
+            return 0
+        if self.status in HELD:
+            return EXPECTED
+        return TERMINATING if self.pod.deleting else LIVE
+
+    @property
+    def rank(self) -> tuple[int, float, str]:
+        """Priority, then age; the smallest goes first."""
+        return -self.priority, self.pod.created, self.pod.key
+
+    def at(self, node: str, status: Status, prediction: str = "", volumes: tuple[Hashable, ...] = ()) -> "PodInfo":
+        return replace(self, node=node, status=status, prediction=prediction, volumes=volumes)
+
+    def unassigned(self) -> "PodInfo":
+        return self.at("", WAITING)

@@ -1,0 +1,153 @@
+"""What the rules read of a pod's spec. Replicas share one Shape, so work done for one serves them all."""
+
+from functools import lru_cache
+
+import msgspec
+from msgspec import Struct
+
+from shim.model.affinity import Affinity, Spread, WirePodAffinity, WireSpread, read_affinity, read_spread
+from shim.model.mounts import Mounts, WireVolume, read_mounts
+from shim.model.numa_request import NumaRequest, Role
+from shim.model.placement import Placement, Toleration, WireNodeAffinity, read_placement
+from shim.model.quantity import PODS, QuantityError
+from shim.model.sizing import (
+    Amounts,
+    Containers,
+    Quantities,
+    WireContainer,
+    WireContainerStatus,
+    WireResources,
+    container_sizes,
+    pod_size,
+    read_numa_request,
+    scored_size,
+)
+from shim.model.wire import Wire
+
+NUMA_ANNOTATION = "shim-scheduler/numa"
+ANY_ADDRESS = "0.0.0.0"
+
+
+class Port(Struct, frozen=True, gc=False):
+    number: int
+    protocol: str
+    address: str
+
+    def collides(self, other: "Port") -> bool:
+        if (self.number, self.protocol) != (other.number, other.protocol):
+            return False
+        return self.address == other.address or ANY_ADDRESS in (self.address, other.address)
+
+
+class PodSignature(Struct, frozen=True, cache_hash=True, gc=False):
+    requests: Amounts = ((PODS, 1),)
+    scored: tuple[int, int] = (0, 0)
+    """CPU and memory as scoring counts a newcomer's: with stand-ins for missing requests, without pod-level ones."""
+    scored_on_node: tuple[int, int] = (0, 0)
+    """The same once it is on a node, where kube-scheduler does count pod-level requests."""
+    placement: Placement = Placement()
+    ports: tuple[Port, ...] = ()
+    images: tuple[str, ...] = ()
+    affinity: Affinity | None = None
+    spread: tuple[Spread, ...] = ()
+    mounts: Mounts | None = None
+    numa_request: NumaRequest = NumaRequest(())
+    unsupported: str = ""
+    """Why no node may take the pod: it asks for something that is not implemented, or cannot be read."""
+
+    def request(self, resource: str) -> int:
+        for name, size in self.requests:
+            if name == resource:
+                return size
+        return 0
+
+
+class _WireAffinity(Wire):
+    node_affinity: WireNodeAffinity | None = None
+    pod_affinity: WirePodAffinity | None = None
+    pod_anti_affinity: WirePodAffinity | None = None
+
+
+class _WireSpec(Wire):
+    containers: list[WireContainer] | None = None
+    init_containers: list[WireContainer] | None = None
+    resources: WireResources | None = None
+    overhead: Quantities | None = None
+    node_selector: dict[str, str] | None = None
+    affinity: _WireAffinity | None = None
+    tolerations: list[Toleration] | None = None
+    topology_spread_constraints: list[WireSpread] | None = None
+    volumes: list[WireVolume] | None = None
+    resource_claims: list[object] | None = None
+    scheduling_group: object = None
+    workload_ref: object = None
+
+
+_DECODER = msgspec.json.Decoder(tuple[str, _WireSpec, list[WireContainerStatus], bool, str])
+
+
+@lru_cache(maxsize=2048)
+def read_signature(essentials: bytes) -> PodSignature:
+    """From the JSON of [namespace, spec, container statuses, whether a resize is infeasible, the NUMA annotation]."""
+    try:
+        return _shared(_read(*_DECODER.decode(essentials)))
+    except (msgspec.ValidationError, QuantityError) as error:
+        return PodSignature(unsupported=f"the pod cannot be read: {str(error).replace('$[1]', 'spec')}")
+
+
+@lru_cache(maxsize=2048)
+def _shared(signature: PodSignature) -> PodSignature:
+    """A pod's shape stays the same object when it starts, so that comparing shapes is a pointer test."""
+    return signature
+
+
+@lru_cache(maxsize=2048)
+def _shared_placement(placement: Placement) -> Placement:
+    return placement
+
+
+def _read(
+    namespace: str, spec: _WireSpec, statuses: list[WireContainerStatus], infeasible: bool, numa: str
+) -> PodSignature:
+    containers: list[tuple[Role, WireContainer]] = [
+        ("sidecar" if each.restart_policy == "Always" else "init", each) for each in spec.init_containers or ()
+    ]
+    containers += [("app", each) for each in spec.containers or ()]
+    sizes = container_sizes(containers, statuses, infeasible)
+    affinity = spec.affinity or _WireAffinity()
+    return PodSignature(
+        requests=tuple(sorted(pod_size(sizes, spec.resources, spec.overhead).items())),
+        scored=scored_size(sizes, None, spec.overhead),
+        scored_on_node=scored_size(sizes, spec.resources, spec.overhead),
+        placement=_shared_placement(read_placement(spec.node_selector, affinity.node_affinity, spec.tolerations)),
+        ports=_host_ports(containers),
+        images=tuple(_tagged(container.image) for _, container in containers),
+        affinity=read_affinity(namespace, affinity.pod_affinity, affinity.pod_anti_affinity),
+        spread=tuple(map(read_spread, spec.topology_spread_constraints or ())),
+        mounts=read_mounts(spec.volumes),
+        numa_request=read_numa_request(containers, spec.resources, numa == "single"),
+        unsupported=_unsupported(spec, numa),
+    )
+
+
+def _host_ports(containers: Containers) -> tuple[Port, ...]:
+    return tuple(
+        Port(port.host_port, port.protocol or "TCP", port.host_ip or ANY_ADDRESS)
+        for role, container in containers
+        for port in container.ports or ()
+        if role != "init" and port.host_port > 0
+    )
+
+
+def _tagged(image: str) -> str:
+    return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"
+
+
+def _unsupported(spec: _WireSpec, numa: str) -> str:
+    if spec.resource_claims:
+        return "spec.resourceClaims (dynamic resource allocation) is not supported by this scheduler"
+    if spec.scheduling_group or spec.workload_ref:
+        return "spec.schedulingGroup and spec.workloadRef are not supported by this scheduler"
+    if numa not in ("", "single"):
+        return f'the annotation {NUMA_ANNOTATION} must be "single", not {numa[:64]!r}'
+    return ""

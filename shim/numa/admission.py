@@ -1,0 +1,86 @@
+"""Will this node's kubelet admit the pod, and with what? The one question that the scheduler asks of the replay."""
+
+from functools import lru_cache
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from shim.model.cpulist import format_cpulist, ids_of
+from shim.model.numa_request import NumaRequest
+from shim.numa import refusal
+from shim.numa.allocation import Allocation
+from shim.numa.refusal import Refused
+from shim.numa.replay import Granted, Undecided, placement_is_moot, replay
+from shim.numa.requests import asks_for_any, managed
+from shim.numa.score import score
+from shim.numa.state import Occupancy
+from shim.numa.zones import ZoneOccupancy
+
+__all__ = ["Admitted", "Refused", "admit", "aligned", "may_be_aligned"]
+
+
+class Admitted(Struct, frozen=True, gc=False):
+    allocation: Allocation
+    score: int
+    """From 0 to 100; higher is better."""
+
+
+def may_be_aligned(demand: NumaRequest) -> bool:
+    """Could some kubelet give the pod exclusive CPUs, pinned memory or devices?"""
+    return demand.single_numa or any(map(asks_for_any, demand.containers))
+
+
+def aligned(demand: NumaRequest, occupancy: Occupancy | ZoneOccupancy) -> bool:
+    """Would this kubelet? A pod that asks for one NUMA node counts too. Where this is false, `admit` always admits."""
+    counts = occupancy.counts if isinstance(occupancy, ZoneOccupancy) else occupancy
+    if counts is None:
+        return may_be_aligned(demand)
+    return demand.single_numa or bool(managed(counts.machine, demand).containers)
+
+
+def admit(occupancy: Occupancy | ZoneOccupancy, demand: NumaRequest) -> Admitted | Refused:
+    if isinstance(occupancy, ZoneOccupancy):
+        return _admit_by_counts(occupancy, demand)
+    return _admit(occupancy, managed(occupancy.machine, demand))
+
+
+def _admit_by_counts(occupancy: ZoneOccupancy, demand: NumaRequest) -> Admitted | Refused:
+    if occupancy.counts is None:
+        return Refused(refusal.BAD_ZONES, occupancy.problem) if may_be_aligned(demand) else Admitted(Allocation(), 100)
+    verdict = admit(occupancy.counts, demand)
+    if isinstance(verdict, Refused):
+        return verdict
+    # The CPU ids were made up to stand for the counts.
+    return Admitted(Allocation(tuple(replace(grant, cpus=0) for grant in verdict.allocation.grants)), verdict.score)
+
+
+@lru_cache(maxsize=4096)
+def _admit(occupancy: Occupancy, demand: NumaRequest) -> Admitted | Refused:
+    if occupancy.unsettled and demand.containers and not placement_is_moot(occupancy.machine, demand):
+        return Refused(refusal.AWAITING_REPORT, "an unreported pod holds CPUs or memory that cannot be predicted")
+    outcome = replay(occupancy, demand) if demand.containers else Granted(Allocation())
+    if isinstance(outcome, Refused):
+        return outcome
+    if isinstance(outcome, Undecided):
+        return outcome.refusal
+    if outcome.stolen:
+        return _cpu_bug(occupancy, outcome)
+    if demand.single_numa and len(occupancy.machine.numa_ids) > 1 and outcome.allocation.nodes.bit_count() != 1:
+        return _not_single(outcome.allocation)
+    return Admitted(outcome.allocation, score(occupancy, outcome.allocation))
+
+
+def _cpu_bug(occupancy: Occupancy, outcome: Granted) -> Refused:
+    reserved = outcome.stolen & occupancy.machine.reserved
+    sorts = (("reserved", reserved), ("already assigned", outcome.stolen ^ reserved))
+    wrong = refusal.listed(f"{sort} CPU {format_cpulist(cpus)}" for sort, cpus in sorts if cpus)
+    detail = f"the kubelet would hand out {wrong}, as its cores or sockets differ in size (Kubernetes issue 124066)"
+    return Refused(refusal.CPU_BUG, detail)
+
+
+def _not_single(allocation: Allocation) -> Refused:
+    if allocation.nodes:
+        outlook = f"the kubelet would use NUMA nodes {refusal.listed(ids_of(allocation.nodes))}"
+    else:
+        outlook = "the kubelet would tie nothing of it to a NUMA node"
+    return Refused(refusal.NOT_SINGLE_NUMA, f"asks for one NUMA node, but {outlook}")

@@ -1,0 +1,1 @@
+"""A gang's life cycle, and its placeholders."""

@@ -1,0 +1,97 @@
+"""The pods that stand in for gang members who are declared but do not exist yet."""
+
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import Any
+
+from msgspec import Struct
+
+from shim.framework.gang import Gang
+from shim.model import membership
+from shim.model.pod import Pod
+from shim.model.task_groups import TaskGroup
+
+_NOBODY = 65535
+_DO_NOT_DISRUPT = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
+
+
+class PlaceholderStyle(Struct, frozen=True):
+    image: str = "registry.k8s.io/pause:3.10"
+    user: int | None = None
+    group: int | None = None
+    fs_group: int | None = None
+
+
+def placeholders_for(gang: Gang, missing: Counter[str], style: PlaceholderStyle) -> Iterator[dict[str, Any]]:
+    """Names follow from the gang, so a creation that is repeated after a restart makes no second pod."""
+    assert gang.declarer is not None
+    owner, taken = gang.declarer.pod, {member.pod.name for member in gang.members}
+    for group in gang.groups:
+        digest = hashlib.sha256(f"{owner.uid} {group.name}".encode()).hexdigest()[:8]
+        stem = f"tg-{_slug(owner.membership.app_id or owner.name, 24)}-{_slug(group.name, 18)}-{digest}"
+        names = (name for number in count() if (name := f"{stem}-{number}") not in taken)
+        metadata, spec = _metadata(gang, owner, group), _spec(owner, group, style)
+        for name in islice(names, missing[group.name]):
+            yield {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, **metadata}, "spec": spec}
+
+
+def _slug(text: str, length: int) -> str:
+    return re.sub("[^a-z0-9]+", "-", text.lower())[:length].strip("-") or "x"
+
+
+def _metadata(gang: Gang, owner: Pod, group: TaskGroup) -> dict[str, Any]:
+    who = owner.membership
+    annotations = {
+        membership.APP_ID: who.app_id,
+        membership.QUEUE: who.queue,
+        membership.USER_INFO: json.dumps({"user": who.user, "groups": who.groups}),
+        membership.PLACEHOLDER: "true",
+        membership.PLACEHOLDER_OF: gang.name.replace(f"{owner.namespace}/", "", 1),
+        membership.TASK_GROUP_NAME: group.name,
+        membership.TASK_GROUPS: who.task_groups,
+        membership.GANG_PARAMETERS: who.gang_parameters,
+    }
+    return {
+        "namespace": owner.namespace,
+        "labels": {**(group.labels or {}), membership.PLACEHOLDER: "true"},
+        "annotations": {**(group.annotations or {}), **_DO_NOT_DISRUPT, **{k: v for k, v in annotations.items() if v}},
+        "ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": owner.name, "uid": owner.uid}],
+    }
+
+
+def _spec(owner: Pod, group: TaskGroup, style: PlaceholderStyle) -> dict[str, Any]:
+    resources = {name: str(quantity) for name, quantity in group.min_resource.items()}
+    container = {
+        "name": "pause",
+        "image": style.image,
+        "resources": {"requests": resources, "limits": resources},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+    }
+    security = {
+        "runAsNonRoot": True,
+        "runAsUser": style.user or _NOBODY,
+        "runAsGroup": style.group or _NOBODY,
+        "fsGroup": style.fs_group,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    spec = {
+        "schedulerName": owner.scheduler,
+        "serviceAccountName": owner.service_account,
+        "priorityClassName": owner.priority_class or None,
+        "containers": [container],
+        "securityContext": {key: value for key, value in security.items() if value is not None},
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": 0,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "imagePullSecrets": [{"name": name} for name in owner.pull_secrets] or None,
+        "nodeSelector": group.node_selector,
+        "tolerations": group.tolerations,
+        "affinity": group.affinity,
+        "topologySpreadConstraints": group.topology_spread_constraints,
+    }
+    return {key: value for key, value in spec.items() if value is not None}

@@ -1,0 +1,306 @@
+"""A gang's next step. The step follows from the ledger, so a restart carries on where things stand.
+
+The gang                                        Its step
+has only placeholders left                      delete them
+has a declaration that cannot be read           its pods wait
+has given up                                    its pods go one by one, and evict nobody
+is incomplete at its timeout                    Soft gives up, Hard fails; one that asked for neither waits on
+lacks members that do not exist                 a PodGroup waits; task groups get placeholders
+lacks members that wait                         place them all or none; first of all, if a part is placed
+is whole                                        members replace placeholders, the rest go one by one
+"""
+
+from collections import Counter
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from shim.cache.pod_info import ASSUMED, BOUND, PENDING, PodInfo
+from shim.cache.state import State
+from shim.framework.gang import Gang, is_placeholder
+from shim.model.quantity import approximate
+from shim.planner import quota
+from shim.planner.actions.attempt import Allocator
+from shim.planner.assignment import AllocationRequest, Assignment
+from shim.planner.decisions import (
+    QUOTA_EXCEEDED,
+    REJECTED,
+    UNSCHEDULABLE,
+    WAITING_FOR_GANG,
+    Bind,
+    ClusterEvent,
+    CreatePlaceholders,
+    Decision,
+    DeletePlaceholders,
+    FailGang,
+    GiveUp,
+    Outcome,
+    RequeueHint,
+    Wait,
+)
+from shim.planner.gang import replacement as swaps
+from shim.planner.gang.placeholders import PlaceholderStyle, placeholders_for
+from shim.planner.reservations import ReservationState
+from shim.planner.status.fit_error import FitError, rejection
+
+SETTLE_SECONDS = 1.0
+"""A controller creates a gang's pods within moments of each other. Those need no placeholders."""
+ASK_AGAIN_SECONDS = 30.0
+
+_POD_GROUPS, _QUEUES = frozenset({ClusterEvent.POD_GROUPS}), frozenset({ClusterEvent.QUEUES})
+
+
+class GangState(Struct):
+    """What the ledger does not show. Losing it in a restart only restarts the timers."""
+
+    reservation: ReservationState
+    first_seen: float
+    size: int = 0
+    grew: float = 0.0
+    asked: float | None = None
+    """When placeholders were last asked for."""
+    timer: float | None = None
+    """When the timeout began to run."""
+    was_whole: bool = False
+    gave_up: frozenset[str] = frozenset()
+    """Its members at a Soft timeout."""
+    replacements: set[str] = set()
+    """Members that have replaced a placeholder, and are not bound yet."""
+
+    def end_wait(self, now: float) -> None:
+        """Should the gang be evicted and come back, that is a new wait with a new timeout."""
+        self.reservation, self.size, self.asked, self.timer = ReservationState(now), 0, None, None
+
+
+class GangReconciler:
+    """One step. Afterwards `loose` has the members that go one by one."""
+
+    def __init__(
+        self, allocator: Allocator, style: PlaceholderStyle, state: State, gang: Gang, memory: GangState, now: float
+    ) -> None:
+        self._allocator, self._style, self._state = allocator, style, state
+        self._gang, self._memory, self._now = gang, memory, now
+        self._decisions: list[Decision] = []
+        self._placed, self._pending = gang.placed, gang.pending
+        self.extra_members: set[str] = set()
+
+    def step(self, in_turn: bool) -> Outcome | None:
+        """None if the gang is to be placed, and must wait for its turn."""
+        outcome = self._step(in_turn)
+        if outcome is None:
+            return None
+        outcome.decisions[:0] = self._decisions
+        if outcome.hint:
+            times = [at for at in (outcome.hint.at, self._deadline()) if at is not None and at > self._now]
+            events = outcome.hint.events | (frozenset() if self._gang.groups else _POD_GROUPS)
+            outcome.hint = replace(outcome.hint, at=min(times, default=None), events=events)
+        return outcome
+
+    def _step(self, in_turn: bool) -> Outcome | None:
+        gang, memory = self._gang, self._memory
+        if all(is_placeholder(member) or member.leaving for member in gang.members):
+            return self._release_members("their application has no pod left")
+        if gang.fault:
+            self._dismiss(gang.placeholders, gang.fault)
+            return self._wait(WAITING_FOR_GANG, gang.fault)
+        if not self._placed and memory.gave_up.isdisjoint(member.pod.uid for member in self._pending):
+            memory.was_whole, memory.gave_up = False, frozenset()  # it starts anew
+        if not gang.minimum or memory.gave_up:
+            return self._release_members("their application runs without a gang")
+        running = not all(map(is_placeholder, self._placed))
+        request = self._missing_initial_members() if running else self._whole()
+        if not request.needs:
+            return self._replace_placeholders()
+        if (deadline := self._deadline()) is not None and self._now >= deadline:
+            if gang.gives_up:
+                # After a restart, a gang that has run for long looks like one that never got all its members.
+                return self._time_out(gang.hard and not (running and deadline <= memory.first_seen))
+            if held := [each for each in gang.placeholders if each.node]:
+                self._dismiss(held, f"the gang was not placed whole within {gang.timeout:g} s")
+                return Outcome()
+        if absent := Counter(request.needs) - Counter(map(gang.group_of, request.members)):
+            return self._create_placeholders(absent)
+        if not (in_turn or self._placed):
+            return None
+        if not self._placed and (lack := self._lack_of_resources(request)):
+            return self._wait(UNSCHEDULABLE, lack, RequeueHint(events=frozenset({ClusterEvent.ANY_NODE})))
+        outcome = self._allocator.attempt(self._state, request, memory.reservation, self._now)
+        if outcome.fits_in_part and memory.timer is None:
+            memory.timer = self._now
+        if not outcome.waits:
+            memory.end_wait(self._now)
+        else:
+            in_unit = {member.pod.uid for member in request.members}
+            others = [member for member in self._pending if member.pod.uid not in in_unit]
+            self._state.unassign(member for member in others if member.node)
+            outcome.waits += [
+                Wait(e.unassigned(), WAITING_FOR_GANG, "its gang has not been placed yet") for e in others
+            ]
+        return outcome
+
+    def _whole(self) -> AllocationRequest:
+        gang = self._gang
+        needs = gang.shortfall(self._placed)
+        if needs and gang.declarer in self._pending and gang.group_of(gang.declarer) not in gang.minimum:
+            needs[gang.group_of(gang.declarer)] = 1  # the room would be of no use without the pod that fills it
+        return self._request(self._pending, needs)
+
+    def _missing_initial_members(self) -> AllocationRequest:
+        """Members that should have been bound with the others. Later ones replace pods that have come and gone."""
+        gang, initial = self._gang, self._pending
+        if gang.groups:
+            began = self._began()
+            initial = [e for e in initial if not self._memory.was_whole and (began is None or e.pod.created <= began)]
+        return self._request(initial, gang.shortfall(self._placed) & Counter(map(gang.group_of, initial)))
+
+    def _request(self, members: list[PodInfo], needs: Counter[str]) -> AllocationRequest:
+        needed = tuple(each for each in members if needs[self._gang.group_of(each)])
+        return AllocationRequest(
+            needed, needs, by_task_group=bool(self._gang.groups), completes_gang=bool(self._placed)
+        )
+
+    def _began(self) -> float | None:
+        return min((entry.pod.scheduled for entry in self._placed if entry.pod.scheduled), default=None)
+
+    def _deadline(self) -> float | None:
+        start = self._began() if self._placed else self._memory.timer if self._gang.gives_up else None
+        timed = self._gang.timeout is not None and start is not None and self._allocator.temper.honour_delays
+        return (start or 0) + (self._gang.timeout or 0) if timed else None
+
+    def _time_out(self, hard: bool) -> Outcome:
+        why = f"the gang was not placed whole within {self._gang.timeout:g} s"
+        self._memory.end_wait(self._now)
+        if not hard:
+            self._memory.gave_up = frozenset(member.pod.uid for member in self._gang.members)
+            note = f"{why}, so its pods are placed one by one"
+            self._decisions += [GiveUp(member, note) for member in self._pending if not is_placeholder(member)]
+            return self._release_members(why)
+        self._dismiss(self._gang.placeholders, why)
+        members = self._doom([member for member in self._gang.members if not is_placeholder(member)])
+        return Outcome([FailGang(members, why)], hint=RequeueHint())
+
+    def _create_placeholders(self, absent: Counter[str]) -> Outcome:
+        gang, memory, now = self._gang, self._memory, self._now
+        total = sum(gang.minimum.values())
+        message = f"only {total - absent.total()} of the {total} pods that the gang needs exist"
+        real = [member for member in self._pending if not is_placeholder(member)]
+        if not (gang.declarer and real):
+            return self._wait(WAITING_FOR_GANG, message)
+        if refusal := self._refusal(gang.declarer):
+            return self._wait(*refusal)
+        if len(real) > memory.size:
+            memory.size, memory.grew = len(real), now
+        settled = memory.grew + SETTLE_SECONDS * self._allocator.temper.honour_delays
+        due = settled if memory.asked is None else memory.asked + ASK_AGAIN_SECONDS
+        if now >= due:
+            if memory.asked is not None and memory.timer is None:
+                memory.timer = now  # they cannot be created, which must not hold a Soft gang up for ever
+            self._decisions.append(
+                CreatePlaceholders(gang.declarer, tuple(placeholders_for(gang, absent, self._style)))
+            )
+            memory.asked, due = now, now + ASK_AGAIN_SECONDS
+        return self._wait(WAITING_FOR_GANG, f"{message}; placeholders will stand in for the rest", RequeueHint(at=due))
+
+    def _refusal(self, declarer: PodInfo) -> tuple[str, str] | None:
+        """A gang that can never run gets no placeholders."""
+        if rejected := rejection(self._state, declarer):
+            return REJECTED, rejected
+        broken = quota.beyond_reach(self._state.quotas.apps[declarer.app], self._gang.declared)
+        return (QUOTA_EXCEEDED, broken.message) if broken else None
+
+    def _lack_of_resources(self, request: AllocationRequest) -> str:
+        """A PodGroup's `minResources`, where it asks for more than its members do."""
+        asked = dict(request.requests)
+        for resource, size in self._gang.min_resources:
+            free = int(self._state.nodes.free[resource].clip(0).sum(dtype=float))
+            if size > max(free, asked.get(resource, 0)):
+                wanted, left = approximate(resource, size), approximate(resource, free)
+                return f"the PodGroup's minResources asks for {wanted} {resource}, and the cluster has {left} free"
+        return ""
+
+    def _replace_placeholders(self) -> Outcome:
+        gang, placeholders = self._gang, self._gang.placeholders
+        self._memory.replacements &= {member.pod.uid for member in gang.members if member.status is not BOUND}
+        if not gang.shortfall(entry for entry in self._placed if entry.status is BOUND):
+            self._memory.was_whole = True
+        if (deadline := self._deadline()) is not None and self._now >= deadline:
+            return self._release_members(f"they were not used within {gang.timeout:g} s")
+        self._dismiss([each for each in placeholders if each.status in PENDING], "the gang is placed without them")
+        outcomes = [self._fill(group, [e for e in placeholders if gang.group_of(e) == group]) for group in gang.minimum]
+        self.extra_members |= {e.pod.uid for e in self._pending if gang.group_of(e) not in gang.minimum}
+        self._dismiss([e for e in placeholders if gang.group_of(e) not in gang.minimum], "their task group is gone")
+        self.extra_members -= {each.pod.uid for each in placeholders}
+        return _together(outcomes)
+
+    def _fill(self, group: str, placeholders: list[PodInfo]) -> Outcome:
+        gang, state = self._gang, self._state
+        bound = [each for each in placeholders if each.status is BOUND]
+        coming = sum(each.status is ASSUMED for each in placeholders)
+        members = [each for each in self._pending if gang.group_of(each) == group and not is_placeholder(each)]
+        running = sum(gang.group_of(each) == group and not is_placeholder(each) for each in self._placed)
+        useful = max(gang.minimum[group] - running, 0)
+        self._dismiss(bound[useful:], "their task group has all its members")
+        del bound[useful:]
+        stuck: list[PodInfo] = []
+        replacements = self._memory.replacements if len(bound) + coming + running < gang.minimum[group] else set()
+        for member in members:
+            if (
+                member.pod.uid in replacements
+                and not member.node
+                and (seated := self._allocator.allocate(state, member))
+            ):
+                self._decisions.append(Bind(seated))  # its bind failed after its placeholder had gone
+            elif len(bound) + coming <= len(stuck):
+                self.extra_members.add(member.pod.uid)
+            elif bound and (bind := swaps.swap(self._allocator, state, member, bound)):
+                self._decisions.append(bind)
+                self._memory.replacements.add(member.pod.uid)
+            elif bound and swaps.outgrows(member, bound[0]):
+                self._dismiss(bound, f"{member.pod.name} asks for more than its task group's minResource")
+                bound.clear()
+                self.extra_members.update(each.pod.uid for each in (*stuck, member))
+                stuck.clear()
+            else:
+                stuck.append(member)
+        if not (stuck and bound):
+            return Outcome(hint=RequeueHint())
+        trial, request = swaps.without(state, bound[0]), AllocationRequest(tuple(stuck), {"": 1})
+        fit_error = FitError(self._allocator.evaluator, trial, request, Assignment(trial, [], stuck[0]))
+        outcome = fit_error.outcome(state, self._memory.reservation, self._now)
+        nodes = frozenset(each.node for each in bound)
+        return replace(outcome, hint=replace(outcome.hint or RequeueHint(), nodes=nodes, may_starve=False))
+
+    def _release_members(self, why: str) -> Outcome:
+        self._dismiss(self._gang.placeholders, why)
+        self.extra_members = {member.pod.uid for member in self._pending if not is_placeholder(member)}
+        return Outcome(hint=RequeueHint())
+
+    def _dismiss(self, placeholders: list[PodInfo], why: str) -> None:
+        if evicting := self._doom(placeholders):
+            self._decisions.append(DeletePlaceholders(evicting, why))
+
+    def _doom(self, entries: list[PodInfo]) -> tuple[PodInfo, ...]:
+        current = (self._state.pods[entry.pod.uid] for entry in entries)
+        evicting = [
+            replace(e.unassigned() if e.status in PENDING else e, evicting=True) for e in current if not e.leaving
+        ]
+        for entry in evicting:
+            self._state.put(entry)
+        return tuple(evicting)
+
+    def _wait(self, reason: str, message: str, hint: RequeueHint | None = None) -> Outcome:
+        waiting = [member for member in self._pending if not self._state.pods[member.pod.uid].leaving]
+        self._state.unassign(member for member in waiting if member.node)
+        return Outcome(waits=[Wait(each.unassigned(), reason, message) for each in waiting], hint=hint or RequeueHint())
+
+
+def _together(outcomes: list[Outcome]) -> Outcome:
+    """Of several task groups: all their waits, and an alarm that goes when any of theirs would."""
+    hints = [each.hint for each in outcomes if each.hint and each.waits]
+    hint = replace(
+        hints[0] if hints else RequeueHint(),
+        signatures=tuple(signature for each in hints for signature in each.signatures),
+        nodes=frozenset(node for each in hints for node in each.nodes),
+        events=frozenset(event for each in hints for event in each.events) | (_QUEUES if hints[1:] else frozenset()),
+    )
+    return Outcome(waits=[wait for each in outcomes for wait in each.waits], hint=hint)

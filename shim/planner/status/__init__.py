@@ -1,0 +1,1 @@
+"""What a waiting pod is told."""

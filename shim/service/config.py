@@ -1,0 +1,142 @@
+"""The queue configuration, from a file or from the ConfigMaps, followed live. A bad edit leaves the old one running."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from shim.kube.client import Client
+from shim.kube.informer import Informer
+from shim.kube.resources import CONFIG_MAPS
+from shim.kube.watching import metadata
+from shim.model.change import Change
+from shim.model.errors import UserError
+from shim.queues.configmaps import Settings
+from shim.queues.tree import QueueConfig
+from shim.runtime.configuration import InForce, first_of_many, read_configuration
+from shim.service import informers
+from shim.service.handle import Handle
+from shim.service.options import Options
+from shim.service.status.events import NORMAL, WARNING, Subject
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 1.0
+
+
+class _ConfigMap(msgspec.Struct, frozen=True):
+    key: str
+    """NAMESPACE/NAME, by which the informer knows a deletion."""
+    uid: str
+    name: str
+    body: dict[str, Any]
+
+
+def _decode(raw: msgspec.Raw) -> _ConfigMap:
+    known = metadata(raw)
+    return _ConfigMap(known.key, known.uid, known.name, msgspec.json.decode(raw))
+
+
+class Configuration:
+    """With a queue file, the ConfigMaps still give the other settings."""
+
+    def __init__(self, client: Client, options: Options) -> None:
+        self._options = options
+        keys = (f"{options.namespace}/{name}" for name in options.config_maps)
+        self._maps: dict[str, _ConfigMap | None] = dict.fromkeys(keys)
+        self._edited = asyncio.Event()
+        scoped = CONFIG_MAPS.within(options.namespace)
+        self.informers = [
+            Informer(client, replace(scoped, field_selector=f"metadata.name={name}"), _decode, self._receive)
+            for name in options.config_maps
+        ]
+        self.settings = Settings.model_validate({})
+        self._source: object = None
+        self._complaint: tuple[str, str] | None = None
+        """The reason and note of the event that says what is wrong with the latest configuration."""
+
+    async def start(self, tasks: asyncio.TaskGroup) -> QueueConfig:
+        """There is no old configuration to fall back on yet, so a fault is fatal, and a slip is read protectively."""
+        if self._options.queue_file:
+            self._load()  # before the network, so that a broken file is named at once
+        await informers.start(tasks, self.informers, first_contact=True)
+        self._source = self._fingerprint()
+        found = self._load()
+        self.settings = found.settings
+        for finding in (*found.slips, *found.warnings):
+            log.warning("%s", finding)
+        if found.slips:
+            effect = "nobody is evicted" if found.queue_slips else "the setting lets the least through"
+            self._complaint = "QueuesInDoubt", f"{effect} until this is mended: {first_of_many(found.slips)}"
+        return found.queues
+
+    async def follow(self, handle: Handle) -> None:
+        handle.metrics.config_valid.set_function(lambda: self._complaint is None)
+        led = False
+        while True:
+            # A standby writes no events, and after an upgrade each replica starts as one.
+            led, before = handle.writer.client.guard(), led
+            if led and not before and self._complaint:
+                self._announce(handle, WARNING, *self._complaint)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._edited.wait(), _POLL_SECONDS)
+            self._edited.clear()
+            if (source := self._fingerprint()) != self._source:
+                self._source = source
+                await self._reload(handle)
+
+    async def _reload(self, handle: Handle) -> None:
+        try:
+            found = await asyncio.to_thread(self._load, self.settings)
+            found.refuse_as_edit()
+            if self._options.queue_file and found.warnings and not found.written:  # as while an editor saves it
+                raise UserError(f"{self._options.queue_file} is empty")
+        except UserError as error:
+            self._refuse(handle, f"the old queues stay in force: {error}")
+            return
+        mended = self._complaint is not None and not found.slips
+        self.settings, self._complaint = found.settings, None
+        if not self.settings.hot_refresh:
+            log.info("The queues are not reloaded, because service.enableConfigHotRefresh is false")
+        elif mended or found.queues != handle.informers.snapshot().quotas.config:
+            handle.informers.configure(found.queues)
+            self._announce(handle, NORMAL, "QueuesLoaded", f"{len(found.queues.queues)} queues are in force")
+        if found.slips:
+            self._refuse(handle, f"the setting keeps its old value: {first_of_many(found.slips)}")
+        for warning in found.warnings:
+            self._announce(handle, WARNING, "QueuesWarning", warning)
+
+    def _refuse(self, handle: Handle, note: str) -> None:
+        self._complaint = "QueuesRefused", note
+        self._announce(handle, WARNING, *self._complaint)
+
+    def _load(self, last_good: Settings | None = None) -> InForce:
+        maps = [each.body if each else None for each in self._maps.values()]
+        return read_configuration(maps, self._options.queue_file, self._options.scheduler_names, last_good=last_good)
+
+    def _fingerprint(self) -> object:
+        data = [(each.body.get("data"), each.body.get("binaryData")) for each in self._maps.values() if each]
+        try:
+            status = self._options.queue_file.stat() if self._options.queue_file else None
+        except OSError:
+            status = None
+        return data, status and (status.st_ino, status.st_mtime_ns, status.st_size)
+
+    def _receive(self, changes: list[Change]) -> None:
+        for change in changes:
+            self._maps[change.key] = change.value_as(_ConfigMap)
+        self._edited.set()
+
+    def _announce(self, handle: Handle, kind: str, reason: str, note: str) -> None:
+        log.log(logging.WARNING if kind == WARNING else logging.INFO, "%s", note)
+        options, present = self._options, [each for each in self._maps.values() if each]
+        if present and not options.queue_file:
+            subject = Subject("v1", "ConfigMap", present[-1].name, present[-1].uid, options.namespace)
+        elif options.own_pod:
+            subject = Subject("v1", "Pod", options.own_pod, namespace=options.namespace)
+        else:
+            subject = Subject("v1", "Namespace", options.namespace, namespace=options.namespace)
+        handle.recorder.record(subject, kind, reason, "Configuring", note)

@@ -1,0 +1,255 @@
+"""Carrying out placements: volumes first, a last look at the node, then the Binding.
+
+An assumed pod stays charged until the watch shows it bound or gone, or until it is certain that it was not bound.
+"""
+
+import asyncio
+import logging
+import time
+
+from shim.cache.pod_info import ASSUMED, PodInfo
+from shim.framework.evaluator import NodeEvaluator
+from shim.kube.errors import ApiError
+from shim.model.membership import RECORDED_QUEUE
+from shim.model.pod import ALLOCATION_ANNOTATION, decode_pod
+from shim.model.remarks import remarks_on
+from shim.numa.admission import may_be_aligned
+from shim.planner.decisions import Bind
+from shim.planner.recheck import pre_bind_check
+from shim.service.dispatch.bind_order import NodeBindOrder, Ticket
+from shim.service.dispatch.failures import FailureHandler
+from shim.service.dispatch.pre_bind import VolumeBindingError, bind_volumes
+from shim.service.dispatch.removals import delete_pod
+from shim.service.handle import Handle
+from shim.service.status.events import NORMAL, WARNING, Subject
+from shim.service.status.pods import PodStatuses
+from shim.service.writer import (
+    FAILURES,
+    Throttle,
+    is_transient,
+    may_have_applied,
+    pause_after,
+    pauses,
+    pod_path,
+    until,
+)
+
+log = logging.getLogger(__name__)
+
+CONCURRENCY = 64
+BACKLOG = 128
+"""Planning further ahead would only let decisions go stale, and keep urgent pods behind them."""
+
+_VACATE_SECONDS = 60.0
+_QUIET_TRIES = 6
+"""About a second of failures, after which the pod's owner is told."""
+
+
+class _OvertakenError(Exception):
+    """The plan no longer holds. Nothing was sent."""
+
+
+class _FailedError(Exception):
+    """The pod was certainly not bound to its node."""
+
+
+class Binder:
+    def __init__(
+        self,
+        handle: Handle,
+        tasks: asyncio.TaskGroup,
+        statuses: PodStatuses,
+        failures: FailureHandler,
+        evaluator: NodeEvaluator,
+    ) -> None:
+        self._handle, self._tasks, self._statuses, self._failures, self._evaluator = (
+            handle,
+            tasks,
+            statuses,
+            failures,
+            evaluator,
+        )
+        self._snapshot = handle.informers.snapshot
+        self._throttle, self._order = Throttle(CONCURRENCY), NodeBindOrder(handle.informers.snapshot)
+        self._under_way = 0
+        """Submissions that a stop waits for: all but those whose volumes are not bound yet."""
+        self._full = self._draining = False
+        handle.metrics.bind_limit.set_function(lambda: int(self._throttle.limit))
+        handle.recorder.binds_are_queued = lambda: self._throttle.waiting > 0
+
+    def room(self) -> int:
+        """How many more binds it takes. After an answer of none, the loop is woken when half the backlog has gone."""
+        self._full = self._throttle.waiting >= BACKLOG
+        return BACKLOG - self._throttle.waiting
+
+    def submit(self, binds: list[Bind]) -> None:
+        """One pod, or the members of a gang."""
+        tickets = [self._order.join(bind.entry) for bind in binds]  # now, so that no later pod overtakes them
+        if any(bind.replaces or bind.entry.volumes for bind in binds):
+            self._tasks.create_task(self._prepare(binds, tickets, time.monotonic()))
+        else:
+            self._dispatch([bind.entry for bind in binds], tickets, time.monotonic())
+
+    async def drain(self, seconds: float) -> bool:
+        """Finish what is under way, and begin nothing else. False if a binding may still reach the API server."""
+        self._draining = True
+        return await until(lambda: not self._under_way, seconds)
+
+    def _dispatch(self, entries: list[PodInfo], tickets: list[Ticket | None], began: float) -> None:
+        self._under_way += 1
+        self._tasks.create_task(self._see_through(entries, tickets, began))
+
+    async def _see_through(self, entries: list[PodInfo], tickets: list[Ticket | None], began: float) -> None:
+        try:
+            if len(entries) == 1:
+                await self._bind(entries[0], tickets[0], began)
+            elif await self._all_can_begin(entries, tickets):
+                # The term's own tasks: in a nested group they would outlive it by a moment, and could start no retreat.
+                members = (self._bind(entry, ticket, began) for entry, ticket in zip(entries, tickets, strict=True))
+                await asyncio.wait([self._tasks.create_task(member) for member in members])
+        finally:
+            self._under_way -= 1
+
+    async def _prepare(self, binds: list[Bind], tickets: list[Ticket | None], began: float) -> None:
+        entries = [bind.entry for bind in binds]
+        brief = not any(entry.volumes for entry in entries)  # a swap takes moments, and volumes may take minutes
+        self._under_way += brief
+        try:
+            async with asyncio.TaskGroup() as members:
+                clearings = [members.create_task(self._clear_the_way(bind)) for bind in binds]
+        finally:
+            self._under_way -= brief
+        if problem := next(filter(None, (each.result() for each in clearings)), ""):
+            self._leave_lanes(tickets)
+            await self._failures.after_failure(
+                entries, problem, also=[bind.replaces for bind in binds if bind.replaces]
+            )
+        elif brief or not self._draining:
+            self._dispatch(entries, tickets, began)
+        else:
+            self._leave_lanes(tickets)
+
+    def _leave_lanes(self, tickets: list[Ticket | None]) -> None:
+        for ticket in filter(None, tickets):
+            self._order.leave(ticket)
+
+    async def _clear_the_way(self, bind: Bind) -> str:
+        """What went wrong, if anything. The placeholder keeps the room for as long as the volumes take."""
+        handle, placeholder = self._handle, bind.replaces
+        try:
+            if bind.entry.volumes:
+                await bind_volumes(handle.writer.client, bind.entry, self._snapshot, handle.volume_seconds)
+            if placeholder:
+                await delete_pod(handle.writer, placeholder.pod)
+                if not await until(lambda: placeholder.pod.uid not in self._snapshot().pods, _VACATE_SECONDS):
+                    return f"placeholder {placeholder.pod.name} has not left its node"
+        except (VolumeBindingError, ApiError) as error:
+            return str(error)
+        return ""
+
+    async def _all_can_begin(self, entries: list[PodInfo], tickets: list[Ticket | None]) -> bool:
+        try:
+            async with self._throttle:  # so that this is the last thing before the first bind
+                for entry in entries:
+                    self._check(entry)
+        except _OvertakenError as why:
+            self._tasks.create_task(self._failures.overtaken(entries, str(why)))
+            self._leave_lanes(tickets)
+            return False
+        return True
+
+    async def _bind(self, entry: PodInfo, ticket: Ticket | None, began: float) -> None:
+        try:
+            try:
+                if ticket:
+                    await self._order.await_turn(ticket)
+                await self._statuses.cancel_pending(entry.pod.uid)
+                await self._post(entry)
+            finally:
+                if ticket:
+                    self._order.leave(ticket)
+        except _OvertakenError as why:
+            self._tasks.create_task(self._failures.overtaken([entry], str(why)))
+        except _FailedError as why:
+            self._tasks.create_task(self._failures.after_failure([entry], str(why)))
+        else:
+            self._announce(entry, began)
+
+    async def _post(self, entry: PodInfo) -> None:
+        in_doubt, binding = False, None
+        for tries, pause in enumerate(pauses(), 1):
+            try:
+                async with self._throttle:
+                    self._ask_for_more()
+                    if not in_doubt:
+                        self._check(entry)
+                        binding = self._binding(entry)
+                    await self._handle.writer.once("POST", pod_path(entry.pod, "binding"), binding)
+                return
+            except FAILURES as error:
+                in_doubt = in_doubt or may_have_applied(error)
+                if isinstance(error, ApiError):
+                    if not is_transient(error) and await self._is_bound(entry, error, in_doubt):
+                        return
+                    if tries == _QUIET_TRIES:
+                        self._complain(entry, error)
+                await pause_after(error, pause)
+            known = self._snapshot().pods.get(entry.pod.uid)
+            if known and known.pod.node == entry.node:
+                return
+            if known is None or known.pod.node:
+                raise _OvertakenError("it is gone, or bound elsewhere")
+
+    def _ask_for_more(self) -> None:
+        if self._full and self._throttle.waiting <= BACKLOG // 2:
+            self._full = False
+            self._handle.informers.changed.set()
+
+    def _complain(self, entry: PodInfo, error: ApiError) -> None:
+        note = f"binding to {entry.node} keeps failing, and is being repeated: {error.message or error}"
+        log.warning("Pod %s: %s", entry.pod.key, note)
+        self._handle.recorder.record(Subject.of(entry.pod), WARNING, "FailedScheduling", "Binding", note)
+
+    async def _is_bound(self, entry: PodInfo, error: ApiError, in_doubt: bool) -> bool:
+        """After a refusal. False if the same binding is worth another try."""
+        if error.status == 409 or in_doubt:
+            try:
+                raw = await self._handle.writer.read(entry.pod)
+            except ApiError:
+                return False
+            pod = decode_pod(raw) if raw else None
+            if pod and pod.node == entry.node:
+                return True
+            if pod is None or pod.node or pod.deleting:
+                raise _FailedError("")
+            if error.status == 409:
+                return False
+        raise _FailedError("" if error.status == 404 else f"binding rejected: {error.message or error}")
+
+    def _check(self, entry: PodInfo) -> None:
+        """The last look at the pod and its node."""
+        state = self._snapshot()
+        now = state.pods.get(entry.pod.uid)
+        if now is None or now.status is not ASSUMED or now.pod.deleting:
+            raise _OvertakenError("it is gone, or bound already")
+        if why := pre_bind_check(self._evaluator, state, now):
+            raise _OvertakenError(why)
+
+    def _binding(self, entry: PodInfo) -> object:
+        state, pod = self._snapshot(), entry.pod
+        notes = {RECORDED_QUEUE: state.quotas.apps[state.pods[pod.uid].app].queue.path}
+        if entry.prediction or may_be_aligned(pod.signature.numa_request):
+            notes[ALLOCATION_ANNOTATION] = entry.prediction  # even if empty, to overwrite what a manifest brought along
+        metadata = {"name": pod.name, "uid": pod.uid, "annotations": notes}
+        return {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": entry.node}}
+
+    def _announce(self, entry: PodInfo, began: float) -> None:
+        metrics, recorder, pod = self._handle.metrics, self._handle.recorder, entry.pod
+        log.debug("Bound %s to %s", pod.key, entry.node)
+        metrics.scheduled.inc()
+        metrics.attempt_seconds.observe(time.monotonic() - began)
+        metrics.wait_seconds.observe(max(time.time() - pod.created, 0))
+        note = f"Successfully assigned {pod.key} to {entry.node}"
+        recorder.record(Subject.of(pod), NORMAL, "Scheduled", "Binding", note)
+        for reason, remark in remarks_on(pod):
+            recorder.record(Subject.of(pod), WARNING, reason, "Scheduling", remark)

@@ -1,0 +1,56 @@
+"""Deleting and evicting pods. Each request names the UID, so a new pod of the same name survives it."""
+
+from collections.abc import Callable
+
+from shim.kube.errors import ApiError
+from shim.model.pod import Pod
+from shim.service.writer import FAILURES, Failure, Writer, is_transient, pause_after, pauses, pod_path
+
+
+class UnwantedError(Exception):
+    """The reason for an eviction has passed."""
+
+
+async def delete_pod(writer: Writer, pod: Pod) -> None:
+    try:
+        await writer.with_retry("DELETE", pod_path(pod), {"preconditions": {"uid": pod.uid}})
+    except ApiError as error:
+        if error.status not in (404, 409):
+            raise
+
+
+async def evict_pod(writer: Writer, pod: Pod, wanted: Callable[[], bool] = lambda: True, dry_run: bool = False) -> None:
+    """The API server checks the disruption budgets, and sets the pod's `DisruptionTarget` condition.
+
+    Raises UnwantedError in place of any try, the first or a later one, that is no longer `wanted`.
+    """
+    eviction = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name, "namespace": pod.namespace},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry_run else None},
+    }
+    for pause in pauses():
+        if not wanted():
+            raise UnwantedError
+        try:
+            await writer.once("POST", pod_path(pod, "eviction"), eviction)
+            return
+        except FAILURES as error:
+            if _is_no_verdict(error):
+                await pause_after(error, pause)
+            elif await _is_gone(writer, pod, error):
+                return
+            else:
+                raise
+
+
+async def _is_gone(writer: Writer, pod: Pod, error: Failure) -> bool:
+    status = error.status if isinstance(error, ApiError) else None
+    return status == 404 or (status == 409 and await writer.read(pod) is None)
+
+
+def _is_no_verdict(error: Failure) -> bool:
+    """A budget refuses with the codes of a busy or a broken server: 429, or 500 where two cover the pod."""
+    by_budget = isinstance(error, ApiError) and "disruptionbudget" in error.message.lower().replace(" ", "")
+    return is_transient(error) and not by_budget

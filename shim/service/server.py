@@ -1,0 +1,106 @@
+"""`shim run`, from the first request to the last."""
+
+import asyncio
+import logging
+import signal
+import socket
+import time
+import uuid
+
+from shim.cache.context import Context
+from shim.kube.client import Client
+from shim.kube.credentials import Credentials
+from shim.kube.election import Elector
+from shim.kube.informer import Informer
+from shim.model.errors import UserError
+from shim.planner.setup import ownership_from, with_placeholder_style
+from shim.runtime.serving import serve
+from shim.service.config import Configuration
+from shim.service.endpoints import Endpoints
+from shim.service.handle import Handle
+from shim.service.informers import Informers
+from shim.service.leadership import Leadership, first_of
+from shim.service.metrics import Metrics
+from shim.service.options import Options
+from shim.service.status.events import Recorder
+from shim.service.writer import Writer
+
+log = logging.getLogger(__name__)
+
+
+class _StoppedError(Exception):
+    """Cancels the informers and the rest."""
+
+
+class Server:
+    def __init__(self, client: Client, options: Options) -> None:
+        self._client, self._options = client, options
+        self._metrics = Metrics(options.scheduler_names[0])
+        self._stop = asyncio.Event()
+        self._identity = f"{options.own_pod or socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self._endpoints = Endpoints(self._metrics, options.open_api)
+        self._elector = None
+        if options.lease:
+            seconds = options.lease_seconds
+            timing = seconds, seconds * 2 / 3, seconds * 2 / 15
+            self._elector = Elector(client, options.namespace, options.lease, self._identity, *timing, options.record)
+        self._leadership: Leadership | None = None
+
+    async def run(self) -> None:
+        for signum in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(signum, self._stop.set)
+        try:
+            async with serve("requests", self._endpoints.app, self._options.listen), asyncio.TaskGroup() as tasks:
+                await first_of(self._start(tasks), self._stop.wait())
+                if self._leadership and not self._stop.is_set():
+                    await self._leadership.serve()
+                raise _StoppedError
+        except* _StoppedError:
+            log.info("Stopped")
+        except* UserError as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            if self._leadership:
+                await self._leadership.resign()
+
+    async def _start(self, tasks: asyncio.TaskGroup) -> None:
+        began, configuration = time.monotonic(), Configuration(self._client, self._options)
+        queues = await configuration.start(tasks)
+        handle = self._open_handle(configuration)
+        handle.informers.configure(queues)
+        self._leadership = leadership = Leadership(handle, self._elector, self._stop)
+        for work in (leadership.campaign(), handle.recorder.run(), configuration.follow(handle)):
+            tasks.create_task(work)
+        await handle.informers.follow_the_rest(tasks)
+        await leadership.before_first_list()
+        await handle.informers.follow_pods(tasks)
+        self._publish_sizes(handle.informers, [*handle.informers.by_kind.values(), *configuration.informers])
+        self._endpoints.handle, state = handle, handle.informers.snapshot()
+        log.info("Ready after %.1f s: %d nodes, %d pods", time.monotonic() - began, state.nodes.count, len(state.pods))
+
+    def _open_handle(self, configuration: Configuration) -> Handle:
+        options, settings, writer = self._options, configuration.settings, Writer(self._client, self._metrics)
+        ownership = ownership_from(options.scheduler_names, settings, options.trust_user_info)
+        if not ownership.trusts_user_info:
+            log.info("A pod's user is its service account. Where a webhook guards user.info, give --trust-user-info")
+        return Handle(
+            options=options,
+            informers=Informers(self._client, Context(ownership)),
+            writer=writer,
+            recorder=Recorder(writer, self._metrics, options.scheduler_names[0], self._identity),
+            metrics=self._metrics,
+            planning=with_placeholder_style(options.planner, settings),
+            volume_seconds=settings.volume_bind_timeout,
+            cluster_id=settings.cluster_id,
+        )
+
+    def _publish_sizes(self, informers: Informers, each_kind: list[Informer]) -> None:
+        size = self._metrics.cache_size.labels
+        size("nodes").set_function(lambda: informers.snapshot().nodes.count)
+        size("pods").set_function(lambda: len(informers.snapshot().pods) - len(informers.snapshot().pending))
+        self._metrics.failing_informers.set_function(lambda: sum(each.error is not None for each in each_kind))
+
+
+async def run(credentials: Credentials, options: Options) -> None:
+    async with Client(credentials) as client:
+        await Server(client, options).run()

@@ -1,0 +1,109 @@
+"""One term as leader. All its work ends with it, and the next term starts again from what the API server shows."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from functools import partial
+
+from shim.cache.pod_info import ASSUMED, REPLACED
+from shim.framework.evaluator import NodeEvaluator
+from shim.planner.decisions import Bind, CreatePlaceholders, Decision, GiveUp, Preempt, Wait
+from shim.planner.planner import Planner
+from shim.scoring.allocation import Spreading
+from shim.service.dispatch.binder import Binder
+from shim.service.dispatch.evictor import Evictor
+from shim.service.dispatch.failures import FailureHandler
+from shim.service.dispatch.placeholders import PlaceholderController
+from shim.service.handle import Handle
+from shim.service.loop import Loop, Observer
+from shim.service.status.events import WARNING
+from shim.service.status.kubelet_rejections import KubeletRejections
+from shim.service.status.namespaces import QuotaWarnings
+from shim.service.status.numa_reports import watch_reports
+from shim.service.status.pod_groups import PodGroupStatuses
+from shim.service.status.pods import PodStatuses
+
+log = logging.getLogger(__name__)
+
+DRAIN_SECONDS = 10.0
+_FLUSH_SECONDS = 0.5
+
+
+class _OverError(Exception):
+    """Cancels what is left of the term's tasks."""
+
+
+class LeaderSession:
+    def __init__(self, handle: Handle, tasks: asyncio.TaskGroup) -> None:
+        self._handle, self._tasks = handle, tasks
+        self._planner = Planner(handle.planning)
+        self._statuses = PodStatuses(handle.writer, handle.recorder, handle.informers.snapshot)
+        failures = FailureHandler(handle.informers, self._statuses, handle.metrics, self._planner.back_off)
+        # The planner's own judge may be at work in a thread.
+        self._binder = Binder(
+            handle, tasks, self._statuses, failures, NodeEvaluator(handle.planning.nodes, Spreading())
+        )
+        self._evictor, self._gangs = Evictor(handle, failures), PlaceholderController(handle)
+
+    async def serve(self, stop: asyncio.Event) -> bool:
+        handle, start = self._handle, self._tasks.create_task
+        refusals, pod_groups = KubeletRejections(handle), PodGroupStatuses(handle)
+        for work in (self._statuses.run(), refusals.run(), pod_groups.run(), watch_reports(handle)):
+            start(work)
+        self._publish_census()
+        observers: list[Observer] = [refusals.notice, pod_groups.notice, QuotaWarnings(handle.recorder).notice]
+        loop = start(Loop(handle, self._planner, self._binder.room, self._carry_out, observers).run())
+        await stop.wait()
+        loop.cancel()
+        log.info("Stopping, once the binds that are under way have ended")
+        settled = await self._binder.drain(DRAIN_SECONDS)
+        await handle.recorder.flush(_FLUSH_SECONDS)
+        return settled
+
+    def _carry_out(self, decisions: list[Decision]) -> None:
+        gangs: dict[str, list[Bind]] = defaultdict(list)
+        for decision in decisions:
+            if isinstance(decision, Bind) and decision.with_gang:
+                gangs[decision.entry.gang].append(decision)
+        for decision in decisions:  # in the planned order, on which the predictions of CPUs depend
+            match decision:
+                case Bind(with_gang=True):
+                    if members := gangs.pop(decision.entry.gang, None):
+                        self._binder.submit(members)
+                case Bind():
+                    self._binder.submit([decision])
+                case Wait():
+                    self._handle.metrics.unschedulable.inc()
+                    self._statuses.report(decision)
+                case Preempt():
+                    self._tasks.create_task(self._evictor.preempt(decision))
+                case CreatePlaceholders():
+                    self._tasks.create_task(self._gangs.create(decision))
+                case GiveUp(entry, why):
+                    self._gangs.tell(entry, WARNING, why)
+                case _:
+                    self._tasks.create_task(self._gangs.release(decision))
+
+    def _publish_census(self) -> None:
+        for queue in ("active", "unschedulable", "backoff", "gated"):
+            self._handle.metrics.pending.labels(queue).set_function(partial(self._count, queue))
+
+    def _count(self, queue: str) -> int:
+        return self._planner.pending_counts(self._handle.informers.snapshot())[queue]
+
+
+async def serve_session(handle: Handle, stop: asyncio.Event) -> bool:
+    """Schedule until told to stop, and then finish the binds that are under way. False if some did not finish."""
+    settled = False
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            settled = await LeaderSession(handle, tasks).serve(stop)
+            raise _OverError
+    except* _OverError:
+        pass
+    finally:
+        handle.metrics.pending.clear()
+        handle.metrics.topology_nodes.clear()
+        entries = handle.informers.snapshot().pods.values() if not stop.is_set() else ()
+        handle.informers.forget(each.pod.uid for each in entries if each.evicting or each.status in (ASSUMED, REPLACED))
+    return settled

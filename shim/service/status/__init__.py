@@ -1,0 +1,1 @@
+"""Writes conditions, statuses and events."""

@@ -1,0 +1,61 @@
+"""Warnings about nodes whose topology report cannot be trusted, or shows that the kubelet has erred."""
+
+import asyncio
+import logging
+from collections import Counter
+
+import numpy as np
+
+from shim.cache.nodes import GAINED, NodeInfo
+from shim.numa.admission import Refused
+from shim.predicates.topology import EARLIER_BOOT, read_knowledge
+from shim.service.handle import Handle
+from shim.service.status.events import WARNING, Subject
+
+log = logging.getLogger(__name__)
+
+TRUSTED = "trusted"
+_EVENT_REASONS = {
+    "unreadable": "TopologyReportUnreadable",
+    "earlier_boot": "TopologyReportOutdated",
+    "cpu_conflict": "KubeletCPUConflict",
+}
+_INTERVAL_SECONDS = 2.0
+_NODES_AT_ONCE = 20
+
+
+def condition_of(info: NodeInfo) -> tuple[str, str] | None:
+    """The state of the node's report, and what is wrong with it. None if it has none."""
+    known = read_knowledge(info)
+    if known is None:
+        return None
+    if isinstance(known, Refused):
+        return "earlier_boot" if known.reason == EARLIER_BOOT else "unreadable", known.detail
+    if info.zones and info.zones.problem and not (info.node and info.node.report):
+        return "unreadable", info.zones.problem
+    return ("cpu_conflict", "; ".join(known.faults)) if known.faults else (TRUSTED, "")
+
+
+async def watch_reports(handle: Handle) -> None:
+    seen = np.zeros(0, np.int64)
+    conditions: dict[int, tuple[str, str]] = {}
+    while True:
+        nodes = handle.informers.snapshot().nodes
+        generations = nodes.generations[GAINED]
+        rows = np.flatnonzero(generations != np.pad(seen, (0, len(generations) - len(seen))))
+        seen, read = generations, 0
+        for row in rows.tolist():
+            info, known = nodes.at(row) if row in nodes.names else None, conditions.pop(row, None)
+            if not (info and info.node and (condition := condition_of(info))):
+                continue
+            conditions[row] = condition
+            if condition != known and condition[0] != TRUSTED:
+                log.warning("Node %s: %s", info.name, condition[1])
+                node = Subject("v1", "Node", info.name, info.node.uid)
+                handle.recorder.record(node, WARNING, _EVENT_REASONS[condition[0]], "Scheduling", condition[1])
+            if (read := read + 1) % _NODES_AT_ONCE == 0:
+                await asyncio.sleep(0)
+        counts = Counter(state for state, _ in conditions.values())
+        for state in (TRUSTED, *_EVENT_REASONS):
+            handle.metrics.topology_nodes.labels(state).set(counts[state])
+        await asyncio.sleep(_INTERVAL_SECONDS)

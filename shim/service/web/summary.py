@@ -1,0 +1,172 @@
+"""One snapshot, summed and sorted for readers. Each part is worked out when it is first asked for."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
+
+from shim.cache.nodes import NodeInfo
+from shim.cache.pod_info import PodInfo
+from shim.cache.quota_usage import App
+from shim.cache.state import State
+from shim.model.node import Node
+from shim.queues.paths import RECOVERY_QUEUE, ROOT
+from shim.queues.tree import Queue, Resources
+
+ACCEPTED, RUNNING, REJECTED = APP_STATES = "Accepted", "Running", "Rejected"
+
+
+@dataclass
+class QueueSummary:
+    """A queue, with all that is below it."""
+
+    queue: Queue
+    children: list["QueueSummary"] = field(default_factory=list)
+    allocated: Counter[str] = field(default_factory=Counter)
+    pending: Counter[str] = field(default_factory=Counter)
+    preempting: Counter[str] = field(default_factory=Counter)
+    apps: Counter[str] = field(default_factory=Counter)
+    """By state."""
+    waiting: int = 0
+
+    def walk(self) -> Iterator["QueueSummary"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+class ClusterSummary:
+    def __init__(self, state: State) -> None:
+        self.state = state
+
+    @cached_property
+    def capacity(self) -> dict[str, int]:
+        columns = self.state.nodes.allocatable
+        return {name: total for name in columns.names() if (total := sum(columns[name].tolist()))}
+
+    @cached_property
+    def requested(self) -> dict[str, int]:
+        """By the pods of every scheduler."""
+        return {name: size - sum(self.state.nodes.free[name].tolist()) for name, size in self.capacity.items()}
+
+    @cached_property
+    def nodes(self) -> list[tuple[Node, NodeInfo]]:
+        return sorted(self.state.nodes.existing(), key=lambda pair: pair[0].name)
+
+    @cached_property
+    def waiting(self) -> list[PodInfo]:
+        """By priority, then age."""
+        return sorted(self._pending, key=attrgetter("rank"))
+
+    @cached_property
+    def apps(self) -> list[App]:
+        """Those with waiting pods first."""
+        apps, waiting = self.state.quotas.apps, self.waiting_by_app
+        return [apps[key] for key in (*sorted(waiting), *sorted(key for key in apps if key not in waiting))]
+
+    @cached_property
+    def gangs(self) -> list[str]:
+        """Those with waiting pods first."""
+        waiting = {entry.gang for entry in self._pending}
+        return sorted(self.state.gangs, key=lambda name: (name not in waiting, name))
+
+    @cached_property
+    def pods_by_app(self) -> Mapping[str, list[PodInfo]]:
+        return _by_app(self.state.pods.values())
+
+    @cached_property
+    def waiting_by_app(self) -> Mapping[str, list[PodInfo]]:
+        return _by_app(self._pending)
+
+    @cached_property
+    def queues(self) -> dict[str, QueueSummary]:
+        """By path, each parent just before its children."""
+        quotas = self.state.quotas
+        known = {**quotas.queues, **quotas.config.queues}
+        summaries = {path: QueueSummary(known[path]) for path in sorted(known)}
+        self._fill_leaves(summaries)
+        if RECOVERY_QUEUE in summaries and not summaries[RECOVERY_QUEUE].apps:
+            del summaries[RECOVERY_QUEUE]
+        for summary in reversed(summaries.values()):
+            if summary.queue.parent:
+                _add_child(summaries[summary.queue.parent], summary)
+        for path, summary in summaries.items():
+            summary.allocated.update(quotas.usage_of(path).used)
+            summary.children.reverse()
+        return {summary.queue.path: summary for summary in summaries[ROOT].walk()}
+
+    def state_of(self, app: App) -> str:
+        if app.charged > len(self._held_by_app.get(app.key, ())):
+            return RUNNING
+        return REJECTED if app.rejection else ACCEPTED
+
+    def allocated_to(self, app: App) -> Resources:
+        """The ledger also charges room that is only kept for a waiting pod."""
+        held = self._held_by_app.get(app.key)
+        return Counter(app.used) - requests_of(held) if held else app.used
+
+    def pending_for(self, app: App) -> Resources:
+        return requests_of(entry for entry in self.waiting_by_app.get(app.key, ()) if not entry.pod.gated)
+
+    def max_of(self, queue: Queue) -> Resources:
+        """Root's is the cluster."""
+        return queue.max if queue.parent else self.capacity
+
+    def ceiling_of(self, queue: Queue) -> dict[str, int]:
+        """The lowest max on the way to root."""
+        ceiling = dict(self.capacity)
+        for path in queue.lineage:
+            for name, size in self.queues[path].queue.max.items():
+                ceiling[name] = min(size, ceiling.get(name, size))
+        return ceiling
+
+    @cached_property
+    def _pending(self) -> list[PodInfo]:
+        return [self.state.pods[uid] for uid in self.state.pending]
+
+    @cached_property
+    def _held_by_app(self) -> Mapping[str, list[PodInfo]]:
+        return _by_app(self.state.holds.values())
+
+    def _fill_leaves(self, summaries: Mapping[str, QueueSummary]) -> None:
+        apps = self.state.quotas.apps
+        for (path, state), count in Counter((app.queue.path, self.state_of(app)) for app in apps.values()).items():
+            if state != REJECTED:
+                summaries[path].apps[state] = count
+        waiting = defaultdict(list)
+        for key, entries in self.waiting_by_app.items():
+            if not apps[key].rejection:
+                waiting[apps[key].queue.path].extend(entries)
+        for path, entries in waiting.items():
+            summaries[path].waiting = len(entries)
+            summaries[path].pending = requests_of(entry for entry in entries if not entry.pod.gated)
+        for key, entries in self._held_by_app.items():
+            summaries[apps[key].queue.path].allocated.subtract(requests_of(entries))
+        for key, entries in _by_app(entry for entry in self.state.leaving.values() if entry.evicting).items():
+            summaries[apps[key].queue.path].preempting.update(requests_of(entries))
+
+
+def requests_of(entries: Iterable[PodInfo]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for signature, count in Counter(entry.pod.signature for entry in entries).items():
+        for name, size in signature.requests:
+            total[name] += size * count
+    return total
+
+
+def _add_child(parent: QueueSummary, child: QueueSummary) -> None:
+    parent.children.append(child)
+    parent.waiting += child.waiting
+    parent.allocated.update(child.allocated)
+    parent.pending.update(child.pending)
+    parent.preempting.update(child.preempting)
+    parent.apps.update(child.apps)
+
+
+def _by_app(entries: Iterable[PodInfo]) -> dict[str, list[PodInfo]]:
+    groups = defaultdict(list)
+    for entry in entries:
+        if entry.app:
+            groups[entry.app].append(entry)
+    return dict(groups)

@@ -1,0 +1,1 @@
+"""The planner on a cluster in memory, in place of an API server."""

@@ -1,0 +1,106 @@
+"""A streak is only a quicker way to the judge's own answers."""
+
+import random
+
+import pytest
+
+from shim.cache.audit import discrepancies
+from shim.cache.pod_info import ASSUMED
+from shim.framework.batch import batch_nodes
+from shim.planner.planner import Planner, Settings
+from shim.sandbox.objects import HOST, ZONE, manifest, node, pod
+from tests.cluster import Cluster
+
+WEB = {"app": "web"}
+BINPACKING = "partitions: [{name: default, nodesortpolicy: {type: binpacking}, queues: [{name: default}]}]"
+
+
+def random_node(dice, number, all_zoned):
+    made = node(f"n{number}", dice.choice([2, 4, 16]), dice.choice(["4Gi", "32Gi"]), pods=dice.choice([3, 8, 110]))
+    labels = made["metadata"]["labels"]
+    labels |= {ZONE: f"z{dice.randrange(3)}"} if all_zoned or dice.random() < 0.7 else {}
+    labels |= {"pool": dice.choice("aab")}
+    if not all_zoned and dice.random() < 0.1:
+        del labels[HOST]
+    return made
+
+
+def random_spec(dice):
+    def soft(key):
+        selector = {"matchLabels": dice.choice([WEB, WEB, {"app": "other"}])}
+        skew = {"maxSkew": dice.randint(1, 3), "nodeAffinityPolicy": dice.choice(["Honor", "Ignore"])}
+        return {"topologyKey": key, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector, **skew}
+
+    keys = dice.choice([[], [], [], [ZONE], [HOST], [HOST, ZONE, "pool"]])
+    return {"nodeSelector": dice.choice([None, None, {"pool": "a"}]), "topologySpreadConstraints": [*map(soft, keys)]}
+
+
+def random_cluster(seed):
+    dice = random.Random(seed)
+    spec, count = random_spec(dice), dice.randint(1, 25)
+    all_zoned = bool(spec["topologySpreadConstraints"]) or dice.random() < 0.5
+    size = dice.choice([None, "100m", "700m"]), dice.choice([None, "300Mi", "1Gi"])
+    return Cluster(
+        *[manifest("v1", "Service", "web", spec={"selector": WEB})] * (dice.random() < 0.7),
+        *(random_node(dice, number, all_zoned) for number in range(count)),
+        *(
+            pod(f"old-{i}", "500m", labels={"app": dice.choice(["web", "other"])}, nodeName=f"n{dice.randrange(count)}")
+            for i in range(dice.randrange(20))
+        ),
+        *(pod(f"web-{i}", *size, labels=WEB, **spec) for i in range(60)),
+        queues=BINPACKING if dice.random() < 0.2 else None,
+    )
+
+
+def one_by_one(state, entries):
+    evaluator, nodes = Settings().new_evaluator(), []
+    for entry in entries:
+        if seated := evaluator.select(state, entry):
+            state.put(seated)
+            nodes.append(seated.node)
+    return nodes
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_streak_names_the_nodes_that_the_judge_picks_one_by_one(seed):
+    cluster = random_cluster(seed)
+    entries = [cluster.entry(f"web-{i}") for i in range(60)]
+    base, fork = cluster.state, cluster.state.fork()
+
+    nodes = batch_nodes(Settings().new_evaluator(), fork, entries[0].pod, len(entries))
+
+    assert nodes == one_by_one(base.fork(), entries)
+    if nodes:
+        fork.put_batch([entry.at(name, ASSUMED) for entry, name in zip(entries, nodes, strict=False)])
+    assert cluster.context.assume(base, fork)
+    cluster.check()
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"containers": [{"name": "main", "ports": [{"hostPort": 80}]}]},
+        {"guaranteed": True},
+        {"topologySpreadConstraints": [{"topologyKey": HOST, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]},
+        {"resourceClaims": [{"name": "gpu"}]},
+    ],
+)
+def test_pods_that_other_rules_concern_are_left_to_the_judge(spec):
+    cluster = Cluster(node("n1"), pod("web", 1, "1Gi", **spec))
+
+    assert batch_nodes(Settings().new_evaluator(), cluster.state, cluster.entry("web").pod, 5) == []
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_planner_decides_the_same_with_runs_as_without(seed):
+    cluster = random_cluster(seed)
+    cluster.add(*(pod(f"web-3{i}-other", "200m") for i in range(15)), pod("urgent", 1, priority=5))
+
+    def decided(run):
+        planner = Planner()
+        planner.update(cluster.state, cluster.state.pending, cluster.now)
+        plan = planner.plan(cluster.state, cluster.now, run=run)
+        assert discrepancies(plan.state) == []
+        return plan.decisions
+
+    assert decided(64) == decided(1)
