@@ -15,8 +15,8 @@ from e2e.support.api import Api
 from e2e.support.wipe import DIRECT
 from shim.kube.client import MERGE_PATCH
 from shim.kube.errors import ApiError
-from shim.kube.resources import PODS
 from shim.model.membership import APP_ID, USER_INFO, YUNIKORN
+from shim.model.resources import PODS
 from shim.sandbox.binaries import binary
 from shim.sandbox.objects import config_map, manifest, namespace, pod
 from shim.sandbox.process import free_port

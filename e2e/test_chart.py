@@ -17,10 +17,10 @@ from e2e.support.api import Api
 from e2e.support.kubelet import Kubelet
 from e2e.support.release import Release, Site
 from shim.kube.errors import ApiError
-from shim.kube.resources import NODE_RESOURCE_TOPOLOGIES, POD_GROUPS
 from shim.model import membership
 from shim.model.node import TOPOLOGY_ANNOTATION
-from shim.model.storage import SELECTED_NODE
+from shim.model.resources import NODE_RESOURCE_TOPOLOGIES, POD_GROUPS
+from shim.plugins.predicates.volumes.objects import SELECTED_NODE
 from shim.sandbox import objects
 from shim.sandbox.objects import HOST, config_map, manifest, namespace, node
 from tests.agent.nodes import Node

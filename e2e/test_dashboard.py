@@ -84,7 +84,7 @@ def test_a_busy_cluster_shows_who_has_what_and_why_pods_wait(page, api, kubelet,
     queues.write_text(scene.QUEUES)
     api.create_many([*scene.nodes(), *scene.fitting()])
     api.create_many(scene.waiting())
-    running = scheduler("--no-leader-elect", "--queues", queues)
+    running = scheduler("--no-leader-elect", "--trust-user-info", "--queues", queues)
     wait_for(lambda: len(api.placements()) == len(scene.fitting()))
 
     page.open(running.url)

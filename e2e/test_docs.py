@@ -32,7 +32,6 @@ NOT_RUN_HERE = {
     r"shim agent (--root DIR )?--print": "tests/agent/test_command.py::test_a_copied_tree_gives_what_its_kubelet_did",
     r"shim agent --node-name \S+": "e2e/test_agent.py::test_the_annotation_follows_the_kubelet_and_is_put_back",
     r"shim run --open-api": "tests/web/test_guard.py::test_open_api_answers_anyone_under_any_name",
-    r"shim run --trust-user-info": "tests/chart/test_values.py::test_users_are_believed_only_with_the_webhook",
     r"python3 - > GetAllocatableResources\.pb .*": "none can: it needs a kubelet's socket",
     r"kubectl port-forward .+": "none can: it needs a kubelet",
     r"kubectl get -o json": "none can: it names a format, and no kind",

@@ -6,8 +6,8 @@ from e2e.support import events, overcommitted, wait_for, why_waiting
 from e2e.support.proxy import Fault
 from e2e.support.scheduler import ALONE
 from e2e.support.workloads import gang, member, placeholders, pod_group_definition
-from shim.kube.resources import POD_GROUPS
-from shim.model.membership import POD_GROUP
+from shim.model.resources import POD_GROUPS
+from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.sandbox.objects import manifest, namespace, node, pod
 
 RESTRICTED = {

@@ -11,8 +11,8 @@ from shim.kube.client import Client
 from shim.kube.credentials import load_credentials
 from shim.kube.errors import ApiError
 from shim.kube.informer import Informer
-from shim.kube.resources import NODES, POD_GROUPS, PODS
 from shim.kube.watching import metadata
+from shim.model.resources import NODES, POD_GROUPS, PODS
 from shim.sandbox.objects import manifest, node, pod
 from tests.kube.running import start, until
 

@@ -3,8 +3,8 @@
 import pytest
 
 from e2e.support import wait_for
-from shim.model.storage import SELECTED_NODE
-from shim.predicates.volumes.binding import NO_VOLUME
+from shim.plugins.predicates.volumes.binding import NO_VOLUME
+from shim.plugins.predicates.volumes.objects import SELECTED_NODE
 from shim.sandbox.objects import node, pod
 from tests.volumes.builders import DYNAMIC, claim, dynamic_class, ephemeral_user, local_class, reference, user, volume
 

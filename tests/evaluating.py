@@ -5,26 +5,27 @@ import json
 from pathlib import Path
 
 from shim.framework.evaluator import NodeEvaluator
-from shim.model.kinds import DECODERS
+from shim.framework.settings import Settings
 from shim.planner.status.explain import explain
-from shim.predicates.rule import NodePolicy
+from shim.plugins.registry import new_profile
 from shim.sandbox.objects import HOST, manifest
-from shim.scoring.allocation import Spreading
-from tests.cluster import Cluster
+from tests.cluster import DECODERS, Cluster
 
 CASES = Path(__file__).parent / "cases"
 
 
 def new_evaluator(**policy):
-    return NodeEvaluator(NodePolicy(**policy), Spreading())
+    return NodeEvaluator(new_profile(Settings(**policy)))
 
 
 class EvaluatedCluster(Cluster):
     """One NodeEvaluator lives as long as the cluster, as in the scheduler."""
 
     def __init__(self, *objects, queues=None, **policy):
-        super().__init__(*(each for each in objects if each["kind"] in DECODERS), queues=queues)
-        self.evaluator = new_evaluator(**policy)
+        super().__init__(
+            *(each for each in objects if each["kind"] in DECODERS), queues=queues, settings=Settings(**policy)
+        )
+        self.evaluator = self.planner.evaluator
 
     def explain(self, name):
         return explain(self.evaluator, self.state, self.entry(name))

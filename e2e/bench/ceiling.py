@@ -10,8 +10,8 @@ import uvloop
 from shim.kube.client import Client
 from shim.kube.credentials import load_credentials
 from shim.kube.listing import list_all, pages
-from shim.kube.resources import NODES, PODS
 from shim.kube.watching import metadata
+from shim.model.resources import NODES, PODS
 from shim.service.dispatch.binder import CONCURRENCY
 
 

@@ -12,11 +12,11 @@ from pathlib import Path
 from statistics import median
 
 from shim.sandbox.objects import GPU, node, pod
-from shim.scoring.allocation import Spreading
-from shim.scoring.packing import Packing
 from tests.scoring.workloads import (
     MODEL,
-    MostAllocated,
+    MOST_ALLOCATED,
+    PACKING,
+    SPREADING,
     Run,
     churn,
     gpu_mix,
@@ -25,7 +25,7 @@ from tests.scoring.workloads import (
     whole_numa_nodes,
 )
 
-STRATEGIES = {"spread": Spreading, "most allocated": MostAllocated, "pack": Packing}
+STRATEGIES = {"spread": SPREADING, "most allocated": MOST_ALLOCATED, "pack": PACKING}
 ARRIVALS = {"all waiting": False, "one by one": True}
 SEEDS = (1, 2, 3)
 
@@ -58,8 +58,8 @@ def _shuffled(pods, seed):
 def show_gpus(title, nodes, pods):
     print(f"\n{title}: GPUs and multi-GPU pods placed")
     for name, strategy in STRATEGIES.items():
-        for arrival, one_by_one in ARRIVALS.items() if strategy is Packing else [("", False)]:
-            sizes = [entry.pod.signature.request(GPU) for entry in Run(nodes, strategy()).place(pods, one_by_one)]
+        for arrival, one_by_one in ARRIVALS.items() if strategy is PACKING else [("", False)]:
+            sizes = [entry.pod.signature.request(GPU) for entry in Run(nodes, strategy).place(pods, one_by_one)]
             print(f"  {name:15}{arrival:12}{sum(sizes):6}{sum(size > 1 for size in sizes):5}", flush=True)
 
 
@@ -81,7 +81,7 @@ def numa(_folder):
         runs = []
         for seed in SEEDS:
             nodes, pods = numa_mix(200, seed)
-            runs.append(Run(nodes, strategy()))
+            runs.append(Run(nodes, strategy))
             runs[-1].place(pods, one_by_one=True)
         print(f"  {name:15}", *(f"{whole_numa_nodes(run):6}" for run in runs), flush=True)
 
@@ -90,7 +90,7 @@ def nodes_in_use(_folder):
     for title, gpus in (("CPU pods", False), ("GPU and CPU pods", True)):
         print(f"\nMean nodes in use under churn, of 200: {title}")
         for name, strategy in STRATEGIES.items():
-            print(f"  {name:15}", *(f"{churn(strategy(), 200, 2000, seed, gpus):6.1f}" for seed in SEEDS), flush=True)
+            print(f"  {name:15}", *(f"{churn(strategy, 200, 2000, seed, gpus):6.1f}" for seed in SEEDS), flush=True)
 
 
 def speed(folder):
@@ -106,7 +106,7 @@ def speed(folder):
     print("\nPods planned per CPU second (median of three): spread, pack, ratio")
     for name, (nodes, pods) in workloads.items():
         for arrival, one_by_one in ARRIVALS.items():
-            rounds = [[_rate(nodes, pods, each(), one_by_one) for each in (Spreading, Packing)] for _ in range(3)]
+            rounds = [[_rate(nodes, pods, each, one_by_one) for each in (SPREADING, PACKING)] for _ in range(3)]
             spread, pack = map(median, zip(*rounds, strict=True))
             print(f"  {name:15}{arrival:12}{spread:7.0f}{pack:7.0f}{pack / spread:6.2f}", flush=True)
 

@@ -6,6 +6,7 @@ import time
 from statistics import median
 
 from e2e.bench import workloads
+from shim.framework.profile import profile_of
 from shim.planner.planner import Planner
 from shim.sandbox.objects import node
 from tests.cluster import Cluster
@@ -25,7 +26,7 @@ def rate(existing, pods, queues=None):
 
 
 def _plan_all(state):
-    planner, waiting, began = Planner(), len(state.pending), time.process_time()
+    planner, waiting, began = Planner(profile_of(state)), len(state.pending), time.process_time()
     planner.update(state, state.pending, 0)
     while planner.has_work:
         state = planner.plan(state, 0, lambda decisions: decisions >= SLICE).state.fork()

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from shim.kube.errors import ApiError
-from shim.kube.resources import PODS, Resource
+from shim.model.resources import PODS, Resource
 from shim.sandbox import api
 from shim.sandbox.objects import Object
 

@@ -2,8 +2,8 @@
 
 import json
 
-from shim.kube.resources import POD_GROUPS
 from shim.model.membership import APP_ID, GANG_PARAMETERS, PLACEHOLDER, TASK_GROUP_NAME, TASK_GROUPS
+from shim.model.resources import POD_GROUPS
 from shim.sandbox.objects import config_map, manifest, pod
 
 

@@ -34,11 +34,11 @@ class LabelGroup(Struct, frozen=True, gc=False):
 
 
 class ExistingPodTerm(Struct, frozen=True, cache_hash=True, gc=False):
-    """What pods on nodes feel about newcomers."""
+    """An affinity term of pods that are on nodes. It applies to each new pod that it selects."""
 
     term: PodTerm
     weight: int | None
-    """None forbids."""
+    """None for required anti-affinity."""
 
     @property
     def namespaces(self) -> frozenset[str] | None:

@@ -14,11 +14,10 @@ from shim.cache.affinity_index import LabelGroup, terms_of
 from shim.cache.columns import Columns, clamped
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_counts import PodCounts
-from shim.cache.pod_info import BOUND, HELD, PENDING, REPLACED, WAITING, PodInfo
+from shim.cache.pod_info import BOUND, HELD, PENDING, REPLACED, WAITING, PodInfo, total_requests
 from shim.cache.quota_usage import QUEUE_ACCOUNT, Usage
 from shim.cache.selector_index import Mark, SelectorIndex, anchors_of, marks_of
 from shim.cache.state import State
-from shim.cache.storage import Storage
 from shim.model.quantity import CPU, MEMORY
 
 K = TypeVar("K", bound=Hashable)
@@ -30,7 +29,7 @@ _LONGEST = 200
 def discrepancies(state: State) -> list[str]:
     """One line for each difference; empty while all is well. It reads every pod, so call it seldom."""
     charged = [entry for entry in state.pods.values() if entry.node]
-    findings = chain(_ledger(state), _nodes(state, charged), _applications(state), _storage(state, charged))
+    findings = chain(_ledger(state), _nodes(state, charged), _applications(state), _plugin_states(state))
     seated = [(entry, info.row) for entry in charged if (info := state.nodes.by_name.get(entry.node))]
     return [*findings, *_columns(state), *_ports(state, seated), *_peers(state, seated), *_listers(state)]
 
@@ -137,15 +136,10 @@ def _applications(state: State) -> Iterator[str]:
     yield from _compare("queue", {path: each.path for path, each in quotas.queues.items()}, {p: p for p in tenants})
 
 
-def _storage(state: State, charged: list[PodInfo]) -> Iterator[str]:
-    """Built afresh, by additions alone."""
-    fresh = Storage()
-    for entry in charged:
-        fresh.move(None, entry)
-    for change in state.storage.changes():
-        fresh.observe(change)
-    fresh.generation = state.storage.generation
-    yield from _compare("storage", vars(state.storage), vars(fresh))
+def _plugin_states(state: State) -> Iterator[str]:
+    for kind, kept in state.plugin_states.items():
+        sides = (vars(each) | {"generation": 0} for each in (kept, kept.recounted(state.pods.values())))
+        yield from _compare(kind.__name__, *sides)
 
 
 def _listers(state: State) -> Iterator[str]:
@@ -159,11 +153,7 @@ def _listers(state: State) -> Iterator[str]:
 
 
 def _requested(entries: Iterable[PodInfo]) -> dict[str, int]:
-    total: dict[str, int] = {}
-    for entry in entries:
-        for resource, size in entry.pod.signature.requests:
-            total[resource] = total.get(resource, 0) + size
-    return total
+    return dict(total_requests(entries))
 
 
 def _grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:

@@ -1,9 +1,14 @@
 """Numbers about nodes as NumPy arrays, one row a node."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 Column = NDArray[np.int64]
+Rows = int | slice | NDArray[np.intp]
+ALL_ROWS = slice(None)
 
 LARGEST = 2**62
 """Totals are exact in the node infos. Here they are clamped, far beyond any machine, so that nothing can wrap."""
@@ -33,6 +38,15 @@ class Columns:
 
     def __getitem__(self, name: str) -> Column:
         return self._arrays.get(name, self._zeros)
+
+    def cover(self, requests: Iterable[tuple[str, int]], rows: Rows) -> Any:
+        """Whether each row has at least these amounts: a mask, or one truth value for one row."""
+        if isinstance(rows, int):
+            return all([self[resource].item(rows) >= size for resource, size in requests])  # noqa: C419 - the quicker
+        enough: Any = True
+        for resource, size in requests:
+            enough &= self[resource][rows] >= size
+        return enough
 
     def write(self, name: str, row: int, value: int) -> None:
         array = self._own.get(name)

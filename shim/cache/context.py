@@ -12,16 +12,16 @@ from msgspec.structs import replace
 
 from shim.cache.event_handlers import observe, redescribe
 from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, REPLACED
-from shim.cache.state import Ownership, State
+from shim.cache.state import State
 from shim.model.change import Change
 from shim.queues.tree import QueueConfig
 
 
 class Context:
-    def __init__(self, ownership: Ownership | None = None) -> None:
+    def __init__(self, state: State) -> None:
         self._lock = threading.Lock()
-        self._state = State(ownership)
-        self._news: dict[str, None] = {}
+        self._state = state
+        self._changed: dict[str, None] = {}
 
     def snapshot(self) -> State:
         """Never changes. Fork it to try something out."""
@@ -30,8 +30,8 @@ class Context:
     def take_changes(self) -> tuple[State, Iterable[str]]:
         """A snapshot, and the UIDs whose entries have changed since the last call. For the one planner."""
         with self._lock:
-            news, self._news = self._news, {}
-            return self._state, news
+            changed, self._changed = self._changed, {}
+            return self._state, changed
 
     def apply(self, changes: Iterable[Change]) -> None:
         changes = list(changes)  # a generator could run anything
@@ -67,7 +67,7 @@ class Context:
                     if entry.pod.deleting:
                         state.drop(entry.pod.uid)
                 elif entry.status is REPLACED and entry.pod.node:
-                    state.put(entry.at(entry.pod.node, BOUND, entry.pod.prediction))
+                    state.put(entry.at(entry.pod.node, BOUND))
                 elif entry.evicting:
                     state.put(replace(entry, evicting=False))
             # While a pod is assumed, changes to namespaces and priority classes pass it by.
@@ -83,16 +83,12 @@ class Context:
         with self._lock:
             state = self._state.fork()
             yield state
-            self._news.update(state.touched)
+            self._changed.update(state.touched)
             self._state = state
 
 
 def _still_holds(base: State, planned: State, now: State) -> bool:
     if _shared_generations(base) != _shared_generations(now):
-        return False
-    if base.storage.generation != now.storage.generation and any(
-        planned.pods[uid].pod.signature.mounts for uid in planned.touched
-    ):
         return False
     for uid in planned.touched:
         before = base.pods.get(uid)
@@ -109,14 +105,11 @@ def _still_holds(base: State, planned: State, now: State) -> bool:
 
 def _shared_generations(state: State) -> tuple[object, ...]:
     """What a verdict reads beyond the pod and its node."""
-    quotas, listers = state.quotas, state.listers
-    spans_nodes = state.affinity.existing_terms or state.affinity.tracked
+    quotas = state.quotas
     limited = quotas.config.custom or any(queue.max or queue.max_applications for queue in quotas.queues.values())
     return (
-        state.affinity.generation,
-        (state.nodes.layout, listers.selection_generation) if spans_nodes else None,
+        state.extensions.generations(state),
         quotas.layout,
         quotas.generation if limited else None,
-        listers.budgets,
-        listers.pod_groups,
+        state.listers.budgets,
     )

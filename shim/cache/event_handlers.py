@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from shim.cache import listers, storage
 from shim.cache.affinity_queries import affinity_queries
+from shim.cache.copy_on_write import new_generation
 from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, REPLACED, WAITING, PodInfo
 from shim.cache.quota_usage import app_key
 from shim.cache.state import State
@@ -12,28 +12,33 @@ from shim.model.membership import as_service_account
 from shim.model.node import Node
 from shim.model.node_resource_topology import Zones
 from shim.model.pod import Pod
+from shim.model.resources import NODE_RESOURCE_TOPOLOGIES, NODES, PODS
 
-POD_GROUP_GANG, TASK_GROUP_GANG = "group:", "app:"
+_PODS, _NODES, _ZONES = PODS.key, NODES.key, NODE_RESOURCE_TOPOLOGIES.key
 
 
 def observe(state: State, change: Change) -> None:
-    if change.kind == "Pod":
+    if change.kind == _PODS:
         if pod := change.value_as(Pod):
             observe_pod(state, pod)
         else:
             state.drop(change.uid)
-    elif change.kind == "Node":
+        return
+    if change.kind == _NODES:
         info, node = state.nodes.by_name.get(change.key), change.value_as(Node)
-        if (info.node if info else None) != node:
-            state.nodes.set_node(change.key, node)
-    elif change.kind == "NodeResourceTopology":
+        if (info.node if info else None) == node:
+            return  # a heartbeat
+        state.nodes.set_node(change.key, node)
+    elif change.kind == _ZONES:
         info, zones = state.nodes.by_name.get(change.key), change.value_as(Zones)
         if (info.zones if info else None) != zones:
             state.nodes.set_zones(change.key, zones)
-    elif change.kind in storage.KINDS:
-        state.storage.observe(change)
-    elif change.kind in listers.KINDS:
+    elif observers := [each for each in state.plugin_states.values() if change.kind in each.kinds]:
+        for each in observers:
+            each.observe(change)
+    else:
         _observe_listers(state, change)
+    state.generation = new_generation()
 
 
 def observe_pod(state: State, pod: Pod) -> None:
@@ -54,7 +59,7 @@ def _described(state: State, old: PodInfo | None, pod: Pod, ours: bool) -> PodIn
     if old and old.pod.node:  # a running pod stays in its application, whatever becomes of its labels
         return replace(old, pod=pod, priority=priority)
     app = app_key(pod, state.ownership.unique_app_ids) if ours else ""
-    gang = _gang_of(pod, app) if ours and state.ownership.gangs else ""
+    gang = state.extensions.gang_of(pod, app.partition("/")[2]) if ours and state.ownership.gangs else None
     # Kept after the bind, until the pod is gone, so that its next replica finds the counts ready.
     queries = affinity_queries(pod, state.listers).queries if ours and not pod.node else old.queries if old else ()
     return replace(old or PodInfo(pod), pod=pod, priority=priority, app=app, gang=gang, queries=queries)
@@ -63,23 +68,12 @@ def _described(state: State, old: PodInfo | None, pod: Pod, ours: bool) -> PodIn
 def _charged(entry: PodInfo, old: PodInfo | None) -> PodInfo:
     pod = entry.pod
     if pod.node:
-        return entry if entry.status is REPLACED else entry.at(pod.node, BOUND, pod.prediction)
+        return entry if entry.status is REPLACED else entry.at(pod.node, BOUND)
     if entry.status is ASSUMED or (old and old.pod.nominated == pod.nominated and not old.pod.node):
         return entry
-    if entry.status is NOMINATED and entry.node == pod.nominated:  # our own write, which must not drop its volumes
+    if entry.status is NOMINATED and entry.node == pod.nominated:  # our own write, which must not drop its choices
         return entry
     return entry.at(pod.nominated, NOMINATED if pod.nominated else WAITING)
-
-
-def _gang_of(pod: Pod, app: str) -> str:
-    """The name begins with the pod's own namespace, so that no pod can join another namespace's gang."""
-    membership = pod.membership
-    if membership.placeholder and membership.placeholder_of:
-        return f"{TASK_GROUP_GANG}{pod.namespace}/{membership.placeholder_of.removeprefix(TASK_GROUP_GANG)}"
-    if membership.task_groups or membership.task_group:
-        shares_app = not membership.app_id or membership.app_id.endswith("-autogen")
-        return f"{TASK_GROUP_GANG}{app} {pod.owner.uid}" if shares_app and pod.owner else f"{TASK_GROUP_GANG}{app}"
-    return f"{POD_GROUP_GANG}{pod.namespace}/{membership.pod_group}" if membership.pod_group else ""
 
 
 def _observe_listers(state: State, change: Change) -> None:

@@ -1,17 +1,28 @@
-"""The objects that are only looked up: namespaces, priority classes, Services, controllers, budgets and pod groups."""
+"""The objects that are only looked up: namespaces, classes, Services, controllers, budgets and plugins' kinds."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
 
 from immutables import Map
 
 from shim.cache.copy_on_write import Forkable, new_generation, stored
 from shim.cache.selector_index import SelectorIndex
 from shim.model.change import Change
-from shim.model.objects import Budget, Namespace, PodGroup, PodSet, PriorityClass
+from shim.model.objects import Budget, Namespace, PodSet, PriorityClass
 from shim.model.pod import Pod
+from shim.model.resources import (
+    DISRUPTION_BUDGETS,
+    NAMESPACES,
+    PRIORITY_CLASSES,
+    REPLICA_SETS,
+    REPLICATION_CONTROLLERS,
+    SERVICES,
+    STATEFUL_SETS,
+    Resource,
+)
 from shim.model.selectors import EVERYTHING, Labels, Selector
 
-CONTROLLERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
-KINDS = ("Namespace", "PriorityClass", "Service", "PodDisruptionBudget", "PodGroup", *CONTROLLERS)
-
+_CONTROLLERS = {each.key: each.kind for each in (REPLICA_SETS, STATEFUL_SETS, REPLICATION_CONTROLLERS)}
 _NONE: Labels = Map()
 
 
@@ -19,36 +30,46 @@ class Listers(Forkable):
     def __init__(self) -> None:
         self.namespaces: Map[str, Namespace] = Map()
         self.priority_classes: Map[str, PriorityClass] = Map()
-        self.pod_groups: Map[str, PodGroup] = Map()
         self.budgets: Map[str, Budget] = Map()
         self.services: Map[str, PodSet] = Map()
         self.controllers: Map[tuple[str, str], PodSet] = Map()
         self.selection_generation = 0
         """Of the last change to what a pod's rules select: namespaces, Services and controllers."""
+        self._objects: Map[tuple[str, str], Any] = Map()
+        self._generations: Map[str, int] = Map()
         self._budgets: SelectorIndex[str] = SelectorIndex()
         self._services: SelectorIndex[str] = SelectorIndex()
 
     def observe(self, change: Change) -> None:
         key, value = change.key, change.value
-        if change.kind == "PriorityClass":
+        if change.kind == PRIORITY_CLASSES.key:
             self.priority_classes = stored(self.priority_classes, key, change.value_as(PriorityClass))
-        elif change.kind == "PodGroup":
-            self.pod_groups = stored(self.pod_groups, key, change.value_as(PodGroup))
-        elif change.kind == "PodDisruptionBudget":
+        elif change.kind == DISRUPTION_BUDGETS.key:
             budget = change.value_as(Budget)
             self._budgets = _refiled(self._budgets, key, self.budgets.get(key), budget)
             self.budgets = stored(self.budgets, key, budget)
-        elif change.kind == "Namespace":
+        elif change.kind == NAMESPACES.key:
             if self.namespaces.get(key) != value:
                 self.namespaces = stored(self.namespaces, key, change.value_as(Namespace))
                 self.selection_generation = new_generation()
-        elif change.kind == "Service":
+        elif change.kind == SERVICES.key:
             service = change.value_as(PodSet)
             self._services = _refiled(self._services, key, self.services.get(key), service)
             self.services, self.selection_generation = stored(self.services, key, service), new_generation()
-        elif self.controllers.get((change.kind, key)) != value:
-            self.controllers = stored(self.controllers, (change.kind, key), change.value_as(PodSet))
-            self.selection_generation = new_generation()
+        elif kind := _CONTROLLERS.get(change.kind):
+            if self.controllers.get((kind, key)) != value:
+                self.controllers = stored(self.controllers, (kind, key), change.value_as(PodSet))
+                self.selection_generation = new_generation()
+        elif self._objects.get((change.kind, key)) != value:
+            self._objects = stored(self._objects, (change.kind, key), value)
+            self._generations = self._generations.set(change.kind, new_generation())
+
+    def get(self, kind: Resource, key: str) -> Any:
+        """An object of a kind that a plugin has declared, or None."""
+        return self._objects.get((kind.key, key))
+
+    def generation_of(self, kinds: Iterable[Resource]) -> Hashable:
+        return tuple(self._generations.get(kind.key) for kind in kinds)
 
     def namespace_labels(self, name: str) -> Labels:
         namespace = self.namespaces.get(name)

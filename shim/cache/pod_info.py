@@ -1,13 +1,16 @@
-"""One line of the ledger: a pod, and where it is charged. Everything else in the cache derives from these."""
+"""A pod with its status and the node that it is charged to. Everything else in the cache derives from these."""
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Iterable
 from enum import Enum
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from shim.model.pod import Pod
 from shim.model.selectors import Selector
+from shim.model.sizing import Amounts
 
 
 class Status(Enum):
@@ -43,6 +46,17 @@ class Query(Struct, frozen=True, cache_hash=True, gc=False):
     presence: int
 
 
+class GangKey(NamedTuple):
+    source: str
+    """The name of the plugin that reads the gang."""
+    namespace: str
+    """Always the pod's own, so that no pod can join another namespace's gang."""
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
 class PodInfo(Struct, frozen=True, gc=False):
     pod: Pod
     status: Status = WAITING
@@ -51,15 +65,13 @@ class PodInfo(Struct, frozen=True, gc=False):
     priority: int = 0
     app: str = ""
     """The key of its application. Other schedulers' pods have none."""
-    gang: str = ""
+    gang: GangKey | None = None
     queries: tuple[Query, ...] = ()
     """The selector counts that are kept up to date for its sake."""
     evicting: bool = False
     """Chosen as a victim."""
-    prediction: str = ""
-    """The CPUs, memory and devices that its kubelet is expected to give it."""
-    volumes: tuple[Hashable, ...] = ()
-    """What was chosen for its unbound claims, while it is assumed or holds room."""
+    choices: tuple[Hashable, ...] = ()
+    """What plugins chose for it on that node, such as volumes or CPUs, until it is bound."""
 
     @property
     def leaving(self) -> bool:
@@ -78,8 +90,16 @@ class PodInfo(Struct, frozen=True, gc=False):
         """Priority, then age; the smallest goes first."""
         return -self.priority, self.pod.created, self.pod.key
 
-    def at(self, node: str, status: Status, prediction: str = "", volumes: tuple[Hashable, ...] = ()) -> "PodInfo":
-        return replace(self, node=node, status=status, prediction=prediction, volumes=volumes)
+    def at(self, node: str, status: Status, choices: tuple[Hashable, ...] = ()) -> "PodInfo":
+        return replace(self, node=node, status=status, choices=choices)
 
     def unassigned(self) -> "PodInfo":
         return self.at("", WAITING)
+
+
+def total_requests(entries: Iterable[PodInfo]) -> Amounts:
+    total: Counter[str] = Counter()
+    for entry in entries:
+        for resource, size in entry.pod.signature.requests:
+            total[resource] += size
+    return tuple(total.items())

@@ -4,20 +4,22 @@ The Context publishes a State and never writes to it again: that is a snapshot. 
 or the planner, forks it first. Pods change only through `put` and `drop`, which keep every total and index in step.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import Self
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Self, TypeVar, cast
 
 from immutables import Map
 from msgspec import Struct
 
 from shim.cache.affinity_index import AffinityIndex
-from shim.cache.copy_on_write import Forkable, Index, indexed, stored, unindexed
+from shim.cache.copy_on_write import Forkable, Index, indexed, new_generation, stored, unindexed
+from shim.cache.extensions import Extensions, PluginState
 from shim.cache.listers import Listers
 from shim.cache.nodes import Nodes
-from shim.cache.pod_info import ASSUMED, BOUND, HELD, PENDING, WAITING, PodInfo
+from shim.cache.pod_info import ASSUMED, BOUND, HELD, PENDING, WAITING, GangKey, PodInfo
 from shim.cache.quota_usage import QuotaUsage
-from shim.cache.storage import Storage
 from shim.model.signature import PodSignature
+
+S = TypeVar("S", bound=PluginState)
 
 
 class Ownership(Struct, frozen=True):
@@ -31,10 +33,12 @@ class Ownership(Struct, frozen=True):
 
 
 class State(Forkable):
-    def __init__(self, ownership: Ownership | None = None) -> None:
-        self.ownership = ownership or Ownership()
+    def __init__(self, extensions: Extensions | None = None, ownership: Ownership | None = None) -> None:
+        self.extensions, self.ownership = extensions or Extensions(), ownership or Ownership()
+        self.generation = 0
+        """Of the last change of any kind."""
         self.pods: Map[str, PodInfo] = Map()
-        """The ledger, by UID."""
+        """By UID: our pods, and every pod that is on a node or nominated to one."""
         self.pending: Map[str, None] = Map()
         self.holds: Map[str, PodInfo] = Map()
         self.leaving: Map[str, PodInfo] = Map()
@@ -42,11 +46,11 @@ class State(Forkable):
         """How many bound pods have each."""
         self.signatures: Map[PodSignature, int] = Map()
         """How many pods, waiting or placed, have each."""
-        self.gangs: Index[str, str] = Map()
+        self.gangs: Index[GangKey, str] = Map()
         self.nodes = Nodes()
         self.affinity = AffinityIndex()
         self.quotas = QuotaUsage()
-        self.storage = Storage()
+        self.plugin_states = {type(each): each for each in self.extensions.new_states()}
         self.listers = Listers()
         self.touched: dict[str, None] = {}
         """The UIDs whose entries have changed since the fork, in order."""
@@ -54,8 +58,13 @@ class State(Forkable):
     def fork(self) -> Self:
         copy = super().fork()
         copy.nodes, copy.affinity, copy.quotas = self.nodes.fork(), self.affinity.fork(), self.quotas.fork()
-        copy.storage, copy.listers, copy.touched = self.storage.fork(), self.listers.fork(), {}
+        copy.plugin_states = {kind: each.fork() for kind, each in self.plugin_states.items()}
+        copy.listers, copy.touched = self.listers.fork(), {}
         return copy
+
+    def of(self, kind: type[S]) -> S:
+        """A plugin's own state."""
+        return cast(S, self.plugin_states[kind])
 
     def adopt(self, fork: Self) -> None:
         """Keep what was tried on a fork of this state. The fork must not be used again."""
@@ -63,7 +72,14 @@ class State(Forkable):
         touched.update(fork.touched)
         self.__dict__.update(fork.__dict__, touched=touched)
 
-    def members_of(self, gang: str) -> Iterator[PodInfo]:
+    @property
+    def affinity_generation(self) -> Hashable:
+        """Of all that affinity and spread read: the counts, the nodes' labels, and what selects pods."""
+        counts = self.affinity
+        in_use = counts.existing_terms or counts.tracked
+        return (counts.generation, self.nodes.layout, self.listers.selection_generation) if in_use else None
+
+    def members_of(self, gang: GangKey) -> Iterator[PodInfo]:
         return (self.pods[uid] for uid in self.gangs.get(gang, ()))
 
     def put(self, entry: PodInfo) -> None:
@@ -77,10 +93,12 @@ class State(Forkable):
         with self.pods.mutate() as pods, self.pending.mutate() as pending:
             for entry in entries:
                 uid = entry.pod.uid
-                assert pods[uid].status is WAITING and entry.status is ASSUMED and not entry.pod.signature.mounts
+                assert pods[uid].status is WAITING and entry.status is ASSUMED
+                for each in self.plugin_states.values():
+                    each.move(pods[uid], entry)
                 pods[uid], self.touched[uid] = entry, None
                 del pending[uid]
-            self.pods, self.pending = pods.finish(), pending.finish()
+            self.pods, self.pending, self.generation = pods.finish(), pending.finish(), new_generation()
 
     def unassign(self, entries: Iterable[PodInfo]) -> None:
         """Take their charges off their nodes and queues."""
@@ -97,9 +115,9 @@ class State(Forkable):
         self.affinity.move(old, new, left, joined, self.nodes.size)
         if (old and old.app) or (new and new.app):
             self.quotas.move(old, new, self.listers)
-        if (old and old.pod.signature.mounts) or (new and new.pod.signature.mounts):
-            self.storage.move(old, new)
-        self.pods = stored(self.pods, uid, new)
+        for each in self.plugin_states.values():
+            each.move(old, new)
+        self.pods, self.generation = stored(self.pods, uid, new), new_generation()
         self.touched[uid] = None
         self._index(uid, old, new)
 

@@ -13,9 +13,9 @@ from shim.cli.options import Scoring
 from shim.model.errors import UserError
 
 if TYPE_CHECKING:
+    from shim.framework.settings import Settings
     from shim.model.record import Record
     from shim.offline.scenario import Scenario
-    from shim.planner.planner import Settings
 
 
 def read_scenario(

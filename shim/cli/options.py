@@ -11,7 +11,7 @@ from shim.model.names import NAME
 from shim.offline.question import DEFAULT_NAME as DEFAULT_NAME
 
 if TYPE_CHECKING:
-    from shim.planner.planner import Settings
+    from shim.framework.settings import Settings
 
 
 class Scoring(StrEnum):
@@ -83,17 +83,14 @@ Output = Annotated[Format, Option("--output", "-o", help="For people, or for scr
 
 
 def planner_settings(scoring: Scoring, node_selector: str, require_topology: str | None, foreign: bool) -> "Settings":
+    from shim.framework.settings import Settings
     from shim.model.selectors import parse_selector
-    from shim.planner.actions.attempt import Temper
-    from shim.planner.planner import Settings
-    from shim.predicates.rule import NodePolicy
 
     try:
         required = None if require_topology is None else parse_selector(require_topology)
-        nodes = NodePolicy(parse_selector(node_selector), required)
+        return Settings(parse_selector(node_selector), required, scoring is Scoring.PACK, foreign)
     except ValueError as error:
         raise UserError(str(error)) from None
-    return Settings(nodes, scoring is Scoring.PACK, Temper(preempt_foreign=foreign))
 
 
 def check_names(*names: str) -> None:

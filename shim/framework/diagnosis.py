@@ -1,15 +1,15 @@
-"""Why a pod fits nowhere, node by node and in the words of kube-scheduler. It runs the same rules as the judge."""
+"""Why a pod fits nowhere, node by node and in the words of kube-scheduler."""
 
 from collections import defaultdict
 
 import numpy as np
 from msgspec import Struct
 
+from shim.cache.state import State
+from shim.framework.cycle import Rejected
+from shim.framework.evaluator import NodeEvaluator, confirm, pre_filter
+from shim.framework.node_index import Mask
 from shim.model.pod import Pod
-from shim.numa.admission import Refused, may_be_aligned
-from shim.predicates import registry, topology
-from shim.predicates.index import Mask
-from shim.predicates.rule import CycleState
 
 
 class Diagnosis(Struct):
@@ -17,40 +17,42 @@ class Diagnosis(Struct):
     feasible: Mask
     resolvable: Mask
     """The nodes where nothing is in the way that other pods' leaving could not clear."""
-    obstacle: str = ""
+    pre_filter: str = ""
+    """Why no node can take the pod, whatever the node."""
     reasons: dict[str, Mask] = {}
-    """Each node is under the reasons of the first rule that refuses it."""
+    """Each node is under the reasons of the first filter that rejects it."""
     details: dict[int, str] = {}
-    """By row, the numbers behind a topology refusal."""
+    """By row, the numbers behind a rejection by `confirm`."""
 
     @property
     def message(self) -> str:
         if not self.total:
             return "no nodes available to schedule pods"
         counted = sorted(f"{np.count_nonzero(nodes)} {reason}" for reason, nodes in self.reasons.items())
-        return f"0/{self.total} nodes are available: {self.obstacle or ', '.join(counted)}."
+        return f"0/{self.total} nodes are available: {self.pre_filter or ', '.join(counted)}."
 
 
-def diagnose(cycle: CycleState, pod: Pod) -> Diagnosis:
-    total, feasible = cycle.state.nodes.count, cycle.index.present.copy()
+def diagnose(evaluator: NodeEvaluator, state: State, pod: Pod) -> Diagnosis:
+    cycle, profile = evaluator.cycle(state), evaluator.profile
+    total, feasible = state.nodes.count, cycle.index.present.copy()
     if not total:
         return Diagnosis(total, feasible, feasible)
-    if obstacle := pod.signature.unsupported or registry.obstacle(cycle, pod):
+    if reason := pre_filter(cycle, pod, active := profile.active(cycle, pod)):
         nowhere = np.zeros_like(feasible)
-        return Diagnosis(total, nowhere, nowhere, obstacle)
+        return Diagnosis(total, nowhere, nowhere, reason)
     resolvable, reached = feasible.copy(), feasible
     reasons: dict[str, Mask] = defaultdict(lambda: np.zeros_like(feasible))
-    for rule in registry.ALL:
-        for refusal in rule(cycle, pod):
-            reached = reached if refusal.joins else feasible
-            if (refused := refusal.nodes & reached).any():
-                reasons[refusal.reason] |= refused
-            feasible = feasible & ~refusal.nodes
-            resolvable &= ~refusal.nodes | refusal.resolvable
-    details = {}
-    for row in np.flatnonzero(feasible).tolist() if may_be_aligned(pod.signature.numa_request) else ():
-        verdict = topology.verdict(cycle, cycle.state.nodes.at(row), pod.signature.numa_request)
-        if isinstance(verdict, Refused):
+    for plugin in profile.node_plugins:  # inactive ones too, which may have the words for a lack of room
+        for result in (*plugin.static_filter(cycle.index, pod.signature.placement), *plugin.filter(cycle, pod)):
+            reached = reached if result.joins else feasible
+            if (rejected := result.nodes & reached).any():
+                reasons[result.reason] |= rejected
+            feasible = feasible & ~result.nodes
+            resolvable &= ~result.nodes | result.resolvable
+    details, confirming = {}, [plugin for plugin in active if plugin in profile.confirming]
+    for row in np.flatnonzero(feasible).tolist() if confirming else ():
+        verdict = confirm(evaluator.cycle(state), pod, confirming, state.nodes.at(row))
+        if isinstance(verdict, Rejected):
             reasons[verdict.reason][row], feasible[row], details[row] = True, False, verdict.detail
-            resolvable[row] &= verdict.reason not in topology.INCURABLE
+            resolvable[row] &= verdict.resolvable
     return Diagnosis(total, feasible, resolvable, reasons=dict(reasons), details=details)

@@ -1,6 +1,7 @@
-"""One pod against one state: where it fits, and where it fits best. Every plan is built from these two questions."""
+"""Runs the node plugins for one pod on one state: does it fit on this node, and which node is best?"""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,106 +9,149 @@ import numpy as np
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import ASSUMED, PodInfo
 from shim.cache.state import State
+from shim.framework.cycle import Confirmed, CycleState, Rejected
+from shim.framework.interface import NodePlugin
+from shim.framework.node_index import Mask, NodeIndex, Numbers
+from shim.framework.profile import Profile
 from shim.framework.score_cache import UNFIT, NodeScores, ScoreCache
 from shim.model.pod import Pod
-from shim.numa.admission import Admitted, Refused
-from shim.predicates import registry, resources, topology, volumes
-from shim.predicates.index import Mask, NodeIndex, Numbers
-from shim.predicates.rule import CycleState, NodePolicy
-from shim.scoring import taints
-from shim.scoring.allocation import Strategy
-from shim.scoring.registry import RELATIVE
 
-_SECOND_OPINIONS = 4
-"""How many nodes are compared by the replay when the best would split the pod over NUMA nodes."""
+_SECOND_BESTS = 4
+"""How many nodes are compared when `confirm` calls each of the first ones second best."""
+_PLAIN = Confirmed()
+
+
+class OverdueError(Exception):
+    """A search has used up its time. It worked on a fork, so there is nothing to undo."""
 
 
 class NodeEvaluator:
     """Holds only memos, so its answers depend on the state alone. For one thread at a time."""
 
-    def __init__(self, policy: NodePolicy, strategy: Strategy) -> None:
-        self.score_cache = ScoreCache(strategy)
-        self._policy = policy
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.score_cache, self._binpack_cache = ScoreCache(profile), ScoreCache(profile)
+        self._overdue: Callable[[], bool] | None = None
         self._index = NodeIndex()
         self._memos: dict[Hashable, Any] = {}
+        self._all_nodes = frozenset(profile.implementing("filter", "score"))
 
-    def cycle(self, state: State) -> CycleState:
+    @contextmanager
+    def until(self, overdue: Callable[[], bool] | None) -> Iterator[None]:
+        """Within the block, any evaluation raises OverdueError once `overdue` says so."""
+        self._overdue = overdue
+        try:
+            yield
+        finally:
+            self._overdue = None
+
+    def cycle(self, state: State, binpack: bool = False) -> CycleState:
+        if self._overdue and self._overdue():
+            raise OverdueError
         self._index.follow(state.nodes)
-        return CycleState(state, self._index, self._policy, self._memos)
+        return CycleState(state, self._index, self._memos, binpack)
+
+    def suitable(self, state: State, pod: Pod) -> Mask:
+        """The nodes that pass the static filters."""
+        return self.profile.suitable(self.cycle(state).index, pod.signature.placement)
+
+    def constraining(self, state: State, pod: Pod) -> frozenset[NodePlugin]:
+        """The plugins whose verdict on the pod could change by what happens beyond the node."""
+        cycle = self.cycle(state)
+        return frozenset(
+            plugin
+            for plugin in self.profile.nonlocal_filters
+            if plugin.active(cycle, pod)
+            and (plugin in self.profile.confirming or plugin.pre_filter(cycle, pod) or any(plugin.filter(cycle, pod)))
+        )
 
     def select(self, state: State, entry: PodInfo, within: Mask | None = None, binpack: bool = False) -> PodInfo | None:
-        """The entry as it would be on the best node. `tightly` turns the scores round, to pack a gang."""
-        cycle, pod = self.cycle(state), entry.pod
-        if not state.nodes.count or pod.signature.unsupported or registry.obstacle(cycle, pod):
+        """The pod as assumed on the best node."""
+        cycle, pod = self.cycle(state, binpack), entry.pod
+        if not state.nodes.count or pre_filter(cycle, pod, plugins := self.profile.active(cycle, pod)):
             return None
-        standing = self.score_cache.of(cycle, pod)
-        totals = self._totals(cycle, pod, standing, within)
-        if binpack:
-            totals = np.where(totals > UNFIT, -totals, UNFIT)
-        info, admitted = self._first_admitted(cycle, pod, standing, totals)
-        return _seated(cycle, entry, info, admitted) if info else None
+        scores = (self._binpack_cache if binpack else self.score_cache).of(cycle, pod.signature)
+        totals = scores.totals
+        if within is not None or not self._all_nodes.isdisjoint(plugins):
+            totals = _filter_and_score(cycle, pod, plugins, totals, within)
+        best = _best_confirmed(cycle, pod, plugins, scores, totals)
+        return _assumed(cycle, entry, plugins, *best) if best else None
 
     def fits(self, state: State, entry: PodInfo, node: str) -> PodInfo | None:
-        """The entry as it would be on that node, if it fits there."""
+        """The pod as assumed on that node, if it fits there."""
         cycle, pod, info = self.cycle(state), entry.pod, state.nodes.by_name.get(node)
-        if (
-            info is None
-            or pod.signature.unsupported
-            or not resources.suffice(state.nodes.free, pod.signature.requests, info.row)
-        ):
+        if info is None or not state.nodes.free.cover(pod.signature.requests, info.row):
             return None
-        if registry.obstacle(cycle, pod) or not registry.suitable(cycle, pod)[info.row]:
+        plugins = self.profile.active(cycle, pod)
+        if pre_filter(cycle, pod, plugins) or not self.profile.suitable(cycle.index, pod.signature.placement)[info.row]:
             return None
-        if any(refusal.nodes[info.row] for rule in registry.RELATIONAL for refusal in rule(cycle, pod)):
+        if any(result.nodes[info.row] for plugin in plugins for result in plugin.filter(cycle, pod)):
             return None
-        verdict = topology.verdict(cycle, info, pod.signature.numa_request)
-        return None if isinstance(verdict, Refused) else _seated(cycle, entry, info, verdict)
-
-    def _totals(self, cycle: CycleState, pod: Pod, standing: NodeScores, within: Mask | None) -> Numbers:
-        if within is None and _stands_alone(cycle, pod):
-            return standing.totals
-        refused = [refusal.nodes for rule in registry.RELATIONAL for refusal in rule(cycle, pod)]
-        feasible = standing.totals > UNFIT
-        if within is not None:
-            feasible &= within
-        for nodes in refused:
-            feasible &= ~nodes
-        totals = np.where(feasible, standing.totals, UNFIT)
-        if feasible.any():
-            for score in RELATIVE.values():
-                if (scores := score(cycle, pod, feasible)) is not None:
-                    totals += scores
-        return totals
-
-    def _first_admitted(
-        self, cycle: CycleState, pod: Pod, standing: NodeScores, totals: Numbers
-    ) -> tuple[NodeInfo | None, Admitted | None]:
-        split: list[tuple[float, NodeInfo, Admitted]] = []
-        untried = totals
-        while len(split) < _SECOND_OPINIONS and untried[row := int(untried.argmax())] > UNFIT:
-            info = cycle.state.nodes.at(row)
-            verdict = topology.verdict(cycle, info, pod.signature.numa_request)
-            if isinstance(verdict, Refused):
-                standing.turned_away[row] = True
-            elif verdict is None or verdict.allocation.nodes.bit_count() <= 1:
-                return info, verdict
-            else:
-                split.append((totals[row] + verdict.score, info, verdict))
-            if untried is totals:
-                untried = np.where(standing.turned_away, UNFIT, totals)
-            untried[row] = UNFIT
-        return max(split, key=lambda each: each[0])[1:] if split else (None, None)
+        verdict = confirm(cycle, pod, plugins, info)
+        return _assumed(cycle, entry, plugins, info, verdict) if isinstance(verdict, Confirmed) else None
 
 
-def _stands_alone(cycle: CycleState, pod: Pod) -> bool:
-    """Is there no relational rule and no relative score to apply? Then the best node is one argmax away."""
-    signature, state = pod.signature, cycle.state
-    if signature.ports or signature.mounts or signature.affinity or signature.spread or signature.placement.preferred:
-        return False
-    alone = not (state.affinity.existing_terms or state.listers.siblings_of(pod).requirements)
-    return alone and taints.untolerated(cycle, pod) is None
+def pre_filter(cycle: CycleState, pod: Pod, plugins: list[NodePlugin]) -> str:
+    """Why no node can take the pod, if none can."""
+    reason = pod.signature.unsupported
+    for plugin in plugins:
+        reason = reason or plugin.pre_filter(cycle, pod)
+    return reason
 
 
-def _seated(cycle: CycleState, entry: PodInfo, info: NodeInfo, admitted: Admitted | None) -> PodInfo:
-    prediction = admitted.allocation.to_annotation() if admitted and admitted.allocation.grants else ""
-    return entry.at(info.name, ASSUMED, prediction, volumes.choose(cycle, entry.pod, info))
+def confirm(cycle: CycleState, pod: Pod, plugins: list[NodePlugin], node: NodeInfo) -> Confirmed | Rejected:
+    total = _PLAIN
+    for plugin in plugins:
+        verdict = plugin.confirm(cycle, pod, node)
+        if isinstance(verdict, Rejected):
+            return verdict
+        if verdict and total is not _PLAIN:
+            scores = [each.second_best for each in (total, verdict) if each.second_best is not None]
+            verdict = Confirmed(total.choices + verdict.choices, sum(scores) if scores else None)
+        total = verdict or total
+    return total
+
+
+def _filter_and_score(
+    cycle: CycleState, pod: Pod, plugins: list[NodePlugin], totals: Numbers, within: Mask | None
+) -> Numbers:
+    feasible = totals > UNFIT
+    if within is not None:
+        feasible &= within
+    for plugin in plugins:
+        for result in plugin.filter(cycle, pod):
+            feasible &= ~result.nodes
+    totals = np.where(feasible, totals, UNFIT)
+    for plugin in plugins if feasible.any() else ():
+        if (scores := plugin.score(cycle, pod, feasible)) is not None:
+            totals += scores
+    return totals
+
+
+def _best_confirmed(
+    cycle: CycleState, pod: Pod, plugins: list[NodePlugin], scores: NodeScores, totals: Numbers
+) -> tuple[NodeInfo, Confirmed] | None:
+    second_bests: list[tuple[float, NodeInfo, Confirmed]] = []
+    untried = totals
+    while len(second_bests) < _SECOND_BESTS and untried[row := int(untried.argmax())] > UNFIT:
+        node = cycle.state.nodes.at(row)
+        verdict = confirm(cycle, pod, plugins, node)
+        if isinstance(verdict, Rejected):
+            scores.rejected[row] = verdict.node_local
+        elif verdict.second_best is None:
+            return node, verdict
+        else:
+            second_bests.append((totals[row] + verdict.second_best, node, verdict))
+        if untried is totals:
+            untried = np.where(scores.rejected, UNFIT, totals)
+        untried[row] = UNFIT
+    return max(second_bests, key=lambda each: each[0])[1:] if second_bests else None
+
+
+def _assumed(
+    cycle: CycleState, entry: PodInfo, plugins: list[NodePlugin], node: NodeInfo, verdict: Confirmed
+) -> PodInfo:
+    choices = verdict.choices
+    for plugin in plugins:
+        choices += plugin.reserve(cycle, entry.pod, node)
+    return entry.at(node.name, ASSUMED, choices)

@@ -15,10 +15,10 @@ import msgspec
 from shim.kube.client import Client
 from shim.kube.errors import ApiError, UnreachableError, one_line
 from shim.kube.listing import pages
-from shim.kube.resources import Resource
 from shim.kube.retry import Backoff
 from shim.kube.watching import Event, metadata, watch
 from shim.model.change import Change
+from shim.model.resources import Resource
 
 log = logging.getLogger(__name__)
 
@@ -140,7 +140,7 @@ class Informer:
         if key:
             self._uids[key] = uid
         if problem is None:
-            changes.append(Change(self.resource.kind, key, uid, value))
+            changes.append(Change(self.resource.key, key, uid, value))
         elif uid not in self._unreadable:  # keep its last readable state, so that a pod is still counted
             self._unreadable.add(uid)
             log.warning("Cannot read %s %s: %s", self.resource.kind, key, problem)
@@ -149,7 +149,7 @@ class Informer:
     def _drop(self, key: str) -> Change:
         uid = self._uids.pop(key)
         self._unreadable.discard(uid)
-        return Change(self.resource.kind, key, uid, None)
+        return Change(self.resource.key, key, uid, None)
 
     @staticmethod
     def _identify(raw: msgspec.Raw) -> tuple[str, str]:

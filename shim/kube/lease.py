@@ -14,8 +14,8 @@ import msgspec
 
 from shim.kube.client import Client
 from shim.kube.errors import ApiError
-from shim.kube.resources import LEASES
 from shim.kube.timestamps import micro_time
+from shim.model.resources import LEASES
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,8 +8,8 @@ import msgspec
 
 from shim.kube.client import Client
 from shim.kube.errors import ApiError, UnreachableError
-from shim.kube.resources import Resource
 from shim.kube.retry import Backoff
+from shim.model.resources import Resource
 
 PAGE_SIZE = 2000
 PAGE_SECONDS = 60

@@ -10,8 +10,8 @@ import msgspec
 from shim.kube.client import Client
 from shim.kube.errors import ApiError
 from shim.kube.listing import list_all
-from shim.kube.resources import LEASES
 from shim.model.record import NAMES_NAMESPACE, RECORD, is_name_lease, lease_name
+from shim.model.resources import LEASES
 
 HANDOVER_SECONDS = 60
 """A Lease that was given up longer ago than this has no successor: its scheduler was stopped for good."""

@@ -1,17 +1,19 @@
-"""How long to wait before trying again."""
+"""Which failed requests may be repeated, and after how long."""
 
 import asyncio
 import random
 
-from shim.kube.errors import ApiError
+from shim.kube.errors import ApiError, UnreachableError
+
+FIRST_DELAY = 0.05
 
 
 class Backoff:
     """Exponential back-off. Each delay is cut by up to half at random, so that clients do not all retry together."""
 
-    def __init__(self, first: float, longest: float, factor: float = 2) -> None:
-        self._first, self._longest, self._factor = first, longest, factor
-        self._step = first
+    def __init__(self, first: float | None = None, longest: float = 2, factor: float = 2) -> None:
+        self._first, self._longest, self._factor = first or FIRST_DELAY, longest, factor
+        self._step = self._first
 
     def delay(self, error: Exception | None = None) -> float:
         """The next delay in seconds, or the error's Retry-After if that is longer."""
@@ -24,3 +26,15 @@ class Backoff:
 
     def reset(self) -> None:
         self._step = self._first
+
+
+Failure = ApiError | UnreachableError
+FAILURES = (ApiError, UnreachableError)
+
+
+def may_have_applied(error: Failure) -> bool:
+    return isinstance(error, UnreachableError) or error.status >= 500 or error.status == 408
+
+
+def is_transient(error: Failure) -> bool:
+    return may_have_applied(error) or (isinstance(error, ApiError) and error.status in (401, 429))

@@ -9,7 +9,7 @@ import msgspec
 from shim.kube.client import Client
 from shim.kube.errors import ApiError
 from shim.kube.listing import selection
-from shim.kube.resources import Resource
+from shim.model.resources import Resource
 
 # The server ends each watch after this long, or up to half as long again, so a longer silence means a dead socket.
 WATCH_SECONDS = 30

@@ -9,6 +9,7 @@ T = TypeVar("T")
 
 class Change(Struct, frozen=True, gc=False):
     kind: str
+    """The `key` of its Resource."""
     key: str
     """`namespace/name`, or the name alone for a cluster-scoped object."""
     uid: str

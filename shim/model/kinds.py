@@ -1,27 +1,24 @@
-"""Every kind of object that scheduling reads, and its decoder."""
+"""The kinds of object that the cache itself reads, and their decoders. Plugins declare the others."""
 
 from collections.abc import Callable
 from typing import Any
 
 from msgspec import Raw
 
-from shim.model import objects, storage
+from shim.model import objects, resources
 from shim.model.node import decode_node
-from shim.model.node_resource_topology import decode_zones
-from shim.model.pod import decode_pod
+from shim.model.resources import Resource
 
-DECODERS: dict[str, Callable[[bytes | Raw], Any]] = {
-    "Namespace": objects.decode_namespace,
-    "PriorityClass": objects.decode_priority_class,
-    "Service": objects.decode_labelled_set,
-    "ReplicationController": objects.decode_labelled_set,
-    "ReplicaSet": objects.decode_selected_set,
-    "StatefulSet": objects.decode_selected_set,
-    "PodDisruptionBudget": objects.decode_budget,
-    "PodGroup": objects.decode_pod_group,
-    **storage.DECODERS,
-    "Node": decode_node,
-    "NodeResourceTopology": decode_zones,
-    "Pod": decode_pod,
+Decoder = Callable[[bytes | Raw], Any]
+"""Gives a value with a `key` and a `uid`."""
+
+CORE_KINDS: dict[Resource, Decoder] = {
+    resources.NAMESPACES: objects.decode_namespace,
+    resources.PRIORITY_CLASSES: objects.decode_priority_class,
+    resources.SERVICES: objects.decode_labelled_set,
+    resources.REPLICATION_CONTROLLERS: objects.decode_labelled_set,
+    resources.REPLICA_SETS: objects.decode_selected_set,
+    resources.STATEFUL_SETS: objects.decode_selected_set,
+    resources.DISRUPTION_BUDGETS: objects.decode_budget,
+    resources.NODES: decode_node,
 }
-"""Pods come last, because how they are filed depends on the rest. Each value has a `key` and a `uid`."""

@@ -1,4 +1,4 @@
-"""Which application, queue and gang a pod says it belongs to, in YuniKorn's and coscheduling's labels."""
+"""Which application, queue and gang a pod says it belongs to, in YuniKorn's labels and annotations."""
 
 from functools import lru_cache
 
@@ -17,7 +17,6 @@ TASK_GROUP_NAME = YUNIKORN + "task-group-name"
 GANG_PARAMETERS = YUNIKORN + "schedulingPolicyParameters"
 PLACEHOLDER = YUNIKORN + "placeholder"
 ALLOW_PREEMPTION = YUNIKORN + "allow-preemption"
-POD_GROUP = "scheduling.x-k8s.io/pod-group"
 RECORDED_QUEUE = "shim-scheduler/queue"
 PLACEHOLDER_OF = "shim-scheduler/gang"
 NOBODY = "nobody"
@@ -44,7 +43,6 @@ class Membership(Struct, frozen=True, cache_hash=True, gc=False):
     recorded_queue: str = ""
     """What our Binding wrote. It means nothing on a pod that is not bound."""
     allow_preemption: bool | None = None
-    pod_group: str = ""
     task_groups: str = ""
     task_group: str = ""
     gang_parameters: str = ""
@@ -60,8 +58,11 @@ class _UserInfo(Struct):
 
 
 def parse_flag(text: str) -> bool | None:
-    """As Go's strconv.ParseBool, which YuniKorn uses."""
-    return {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}.get(text.lower())
+    """As Go's strconv.ParseBool, which YuniKorn uses, and in the other words whose meaning is plain."""
+    word = text.strip().lower()
+    return (
+        True if word in ("1", "t", "true", "yes", "on") else False if word in ("0", "f", "false", "no", "off") else None
+    )
 
 
 @lru_cache(maxsize=2048)
@@ -78,7 +79,6 @@ def read_membership(labels: Labels, notes: MembershipAnnotations) -> Membership:
             groups=groups,
             recorded_queue=notes.recorded_queue,
             allow_preemption=parse_flag(notes.allow_preemption),
-            pod_group=labels.get(POD_GROUP, ""),
             task_groups=notes.task_groups,
             task_group=notes.task_group,
             gang_parameters=notes.gang_parameters,

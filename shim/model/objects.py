@@ -5,9 +5,7 @@ from msgspec import Raw, Struct
 from msgspec.json import decode
 
 from shim.model.membership import ALLOW_PREEMPTION, YUNIKORN, parse_flag
-from shim.model.quantity import Quantity, amount
 from shim.model.selectors import Labels, Selector, WireSelector, read_selector, share_labels
-from shim.model.sizing import Amounts
 from shim.model.wire import Metadata, Named, Wire
 
 
@@ -42,13 +40,6 @@ class Budget(Struct, frozen=True, gc=False):
     allowed: int
     disrupted: frozenset[str] = frozenset()
     """The pods whose eviction `allowed` already reflects."""
-
-
-class PodGroup(Struct, frozen=True, gc=False):
-    key: str
-    uid: str
-    min_member: int
-    min_resources: Amounts = ()
 
 
 class _PriorityClass(Wire):
@@ -123,20 +114,3 @@ def decode_budget(raw: bytes | Raw) -> Budget:
     allowed = status.disruptions_allowed if status.observed_generation >= metadata.generation else 0
     selector = read_selector(wire.spec.selector)
     return Budget(metadata.key, metadata.uid, selector, allowed, frozenset(status.disrupted_pods or ()))
-
-
-class _GroupSpec(Wire):
-    min_member: int = 1
-    min_resources: dict[str, Quantity] | None = None
-
-
-class _PodGroup(Wire):
-    metadata: Named
-    spec: _GroupSpec | None = None
-
-
-def decode_pod_group(raw: bytes | Raw) -> PodGroup:
-    wire = decode(raw, type=_PodGroup)
-    spec = wire.spec or _GroupSpec()
-    resources = tuple((name, amount(name, quantity)) for name, quantity in sorted((spec.min_resources or {}).items()))
-    return PodGroup(wire.metadata.key, wire.metadata.uid, max(spec.min_member, 1), resources)

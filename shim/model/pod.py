@@ -1,10 +1,13 @@
 """A pod, cut down to what scheduling reads. Decoding is the hottest path of a start-up, hence the memos."""
 
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import lru_cache
 from sys import intern
+from typing import Generic, TypeVar
 
 import msgspec
+from immutables import Map
 from msgspec import Raw, Struct, field
 
 from shim.model.membership import Membership, MembershipAnnotations, read_membership
@@ -48,6 +51,8 @@ class Pod(Struct, frozen=True, gc=False):
     """The reason and message of `PodScheduled=False`."""
     pull_secrets: tuple[str, ...] = ()
     """Kept only where the pod declares a gang, whose placeholders need them."""
+    annotations: Map[str, str] = Map()
+    """Only those that a plugin has declared."""
 
     @property
     def name(self) -> str:
@@ -69,9 +74,12 @@ class _Annotations(MembershipAnnotations, frozen=True):
     mirror_of: str = field(default="", name="kubernetes.io/config.mirror")
 
 
-class _Metadata(Named):
+A = TypeVar("A", bound=_Annotations)
+
+
+class _Metadata(Named, Generic[A]):
     labels: dict[str, str] | None = None
-    annotations: _Annotations | None = None
+    annotations: A | None = None
     owner_references: list[OwnerReference] | None = None
     creation_timestamp: datetime | None = None
     deletion_timestamp: str | None = None
@@ -137,19 +145,36 @@ class _Status(Wire):
     init_container_statuses: list[_ContainerStatus] | None = None
 
 
-class _Pod(Wire):
-    metadata: _Metadata
+class _Pod(Wire, Generic[A]):
+    metadata: _Metadata[A]
     spec: _Spec
     status: _Status | None = None
 
 
-_decode = msgspec.json.Decoder(_Pod).decode
 _encode = msgspec.json.Encoder().encode
 _NO_ANNOTATIONS, _NO_STATUS, _NO_CONDITION = _Annotations(), _Status(), _Condition()
 
 
-def decode_pod(raw: bytes | Raw) -> Pod:
-    wire = _decode(raw)
+def pod_decoder(annotations: Sequence[str] = ()) -> Callable[[bytes | Raw], Pod]:
+    """A decoder that also keeps these annotations. Others are skipped unread, since some are very large."""
+    fields = {f"declared_{number}": key for number, key in enumerate(annotations)}
+    declared = [(name, str, field(default="", name=key)) for name, key in fields.items()]
+    notes_type = msgspec.defstruct("Annotations", declared, bases=(_Annotations,), frozen=True)
+    decode_wire = msgspec.json.Decoder(_Pod[notes_type]).decode  # type: ignore[valid-type]
+
+    def decode(raw: bytes | Raw) -> Pod:
+        wire = decode_wire(raw)
+        pod, notes = _read(wire), wire.metadata.annotations
+        kept = notes and {key: text for name, key in fields.items() if (text := getattr(notes, name))}
+        return msgspec.structs.replace(pod, annotations=Map(kept)) if kept else pod
+
+    return decode
+
+
+decode_pod = pod_decoder()
+
+
+def _read(wire: _Pod[A]) -> Pod:
     metadata, spec, status = wire.metadata, wire.spec, wire.status or _NO_STATUS
     notes = metadata.annotations or _NO_ANNOTATIONS
     key, namespace = metadata.key, intern(metadata.namespace or "default")

@@ -42,6 +42,11 @@ class TaskGroup(BaseModel):
         spellings = {field.alias.lower(): field.alias for field in cls.model_fields.values() if field.alias}
         return {spellings.get(k.lower(), k): v for k, v in given.items()} if isinstance(given, dict) else given
 
+    @field_validator("min_member", mode="before")
+    @classmethod
+    def _is_no_flag(cls, given: object) -> object:
+        return str(given) if isinstance(given, bool) else given
+
     @field_validator("min_resource")
     @classmethod
     def _are_quantities(cls, resources: dict[str, Quantity]) -> dict[str, Quantity]:
@@ -74,8 +79,8 @@ def parse_gang_parameters(text: str) -> GangParameters | str:
     timeout, style = 0, ""
     for pair in re.findall(r"[^\s,;]+", re.sub(r"\s*=\s*", "=", re.sub("[\"']", "", text))):
         key, _, value = pair.lower().partition("=")
-        if key == _TIMEOUT.lower() and re.fullmatch(r"[0-9]{1,18}s?", value):
-            timeout = int(value.removesuffix("s"))
+        if key == _TIMEOUT.lower() and (time := re.fullmatch(r"([0-9]{1,18})([smh]?)", value)):
+            timeout = int(time[1]) * {"m": 60, "h": 3600}.get(time[2], 1)
         elif key == _STYLE.lower() and value in ("soft", "hard"):
             style = value
         else:

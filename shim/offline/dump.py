@@ -20,7 +20,6 @@ from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.pod import ALLOCATION_ANNOTATION
 from shim.model.record import RECORD
 from shim.model.signature import NUMA_ANNOTATION
-from shim.model.storage import SELECTED_NODE
 from shim.model.task_groups import parse_task_groups
 from shim.model.text import printable
 from shim.offline.inventory import Inventory
@@ -28,6 +27,7 @@ from shim.offline.reading.kinds import BY_NAME, DUMP_NOTES
 from shim.offline.reading.pod_shape import ANNOTATIONS
 from shim.offline.reading.shapes import Json, ListOf, Record, Shape
 from shim.offline.release import releases
+from shim.plugins.predicates.volumes.objects import SELECTED_NODE
 from shim.queues.configmaps import ConfigMapError, Settings, key_sources, merge_config_maps
 from shim.queues.namespace_quota import is_quota_key
 

@@ -9,7 +9,7 @@ from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.model.pod import Pod
 from shim.offline.denials import UNCERTAIN
-from shim.offline.foreign import carry_over, followed_by, foreign_view, rehearse_foreign, with_binds_landed
+from shim.offline.foreign import carry_over, followed_by, foreign_dry_run, foreign_view, with_binds_landed
 from shim.offline.rollout import stalls
 from shim.offline.scenario import Scenario
 from shim.planner.decisions import Wait
@@ -56,10 +56,10 @@ def uncertain(entry: PodInfo, scenario: Scenario) -> Wait:
 def _take_turns(scenario: Scenario, state: State, foreign: Collection[Pod], progress: Progress) -> DryRun:
     """Ours, then the others', then ours again, since they may have waited to be near one of those."""
     now = scenario.now
-    ours = dry_run(state, scenario.settings, now, progress=progress)
+    ours = dry_run(state, scenario.profile, now, progress=progress)
     if not foreign:
         return ours
-    state = with_binds_landed(ours.state, ours.placed, now)
-    theirs = rehearse_foreign(foreign_view(state, foreign), scenario.foreign_settings, now, [p.uid for p in foreign])
-    both = followed_by(ours, replace(theirs, state=carry_over(state, theirs, now)))
-    return followed_by(both, dry_run(both.state, scenario.settings, now)) if theirs.placed and ours.waiting else both
+    state = with_binds_landed(ours, scenario.profile, now)
+    theirs = foreign_dry_run(foreign_view(state, foreign), scenario.foreign_profile, now, [p.uid for p in foreign])
+    both = followed_by(ours, replace(theirs, state=carry_over(state, theirs, scenario.profile, now)))
+    return followed_by(both, dry_run(both.state, scenario.profile, now)) if theirs.placed and ours.waiting else both

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from shim.framework.settings import Settings
     from shim.model.record import Record
-    from shim.planner.planner import Settings
 
 DEFAULT_NAME = "shim-scheduler"
 

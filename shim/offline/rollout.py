@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from shim.cache.pod_info import PodInfo
+from shim.framework.evaluator import NodeEvaluator
 from shim.model.pod import Pod
 from shim.offline.denials import ROLLOUT_STALLED
-from shim.offline.foreign import foreign_view, rehearse_foreign
+from shim.offline.foreign import foreign_dry_run, foreign_view
 from shim.offline.scenario import Manifest, Scenario
-from shim.planner.actions.attempt import Allocator
+from shim.planner.allocator import allocate
 from shim.planner.decisions import Wait
 from shim.simulator.dry_run import dry_run
 
@@ -30,21 +31,21 @@ def stalls(scenario: Scenario) -> Iterator[Stall]:
 def _stall(scenario: Scenario, manifest: Manifest) -> Stall | None:
     pods = [pod for pod in manifest.pods if pod.uid not in scenario.denied]
     foreign = any(pod.uid in scenario.foreign for pod in pods)
-    state, settings = scenario.with_displaced(), scenario.foreign_settings if foreign else scenario.settings
+    state, profile = scenario.with_displaced(), scenario.foreign_profile if foreign else scenario.profile
     if foreign:
         state = foreign_view(state, pods)
     for pod in manifest.unready:
         state.drop(pod.uid)
-    allocator = Allocator(settings.new_evaluator(), settings.temper)
+    evaluator = NodeEvaluator(profile)
     old = sorted(manifest.ready, key=lambda pod: pod.created)
     for started, pod in enumerate(pods):
         while old and len(old) + started > manifest.min_available:
             state.drop(old.pop().uid)
         if not old:
             break
-        if pod.uid not in state.pending or allocator.allocate(state, state.pods[pod.uid]):
+        if pod.uid not in state.pending or allocate(evaluator, state, state.pods[pod.uid]):
             continue
-        result = (rehearse_foreign if foreign else dry_run)(state.fork(), settings, scenario.now, [pod.uid])
+        result = (foreign_dry_run if foreign else dry_run)(state.fork(), profile, scenario.now, [pod.uid])
         if wait := result.waiting.get(pod.uid):
             message = f"its rolling update must keep {len(old):,} of the old pods, and beside them: {wait.message}"
             waits = {each.uid: Wait(PodInfo(each), ROLLOUT_STALLED, message) for each in pods[started:]}

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from shim.cache.event_handlers import observe_pod
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
+from shim.framework.profile import Profile
 from shim.model.pod import Pod
 from shim.model.record import Record
 from shim.offline.denials import Denial
@@ -17,7 +18,7 @@ from shim.offline.inventory import Inventory
 from shim.offline.question import Question
 from shim.offline.reading.shapes import Json
 from shim.planner.decisions import Wait
-from shim.planner.planner import Settings
+from shim.plugins.registry import new_profile
 
 _PROTECTING_KINDS = ("PodDisruptionBudget", "ConfigMap", "PriorityClass", "PodGroup", "QueueFile")
 
@@ -39,7 +40,7 @@ class Manifest:
 class Scenario:
     question: Question
     inventory: Inventory
-    settings: Settings
+    profile: Profile
     queue_origin: str
     state: State
     release: Record | None
@@ -66,10 +67,9 @@ class Scenario:
         """By UID, the manifest that each new pod comes from."""
         return {pod.uid: manifest.title for manifest in self.manifests for pod in manifest.pods}
 
-    @property
-    def foreign_settings(self) -> Settings:
-        settings = self.question.planner(None)
-        return replace(settings, temper=replace(settings.temper, preempt_foreign=True))
+    @cached_property
+    def foreign_profile(self) -> Profile:
+        return new_profile(replace(self.question.planner(None), preempt_foreign=True))
 
     @property
     def doubt(self) -> str:

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from shim.kube import resources
 from shim.kube.errors import ApiError, UnreachableError, one_line
-from shim.kube.resources import Resource
+from shim.model import resources
 from shim.model.errors import UserError
+from shim.model.resources import Resource
 from shim.model.text import printable
 from shim.model.wire import Named
 from shim.offline.inventory import DEFAULT_NAMESPACE, Gap, Inventory

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from shim.cache.event_handlers import observe, observe_pod
 from shim.cache.nodes import NodeInfo
 from shim.cache.state import State
+from shim.framework.profile import Profile
 from shim.model.change import Change
 from shim.model.errors import UserError
-from shim.model.kinds import DECODERS
-from shim.model.pod import Pod, decode_pod
+from shim.model.pod import Pod
 from shim.model.remarks import remarks_on
 from shim.model.text import printable
 from shim.offline import whatif
@@ -29,10 +29,11 @@ from shim.offline.reading.shapes import Json
 from shim.offline.release import find_release
 from shim.offline.scenario import Manifest, Scenario
 from shim.offline.sources import load_cluster
-from shim.planner.setup import ownership_from, with_placeholder_style
+from shim.plugins.registry import new_profile
 from shim.queues import configmaps, routing
 from shim.queues.configmaps import CONFIG_MAPS
 from shim.queues.namespace_quota import namespace_quota
+from shim.runtime.profile import ownership_from, profile_from
 
 _TICK = 1e-6
 """New pods are made this far apart, so that they take their turns in the order of the files."""
@@ -70,10 +71,10 @@ def build_scenario(question: Question) -> Scenario:
 
     configuration = load_configuration(inventory, question, release)
     trusts_user_info = release is None or release.trust_user_info
-    state = State(ownership_from(question.scheduler_names, configuration.settings, trusts_user_info))
+    profile = profile_from(question.planner(release), configuration.settings)
+    state = State(profile, ownership_from(question.scheduler_names, configuration.settings, trusts_user_info))
     state.quotas.reconfigure(configuration.queues, state.listers)
-    settings = with_placeholder_style(question.planner(release), configuration.settings)
-    scenario = Scenario(question, inventory, settings, configuration.origin, state, release)
+    scenario = Scenario(question, inventory, profile, configuration.origin, state, release)
     scenario.new_nodes = frozenset(inventory.names("Node")) - old_nodes
     _add_cluster(scenario)
     if release and release.trust_user_info:  # it has a webhook
@@ -99,15 +100,15 @@ def _check_for_cluster(inventory: Inventory, question: Question) -> None:
 def node_info(inventory: Inventory, name: str) -> NodeInfo:
     """One node with its pods, and nothing of queues."""
     whatif.find_node(inventory, name, "topology")
-    state = State()
-    for change in _decoded(inventory):
+    state = State(profile := new_profile())
+    for change in _decoded(inventory, profile):
         if change.value.node == name if isinstance(change.value, Pod) else change.key == name:
             observe(state, change)
     return state.nodes.by_name[name]
 
 
 def _add_cluster(scenario: Scenario) -> None:
-    for change in _decoded(scenario.inventory):
+    for change in _decoded(scenario.inventory, scenario.profile):
         if isinstance(pod := change.value, Pod):
             scenario.pods.append(pod)
             scenario.now = max(scenario.now, pod.created + 1)
@@ -117,8 +118,9 @@ def _add_cluster(scenario: Scenario) -> None:
             observe(scenario.state, change)
 
 
-def _decoded(inventory: Inventory) -> Iterator[Change]:
-    for kind, decode in DECODERS.items():
+def _decoded(inventory: Inventory, profile: Profile) -> Iterator[Change]:
+    for resource, decode in profile.kinds.items():
+        kind = resource.kind
         for name, raw in zip(inventory.names(kind), inventory.raw(kind), strict=True):
             try:
                 value = decode(raw)
@@ -129,7 +131,7 @@ def _decoded(inventory: Inventory) -> Iterator[Change]:
                 inventory.warn(f"{problem}; it is left out")
                 inventory.missing.append(Gap(kind, problem, "it is left out"))
             else:
-                yield Change(kind, value.key, value.uid, value)
+                yield Change(resource.key, value.key, value.uid, value)
 
 
 def _route(scenario: Scenario, settings: configmaps.Settings, pod: Json) -> None:
@@ -141,7 +143,7 @@ def _route(scenario: Scenario, settings: configmaps.Settings, pod: Json) -> None
 
 def _add_drained(scenario: Scenario, drained: list[whatif.Drained]) -> None:
     for node, body, denial, stays in drained:
-        pod = _decoded_pod(body)
+        pod = _decoded_pod(scenario, body)
         if not stays:
             scenario.displaced.append(replace(pod, node=node))
         scenario.pods.append(replace(scenario.as_new(pod), created=scenario.now))
@@ -155,11 +157,14 @@ def _add_workloads(scenario: Scenario, workloads: list[Workload]) -> None:
         title = f"{workload.kind} {workload.namespace}/{workload.name}"
         manifest = manifests.setdefault(title, Manifest(title, workload.min_available))
         for body in workload.replaced:
-            if (old := _decoded_pod(body)).node:
+            if (old := _decoded_pod(scenario, body)).node:
                 scenario.displaced.append(old)
                 (manifest.ready if is_active(body) and not is_unready(body) else manifest.unready).append(old)
         refusal = Denial(REFUSED, f"the API server would refuse it: {workload.refusal}") if workload.refusal else None
-        template, own_uid = scenario.as_new(_decoded_pod(workload.template)), workload.template["metadata"].get("uid")
+        template, own_uid = (
+            scenario.as_new(_decoded_pod(scenario, workload.template)),
+            workload.template["metadata"].get("uid"),
+        )
         for number, name in enumerate(workload.names):
             key = f"{workload.namespace}/{name}"
             scenario.now += _TICK
@@ -169,7 +174,7 @@ def _add_workloads(scenario: Scenario, workloads: list[Workload]) -> None:
 
 
 def _warn_of_remarks(scenario: Scenario) -> None:
-    """What the live scheduler would say in events. Without it, a typo could pass a gang as single pods."""
+    """What the live scheduler would say in events."""
     state, subjects = scenario.state, defaultdict[str, set[str]](set)
     for uid in state.pending:
         pod = state.pods[uid].pod
@@ -185,5 +190,5 @@ def _warn_of_namespace_quotas(scenario: Scenario) -> None:
             scenario.inventory.warn(printable(f"Namespace {name}: {warning}"))
 
 
-def _decoded_pod(body: Json) -> Pod:
-    return decode_pod(msgspec.json.encode(body))
+def _decoded_pod(scenario: Scenario, body: Json) -> Pod:
+    return scenario.profile.decode_pod(msgspec.json.encode(body))

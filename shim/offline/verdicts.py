@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 import msgspec
 
 from shim.cache.event_handlers import observe_pod
+from shim.cache.occupancy import predicted_allocation
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
 from shim.model.errors import UserError
 from shim.model.pod import Pod
-from shim.offline.foreign import foreign_view, rehearse_foreign
+from shim.offline.foreign import foreign_dry_run, foreign_view
 from shim.offline.outcome import uncertain
 from shim.offline.reading.conform import closest
 from shim.offline.reading.shapes import Json
@@ -20,9 +21,8 @@ from shim.offline.rollout import stalls
 from shim.offline.scenario import Scenario
 from shim.planner import quota
 from shim.planner.decisions import UNSCHEDULABLE, Wait
-from shim.planner.queue.groups import group_key
+from shim.planner.queue.scheduling_queue import group_key
 from shim.planner.status.explain import Explanation, explain
-from shim.planner.status.fit_error import rejection
 from shim.simulator.dry_run import dry_run
 
 
@@ -64,7 +64,7 @@ def evaluator_pods(scenario: Scenario, names: list[str]) -> Iterator[Verdict]:
     for pod in _named(scenario, names) if names else waiting:
         denial = scenario.denied.get(pod.uid) or stalled.get(pod.uid)
         alike.setdefault((_likeness(scenario, pod), denial and denial.message), []).append(pod)
-    evaluator, foreign_evaluator = scenario.settings.new_evaluator(), scenario.foreign_settings.new_evaluator()
+    evaluator, foreign_evaluator = NodeEvaluator(scenario.profile), NodeEvaluator(scenario.foreign_profile)
 
     def verdict_on(pods: list[Pod]) -> Verdict:
         foreign = not scenario.is_ours(scenario.as_new(pods[0]))
@@ -94,7 +94,7 @@ def _fields(verdict: Verdict) -> Json:
         node: {
             "score": fit.score,
             "scores": fit.scores,
-            "containers": fit.allocation.describe() if fit.allocation else {},
+            "containers": predicted_allocation(fit.choices).describe(),
         }
         for node, fit in verdict.nodes.fits.items()
     }
@@ -130,7 +130,7 @@ def _likeness(scenario: Scenario, pod: Pod) -> Hashable:
     if pod.uid not in state.pending:
         return (title, pod.signature) if (title := scenario.titles.get(pod.uid)) else pod.uid
     entry = state.pods[pod.uid]
-    return group_key(entry), pod.owner, pod.gated, entry.gang, pod.membership
+    return group_key(scenario.profile, entry), pod.gated
 
 
 def _verdict(scenario: Scenario, evaluator: NodeEvaluator, pods: list[Pod], foreign: bool) -> Verdict:
@@ -144,16 +144,18 @@ def _verdict(scenario: Scenario, evaluator: NodeEvaluator, pods: list[Pod], fore
     entry = state.pods[pod.uid]
     verdict = Verdict(pods, state, entry, explain(evaluator, state, entry), foreign=foreign)
     over_quota = quota.excess(state.quotas, state.quotas.apps[entry.app], pod.signature.requests)
-    if verdict.nodes.fits and not (entry.gang or entry.node or pod.gated or over_quota or rejection(state, entry)):
+    if verdict.nodes.fits and not (
+        entry.gang or entry.node or pod.gated or over_quota or quota.rejection(state.quotas, entry)
+    ):
         verdict.node = next(iter(verdict.nodes.fits))
         return verdict
     company = [member.pod.uid for member in state.members_of(entry.gang)] if entry.gang else [pod.uid]
     if foreign:
-        rehearsal = rehearse_foreign(state, scenario.foreign_settings, scenario.now, company)
+        result = foreign_dry_run(state, scenario.foreign_profile, scenario.now, company)
     else:
-        rehearsal = dry_run(state, scenario.settings, scenario.now, only=company)
-    verdict.wait = rehearsal.waiting.get(pod.uid)
-    if placed := rehearsal.placed.get(pod.uid):
+        result = dry_run(state, scenario.profile, scenario.now, only=company)
+    verdict.wait = result.waiting.get(pod.uid)
+    if placed := result.placed.get(pod.uid):
         verdict.node = placed.node
-        verdict.victims = [victim for victims in rehearsal.victims.values() for victim in victims]
+        verdict.victims = [victim for victims in result.victims.values() for victim in victims]
     return verdict

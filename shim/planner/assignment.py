@@ -1,22 +1,23 @@
-"""Placing several pods whole or not at all. Each try is made on a fork, so undoing it is dropping the fork."""
+"""Places several pods whole or not at all. Each try is made on a fork, so undoing it is dropping the fork."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
 
-from shim.cache.pod_info import PodInfo
+from shim.cache.pod_info import PodInfo, total_requests
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
+from shim.framework.interface import Domain
+from shim.framework.node_index import Mask
 from shim.model.quantity import CPU, MEMORY, is_extended
 from shim.model.sizing import Amounts
-from shim.planner.quota import total_of
-from shim.predicates import registry
-from shim.predicates.index import Mask
+from shim.planner.allocator import allocate
 
-Seat = Callable[[State, PodInfo, Mask | None, bool], PodInfo | None]
-"""Finds a node for one pod, within a mask and tightly or not, and charges it to the state."""
+Allocate = Callable[[State, PodInfo, Mask | None], PodInfo | None]
+"""Finds a node for one pod, perhaps within a mask, and charges the pod to the state."""
 
 
 class AllocationRequest(Struct, frozen=True):
@@ -48,7 +49,7 @@ class AllocationRequest(Struct, frozen=True):
 
     @property
     def requests(self) -> Amounts:
-        return total_of(self.split()[0])
+        return total_requests(self.split()[0])
 
     @property
     def leader(self) -> PodInfo:
@@ -63,19 +64,20 @@ class Assignment(Struct):
 
 
 def assign(
-    evaluator: NodeEvaluator, state: State, request: AllocationRequest, allocate: Seat, evicting: bool = False
+    evaluator: NodeEvaluator, state: State, request: AllocationRequest, evicting: Allocate | None = None
 ) -> Assignment:
-    """The first arrangement that is whole, or else the one that came closest."""
+    """The first assignment that is whole, or else the one that came closest. `evicting` may make room for a pod."""
+    ways: list[Allocate] = [evicting or partial(allocate, evaluator)]
     if len(request.members) == 1:
-        return _fill(state.fork(), request, list(request.members), allocate, _ANYWHERE, False)
+        return _fill(evaluator, state.fork(), request, list(request.members), ways[0], None)
     first, spare = request.split()
     order = [*sorted(first, key=_difficulty(evaluator, state, first)), *spare]
-    mixed = len({member.pod.signature.requests for member in first}) > 1
+    if not evicting and len({member.pod.signature.requests for member in first}) > 1:
+        ways.append(partial(allocate, evaluator, binpack=True))  # spread out, the large ones can leave only small gaps
     closest = None
-    for domain in _domains(evaluator, state, first, evicting):
-        # Spreading the large members can leave gaps too small for the rest, so a mixed gang is also tried packed.
-        for binpack in (False, True) if mixed and not evicting else (False,):
-            tried = _fill(state.fork(), request, order, allocate, domain, binpack)
+    for domain in _domains(evaluator, state, first, bool(evicting)):
+        for way in ways:
+            tried = _fill(evaluator, state.fork(), request, order, way, domain)
             if tried.failed_pod is None:
                 return tried
             closest = tried if closest is None or len(tried.placed) > len(closest.placed) else closest
@@ -83,83 +85,62 @@ def assign(
     return closest
 
 
-class _Domain(Struct, frozen=True):
-    nodes: Mask | None = None
-    confines: frozenset[str] = frozenset()
-
-
-_ANYWHERE = _Domain()
-
-
 def _fill(
-    state: State, request: AllocationRequest, order: list[PodInfo], allocate: Seat, domain: _Domain, binpack: bool
+    evaluator: NodeEvaluator,
+    state: State,
+    request: AllocationRequest,
+    order: list[PodInfo],
+    place: Allocate,
+    domain: Domain | None,
 ) -> Assignment:
-    needs, placed = Counter(request.needs), list[PodInfo]()
+    needs, placed, signature = Counter(request.needs), list[PodInfo](), evaluator.profile.signature
     slack = Counter(map(request.group_of, order))
     slack.subtract(needs)
-    # A member that is affine to another may fit only after it, so those get another round while any is placed.
-    rounds = any(member.pod.signature.affinity or member.pod.signature.spread for member in order)
+    # A filter that reads other nodes may pass a member only once another is placed. Those get further rounds.
+    rounds = len(order) > 1 and any(evaluator.constraining(state, each.pod) for each in one_of_each(order))
     while True:
-        failed_pods, before = list[PodInfo](), len(placed)
+        failed, before = list[PodInfo](), len(placed)
         for member in order:
             group, pod = request.group_of(member), member.pod
             if needs[group] <= 0:
                 continue
-            like_last = failed_pods and (failed_pods[-1].pod.signature, failed_pods[-1].pod.labels) == (
-                pod.signature,
-                pod.labels,
-            )
-            within = domain.nodes if pod.uid in domain.confines else None
-            if seated := None if like_last else allocate(state, member, within, binpack):
-                placed.append(seated)
+            like_last = failed and signature(failed[-1].pod) == signature(pod)
+            within = domain.nodes if domain and pod.uid in domain.members else None
+            if assumed := None if like_last else place(state, member, within):
+                placed.append(assumed)
                 needs[group] -= 1
                 continue
-            failed_pods.append(member)
+            failed.append(member)
             slack[group] -= 1
             if slack[group] < 0 and not rounds:
                 break
         if not +needs:
             return Assignment(state, placed)
         if not rounds or len(placed) == before:
-            return Assignment(state, placed, failed_pods[0])
-        order = failed_pods
+            return Assignment(state, placed, failed[0])
+        order = failed
+
+
+def one_of_each(members: Iterable[PodInfo]) -> list[PodInfo]:
+    """One member of each PodSignature."""
+    return list({member.pod.signature: member for member in members}.values())
 
 
 def _difficulty(evaluator: NodeEvaluator, state: State, members: list[PodInfo]) -> Callable[[PodInfo], tuple[int, ...]]:
     """Those with the fewest nodes to choose from go first, then the largest."""
-    cycle = evaluator.cycle(state)
-    pods = {member.pod.signature: member.pod for member in members}
     keys = {
-        signature: (
-            int(np.count_nonzero(registry.suitable(cycle, pod))),
-            -sum(size for resource, size in signature.requests if is_extended(resource)),
-            -signature.request(CPU),
-            -signature.request(MEMORY),
+        pod.signature: (
+            int(np.count_nonzero(evaluator.suitable(state, pod))),
+            -sum(size for resource, size in pod.signature.requests if is_extended(resource)),
+            -pod.signature.request(CPU),
+            -pod.signature.request(MEMORY),
         )
-        for signature, pod in pods.items()
+        for pod in (member.pod for member in one_of_each(members))
     }
     return lambda member: keys[member.pod.signature]
 
 
-def _domains(evaluator: NodeEvaluator, state: State, members: list[PodInfo], evicting: bool) -> Iterator[_Domain]:
-    """Anywhere; then, for a gang that is affine to itself, each zone or rack that is large enough, tightest first."""
-    yield _ANYWHERE
-    index = evaluator.cycle(state).index
-    terms = {term for member in members if (affinity := member.pod.signature.affinity) for term in affinity.together}
-    own = [term for term in terms if any(term.selector.matches(member.pod.labels) for member in members)]
-    if not own:
-        return
-    term = max(own, key=lambda each: (len(index.label(each.topology_key).values), each.topology_key, repr(each)))
-    bound_by_it = [
-        member
-        for member in members
-        if term.selector.matches(member.pod.labels)
-        or (member.pod.signature.affinity and term in member.pod.signature.affinity.together)
-    ]
-    label, room = index.label(term.topology_key), state.nodes.allocatable if evicting else state.nodes.free
-    totals = total_of(bound_by_it)
-    margins = [label.sums(room[resource].clip(0).astype(np.float64)) / size for resource, size in totals]
-    margin = np.minimum.reduce(margins)
-    confines, codes = frozenset(member.pod.uid for member in bound_by_it), label.codes.copy()
-    for code in sorted(np.flatnonzero(margin >= 1).tolist(), key=lambda each: (margin[each], label.values[each])):
-        yield _Domain(codes == code, confines)
+def _domains(evaluator: NodeEvaluator, state: State, members: list[PodInfo], evicting: bool) -> Iterator[Domain | None]:
+    yield None
+    for source in evaluator.profile.domain_sources:
+        yield from source(evaluator.cycle(state), members, evicting)

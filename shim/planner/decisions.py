@@ -1,5 +1,6 @@
-"""What the planner decides. The service carries it out on the API server; a dry run plays it on its own Context."""
+"""What the planner decides. The service carries it out on the API server, and the simulator in memory."""
 
+from collections.abc import Iterable
 from enum import Enum, auto
 from typing import Any
 
@@ -7,6 +8,7 @@ from msgspec import Struct
 
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
+from shim.framework.interface import NodePlugin
 from shim.model.sizing import Amounts
 
 UNSCHEDULABLE = "Unschedulable"
@@ -74,36 +76,54 @@ class Plan(Struct):
 
 
 class ClusterEvent(Enum):
-    """What, beside room on a node, may end a wait."""
+    """What may end a wait, beside room on a node and the changes that plugins declare."""
 
-    PEERS = auto()
-    STORAGE = auto()
     QUOTA = auto()
-    """Room under the limits of its queues."""
-    QUEUES = auto()
-    """Any change in what queues use."""
+    """There is room under the pods' limits."""
+    QUEUE_USAGE = auto()
     BUDGETS = auto()
-    POD_GROUPS = auto()
+    GANG_OBJECTS = auto()
     ANY_NODE = auto()
     """A gain on any node, even one that the pods cannot use."""
 
 
 class RequeueHint(Struct, frozen=True):
-    """When to try some waiting pods again."""
+    """When to try an unschedulable group again. The empty hint waits for a change to the group or to the queues."""
 
-    signatures: tuple[PodInfo, ...] = ()
-    """One pod of each shape. Room for any of them is worth another try."""
+    pods: tuple[PodInfo, ...] = ()
+    """One of each signature. Room for any of them is worth another try."""
     nodes: frozenset[str] = frozenset()
-    """Any gain on these, where room is held."""
-    events: frozenset[ClusterEvent] = frozenset()
+    """Any gain on these, where room is held for the group."""
+    events: frozenset[ClusterEvent | NodePlugin] = frozenset()
+    """Any of these. A plugin stands for a change to its generation."""
+    filters: frozenset[NodePlugin] = frozenset()
+    """A change to the generation of one of these, while some node has room."""
     ceiling: int | None = None
-    """The highest priority that they may evict."""
+    """The highest priority that the pods may evict."""
     at: float | None = None
     app: str = ""
     wanted: Amounts = ()
-    """What they would charge to that application."""
+    """What the pods would charge to that application."""
     may_starve: bool = False
     """They would fit if other pods left, so room may be reserved for them."""
+
+    def __or__(self, other: "RequeueHint") -> "RequeueHint":
+        """Whenever either would."""
+        return RequeueHint(
+            self.pods + other.pods,
+            self.nodes | other.nodes,
+            self.events | other.events,
+            self.filters | other.filters,
+            max((each.ceiling for each in (self, other) if each.ceiling is not None), default=None),
+            min((each.at for each in (self, other) if each.at is not None), default=None),
+            self.app or other.app,
+            self.wanted or other.wanted,
+            self.may_starve or other.may_starve,
+        )
+
+    @classmethod
+    def on(cls, *events: ClusterEvent | NodePlugin) -> "RequeueHint":
+        return cls(events=frozenset(events))
 
 
 class Outcome(Struct):
@@ -114,3 +134,11 @@ class Outcome(Struct):
     hint: RequeueHint | None = None
     """None if there is more to try at once."""
     fits_in_part: bool = False
+
+
+class PlanningError(Exception):
+    """A fault of the planner's own, with the pods that it was working on."""
+
+    def __init__(self, uids: Iterable[str]) -> None:
+        self.uids = list(uids)
+        super().__init__(f"while planning {self.uids[:5]}")

@@ -1,14 +1,14 @@
 """Whether an application's queues, user and group have room for more."""
 
-from collections import Counter
-from collections.abc import Iterable
-
 from msgspec import Struct
 
 from shim.cache.pod_info import PodInfo
 from shim.cache.quota_usage import QUEUE_ACCOUNT, App, QuotaUsage
+from shim.model.membership import as_service_account
+from shim.model.pod import Pod
 from shim.model.quantity import approximate
 from shim.model.sizing import Amounts
+from shim.queues.placement import may_submit
 from shim.queues.tree import Limit
 
 APPLICATIONS = "applications"
@@ -67,9 +67,30 @@ def beyond_reach(app: App, wanted: Amounts) -> Excess | None:
     return None
 
 
-def total_of(entries: Iterable[PodInfo]) -> Amounts:
-    total: Counter[str] = Counter()
-    for entry in entries:
-        for resource, size in entry.pod.signature.requests:
-            total[resource] += size
-    return tuple(total.items())
+def rejection(quotas: QuotaUsage, entry: PodInfo) -> str:
+    """Why no queue starts the pod, whatever its size."""
+    app = quotas.apps[entry.app]
+    if app.queue.fault:
+        return f"queue {app.queue.path} starts no pod: {app.queue.fault}"
+    user, owner = entry.pod.membership.user, app.origin.membership.user
+    if app.rejection or user == owner or _may_join(quotas, app, entry.pod):
+        return app.rejection
+    return f"application {app.id} is {owner}'s, and {user} needs an id of their own"
+
+
+def _may_join(quotas: QuotaUsage, app: App, pod: Pod) -> bool:
+    """Another user's pod runs on the application's ACL and limits. So it must be one that the first pod has created,
+    as a Spark driver does its executors, or gain nothing by that.
+    """
+    who, path, origin = pod.membership, app.queue.path, app.origin
+    if who.user == as_service_account(who, origin.namespace, origin.service_account).user:
+        return True
+    own = tuple(limit for limit in app.limits if limit.account != QUEUE_ACCOUNT)
+    return (
+        may_submit(quotas.config, path, who.user, who.groups)
+        and quotas.config.limits(path, who.user, who.groups) == own
+    )
+
+
+def admits(quotas: QuotaUsage, entry: PodInfo) -> bool:
+    return not (rejection(quotas, entry) or excess(quotas, quotas.apps[entry.app], entry.pod.signature.requests))

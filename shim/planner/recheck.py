@@ -3,67 +3,77 @@
 from msgspec.structs import replace
 
 from shim.cache.nodes import NodeInfo
-from shim.cache.pod_info import ASSUMED, BOUND, PENDING, PodInfo
+from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, PodInfo
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
-from shim.framework.gang import Gang, read_gang
-from shim.numa.admission import Refused, may_be_aligned
-from shim.planner.actions.attempt import Allocator
-from shim.planner.decisions import Bind, Plan
-from shim.predicates import registry, topology
+from shim.planner.allocator import allocate_on
+from shim.planner.decisions import Bind, Plan, Preempt
 
 
-def revalidate(allocator: Allocator, plan: Plan, state: State) -> Plan | None:
-    """The same placements, made again on a fresh state without a search. None for any other kind of plan."""
-    binds = [each for each in plan.decisions if isinstance(each, Bind) and not each.replaces]
-    if len(binds) != len(plan.state.touched) or len(binds) != len(plan.decisions):
+def revalidate(evaluator: NodeEvaluator, plan: Plan, state: State) -> Plan | None:
+    """The same decisions on a fresh state, without a search. None if one of them no longer holds."""
+    if not _same_grounds(evaluator, plan, state):
         return None
-    fresh, entries = state.fork(), [state.pods.get(bind.entry.pod.uid) for bind in binds]
-    waiting = [entry for entry in entries if entry and entry.status in PENDING and not entry.leaving]
-    if len(waiting) != len(binds):
-        return None
-    for gang in {bind.entry.gang for bind in binds if bind.entry.gang}:
-        if _standing(read_gang(state, gang)) != _standing(read_gang(plan.base, gang)):
+    fresh, assumed = state.fork(), dict[str, PodInfo]()
+    planned = [replace(plan.state.pods[uid], pod=state.pods[uid].pod) for uid in plan.state.touched]
+    for entry in planned:
+        fresh.put(entry.unassigned() if entry.status in (ASSUMED, NOMINATED) else entry)
+    future = fresh.fork()
+    future.unassign(fresh.leaving.values() if any(entry.status is NOMINATED for entry in planned) else ())
+    for entry in (each for each in planned if each.status in (ASSUMED, NOMINATED)):
+        again = allocate_on(evaluator, fresh if entry.status is ASSUMED else future, entry.unassigned(), entry.node)
+        if again is None:
             return None
-    fresh.unassign(entry for entry in waiting if entry.node)
-    revalidated = Plan(state, fresh, [])
-    for entry, bind in zip(waiting, binds, strict=True):
-        seated = allocator.allocate_on(fresh, entry, bind.entry.node)
-        if seated is None:
-            return None
-        revalidated.decisions.append(replace(bind, entry=seated))
-    return revalidated
+        if entry.status is NOMINATED:
+            fresh.put(replace(again, status=NOMINATED))
+        assumed[entry.pod.uid] = again
+    decisions = [
+        replace(each, entry=assumed[each.entry.pod.uid]) if isinstance(each, Bind) else each for each in plan.decisions
+    ]
+    return Plan(state, fresh, decisions)
 
 
-def _standing(gang: Gang) -> object:
-    return gang.minimum, gang.shortfall(gang.placed)
+def _same_grounds(evaluator: NodeEvaluator, plan: Plan, state: State) -> bool:
+    """Its pods, their gangs and their queues are as they were. For an eviction, so are the budgets and queues' use."""
+    base, read_gang = plan.base, evaluator.profile.read_gang
+    for uid in plan.state.touched:
+        before, now = base.pods[uid], state.pods.get(uid)
+        if now is None or replace(now, pod=before.pod) != before or now.leaving != before.leaving:
+            return False
+    for key in {gang for uid in plan.state.touched if (gang := base.pods[uid].gang)}:
+        old, new = read_gang(base, key), read_gang(state, key)
+        if (old.minimum, old.shortfall(old.placed)) != (new.minimum, new.shortfall(new.placed)):
+            return False
+    victims = [victim for each in plan.decisions if isinstance(each, Preempt) for victim in each.victims]
+    guaranteed = {
+        queue.path for each in victims if each.app for queue in base.quotas.apps[each.app].lineage if queue.guaranteed
+    }
+    return (
+        base.quotas.layout == state.quotas.layout
+        and all(base.listers.budgets_of(each.pod) == state.listers.budgets_of(each.pod) for each in victims)
+        and all(base.quotas.usage_of(path) == state.quotas.usage_of(path) for path in guaranteed)
+    )
 
 
 def pre_bind_check(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> str:
-    """Why an assumed pod's binding must not be sent after all: what its kubelet would check, as things now stand."""
-    info, signature = state.nodes.by_name.get(entry.node), entry.pod.signature
+    """Why an assumed pod's Binding must not be sent after all: what its kubelet would check, as things now stand."""
+    info, pod = state.nodes.by_name.get(entry.node), entry.pod
     if info is None or info.node is None:
         return "the node is gone"
-    cycle, allocatable = evaluator.cycle(state), info.node.allocatable
-    if not registry.suitable(cycle, entry.pod)[info.row]:
+    if not evaluator.suitable(state, pod)[info.row]:
         return "the node's labels or taints have changed"
-    short = [name for name, _ in signature.requests if info.used[name] > allocatable.get(name, 0)]
-    replayed = may_be_aligned(signature.numa_request) and (info.node.report is not None or info.zones or info.refusal)
-    if not (short or signature.ports or replayed):
+    cycle, allocatable = evaluator.cycle(state), info.node.allocatable
+    short = [name for name, _ in pod.signature.requests if info.used[name] > allocatable.get(name, 0)]
+    plugins = [plugin for plugin in evaluator.profile.rechecking if plugin.active(cycle, pod)]
+    if not (short or plugins):
         return ""
-    ahead = _ahead_of(entry, info)
+    earlier = replace(info, entries=_ahead_of(entry, info))
     for name in short:
-        if sum(each.pod.signature.request(name) for each in (entry, *ahead.values())) > allocatable.get(name, 0):
+        if sum(each.pod.signature.request(name) for each in (entry, *earlier.entries.values())) > allocatable.get(
+            name, 0
+        ):
             return f"the node no longer has enough {name}"
-    if any(
-        ours.collides(port) for each in ahead.values() for port in each.pod.signature.ports for ours in signature.ports
-    ):
-        return "a host port has been taken"
-    verdict = topology.verdict(cycle, replace(info, entries=ahead), signature.numa_request)
-    if isinstance(verdict, Refused):
-        return verdict.detail or verdict.reason
-    prediction = verdict.allocation.to_annotation() if verdict and verdict.allocation.grants else ""
-    return "" if prediction == entry.prediction else "the kubelet would now pick other CPUs or devices"
+    return next(filter(None, (plugin.recheck(cycle, entry, earlier) for plugin in plugins)), "")
 
 
 def _ahead_of(entry: PodInfo, info: NodeInfo) -> dict[str, PodInfo]:

@@ -1,10 +1,14 @@
-"""Room that is kept for waiting pods: who must respect a hold, and how long a reservation lasts."""
+"""Room that is kept for pending pods: who must respect it, and how long a reservation lasts.
+
+A *hold* is a pending pod that is charged to a node: it is nominated to the node, or has reserved room on it.
+"""
 
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
-from shim.cache.pod_info import PENDING, RESERVED, PodInfo
+from shim.cache.pod_info import PENDING, RESERVED, GangKey, PodInfo
 from shim.cache.state import State
 from shim.planner import quota
 from shim.planner.assignment import AllocationRequest
@@ -16,11 +20,11 @@ NEW_NODE_SECONDS = 600.0
 """How long nodes that arrived for a gang are kept for it."""
 
 _WAIT_FOR_JOBS, _WAIT_FOR_SERVICES = 3600.0, 30.0
-_LONGEST_REST = 1800.0
+_LONGEST_PAUSE = 1800.0
 
 
 class ReservationState(Struct):
-    """What is remembered about a wait. A restart loses it, which only makes the wait longer."""
+    """The timers of one group's reservation. A restart loses them, which only makes the wait longer."""
 
     since: float
     known_nodes: frozenset[str] | None = None
@@ -31,8 +35,13 @@ class ReservationState(Struct):
     """The pods whose leaving its reservation waits for."""
     term: float = 0.0
     expires: float | None = None
-    rest_until: float = 0.0
-    rests: int = 0
+    paused_until: float = 0.0
+    pauses: int = 0
+
+    def restart(self, now: float) -> None:
+        """The wait is over. Should the pods be evicted and come back, theirs is a new one."""
+        for name, value in asdict(ReservationState(now)).items():
+            setattr(self, name, value)
 
     def reserve(self, awaited: list[PodInfo], now: float) -> None:
         finite = all(entry.pod.runs_to_completion or entry.leaving for entry in awaited)
@@ -41,26 +50,26 @@ class ReservationState(Struct):
         self.expires = now + self.term
 
     def still_reserves(self, state: State, now: float) -> bool:
-        """Each awaited pod that leaves renews the reservation. One that makes no progress ends, for ever longer."""
+        """Each awaited pod that leaves renews the reservation. Without progress it ends, and pauses."""
         staying = frozenset(uid for uid in self.awaited if uid in state.pods)
         if staying != self.awaited:
             self.awaited, self.expires = staying, now + self.term
         if self.expires is not None and now < self.expires:
             return True
-        self.rest(now)
+        self.pause(now)
         return False
 
-    def rest(self, now: float) -> None:
-        self.rest_until = now + min(_WAIT_FOR_SERVICES * 2**self.rests, _LONGEST_REST)
-        self.expires, self.awaited, self.starving, self.rests = None, frozenset(), False, min(self.rests + 1, 10)
+    def pause(self, now: float) -> None:
+        self.paused_until = now + min(_WAIT_FOR_SERVICES * 2**self.pauses, _LONGEST_PAUSE)
+        self.expires, self.awaited, self.starving, self.pauses = None, frozenset(), False, min(self.pauses + 1, 10)
 
     def may_reserve(self, now: float) -> bool:
-        return now >= max(self.since + STARVATION_SECONDS, self.rest_until)
+        return now >= max(self.since + STARVATION_SECONDS, self.paused_until)
 
 
 def claimants(state: State, holds: Iterable[PodInfo]) -> Iterator[tuple[PodInfo, PodInfo]]:
     """Each hold, with the pod that gives it its strength: for a gang, the first in rank of those that wait."""
-    leaders: dict[str, PodInfo] = {}
+    leaders: dict[GangKey | None, PodInfo] = {}
     for hold in holds:
         if hold.gang and hold.gang not in leaders:
             waiting = (member for member in state.members_of(hold.gang) if member.status in PENDING)
@@ -89,11 +98,11 @@ def weaker_holds(state: State, request: AllocationRequest) -> list[PodInfo]:
     return [hold for hold, claimant in claimants(state, others) if yields(hold, claimant)]
 
 
-def restore_holds(state: State, lifted: list[PodInfo], planned: list[PodInfo]) -> None:
-    """Put back the holds that were lifted for a plan, except on the nodes that it took. A gang loses all or none."""
+def restore_holds(state: State, overridden: list[PodInfo], planned: list[PodInfo]) -> None:
+    """Put back the holds that a plan overrode, except on the nodes that it took. A gang loses all or none."""
     taken = {entry.node for entry in planned if not entry.evicting}
-    broken = {hold.gang for hold in lifted if hold.gang and hold.node in taken}
-    for hold in lifted:
+    broken = {hold.gang for hold in overridden if hold.gang and hold.node in taken}
+    for hold in overridden:
         app = state.quotas.apps.get(hold.app)
         # Another scheduler's nomination is not ours to end. One of ours makes its application count as running.
         if app is None or (hold.node not in taken and hold.gang not in broken and quota.may_run(state.quotas, app)):

@@ -13,7 +13,7 @@ import urllib3
 from urllib3.exceptions import HTTPError
 
 from shim.kube.errors import ApiError, UnreachableError
-from shim.kube.resources import BY_KIND, Resource
+from shim.model.resources import BY_KIND, Resource
 from shim.sandbox.objects import Object
 
 JSON = "application/json"

@@ -6,8 +6,8 @@ import time
 from typing import Self
 
 from shim.kube.errors import ApiError, UnreachableError
-from shim.kube.resources import PODS
 from shim.kube.timestamps import rfc3339
+from shim.model.resources import PODS
 from shim.sandbox.api import STRATEGIC_PATCH, Api, Watch
 from shim.sandbox.objects import Object
 

@@ -10,10 +10,10 @@ import msgspec
 
 from shim.kube.client import Client
 from shim.kube.informer import Informer
-from shim.kube.resources import CONFIG_MAPS
 from shim.kube.watching import metadata
 from shim.model.change import Change
 from shim.model.errors import UserError
+from shim.model.resources import CONFIG_MAPS
 from shim.queues.configmaps import Settings
 from shim.queues.tree import QueueConfig
 from shim.runtime.configuration import InForce, first_of_many, read_configuration

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from shim.planner.planner import Settings
+from shim.framework.profile import Profile
 from shim.service.informers import Informers
 from shim.service.metrics import Metrics
 from shim.service.options import Options
@@ -17,8 +17,7 @@ class Handle:
     writer: Writer
     recorder: Recorder
     metrics: Metrics
-    planning: Settings
-    """The flags' settings, with those from the ConfigMaps."""
+    profile: Profile
     volume_seconds: float
     cluster_id: str
     quarantine: dict[str, float] = field(default_factory=dict)

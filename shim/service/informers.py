@@ -4,16 +4,16 @@ import asyncio
 import gc
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from shim.cache.context import Context
 from shim.kube.client import Client
 from shim.kube.errors import ApiError, UnreachableError
 from shim.kube.informer import Informer
-from shim.kube.resources import BY_KIND
 from shim.model.change import Change
 from shim.model.errors import UserError
-from shim.model.kinds import DECODERS
+from shim.model.kinds import Decoder
+from shim.model.resources import PODS, Resource
 from shim.queues.tree import QueueConfig
 
 log = logging.getLogger(__name__)
@@ -24,11 +24,11 @@ _COLLECT_EVERY = 20_000
 
 
 class Informers:
-    def __init__(self, client: Client, context: Context) -> None:
+    def __init__(self, client: Client, context: Context, kinds: Mapping[Resource, Decoder]) -> None:
         self.context, self.snapshot = context, context.snapshot
         self.changed = asyncio.Event()
-        self.by_kind = {kind: Informer(client, BY_KIND[kind], decode, self._apply) for kind, decode in DECODERS.items()}
-        self._pods = self.by_kind["Pod"]
+        self.by_kind = {kind.key: Informer(client, kind, decode, self._apply) for kind, decode in kinds.items()}
+        self._pods = self.by_kind[PODS.key]
 
     async def follow_the_rest(self, tasks: asyncio.TaskGroup) -> None:
         """All kinds but pods. They come first, because how a pod is filed depends on them."""

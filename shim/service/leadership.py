@@ -9,11 +9,12 @@ from typing import Any
 from shim.kube.client import MERGE_PATCH
 from shim.kube.election import Elector
 from shim.kube.errors import ApiError, NotLeaderError
-from shim.kube.resources import PODS
+from shim.kube.retry import FAILURES
 from shim.model.errors import UserError
+from shim.model.resources import PODS
 from shim.service.handle import Handle
 from shim.service.session import serve_session
-from shim.service.writer import FAILURES, field, until
+from shim.service.writer import field, until
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""The scheduling loop: learn what has changed, wake what it could help, plan one slice, assume it, hand it on."""
+"""The scheduling loop: queue what has changed, requeue what it could help, plan one slice, assume it, dispatch it."""
 
 import asyncio
 import time
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from shim.cache.state import State
-from shim.planner.decisions import Decision, Plan, Wait
+from shim.planner.decisions import Decision, Plan, PlanningError, Wait
 from shim.planner.planner import Planner
 from shim.planner.recheck import revalidate
 from shim.service.dispatch.failures import SCHEDULER_ERROR
@@ -15,12 +15,15 @@ from shim.service.handle import Handle
 Observer = Callable[[State, State, Iterable[str]], None]
 
 SLICE_SECONDS = 0.01
+OVERDUE_SECONDS = 0.03
+"""A search that has held the event loop for this long starts again in a thread."""
 QUARANTINE_SECONDS = 300.0
 
 _QUARANTINED = "the scheduler failed while placing this pod, and will try again in a few minutes; its log has the cause"
 _REST_PER_WASTE = 9.0
 """Waking pods in vain may take a tenth of the time."""
 _LONGEST_REST = 3.0
+_REVALIDATIONS = 3
 
 
 class Loop:
@@ -32,25 +35,31 @@ class Loop:
         carry_out: Callable[[list[Decision]], None],
         observers: list[Observer],
     ) -> None:
-        self._handle, self._feed, self._planner = handle, handle.informers, planner
+        self._handle, self._informers, self._planner = handle, handle.informers, planner
         self._room, self._carry_out, self._observers = room, carry_out, observers
         self._rested_at = 0.0
         self._sweep_at = time.time() + (handle.options.sweep_seconds or float("inf"))
-        self._in_thread = True
 
     async def run(self) -> None:
-        informers, planner = self._feed, self._planner
+        try:
+            await self._run()
+        except PlanningError as error:
+            self._handle.quarantine.update(dict.fromkeys(error.uids, time.time() + QUARANTINE_SECONDS))
+            raise
+
+    async def _run(self) -> None:
+        informers, planner = self._informers, self._planner
         before, _ = informers.context.take_changes()
         self._uphold_quarantine(before)
         members = (uid for gang in before.gangs.values() for uid in gang)
-        planner.update(before, [*before.pending, *members], time.time())
+        planner.update(before, self._unquarantined([*before.pending, *members]), time.time())
         while True:
             informers.changed.clear()
-            (state, news), now = informers.context.take_changes(), time.time()
+            (state, changed), now = informers.context.take_changes(), time.time()
             for observer in self._observers:
-                observer(before, state, news)
-            planner.update(state, news, now)
-            wake_at = self._wake(state, now)
+                observer(before, state, changed)
+            planner.update(state, self._unquarantined(changed), now)
+            wake_at = self._requeue(state, now)
             if planner.has_work and self._room() > 0:
                 before = await self._plan(state, now)
                 await asyncio.sleep(0)
@@ -69,18 +78,24 @@ class Loop:
                 self._planner.back_off(uid, until)
                 self._carry_out([Wait(state.pods[uid].unassigned(), SCHEDULER_ERROR, _QUARANTINED)])
 
-    def _wake(self, state: State, now: float) -> float:
+    def _unquarantined(self, uids: Iterable[str]) -> Iterable[str]:
+        """The fault may lie in queueing the pod. Its back-off queues it again."""
+        if not (quarantine := self._handle.quarantine):
+            return uids
+        return [uid for uid in uids if quarantine.get(uid, 0) <= time.time()]
+
+    def _requeue(self, state: State, now: float) -> float:
         """Returns when to come again."""
         planner = self._planner
         if now >= self._sweep_at:
             self._sweep_at = now + self._handle.options.sweep_seconds
-            planner.refresh()
-        due = planner.wake_time(state)
+            planner.requeuer.refresh()
+        due = planner.requeuer.next_time(state)
         if due is not None and now >= max(due, self._rested_at):
             began = time.perf_counter()
             planner.requeue(state, now)
             self._waste(time.perf_counter() - began)
-            due = planner.wake_time(state)
+            due = planner.requeuer.next_time(state)
         return self._sweep_at if due is None else min(max(due, self._rested_at), self._sweep_at)
 
     def _waste(self, seconds: float) -> None:
@@ -91,42 +106,42 @@ class Loop:
         """Returns the state with the slice charged."""
         planner, began = self._planner, time.perf_counter()
         enough = self._budget(began)
-        try:
-            if planner.next_is_large and self._in_thread:
-                plan = await self._plan_aside(state, now, enough)
-            else:
-                plan, self._in_thread = planner.plan(state, now, enough), True
-                self._feed.context.assume(plan.base, plan.state)  # nothing else has run since the snapshot
-        except Exception:
-            self._handle.quarantine.update(dict.fromkeys(planner.next_pods, now + QUARANTINE_SECONDS))
-            raise
+        if planner.next_is_long:
+            plan = await self._plan_in_thread(state, now, enough)
+        else:
+            plan = planner.plan(state, now, enough, overdue=lambda: time.perf_counter() > began + OVERDUE_SECONDS)
+            self._handle.informers.context.assume(plan.base, plan.state)  # nothing else has run since the snapshot
         self._handle.metrics.slice_seconds.observe(time.perf_counter() - began)
         self._carry_out(plan.decisions)
         return plan.state if plan.base is state else state
 
-    async def _plan_aside(self, state: State, now: float, enough: Callable[[int], bool]) -> Plan:
-        """A large gang is planned in a thread, so that watches, binds and the Lease go on meanwhile."""
-        planner, context = self._planner, self._feed.context
+    async def _plan_in_thread(self, state: State, now: float, enough: Callable[[int], bool]) -> Plan:
+        """Watches, binds and the Lease go on meanwhile. So the state may move, and the plan is then revalidated."""
+        planner, context = self._planner, self._handle.informers.context
         plan = await asyncio.to_thread(planner.plan, state, now, enough)
-        if not plan.state.touched or context.assume(plan.base, plan.state):
-            return plan
-        fresh = context.snapshot()
-        if (again := revalidate(planner.allocator, plan, fresh)) and context.assume(again.base, again.state):
-            return again
-        self._in_thread = False  # or steady churn could overtake every try
-        planner.retract(plan, fresh)
-        return Plan(fresh, fresh, [])
+        again: Plan | None = plan
+        for _ in range(_REVALIDATIONS):
+            if again is None or not again.state.touched or context.assume(again.base, again.state):
+                break
+            again = await asyncio.to_thread(revalidate, planner.evaluator, plan, context.snapshot())
+        else:  # under steady churn only a check on the loop is sure to end, and it is linear in the plan's size
+            if again := revalidate(planner.evaluator, plan, context.snapshot()):
+                context.assume(again.base, again.state)
+        if again is None:
+            planner.retract(plan, fresh := context.snapshot())
+            return Plan(fresh, fresh, [])
+        return again
 
     def _budget(self, began: float) -> Callable[[int], bool]:
         planner, room = self._planner, self._room()
-        last, futile = began, planner.futile_turns
+        last, futile = began, planner.requeuer.futile_turns
 
         def enough(decisions: int) -> bool:
             nonlocal last, futile
             now = time.perf_counter()
-            if planner.futile_turns != futile:
+            if planner.requeuer.futile_turns != futile:
                 self._waste(now - last)
-            last, futile = now, planner.futile_turns
+            last, futile = now, planner.requeuer.futile_turns
             return decisions >= room or now - began >= SLICE_SECONDS
 
         return enough

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from shim.framework.settings import Settings
 from shim.model.record import Record
-from shim.planner.planner import Settings
 
 
 @dataclass(frozen=True)

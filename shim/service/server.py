@@ -8,12 +8,13 @@ import time
 import uuid
 
 from shim.cache.context import Context
+from shim.cache.state import State
 from shim.kube.client import Client
 from shim.kube.credentials import Credentials
 from shim.kube.election import Elector
 from shim.kube.informer import Informer
 from shim.model.errors import UserError
-from shim.planner.setup import ownership_from, with_placeholder_style
+from shim.runtime.profile import ownership_from, profile_from
 from shim.runtime.serving import serve
 from shim.service.config import Configuration
 from shim.service.endpoints import Endpoints
@@ -83,13 +84,14 @@ class Server:
         ownership = ownership_from(options.scheduler_names, settings, options.trust_user_info)
         if not ownership.trusts_user_info:
             log.info("A pod's user is its service account. Where a webhook guards user.info, give --trust-user-info")
+        profile = profile_from(options.planner, settings)
         return Handle(
             options=options,
-            informers=Informers(self._client, Context(ownership)),
+            informers=Informers(self._client, Context(State(profile, ownership)), profile.kinds),
             writer=writer,
             recorder=Recorder(writer, self._metrics, options.scheduler_names[0], self._identity),
             metrics=self._metrics,
-            planning=with_placeholder_style(options.planner, settings),
+            profile=profile,
             volume_seconds=settings.volume_bind_timeout,
             cluster_id=settings.cluster_id,
         )

@@ -4,12 +4,21 @@ import asyncio
 import logging
 from collections import defaultdict
 from functools import partial
+from typing import assert_never
 
-from shim.cache.pod_info import ASSUMED, REPLACED
+from shim.cache.pod_info import ASSUMED, REPLACED, GangKey
 from shim.framework.evaluator import NodeEvaluator
-from shim.planner.decisions import Bind, CreatePlaceholders, Decision, GiveUp, Preempt, Wait
+from shim.planner.decisions import (
+    Bind,
+    CreatePlaceholders,
+    Decision,
+    DeletePlaceholders,
+    FailGang,
+    GiveUp,
+    Preempt,
+    Wait,
+)
 from shim.planner.planner import Planner
-from shim.scoring.allocation import Spreading
 from shim.service.dispatch.binder import Binder
 from shim.service.dispatch.evictor import Evictor
 from shim.service.dispatch.failures import FailureHandler
@@ -36,13 +45,11 @@ class _OverError(Exception):
 class LeaderSession:
     def __init__(self, handle: Handle, tasks: asyncio.TaskGroup) -> None:
         self._handle, self._tasks = handle, tasks
-        self._planner = Planner(handle.planning)
+        self._planner = Planner(handle.profile)
         self._statuses = PodStatuses(handle.writer, handle.recorder, handle.informers.snapshot)
         failures = FailureHandler(handle.informers, self._statuses, handle.metrics, self._planner.back_off)
         # The planner's own judge may be at work in a thread.
-        self._binder = Binder(
-            handle, tasks, self._statuses, failures, NodeEvaluator(handle.planning.nodes, Spreading())
-        )
+        self._binder = Binder(handle, tasks, self._statuses, failures, NodeEvaluator(handle.profile))
         self._evictor, self._gangs = Evictor(handle, failures), PlaceholderController(handle)
 
     async def serve(self, stop: asyncio.Event) -> bool:
@@ -61,7 +68,7 @@ class LeaderSession:
         return settled
 
     def _carry_out(self, decisions: list[Decision]) -> None:
-        gangs: dict[str, list[Bind]] = defaultdict(list)
+        gangs: dict[GangKey | None, list[Bind]] = defaultdict(list)
         for decision in decisions:
             if isinstance(decision, Bind) and decision.with_gang:
                 gangs[decision.entry.gang].append(decision)
@@ -81,15 +88,17 @@ class LeaderSession:
                     self._tasks.create_task(self._gangs.create(decision))
                 case GiveUp(entry, why):
                     self._gangs.tell(entry, WARNING, why)
-                case _:
+                case DeletePlaceholders() | FailGang():
                     self._tasks.create_task(self._gangs.release(decision))
+                case _:
+                    assert_never(decision)
 
     def _publish_census(self) -> None:
         for queue in ("active", "unschedulable", "backoff", "gated"):
             self._handle.metrics.pending.labels(queue).set_function(partial(self._count, queue))
 
     def _count(self, queue: str) -> int:
-        return self._planner.pending_counts(self._handle.informers.snapshot())[queue]
+        return self._planner.queue.pending_counts(self._handle.informers.snapshot())[queue]
 
 
 async def serve_session(handle: Handle, stop: asyncio.Event) -> bool:

@@ -1,43 +1,20 @@
-"""Writing to the API server through failures: what may be repeated, after how long, and how many at once."""
+"""Writes to the API server: counted, repeated where that is safe, and limited in number."""
 
 import asyncio
-import random
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from shim.kube.client import JSON, Client
-from shim.kube.errors import ApiError, UnreachableError
-from shim.kube.resources import PODS
+from shim.kube.errors import ApiError
+from shim.kube.retry import FAILURES, Backoff, is_transient
 from shim.model.pod import Pod, decode_pod
+from shim.model.resources import PODS
 from shim.service.metrics import Metrics
 
-FAILURES = (ApiError, UnreachableError)
-Failure = ApiError | UnreachableError
-
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 _POLL_SECONDS = 0.02
-
-
-def may_have_applied(error: Failure) -> bool:
-    return isinstance(error, UnreachableError) or error.status >= 500 or error.status == 408
-
-
-def is_transient(error: Failure) -> bool:
-    return may_have_applied(error) or (isinstance(error, ApiError) and error.status in (401, 429))
-
-
-def pauses() -> Iterator[float]:
-    pause = _FIRST_PAUSE
-    while True:
-        yield pause * random.uniform(0.5, 1)
-        pause = min(2 * pause, _LONGEST_PAUSE)
-
-
-async def pause_after(error: Failure, pause: float) -> None:
-    await asyncio.sleep(max(pause, error.retry_after or 0) if isinstance(error, ApiError) else pause)
 
 
 async def until(condition: Callable[[], bool], seconds: float) -> bool:
@@ -107,14 +84,14 @@ class Writer:
 
     async def with_retry(self, method: str, path: str, body: object = None, content_type: str = JSON) -> bytes:
         """For a request that does no harm if it is applied twice."""
-        for pause in pauses():
+        backoff = Backoff()
+        while True:
             try:
                 return await self.once(method, path, body, content_type)
             except FAILURES as error:
                 if not is_transient(error):
                     raise
-                await pause_after(error, pause)
-        raise AssertionError("pauses never end")
+                await backoff.sleep(error)
 
     async def read(self, pod: Pod) -> bytes | None:
         """The pod as the API server has it now. None if it is gone, even where another has taken its name."""

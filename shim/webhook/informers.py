@@ -13,8 +13,8 @@ import msgspec
 
 from shim.kube.client import Client
 from shim.kube.informer import Informer
-from shim.kube.resources import CONFIG_MAPS, NAMESPACES, Resource
 from shim.model.change import Change
+from shim.model.resources import CONFIG_MAPS, NAMESPACES, Resource
 from shim.queues.configmaps import ConfigMapError, merge_config_maps
 from shim.webhook.options import Options
 from shim.webhook.policy import Object

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from shim.kube.access import load_key_pair
 from shim.kube.client import STRATEGIC_PATCH, Client
 from shim.kube.errors import ApiError, UnreachableError
-from shim.kube.resources import Resource
+from shim.model.resources import Resource
 from shim.webhook.authority import Authority
 from shim.webhook.informers import SECRETS, WEBHOOK_CONFIGURATIONS, View
 from shim.webhook.options import Options

@@ -23,7 +23,7 @@ DERIVED = [
         )
     ),
     *(f"quotas.{name}" for name in ("apps", "usage", "queues", "_tenants")),
-    *("storage.claim_users", "listers._services"),
+    *("plugin_states", "listers._services"),
 ]
 
 

@@ -202,7 +202,7 @@ def lease(name=OURS, where="kube-system", **record):
 
 
 class TestReleases:
-    TIGHT = {"default": {"max": {"vcore": 1}}}  # noqa: RUF012
+    TIGHT = {"default": {"max": {"vcore": 1}}}
 
     def test_a_tenants_config_map_is_not_the_releases(self, shim):
         result = shim(JSON, cluster=[*case("stray-cm")["cluster"], lease(), lease(where="team-x", namespace="team-x")])

@@ -7,8 +7,8 @@ import pytest
 from shim.kube.client import STRATEGIC_PATCH, Client
 from shim.kube.credentials import load_credentials
 from shim.kube.errors import ApiError, NotLeaderError, UnreachableError
-from shim.kube.resources import BY_KIND, LEASES, NODES, PODS
 from shim.kube.timestamps import micro_time, rfc3339
+from shim.model.resources import BY_KIND, LEASES, NODES, PODS
 from shim.sandbox.process import free_port
 from tests.kube.running import start
 

@@ -9,7 +9,7 @@ import pytest
 from shim.kube import informer, listing, watching
 from shim.kube.errors import UnreachableError
 from shim.kube.informer import Informer
-from shim.kube.resources import PODS
+from shim.model.resources import PODS
 from tests.kube.running import start, until
 from tests.kube.server import item, line
 

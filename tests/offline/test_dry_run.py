@@ -7,7 +7,6 @@ import pytest
 
 from shim.cache.audit import discrepancies
 from shim.model import membership
-from shim.planner.planner import Settings
 from shim.sandbox.objects import node, pod
 from shim.simulator.dry_run import dry_run
 from tests.cli.scenes import queues_text
@@ -39,7 +38,7 @@ def random_cluster(draw):
 @pytest.mark.parametrize("seed", range(60))
 def test_each_pod_is_placed_or_told_why_not(seed):
     cluster = random_cluster(random.Random(seed))
-    result = dry_run(cluster.state, Settings(), cluster.now)
+    result = dry_run(cluster.state, cluster.profile, cluster.now)
     end, victims = result.state, {each.pod.uid for some in result.victims.values() for each in some}
     for uid, entry in cluster.state.pods.items():
         if entry.node:

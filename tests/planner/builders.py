@@ -5,12 +5,12 @@ import json
 from shim.model.membership import (
     APP_ID,
     GANG_PARAMETERS,
-    POD_GROUP,
     QUEUE,
     TASK_GROUP_NAME,
     TASK_GROUPS,
     USER_INFO,
 )
+from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.sandbox.objects import manifest, node, pod
 
 

@@ -7,7 +7,8 @@ from types import FunctionType, ModuleType
 from shim.cache.pod_info import PLACED, RESERVED, PodInfo
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
-from shim.framework.gang import read_gang
+from shim.framework.profile import profile_of
+from shim.planner.allocator import allocate_on
 from shim.planner.decisions import Bind, Preempt
 from shim.planner.planner import Planner
 
@@ -31,9 +32,9 @@ def check_plan(base, state, decisions):
                 _check_limits(base, state, decision)
                 info = state.nodes.by_name[entry.node]
                 assert cpu_of(e for e in placed_in(state) if e.node == entry.node) <= info.node.allocatable["cpu"]
-                if entry.gang and not read_gang(base, entry.gang).placed:
-                    gang = read_gang(state, entry.gang)
-                    assert may_give_up(gang) or not gang.shortfall(gang.placed), f"{gang.name} is placed in part"
+                if entry.gang and not profile_of(base).read_gang(base, entry.gang).placed:
+                    gang = profile_of(state).read_gang(state, entry.gang)
+                    assert may_give_up(gang) or not gang.shortfall(gang.placed), f"{gang.key} is placed in part"
             case Preempt(nominees, victims):
                 _check_victims(state, nominees[0], victims)
                 _check_nominees_will_fit(state, nominees)
@@ -57,8 +58,8 @@ def _check_victims(state, asker, victims):
     staying = [entry for entry in placed_in(state) if not entry.leaving]
     for victim in victims:
         if victim.gang:
-            gang = read_gang(state, victim.gang)
-            assert not (gang.placed and gang.shortfall(gang.placed)), f"{gang.name} is evicted in part"
+            gang = profile_of(state).read_gang(state, victim.gang)
+            assert not (gang.placed and gang.shortfall(gang.placed)), f"{gang.key} is evicted in part"
         if not state.quotas.config.custom or apps[victim.app].queue.path == apps[asker.app].queue.path:
             assert victim.priority < asker.priority
         for queue in apps[victim.app].lineage:
@@ -70,21 +71,21 @@ def _check_victims(state, asker, victims):
 def _check_nominees_will_fit(state, nominees):
     if any(state.pods[each.pod.uid].node != each.node for each in nominees):
         return  # a stronger pod has taken the room in the same slice
-    future, allocator = state.fork(), Planner().allocator
+    future, evaluator = state.fork(), NodeEvaluator(profile_of(state))
     future.unassign([*state.leaving.values()])
     future.unassign([*state.holds.values()])
     for each in nominees:
-        assert allocator.allocate_on(future, each.unassigned(), each.node), f"{each.pod.name} evicts, and will not fit"
+        assert allocate_on(evaluator, future, each.unassigned(), each.node), f"{each.pod.name} evicts, and will not fit"
 
 
 def overlooked(simulation):
     """What could be placed or won now, although the planner is at rest."""
     state, now = simulation.state, simulation.now
     if any(hold.status is RESERVED for hold in state.holds.values()):  # a fresh planner would end the reservations
-        simulation.planner.reconsider(state)
+        simulation.planner.requeue_all(state)
         decisions = simulation.run()
     else:
-        fresh = Planner(simulation.settings)
+        fresh = Planner(simulation.profile)
         fresh.update(state, state.pods, now)
         fresh.requeue(state, now)
         decisions = fresh.plan(state, now).decisions

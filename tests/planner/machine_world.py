@@ -100,13 +100,16 @@ class MachineWorld(World):
         self.add(node(name, sum(cores), labels=labels, annotations=notes, resources={GPU: 4}))
 
     def _kubelet(self, name):
-        self.kubelets[name].keep_only({each["metadata"]["uid"] for each in self.pods().values()})
+        self.kubelets[name].keep_only({each.uid for each in self.pods().values()})
         return self.kubelets[name]
 
-    def _bind(self, entry):
-        if pre_bind_check(self.planner.evaluator, self.state, entry):
-            self.context.forget([entry.pod.uid])
-            return
-        super()._bind(entry)
-        if entry.pod.name in self.placements():
-            self._kubelet(entry.node).take(entry.pod)
+    def carry_out(self, decisions):
+        for decision in decisions:
+            entry = decision.entry if isinstance(decision, Bind) else None
+            if entry and pre_bind_check(self.planner.evaluator, self.state, entry):
+                self.remove(filter(None, [decision.replaces]))
+                self.context.forget([entry.pod.uid])
+                continue
+            super().carry_out([decision])
+            if entry and entry.pod.name in self.placements():
+                self._kubelet(entry.node).take(entry.pod)

@@ -78,8 +78,9 @@ def test_placeholders_ask_for_nodes_and_for_not_being_disrupted(start):
     sim = start(driver("job", 2))
     sim.run(1)
     assert sim.reasons() == {"Unschedulable": 3}
-    for name in sim.placeholders():
-        notes = sim.get(name)["metadata"]["annotations"]
+    assert len(sim.placeholder_manifests()) == 2
+    for manifest in sim.placeholder_manifests():
+        notes = manifest["metadata"]["annotations"]
         assert notes["cluster-autoscaler.kubernetes.io/safe-to-evict"] == "false"
         assert notes["karpenter.sh/do-not-disrupt"] == "true"
 

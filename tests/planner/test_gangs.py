@@ -1,12 +1,17 @@
+import itertools
+
 import pytest
 
 from shim.planner.decisions import Bind
+from shim.plugins.domains.self_affinity import self_affinity_domains
+from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.sandbox.objects import ZONE, node, pod
 from tests.evaluating import apart, term, together
 from tests.numa.machines import machine
 from tests.numa_hosts import host
 from tests.planner.builders import cores, gang, members, nodes, pod_group, queued, replicas, workers
 from tests.queues.files import file, queue
+from tests.volumes import builders as storage
 
 both_kinds = pytest.mark.parametrize("make", [gang, workers], ids=["PodGroup", "task group"])
 
@@ -49,7 +54,7 @@ def test_members_beyond_the_minimum_go_one_by_one(start, make):
 def test_min_resources_must_be_free_in_pieces_of_any_size(start):
     group = pod_group("g", 1, minResources={"cpu": "3"})
     sim = start(node("n1", 2), node("n2", 1), pod("a", 1, nodeName="n2"), group, *members("g", 1, cpu=2))
-    assert sim.why("g-0")[1] == "the PodGroup's minResources asks for 3 cpu, and the cluster has 2 free"
+    assert sim.why("g-0")[1] == "the PodGroup's minResources asks for 3 cpu, and its nodes have 2 free"
     sim.delete("a")
     sim.run()
     assert sim.placements() == {"g-0": "n1"}
@@ -95,7 +100,7 @@ def test_after_a_failed_bind_the_member_goes_first_even_before_the_next_wake(sta
     sim.add(*make("g", 3))
     *sent, failed = sim.step()
     for bind in sent:
-        sim.carry_out(bind)
+        sim.apply(bind)
     sim.run()
     sim.context.forget([failed.entry.pod.uid])
     sim.add(pod("rival", 1, priority=9, preemptionPolicy="Never"))
@@ -108,7 +113,7 @@ def test_after_a_failed_bind_the_member_goes_first_even_before_the_next_wake(sta
 def half_bound(start, objects):
     sim = start(*nodes(3))
     sim.add(*objects)
-    sim.carry_out(sim.step()[0])
+    sim.apply(sim.step()[0])
     sim.restart()
     return sim
 
@@ -181,3 +186,65 @@ def test_a_restart_does_not_fail_a_hard_gang_whose_first_members_have_finished(s
     sim.restart()
     sim.run(3600)
     assert (sim.failed, sim.reasons()) == ([], {"Unschedulable": 2})
+
+
+@pytest.mark.parametrize("missing", range(3))
+def test_a_member_without_its_ephemeral_claim_does_not_hold_up_the_others(start, missing):
+    pods = [storage.ephemeral_user(f"g-{number}", labels={POD_GROUP: "g"}) for number in range(3)]
+    sim = start(node("n1"), storage.local_class(), *(storage.volume(f"pv-{n}", "n1") for n in range(3)), *pods)
+    for name in names("g", 3) - {f"g-{missing}"}:
+        made, owner = storage.claim(f"{name}-scratch"), {"uid": sim.entry(name).pod.uid, "controller": True}
+        sim.add(made | {"metadata": made["metadata"] | {"ownerReferences": [owner]}})
+    sim.add(pod_group("g", 2))
+    sim.run()
+    assert sim.placements().keys() == names("g", 3) - {f"g-{missing}"}
+
+
+def test_packing_a_gang_keeps_its_members_preferences(start):
+    def on(pool):
+        return {"nodeSelector": {"pool": pool}}
+
+    wanted = {"weight": 100, "preference": {"matchExpressions": [{"key": "pool", "operator": "In", "values": ["b"]}]}}
+    prefers = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [wanted]}}
+    pods = [*members("g", 2, cpu=3, **on("a")), *members("g", 5, cpu=2, **on("a"))[2:]]
+    shunned = node("shunned", 1, taints=[{"key": "k", "effect": "PreferNoSchedule"}])
+    machines = *nodes(2, 6, labels={"pool": "a"}), shunned, node("preferred", 1, labels={"pool": "b"})
+    sim = start(*machines, pod_group("g", 6), *pods, members("g", 6, affinity=prefers)[5])
+    assert sim.placements()["g-5"] == "preferred"
+
+
+def test_min_resources_counts_only_nodes_that_the_gang_can_use(start):
+    group = pod_group("g", 1, minResources={"cpu": "32"})
+    sim = start(node("n1", 2), node("n2", 64, unschedulable=True), group, *members("g", 1))
+    assert sim.why("g-0")[1] == "the PodGroup's minResources asks for 32 cpu, and its nodes have 2 free"
+
+
+def test_a_rack_is_ruled_out_by_how_many_members_its_nodes_hold(start):
+    sim = start(
+        *(
+            node(f"{rack}{n}", cpu, labels={ZONE: rack})
+            for rack, cpu in zip("ab", (3, 4), strict=True)
+            for n in range(3)
+        )
+    )
+    sim.add(*members("g", 4, cpu=2, affinity=together(term("g", ZONE))))
+    cycle, pods = sim.planner.evaluator.cycle(sim.state), [sim.entry(name) for name in names("g", 4)]
+    (domain,) = self_affinity_domains(cycle, pods, preempting=False)
+    assert {sim.state.nodes.names[row] for row in domain.nodes.nonzero()[0].tolist()} == {"b0", "b1", "b2"}
+
+
+def test_an_overdue_search_is_dropped_whole_and_gets_a_slice_of_its_own(start):
+    sim, evaluations = start(*nodes(4)), itertools.count()
+    sim.add(*gang("g", 4))
+    sim.planner.update(*sim.context.take_changes(), sim.now)
+    sim.planner.requeue(sim.state, sim.now)
+    plan = sim.planner.plan(sim.state, sim.now, overdue=lambda: next(evaluations) > 4)
+    assert (plan.decisions, plan.state.touched, sim.planner.next_is_long) == ([], {}, True)
+    sim.run()
+    assert len(sim.placements()) == 4
+
+
+def test_the_pods_of_a_volcano_gang_wait_with_a_reason(start):
+    sim = start(*nodes(2), *replicas("g", 4, annotations={"scheduling.k8s.io/group-name": "train"}))
+    assert (sim.placements(), sim.reasons()) == ({}, {"WaitingForGang": 4})
+    assert "default/train is a PodGroup of Volcano's" in sim.why("g-0")[1]

@@ -78,3 +78,15 @@ def test_a_new_acl_makes_no_running_pod_a_victim(start, restarts):
     sim.add(queued("b", "b"))
     sim.run(600)
     assert sim.evicted == []
+
+
+@pytest.mark.parametrize(
+    "closed", [{"submitacl": "sue"}, {"submitacl": "*", "limits": [{"users": ["eve"], "maxresources": cores(1)}]}]
+)
+def test_naming_another_users_application_passes_no_acl_and_no_limit(start, closed):
+    first = queued("a", "a", app="job", user="sue", serviceAccountName="trainer")
+    sim = start(node("n1"), first, queues=file(queue("a", **closed), root={}))
+    sim.add(queued("eves", cpu=2, app="job", user="eve"), queued("executor", app="job", user=ACCOUNT))
+    sim.run()
+    assert sim.placements().keys() == {"a", "executor"}
+    assert sim.why("eves") == ("ApplicationRejected", "application job is sue's, and eve needs an id of their own")

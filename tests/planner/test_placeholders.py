@@ -28,7 +28,7 @@ def test_the_executors_room_is_kept_and_each_takes_a_placeholders_node(spark, re
 
 
 def test_a_placeholder_is_owned_by_the_first_pod_and_passes_the_restricted_level(spark):
-    manifest = spark.get(next(iter(spark.placeholders())))
+    manifest = spark.placeholder_manifests()[0]
     assert [owner["uid"] for owner in manifest["metadata"]["ownerReferences"]] == [spark.entry("job-driver").pod.uid]
     security, (container,) = manifest["spec"]["securityContext"], manifest["spec"]["containers"]
     assert (security["runAsNonRoot"], security["seccompProfile"]) == (True, {"type": "RuntimeDefault"})
@@ -126,8 +126,8 @@ def test_a_gang_larger_than_its_queue_gets_no_placeholders(start):
 
 def test_placeholders_that_cannot_be_created_do_not_hold_a_soft_gang_for_ever(start):
     sim = start(node("n1"), driver("job", 2))
-    carry_out = sim.carry_out
-    sim.carry_out = lambda decision: isinstance(decision, CreatePlaceholders) or carry_out(decision)
+    carry_out = sim.apply
+    sim.apply = lambda decision: isinstance(decision, CreatePlaceholders) or carry_out(decision)
     sim.run(91)
     assert sim.placements() == {"job-driver": "n1"}
 

@@ -1,9 +1,9 @@
 import pytest
 
-from shim.model.membership import ALLOW_PREEMPTION, POD_GROUP
-from shim.planner.actions.attempt import Temper
-from shim.planner.planner import Settings
+from shim.framework.settings import Settings
+from shim.model.membership import ALLOW_PREEMPTION
 from shim.planner.recheck import pre_bind_check
+from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.sandbox.objects import ZONE, container, node, pod
 from tests.evaluating import apart, term, together
 from tests.numa.machines import machine
@@ -78,7 +78,7 @@ def test_no_pod_is_evicted(start, old, new):
 
 
 def test_a_setting_makes_other_schedulers_pods_victims_but_never_a_daemon(start):
-    settings = Settings(temper=Temper(preempt_foreign=True))
+    settings = Settings(preempt_foreign=True)
     old = [owned_by("DaemonSet"), running("foreign", "n2", scheduler="other")]
     sim = start(*nodes(2), *old, urgent(), urgent(name="second"), settings=settings)
     assert sim.evicted == ["foreign"]

@@ -133,7 +133,7 @@ def test_a_pod_wins_quota_from_one_that_was_still_being_bound_when_it_came(start
     (bind,) = sim.step()
     sim.add(queued("high", "a", priority=1))
     sim.run()
-    sim.carry_out(bind)
+    sim.apply(bind)
     sim.run()
     assert sim.placements() == {"high": "n1"}
 
@@ -183,9 +183,9 @@ def test_a_gang_becomes_a_victim_when_its_last_member_is_bound_on_some_other_nod
     sim.add(*gang("g", 3))
     last, *others = sorted(sim.step(), key=lambda bind: bind.entry.node, reverse=True)
     for bind in others:
-        sim.carry_out(bind)
+        sim.apply(bind)
     sim.add(queued("large", cpu=2, priority=1))
     sim.run()
-    sim.carry_out(last)
+    sim.apply(last)
     sim.run()
     assert sim.placements() == {"large": "n1"}

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from shim.framework.gang import read_gang
+from shim.framework.profile import profile_of
 from tests.planner.invariants import may_give_up, overlooked, remembered_pods
 from tests.planner.machine_world import MachineWorld
 from tests.planner.world import World
@@ -23,7 +23,7 @@ def live(world, seconds, finishing=True):
     assert overlooked(world) == []
     if not world.state.leaving:  # until then, a preemptor's room and that of its victims are both charged
         for name in world.state.gangs:
-            gang = read_gang(world.state, name)
+            gang = profile_of(world.state).read_gang(world.state, name)
             missing = gang.shortfall(gang.placed).keys()
             initial = [each for each in gang.pending if gang.group_of(each) in missing and not _is_executor(each)]
             assert may_give_up(gang) or not (gang.placed and initial), f"{name} is left partly bound"
@@ -57,5 +57,5 @@ def test_limits_hold_evictions_stop_and_every_job_gets_its_turn(kind, seed):
             break
     assert [job.name for job in world.jobs] == []
     assert world.pods() == {}
-    assert remembered_pods(world.planner) - {each["metadata"]["uid"] for each in world.objects.values()} == set()
+    assert remembered_pods(world.planner) - {each.uid for each in world.stored.values()} == set()
     world.check()

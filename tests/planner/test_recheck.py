@@ -7,7 +7,7 @@ from shim.planner.recheck import pre_bind_check, revalidate
 from shim.sandbox.objects import container, node, pod
 from tests.numa.machines import machine
 from tests.numa_hosts import host, pinned
-from tests.planner.builders import gang, members, nodes, pod_group
+from tests.planner.builders import budget, gang, members, nodes, pod_group, replicas
 from tests.queues.files import file, queue
 
 
@@ -25,7 +25,7 @@ def test_a_plan_that_churn_has_only_brushed_is_made_again_on_the_same_nodes(star
     plan = planned(sim, *gang("g", 2))
     sim.add(pod("other", 1, nodeName="n1"))
     assert not sim.context.assume(plan.base, plan.state)
-    again = revalidate(sim.planner.allocator, plan, sim.state)
+    again = revalidate(sim.planner.evaluator, plan, sim.state)
     assert again.decisions == plan.decisions
     assert sim.context.assume(again.base, again.state)
 
@@ -44,21 +44,39 @@ def test_the_whole_placement_is_redone_or_released_when(start, event, placed):
     plan = planned(sim, *gang("g", 2))
     event(sim)
     assert not sim.context.assume(plan.base, plan.state)
-    assert revalidate(sim.planner.allocator, plan, sim.state) is None
+    assert revalidate(sim.planner.evaluator, plan, sim.state) is None
     sim.planner.retract(plan, sim.state)
     sim.run()
     assert sum(name.startswith("g") for name in sim.placements()) == placed
     assert sim.reasons().keys() <= {"WaitingForGang"}
 
 
-def test_a_plan_that_evicts_is_searched_for_afresh(start):
-    sim = start(node("n1", 1), pod("low", 1))
+def test_a_preemption_that_churn_has_only_brushed_needs_no_new_search(start):
+    sim = start(*nodes(2), *replicas("low", 2))
+    plan = planned(sim, *gang("g", 2, priority=1))
+    sim.patch("low-0", metadata={"labels": {"seen": "again"}})
+    assert not sim.context.assume(plan.base, plan.state)
+    again = revalidate(sim.planner.evaluator, plan, sim.state)
+    assert sim.context.assume(again.base, again.state)
+    assert (len(sim.state.leaving), len(sim.state.holds), again.decisions) == (2, 2, plan.decisions)
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        pytest.param(lambda sim: sim.delete("low"), id="the victim has gone"),
+        pytest.param(lambda sim: sim.add(budget("low", 0)), id="a budget covers the victim"),
+        pytest.param(lambda sim: sim.add(pod("other", 1, nodeName="n1", priority=2)), id="the room is taken"),
+    ],
+)
+def test_a_preemption_is_searched_for_afresh_when(start, event):
+    sim = start(node("n1", 1), pod("low", 1, labels={"app": "low"}))
     plan = planned(sim, pod("urgent", 1, priority=1))
-    sim.add(node("n2", 1))
-    assert revalidate(sim.planner.allocator, plan, sim.state) is None
+    event(sim)
+    assert revalidate(sim.planner.evaluator, plan, sim.state) is None
     sim.planner.retract(plan, sim.state)
     sim.run()
-    assert sim.placements() == {"low": "n1", "urgent": "n2"}
+    assert sim.evicted == []
 
 
 def test_other_pods_are_still_told_why_they_wait_after_a_retraction(start):

@@ -145,11 +145,11 @@ def test_the_zone_that_held_a_spread_back_goes(start):
 
 def test_a_heartbeat_or_our_own_status_write_causes_no_retry_and_no_write(start):
     sim = start(node("n1", 1), pod("a", 2), *gang("g", 2))
-    turns = sim.planner.futile_turns
+    turns = sim.planner.requeuer.futile_turns
     sim.patch("n1", "Node", status={"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": "x"}]})
     sim.patch("a", status={"conditions": [{"type": "PodScheduled", "status": "False", "message": "reworded"}]})
     assert sim.run(600) == []
-    assert sim.planner.futile_turns == turns
+    assert sim.planner.requeuer.futile_turns == turns
 
 
 def test_pods_that_can_never_fit_are_not_tried_while_others_come_and_go(start):
@@ -158,7 +158,7 @@ def test_pods_that_can_never_fit_are_not_tried_while_others_come_and_go(start):
     assert [type(each) for each in sim.run()] == [Bind]
     sim.delete("a")
     assert sim.run() == []
-    assert sim.planner.futile_turns == 0
+    assert sim.planner.requeuer.futile_turns == 0
 
 
 def test_a_pod_that_joins_its_waiting_replicas_is_told_why_without_an_attempt(start):
@@ -166,7 +166,7 @@ def test_a_pod_that_joins_its_waiting_replicas_is_told_why_without_an_attempt(st
     sim.add(pod("b", 2))
     assert [wait.entry.pod.name for wait in sim.run()] == ["b"]
     assert sim.why("b") == ("Unschedulable", "0/1 nodes are available: 1 Insufficient cpu.")
-    assert sim.planner.futile_turns == 0
+    assert sim.planner.requeuer.futile_turns == 0
 
 
 def test_a_rejected_application_that_is_sent_again_to_a_real_queue_runs(start):

@@ -42,6 +42,8 @@ def test_a_declaration_whose_meaning_is_plain_is_read(start, groups):
         ({"groups": "[{"}, "task-groups of pod g-0 cannot be read: Invalid JSON"),
         ({"groups": FOUR.replace("minMember", "minMembers")}, "0.minMember Field required"),
         ({"groups": FOUR.replace("4", "50001")}, "at most 50000 members"),
+        ({"groups": FOUR.replace("4", "true")}, "0.minMember Input should be a valid integer"),
+        ({"groups": "[]"}, "names the task group 'w'"),
         ({"groups": ""}, "no pod of the application has the annotation yunikorn.apache.org/task-groups"),
         ({"name": "W"}, "names the task group 'W'"),
         ({"name": ""}, "none of its pods has the annotation yunikorn.apache.org/task-group-name"),
@@ -114,3 +116,21 @@ def test_a_gang_that_has_fallen_apart_evicts_nobody(start):
     sim = start(*nodes(2), pod("low", 1, nodeName="n1"), *workers("g", 4, priority=5))
     sim.run(3600)
     assert (len(sim.placements()), sim.evicted) == (2, [])
+
+
+def test_pods_that_disagree_on_the_size_of_their_gang_wait(start):
+    sim = start(*nodes(2), *four_pods(json.dumps([task_group("w", 2)]))[:1], *four_pods()[1:])
+    assert (sim.placements(), sim.reasons()) == ({}, {"WaitingForGang": 4})
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        [pod_group("g", None), *members("g", 4)],
+        [pod_group("g", 4), *replicas("g", 4, annotations={"scheduling.x-k8s.io/pod-group": "g"})],
+        [pod_group("g", 4), *replicas("g", 4, labels={"pod-group.scheduling.sigs.k8s.io": "g"})],
+    ],
+    ids=["no minMember", "an annotation for the label", "the older label"],
+)
+def test_no_pod_group_is_bound_in_part_for(start, objects):
+    assert start(*nodes(2), *objects).placements() == {}

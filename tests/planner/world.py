@@ -61,11 +61,11 @@ class World(Simulation):
         self.jobs, self._numbers = [], count()
         self._slow_binds, self._in_flight = rng.random() < 0.3, []
 
-    def carry_out(self, decision):
+    def apply(self, decision):
         if self._slow_binds and isinstance(decision, Bind):
             self._in_flight.append(decision)
         else:
-            super().carry_out(decision)
+            super().apply(decision)
 
     def restart(self):
         self._land(self.rng.randint(0, len(self._in_flight)))
@@ -110,7 +110,7 @@ class World(Simulation):
                 decisions = self.step()
                 binds = [each for each in decisions if isinstance(each, Bind)]
                 for decision in binds[: rng.randint(0, len(binds))]:
-                    self.carry_out(decision)
+                    self.apply(decision)
                 self.restart()
             case "reload" if self.state.quotas.config.custom:
                 self.configure(random_queues(rng))
@@ -119,7 +119,7 @@ class World(Simulation):
 
     def reconcile(self, finishing=True):
         """What kubelets and controllers do."""
-        terminating = [name for name, pod in self.pods().items() if "deletionTimestamp" in pod["metadata"]]
+        terminating = [name for name, pod in self.pods().items() if pod.deleting]
         self.delete(*(name for name in terminating if self.rng.random() < 0.6))
         alive, placed = self.pods().keys() - set(terminating), self.placements()
         for job in list(self.jobs):
@@ -148,7 +148,7 @@ class World(Simulation):
         landing, self._in_flight = self._in_flight[:number], self._in_flight[number:]
         for bind in landing:
             if bind.entry.pod.uid in self.state.pods:
-                super().carry_out(bind)
+                super().apply(bind)
 
     def _end(self, job):
         self.jobs.remove(job)

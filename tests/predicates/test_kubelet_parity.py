@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from shim.cache.occupancy import predicted_allocation
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.numa.refusal import CPU_BUG
 from shim.sandbox.objects import HOST, node
@@ -32,7 +33,7 @@ def check_verdict(cluster, recording, step, running):
         return
     assert bool(explanation.fits) == newcomer.admitted, (newcomer.name, newcomer.reason, explanation)
     if newcomer.admitted:
-        allocation = explanation.fits["n1"].allocation
+        allocation = predicted_allocation(explanation.fits["n1"].choices)
         predicted = {grant.container: grant.cpus for grant in allocation.grants if grant.cpus} if allocation else {}
         assert predicted == {name: cpus for name in newcomer.allocations if (cpus := newcomer.cpus(name))}
 

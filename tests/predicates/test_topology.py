@@ -6,12 +6,13 @@ import weakref
 
 import pytest
 
+from shim.cache.occupancy import predicted_allocation, predicted_annotation, trusted_report
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.pod import ALLOCATION_ANNOTATION
 from shim.model.selectors import EVERYTHING, parse_selector
 from shim.model.signature import NUMA_ANNOTATION
 from shim.numa import refusal
-from shim.predicates import topology
+from shim.plugins.predicates import numa_alignment as topology
 from shim.sandbox.objects import container, pod
 from tests.cluster import Cluster
 from tests.evaluating import EvaluatedCluster
@@ -31,7 +32,7 @@ def reason(cluster, name, node="n1"):
 
 
 def cpus(cluster, name):
-    return cluster.explain(name).fits["n1"].allocation.describe()["main"]["cpus"]
+    return predicted_allocation(cluster.explain(name).fits["n1"].choices).describe()["main"]["cpus"]
 
 
 def test_three_free_cpus_in_each_zone_do_not_make_four():
@@ -64,7 +65,7 @@ def test_a_burst_of_binds_is_subtracted_from_a_lagging_report_and_only_once_when
         cluster.assume(name)
     assert (reason(cluster, "c"), cpus(cluster, "d")) == (refusal.MISALIGNED, "3-4")
     for name in "ab":
-        noted = {"annotations": {ALLOCATION_ANNOTATION: cluster.entry(name).prediction}}
+        noted = {"annotations": {ALLOCATION_ANNOTATION: predicted_annotation(cluster.entry(name))}}
         cluster.patch(name, metadata=noted, spec={"nodeName": "n1"})
     for listed in ([], [holds(cluster, "a", "0-2")], [holds(cluster, "a", "0-2"), holds(cluster, "b", "5-7")]):
         cluster.add(host(machine(5, 5, allocations=listed)))
@@ -181,7 +182,7 @@ def test_the_parsed_reports_of_nodes_that_are_gone_are_not_kept():
     cluster, parsed = Cluster(), []
     for number in range(300):
         cluster.add(host(machine(4) | {"bootId": f"gone-{number}"}, name := f"n{number}"))
-        parsed.append(weakref.ref(topology.trusted_report(cluster.state.nodes.by_name[name])))
+        parsed.append(weakref.ref(trusted_report(cluster.state.nodes.by_name[name])))
         cluster.delete(name, kind="Node")
     gc.collect()
     assert sum(report() is not None for report in parsed) < 100

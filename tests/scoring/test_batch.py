@@ -1,4 +1,4 @@
-"""A streak is only a quicker way to the judge's own answers."""
+"""A batch is only a quicker way to the nodes that `select` picks."""
 
 import random
 
@@ -7,9 +7,10 @@ import pytest
 from shim.cache.audit import discrepancies
 from shim.cache.pod_info import ASSUMED
 from shim.framework.batch import batch_nodes
-from shim.planner.planner import Planner, Settings
+from shim.planner.planner import Planner
 from shim.sandbox.objects import HOST, ZONE, manifest, node, pod
 from tests.cluster import Cluster
+from tests.evaluating import new_evaluator
 
 WEB = {"app": "web"}
 BINPACKING = "partitions: [{name: default, nodesortpolicy: {type: binpacking}, queues: [{name: default}]}]"
@@ -53,7 +54,7 @@ def random_cluster(seed):
 
 
 def one_by_one(state, entries):
-    evaluator, nodes = Settings().new_evaluator(), []
+    evaluator, nodes = new_evaluator(), []
     for entry in entries:
         if seated := evaluator.select(state, entry):
             state.put(seated)
@@ -67,7 +68,7 @@ def test_a_streak_names_the_nodes_that_the_judge_picks_one_by_one(seed):
     entries = [cluster.entry(f"web-{i}") for i in range(60)]
     base, fork = cluster.state, cluster.state.fork()
 
-    nodes = batch_nodes(Settings().new_evaluator(), fork, entries[0].pod, len(entries))
+    nodes = list(batch_nodes(new_evaluator(), fork, entries[0].pod, len(entries)))
 
     assert nodes == one_by_one(base.fork(), entries)
     if nodes:
@@ -88,7 +89,7 @@ def test_a_streak_names_the_nodes_that_the_judge_picks_one_by_one(seed):
 def test_pods_that_other_rules_concern_are_left_to_the_judge(spec):
     cluster = Cluster(node("n1"), pod("web", 1, "1Gi", **spec))
 
-    assert batch_nodes(Settings().new_evaluator(), cluster.state, cluster.entry("web").pod, 5) == []
+    assert list(batch_nodes(new_evaluator(), cluster.state, cluster.entry("web").pod, 5)) == []
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -97,9 +98,9 @@ def test_the_planner_decides_the_same_with_runs_as_without(seed):
     cluster.add(*(pod(f"web-3{i}-other", "200m") for i in range(15)), pod("urgent", 1, priority=5))
 
     def decided(run):
-        planner = Planner()
+        planner = Planner(cluster.profile)
         planner.update(cluster.state, cluster.state.pending, cluster.now)
-        plan = planner.plan(cluster.state, cluster.now, run=run)
+        plan = planner.plan(cluster.state, cluster.now, batch=run)
         assert discrepancies(plan.state) == []
         return plan.decisions
 

@@ -6,20 +6,29 @@ from pathlib import Path
 
 import pytest
 
-from shim.framework.evaluator import NodeEvaluator
-from shim.predicates.rule import ALL_ROWS, NodePolicy
+from shim.cache.columns import ALL_ROWS
+from shim.plugins.scores.packing.resource_demand import MOST_TYPICAL, DemandTracker
 from shim.sandbox.objects import GPU, node, pod
-from shim.scoring.allocation import Spreading
-from shim.scoring.packing import Packing
-from shim.scoring.resource_demand import MOST_TYPICAL, Mix
 from tests.cluster import Cluster
-from tests.scoring.workloads import MostAllocated, Run, churn, gpu_mix, gpu_node, gpu_pod, numa_mix, numa_node
+from tests.scoring.workloads import (
+    MOST_ALLOCATED,
+    PACKING,
+    SPREADING,
+    Run,
+    churn,
+    evaluator_with,
+    gpu_mix,
+    gpu_node,
+    gpu_pod,
+    numa_mix,
+    numa_node,
+)
 
 FPGA = "example.com/fpga"
 
 
-def chosen(newcomer, *objects, strategy=Packing):
-    (entry,) = Run(objects, strategy()).place([newcomer])
+def chosen(newcomer, *objects, strategy=PACKING):
+    (entry,) = Run(objects, strategy).place([newcomer])
     return entry.node
 
 
@@ -39,7 +48,7 @@ def test_the_fullest_node_is_filled_first():
 def test_an_empty_node_is_opened_last_even_if_the_pod_would_fill_it():
     objects = node("a", 2, "2Gi"), node("b", 64, "256Gi"), pod("resident", nodeName="b")
     assert chosen(pod("new", 2, "2Gi"), *objects) == "b"
-    assert chosen(pod("new", 2, "2Gi"), *objects, strategy=MostAllocated) == "a"
+    assert chosen(pod("new", 2, "2Gi"), *objects, strategy=MOST_ALLOCATED) == "a"
 
 
 def test_a_node_with_only_a_daemon_counts_as_empty():
@@ -49,7 +58,7 @@ def test_a_node_with_only_a_daemon_counts_as_empty():
 
 
 def test_a_node_is_empty_again_when_its_last_pod_has_left():
-    run = Run([node("a", 2), node("b", 64), pod("x", 1, nodeName="a"), pod("y", 1, nodeName="b")], Packing())
+    run = Run([node("a", 2), node("b", 64), pod("x", 1, nodeName="a"), pod("y", 1, nodeName="b")], PACKING)
     assert run.place([pod("first", 1)])[0].node == "a"
     run.cluster.delete("x", "first")
     assert run.place([pod("second", 1)])[0].node == "b"
@@ -90,7 +99,7 @@ def test_a_pinned_pod_leaves_the_numa_gap_that_the_common_pods_need():
     residents = pinned("on-a", 8, nodeName="a"), pinned("on-b", 4, nodeName="b")
     waiting = [pinned(f"waiting-{i}", 8) for i in range(8)]
     assert chosen(pinned("new", 4), *nodes, *residents, *waiting) == "b"
-    assert chosen(pinned("new", 4), *nodes, *residents, *waiting, strategy=MostAllocated) == "a"
+    assert chosen(pinned("new", 4), *nodes, *residents, *waiting, strategy=MOST_ALLOCATED) == "a"
 
 
 @pytest.mark.parametrize("one_by_one", [False, True])
@@ -100,22 +109,20 @@ def test_more_gpus_are_put_to_use_than_by_either_plain_strategy(one_by_one):
     def gpus(strategy):
         return sum(entry.pod.signature.request(GPU) for entry in Run(nodes, strategy).place(pods, one_by_one))
 
-    assert gpus(Packing()) > max(gpus(Spreading()), gpus(MostAllocated()))
+    assert gpus(PACKING) > max(gpus(SPREADING), gpus(MOST_ALLOCATED))
 
 
 def test_churn_keeps_no_more_nodes_in_use_than_most_allocated():
-    assert churn(Packing(), 20, 250, seed=1) <= churn(MostAllocated(), 20, 250, seed=1)
+    assert churn(PACKING, 20, 250, seed=1) <= churn(MOST_ALLOCATED, 20, 250, seed=1)
 
 
 @pytest.mark.parametrize("mix", [gpu_mix, numa_mix])
 def test_a_judge_with_a_past_agrees_with_a_fresh_one(mix):
     nodes, pods = mix(18, seed=2)
-    run, chance, living = Run(nodes, Packing()), random.Random(2), []
+    run, chance, living = Run(nodes, PACKING), random.Random(2), []
     for each in pods:
         run.cluster.add(each)
-        fresh = NodeEvaluator(NodePolicy(), Packing()).best(
-            run.cluster.state, run.cluster.entry(each["metadata"]["name"])
-        )
+        fresh = evaluator_with(PACKING).select(run.cluster.state, run.cluster.entry(each["metadata"]["name"]))
         placed = run.place([each])
         assert placed == ([fresh] if fresh else [])
         living += placed
@@ -126,39 +133,39 @@ def test_a_judge_with_a_past_agrees_with_a_fresh_one(mix):
 @pytest.mark.parametrize(("mix", "count"), [(gpu_mix, 360), (numa_mix, 18)])
 def test_one_row_scores_as_it_does_among_all(mix, count):
     nodes, pods = mix(count, seed=3)
-    strategy = Packing()
+    strategy = PACKING
     run = Run(nodes, strategy)
     placed = run.place(pods[:60])
     cycle = run.evaluator.cycle(run.cluster.state)
     for entry in placed[:3]:
-        together = strategy.scores(cycle, entry.pod.signature, ALL_ROWS)
+        together = strategy.node_scores(cycle, entry.pod.signature, ALL_ROWS)
         for row in range(len(nodes)):
-            assert strategy.scores(cycle, entry.pod.signature, row) == {
+            assert strategy.node_scores(cycle, entry.pod.signature, row) == {
                 rule: each[row] for rule, each in together.items()
             }
 
 
 def test_the_mix_is_bounded_however_many_shapes_there_are():
     cluster = Cluster(*(gpu_pod(f"pod-{i}", f"{1000 + i}m", "1Gi", 1, [f"model-{i % 100}"]) for i in range(600)))
-    (market,) = Mix(by_numa=False).of(cluster.state)
+    (market,) = DemandTracker(by_numa=False).of(cluster.state)
     assert (market.resource, len(market.pods)) == (GPU, MOST_TYPICAL)
 
 
 def test_scores_are_seldom_thrown_away_as_replicas_arrive():
-    strategy = Packing()
+    strategy = PACKING
     run, epochs = Run([gpu_node("a", 8)], strategy), set()
     for each in several(200, 1, 1):
         run.cluster.add(each)
-        epochs.add(strategy.epoch(run.evaluator.cycle(run.cluster.state)))
+        epochs.add(strategy.score_epoch(run.evaluator.cycle(run.cluster.state)))
     assert len(epochs) <= (200).bit_length()
 
 
 def test_a_process_with_other_hashes_chooses_the_same_nodes():
     script = (
-        "from tests.scoring.workloads import *; from shim.scoring.packing import Packing;"
-        "nodes, pods = gpu_mix(30, 4); print(*(entry.node for entry in Run(nodes, Packing()).place(pods)))"
+        "from tests.scoring.workloads import *; "
+        "nodes, pods = gpu_mix(30, 4); print(*(entry.node for entry in Run(nodes, PACKING).place(pods)))"
     )
     nodes, pods = gpu_mix(30, 4)
     unseeded = os.environ | {"PYTHONHASHSEED": "random"}
     theirs = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[2], env=unseeded)
-    assert theirs.decode().split() == [entry.node for entry in Run(nodes, Packing()).place(pods)]
+    assert theirs.decode().split() == [entry.node for entry in Run(nodes, PACKING).place(pods)]

@@ -5,25 +5,36 @@ import random
 from statistics import mean
 
 from shim.framework.evaluator import NodeEvaluator
+from shim.framework.interface import NodePlugin
+from shim.framework.numa_index import numa_columns
+from shim.framework.profile import Profile
+from shim.framework.resource_scores import least_allocated
+from shim.framework.settings import Settings
 from shim.model.node import TOPOLOGY_ANNOTATION
-from shim.predicates.rule import NodePolicy
+from shim.model.selectors import EVERYTHING
+from shim.plugins.registry import node_plugins, queue_sort
+from shim.plugins.scores.packing.plugin import Packing
+from shim.plugins.scores.spreading import Spreading
 from shim.sandbox.objects import GPU, node, pod
-from shim.scoring.allocation import least_allocated
-from shim.scoring.numa import numa_columns
 from tests.cluster import Cluster
 from tests.numa.machines import machine
 
 MODEL = "gpu-model"
 
 
-class MostAllocated:
+class MostAllocated(NodePlugin):
     """kube-scheduler's strategy of that name, as the yardstick."""
 
-    def epoch(self, cycle):
-        return None
-
-    def scores(self, cycle, signature, rows):
+    def node_scores(self, cycle, signature, rows):
         return {"most allocated": 100 - least_allocated(cycle, signature, rows, {"cpu": 1, "memory": 1})}
+
+
+SPREADING, PACKING, MOST_ALLOCATED = Spreading(), Packing(EVERYTHING), MostAllocated()
+
+
+def evaluator_with(strategy):
+    plugins = [strategy if isinstance(each, Spreading) else each for each in node_plugins(Settings())]
+    return NodeEvaluator(Profile(Settings(), plugins, [], [], queue_sort))
 
 
 class Run:
@@ -31,7 +42,7 @@ class Run:
 
     def __init__(self, objects, strategy, clock=float):
         self.cluster = Cluster(*objects)
-        self.evaluator = NodeEvaluator(NodePolicy(), strategy)
+        self.evaluator = evaluator_with(strategy)
         self.planning_seconds = 0.0
         self._clock = clock
 

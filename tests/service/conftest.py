@@ -1,6 +1,6 @@
 import pytest
 
-from shim.service import writer as writes
+from shim.kube import retry
 from shim.service.dispatch import failures
 from tests.kube.running import pytest_pyfunc_call  # noqa: F401
 from tests.service.stage import Stage
@@ -8,6 +8,6 @@ from tests.service.stage import Stage
 
 @pytest.fixture
 def stage(monkeypatch):
-    monkeypatch.setattr(writes, "_FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(retry, "FIRST_DELAY", 0.001)
     monkeypatch.setattr(failures, "_FIRST_REST", 600)
     return Stage()

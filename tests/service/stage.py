@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from shim.planner.planner import Settings
+from shim.framework.settings import Settings
 from shim.service.handle import Handle
 from shim.service.informers import Informers
 from shim.service.metrics import Metrics
@@ -39,8 +39,8 @@ class Stage(Cluster):
         self._unclaimed = []
         client, metrics = self.server.client, Metrics("shim-scheduler")
         options = Options(("shim-scheduler",), "default", (), None, Settings(), "", False, None, 15, "me", 0)
-        informers, writer = Informers(client, self.context), Writer(client, metrics)
-        self.handle = Handle(options, informers, writer, self.events, metrics, Settings(), 600, "")
+        informers, writer = Informers(client, self.context, self.profile.kinds), Writer(client, metrics)
+        self.handle = Handle(options, informers, writer, self.events, metrics, self.profile, 600, "")
         return self
 
     async def __aexit__(self, *_):
@@ -51,13 +51,10 @@ class Stage(Cluster):
         self.add(*objects)
         self.term = start(serve_session(self.handle, self.stop))
 
-    def add(self, *objects):
-        super().add(*objects)
-        self._announce()
-
-    def delete(self, *names, kind="Pod"):
-        super().delete(*names, kind=kind)
-        self._announce()
+    def publish(self, changes):
+        super().publish(changes)
+        if self.handle:
+            self.handle.informers.changed.set()
 
     async def next(self, ending):
         """The earliest request whose path ends so. Others stay unanswered, to be asked for later."""
@@ -92,7 +89,3 @@ class Stage(Cluster):
 
     def metric(self, name, **labels):
         return self.handle.metrics.registry.get_sample_value(name, labels)
-
-    def _announce(self):
-        if self.handle:
-            self.handle.informers.changed.set()

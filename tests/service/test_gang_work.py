@@ -84,11 +84,11 @@ async def test_a_driver_is_told_why_its_placeholders_cannot_be_created(stage, mo
 async def test_while_a_large_gang_is_planned_the_event_loop_runs_and_what_it_learns_is_honoured(stage, monkeypatch):
     planning, go_on, plan = threading.Event(), threading.Event(), Planner.plan
 
-    def slowly(*args):
+    def slowly(*args, **options):
         if threading.current_thread() is not threading.main_thread():
             planning.set()
             go_on.wait(60)
-        return plan(*args)
+        return plan(*args, **options)
 
     monkeypatch.setattr(Planner, "plan", slowly)
     stage.lead(node("n1", cpu=200, pods=200), *gang("g", 200))

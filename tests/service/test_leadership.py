@@ -2,8 +2,11 @@
 
 import asyncio
 
+import pytest
+
 from shim.kube.election import Elector
-from shim.planner.actions.attempt import Allocator
+from shim.planner.planner import Planner
+from shim.planner.queue.scheduling_queue import SchedulingQueue
 from shim.sandbox.objects import node, pod
 from shim.service import leadership
 from shim.service import session as term
@@ -62,20 +65,35 @@ async def test_a_leader_whose_bind_has_no_answer_does_not_hand_the_lease_over(st
     assert not stage.unanswered("/leases/shim")
 
 
-async def test_a_pod_that_breaks_the_planner_is_told_so_and_stops_nobody_else(stage, monkeypatch):
-    seat = Allocator.allocate
+def poisoned(method, uids_of):
+    def fragile(self, state, subject, *rest):
+        names = {state.pods[uid].pod.name for uid in uids_of(subject) if uid in state.pods}
+        result = method(self, state, subject, *rest)
+        assert "poison" not in names
+        return result
 
-    def fragile(allocator, state, entry, *rest):
-        assert entry.pod.name != "poison"
-        return seat(allocator, state, entry, *rest)
+    return fragile
 
+
+@pytest.mark.parametrize(
+    ("owner", "method", "uids_of"),
+    [
+        (Planner, "_allocate", lambda group: list(group.pods.keys)),
+        (Planner, "_fail", lambda group: list(group.pods.keys)),
+        (SchedulingQueue, "_file", lambda uid: [uid]),
+    ],
+    ids=["as it is placed", "after it is marked unschedulable", "as it is queued"],
+)
+async def test_a_pod_that_breaks_the_planner_is_told_so_and_stops_nobody_else(
+    stage, monkeypatch, owner, method, uids_of
+):
     async def caught_up(_):
         pass
 
-    monkeypatch.setattr(Allocator, "allocate", fragile)
+    monkeypatch.setattr(owner, method, poisoned(getattr(owner, method), uids_of))
     monkeypatch.setattr(Leadership, "_catch_up", caught_up)
     monkeypatch.setattr(leadership, "_PAUSE_AFTER_FAULT", 0)
-    stage.add(node("n1"), pod("before", 1, priority=3), pod("poison", 2, priority=2), pod("after", 3, priority=1))
+    stage.add(node("n1"), pod("before", 1, priority=3), pod("poison", 200, priority=2), pod("after", 3, priority=1))
     start(lead(stage).serve())
     assert (await stage.told("poison")).startswith("SchedulerError: the scheduler failed")
     await stage.bind("before")

@@ -1,6 +1,6 @@
 """Storage objects that a real API server accepts, cut to the few fields that a case is about."""
 
-from shim.model.storage import SELECTED_NODE
+from shim.plugins.predicates.volumes.objects import SELECTED_NODE
 from shim.sandbox.objects import HOST, manifest, pod
 
 DRIVER = "csi.example.com"

@@ -1,6 +1,6 @@
 """A judged cluster with two nodes and two storage classes."""
 
-from shim.cache.storage import choices_of
+from shim.plugins.predicates.volumes.state import choices_of
 from shim.sandbox.objects import node
 from tests.evaluating import EvaluatedCluster
 from tests.volumes.builders import BIND_COMPLETED, dynamic_class, local_class, reference

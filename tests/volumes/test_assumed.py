@@ -2,10 +2,11 @@
 
 import pytest
 
-from shim.model.storage import SELECTED_NODE
-from shim.predicates.volumes.binding import NO_VOLUME
-from shim.predicates.volumes.limits import TOO_MANY
-from shim.predicates.volumes.restrictions import CLAIM_IN_USE, DISK_IN_USE
+from shim.plugins.predicates.volumes.binding import NO_VOLUME
+from shim.plugins.predicates.volumes.limits import TOO_MANY
+from shim.plugins.predicates.volumes.objects import SELECTED_NODE
+from shim.plugins.predicates.volumes.restrictions import CLAIM_IN_USE, DISK_IN_USE
+from shim.plugins.predicates.volumes.state import Storage
 from shim.sandbox.objects import HOST, pod
 from tests.volumes.builders import DYNAMIC, attachment, bound, claim, csi_node, reference, user, volume
 from tests.volumes.site import CLAIM, VOLUME, Site
@@ -42,7 +43,7 @@ def test_a_volume_stays_taken_from_assume_to_bind(rivals):
     assert rivals.fits("b") == set()
     rivals.patch("a", spec={"nodeName": "n2"})
     assert rivals.fits("b") == set()
-    assert not rivals.state.storage.taken
+    assert not rivals.state.of(Storage).taken
 
 
 def test_a_written_choice_outlasts_forgetting_and_rules_out_other_volumes(rivals):

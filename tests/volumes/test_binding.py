@@ -4,9 +4,11 @@ import asyncio
 
 import pytest
 
-from shim.model.storage import SELECTED_NODE
+from shim.framework.writes import PreBindError
+from shim.plugins.predicates.volumes.objects import SELECTED_NODE
+from shim.plugins.predicates.volumes.pre_bind import VolumeBinding
 from shim.service.dispatch import pre_bind as volumes
-from shim.service.dispatch.pre_bind import VolumeBindingError, bind_volumes
+from shim.service.dispatch.pre_bind import run_pre_bind
 from tests.kube.running import start
 from tests.kube.server import Server
 from tests.volumes.builders import DYNAMIC, bound, claim, reference, user, volume
@@ -21,7 +23,10 @@ class Binder(Server):
     def begin(self, *objects, timeout=60):
         self.site, self.ahead = Site(*objects), {}
         assert self.site.assume("a")
-        self.task = start(bind_volumes(self.client, self.site.entry("a"), self.site.context.snapshot, timeout))
+        entry = self.site.entry("a")
+        self.task = start(
+            run_pre_bind(self.client, "volumes", VolumeBinding(entry), entry, self.site.context.snapshot, timeout)
+        )
         return self.site
 
     async def write(self):
@@ -39,7 +44,7 @@ class Binder(Server):
         assert not writing.done()
         try:
             return self.task.result()
-        except VolumeBindingError as error:
+        except PreBindError as error:
             return str(error).removeprefix("binding volumes: ")
 
 

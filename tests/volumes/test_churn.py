@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 from shim.cache.pod_info import ASSUMED, WAITING
-from shim.cache.storage import choices_of
 from shim.planner.status.explain import explain
-from shim.predicates.volumes import binding, limits, stock
+from shim.plugins.predicates.volumes import binding, limits, supply
+from shim.plugins.predicates.volumes.state import choices_of
 from shim.sandbox.objects import HOST, ZONE, node
 from tests.evaluating import new_evaluator
 from tests.volumes import builders as build
@@ -95,7 +95,7 @@ class Churn:
 
 @pytest.mark.parametrize("seed", range(4))
 def test_incremental_arrays_agree_with_a_fresh_judge(seed, monkeypatch):
-    monkeypatch.setattr(stock, "_SPARE_SLOTS", seed * 4)  # so that stocks are also compacted
+    monkeypatch.setattr(supply, "_SPARE_SLOTS", seed * 4)  # so that supplies are also compacted
     churn, reasons = Churn(seed), set()
     for _ in range(150):
         churn.step()

@@ -8,12 +8,12 @@ import pytest
 from msgspec import Struct
 from msgspec.structs import replace
 
-from shim.model.kinds import DECODERS
 from shim.model.membership import MembershipAnnotations
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.wire import Wire
 from shim.offline.dump import redact
 from shim.sandbox.objects import node
+from tests.cluster import DECODERS
 from tests.evaluating import CASES, read_case
 from tests.volumes.rare_fields import RARE
 
@@ -60,7 +60,11 @@ def keys_in(value):
 
 def test_every_field_that_a_decoder_declares_is_in_a_dumped_sample():
     """Fails for a new field until the dump keeps it and a sample has it."""
-    modules = [module for name, module in sys.modules.items() if name.startswith("shim.model.")]
+    modules = [
+        module
+        for name, module in sys.modules.items()
+        if name.startswith(("shim.model.", "shim.plugins.gangs.")) or name.endswith("volumes.objects")
+    ]
     versioned = ("shim.model.report", "shim.model.record")  # each is kept whole, in one annotation
     structs = [
         each

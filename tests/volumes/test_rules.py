@@ -3,9 +3,9 @@
 import pytest
 
 from shim.model.mounts import CSI_SUCCESSORS, EBS
-from shim.predicates.volumes.binding import NO_SPACE, NO_VOLUME, OUT_OF_REACH
-from shim.predicates.volumes.claims import UNBOUND_IMMEDIATE
-from shim.predicates.volumes.limits import TOO_MANY
+from shim.plugins.predicates.volumes.binding import NO_SPACE, NO_VOLUME, OUT_OF_REACH
+from shim.plugins.predicates.volumes.claims import UNBOUND_IMMEDIATE
+from shim.plugins.predicates.volumes.limits import TOO_MANY
 from shim.sandbox.objects import ZONE, node, pod
 from tests.offline.builders import owned
 from tests.volumes.builders import (

@@ -2,8 +2,9 @@
 
 import pytest
 
-from shim.model.membership import APP_ID, POD_GROUP
+from shim.model.membership import APP_ID
 from shim.model.node import TOPOLOGY_ANNOTATION
+from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.sandbox.objects import node, pod
 from shim.service.web.views import VIEWS
 from tests.cluster import Cluster

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from shim.kube.resources import BY_KIND
+from shim.model.resources import BY_KIND
 from shim.sandbox.objects import Object, manifest, node, pod
 
 T = TypeVar("T")

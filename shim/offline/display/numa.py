@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from rich.text import Text
 
 from shim.cache.nodes import NodeInfo
+from shim.cache.occupancy import residents, trusted_report
 from shim.model.cpulist import format_cpulist, mask_of
 from shim.model.node_resource_topology import Counts, Zones
 from shim.model.quantity import approximate, is_bytes
@@ -14,7 +15,6 @@ from shim.model.report import Report
 from shim.numa.admission import Refused
 from shim.numa.layout import CpuSlot, DeviceSlot, Layout, NumaLayout, layout
 from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, count, joined, styled
-from shim.predicates.topology import residents, trusted_report
 
 _MARKS = {"free": (".", GOOD), "reserved": ("#", DIM), "unhealthy": ("!", BAD)}
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase

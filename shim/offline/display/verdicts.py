@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
-from shim.cache.event_handlers import POD_GROUP_GANG
-from shim.framework.gang import read_gang
+from shim.cache.occupancy import predicted_allocation
+from shim.framework.profile import profile_of
 from shim.model.cpulist import format_cpulist
 from shim.model.quantity import PODS, approximate
 from shim.numa.allocation import Grant
 from shim.offline.display.forecast import nobody_waits
+from shim.offline.display.near_misses import nearest_misses
 from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, count, short_names, some, styled
 from shim.offline.scenario import Scenario
 from shim.offline.verdicts import Verdict
-from shim.planner.status.explain import nearest_misses
 
 _BEST_NODES = 3
 _NEAREST_MISSES = 4
@@ -87,9 +87,8 @@ def _queue(verdict: Verdict) -> str:
 def _gang(verdict: Verdict) -> str:
     if not verdict.entry.gang:
         return ""
-    gang = read_gang(verdict.state, verdict.entry.gang)
-    kind = "PodGroup" if gang.name.startswith(POD_GROUP_GANG) else "application"
-    name = gang.name.partition(":")[2].partition(" ")[0]
+    gang = profile_of(verdict.state).read_gang(verdict.state, verdict.entry.gang)
+    kind, name = gang.key.source, str(gang.key).partition(" ")[0]
     needs = f"needs {count(sum(gang.minimum.values()), 'pod')} at once; " if gang.minimum else ""
     return f"{kind} {name}: {needs}{len(gang.placed)} placed, {len(gang.pending)} waiting"
 
@@ -106,9 +105,9 @@ def _best_nodes(page: Page, verdict: Verdict, short: dict[str, str]) -> None:
 
 def _allocation(page: Page, verdict: Verdict) -> None:
     fit = verdict.nodes.fits.get(verdict.node)
-    if fit and fit.allocation and fit.allocation.grants:
+    if fit and (grants := predicted_allocation(fit.choices).grants):
         page.heading(f"The kubelet of {verdict.node} would give")
-        page.table((grant.container, _granted(grant)) for grant in fit.allocation.grants)
+        page.table((grant.container, _granted(grant)) for grant in grants)
 
 
 def _granted(grant: Grant) -> str:

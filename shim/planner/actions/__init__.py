@@ -1,1 +1,27 @@
-"""The ways to find room for a pod or a gang, in the order in which they are tried."""
+"""The ways to find room for a pod or a gang. Each ends the attempt with an Outcome, or leaves it to the next."""
+
+from collections.abc import Callable
+
+from shim.planner.actions.allocate import allocate_free_room, refuse
+from shim.planner.actions.attempt import Attempt
+from shim.planner.actions.preempt import await_victims, preempt
+from shim.planner.actions.reserve import keep_reservation, reserve
+from shim.planner.decisions import Outcome
+
+ACTIONS: tuple[Callable[[Attempt], Outcome | None], ...] = (
+    refuse,
+    allocate_free_room,
+    await_victims,
+    preempt,
+    keep_reservation,
+    reserve,
+)
+
+
+def run_actions(attempt: Attempt) -> Outcome:
+    """Changes the attempt's state only by what the outcome decides, and by the room that is held."""
+    for action in ACTIONS:
+        if outcome := action(attempt):
+            return outcome
+    attempt.state.unassign(attempt.holds)
+    return attempt.wait()

@@ -8,22 +8,14 @@ from collections.abc import Iterator
 from itertools import count, islice
 from typing import Any
 
-from msgspec import Struct
-
 from shim.framework.gang import Gang
+from shim.framework.settings import PlaceholderStyle
 from shim.model import membership
 from shim.model.pod import Pod
 from shim.model.task_groups import TaskGroup
 
 _NOBODY = 65535
 _DO_NOT_DISRUPT = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
-
-
-class PlaceholderStyle(Struct, frozen=True):
-    image: str = "registry.k8s.io/pause:3.10"
-    user: int | None = None
-    group: int | None = None
-    fs_group: int | None = None
 
 
 def placeholders_for(gang: Gang, missing: Counter[str], style: PlaceholderStyle) -> Iterator[dict[str, Any]]:
@@ -50,7 +42,7 @@ def _metadata(gang: Gang, owner: Pod, group: TaskGroup) -> dict[str, Any]:
         membership.QUEUE: who.queue,
         membership.USER_INFO: json.dumps({"user": who.user, "groups": who.groups}),
         membership.PLACEHOLDER: "true",
-        membership.PLACEHOLDER_OF: gang.name.replace(f"{owner.namespace}/", "", 1),
+        membership.PLACEHOLDER_OF: gang.key.name,
         membership.TASK_GROUP_NAME: group.name,
         membership.TASK_GROUPS: who.task_groups,
         membership.GANG_PARAMETERS: who.gang_parameters,

@@ -1,4 +1,4 @@
-"""A gang's next step. The step follows from the ledger, so a restart carries on where things stand.
+"""A gang's next step. It follows from the pods, so a restart carries on where things stand.
 
 The gang                                        Its step
 has only placeholders left                      delete them
@@ -11,17 +11,23 @@ is whole                                        members replace placeholders, th
 """
 
 from collections import Counter
+from functools import reduce
+from operator import or_
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from shim.cache.pod_info import ASSUMED, BOUND, PENDING, PodInfo
 from shim.cache.state import State
+from shim.framework.evaluator import NodeEvaluator
 from shim.framework.gang import Gang, is_placeholder
 from shim.model.quantity import approximate
 from shim.planner import quota
-from shim.planner.actions.attempt import Allocator
-from shim.planner.assignment import AllocationRequest, Assignment
+from shim.planner.actions import run_actions
+from shim.planner.actions.attempt import Attempt
+from shim.planner.allocator import allocate
+from shim.planner.assignment import AllocationRequest, Assignment, one_of_each
 from shim.planner.decisions import (
     QUOTA_EXCEEDED,
     REJECTED,
@@ -38,25 +44,23 @@ from shim.planner.decisions import (
     RequeueHint,
     Wait,
 )
-from shim.planner.gang import replacement as swaps
-from shim.planner.gang.placeholders import PlaceholderStyle, placeholders_for
+from shim.planner.gang.placeholders import placeholders_for
+from shim.planner.gang.replacement import outgrows, replace_one, without
 from shim.planner.reservations import ReservationState
-from shim.planner.status.fit_error import FitError, rejection
+from shim.planner.status.fit_error import fit_error
 
 SETTLE_SECONDS = 1.0
 """A controller creates a gang's pods within moments of each other. Those need no placeholders."""
 ASK_AGAIN_SECONDS = 30.0
 
-_POD_GROUPS, _QUEUES = frozenset({ClusterEvent.POD_GROUPS}), frozenset({ClusterEvent.QUEUES})
-
 
 class GangState(Struct):
-    """What the ledger does not show. Losing it in a restart only restarts the timers."""
+    """What the pods do not show. Losing it in a restart only restarts the timers."""
 
-    reservation: ReservationState
     first_seen: float
     size: int = 0
     grew: float = 0.0
+    """When it last gained a pending member."""
     asked: float | None = None
     """When placeholders were last asked for."""
     timer: float | None = None
@@ -67,19 +71,21 @@ class GangState(Struct):
     replacements: set[str] = set()
     """Members that have replaced a placeholder, and are not bound yet."""
 
-    def end_wait(self, now: float) -> None:
-        """Should the gang be evicted and come back, that is a new wait with a new timeout."""
-        self.reservation, self.size, self.asked, self.timer = ReservationState(now), 0, None, None
-
 
 class GangReconciler:
-    """One step. Afterwards `loose` has the members that go one by one."""
+    """One step. Afterwards `extra_members` has those that go one by one."""
 
     def __init__(
-        self, allocator: Allocator, style: PlaceholderStyle, state: State, gang: Gang, memory: GangState, now: float
+        self,
+        evaluator: NodeEvaluator,
+        state: State,
+        gang: Gang,
+        timers: GangState,
+        reservation: ReservationState,
+        now: float,
     ) -> None:
-        self._allocator, self._style, self._state = allocator, style, state
-        self._gang, self._memory, self._now = gang, memory, now
+        self._evaluator, self._settings, self._state = evaluator, evaluator.profile.settings, state
+        self._gang, self._timers, self._reservation, self._now = gang, timers, reservation, now
         self._decisions: list[Decision] = []
         self._placed, self._pending = gang.placed, gang.pending
         self.extra_members: set[str] = set()
@@ -91,21 +97,26 @@ class GangReconciler:
             return None
         outcome.decisions[:0] = self._decisions
         if outcome.hint:
-            times = [at for at in (outcome.hint.at, self._deadline()) if at is not None and at > self._now]
-            events = outcome.hint.events | (frozenset() if self._gang.groups else _POD_GROUPS)
-            outcome.hint = replace(outcome.hint, at=min(times, default=None), events=events)
+            deadline, source = self._deadline(), self._evaluator.profile.gang_sources[self._gang.key.source]
+            events = frozenset({ClusterEvent.GANG_OBJECTS} if source.kinds else ())
+            outcome.hint |= RequeueHint(events=events, at=deadline if deadline and deadline > self._now else None)
         return outcome
 
+    def _end_wait(self) -> None:
+        """Should the gang be evicted and come back, that is a new wait with a new timeout."""
+        self._reservation.restart(self._now)
+        self._timers.size, self._timers.asked, self._timers.timer = 0, None, None
+
     def _step(self, in_turn: bool) -> Outcome | None:
-        gang, memory = self._gang, self._memory
+        gang, timers = self._gang, self._timers
         if all(is_placeholder(member) or member.leaving for member in gang.members):
             return self._release_members("their application has no pod left")
         if gang.fault:
-            self._dismiss(gang.placeholders, gang.fault)
+            self._delete(gang.placeholders, gang.fault)
             return self._wait(WAITING_FOR_GANG, gang.fault)
-        if not self._placed and memory.gave_up.isdisjoint(member.pod.uid for member in self._pending):
-            memory.was_whole, memory.gave_up = False, frozenset()  # it starts anew
-        if not gang.minimum or memory.gave_up:
+        if not self._placed and timers.gave_up.isdisjoint(member.pod.uid for member in self._pending):
+            timers.was_whole, timers.gave_up = False, frozenset()  # it starts anew
+        if not gang.minimum or timers.gave_up:
             return self._release_members("their application runs without a gang")
         running = not all(map(is_placeholder, self._placed))
         request = self._missing_initial_members() if running else self._whole()
@@ -114,24 +125,24 @@ class GangReconciler:
         if (deadline := self._deadline()) is not None and self._now >= deadline:
             if gang.gives_up:
                 # After a restart, a gang that has run for long looks like one that never got all its members.
-                return self._time_out(gang.hard and not (running and deadline <= memory.first_seen))
+                return self._time_out(gang.hard and not (running and deadline <= timers.first_seen))
             if held := [each for each in gang.placeholders if each.node]:
-                self._dismiss(held, f"the gang was not placed whole within {gang.timeout:g} s")
+                self._delete(held, f"the gang was not placed whole within {gang.timeout:g} s")
                 return Outcome()
         if absent := Counter(request.needs) - Counter(map(gang.group_of, request.members)):
             return self._create_placeholders(absent)
         if not (in_turn or self._placed):
             return None
-        if not self._placed and (lack := self._lack_of_resources(request)):
-            return self._wait(UNSCHEDULABLE, lack, RequeueHint(events=frozenset({ClusterEvent.ANY_NODE})))
-        outcome = self._allocator.attempt(self._state, request, memory.reservation, self._now)
-        if outcome.fits_in_part and memory.timer is None:
-            memory.timer = self._now
+        if not self._placed and (lack := self._lack_of_min_resources(request)):
+            return self._wait(UNSCHEDULABLE, lack, RequeueHint.on(ClusterEvent.ANY_NODE))
+        outcome = run_actions(Attempt(self._evaluator, self._state, request, self._reservation, self._now))
+        if outcome.fits_in_part and timers.timer is None:
+            timers.timer = self._now
         if not outcome.waits:
-            memory.end_wait(self._now)
+            self._end_wait()
         else:
-            in_unit = {member.pod.uid for member in request.members}
-            others = [member for member in self._pending if member.pod.uid not in in_unit]
+            requested = {member.pod.uid for member in request.members}
+            others = [member for member in self._pending if member.pod.uid not in requested]
             self._state.unassign(member for member in others if member.node)
             outcome.waits += [
                 Wait(e.unassigned(), WAITING_FOR_GANG, "its gang has not been placed yet") for e in others
@@ -150,7 +161,7 @@ class GangReconciler:
         gang, initial = self._gang, self._pending
         if gang.groups:
             began = self._began()
-            initial = [e for e in initial if not self._memory.was_whole and (began is None or e.pod.created <= began)]
+            initial = [e for e in initial if not self._timers.was_whole and (began is None or e.pod.created <= began)]
         return self._request(initial, gang.shortfall(self._placed) & Counter(map(gang.group_of, initial)))
 
     def _request(self, members: list[PodInfo], needs: Counter[str]) -> AllocationRequest:
@@ -163,24 +174,24 @@ class GangReconciler:
         return min((entry.pod.scheduled for entry in self._placed if entry.pod.scheduled), default=None)
 
     def _deadline(self) -> float | None:
-        start = self._began() if self._placed else self._memory.timer if self._gang.gives_up else None
-        timed = self._gang.timeout is not None and start is not None and self._allocator.temper.honour_delays
+        start = self._began() if self._placed else self._timers.timer if self._gang.gives_up else None
+        timed = self._gang.timeout is not None and start is not None and self._settings.honour_delays
         return (start or 0) + (self._gang.timeout or 0) if timed else None
 
     def _time_out(self, hard: bool) -> Outcome:
         why = f"the gang was not placed whole within {self._gang.timeout:g} s"
-        self._memory.end_wait(self._now)
+        self._end_wait()
         if not hard:
-            self._memory.gave_up = frozenset(member.pod.uid for member in self._gang.members)
+            self._timers.gave_up = frozenset(member.pod.uid for member in self._gang.members)
             note = f"{why}, so its pods are placed one by one"
             self._decisions += [GiveUp(member, note) for member in self._pending if not is_placeholder(member)]
             return self._release_members(why)
-        self._dismiss(self._gang.placeholders, why)
-        members = self._doom([member for member in self._gang.members if not is_placeholder(member)])
+        self._delete(self._gang.placeholders, why)
+        members = self._mark_evicting([member for member in self._gang.members if not is_placeholder(member)])
         return Outcome([FailGang(members, why)], hint=RequeueHint())
 
     def _create_placeholders(self, absent: Counter[str]) -> Outcome:
-        gang, memory, now = self._gang, self._memory, self._now
+        gang, timers, now = self._gang, self._timers, self._now
         total = sum(gang.minimum.values())
         message = f"only {total - absent.total()} of the {total} pods that the gang needs exist"
         real = [member for member in self._pending if not is_placeholder(member)]
@@ -188,49 +199,55 @@ class GangReconciler:
             return self._wait(WAITING_FOR_GANG, message)
         if refusal := self._refusal(gang.declarer):
             return self._wait(*refusal)
-        if len(real) > memory.size:
-            memory.size, memory.grew = len(real), now
-        settled = memory.grew + SETTLE_SECONDS * self._allocator.temper.honour_delays
-        due = settled if memory.asked is None else memory.asked + ASK_AGAIN_SECONDS
+        if len(real) > timers.size:
+            timers.size, timers.grew = len(real), now
+        settled = timers.grew + SETTLE_SECONDS * self._settings.honour_delays
+        due = settled if timers.asked is None else timers.asked + ASK_AGAIN_SECONDS
         if now >= due:
-            if memory.asked is not None and memory.timer is None:
-                memory.timer = now  # they cannot be created, which must not hold a Soft gang up for ever
+            if timers.asked is not None and timers.timer is None:
+                timers.timer = now  # they cannot be created, which must not hold a Soft gang up for ever
             self._decisions.append(
-                CreatePlaceholders(gang.declarer, tuple(placeholders_for(gang, absent, self._style)))
+                CreatePlaceholders(gang.declarer, tuple(placeholders_for(gang, absent, self._settings.placeholders)))
             )
-            memory.asked, due = now, now + ASK_AGAIN_SECONDS
+            timers.asked, due = now, now + ASK_AGAIN_SECONDS
         return self._wait(WAITING_FOR_GANG, f"{message}; placeholders will stand in for the rest", RequeueHint(at=due))
 
     def _refusal(self, declarer: PodInfo) -> tuple[str, str] | None:
         """A gang that can never run gets no placeholders."""
-        if rejected := rejection(self._state, declarer):
+        if rejected := quota.rejection(self._state.quotas, declarer):
             return REJECTED, rejected
         broken = quota.beyond_reach(self._state.quotas.apps[declarer.app], self._gang.declared)
         return (QUOTA_EXCEEDED, broken.message) if broken else None
 
-    def _lack_of_resources(self, request: AllocationRequest) -> str:
+    def _lack_of_min_resources(self, request: AllocationRequest) -> str:
         """A PodGroup's `minResources`, where it asks for more than its members do."""
-        asked = dict(request.requests)
+        if not self._gang.min_resources:
+            return ""
+        asked, members = dict(request.requests), one_of_each(self._pending)
+        usable = np.logical_or.reduce([self._evaluator.suitable(self._state, each.pod) for each in members])
         for resource, size in self._gang.min_resources:
-            free = int(self._state.nodes.free[resource].clip(0).sum(dtype=float))
+            free = int(self._state.nodes.free[resource][usable].clip(0).sum(dtype=float))
             if size > max(free, asked.get(resource, 0)):
                 wanted, left = approximate(resource, size), approximate(resource, free)
-                return f"the PodGroup's minResources asks for {wanted} {resource}, and the cluster has {left} free"
+                return f"the PodGroup's minResources asks for {wanted} {resource}, and its nodes have {left} free"
         return ""
 
     def _replace_placeholders(self) -> Outcome:
         gang, placeholders = self._gang, self._gang.placeholders
-        self._memory.replacements &= {member.pod.uid for member in gang.members if member.status is not BOUND}
+        self._timers.replacements &= {member.pod.uid for member in gang.members if member.status is not BOUND}
         if not gang.shortfall(entry for entry in self._placed if entry.status is BOUND):
-            self._memory.was_whole = True
+            self._timers.was_whole = True
         if (deadline := self._deadline()) is not None and self._now >= deadline:
             return self._release_members(f"they were not used within {gang.timeout:g} s")
-        self._dismiss([each for each in placeholders if each.status in PENDING], "the gang is placed without them")
+        self._delete([each for each in placeholders if each.status in PENDING], "the gang is placed without them")
         outcomes = [self._fill(group, [e for e in placeholders if gang.group_of(e) == group]) for group in gang.minimum]
         self.extra_members |= {e.pod.uid for e in self._pending if gang.group_of(e) not in gang.minimum}
-        self._dismiss([e for e in placeholders if gang.group_of(e) not in gang.minimum], "their task group is gone")
+        self._delete([e for e in placeholders if gang.group_of(e) not in gang.minimum], "their task group is gone")
         self.extra_members -= {each.pod.uid for each in placeholders}
-        return _together(outcomes)
+        hints = [each.hint for each in outcomes if each.hint and each.waits]
+        if hints[1:]:  # one hint can weigh only one request against the quota
+            hints.append(RequeueHint.on(ClusterEvent.QUEUE_USAGE))
+        return Outcome(waits=[wait for each in outcomes for wait in each.waits], hint=reduce(or_, hints, RequeueHint()))
 
     def _fill(self, group: str, placeholders: list[PodInfo]) -> Outcome:
         gang, state = self._gang, self._state
@@ -239,24 +256,24 @@ class GangReconciler:
         members = [each for each in self._pending if gang.group_of(each) == group and not is_placeholder(each)]
         running = sum(gang.group_of(each) == group and not is_placeholder(each) for each in self._placed)
         useful = max(gang.minimum[group] - running, 0)
-        self._dismiss(bound[useful:], "their task group has all its members")
+        self._delete(bound[useful:], "their task group has all its members")
         del bound[useful:]
         stuck: list[PodInfo] = []
-        replacements = self._memory.replacements if len(bound) + coming + running < gang.minimum[group] else set()
+        replacements = self._timers.replacements if len(bound) + coming + running < gang.minimum[group] else set()
         for member in members:
             if (
                 member.pod.uid in replacements
                 and not member.node
-                and (seated := self._allocator.allocate(state, member))
+                and (assumed := allocate(self._evaluator, state, member))
             ):
-                self._decisions.append(Bind(seated))  # its bind failed after its placeholder had gone
+                self._decisions.append(Bind(assumed))  # its bind failed after its placeholder had gone
             elif len(bound) + coming <= len(stuck):
                 self.extra_members.add(member.pod.uid)
-            elif bound and (bind := swaps.swap(self._allocator, state, member, bound)):
+            elif bound and (bind := replace_one(self._evaluator, state, member, bound)):
                 self._decisions.append(bind)
-                self._memory.replacements.add(member.pod.uid)
-            elif bound and swaps.outgrows(member, bound[0]):
-                self._dismiss(bound, f"{member.pod.name} asks for more than its task group's minResource")
+                self._timers.replacements.add(member.pod.uid)
+            elif bound and outgrows(member, bound[0]):
+                self._delete(bound, f"{member.pod.name} asks for more than its task group's minResource")
                 bound.clear()
                 self.extra_members.update(each.pod.uid for each in (*stuck, member))
                 stuck.clear()
@@ -264,22 +281,21 @@ class GangReconciler:
                 stuck.append(member)
         if not (stuck and bound):
             return Outcome(hint=RequeueHint())
-        trial, request = swaps.without(state, bound[0]), AllocationRequest(tuple(stuck), {"": 1})
-        fit_error = FitError(self._allocator.evaluator, trial, request, Assignment(trial, [], stuck[0]))
-        outcome = fit_error.outcome(state, self._memory.reservation, self._now)
-        nodes = frozenset(each.node for each in bound)
-        return replace(outcome, hint=replace(outcome.hint or RequeueHint(), nodes=nodes, may_starve=False))
+        trial, request = without(state, bound[0]), AllocationRequest(tuple(stuck), {"": 1})
+        error = fit_error(self._evaluator, trial, request, Assignment(trial, [], stuck[0]))
+        hint = error.hint | RequeueHint(nodes=frozenset(each.node for each in bound))
+        return Outcome(waits=[Wait(each, error.reason, error.message) for each in stuck], hint=hint)
 
     def _release_members(self, why: str) -> Outcome:
-        self._dismiss(self._gang.placeholders, why)
+        self._delete(self._gang.placeholders, why)
         self.extra_members = {member.pod.uid for member in self._pending if not is_placeholder(member)}
         return Outcome(hint=RequeueHint())
 
-    def _dismiss(self, placeholders: list[PodInfo], why: str) -> None:
-        if evicting := self._doom(placeholders):
+    def _delete(self, placeholders: list[PodInfo], why: str) -> None:
+        if evicting := self._mark_evicting(placeholders):
             self._decisions.append(DeletePlaceholders(evicting, why))
 
-    def _doom(self, entries: list[PodInfo]) -> tuple[PodInfo, ...]:
+    def _mark_evicting(self, entries: list[PodInfo]) -> tuple[PodInfo, ...]:
         current = (self._state.pods[entry.pod.uid] for entry in entries)
         evicting = [
             replace(e.unassigned() if e.status in PENDING else e, evicting=True) for e in current if not e.leaving
@@ -292,15 +308,3 @@ class GangReconciler:
         waiting = [member for member in self._pending if not self._state.pods[member.pod.uid].leaving]
         self._state.unassign(member for member in waiting if member.node)
         return Outcome(waits=[Wait(each.unassigned(), reason, message) for each in waiting], hint=hint or RequeueHint())
-
-
-def _together(outcomes: list[Outcome]) -> Outcome:
-    """Of several task groups: all their waits, and an alarm that goes when any of theirs would."""
-    hints = [each.hint for each in outcomes if each.hint and each.waits]
-    hint = replace(
-        hints[0] if hints else RequeueHint(),
-        signatures=tuple(signature for each in hints for signature in each.signatures),
-        nodes=frozenset(node for each in hints for node in each.nodes),
-        events=frozenset(event for each in hints for event in each.events) | (_QUEUES if hints[1:] else frozenset()),
-    )
-    return Outcome(waits=[wait for each in outcomes for wait in each.waits], hint=hint)

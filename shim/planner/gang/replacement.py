@@ -1,37 +1,37 @@
-"""A gang member takes the place of one of its group's placeholders."""
+"""A gang member takes the place of one of its task group's placeholders."""
 
 from shim.cache.pod_info import REPLACED, RESERVED, PodInfo
 from shim.cache.state import State
-from shim.planner.actions.attempt import Allocator
+from shim.framework.evaluator import NodeEvaluator
+from shim.planner.allocator import allocate, allocate_on
 from shim.planner.decisions import Bind
 from shim.planner.reservations import restore_holds
 
 _TRIES = 8
 
 
-def swap(allocator: Allocator, state: State, member: PodInfo, placeholders: list[PodInfo]) -> Bind | None:
-    """On a placeholder's node if the member passes every rule there, or else on any node. Takes it off the list."""
+def replace_one(evaluator: NodeEvaluator, state: State, member: PodInfo, placeholders: list[PodInfo]) -> Bind | None:
+    """On a placeholder's node if the member fits there, or else on any node. Takes that placeholder off the list."""
     for anywhere, candidates in ((False, placeholders[:_TRIES]), (True, placeholders[:1])):
         for placeholder in candidates:
             trial = without(state, placeholder)
-            node = placeholder.node
-            seated = (
-                allocator.allocate(trial, member) if anywhere else _over_reservations(allocator, trial, member, node)
+            assumed = (
+                allocate(evaluator, trial, member) if anywhere else _on(evaluator, trial, member, placeholder.node)
             )
-            if seated:
+            if assumed:
                 state.adopt(trial)
                 placeholders.remove(placeholder)
-                return Bind(seated, replaces=placeholder)
+                return Bind(assumed, replaces=placeholder)
     return None
 
 
-def _over_reservations(allocator: Allocator, trial: State, member: PodInfo, node: str) -> PodInfo | None:
+def _on(evaluator: NodeEvaluator, trial: State, member: PodInfo, node: str) -> PodInfo | None:
     """The room is the gang's already. A reservation waits for it to come free, and so must not keep the gang out."""
     reserved = [hold for hold in trial.holds.values() if hold.status is RESERVED and hold.gang != member.gang]
     trial.unassign(reserved)
-    seated = allocator.allocate_on(trial, member, node)
+    assumed = allocate_on(evaluator, trial, member, node)
     restore_holds(trial, reserved, [])
-    return seated
+    return assumed
 
 
 def without(state: State, placeholder: PodInfo) -> State:

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shim.cache.nodes import CHANGED
+from shim.framework.cycle import CycleState
+from shim.framework.node_index import Mask, Numbers
 from shim.model.sizing import Amounts
 from shim.planner.preemption.filter import VictimFilter
-from shim.predicates.index import Mask, Numbers
-from shim.predicates.rule import CycleState
 
 NOBODY = -(2**40)
 """The worth of the victims when there are none."""

@@ -12,14 +12,14 @@ from msgspec import Struct
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
+from shim.framework.cycle import CycleState
 from shim.framework.diagnosis import diagnose
 from shim.framework.evaluator import NodeEvaluator
+from shim.framework.node_index import Mask
 from shim.planner import quota
 from shim.planner.preemption.candidates import NOBODY, CandidateIndex
 from shim.planner.preemption.filter import VictimFilter
 from shim.planner.preemption.validator import VictimValidator
-from shim.predicates.index import Mask
-from shim.predicates.rule import CycleState
 
 _RIVALS = 32
 """Once one node works, at most this many more are tried."""
@@ -37,12 +37,12 @@ class PreemptionEvaluator:
 
     def __init__(self, evaluator: NodeEvaluator, base: State, asker: PodInfo, victim_filter: VictimFilter) -> None:
         self._evaluator, self._base, self._victim_filter = evaluator, base, victim_filter
-        self.validator = VictimValidator(base, asker, victim_filter)
+        self.validator = VictimValidator(evaluator.profile, base, asker, victim_filter)
 
     def victims_in(self, state: State) -> list[PodInfo]:
         return [self._base.pods[uid] for uid in state.touched if not state.pods[uid].node]
 
-    def allocate(self, state: State, entry: PodInfo, within: Mask | None, _binpack: bool) -> PodInfo | None:
+    def allocate(self, state: State, entry: PodInfo, within: Mask | None) -> PodInfo | None:
         seated = self._evaluator.select(state, entry, within)
         if seated is None and (option := self._cheapest(state, entry, within)):
             seated = option.seated
@@ -61,7 +61,7 @@ class PreemptionEvaluator:
 
     def _cheapest(self, state: State, entry: PodInfo, within: Mask | None) -> _Option | None:
         cycle, earlier = self._evaluator.cycle(state), self.victims_in(state)
-        resolvable = diagnose(cycle, entry.pod).resolvable
+        resolvable = diagnose(self._evaluator, state, entry.pod).resolvable
         resolvable = resolvable if within is None else resolvable & within
         rows, worth, fewest = self._spoils(cycle).candidates(cycle, entry.pod.signature.requests, resolvable)
         best, rivals = None, 0

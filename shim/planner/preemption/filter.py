@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from immutables import Map
 from msgspec import Struct
 
-from shim.cache.pod_info import BOUND, PLACED, PodInfo
+from shim.cache.pod_info import BOUND, PLACED, GangKey, PodInfo
 from shim.cache.quota_usage import App, QuotaUsage
 from shim.cache.state import State
 from shim.model.sizing import Amounts
@@ -23,7 +23,7 @@ class VictimFilter(Struct, frozen=True, cache_hash=True):
     """Where queues decide: the leaves that give victims, each with its own ceiling."""
     foreign: bool = False
     spared_app: str = ""
-    spared_gang: str = ""
+    spared_gang: GangKey | None = None
     awaited: bool = False
     """Nobody is evicted: the room is reserved until they leave by themselves."""
 

@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from shim.cache.pod_info import PLACED, PodInfo
+from shim.cache.pod_info import PLACED, GangKey, PodInfo
 from shim.cache.state import State
-from shim.framework.gang import Gang, read_gang
+from shim.framework.gang import Gang
+from shim.framework.profile import Profile
 from shim.planner.preemption.filter import VictimFilter, below_common_ancestor
 from shim.queues.tree import Queue
 
@@ -14,9 +15,10 @@ BY_BUDGET, BY_GUARANTEE, BY_GANG = "a disruption budget", "their queue's guarant
 
 
 class VictimValidator:
-    def __init__(self, state: State, asker: PodInfo, victim_filter: VictimFilter) -> None:
+    def __init__(self, profile: Profile, state: State, asker: PodInfo, victim_filter: VictimFilter) -> None:
         self._state, self._asker, self._victim_filter = state, asker, victim_filter
-        self._gangs: dict[str, Gang] = {}
+        self._gangs: dict[GangKey, Gang] = {}
+        self._profile = profile
         self.protections: set[str] = set()
         """What has stood in the way so far."""
 
@@ -42,7 +44,7 @@ class VictimValidator:
         names = sorted({entry.gang for entry in victims if entry.gang and not entry.leaving})
         going = {entry.pod.uid for entry in (*earlier, *victims)} if names else set()
         for name in names:
-            gang = self._gangs.get(name) or self._gangs.setdefault(name, read_gang(self._state, name))
+            gang = self._gangs.get(name) or self._gangs.setdefault(name, self._profile.read_gang(self._state, name))
             staying = [e for e in gang.members if e.status in PLACED and not e.leaving and e.pod.uid not in going]
             if name == self._asker.gang:
                 return None

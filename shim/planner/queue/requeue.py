@@ -1,97 +1,91 @@
-"""What has happened since the parked pods were last looked at, and whether it could help one of them."""
+"""Moves unschedulable groups back into the order when their hint is met or their time has come."""
 
-from collections.abc import Hashable
-from functools import cached_property
-
-import numpy as np
-from numpy.typing import NDArray
-
-from shim.cache.columns import Columns
-from shim.cache.nodes import GAINED
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
-from shim.planner import quota
-from shim.planner.decisions import ClusterEvent, RequeueHint
-from shim.predicates import registry, resources
+from shim.framework.queued_group import QueuedGroup
+from shim.planner.decisions import PlanningError, RequeueHint
+from shim.planner.queue.queued_gang import QueuedGang
+from shim.planner.queue.scheduling_queue import SchedulingQueue
+from shim.planner.queue.state_diff import StateDiff
+
+_REFRESHED_AT_ONCE = 50
 
 
-def _generations(state: State) -> dict[ClusterEvent, Hashable]:
-    listers = state.listers
-    return {
-        ClusterEvent.PEERS: (state.affinity.generation, state.nodes.layout, listers.selection_generation),
-        ClusterEvent.STORAGE: state.storage.generation,
-        ClusterEvent.QUOTA: state.quotas.generation,
-        ClusterEvent.QUEUES: state.quotas.generation,
-        ClusterEvent.BUDGETS: id(listers.budgets),
-        ClusterEvent.POD_GROUPS: id(listers.pod_groups),
-    }
+class Requeuer:
+    def __init__(self, queue: SchedulingQueue, evaluator: NodeEvaluator) -> None:
+        self._queue, self._evaluator = queue, evaluator
+        self.seen = State(evaluator.profile)
+        """The state that the unschedulable groups were last held against."""
+        self.futile_turns = 0
+        """How often a group was requeued, only to be unschedulable again."""
+        self._requeued_by: dict[QueuedGroup, StateDiff] = {}
+        self._stale: dict[QueuedGroup, None] = {}
+        self._earliest: float | None = None
 
+    def next_time(self, state: State) -> float | None:
+        """When `requeue` next has something to do; 0 for now."""
+        queue = self._queue
+        if queue.dirty_gangs or self._stale or (queue.unschedulable and state is not self.seen):
+            return 0.0
+        return min((at for at in (self._earliest, *queue.backoff.values()) if at is not None), default=None)
 
-class StateDiff:
-    """The difference between two states. A heartbeat makes none."""
+    def follow(self, state: State) -> None:
+        if not (self._queue.unschedulable or self._requeued_by):
+            self.seen = state
+        if state.quotas.layout != self.seen.quotas.layout:
+            self._requeued_by.clear()
 
-    def __init__(self, before: State, after: State) -> None:
-        old, new = before.nodes.generations[GAINED], after.nodes.generations[GAINED]
-        self.rows: NDArray[np.intp] = np.flatnonzero(new != np.pad(old, (0, len(new) - len(old))))
-        earlier = _generations(before)
-        changed = [event for event, generation in _generations(after).items() if generation != earlier[event]]
-        self.events = frozenset([*changed, ClusterEvent.ANY_NODE] if len(self.rows) else changed)
-        self._after = after
-        self._most_free: dict[str, int] = {}
+    def refresh(self) -> None:
+        """Try every unschedulable group again, a few at each `requeue`, to bring its message up to date."""
+        self._stale = dict.fromkeys(self._queue.unschedulable)
 
-    def __bool__(self) -> bool:
-        return bool(self.events)
+    def requeue(self, state: State, now: float, starved: QueuedGroup | None) -> None:
+        queue, diff = self._queue, StateDiff(self._evaluator, self.seen, state)
+        if state.nodes.count != self.seen.nodes.count:
+            self.refresh()
+        self.seen = state
+        expired = [uid for uid, until in queue.backoff.items() if until <= now]
+        for uid in expired:
+            del queue.backoff[uid]
+        queue.update(state, expired)
+        stale = [self._stale.popitem()[0] for _ in range(min(len(self._stale), _REFRESHED_AT_ONCE))]
+        if diff.events:
+            self._requeued_by.clear()  # these may have been helped twice
+        for group in [*queue.dirty_gangs, *self._due(now), *stale, starved]:
+            if group and (group in queue.unschedulable or group in queue.dirty_gangs):
+                queue.activate(state, group)
+        for group, hint in list(queue.unschedulable.items()) if diff.events else ():
+            try:
+                helps = diff.should_requeue(state, hint)
+            except Exception as error:
+                raise PlanningError(group.pods.keys) from error
+            if helps:
+                queue.activate(state, group)
+                if not isinstance(group, QueuedGang):  # a gang's members may change before its turn
+                    self._requeued_by[group] = diff
 
-    def should_requeue(self, evaluator: NodeEvaluator, state: State, hint: RequeueHint) -> bool:
-        """`state` may be later than both: those ahead in the order may have taken what came free."""
-        events = self.events & hint.events
-        if events - _WEIGHED or (hint.nodes and not hint.nodes.isdisjoint(self._names)):
+    def skips_turn(self, state: State, group: QueuedGroup) -> bool:
+        """Have the groups ahead of it taken what it was requeued for? Then it is unschedulable as before."""
+        diff = self._requeued_by.pop(group, None)
+        if diff and (hint := self._queue.last_hints.get(group)) and not diff.should_requeue(state, hint):
+            self.mark_unschedulable(state, group, hint)
             return True
-        evicts = hint.ceiling is not None and self._lowest_priority <= hint.ceiling
-        if ClusterEvent.QUOTA in events:
-            app = state.quotas.apps.get(hint.app)
-            # Holds count as usage, yet these pods may be able to override them.
-            if evicts or state.holds or app is None or not quota.excess(state.quotas, app, hint.wanted):
-                return True
-        rows = np.arange(state.nodes.size) if ClusterEvent.PEERS in events else self.rows
-        if not (len(rows) and hint.signatures):
-            return False
-        if evicts or self._near_holds:
-            return _has_room(evaluator, state, hint, state.nodes.allocatable, rows)
-        if rows is self.rows and not any(self._may_fit(each.pod.signature.requests) for each in hint.signatures):
-            return False
-        return _has_room(evaluator, state, hint, state.nodes.free, rows)
+        return False
 
-    def _may_fit(self, requests: tuple[tuple[str, int], ...]) -> bool:
-        """A test without arrays, which rules out most."""
-        for resource, size in requests:
-            if resource not in self._most_free:
-                self._most_free[resource] = int(self._after.nodes.free[resource][self.rows].max())
-            if size > self._most_free[resource]:
-                return False
-        return True
+    def mark_unschedulable(self, state: State, group: QueuedGroup, hint: RequeueHint) -> None:
+        self.futile_turns += group in self._queue.last_hints and bool(group.pods)
+        self._queue.mark_unschedulable(state, group, hint)
+        self._stale.pop(group, None)
+        if hint.at is not None and (self._earliest is None or hint.at < self._earliest):
+            self._earliest = hint.at
 
-    @cached_property
-    def _names(self) -> frozenset[str]:
-        names = self._after.nodes.names
-        return frozenset(names[row] for row in self.rows.tolist() if row in names)
+    def close(self, group: QueuedGroup) -> None:
+        self._requeued_by.pop(group, None)
+        self._stale.pop(group, None)
 
-    @cached_property
-    def _near_holds(self) -> bool:
-        """Room that came free under a hold does not show as free, yet a stronger pod may take it."""
-        return any(hold.node in self._names for hold in self._after.holds.values())
-
-    @cached_property
-    def _lowest_priority(self) -> float:
-        return min(self._after.priorities, default=float("inf"))
-
-
-_WEIGHED = frozenset({ClusterEvent.QUOTA, ClusterEvent.PEERS})
-
-
-def _has_room(evaluator: NodeEvaluator, state: State, hint: RequeueHint, room: Columns, rows: NDArray[np.intp]) -> bool:
-    for entry in hint.signatures:
-        roomy = resources.suffice(room, entry.pod.signature.requests, rows)
-        if roomy.any() and (roomy & registry.suitable(evaluator.cycle(state), entry.pod)[rows]).any():
-            return True
-    return False
+    def _due(self, now: float) -> list[QueuedGroup]:
+        if self._earliest is None or now < self._earliest:
+            return []
+        timed = [(hint.at, group) for group, hint in self._queue.unschedulable.items() if hint.at is not None]
+        self._earliest = min((at for at, _ in timed if at > now), default=None)
+        return [group for at, group in timed if at <= now]

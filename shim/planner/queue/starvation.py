@@ -1,12 +1,13 @@
-"""Noticing the pod or gang that keeps losing freed room to smaller ones behind it."""
+"""Notices the pod or gang that keeps losing freed room to smaller ones, and keeps its reservation's timers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 from shim.cache.pod_info import RESERVED
 from shim.cache.state import State
 from shim.framework.heap import Key
+from shim.framework.queued_group import QueuedGroup
 from shim.planner.decisions import RequeueHint
-from shim.planner.queue.groups import QueuedGroup
+from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.reservations import ReservationState
 
 _TURNOVER_SECONDS = 60.0
@@ -17,23 +18,27 @@ _RESERVED_SHARE = 0.1
 
 class Starvation:
     def __init__(self) -> None:
+        self.reservations: dict[Hashable, ReservationState] = {}
+        """By a pod's UID, or by a gang's key."""
         self._last_placed: Key | None = None
         self._last_departure = float("-inf")
+
+    def reservation_of(self, group: QueuedGroup) -> ReservationState:
+        key = group.gang if isinstance(group, QueuedGang) else group.pods.first()
+        return self.reservations.get(key) or self.reservations.setdefault(key, ReservationState(since=group.rank[1]))
+
+    def note_changes(self, state: State, uids: Iterable[str], queued: Mapping[str, object], now: float) -> None:
+        for uid in uids:
+            if uid not in state.pending:
+                self.reservations.pop(uid, None)
+                if uid not in state.pods and uid not in queued:
+                    self._last_departure = now
 
     def note_placement(self, rank: Key) -> None:
         if self._last_placed is None or rank > self._last_placed:
             self._last_placed = rank
 
-    def note_departure(self, now: float) -> None:
-        self._last_departure = now
-
-    def next_starved(
-        self,
-        state: State,
-        unschedulable: Mapping[QueuedGroup, RequeueHint],
-        reservation_of: Callable[[QueuedGroup], ReservationState],
-        now: float,
-    ) -> QueuedGroup | None:
+    def next_starved(self, state: State, hints: Mapping[QueuedGroup, RequeueHint], now: float) -> QueuedGroup | None:
         """The first in rank of those that were overtaken since the last call, and have waited long enough."""
         overtaker, self._last_placed = self._last_placed, None
         if overtaker is None or now - self._last_departure > _TURNOVER_SECONDS:
@@ -41,8 +46,8 @@ class Starvation:
         reserved = {hold.node for hold in state.holds.values() if hold.status is RESERVED}
         if len(reserved) > _RESERVED_SHARE * state.nodes.count:
             return None
-        overtaken = (
-            each for each, hint in unschedulable.items() if hint.may_starve and each.pods and each.rank < overtaker
-        )
-        hungry = (group for group in overtaken if reservation_of(group).may_reserve(now))
-        return min(hungry, key=lambda group: group.rank, default=None)
+        overtaken = (each for each, hint in hints.items() if hint.may_starve and each.pods and each.rank < overtaker)
+        starved = (group for group in overtaken if self.reservation_of(group).may_reserve(now))
+        if first := min(starved, key=lambda group: group.rank, default=None):
+            self.reservation_of(first).starving = True
+        return first

@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
+from shim.cache.occupancy import predicted_annotation
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.service.writer import until
@@ -26,14 +27,14 @@ class Ticket:
 class NodeBindOrder:
     def __init__(self, snapshot: Callable[[], State]) -> None:
         self._snapshot = snapshot
-        self._order: dict[str, list[Ticket]] = {}
+        self._by_node: dict[str, list[Ticket]] = {}
 
     def join(self, entry: PodInfo) -> Ticket | None:
-        if not entry.prediction:
+        if not predicted_annotation(entry):
             return None
-        lane = self._order.setdefault(entry.node, [])
-        lane.append(Ticket(entry, list(lane)))
-        return lane[-1]
+        tickets = self._by_node.setdefault(entry.node, [])
+        tickets.append(Ticket(entry, list(tickets)))
+        return tickets[-1]
 
     async def await_turn(self, ticket: Ticket) -> None:
         ahead, ticket.ahead = ticket.ahead, []
@@ -51,10 +52,10 @@ class NodeBindOrder:
         asyncio.get_running_loop().call_later(ADMISSION_SECONDS, self._expire, ticket)
 
     def _expire(self, ticket: Ticket) -> None:
-        lane = self._order[ticket.entry.node]
-        lane.remove(ticket)
-        if not lane:
-            del self._order[ticket.entry.node]
+        tickets = self._by_node[ticket.entry.node]
+        tickets.remove(ticket)
+        if not tickets:
+            del self._by_node[ticket.entry.node]
 
     def _is_past(self, ticket: Ticket) -> bool:
         state, uid = self._snapshot(), ticket.entry.pod.uid

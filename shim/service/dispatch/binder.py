@@ -1,4 +1,4 @@
-"""Carrying out placements: volumes first, a last look at the node, then the Binding.
+"""Carries out placements: the plugins' writes first, then a last check of the node, then the Binding.
 
 An assumed pod stays charged until the watch shows it bound or gone, or until it is certain that it was not bound.
 """
@@ -6,33 +6,25 @@ An assumed pod stays charged until the watch shows it bound or gone, or until it
 import asyncio
 import logging
 import time
+from itertools import count
 
 from shim.cache.pod_info import ASSUMED, PodInfo
 from shim.framework.evaluator import NodeEvaluator
+from shim.framework.writes import PreBind, PreBindError
 from shim.kube.errors import ApiError
-from shim.model.membership import RECORDED_QUEUE
-from shim.model.pod import ALLOCATION_ANNOTATION, decode_pod
+from shim.kube.retry import FAILURES, Backoff, is_transient, may_have_applied
+from shim.model.pod import decode_pod
 from shim.model.remarks import remarks_on
-from shim.numa.admission import may_be_aligned
 from shim.planner.decisions import Bind
 from shim.planner.recheck import pre_bind_check
 from shim.service.dispatch.bind_order import NodeBindOrder, Ticket
 from shim.service.dispatch.failures import FailureHandler
-from shim.service.dispatch.pre_bind import VolumeBindingError, bind_volumes
+from shim.service.dispatch.pre_bind import run_pre_bind
 from shim.service.dispatch.removals import delete_pod
 from shim.service.handle import Handle
 from shim.service.status.events import NORMAL, WARNING, Subject
 from shim.service.status.pods import PodStatuses
-from shim.service.writer import (
-    FAILURES,
-    Throttle,
-    is_transient,
-    may_have_applied,
-    pause_after,
-    pauses,
-    pod_path,
-    until,
-)
+from shim.service.writer import Throttle, pod_path, until
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +77,7 @@ class Binder:
     def submit(self, binds: list[Bind]) -> None:
         """One pod, or the members of a gang."""
         tickets = [self._order.join(bind.entry) for bind in binds]  # now, so that no later pod overtakes them
-        if any(bind.replaces or bind.entry.volumes for bind in binds):
+        if any(bind.replaces or self._pre_binds(bind.entry) for bind in binds):
             self._tasks.create_task(self._prepare(binds, tickets, time.monotonic()))
         else:
             self._dispatch([bind.entry for bind in binds], tickets, time.monotonic())
@@ -97,9 +89,9 @@ class Binder:
 
     def _dispatch(self, entries: list[PodInfo], tickets: list[Ticket | None], began: float) -> None:
         self._under_way += 1
-        self._tasks.create_task(self._see_through(entries, tickets, began))
+        self._tasks.create_task(self._bind_all(entries, tickets, began))
 
-    async def _see_through(self, entries: list[PodInfo], tickets: list[Ticket | None], began: float) -> None:
+    async def _bind_all(self, entries: list[PodInfo], tickets: list[Ticket | None], began: float) -> None:
         try:
             if len(entries) == 1:
                 await self._bind(entries[0], tickets[0], began)
@@ -112,11 +104,11 @@ class Binder:
 
     async def _prepare(self, binds: list[Bind], tickets: list[Ticket | None], began: float) -> None:
         entries = [bind.entry for bind in binds]
-        brief = not any(entry.volumes for entry in entries)  # a swap takes moments, and volumes may take minutes
+        brief = not any(map(self._pre_binds, entries))  # a swap takes moments, and volumes may take minutes
         self._under_way += brief
         try:
             async with asyncio.TaskGroup() as members:
-                clearings = [members.create_task(self._clear_the_way(bind)) for bind in binds]
+                clearings = [members.create_task(self._before_binding(bind)) for bind in binds]
         finally:
             self._under_way -= brief
         if problem := next(filter(None, (each.result() for each in clearings)), ""):
@@ -129,21 +121,27 @@ class Binder:
         else:
             self._leave_lanes(tickets)
 
+    def _pre_binds(self, entry: PodInfo) -> dict[str, PreBind]:
+        plugins = self._handle.profile.pre_binding
+        return {plugin.name: writes for plugin in plugins if (writes := plugin.pre_bind(entry))}
+
     def _leave_lanes(self, tickets: list[Ticket | None]) -> None:
         for ticket in filter(None, tickets):
             self._order.leave(ticket)
 
-    async def _clear_the_way(self, bind: Bind) -> str:
+    async def _before_binding(self, bind: Bind) -> str:
         """What went wrong, if anything. The placeholder keeps the room for as long as the volumes take."""
         handle, placeholder = self._handle, bind.replaces
         try:
-            if bind.entry.volumes:
-                await bind_volumes(handle.writer.client, bind.entry, self._snapshot, handle.volume_seconds)
+            for name, writes in self._pre_binds(bind.entry).items():
+                await run_pre_bind(
+                    handle.writer.client, name, writes, bind.entry, self._snapshot, handle.volume_seconds
+                )
             if placeholder:
                 await delete_pod(handle.writer, placeholder.pod)
                 if not await until(lambda: placeholder.pod.uid not in self._snapshot().pods, _VACATE_SECONDS):
                     return f"placeholder {placeholder.pod.name} has not left its node"
-        except (VolumeBindingError, ApiError) as error:
+        except (PreBindError, ApiError) as error:
             return str(error)
         return ""
 
@@ -176,8 +174,8 @@ class Binder:
             self._announce(entry, began)
 
     async def _post(self, entry: PodInfo) -> None:
-        in_doubt, binding = False, None
-        for tries, pause in enumerate(pauses(), 1):
+        in_doubt, binding, backoff = False, None, Backoff()
+        for tries in count(1):
             try:
                 async with self._throttle:
                     self._ask_for_more()
@@ -193,7 +191,7 @@ class Binder:
                         return
                     if tries == _QUIET_TRIES:
                         self._complain(entry, error)
-                await pause_after(error, pause)
+                await backoff.sleep(error)
             known = self._snapshot().pods.get(entry.pod.uid)
             if known and known.pod.node == entry.node:
                 return
@@ -237,9 +235,7 @@ class Binder:
 
     def _binding(self, entry: PodInfo) -> object:
         state, pod = self._snapshot(), entry.pod
-        notes = {RECORDED_QUEUE: state.quotas.apps[state.pods[pod.uid].app].queue.path}
-        if entry.prediction or may_be_aligned(pod.signature.numa_request):
-            notes[ALLOCATION_ANNOTATION] = entry.prediction  # even if empty, to overwrite what a manifest brought along
+        notes = self._handle.profile.binding_annotations(state, state.pods[pod.uid])
         metadata = {"name": pod.name, "uid": pod.uid, "annotations": notes}
         return {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": entry.node}}
 

@@ -8,8 +8,8 @@ from shim.cache.pod_info import PodInfo
 from shim.framework.gang import is_placeholder
 from shim.kube.client import STRATEGIC_PATCH
 from shim.kube.errors import ApiError
-from shim.kube.resources import PODS
 from shim.model.pod import Pod
+from shim.model.resources import PODS
 from shim.planner.decisions import CreatePlaceholders, DeletePlaceholders, FailGang
 from shim.service.dispatch.removals import delete_pod, evict_pod
 from shim.service.handle import Handle

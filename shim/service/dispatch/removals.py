@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from shim.kube.errors import ApiError
+from shim.kube.retry import FAILURES, Backoff, Failure, is_transient
 from shim.model.pod import Pod
-from shim.service.writer import FAILURES, Failure, Writer, is_transient, pause_after, pauses, pod_path
+from shim.service.writer import Writer, pod_path
 
 
 class UnwantedError(Exception):
@@ -30,7 +31,8 @@ async def evict_pod(writer: Writer, pod: Pod, wanted: Callable[[], bool] = lambd
         "metadata": {"name": pod.name, "namespace": pod.namespace},
         "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry_run else None},
     }
-    for pause in pauses():
+    backoff = Backoff()
+    while True:
         if not wanted():
             raise UnwantedError
         try:
@@ -38,7 +40,7 @@ async def evict_pod(writer: Writer, pod: Pod, wanted: Callable[[], bool] = lambd
             return
         except FAILURES as error:
             if _is_no_verdict(error):
-                await pause_after(error, pause)
+                await backoff.sleep(error)
             elif await _is_gone(writer, pod, error):
                 return
             else:

@@ -12,12 +12,13 @@ from msgspec import Struct
 
 from shim.kube.client import MERGE_PATCH
 from shim.kube.errors import ApiError, NotLeaderError
-from shim.kube.resources import EVENTS
+from shim.kube.retry import FAILURES, Backoff, is_transient
 from shim.kube.timestamps import micro_time
 from shim.model.pod import Pod
+from shim.model.resources import EVENTS
 from shim.planner.status.dedupe import message_key
 from shim.service.metrics import Metrics
-from shim.service.writer import FAILURES, Writer, is_transient, pause_after, until
+from shim.service.writer import Writer, until
 
 log = logging.getLogger(__name__)
 
@@ -91,6 +92,7 @@ class Recorder:
             self._writing -= 1
 
     async def _deliver(self, event: _Event) -> None:
+        backoff = Backoff(1, 4)
         for tries in range(1, _TRIES + 1):
             try:
                 return await self._write(event)
@@ -103,7 +105,7 @@ class Recorder:
                         self._last_failure = failure
                         log.warning("Cannot write an event: %s", error)
                     return None
-                await pause_after(error, tries)
+                await backoff.sleep(error)
         return None
 
     async def _write(self, event: _Event) -> None:

@@ -7,8 +7,8 @@ from collections import Counter
 import numpy as np
 
 from shim.cache.nodes import GAINED, NodeInfo
+from shim.cache.occupancy import EARLIER_BOOT, read_occupancy
 from shim.numa.admission import Refused
-from shim.predicates.topology import EARLIER_BOOT, read_knowledge
 from shim.service.handle import Handle
 from shim.service.status.events import WARNING, Subject
 
@@ -26,7 +26,7 @@ _NODES_AT_ONCE = 20
 
 def condition_of(info: NodeInfo) -> tuple[str, str] | None:
     """The state of the node's report, and what is wrong with it. None if it has none."""
-    known = read_knowledge(info)
+    known = read_occupancy(info)
     if known is None:
         return None
     if isinstance(known, Refused):

@@ -12,12 +12,13 @@ from shim.cache.pod_info import NOMINATED
 from shim.cache.state import State
 from shim.kube.client import STRATEGIC_PATCH
 from shim.kube.errors import ApiError
+from shim.kube.retry import FAILURES, Backoff, is_transient
 from shim.kube.timestamps import rfc3339
 from shim.model.pod import Pod
 from shim.planner.decisions import Wait
 from shim.planner.status.dedupe import message_key
 from shim.service.status.events import WARNING, Recorder, Subject
-from shim.service.writer import FAILURES, Writer, is_transient, pause_after, pod_path
+from shim.service.writer import Writer, pod_path
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +70,7 @@ class PodStatuses:
             except FAILURES as error:
                 if is_transient(error):
                     self._due.setdefault(uid, wait)
-                    await pause_after(error, 1)
+                    await Backoff(1, 1).sleep(error)
                 elif isinstance(error, ApiError) and error.status not in _GONE:
                     log.warning("Cannot write the status of pod %s: %s", wait.entry.pod.key, error)
 

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from shim.cache.nodes import NodeInfo
-from shim.cache.pod_info import HELD, PLACED, PodInfo
+from shim.cache.pod_info import HELD, PLACED, GangKey, PodInfo
 from shim.cache.quota_usage import App
-from shim.framework.gang import is_placeholder, read_gang
+from shim.framework.gang import is_placeholder
+from shim.framework.profile import profile_of
 from shim.model.node import Node
 from shim.model.quantity import CPU, amount
 from shim.queues.go_syntax import Regex
@@ -100,7 +101,7 @@ def application(cluster: ClusterSummary, app: App) -> Record:
         pendingResource=resources(cluster.pending_for(app)),
         rejectedMessage=app.rejection,
         reservations=sorted({entry.node for entry in entries if entry.status in HELD}),
-        placeholderData=[row for gang in sorted({e.gang for e in entries} - {""}) for row in _groups(cluster, gang)],
+        placeholderData=[row for gang in sorted({e.gang for e in entries if e.gang}) for row in _groups(cluster, gang)],
         allocations=[_allocation(entry) for entry in entries if entry.status in PLACED],
         requests=[_request(entry) for entry in cluster.waiting_by_app.get(app.key, ())],
     )
@@ -166,8 +167,8 @@ def _request(entry: PodInfo) -> Record:
     return _ask(entry) | record(allocationLog=condition and [{"message": condition[1] or condition[0]}])
 
 
-def _groups(cluster: ClusterSummary, name: str) -> list[Record]:
-    gang = read_gang(cluster.state, name)
+def _groups(cluster: ClusterSummary, name: GangKey) -> list[Record]:
+    gang = profile_of(cluster.state).read_gang(cluster.state, name)
     running = Counter(gang.group_of(entry) for entry in gang.placed if not is_placeholder(entry))
     return [
         record(

@@ -7,7 +7,7 @@ from functools import cached_property
 from operator import attrgetter
 
 from shim.cache.nodes import NodeInfo
-from shim.cache.pod_info import PodInfo
+from shim.cache.pod_info import GangKey, PodInfo
 from shim.cache.quota_usage import App
 from shim.cache.state import State
 from shim.model.node import Node
@@ -66,7 +66,7 @@ class ClusterSummary:
         return [apps[key] for key in (*sorted(waiting), *sorted(key for key in apps if key not in waiting))]
 
     @cached_property
-    def gangs(self) -> list[str]:
+    def gangs(self) -> list[GangKey]:
         """Those with waiting pods first."""
         waiting = {entry.gang for entry in self._pending}
         return sorted(self.state.gangs, key=lambda name: (name not in waiting, name))

@@ -6,11 +6,11 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from shim.cache.event_handlers import POD_GROUP_GANG
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import HELD, PodInfo
 from shim.cache.quota_usage import App
-from shim.framework.gang import Gang, is_placeholder, read_gang
+from shim.framework.gang import Gang, is_placeholder
+from shim.framework.profile import profile_of
 from shim.model.node import Node
 from shim.model.quantity import CPU, MEMORY, PODS
 from shim.model.text import printable
@@ -65,8 +65,8 @@ def applications(cluster: ClusterSummary, wanted: Filter) -> Record:
 
 
 def gangs(cluster: ClusterSummary, wanted: Filter) -> Record:
-    names = [name for name in cluster.gangs if wanted.finds(name)]
-    return _page(names, wanted, lambda name: _gang(cluster, read_gang(cluster.state, name)))
+    names = [name for name in cluster.gangs if wanted.finds(str(name))]
+    return _page(names, wanted, lambda name: _gang(cluster, profile_of(cluster.state).read_gang(cluster.state, name)))
 
 
 def waiting(cluster: ClusterSummary, wanted: Filter) -> Record:
@@ -157,10 +157,16 @@ def _gang(cluster: ClusterSummary, gang: Gang) -> Record:
     running = Counter(gang.group_of(entry) for entry in gang.placed if not is_placeholder(entry))
     kept = Counter(gang.group_of(entry) for entry in gang.placed if is_placeholder(entry))
     pending, app = gang.pending, cluster.state.quotas.apps[gang.members[0].app]
-    style = f"{'Hard' if gang.hard else 'Soft'}, timeout {gang.timeout:g} s" if gang.gives_up else "Task groups"
+    style = (
+        f"{'Hard' if gang.hard else 'Soft'}, timeout {gang.timeout:g} s"
+        if gang.gives_up
+        else "Task groups"
+        if gang.groups
+        else gang.key.source
+    )
     return {
-        "name": gang.name.partition(":")[2],
-        "style": "PodGroup" if gang.name.startswith(POD_GROUP_GANG) else style,
+        "name": str(gang.key),
+        "style": style,
         "state": "Waiting" if not gang.placed or (pending and gang.shortfall(gang.placed)) else RUNNING,
         "queue": "" if app.rejection else app.queue.path,
         "groups": [

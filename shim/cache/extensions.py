@@ -1,0 +1,52 @@
+"""What plugins add to the cache. `framework.profile.Profile` supplies it."""
+
+from collections.abc import Collection, Hashable, Iterable
+from typing import TYPE_CHECKING, Self
+
+from shim.cache.copy_on_write import Forkable
+from shim.cache.pod_info import GangKey, PodInfo
+from shim.model.change import Change
+from shim.model.pod import Pod
+
+if TYPE_CHECKING:
+    from shim.cache.state import State
+
+
+class PluginState(Forkable):
+    """A plugin's own part of the State. It is forked with the rest, so a plugin never has to undo anything."""
+
+    kinds: Collection[str] = ()
+    """The keys of the kinds that go to `observe`. The listers keep any other."""
+    generation = 0
+    """Set it to `new_generation()` at each change that the plugin could notice."""
+
+    def observe(self, change: Change) -> None:
+        """An object came, changed or went."""
+
+    def move(self, old: PodInfo | None, new: PodInfo | None) -> None:
+        """A pod came, changed or went."""
+
+    def changes(self) -> Iterable[Change]:
+        """What would recreate the objects that it has observed."""
+        return ()
+
+    def recounted(self, pods: Iterable[PodInfo]) -> Self:
+        """Built afresh by additions alone, for the audit."""
+        fresh = type(self)()
+        for entry in pods:
+            fresh.move(None, entry)
+        for change in self.changes():
+            fresh.observe(change)
+        return fresh
+
+
+class Extensions:
+    def new_states(self) -> Iterable[PluginState]:
+        return ()
+
+    def gang_of(self, pod: Pod, app_id: str) -> GangKey | None:
+        return None
+
+    def generations(self, state: "State") -> Hashable:
+        """Differs between two states wherever a plugin could judge the same pod on the same node differently."""
+        return None

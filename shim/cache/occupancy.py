@@ -1,0 +1,84 @@
+"""Which of a node's CPUs and devices are taken: its topology report, plus the pods that the report lacks so far."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from shim.cache.nodes import NodeInfo
+from shim.cache.pod_info import HELD, PodInfo
+from shim.model.report import Report, ReportError, parse_report
+from shim.numa.allocation import Allocation
+from shim.numa.occupancy import Occupancy, Resident, ZoneOccupancy, occupancy, zone_occupancy
+from shim.numa.refusal import Refused
+
+UNREADABLE = "node(s) had a topology report that cannot be read"
+EARLIER_BOOT = "node(s) had a topology report from an earlier boot"
+
+NodeOccupancy = Occupancy | ZoneOccupancy | Refused | None
+"""Refused where the node's report cannot be trusted, and None where it has none."""
+
+
+class Prediction(NamedTuple):
+    """The choice that stands for what the kubelet is expected to give a pod."""
+
+    allocation: Allocation
+    annotation: str
+
+
+def predicted_allocation(choices: Iterable[object]) -> Allocation:
+    return next((each.allocation for each in choices if isinstance(each, Prediction)), Allocation())
+
+
+def predicted_annotation(entry: PodInfo) -> str:
+    if entry.pod.node:
+        return entry.pod.prediction
+    return next((each.annotation for each in entry.choices if isinstance(each, Prediction)), "")
+
+
+def read_occupancy(info: NodeInfo, arriving: Sequence[Resident] = ()) -> NodeOccupancy:
+    report = trusted_report(info)
+    if isinstance(report, Report):
+        return occupancy(report, [*residents(info.entries.values()), *arriving])
+    if report is None and info.zones:
+        uncounted = residents(entry for uid, entry in info.entries.items() if uid in info.unreported)
+        return zone_occupancy(info.zones, [*uncounted, *arriving])
+    return report
+
+
+def trusted_report(info: NodeInfo) -> Report | Refused | None:
+    if (node := info.node) is None or node.report is None:
+        return None
+    slot = _slot_of(info.row)
+    text, report = slot[0]
+    if text != node.report:
+        text, report = slot[0] = node.report, _parsed(node.report)
+    if isinstance(report, Report) and report.boot_id and node.boot_id and report.boot_id != node.boot_id:
+        return Refused(EARLIER_BOOT, f"the report is from boot {report.boot_id}, and the node is in {node.boot_id}")
+    return report
+
+
+def residents(entries: Iterable[PodInfo]) -> list[Resident]:
+    """The pods that the kubelet has or is about to get, in that order. A list gives them by name, hence the sort."""
+    placed = (entry for entry in entries if entry.status not in HELD)
+    return [_resident(each) for each in sorted(placed, key=lambda e: e.pod.scheduled if e.pod.node else float("inf"))]
+
+
+def _resident(entry: PodInfo) -> Resident:
+    pod = entry.pod
+    return Resident(
+        pod.mirror_of or pod.uid, pod.signature.numa_request, predicted_annotation(entry), bool(pod.started)
+    )
+
+
+@lru_cache(maxsize=8192)
+def _slot_of(_row: int) -> list[tuple[str | None, Report | Refused | None]]:
+    """Holds a row's latest report only. Old reports, and those of nodes that are gone, would fill a memo."""
+    return [(None, None)]
+
+
+@lru_cache(maxsize=32)
+def _parsed(text: str) -> Report | Refused:
+    try:
+        return parse_report(text)
+    except ReportError as error:
+        return Refused(UNREADABLE, str(error))

@@ -1,0 +1,54 @@
+"""What a plugin is given while one pod is scheduled, and what it gives back."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from msgspec import Struct
+
+from shim.cache.pod_info import Query
+from shim.cache.state import State
+from shim.framework.node_index import Mask, NodeIndex, Numbers
+
+Scores = Any
+"""Whole numbers: an array for several rows, a scalar for one."""
+
+
+class CycleState(Struct, gc=False):
+    state: State
+    index: NodeIndex
+    memos: dict[Hashable, Any]
+    """For a plugin's own memo, under its own key. It outlives the state, so the plugin must check generations."""
+    binpack: bool = False
+    """A gang did not fit when spread out, and is now tried on the fullest nodes."""
+
+    def count(self, query: Query) -> Numbers:
+        """The matching pods on each node."""
+        size = self.state.nodes.size
+        return self.state.affinity.count(query, size).column(size)
+
+
+class FilterResult(Struct, frozen=True, gc=False):
+    """The nodes that are rejected for one reason."""
+
+    nodes: Mask
+    reason: str
+    """It follows a count: "0/5 nodes are available: 3 <reason>"."""
+    resolvable: Mask | bool = False
+    """Where evicting pods from that same node might help."""
+    joins: bool = False
+    """Reported beside the result before it. Otherwise a node that is already rejected is not reported again."""
+
+
+class Rejected(Struct, frozen=True, gc=False):
+    reason: str
+    detail: str = ""
+    """The numbers behind the reason."""
+    resolvable: bool = False
+    node_local: bool = False
+    """It holds for every pod of that signature until the node changes, so the node need not be asked again."""
+
+
+class Confirmed(Struct, frozen=True, gc=False):
+    choices: tuple[Hashable, ...] = ()
+    second_best: float | None = None
+    """Set where another node may suit the pod better. A few more are then tried, and this is added to the score."""

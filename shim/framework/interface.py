@@ -1,0 +1,146 @@
+"""The four kinds of plugin. docs/architecture.md has a recipe for each.
+
+Plugins do no I/O, read no clock and keep nothing on `self`: threads share them. Every hook is optional, and every
+default is the safe one, so a plugin that only defines `filter` is obeyed everywhere. The other hooks make it fast.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import ClassVar, NamedTuple, Protocol
+
+from shim.cache.columns import Rows
+from shim.cache.extensions import PluginState
+from shim.cache.nodes import NodeInfo
+from shim.cache.pod_info import GangKey, PodInfo
+from shim.cache.state import State
+from shim.framework.batch_score import BatchScore
+from shim.framework.cycle import Confirmed, CycleState, FilterResult, Rejected, Scores
+from shim.framework.gang import Gang
+from shim.framework.node_index import Mask, NodeIndex, Numbers
+from shim.framework.queued_group import QueuedGroup
+from shim.framework.writes import PreBind, StatusPatch
+from shim.model.kinds import Decoder
+from shim.model.placement import Placement
+from shim.model.pod import Pod
+from shim.model.resources import Resource
+from shim.model.signature import PodSignature
+
+
+class Plugin:
+    name: ClassVar[str]
+    kinds: ClassVar[Mapping[Resource, Decoder]] = {}
+    """The objects that it reads. They are watched, dumped, and kept in its own state or else in `state.listers`."""
+    annotations: ClassVar[Sequence[str]] = ()
+    """The annotations that it reads. They are dumped, and kept in `pod.annotations`."""
+
+    def new_state(self) -> PluginState | None:
+        return None
+
+
+class NodePlugin(Plugin):
+    """Filters nodes, scores them, or both. The hooks come in the order in which a pod meets them."""
+
+    node_local: ClassVar[bool] = False
+    """Its verdict on a node depends only on that node, its pods and the pod's signature."""
+    additive: ClassVar[bool] = False
+    """Its `node_scores` are the same for several replicas on a node as for one pod of their total size."""
+
+    def signature(self, pod: Pod) -> Hashable:
+        """What its filters read of a pod beyond its namespace, labels and PodSignature. Equal pods fail together."""
+        return None if self.node_local else pod.uid
+
+    def generation(self, state: State) -> Hashable:
+        """What its filters read beyond the node. A change retries the pods that it rejected, and voids older plans."""
+        return None if self.node_local else state.generation
+
+    def static_filter(self, index: NodeIndex, placement: Placement) -> Iterable[FilterResult]:
+        """By nodes' names, labels and taints alone. The result is kept until those change."""
+        return ()
+
+    def node_scores(self, cycle: CycleState, signature: PodSignature, rows: Rows) -> Mapping[str, Scores]:
+        """Named and weighted scores that depend on one node alone. Each is kept until its node changes."""
+        return {}
+
+    def score_epoch(self, cycle: CycleState) -> Hashable:
+        """What else `node_scores` reads. A change drops all that were kept."""
+        return None
+
+    def active(self, cycle: CycleState, pod: Pod) -> bool:
+        """False skips the hooks below: the plugin would neither reject a node that has room, nor prefer one."""
+        return True
+
+    def batch(self, cycle: CycleState, pod: Pod) -> BatchScore | None:
+        """Lets replicas be placed many at once. Only for a pod for which it rejects no node."""
+        return None
+
+    def pre_filter(self, cycle: CycleState, pod: Pod) -> str:
+        """Why no node can take the pod, if none can."""
+        return ""
+
+    def filter(self, cycle: CycleState, pod: Pod) -> Iterable[FilterResult]:
+        return ()
+
+    def score(self, cycle: CycleState, pod: Pod, feasible: Mask) -> Numbers | None:
+        """Weighted, and relative to the other feasible nodes."""
+        return None
+
+    def confirm(self, cycle: CycleState, pod: Pod, node: NodeInfo) -> Confirmed | Rejected | None:
+        """A filter that is too costly for all nodes. It is run on the best ones, until one passes."""
+        return None
+
+    def reserve(self, cycle: CycleState, pod: Pod, node: NodeInfo) -> tuple[Hashable, ...]:
+        """What the pod gets on the chosen node. It is kept in `PodInfo.choices`."""
+        return ()
+
+    def pre_bind(self, entry: PodInfo) -> PreBind | None:
+        """The writes that must take effect before the Binding."""
+        return None
+
+    def recheck(self, cycle: CycleState, entry: PodInfo, node: NodeInfo) -> str:
+        """Why the kubelet would now refuse the assumed pod. The node has the pods that reach it earlier."""
+        return ""
+
+    def binding_annotations(self, entry: PodInfo) -> Mapping[str, str]:
+        return {}
+
+
+class GangSource(Plugin):
+    """One way to declare a gang. A change to any of its `kinds` has its gangs looked at again."""
+
+    def gang_of(self, pod: Pod, app_id: str) -> str:
+        """The name of the pod's gang within its namespace, if it declares one this way."""
+        raise NotImplementedError
+
+    def read(self, state: State, gang: Gang) -> Gang:
+        """The gang, which has only its key and members so far, with its minimum or else its fault."""
+        raise NotImplementedError
+
+    def status_patch(self, state: State, key: GangKey) -> StatusPatch | None:
+        return None
+
+
+class QueueSort(Protocol):
+    """The order of the groups that are ready to be tried. One serves one planner, until the queues change."""
+
+    def first(self) -> QueuedGroup | None: ...
+
+    def put(self, group: QueuedGroup, state: State) -> None:
+        """Add the group, or take note that its first pod or its queue's usage has changed."""
+
+    def remove(self, group: QueuedGroup, state: State) -> None: ...
+
+    def batch_of(self, first: QueuedGroup, most: int) -> list[str]:
+        """The first group's pods that are sure to come before any other group's."""
+
+    def refresh(self, state: State) -> None:
+        """Catch up with the usage of all queues."""
+
+
+class Domain(NamedTuple):
+    nodes: Mask
+    members: frozenset[str]
+    """The UIDs of those that must stay on these nodes."""
+
+
+class DomainSource(Protocol):
+    def __call__(self, cycle: CycleState, members: Sequence[PodInfo], preempting: bool) -> Iterable[Domain]:
+        """Sets of nodes in which to try a gang that did not fit at the first try, the best first."""

@@ -1,0 +1,178 @@
+"""Node labels, taints and images as arrays of codes, so that a rule is evaluated once per distinct value.
+
+The index belongs to one planner. It follows whichever snapshot it is shown, by rereading only the rows that differ.
+"""
+
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from cachetools import LRUCache
+from numpy.typing import NDArray
+
+from shim.cache.nodes import INDEXED, Nodes
+from shim.model.node import Node
+from shim.model.placement import NODE_NAME_FIELD, NodeTerm, Placement, Taint
+from shim.model.selectors import Requirement, Selector
+
+Mask = NDArray[np.bool_]
+Numbers = NDArray[np.float64]
+T = TypeVar("T")
+V = TypeVar("V", bound=Hashable)
+
+_MEMO_SIZE = 1024
+_LABEL_COLUMNS = 256
+_BARRING = ("NoSchedule", "NoExecute")
+
+
+class Coded(Generic[V]):
+    """One attribute of every node. Code 0 stands for None: an absent label, or a row without a node."""
+
+    def __init__(self, read: Callable[[Node], V | None], nodes: list[Node | None]) -> None:
+        self._read = read
+        self.values: list[V | None] = [None]
+        self._code_of: dict[V | None, int] = {None: 0}
+        self.codes: NDArray[np.intp] = np.array([self._code(node) for node in nodes], np.intp)
+
+    def reread(self, row: int, node: Node | None) -> None:
+        self.codes[row] = self._code(node)
+
+    def where(self, accepts: Callable[[V | None], bool]) -> Mask:
+        return np.fromiter(map(accepts, self.values), np.bool_, len(self.values)).take(self.codes)
+
+    def among(self, values: tuple[V, ...]) -> Mask:
+        wanted = np.zeros(len(self.values), np.bool_)
+        wanted[[self._code_of[value] for value in values if value in self._code_of]] = True
+        return wanted.take(self.codes)
+
+    def sums(self, column: Numbers | Mask) -> Numbers:
+        """By code. Rows without a value count for nothing."""
+        sums = np.bincount(self.codes, column, len(self.values)).astype(np.float64, copy=False)
+        sums[0] = 0
+        return sums
+
+    def _code(self, node: Node | None) -> int:
+        value = self._read(node) if node else None
+        code = self._code_of.setdefault(value, len(self.values))
+        if code == len(self.values):
+            self.values.append(value)
+        return code
+
+
+class NodeIndex:
+    def __init__(self) -> None:
+        self.layout = -1
+        self.nodes: list[Node | None] = []
+        self.present: Mask = np.zeros(0, np.bool_)
+        self._generations = np.zeros(0, np.int64)
+        self._columns: LRUCache[Hashable, Coded[Any]] = LRUCache(_LABEL_COLUMNS)
+        self._memo: dict[Hashable, Any] = {}  # not an LRUCache, whose lookups would be a tenth of a placement
+
+    def follow(self, nodes: Nodes) -> None:
+        if nodes.layout == self.layout:
+            return
+        generations = nodes.generations[INDEXED]
+        if len(generations) != len(self._generations):
+            self.nodes, self._generations = [None] * len(generations), np.full(len(generations), -1)
+            self.present = np.zeros(len(generations), np.bool_)
+            self._columns.clear()
+        for key in [key for key, column in self._columns.items() if len(column.values) > 2 * len(generations)]:
+            del self._columns[key]  # mostly the values of nodes that are gone
+        columns = list(self._columns.values())
+        for row in np.flatnonzero(generations != self._generations).tolist():
+            node = self.nodes[row] = nodes.at(row).node if row in nodes.names else None
+            self.present[row] = node is not None
+            for column in columns:
+                column.reread(row, node)
+        self.layout, self._generations = nodes.layout, generations.copy()
+        self._memo.clear()
+
+    def memo(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Kept until a node's labels, taints, images or size change. Never write to what this returns."""
+        try:
+            value: T = self._memo[key]
+        except KeyError:
+            if len(self._memo) >= _MEMO_SIZE:
+                self._memo.clear()
+            value = self._memo[key] = make()
+        return value
+
+    def coded(self, key: Hashable, read: Callable[[Node], V | None]) -> Coded[V]:
+        column = self._columns.get(key)
+        if column is None:
+            column = self._columns[key] = Coded(read, self.nodes)
+        return column
+
+    def label(self, key: str) -> Coded[str]:
+        return self.coded(("label", key), lambda node: node.labels.get(key))
+
+    def names(self) -> Coded[str]:
+        return self.coded("name", lambda node: node.name)
+
+    def taints(self) -> Coded[tuple[Taint, ...]]:
+        return self.coded("taints", lambda node: node.taints or None)
+
+    def labelled(self, key: str) -> Mask:
+        return self.memo(("labelled", key), lambda: self.label(key).codes > 0)
+
+    def selected(self, selector: Selector) -> Mask:
+        mask = self.present.copy()
+        for requirement in selector.requirements:
+            mask &= _meeting(self.label(requirement.key), requirement)
+        return mask
+
+    def matching(self, terms: tuple[NodeTerm, ...]) -> Mask:
+        """The nodes that match any of the terms."""
+        mask = np.zeros_like(self.present)
+        for term in terms:
+            matches = self.selected(term.labels)
+            for field in term.fields.requirements:
+                matches &= _meeting(self.names(), field) if _is_name_test(field) else False
+            mask |= matches
+        return mask
+
+    def wanted(self, placement: Placement) -> Mask:
+        """The nodes that match the node selector and the required node affinity."""
+
+        def evaluate() -> Mask:
+            selected = self.selected(placement.selector)
+            return selected if placement.required is None else selected & self.matching(placement.required)
+
+        return self.memo(("wanted", placement.selector, placement.required), evaluate)
+
+    def barred(self, placement: Placement) -> Mask:
+        """The nodes with a NoSchedule or NoExecute taint that is not tolerated."""
+
+        def bars(taints: tuple[Taint, ...] | None) -> bool:
+            return any(taint.effect in _BARRING and not placement.tolerates(taint) for taint in taints or ())
+
+        return self.memo(("barred", placement.tolerations), lambda: self.taints().where(bars))
+
+    def domain_totals(self, key: str, column: Numbers) -> Numbers:
+        """For each node, the column's sum over the nodes that have its value of a label; 0 where it has none."""
+        label = self.label(key)
+        if self.one_node_each(key):
+            return column * self.memo(("labelled, as numbers", key), lambda: self.labelled(key).astype(np.float64))
+        return label.sums(column).take(label.codes, mode="clip")
+
+    def one_node_each(self, key: str) -> bool:
+        return self.memo(("one node each", key), lambda: bool(self.label(key).sums(self.present).max() <= 1))
+
+    def name_order(self) -> Numbers:
+        """Between -1 and 0, the highest for the first name. Added to whole scores, it breaks their ties."""
+
+        def rank() -> Numbers:
+            rows = sorted(range(len(self.nodes)), key=[node.name if node else "" for node in self.nodes].__getitem__)
+            order = np.zeros(len(rows))
+            order[rows] = np.linspace(0, -0.5, len(rows))
+            return order
+
+        return self.memo("name order", rank)
+
+
+def _meeting(column: Coded[str], requirement: Requirement) -> Mask:
+    return column.among(requirement.values) if requirement.operator == "In" else column.where(requirement.accepts)
+
+
+def _is_name_test(field: Requirement) -> bool:
+    return field.key == NODE_NAME_FIELD and field.operator in ("In", "NotIn") and len(field.values) == 1

@@ -1,0 +1,109 @@
+"""One scheduler's plugins and settings, and all that follows from what the plugins declare."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from copy import copy
+
+from msgspec.structs import replace
+
+from shim.cache.extensions import Extensions, PluginState
+from shim.cache.pod_info import GangKey, PodInfo
+from shim.cache.state import State
+from shim.framework.cycle import CycleState
+from shim.framework.gang import Gang, is_placeholder
+from shim.framework.interface import DomainSource, GangSource, NodePlugin, Plugin, QueueSort
+from shim.framework.node_index import Mask, NodeIndex
+from shim.framework.settings import Settings
+from shim.model.kinds import CORE_KINDS
+from shim.model.membership import RECORDED_QUEUE
+from shim.model.placement import Placement
+from shim.model.pod import Pod, pod_decoder
+from shim.model.resources import PODS
+from shim.queues.tree import QueueConfig
+
+
+class Profile(Extensions):
+    def __init__(
+        self,
+        settings: Settings,
+        node_plugins: Sequence[NodePlugin],
+        gang_sources: Sequence[GangSource],
+        domain_sources: Sequence[DomainSource],
+        new_sort: Callable[[QueueConfig], QueueSort],
+    ) -> None:
+        self.settings, self.node_plugins = settings, node_plugins
+        self.gang_sources = {source.name: source for source in gang_sources}
+        self.domain_sources, self.new_sort = domain_sources, new_sort
+        self._plugins: list[Plugin] = [*node_plugins, *gang_sources]
+        self.annotations = [key for plugin in self._plugins for key in plugin.annotations]
+        self.decode_pod = pod_decoder(self.annotations)
+        declared = {kind: decode for plugin in self._plugins for kind, decode in plugin.kinds.items()}
+        self.kinds = {**CORE_KINDS, **declared, PODS: self.decode_pod}
+        """Pods come last, because what the cache makes of one depends on the rest."""
+        self.scorers = self.implementing("node_scores")
+        self.confirming, self.rechecking = self.implementing("confirm"), self.implementing("recheck")
+        self.pre_binding = self.implementing("pre_bind")
+        filters = self.implementing("pre_filter", "filter", "confirm")
+        self.nonlocal_filters = [plugin for plugin in filters if not plugin.node_local]
+        self._per_pod = self.implementing("pre_filter", "filter", "score", "confirm", "reserve")
+        self._annotators = self.implementing("binding_annotations")
+
+    def with_settings(self, **changes: object) -> "Profile":
+        """The same plugins, for a planner with other settings."""
+        other = copy(self)
+        other.settings = replace(self.settings, **changes)
+        return other
+
+    def implementing(self, *hooks: str) -> list[NodePlugin]:
+        def overrides(plugin: NodePlugin, hook: str) -> bool:
+            return getattr(type(plugin), hook) is not getattr(NodePlugin, hook)
+
+        return [plugin for plugin in self.node_plugins if any(overrides(plugin, hook) for hook in hooks)]
+
+    def active(self, cycle: CycleState, pod: Pod) -> list[NodePlugin]:
+        return [plugin for plugin in self._per_pod if plugin.active(cycle, pod)]
+
+    def suitable(self, index: NodeIndex, placement: Placement) -> Mask:
+        """The nodes that pass the static filters."""
+
+        def evaluate() -> Mask:
+            mask = index.present.copy()
+            for plugin in self.node_plugins:
+                for result in plugin.static_filter(index, placement):
+                    mask &= ~result.nodes
+            return mask
+
+        return index.memo(placement, evaluate)
+
+    def signature(self, pod: Pod) -> Hashable:
+        """Equal for pods that no filter can tell apart."""
+        return pod.signature, pod.namespace, pod.labels, *[each.signature(pod) for each in self.nonlocal_filters]
+
+    def binding_annotations(self, state: State, entry: PodInfo) -> dict[str, str]:
+        notes = {RECORDED_QUEUE: state.quotas.apps[entry.app].queue.path}
+        for plugin in self._annotators:
+            notes.update(plugin.binding_annotations(entry))
+        return notes
+
+    def read_gang(self, state: State, key: GangKey) -> Gang:
+        members = sorted(state.members_of(key), key=lambda entry: (is_placeholder(entry), entry.rank))
+        return self.gang_sources[key.source].read(state, Gang(key, tuple(members)))
+
+    def gang_generation(self, state: State) -> Hashable:
+        return state.listers.generation_of(kind for source in self.gang_sources.values() for kind in source.kinds)
+
+    def new_states(self) -> Iterable[PluginState]:
+        return filter(None, (plugin.new_state() for plugin in self._plugins))
+
+    def gang_of(self, pod: Pod, app_id: str) -> GangKey | None:
+        for source in self.gang_sources.values():
+            if name := source.gang_of(pod, app_id):
+                return GangKey(source.name, pod.namespace, name)
+        return None
+
+    def generations(self, state: State) -> Hashable:
+        return self.gang_generation(state), *(plugin.generation(state) for plugin in self.nonlocal_filters)
+
+
+def profile_of(state: State) -> Profile:
+    assert isinstance(state.extensions, Profile)
+    return state.extensions

@@ -1,0 +1,21 @@
+"""Pending pods that are tried as one: a gang, or pods that no filter can tell apart.
+
+When the first pod of a group does not fit, none does. So ten thousand pending replicas cost one attempt.
+"""
+
+from collections.abc import Hashable
+
+from shim.framework.heap import Heap, Key
+
+
+class QueuedGroup:
+    __slots__ = ("key", "pods")
+
+    def __init__(self, key: Hashable) -> None:
+        self.key = key
+        self.pods: Heap[str] = Heap()
+        """UIDs, by rank."""
+
+    @property
+    def rank(self) -> Key:
+        return self.pods.keys[self.pods.first()]

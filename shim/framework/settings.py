@@ -1,0 +1,24 @@
+"""The flags and settings that bear on planning."""
+
+from msgspec import Struct
+
+from shim.model.selectors import EVERYTHING, Selector
+
+
+class PlaceholderStyle(Struct, frozen=True):
+    image: str = "registry.k8s.io/pause:3.10"
+    user: int | None = None
+    group: int | None = None
+    fs_group: int | None = None
+
+
+class Settings(Struct, frozen=True):
+    node_selector: Selector = EVERYTHING
+    """The nodes that this scheduler may use."""
+    require_topology: Selector | None = None
+    """The nodes on which aligned pods wait for a trusted report."""
+    pack: bool = False
+    preempt_foreign: bool = False
+    honour_delays: bool = True
+    """False in a dry run: every delay has passed, no timeout comes, and no room is reserved."""
+    placeholders: PlaceholderStyle = PlaceholderStyle()

@@ -1,0 +1,48 @@
+"""API writes as data, so that plugins do no I/O. The service carries them out."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+from shim.cache.state import State
+from shim.model.resources import Resource
+
+Patch = dict[str, Any]
+"""A JSON merge patch."""
+
+
+class PreBindError(Exception):
+    """The pod must be forgotten and planned again."""
+
+
+class Update(NamedTuple):
+    """Read an object, and patch it if it is still as read. After a conflict it starts again from the first read."""
+
+    kind: Resource
+    key: str
+    decide: Callable[[bytes], "Patch | Update | None"]
+    """From the object as it is now: a patch for it, another object to turn to, or nothing to do."""
+
+
+class PreBind(Protocol):
+    """One pod's writes. Any of its functions may raise PreBindError."""
+
+    def updates(self) -> list[Update]: ...
+
+    def awaited(self, state: State) -> str:
+        """What has yet to happen before the pod can be bound, in words. Empty once nothing has."""
+
+    def checks(self, state: State) -> list[Update]:
+        """Reads that tell whether a write that the cache does not show has been undone."""
+
+
+class StatusPatch(NamedTuple):
+    """The status of the object that declares a gang."""
+
+    kind: Resource
+    owner: Any
+    """The object, as decoded."""
+    selector: str
+    """Selects the gang's pods. The cache has no finished ones, so they are listed."""
+    status: Callable[[Any, Counter[str]], Patch]
+    """From the object, and the number of its pods in each phase."""

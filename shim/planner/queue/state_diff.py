@@ -1,0 +1,89 @@
+"""What has changed between two states, and whether it could help an unschedulable group. A heartbeat is no change."""
+
+from collections.abc import Hashable
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shim.cache.columns import Columns
+from shim.cache.nodes import GAINED
+from shim.cache.state import State
+from shim.framework.evaluator import NodeEvaluator
+from shim.framework.interface import NodePlugin
+from shim.framework.profile import Profile
+from shim.model.sizing import Amounts
+from shim.planner import quota
+from shim.planner.decisions import ClusterEvent, RequeueHint
+
+
+def _generations(profile: Profile, state: State) -> dict[ClusterEvent | NodePlugin, Hashable]:
+    return {
+        ClusterEvent.QUOTA: state.quotas.generation,
+        ClusterEvent.QUEUE_USAGE: state.quotas.generation,
+        ClusterEvent.BUDGETS: id(state.listers.budgets),
+        ClusterEvent.GANG_OBJECTS: profile.gang_generation(state),
+        **{plugin: plugin.generation(state) for plugin in profile.nonlocal_filters},
+    }
+
+
+class StateDiff:
+    def __init__(self, evaluator: NodeEvaluator, before: State, after: State) -> None:
+        old, new = before.nodes.generations[GAINED], after.nodes.generations[GAINED]
+        self._rows: NDArray[np.intp] = np.flatnonzero(new != np.pad(old, (0, len(new) - len(old))))
+        earlier, later = (_generations(evaluator.profile, state) for state in (before, after))
+        changed = [event for event in later if later[event] != earlier[event]]
+        self.events = frozenset([*changed, ClusterEvent.ANY_NODE] if len(self._rows) else changed)
+        self._evaluator, self._after = evaluator, after
+        self._most_free: dict[str, int] = {}
+
+    def should_requeue(self, state: State, hint: RequeueHint) -> bool:
+        """`state` may be later than both: groups ahead in the order may have taken what came free."""
+        events = self.events & hint.events
+        if events - {ClusterEvent.QUOTA} or (hint.nodes and not hint.nodes.isdisjoint(self._names)):
+            return True
+        evicts = hint.ceiling is not None and self._lowest_priority <= hint.ceiling
+        if events:
+            app = state.quotas.apps.get(hint.app)
+            # Holds count as usage, yet these pods may be able to override them.
+            if evicts or state.holds or app is None or not quota.excess(state.quotas, app, hint.wanted):
+                return True
+        anywhere = not self.events.isdisjoint(hint.filters)
+        rows = np.arange(state.nodes.size) if anywhere else self._rows
+        if not (len(rows) and hint.pods):
+            return False
+        if evicts or (state.holds if anywhere else self._near_holds):
+            return self._has_room(state, hint, state.nodes.allocatable, rows)
+        if not (anywhere or any(self._may_fit(each.pod.signature.requests) for each in hint.pods)):
+            return False
+        return self._has_room(state, hint, state.nodes.free, rows)
+
+    def _may_fit(self, requests: Amounts) -> bool:
+        """A test without arrays, which rules out most groups."""
+        for resource, size in requests:
+            if resource not in self._most_free:
+                self._most_free[resource] = int(self._after.nodes.free[resource][self._rows].max())
+            if size > self._most_free[resource]:
+                return False
+        return True
+
+    def _has_room(self, state: State, hint: RequeueHint, room: Columns, rows: NDArray[np.intp]) -> bool:
+        for entry in hint.pods:
+            roomy = room.cover(entry.pod.signature.requests, rows)
+            if roomy.any() and (roomy & self._evaluator.suitable(state, entry.pod)[rows]).any():
+                return True
+        return False
+
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        names = self._after.nodes.names
+        return frozenset(names[row] for row in self._rows.tolist() if row in names)
+
+    @cached_property
+    def _near_holds(self) -> bool:
+        """Room that came free under a hold does not show as free, yet a stronger pod may take it."""
+        return any(hold.node in self._names for hold in self._after.holds.values())
+
+    @cached_property
+    def _lowest_priority(self) -> float:
+        return min(self._after.priorities, default=float("inf"))

@@ -1,0 +1,1 @@
+"""The sets of nodes in which a gang is tried."""

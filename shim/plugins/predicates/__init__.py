@@ -1,0 +1,1 @@
+"""Plugins that filter nodes. Some score them too."""

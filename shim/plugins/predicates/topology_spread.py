@@ -1,0 +1,152 @@
+"""Topology spread. DoNotSchedule filters; ScheduleAnyway, and the default spreading of replicas, score."""
+
+from collections.abc import Hashable, Iterator
+from math import floor, log
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shim.cache.affinity_index import LabelGroup
+from shim.cache.affinity_queries import affinity_queries
+from shim.cache.pod_info import LIVE, Query
+from shim.cache.state import State
+from shim.framework.batch_score import BatchScore, Tier
+from shim.framework.cycle import CycleState, FilterResult
+from shim.framework.interface import NodePlugin
+from shim.framework.node_index import Mask, NodeIndex, Numbers
+from shim.model.affinity import Spread
+from shim.model.placement import Placement
+from shim.model.pod import Pod
+from shim.model.selectors import HOSTNAME
+
+SKEWED = "node(s) didn't match pod topology spread constraints"
+UNLABELLED = f"{SKEWED} (missing required label)"
+_WEIGHT = 2
+
+
+class TopologySpread(NodePlugin):
+    name = "topology spread"
+
+    def signature(self, pod: Pod) -> Hashable:
+        return None
+
+    def generation(self, state: State) -> Hashable:
+        return state.affinity_generation
+
+    def active(self, cycle: CycleState, pod: Pod) -> bool:
+        return bool(pod.signature.spread or cycle.state.listers.siblings_of(pod).requirements)
+
+    def batch(self, cycle: CycleState, pod: Pod) -> BatchScore | None:
+        return None if any(each.hard for each in pod.signature.spread) else _SpreadByTier(cycle, pod)
+
+    def filter(self, cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
+        if not pod.signature.spread:
+            return
+        index, constraints = cycle.index, affinity_queries(pod, cycle.state.listers).hard_spread
+        keys = _required_keys(pod, constraints)
+        for constraint, query in constraints:
+            label, peers = index.label(constraint.topology_key), cycle.count(query)
+            nodes, domains = _eligible(index, pod.signature.placement, constraint, keys)
+            counts = label.sums(peers * nodes)
+            enough_domains = np.count_nonzero(domains) >= constraint.min_domains
+            fewest = counts[domains].min() if enough_domains else 0
+            most = fewest + constraint.max_skew - constraint.selector.matches(pod.labels)
+            yield FilterResult(~index.labelled(constraint.topology_key), UNLABELLED)
+            yield FilterResult((counts > most).take(label.codes, mode="clip"), SKEWED, resolvable=peers > 0)
+
+    def score(self, cycle: CycleState, pod: Pod, feasible: Mask) -> Numbers | None:
+        index, constraints = cycle.index, affinity_queries(pod, cycle.state.listers).soft_spread
+        keys, scored = _required_keys(pod, constraints), feasible
+        for key in keys:
+            scored = scored & index.labelled(key)
+        if not (constraints and scored.any()):
+            return None
+        crowding = np.zeros(len(feasible))
+        for constraint, query in constraints:
+            key, peers, domains = constraint.topology_key, cycle.count(query), scored
+            if key != HOSTNAME:  # under which each node is a domain of its own, even if two have the same label
+                peers = index.domain_totals(key, peers * _eligible(index, pod.signature.placement, constraint, keys)[0])
+                domains = np.bincount(index.label(key).codes, scored) > 0  # the nodes without the label count as one
+            crowding += index.labelled(key) * (peers * log(np.count_nonzero(domains) + 2) + (constraint.max_skew - 1))
+        crowding = np.rint(crowding)
+        among = crowding[scored]
+        least, most = among.min(), among.max()
+        relative: Numbers = np.floor(100 * (most + least - crowding) / most) if most else np.full(len(feasible), 100.0)
+        return _WEIGHT * relative * scored
+
+
+def _required_keys(pod: Pod, constraints: tuple[tuple[Spread, Query], ...]) -> tuple[str, ...]:
+    """A node without one of these labels is left out. The default constraints also serve nodes without a zone."""
+    return tuple(constraint.topology_key for constraint, _ in constraints) if pod.signature.spread else ()
+
+
+def _eligible(index: NodeIndex, placement: Placement, constraint: Spread, keys: tuple[str, ...]) -> tuple[Mask, Mask]:
+    """The nodes whose pods a constraint counts, and by code the domains that have such a node."""
+
+    def evaluate() -> tuple[Mask, Mask]:
+        nodes = (index.wanted(placement) if constraint.honor_affinity else index.present).copy()
+        if constraint.honor_taints:
+            nodes &= ~index.barred(placement)
+        for key in keys:
+            nodes &= index.labelled(key)
+        return nodes, label.sums(nodes) > 0
+
+    # The column itself is in the key: one that was evicted and read again has other codes.
+    label = index.label(constraint.topology_key)
+    key = "eligible", placement, label, constraint.honor_affinity, constraint.honor_taints, keys
+    return index.memo(key, evaluate)
+
+
+class _ConstraintCounts:
+    """One soft constraint during a batch: the matching pods in each domain, and its nodes that have room."""
+
+    def __init__(self, cycle: CycleState, pod: Pod, constraint: Spread, query: Query, keys: tuple[str, ...]) -> None:
+        label, peers = cycle.index.label(constraint.topology_key), cycle.count(query)
+        self.by_host, self.slack = constraint.topology_key == HOSTNAME, constraint.max_skew - 1
+        self.counts_replicas = LabelGroup(pod.namespace, pod.labels, LIVE).answers(query)
+        self.counted = _eligible(cycle.index, pod.signature.placement, constraint, keys)[0]
+        self.peers: list[float] = [] if self.by_host else label.sums(peers * self.counted).tolist()
+        self.tiers = np.where(label.codes > 0, peers.astype(np.intp) if self.by_host else label.codes, -1)
+        """The domain's code or, by hostname, the node's matching pods. -1 without the label."""
+        self.open: dict[int, int] = {}
+
+    def place(self, row: int, tier: int) -> int:
+        if self.counts_replicas and tier >= 0:
+            if self.by_host:
+                return tier + 1
+            self.peers[tier] += self.counted.item(row)
+        return tier
+
+
+class _SpreadByTier(BatchScore):
+    """The same as `TopologySpread.score`, for one node of each tier."""
+
+    def __init__(self, cycle: CycleState, pod: Pod) -> None:
+        constraints = affinity_queries(pod, cycle.state.listers).soft_spread
+        self._index, self._keys, self._open = cycle.index, _required_keys(pod, constraints), 0
+        self._counts = [_ConstraintCounts(cycle, pod, each, query, self._keys) for each, query in constraints]
+
+    def tiers(self, rows: NDArray[np.intp]) -> list[NDArray[np.intp]] | None:
+        labelled = all(self._index.labelled(key)[rows].all() for key in self._keys)
+        return [each.tiers[rows] for each in self._counts] if labelled else None
+
+    def count(self, tier: Tier, change: int) -> None:
+        self._open += change
+        for counts, domain in zip(self._counts, tier, strict=True):
+            if not counts.by_host and (nodes := counts.open.pop(domain, 0) + change):
+                counts.open[domain] = nodes
+
+    def place(self, row: int, tier: Tier) -> Tier:
+        return tuple([counts.place(row, each) for counts, each in zip(self._counts, tier, strict=True)])
+
+    def scores(self, tiers: list[Tier]) -> list[int]:
+        crowding = [0.0] * len(tiers)
+        for place, counts in enumerate(self._counts):
+            weight = log((self._open if counts.by_host else len(counts.open)) + 2)
+            slack, peers = counts.slack, counts.peers
+            for number, tier in enumerate(tiers):
+                if (each := tier[place]) >= 0:
+                    crowding[number] += (peers[each] if peers else each) * weight + slack
+        rounded = list(map(round, crowding))
+        least, most = min(rounded), max(rounded)
+        return [_WEIGHT * floor(100 * (most + least - each) / most) if most else 0 for each in rounded]

@@ -1,0 +1,1 @@
+"""Claims, volumes, zones and attach limits."""

@@ -1,0 +1,357 @@
+"""Claims, volumes and the other storage objects, cut down to what scheduling reads."""
+
+from immutables import Map
+from msgspec import Raw, Struct, field
+from msgspec.json import decode
+from msgspec.structs import replace
+
+from shim.model import resources
+from shim.model.kinds import Decoder
+from shim.model.mounts import CINDER, EBS, GCE_PD, Handle, WireInTree
+from shim.model.placement import WireNodeSelector, read_node_terms
+from shim.model.quantity import Quantity, amount
+from shim.model.resources import Resource
+from shim.model.selectors import (
+    EVERYTHING,
+    NOTHING,
+    ZONE,
+    Labels,
+    Requirement,
+    Selector,
+    WireRequirement,
+    WireSelector,
+    read_selector,
+    share_labels,
+)
+from shim.model.wire import Metadata, Named, OwnerReference, Wire
+
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+REGION = "topology.kubernetes.io/region"
+BETA_ZONE, BETA_REGION = "failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"
+
+_CSI_ZONE_KEYS = {
+    EBS: "topology.ebs.csi.aws.com/zone",
+    GCE_PD: "topology.gke.io/zone",
+    CINDER: "topology.cinder.csi.openstack.org/zone",
+}
+
+Reach = tuple[Selector, ...]
+"""The nodes whose labels match any one of these."""
+
+ANYWHERE: Reach = (EVERYTHING,)
+
+
+class Stored(Struct, frozen=True, gc=False):
+    key: str
+    uid: str
+
+
+class Needs(Struct, frozen=True, cache_hash=True, gc=False):
+    """What a claim asks of a volume, apart from its class and size."""
+
+    volume_mode: str
+    attributes_class: str
+    access_modes: frozenset[str]
+    selector: Selector
+
+
+class Claim(Stored, frozen=True):
+    storage_class: str
+    size: int | None
+    needs: Needs
+    volume: str = ""
+    bound: bool = False
+    selected_node: str | None = None
+    lost: bool = False
+    deleting: bool = False
+    owner: str = ""
+    """The UID of its controller."""
+
+
+class Volume(Stored, frozen=True, cache_hash=True):
+    storage_class: str
+    size: int
+    volume_mode: str
+    attributes_class: str
+    access_modes: frozenset[str]
+    labels: Labels
+    reach: Reach
+    handle: Handle | None = None
+    plugin: str = ""
+    """The in-tree plugin that it was made for, if a CSI driver has taken that over."""
+    migrated_reach: Reach = ANYWHERE
+    """Its reach among the nodes that have migrated that plugin."""
+    claim: str = ""
+    claim_uid: str = ""
+    available: bool = False
+    deleting: bool = False
+
+    @property
+    def free(self) -> bool:
+        return self.available and not self.claim and not self.deleting
+
+    def reserved_for(self, claim: Claim) -> bool:
+        return self.claim == claim.key and self.claim_uid in ("", claim.uid)
+
+    def can_hold(self, needs: Needs) -> bool:
+        """All that is asked of a volume that is reserved for the claim."""
+        return (self.volume_mode, self.attributes_class) == (needs.volume_mode, needs.attributes_class)
+
+    def suits(self, needs: Needs) -> bool:
+        return self.can_hold(needs) and needs.access_modes <= self.access_modes and needs.selector.matches(self.labels)
+
+
+class StorageClass(Stored, frozen=True):
+    provisioner: str
+    waits_for_consumer: bool
+    reach: Reach
+
+
+class CsiNode(Stored, frozen=True):
+    limits: Map[str, int]
+    """How many volumes each driver can attach."""
+    migrated: frozenset[str]
+
+
+class CsiDriver(Stored, frozen=True):
+    publishes_capacity: bool
+
+
+class Capacity(Stored, frozen=True, cache_hash=True):
+    storage_class: str
+    size: int
+    """Of the largest volume that can be made; -1 if it does not say."""
+    reach: Reach
+
+
+class Attachment(Stored, frozen=True):
+    driver: str
+    node: str
+    volume: str
+
+
+class Choice(Struct, frozen=True, gc=False):
+    """What an unbound claim is to get: a volume that exists or, if none is named, a new one for the pod's node."""
+
+    claim: str
+    claim_uid: str
+    volume: str = ""
+    volume_uid: str = ""
+
+
+class _Metadata(Metadata):
+    owner_references: list[OwnerReference] | None = None
+
+    def note(self, key: str) -> str | None:
+        return (self.annotations or {}).get(key)
+
+    def storage_class(self, in_spec: str | None) -> str:
+        annotated = self.note("volume.beta.kubernetes.io/storage-class")
+        return in_spec or "" if annotated is None else annotated
+
+
+class _Status(Wire):
+    phase: str = ""
+
+
+class _Size(Wire):
+    storage: Quantity | None = None
+
+
+class _Resources(Wire):
+    requests: _Size | None = None
+
+
+class _Affinity(Wire):
+    required: WireNodeSelector | None = None
+
+
+class _Csi(Wire):
+    driver: str = ""
+    volume_handle: str = ""
+
+
+class _Spec(WireInTree):
+    """Of a claim or of a volume."""
+
+    storage_class_name: str | None = None
+    volume_attributes_class_name: str | None = None
+    volume_mode: str | None = None
+    access_modes: list[str] | None = None
+    resources: _Resources | None = None
+    selector: WireSelector | None = None
+    volume_name: str | None = None
+    capacity: _Size | None = None
+    node_affinity: _Affinity | None = None
+    claim_ref: Named | None = None
+    csi: _Csi | None = None
+
+    def traits(self) -> tuple[str, str, frozenset[str]]:
+        modes = frozenset(self.access_modes or ())
+        return self.volume_mode or "Filesystem", self.volume_attributes_class_name or "", modes
+
+
+class _Persistent(Wire):
+    metadata: _Metadata
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status | None = None
+
+
+def decode_claim(raw: bytes | Raw) -> Claim:
+    wire = decode(raw, type=_Persistent)
+    metadata, spec = wire.metadata, wire.spec
+    return Claim(
+        metadata.key,
+        metadata.uid,
+        storage_class=metadata.storage_class(spec.storage_class_name),
+        size=_size(spec.resources.requests if spec.resources else None),
+        needs=Needs(*spec.traits(), read_selector(spec.selector or WireSelector())),
+        volume=spec.volume_name or "",
+        bound=bool(spec.volume_name) and metadata.note("pv.kubernetes.io/bind-completed") is not None,
+        selected_node=metadata.note(SELECTED_NODE),
+        lost=wire.status == _Status("Lost"),
+        deleting=metadata.deletion_timestamp is not None,
+        owner=next((each.uid for each in metadata.owner_references or () if each.controller), ""),
+    )
+
+
+def decode_volume(raw: bytes | Raw) -> Volume:
+    wire = decode(raw, type=_Persistent)
+    metadata, spec = wire.metadata, wire.spec
+    labels = share_labels(metadata.labels)
+    terms = read_node_terms(spec.node_affinity.required if spec.node_affinity else None)
+    reach = ANYWHERE if terms is None else tuple(term.labels for term in terms)  # `matchFields` always pass
+    plugin, handle = spec.migrated(labels.get(BETA_ZONE) or labels.get(ZONE) or "")
+    return Volume(
+        metadata.name,
+        metadata.uid,
+        metadata.storage_class(spec.storage_class_name),
+        _size(spec.capacity) or 0,
+        *spec.traits(),
+        labels=labels,
+        reach=reach,
+        handle=(spec.csi.driver, spec.csi.volume_handle) if spec.csi else handle,
+        plugin=plugin,
+        migrated_reach=_migrated(reach, labels, _CSI_ZONE_KEYS[plugin]) if plugin in _CSI_ZONE_KEYS else reach,
+        claim=spec.claim_ref.key if spec.claim_ref else "",
+        claim_uid=spec.claim_ref.uid if spec.claim_ref else "",
+        available=wire.status == _Status("Available"),
+        deleting=metadata.deletion_timestamp is not None,
+    )
+
+
+def _size(wire: _Size | None) -> int | None:
+    return None if wire is None or wire.storage is None else amount("storage", wire.storage)
+
+
+def _migrated(reach: Reach, labels: Labels, csi_key: str) -> Reach:
+    """Put the driver's own zone key in place of the standard one, as csi-translation-lib does."""
+    tests = [each for selector in reach for each in selector.requirements]
+    places = ({each.key for each in tests}, labels)
+    zone_key = next((key for place in places for key in (ZONE, BETA_ZONE) if key in place), ZONE)
+    renamed = {BETA_REGION: REGION} if zone_key == BETA_ZONE else {}
+    added = EVERYTHING
+    if any(each.key == zone_key and each.values for each in tests):
+        renamed[zone_key] = csi_key
+    elif zones := sorted(filter(None, labels.get(zone_key, "").split("__"))):
+        added = Selector((Requirement(csi_key, "In", tuple(zones)),))
+    return tuple(
+        added & Selector.of(replace(each, key=renamed.get(each.key, each.key)) for each in selector.requirements)
+        for selector in reach
+    )
+
+
+class _Topology(Wire):
+    match_label_expressions: list[WireRequirement] | None = None
+
+    def selector(self) -> Selector:
+        tests = [Requirement(each.key, "In", tuple(each.values or ())) for each in self.match_label_expressions or ()]
+        return Selector.of(tests) if tests else NOTHING
+
+
+class _StorageClass(Wire):
+    metadata: Named
+    provisioner: str = ""
+    volume_binding_mode: str | None = None
+    allowed_topologies: list[_Topology] | None = None
+
+
+def decode_storage_class(raw: bytes | Raw) -> StorageClass:
+    wire = decode(raw, type=_StorageClass)
+    waits = wire.volume_binding_mode == "WaitForFirstConsumer"
+    reach = tuple(term.selector() for term in wire.allowed_topologies or ()) or ANYWHERE
+    return StorageClass(wire.metadata.name, wire.metadata.uid, wire.provisioner, waits, reach)
+
+
+class _Count(Wire):
+    count: int | None = None
+
+
+class _NodeDriver(Wire):
+    name: str = ""
+    allocatable: _Count | None = None
+
+
+class _AttachmentSource(Wire):
+    persistent_volume_name: str | None = None
+
+
+class _CsiSpec(Wire):
+    """Of a CSINode, a CSIDriver or a VolumeAttachment."""
+
+    drivers: list[_NodeDriver] | None = None
+    storage_capacity: bool | None = None
+    attacher: str = ""
+    node_name: str = ""
+    source: _AttachmentSource | None = None
+
+
+class _CsiObject(Wire):
+    metadata: _Metadata
+    spec: _CsiSpec = field(default_factory=_CsiSpec)
+
+
+def decode_csi_node(raw: bytes | Raw) -> CsiNode:
+    wire = decode(raw, type=_CsiObject)
+    counts = ((each.name, each.allocatable.count) for each in wire.spec.drivers or () if each.allocatable)
+    limits = Map((driver, count) for driver, count in counts if count is not None)
+    migrated = (wire.metadata.note("storage.alpha.kubernetes.io/migrated-plugins") or "").split(",")
+    return CsiNode(wire.metadata.name, wire.metadata.uid, limits, frozenset(filter(None, migrated)))
+
+
+def decode_csi_driver(raw: bytes | Raw) -> CsiDriver:
+    wire = decode(raw, type=_CsiObject)
+    return CsiDriver(wire.metadata.name, wire.metadata.uid, bool(wire.spec.storage_capacity))
+
+
+def decode_attachment(raw: bytes | Raw) -> Attachment:
+    wire = decode(raw, type=_CsiObject)
+    volume = wire.spec.source.persistent_volume_name if wire.spec.source else None
+    return Attachment(wire.metadata.name, wire.metadata.uid, wire.spec.attacher, wire.spec.node_name, volume or "")
+
+
+class _Capacity(Wire):
+    metadata: Named
+    storage_class_name: str = ""
+    node_topology: WireSelector | None = None
+    capacity: Quantity | None = None
+    maximum_volume_size: Quantity | None = None
+
+
+def decode_capacity(raw: bytes | Raw) -> Capacity:
+    wire = decode(raw, type=_Capacity)
+    largest = wire.capacity if wire.maximum_volume_size is None else wire.maximum_volume_size
+    size = -1 if largest is None else amount("storage", largest)
+    reach = (read_selector(wire.node_topology),)
+    return Capacity(wire.metadata.key, wire.metadata.uid, wire.storage_class_name, size, reach)
+
+
+KINDS: dict[Resource, Decoder] = {
+    resources.CLAIMS: decode_claim,
+    resources.VOLUMES: decode_volume,
+    resources.STORAGE_CLASSES: decode_storage_class,
+    resources.CSI_NODES: decode_csi_node,
+    resources.CSI_DRIVERS: decode_csi_driver,
+    resources.STORAGE_CAPACITIES: decode_capacity,
+    resources.VOLUME_ATTACHMENTS: decode_attachment,
+}

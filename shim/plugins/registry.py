@@ -1,0 +1,57 @@
+"""The one list of plugins."""
+
+from shim.framework.interface import GangSource, NodePlugin, QueueSort
+from shim.framework.profile import Profile
+from shim.framework.settings import Settings
+from shim.plugins.domains.self_affinity import self_affinity_domains
+from shim.plugins.gangs.coscheduling import Coscheduling
+from shim.plugins.gangs.task_groups import TaskGroups
+from shim.plugins.gangs.volcano import Volcano
+from shim.plugins.predicates.host_ports import HostPorts
+from shim.plugins.predicates.node_affinity import NodeAffinity
+from shim.plugins.predicates.node_name import NodeName
+from shim.plugins.predicates.node_pool import NodePool
+from shim.plugins.predicates.node_resources import NodeResources
+from shim.plugins.predicates.numa_alignment import NumaAlignment
+from shim.plugins.predicates.pod_affinity import PodAffinity
+from shim.plugins.predicates.taints import Taints
+from shim.plugins.predicates.topology_spread import TopologySpread
+from shim.plugins.predicates.volumes.plugin import Volumes
+from shim.plugins.scores.image_locality import ImageLocality
+from shim.plugins.scores.packing.plugin import Packing
+from shim.plugins.scores.spreading import Spreading
+from shim.plugins.sort.hierarchical import HierarchicalSort
+from shim.plugins.sort.priority import PrioritySort
+from shim.queues.tree import QueueConfig
+
+
+def node_plugins(settings: Settings) -> list[NodePlugin]:
+    """A node is reported under the first filter that rejects it, so the filters are in kube-scheduler's order."""
+    return [
+        Packing(settings.node_selector) if settings.pack else Spreading(),
+        NodePool(settings.node_selector),
+        NodeName(),
+        Taints(),
+        NodeAffinity(),
+        HostPorts(),
+        NodeResources(),
+        Volumes(),
+        TopologySpread(),
+        PodAffinity(),
+        NumaAlignment(settings.require_topology),
+        ImageLocality(),
+    ]
+
+
+def gang_sources() -> list[GangSource]:
+    """A pod that declares a gang in several ways belongs to the first."""
+    return [TaskGroups(), Coscheduling(), Volcano()]
+
+
+def queue_sort(config: QueueConfig) -> QueueSort:
+    return HierarchicalSort() if config.custom else PrioritySort()
+
+
+def new_profile(settings: Settings | None = None) -> Profile:
+    settings = settings or Settings()
+    return Profile(settings, node_plugins(settings), gang_sources(), [self_affinity_domains], queue_sort)

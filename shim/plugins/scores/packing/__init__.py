@@ -1,0 +1,1 @@
+"""`--scoring pack`. docs/packing.md gives the method."""

@@ -1,0 +1,1 @@
+"""The orders in which pending pods are tried."""

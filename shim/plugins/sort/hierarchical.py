@@ -1,0 +1,127 @@
+"""With a queue configuration: YuniKorn's order, by a walk down the queue tree."""
+
+from collections.abc import Mapping
+
+from shim.cache.state import State
+from shim.framework.heap import Heap, Key
+from shim.framework.queued_group import QueuedGroup
+from shim.queues.tree import Queue
+
+
+class _Branch:
+    """A queue, or below a leaf an application, while it has a group that is ready."""
+
+    __slots__ = ("app", "children", "oldest", "parent", "priority", "queue", "used")
+
+    def __init__(self, parent: "_Branch | None", queue: Queue, app: str = "") -> None:
+        self.parent, self.queue, self.app = parent, queue, app
+        self.children: Heap[_Branch | QueuedGroup] = Heap()
+        self.priority = 0
+        self.oldest: Key = ()
+        """The age and name of the pod that it would offer."""
+        self.used: Mapping[str, int] = {}
+        """As of when it was last ranked."""
+
+
+class HierarchicalSort:
+    """Each branch keeps its children in a heap, so a placement re-ranks only its own path."""
+
+    def __init__(self) -> None:
+        self._branches: dict[tuple[str, str], _Branch] = {}
+        self._branch_of: dict[QueuedGroup, _Branch] = {}
+        self._root: _Branch | None = None
+        self._capacity: dict[str, float] = {}
+        self._layout = self._usage = -1
+
+    def first(self) -> QueuedGroup | None:
+        found: _Branch | QueuedGroup | None = self._root
+        while isinstance(found, _Branch):
+            found = found.children.first() if found.children else None
+        return found
+
+    def put(self, group: QueuedGroup, state: State) -> None:
+        app = state.quotas.apps[state.pods[group.pods.first()].app]
+        home = self._branch_of.get(group)
+        if home is None or home.app != app.key or home.queue.path != app.queue.path:
+            self.remove(group, state)
+            home = self._branch_of[group] = self._branch(app.lineage, app.key)
+        home.children.put(group, group.rank)
+        self._rerank(home, state)
+
+    def remove(self, group: QueuedGroup, state: State) -> None:
+        if home := self._branch_of.pop(group, None):
+            home.children.remove(group)
+            self._rerank(home, state)
+
+    def batch_of(self, first: QueuedGroup, most: int) -> list[str]:
+        """Each placement changes the shares, so only a group that is alone has a batch."""
+        return first.pods.leading(most) if len(self._branch_of) == 1 else []
+
+    def refresh(self, state: State) -> None:
+        resized = state.nodes.layout != self._layout
+        if resized:
+            allocatable = state.nodes.allocatable
+            capacity = {name: float(allocatable[name].sum(dtype=float)) for name in allocatable.names()}
+            resized, self._capacity, self._layout = capacity != self._capacity, capacity, state.nodes.layout
+        if resized or state.quotas.generation != self._usage:
+            self._usage = state.quotas.generation
+            for branch in list(self._branches.values()):
+                if (branch.queue.fair or not branch.app) and (resized or branch.used is not _used(branch, state)):
+                    self._rerank(branch, state)
+
+    def _branch(self, lineage: tuple[Queue, ...], app: str) -> _Branch:
+        branch = self._branches.get((lineage[0].path, app))
+        if branch is None:
+            above = lineage if app else lineage[1:]
+            parent = self._branch(above, "") if above else None
+            branch = self._branches[lineage[0].path, app] = _Branch(parent, lineage[0], app)
+            self._root = self._root if parent else branch
+        return branch
+
+    def _rerank(self, branch: _Branch, state: State) -> None:
+        while parent := branch.parent:
+            if branch.children:
+                _sum_up(branch)
+                measure = self._measure(branch, state)
+                order = (-branch.priority, measure) if parent.queue.sort_by_priority else (measure, -branch.priority)
+                parent.children.put(branch, order + branch.oldest)
+            else:
+                parent.children.remove(branch)
+                del self._branches[branch.queue.path, branch.app]
+            branch = parent
+
+    def _measure(self, branch: _Branch, state: State) -> float:
+        """An application's age in a FIFO queue; otherwise its or the queue's largest share of any resource."""
+        if branch.app and not branch.queue.fair:
+            app = state.quotas.apps.get(branch.app)
+            # A generated application lasts as long as its namespace, which says nothing of how long its pods waited.
+            return app.origin.created if app and not app.generated else float(branch.oldest[0])
+        branch.used = _used(branch, state)
+        return max((size / self._due(branch, resource) for resource, size in branch.used.items()), default=0.0)
+
+    def _due(self, branch: _Branch, resource: str) -> float:
+        if guaranteed := branch.queue.guaranteed.get(resource):
+            return guaranteed
+        above: _Branch | None = branch
+        while above:
+            if most := above.queue.max.get(resource):
+                return most
+            above = above.parent
+        return self._capacity.get(resource) or float("inf")
+
+
+def _used(branch: _Branch, state: State) -> Mapping[str, int]:
+    app = state.quotas.apps.get(branch.app)
+    return app.used if app else state.quotas.usage_of(branch.queue.path).used
+
+
+def _sum_up(branch: _Branch) -> None:
+    first, queue = branch.children.first(), branch.queue
+    if isinstance(first, QueuedGroup):
+        rank = branch.children.keys[first]
+        branch.priority, branch.oldest = -rank[0], rank[1:]
+        return
+    highest = first.priority
+    if not queue.sort_by_priority:
+        highest = max(each.priority for each in branch.children.keys if isinstance(each, _Branch))
+    branch.priority, branch.oldest = queue.priority_offset + (0 if queue.priority_fence else highest), first.oldest

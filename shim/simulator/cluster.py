@@ -1,0 +1,114 @@
+"""Carries decisions out on a Context, as an API server, its kubelets and its controllers would, but at once."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count
+from typing import Any, assert_never
+
+import msgspec
+from msgspec.structs import replace
+
+from shim.cache.context import Context
+from shim.cache.pod_info import NOMINATED, PodInfo
+from shim.cache.state import State
+from shim.framework.profile import Profile
+from shim.model.change import Change
+from shim.model.membership import RECORDED_QUEUE
+from shim.model.pod import ALLOCATION_ANNOTATION, Pod
+from shim.model.resources import DISRUPTION_BUDGETS, PODS
+from shim.planner.decisions import (
+    Bind,
+    CreatePlaceholders,
+    Decision,
+    DeletePlaceholders,
+    FailGang,
+    GiveUp,
+    Preempt,
+    Wait,
+)
+from shim.planner.planner import Planner
+
+
+class SimulatedCluster:
+    def __init__(self, context: Context, profile: Profile, now: float) -> None:
+        self.context, self.profile, self.now = context, profile, now
+        self.planner = Planner(profile)
+        self._serial = count()
+
+    @property
+    def state(self) -> State:
+        return self.context.snapshot()
+
+    def plan(self, enough: Callable[[int], bool] = lambda _: False, batch: int = 64) -> list[Decision]:
+        """Plan one slice and assume it, as the scheduling loop does."""
+        state, changed = self.context.take_changes()
+        self.planner.update(state, changed, self.now)
+        self.planner.requeue(state, self.now)
+        plan = self.planner.plan(state, self.now, enough, batch)
+        if plan.state.touched:
+            self.context.assume(plan.base, plan.state)
+        return plan.decisions
+
+    def carry_out(self, decisions: Iterable[Decision]) -> None:
+        """Victims are left terminating, for `remove`."""
+        state, spent = self.state, Counter[str]()
+        self.publish([change for decision in decisions for change in self._changes(state, decision, spent)])
+
+    def remove(self, entries: Iterable[PodInfo]) -> None:
+        self.publish([_deleted(entry) for entry in entries])
+
+    def write(self, pods: Iterable[Pod]) -> None:
+        self.publish([_written(pod) for pod in pods])
+
+    def publish(self, changes: list[Change]) -> None:
+        if changes:
+            self.context.apply(changes)
+
+    def _changes(self, state: State, decision: Decision, spent: Counter[str]) -> Iterator[Change]:
+        match decision:
+            case Bind(entry, replaces):
+                yield from map(_deleted, [replaces] if replaces else [])
+                if now := state.pods.get(entry.pod.uid):
+                    yield _written(self._bound(state, replace(entry, pod=now.pod, app=now.app)))
+            case Wait(entry, reason, message):
+                if entry.pod.uid in state.pending:
+                    nominated = entry.node if entry.status is NOMINATED else ""
+                    yield _written(
+                        replace(state.pods[entry.pod.uid].pod, condition=(reason, message), nominated=nominated)
+                    )
+            case Preempt(victims=victims):
+                for pod in (state.pods[victim.pod.uid].pod for victim in victims):
+                    yield _written(replace(pod, deleting=True))
+                    for budget in state.listers.budgets_of(pod) if pod.phase != "Pending" else ():
+                        spent[budget.key] += 1
+                        left = replace(budget, allowed=budget.allowed - spent[budget.key])
+                        yield Change(DISRUPTION_BUDGETS.key, budget.key, budget.uid, left)
+            case CreatePlaceholders(declarer, manifests):
+                yield from (_written(self._created(manifest, declarer)) for manifest in manifests)
+            case DeletePlaceholders(gone) | FailGang(gone):
+                yield from map(_deleted, gone)
+            case GiveUp():
+                pass  # only an event
+            case _:
+                assert_never(decision)
+
+    def _bound(self, state: State, entry: PodInfo) -> Pod:
+        notes, pod = self.profile.binding_annotations(state, entry), entry.pod
+        membership, prediction = (
+            replace(pod.membership, recorded_queue=notes[RECORDED_QUEUE]),
+            notes.get(ALLOCATION_ANNOTATION, ""),
+        )
+        running = replace(pod, node=entry.node, phase="Running", scheduled=self.now, started=self.now, condition=None)
+        return replace(running, membership=membership, prediction=prediction)
+
+    def _created(self, manifest: dict[str, Any], declarer: PodInfo) -> Pod:
+        pod = self.profile.decode_pod(msgspec.json.encode(manifest))
+        return replace(pod, uid=f"placeholder-{next(self._serial)}", created=self.now, priority=declarer.priority)
+
+
+def _written(pod: Pod) -> Change:
+    return Change(PODS.key, pod.key, pod.uid, pod)
+
+
+def _deleted(entry: PodInfo) -> Change:
+    return Change(PODS.key, entry.pod.key, entry.pod.uid, None)

@@ -1,0 +1,1 @@
+from tests.planner.conftest import start  # noqa: F401
