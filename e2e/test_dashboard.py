@@ -11,7 +11,7 @@ from selenium.webdriver import ActionChains, Keys
 from e2e.support import scheduled_condition, wait_for
 from shim.model.membership import APP_ID
 from shim.sandbox.objects import node, pod
-from tests.web import scene
+from tests.service.web import sample_cluster
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 
@@ -81,11 +81,11 @@ def page():
 
 def test_a_busy_cluster_shows_who_has_what_and_why_pods_wait(page, api, kubelet, scheduler, tmp_path):
     queues = tmp_path / "queues.yaml"
-    queues.write_text(scene.QUEUES)
-    api.create_many([*scene.nodes(), *scene.fitting()])
-    api.create_many(scene.waiting())
+    queues.write_text(sample_cluster.QUEUES)
+    api.create_many([*sample_cluster.nodes(), *sample_cluster.fitting()])
+    api.create_many(sample_cluster.waiting())
     running = scheduler("--no-leader-elect", "--trust-user-info", "--queues", queues)
-    wait_for(lambda: len(api.placements()) == len(scene.fitting()))
+    wait_for(lambda: len(api.placements()) == len(sample_cluster.fitting()))
 
     page.open(running.url)
     page.shows("cpu 30 / 56 32 guaranteed · 12 waiting", "[data-key='root.research']")

@@ -22,7 +22,7 @@ from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.sandbox.objects import node, pod
 from tests.cluster import Cluster
 from tests.numa.machines import machine
-from tests.web.site import PARTITION, endpoints_for, site_for
+from tests.service.web.server import PARTITION, client_for, endpoints_for
 
 NODES, BOUND, WAITING, QUEUES, PODS_AN_APP = 5000, 140_000, 10_000, 200, 10
 FLOOD_SECONDS, CLIENTS = 30, 4
@@ -48,7 +48,7 @@ def numbered_pod(i):
 
 async def time_routes(cluster):
     for path in TABS + REST + SHARED:
-        async with site_for(cluster) as site:
+        async with client_for(cluster) as site:
             began, cpu = time.perf_counter(), time.process_time()
             body = await (await site.get(path)).read()
             wall, cpu = time.perf_counter() - began, time.process_time() - cpu

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from shim.sandbox.objects import GPU, node, pod
-from tests.scoring.workloads import (
+from tests.plugins.scores.workloads import (
     MODEL,
     MOST_ALLOCATED,
     PACKING,

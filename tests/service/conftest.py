@@ -3,11 +3,11 @@ import pytest
 from shim.kube import retry
 from shim.service.dispatch import failures
 from tests.kube.running import pytest_pyfunc_call  # noqa: F401
-from tests.service.stage import Stage
+from tests.service.harness import Harness
 
 
 @pytest.fixture
-def stage(monkeypatch):
+def harness(monkeypatch):
     monkeypatch.setattr(retry, "FIRST_DELAY", 0.001)
     monkeypatch.setattr(failures, "_FIRST_REST", 600)
-    return Stage()
+    return Harness()

@@ -17,38 +17,38 @@ from tests.volumes import builders as storage
 DELETING = {"deletionTimestamp": "2030-01-01T00:00:00Z"}
 
 
-async def test_after_a_lost_reply_the_same_binding_is_resent_and_the_pod_counts_once(stage):
-    stage.lead(node("n1", cpu=1), pod("a", 1))
-    first = await stage.next("/a/binding")
-    stage.patch("n1", "Node", spec={"unschedulable": True})  # too late to matter: it may be bound already
+async def test_after_a_lost_reply_the_same_binding_is_resent_and_the_pod_counts_once(harness):
+    harness.lead(node("n1", cpu=1), pod("a", 1))
+    first = await harness.next("/a/binding")
+    harness.patch("n1", "Node", spec={"unschedulable": True})  # too late to matter: it may be bound already
     first.hang_up()
-    second = await stage.next("/a/binding")
+    second = await harness.next("/a/binding")
     assert second.body == first.body
     second.refuse(409)
-    (await stage.next("/pods/a")).reply(stage.get("a") | {"spec": stage.get("a")["spec"] | {"nodeName": "n1"}})
-    await until(lambda: stage.events.about("a", "Scheduled"))
-    await stage.settle()
-    assert stage.entry("a").status is ASSUMED and not stage.unanswered("")
+    (await harness.next("/pods/a")).reply(harness.get("a") | {"spec": harness.get("a")["spec"] | {"nodeName": "n1"}})
+    await until(lambda: harness.events.about("a", "Scheduled"))
+    await harness.settle()
+    assert harness.entry("a").status is ASSUMED and not harness.unanswered("")
 
 
-async def test_no_timer_frees_the_room_of_a_bind_that_takes_90_seconds(stage, monkeypatch):
-    stage.lead(node("n1", cpu=1), pod("a", 1), pod("b", 1))
-    await stage.next("/a/binding")
-    await stage.told("b")
-    await until(lambda: stage.events.about("b", "FailedScheduling"))
+async def test_no_timer_frees_the_room_of_a_bind_that_takes_90_seconds(harness, monkeypatch):
+    harness.lead(node("n1", cpu=1), pod("a", 1), pod("b", 1))
+    await harness.next("/a/binding")
+    await harness.told("b")
+    await until(lambda: harness.events.about("b", "FailedScheduling"))
     for clock in (asyncio.get_running_loop(), time):
         monkeypatch.setattr(clock, "time", lambda real=clock.time: real() + 90)
-    assert await stage.bind("a") == "n1"
-    assert not stage.unanswered("/b/binding")
+    assert await harness.bind("a") == "n1"
+    assert not harness.unanswered("/b/binding")
 
 
-async def test_the_watch_may_show_a_bind_before_its_reply(stage):
-    stage.lead(node("n1"), pod("a", 1))
-    request = await stage.next("/a/binding")
-    stage.patch("a", spec={"nodeName": "n1"})
+async def test_the_watch_may_show_a_bind_before_its_reply(harness):
+    harness.lead(node("n1"), pod("a", 1))
+    request = await harness.next("/a/binding")
+    harness.patch("a", spec={"nodeName": "n1"})
     request.reply(status=201)
-    await until(lambda: stage.events.about("a", "Scheduled"))
-    assert (stage.entry("a").status, stage.state.nodes.by_name["n1"].used["pods"]) == (BOUND, 1)
+    await until(lambda: harness.events.about("a", "Scheduled"))
+    assert (harness.entry("a").status, harness.state.nodes.by_name["n1"].used["pods"]) == (BOUND, 1)
 
 
 @pytest.mark.parametrize(
@@ -56,119 +56,119 @@ async def test_the_watch_may_show_a_bind_before_its_reply(stage):
     [(404, {}, {}), (409, DELETING, {}), (409, {"uid": "another"}, {}), (409, {}, {"nodeName": "n2"})],
     ids=["gone", "deleting", "another UID", "bound elsewhere"],
 )
-async def test_a_pod_that_can_no_longer_be_bound_frees_its_room_at_once(stage, code, metadata, spec):
-    stage.lead(node("n1", cpu=1), pod("a", 1), pod("b", 1))
-    await stage.told("b")
-    (await stage.next("/a/binding")).refuse(code)
+async def test_a_pod_that_can_no_longer_be_bound_frees_its_room_at_once(harness, code, metadata, spec):
+    harness.lead(node("n1", cpu=1), pod("a", 1), pod("b", 1))
+    await harness.told("b")
+    (await harness.next("/a/binding")).refuse(code)
     if code == 409:
-        known = stage.get("a")
-        (await stage.next("/pods/a")).reply({"metadata": known["metadata"] | metadata, "spec": known["spec"] | spec})
-    assert await stage.bind("b") == "n1"
-    assert not stage.unanswered("/a/binding") and not stage.events.about("a", "Scheduled")
+        known = harness.get("a")
+        (await harness.next("/pods/a")).reply({"metadata": known["metadata"] | metadata, "spec": known["spec"] | spec})
+    assert await harness.bind("b") == "n1"
+    assert not harness.unanswered("/a/binding") and not harness.events.about("a", "Scheduled")
 
 
-async def test_a_rejected_pod_is_told_why_and_is_planned_again(stage, monkeypatch):
-    stage.lead(node("n1", cpu=1), pod("a", 1))
-    request = await stage.next("/a/binding")
-    stage.add(node("n2", cpu=8))
+async def test_a_rejected_pod_is_told_why_and_is_planned_again(harness, monkeypatch):
+    harness.lead(node("n1", cpu=1), pod("a", 1))
+    request = await harness.next("/a/binding")
+    harness.add(node("n2", cpu=8))
     request.refuse(403, "denied by a webhook")
-    assert await stage.told("a") == "SchedulerError: binding rejected: denied by a webhook"
+    assert await harness.told("a") == "SchedulerError: binding rejected: denied by a webhook"
     monkeypatch.setattr(time, "time", lambda real=time.time: real() + 600)
-    stage.handle.informers.changed.set()
-    assert await stage.bind("a") == "n2"
-    assert not stage.state.nodes.by_name["n1"].entries
+    harness.handle.informers.changed.set()
+    assert await harness.bind("a") == "n2"
+    assert not harness.state.nodes.by_name["n1"].entries
 
 
-async def test_a_throttled_bind_waits_as_told_and_looks_at_its_node_again(stage):
-    stage.lead(node("n1"), pod("a", 1))
-    first = await stage.next("/a/binding")
-    stage.add(node("n1", taints=[{"key": "broken", "effect": "NoSchedule"}]), node("n2"))
+async def test_a_throttled_bind_waits_as_told_and_looks_at_its_node_again(harness):
+    harness.lead(node("n1"), pod("a", 1))
+    first = await harness.next("/a/binding")
+    harness.add(node("n1", taints=[{"key": "broken", "effect": "NoSchedule"}]), node("n2"))
     first.throttle(0.2)
-    second = await stage.next("/a/binding")
+    second = await harness.next("/a/binding")
     assert second.time - first.time >= 0.19 and second.json()["target"]["name"] == "n2"
-    assert stage.metric("shim_bind_concurrency_limit") == binder.CONCURRENCY / 2
+    assert harness.metric("shim_bind_concurrency_limit") == binder.CONCURRENCY / 2
 
 
-async def test_a_bind_that_keeps_failing_is_reported_once_and_ends_with_its_pod(stage):
-    stage.lead(node("n1"), pod("a", 1))
+async def test_a_bind_that_keeps_failing_is_reported_once_and_ends_with_its_pod(harness):
+    harness.lead(node("n1"), pod("a", 1))
     for _ in range(7):
-        (await stage.next("/a/binding")).refuse(500, "failed calling webhook")
-    last = await stage.next("/a/binding")
-    (note,) = stage.events.about("a", "FailedScheduling")
-    assert note.endswith("failed calling webhook") and stage.entry("a").status is ASSUMED
-    stage.delete("a")
+        (await harness.next("/a/binding")).refuse(500, "failed calling webhook")
+    last = await harness.next("/a/binding")
+    (note,) = harness.events.about("a", "FailedScheduling")
+    assert note.endswith("failed calling webhook") and harness.entry("a").status is ASSUMED
+    harness.delete("a")
     last.refuse(500)
-    stage.stop.set()
-    assert await stage.term and not stage.unanswered("/binding")
+    harness.stop.set()
+    assert await harness.term and not harness.unanswered("/binding")
 
 
-async def test_a_placement_that_is_always_overtaken_does_not_spin(stage, monkeypatch):
+async def test_a_placement_that_is_always_overtaken_does_not_spin(harness, monkeypatch):
     monkeypatch.setattr(binder, "pre_bind_check", lambda *_: "the node is gone")
-    stage.lead(node("n1"), pod("a", 1))
-    assert await stage.told("a") == "SchedulerError: its placement keeps being overtaken: the node is gone"
+    harness.lead(node("n1"), pod("a", 1))
+    assert await harness.told("a") == "SchedulerError: its placement keeps being overtaken: the node is gone"
 
 
-async def test_a_status_write_never_follows_the_bind(stage):
+async def test_a_status_write_never_follows_the_bind(harness):
     names = [f"p{number}" for number in range(9)]
-    stage.lead(*(pod(name, 1) for name in names))
-    in_flight = [await stage.next("/status") for _ in range(8)]
-    stage.add(node("n1", cpu=9))
-    await stage.bind("p8")  # its write was still queued
-    await stage.settle()
-    assert not stage.unanswered("")
+    harness.lead(*(pod(name, 1) for name in names))
+    in_flight = [await harness.next("/status") for _ in range(8)]
+    harness.add(node("n1", cpu=9))
+    await harness.bind("p8")  # its write was still queued
+    await harness.settle()
+    assert not harness.unanswered("")
     for request in in_flight:
         request.reply()
     for name in names[:8]:
-        await stage.bind(name)
-    assert not stage.unanswered("")
+        await harness.bind(name)
+    assert not harness.unanswered("")
 
 
-async def test_gated_and_deleting_pods_are_left_alone(stage):
+async def test_gated_and_deleting_pods_are_left_alone(harness):
     deleting = pod("deleting", 1)
     deleting["metadata"] |= DELETING
-    stage.lead(node("n1"), pod("gated", 1, schedulingGates=[{"name": "hold"}]), deleting, pod("plain", 1))
-    await stage.bind("plain")
-    await stage.settle()
-    assert not stage.unanswered("")
+    harness.lead(node("n1"), pod("gated", 1, schedulingGates=[{"name": "hold"}]), deleting, pod("plain", 1))
+    await harness.bind("plain")
+    await harness.settle()
+    assert not harness.unanswered("")
 
 
-async def test_planning_resumes_when_the_backlog_shrinks_though_the_watch_is_silent(stage):
+async def test_planning_resumes_when_the_backlog_shrinks_though_the_watch_is_silent(harness):
     count = 2 * (binder.CONCURRENCY + binder.BACKLOG)
-    stage.lead(node("n1", pods=count), *(pod(f"p{number}") for number in range(count)))
-    await until(lambda: len(stage.unanswered("/binding")) == binder.CONCURRENCY)
-    await stage.settle()
-    assert stage.state.pending
+    harness.lead(node("n1", pods=count), *(pod(f"p{number}") for number in range(count)))
+    await until(lambda: len(harness.unanswered("/binding")) == binder.CONCURRENCY)
+    await harness.settle()
+    assert harness.state.pending
     for _ in range(count):
-        (await stage.next("/binding")).reply(status=201)
-    assert not stage.state.pending
+        (await harness.next("/binding")).reply(status=201)
+    assert not harness.state.pending
 
 
-async def test_an_aligned_pod_waits_for_the_kubelet_to_take_a_different_one_before_it(stage, monkeypatch):
+async def test_an_aligned_pod_waits_for_the_kubelet_to_take_a_different_one_before_it(harness, monkeypatch):
     monkeypatch.setattr("shim.service.dispatch.bind_order.ADMISSION_SECONDS", 600)
-    stage.lead(host(machine(8, 8)), pinned("a", 2), pinned("b", 2), pinned("c", 4))
-    await stage.bind("a")
-    await stage.bind("b")
-    await stage.settle()
-    assert not stage.unanswered("/c/binding")
+    harness.lead(host(machine(8, 8)), pinned("a", 2), pinned("b", 2), pinned("c", 4))
+    await harness.bind("a")
+    await harness.bind("b")
+    await harness.settle()
+    assert not harness.unanswered("/c/binding")
     for name in "ab":
-        stage.patch(name, status={"startTime": "2030-01-01T00:00:00Z"})
-    await stage.bind("c")
+        harness.patch(name, status={"startTime": "2030-01-01T00:00:00Z"})
+    await harness.bind("c")
 
 
-async def test_an_aligned_pod_does_not_overtake_one_that_waits_for_its_volume(stage):
+async def test_an_aligned_pod_does_not_overtake_one_that_waits_for_its_volume(harness):
     slow = storage.user("a", "data", cpu=2, memory="1Gi", guaranteed=True)
-    stage.lead(
+    harness.lead(
         host(machine(4, 3)), storage.dynamic_class(), storage.claim("data", storage.DYNAMIC), slow, pinned("b", 2)
     )
-    await stage.settle()
+    await harness.settle()
 
-    assert stage.entry("a").node == stage.entry("b").node == "n1"
-    assert not stage.unanswered("/b/binding")
+    assert harness.entry("a").node == harness.entry("b").node == "n1"
+    assert not harness.unanswered("/b/binding")
 
 
-async def test_a_stop_says_whether_a_bind_may_still_arrive(stage, monkeypatch):
+async def test_a_stop_says_whether_a_bind_may_still_arrive(harness, monkeypatch):
     monkeypatch.setattr(term, "DRAIN_SECONDS", 0.05)
-    stage.lead(node("n1"), pod("a", 1))
-    await stage.next("/a/binding")
-    stage.stop.set()
-    assert await stage.term is False
+    harness.lead(node("n1"), pod("a", 1))
+    await harness.next("/a/binding")
+    harness.stop.set()
+    assert await harness.term is False

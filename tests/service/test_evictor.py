@@ -18,46 +18,46 @@ def victim_of(request):
     return request.json()["metadata"]["name"]
 
 
-async def test_a_victim_that_is_gone_counts_as_done_and_no_more_are_chosen(stage):
-    stage.lead(*full_node(), node("n2", cpu=2), pod("spared", 2, nodeName="n2", priority=5), pod("p", 2, priority=9))
-    first = await stage.next("/eviction")
-    assert first.json()["deleteOptions"]["preconditions"] == {"uid": stage.entry(victim_of(first)).pod.uid}
+async def test_a_victim_that_is_gone_counts_as_done_and_no_more_are_chosen(harness):
+    harness.lead(*full_node(), node("n2", cpu=2), pod("spared", 2, nodeName="n2", priority=5), pod("p", 2, priority=9))
+    first = await harness.next("/eviction")
+    assert first.json()["deleteOptions"]["preconditions"] == {"uid": harness.entry(victim_of(first)).pod.uid}
     first.refuse(404)
-    (await stage.next("/eviction")).reply(status=201)
-    await stage.told("p")
-    stage.delete("v1")
-    await stage.settle()
-    stage.delete("v2")
-    assert await stage.bind("p") == "n1"
-    assert not stage.unanswered("/eviction")
+    (await harness.next("/eviction")).reply(status=201)
+    await harness.told("p")
+    harness.delete("v1")
+    await harness.settle()
+    harness.delete("v2")
+    assert await harness.bind("p") == "n1"
+    assert not harness.unanswered("/eviction")
 
 
 @pytest.mark.parametrize("code", [429, 500])
-async def test_a_budget_that_refuses_stops_the_plan_before_anyone_is_evicted(stage, code):
-    stage.lead(*full_node(labels={"app": "db"}), budget("db", {"app": "db"}, allowed=2), pod("p", 2, priority=9))
-    await stage.told("p")
-    rehearsal = await stage.next("/eviction")
+async def test_a_budget_that_refuses_stops_the_plan_before_anyone_is_evicted(harness, code):
+    harness.lead(*full_node(labels={"app": "db"}), budget("db", {"app": "db"}, allowed=2), pod("p", 2, priority=9))
+    await harness.told("p")
+    rehearsal = await harness.next("/eviction")
     assert rehearsal.json()["deleteOptions"]["dryRun"] == ["All"]
     rehearsal.refuse(code, BY_BUDGET)
-    stage.patch("db", "PodDisruptionBudget", status={"disruptionsAllowed": 0})
-    assert await stage.told("p") == f"SchedulerError: preemption: an eviction was refused: {BY_BUDGET}"
-    assert not (stage.state.leaving or stage.state.holds or stage.unanswered("/eviction"))
-    assert stage.metric("shim_bind_concurrency_limit") == CONCURRENCY
+    harness.patch("db", "PodDisruptionBudget", status={"disruptionsAllowed": 0})
+    assert await harness.told("p") == f"SchedulerError: preemption: an eviction was refused: {BY_BUDGET}"
+    assert not (harness.state.leaving or harness.state.holds or harness.unanswered("/eviction"))
+    assert harness.metric("shim_bind_concurrency_limit") == CONCURRENCY
 
 
-async def test_nobody_is_evicted_for_a_pod_that_went_while_the_server_was_busy(stage):
-    stage.lead(*full_node(), pod("p", 2, priority=9))
-    request = await stage.next("/eviction")
-    stage.delete("p")
+async def test_nobody_is_evicted_for_a_pod_that_went_while_the_server_was_busy(harness):
+    harness.lead(*full_node(), pod("p", 2, priority=9))
+    request = await harness.next("/eviction")
+    harness.delete("p")
     request.throttle(0)
-    await until(lambda: not stage.state.leaving)
-    assert not stage.unanswered("/eviction")
+    await until(lambda: not harness.state.leaving)
+    assert not harness.unanswered("/eviction")
 
 
-async def test_a_term_that_ends_forgets_what_it_had_only_planned(stage):
-    stage.lead(*full_node(), pod("p", 2, priority=9), pod("tiny"))
-    await stage.next("/eviction")
-    await stage.next("/tiny/binding")
-    stage.term.cancel()
-    await until(stage.term.done)
-    assert not stage.state.leaving and not stage.entry("tiny").node
+async def test_a_term_that_ends_forgets_what_it_had_only_planned(harness):
+    harness.lead(*full_node(), pod("p", 2, priority=9), pod("tiny"))
+    await harness.next("/eviction")
+    await harness.next("/tiny/binding")
+    harness.term.cancel()
+    await until(harness.term.done)
+    assert not harness.state.leaving and not harness.entry("tiny").node

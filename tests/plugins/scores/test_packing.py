@@ -10,7 +10,7 @@ from shim.cache.columns import ALL_ROWS
 from shim.plugins.scores.packing.resource_demand import MOST_TYPICAL, DemandTracker
 from shim.sandbox.objects import GPU, node, pod
 from tests.cluster import Cluster
-from tests.scoring.workloads import (
+from tests.plugins.scores.workloads import (
     MOST_ALLOCATED,
     PACKING,
     SPREADING,
@@ -162,10 +162,10 @@ def test_scores_are_seldom_thrown_away_as_replicas_arrive():
 
 def test_a_process_with_other_hashes_chooses_the_same_nodes():
     script = (
-        "from tests.scoring.workloads import *; "
+        "from tests.plugins.scores.workloads import *; "
         "nodes, pods = gpu_mix(30, 4); print(*(entry.node for entry in Run(nodes, PACKING).place(pods)))"
     )
     nodes, pods = gpu_mix(30, 4)
     unseeded = os.environ | {"PYTHONHASHSEED": "random"}
-    theirs = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[2], env=unseeded)
+    theirs = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[3], env=unseeded)
     assert theirs.decode().split() == [entry.node for entry in Run(nodes, PACKING).place(pods)]

@@ -9,7 +9,7 @@ from shim.sandbox.objects import HOST, ZONE, container, namespace, node, pod
 from tests.evaluating import EvaluatedCluster, apart, new_evaluator, preferring, service, spread, term, together
 from tests.numa.machines import GPU, machine
 from tests.numa_hosts import exporter_zones, host, pinned
-from tests.predicates.naive import World
+from tests.plugins.predicates.naive import World
 
 APPS, NAMESPACES = ("web", "db", "queue"), ("default", "shop")
 NODES = [f"n{number}" for number in range(11)]  # more than the columns' first size

@@ -11,29 +11,29 @@ from shim.service.dispatch import pre_bind as volumes
 from shim.service.dispatch.pre_bind import run_pre_bind
 from tests.kube.running import start
 from tests.kube.server import Server
+from tests.plugins.predicates.volumes.cluster import CLAIM, VOLUME, VolumeCluster
 from tests.volumes.builders import DYNAMIC, bound, claim, reference, user, volume
-from tests.volumes.site import CLAIM, VOLUME, Site
 
 KINDS = {"persistentvolumeclaims": CLAIM, "persistentvolumes": VOLUME}
 
 
 class Binder(Server):
-    """Reads are answered from the site, unless `ahead` has a newer version than the cache."""
+    """Reads are answered from the cluster, unless `ahead` has a newer version than the cache."""
 
     def begin(self, *objects, timeout=60):
-        self.site, self.ahead = Site(*objects), {}
-        assert self.site.assume("a")
-        entry = self.site.entry("a")
+        self.cluster, self.ahead = VolumeCluster(*objects), {}
+        assert self.cluster.assume("a")
+        entry = self.cluster.entry("a")
         self.task = start(
-            run_pre_bind(self.client, "volumes", VolumeBinding(entry), entry, self.site.context.snapshot, timeout)
+            run_pre_bind(self.client, "volumes", VolumeBinding(entry), entry, self.cluster.context.snapshot, timeout)
         )
-        return self.site
+        return self.cluster
 
     async def write(self):
         """Answer reads up to the next write."""
         while (exchange := await self.next()).method == "GET":
             *_, plural, name = exchange.path.split("/")
-            body = self.ahead.get(name) or self.site.get(name, KINDS[plural])
+            body = self.ahead.get(name) or self.cluster.get(name, KINDS[plural])
             exchange.reply(body | {"metadata": body["metadata"] | {"resourceVersion": "7"}})
         return exchange
 
@@ -65,7 +65,7 @@ def provisioned():
 
 async def select_node(binder):
     exchange = await binder.write()
-    binder.site.patch("c", CLAIM, **exchange.json())
+    binder.cluster.patch("c", CLAIM, **exchange.json())
     exchange.reply()
     return exchange.json()
 
@@ -77,16 +77,16 @@ async def test_bound_claims_need_no_request(binder):
 
 
 async def test_a_volume_is_reserved_at_the_version_that_was_read(binder):
-    site = binder.begin(*existing())
+    cluster = binder.begin(*existing())
     exchange = await binder.write()
     assert (exchange.path, exchange.json()) == (
         "/api/v1/persistentvolumes/v",
         {
             "metadata": {"resourceVersion": "7", "annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}},
-            "spec": {"claimRef": reference("c", uid=site.uid("c", CLAIM), apiVersion="v1", kind=CLAIM)},
+            "spec": {"claimRef": reference("c", uid=cluster.uid("c", CLAIM), apiVersion="v1", kind=CLAIM)},
         },
     )
-    site.complete("c", "v")
+    cluster.complete("c", "v")
     exchange.reply()
     assert await binder.outcome() is None
 
@@ -110,16 +110,16 @@ async def test_a_forbidden_write_fails_at_once(binder):
 
 
 async def test_a_write_whose_reply_was_lost_is_not_repeated(binder):
-    site = binder.begin(*existing())
+    cluster = binder.begin(*existing())
     exchange = await binder.write()
-    site.complete("c", "v")
+    cluster.complete("c", "v")
     exchange.hang_up()
     assert await binder.outcome() is None
 
 
 async def test_nothing_is_provisioned_once_an_existing_volume_is_lost_to_a_rival(binder):
-    site = binder.begin(volume("v"), claim("new", DYNAMIC), claim("c"), user("a", "new", "c"))
-    binder.ahead["v"] = site.get("v", VOLUME) | {"spec": volume("v", claimRef=reference("rival"))["spec"]}
+    cluster = binder.begin(volume("v"), claim("new", DYNAMIC), claim("c"), user("a", "new", "c"))
+    binder.ahead["v"] = cluster.get("v", VOLUME) | {"spec": volume("v", claimRef=reference("rival"))["spec"]}
     assert await binder.outcome() == 'pv "v" is no longer available'
 
 
@@ -138,37 +138,37 @@ async def test_a_choice_that_is_undone_before_the_cache_shows_it_is_noticed(bind
     assert await binder.outcome() == failure
 
 
-def provision_elsewhere(site):
-    site.add(volume("v", "n2"))
-    site.complete("c", "v")
+def provision_elsewhere(cluster):
+    cluster.add(volume("v", "n2"))
+    cluster.complete("c", "v")
 
 
 @pytest.mark.parametrize(
     ("event", "failure"),
     [
-        (lambda site: site.add(claim("c", DYNAMIC)), 'provisioning failed for PVC "c"'),
+        (lambda cluster: cluster.add(claim("c", DYNAMIC)), 'provisioning failed for PVC "c"'),
         (provision_elsewhere, 'pv "v" node affinity doesn\'t match node "n1"'),
-        (lambda site: site.delete("a"), "pod does not exist any more"),
-        (lambda site: site.forget("a"), 'pod is no longer assumed on node "n1"'),
-        (lambda site: site.delete("n1", kind="Node"), 'node "n1" not found'),
-        (lambda site: site.delete("c", kind=CLAIM), 'persistentvolumeclaim "c" was deleted'),
+        (lambda cluster: cluster.delete("a"), "pod does not exist any more"),
+        (lambda cluster: cluster.forget("a"), 'pod is no longer assumed on node "n1"'),
+        (lambda cluster: cluster.delete("n1", kind="Node"), 'node "n1" not found'),
+        (lambda cluster: cluster.delete("c", kind=CLAIM), 'persistentvolumeclaim "c" was deleted'),
     ],
 )
 async def test_the_wait_for_a_provisioner_ends_when_it_is_of_no_use(binder, event, failure):
-    site = binder.begin(*provisioned())
+    cluster = binder.begin(*provisioned())
     await select_node(binder)
-    event(site)
+    event(cluster)
     assert await binder.outcome() == failure
 
 
 async def test_a_bound_claim_that_was_made_anew_is_not_waited_for(binder):
-    site = binder.begin(*bound("c"), user("a", "c"), timeout=2)
-    site.delete("c", kind=CLAIM)
-    site.add(claim("c", DYNAMIC))
+    cluster = binder.begin(*bound("c"), user("a", "c"), timeout=2)
+    cluster.delete("c", kind=CLAIM)
+    cluster.add(claim("c", DYNAMIC))
     assert await binder.outcome() == 'persistentvolumeclaim "c" is no longer bound'
 
 
 async def test_a_timeout_names_what_was_awaited(binder):
-    site = binder.begin(*bound("c"), user("a", "c"), timeout=0.02)
-    site.delete("c", kind=VOLUME)
+    cluster = binder.begin(*bound("c"), user("a", "c"), timeout=0.02)
+    cluster.delete("c", kind=VOLUME)
     assert await binder.outcome() == 'timed out after 0.02 s waiting for persistentvolumeclaim "c" to be bound'

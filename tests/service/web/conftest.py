@@ -2,9 +2,9 @@ import pytest
 
 from shim.service.web import throttle as pacing
 from tests.kube.running import pytest_pyfunc_call  # noqa: F401
+from tests.service.web import sample_cluster
+from tests.service.web.server import client_for
 from tests.simulation import Simulation
-from tests.web import scene
-from tests.web.site import site_for
 
 
 @pytest.fixture(autouse=True)
@@ -14,13 +14,13 @@ def _no_limit_on_a_slow_machine(monkeypatch):
 
 @pytest.fixture
 def busy():
-    cluster = Simulation(*scene.nodes(), *scene.fitting(), queues=scene.QUEUES)
+    cluster = Simulation(*sample_cluster.nodes(), *sample_cluster.fitting(), queues=sample_cluster.QUEUES)
     cluster.run()
-    cluster.add(*scene.waiting())
+    cluster.add(*sample_cluster.waiting())
     cluster.run()
     return cluster
 
 
 @pytest.fixture
 def site(busy):
-    return site_for(busy)
+    return client_for(busy)

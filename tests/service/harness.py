@@ -28,7 +28,7 @@ class Notes(list):
         return [note for subject, its_reason, note in self if (subject, its_reason) == (name, reason)]
 
 
-class Stage(Cluster):
+class Harness(Cluster):
     """An async context manager. Changing it is what a watch would do."""
 
     handle = None

@@ -9,9 +9,9 @@ from shim.sandbox.objects import node, pod
 from shim.service.web.views import VIEWS
 from tests.cluster import Cluster
 from tests.numa_hosts import exporter_zones
+from tests.service.web import sample_cluster
+from tests.service.web.server import client_for
 from tests.simulation import Simulation
-from tests.web import scene
-from tests.web.site import site_for
 
 
 def column(view, name):
@@ -46,7 +46,7 @@ async def test_waiting_pods_are_filtered_on_the_server(site, wanted, pods):
 
 async def test_a_standby_gives_the_reasons_that_the_leader_wrote(busy):
     busy.restart()
-    async with site_for(busy) as site:
+    async with client_for(busy) as site:
         view = await site.view("waiting")
     assert view["leads"] is False
     assert [(item["reason"], item["message"]) for item in view["items"]] == list(map(busy.why, column(view, "pod")))
@@ -55,7 +55,7 @@ async def test_a_standby_gives_the_reasons_that_the_leader_wrote(busy):
 
 async def test_pages_cover_the_list_once_and_end_at_the_last():
     names = [f"p{i:03}" for i in range(120)]
-    async with site_for(Cluster(*map(pod, names), pod("urgent", priority=5))) as site:
+    async with client_for(Cluster(*map(pod, names), pod("urgent", priority=5))) as site:
         pages = [await site.view("waiting", page=page) for page in (1, 2, 99)]
         await site.view("waiting", page="two", status=400)
     assert [name for page in pages for name in column(page, "pod")] == [f"default/{n}" for n in ["urgent", *names]]
@@ -74,9 +74,11 @@ async def test_applications_that_wait_come_first(site):
 
 
 async def test_a_gang_shows_its_members_and_the_room_that_placeholders_keep():
-    cluster = Simulation(*scene.nodes(), scene.gang("spark", 3, 2, 1)[0], pod("mpi", labels={POD_GROUP: "mpi"}))
+    cluster = Simulation(
+        *sample_cluster.nodes(), sample_cluster.gang("spark", 3, 2, 1)[0], pod("mpi", labels={POD_GROUP: "mpi"})
+    )
     cluster.run(5)
-    async with site_for(cluster) as site:
+    async with client_for(cluster) as site:
         mpi, spark = (await site.view("gangs"))["items"]
     assert (mpi["name"], mpi["state"], mpi["message"]) == ("default/mpi", "Waiting", cluster.why("mpi")[1])
     assert spark["state"] == "Running"
@@ -96,7 +98,7 @@ async def test_the_numa_map_names_who_holds_each_cpu_and_device(site, busy):
 
 async def test_an_exporters_counts_and_a_broken_report_are_shown_too():
     cluster = Cluster(node("n1"), exporter_zones(1, 3), node("n2", annotations={TOPOLOGY_ANNOTATION: "{"}), node("n3"))
-    async with site_for(cluster) as site:
+    async with client_for(cluster) as site:
         counted, broken, plain = column(await site.view("nodes"), "numa")
     used = [int(zone["gauges"][0]["used"]["text"]) for zone in counted["zones"]]
     assert used[0] - used[1] == 2
@@ -105,14 +107,14 @@ async def test_an_exporters_counts_and_a_broken_report_are_shown_too():
 
 
 async def test_control_characters_are_spelled_out_and_still_find_their_pods():
-    async with site_for(Cluster(pod("a", annotations={APP_ID: "left\u202eright"}), pod("b"))) as site:
+    async with client_for(Cluster(pod("a", annotations={APP_ID: "left\u202eright"}), pod("b"))) as site:
         shown = (await site.view("applications", q="left"))["items"][0]["id"]
         assert shown == "left\\u202eright"
         assert column(await site.view("waiting", app=shown), "pod") == ["default/a"]
 
 
 async def test_an_empty_cluster_has_only_the_root_queue():
-    async with site_for(Cluster()) as site:
+    async with client_for(Cluster()) as site:
         assert {name: (await site.view(name))["total"] for name in VIEWS} == dict.fromkeys(VIEWS, 0) | {"queues": 1}
 
 

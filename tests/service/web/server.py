@@ -36,6 +36,6 @@ class Site(TestClient):
 
 
 @asynccontextmanager
-async def site_for(cluster):
+async def client_for(cluster):
     async with Site(TestServer(endpoints_for(cluster).app)) as site:
         yield site

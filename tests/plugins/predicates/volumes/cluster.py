@@ -8,7 +8,7 @@ from tests.volumes.builders import BIND_COMPLETED, dynamic_class, local_class, r
 CLAIM, VOLUME = "PersistentVolumeClaim", "PersistentVolume"
 
 
-class Site(EvaluatedCluster):
+class VolumeCluster(EvaluatedCluster):
     def __init__(self, *objects, nodes=("n1", "n2")):
         super().__init__(*map(node, nodes), local_class(), dynamic_class(), *objects)
 

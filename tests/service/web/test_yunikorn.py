@@ -9,8 +9,8 @@ from shim.queues.reading.document import MAX_BYTES
 from shim.sandbox.objects import node, pod
 from tests.cluster import EPOCH, Cluster
 from tests.numa.machines import GI, GPU
-from tests.web import scene
-from tests.web.site import PARTITION, site_for
+from tests.service.web import sample_cluster
+from tests.service.web.server import PARTITION, client_for
 
 HEALTH = "/ws/v1/scheduler/healthcheck"
 
@@ -95,7 +95,7 @@ async def test_room_kept_for_a_preemptor_is_pending_and_not_allocated():
     planned.put(replace(cluster.entry("victim"), evicting=True))
     planned.put(cluster.entry("heir").at("n1", NOMINATED))
     assert cluster.context.assume(cluster.state, planned)
-    async with site_for(cluster) as site:
+    async with client_for(cluster) as site:
         root = await site.json(f"{PARTITION}/queues")
         [app], [n1] = await site.json(f"{PARTITION}/applications/active"), await site.json(f"{PARTITION}/nodes")
     for queue in (root, *root["children"]):
@@ -105,7 +105,7 @@ async def test_room_kept_for_a_preemptor_is_pending_and_not_allocated():
 
 
 async def test_the_configuration_in_force_is_served(site):
-    assert await (await site.get("/ws/v1/config")).text() == scene.QUEUES
+    assert await (await site.get("/ws/v1/config")).text() == sample_cluster.QUEUES
     as_json = await (await site.get("/ws/v1/config", headers={"Accept": "application/json"})).json()
     assert as_json["partitions"][0]["queues"][0]["name"] == "root"
     assert await site.json(f"{PARTITION}/placementrules") == [
@@ -116,8 +116,11 @@ async def test_the_configuration_in_force_is_served(site):
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        (scene.QUEUES.encode("utf-16"), ""),
-        (scene.QUEUES.replace("vcore: 8", "vcore: many").encode(), "line 24: vcore: 'many' is not a whole number"),
+        (sample_cluster.QUEUES.encode("utf-16"), ""),
+        (
+            sample_cluster.QUEUES.replace("vcore: 8", "vcore: many").encode(),
+            "line 24: vcore: 'many' is not a whole number",
+        ),
         (b"partitions: \xff", "line 1: byte 0xff is not UTF-8"),
     ],
     ids=["valid", "faulty", "not text"],
@@ -148,7 +151,7 @@ async def test_errors_have_yunikorns_form(site):
 
 
 async def test_before_the_first_list_only_liveness_and_metrics_answer():
-    async with site_for(None) as site:
+    async with client_for(None) as site:
         paths = ["/healthz", "/metrics", "/", "/readyz", HEALTH, "/ws/v1/partitions", "/dashboard/data/nodes"]
         assert [(await site.get(path)).status for path in paths] == [200] * 3 + [503] * 4
 
@@ -156,7 +159,7 @@ async def test_before_the_first_list_only_liveness_and_metrics_answer():
 async def test_the_health_check_notices_a_total_that_has_drifted(site, busy):
     assert (await site.json(HEALTH))["Healthy"] is True
     busy.state.nodes.count += 1
-    async with site_for(busy) as afresh:
+    async with client_for(busy) as afresh:
         health = await afresh.json(HEALTH)
     assert health["Healthy"] is False
     assert health["HealthChecks"][0]["DiagnosisMessage"] == "nodes 'count': kept 4, recounted 3"

@@ -11,8 +11,8 @@ from shim.plugins.predicates.volumes import binding, limits, supply
 from shim.plugins.predicates.volumes.state import choices_of
 from shim.sandbox.objects import HOST, ZONE, node
 from tests.evaluating import new_evaluator
+from tests.plugins.predicates.volumes.cluster import CLAIM, VOLUME, VolumeCluster
 from tests.volumes import builders as build
-from tests.volumes.site import CLAIM, VOLUME, Site
 
 NODES, VOLUMES, CLAIMS, PODS = (
     [f"{letter}{i}" for i in range(count)] for letter, count in (("n", 11), ("v", 14), ("c", 9), ("p", 9))
@@ -25,8 +25,8 @@ class Churn:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.pick = self.random.choice
-        self.site = Site(build.csi_driver(), nodes=())
-        self.site.add(*(make() for make in (self.node, self.volume, self.claim, self.pod) * 12))
+        self.cluster = VolumeCluster(build.csi_driver(), nodes=())
+        self.cluster.add(*(make() for make in (self.node, self.volume, self.claim, self.pod) * 12))
 
     def node(self):
         return node(self.pick(NODES), labels={ZONE: self.pick("ab")})
@@ -44,8 +44,8 @@ class Churn:
 
     def pod(self):
         name = self.pick(PODS)
-        if ("Pod", f"default/{name}") in self.site.objects:  # a pod's volumes never change
-            self.site.delete(name)
+        if ("Pod", f"default/{name}") in self.cluster.objects:  # a pod's volumes never change
+            self.cluster.delete(name)
         return build.user(name, *self.random.choices(CLAIMS, k=self.random.randint(1, 3)))
 
     def csi_object(self):
@@ -59,34 +59,36 @@ class Churn:
         )
 
     def entries(self, status):
-        return sorted((each for each in self.site.state.pods.values() if each.status is status), key=lambda e: e.rank)
+        return sorted(
+            (each for each in self.cluster.state.pods.values() if each.status is status), key=lambda e: e.rank
+        )
 
     def create(self):
-        self.site.add(self.pick([self.node, self.volume, self.claim, self.pod, self.csi_object, self.csi_object])())
+        self.cluster.add(self.pick([self.node, self.volume, self.claim, self.pod, self.csi_object, self.csi_object])())
 
     def delete(self):
-        kind, key = self.pick([each for each in self.site.objects if each[0] not in ("StorageClass", "CSIDriver")])
-        self.site.delete(key, kind=kind)
+        kind, key = self.pick([each for each in self.cluster.objects if each[0] not in ("StorageClass", "CSIDriver")])
+        self.cluster.delete(key, kind=kind)
 
     def assume(self):
         if waiting := self.entries(WAITING):
-            self.site.assume(self.pick(waiting).pod.name)
+            self.cluster.assume(self.pick(waiting).pod.name)
 
     def forget(self):
         if assumed := self.entries(ASSUMED):
-            self.site.forget(self.pick(assumed).pod.name)
+            self.cluster.forget(self.pick(assumed).pod.name)
 
     def complete(self):
         for choice in (choice for entry in self.entries(ASSUMED)[:1] for choice in choices_of(entry)):
-            if {(CLAIM, choice.claim), (VOLUME, choice.volume)} <= self.site.objects.keys():
-                self.site.complete(choice.claim.partition("/")[2], choice.volume)
+            if {(CLAIM, choice.claim), (VOLUME, choice.volume)} <= self.cluster.objects.keys():
+                self.cluster.complete(choice.claim.partition("/")[2], choice.volume)
 
     def speculate(self):
         """A plan that is dropped takes the judge's arrays to a state that never comes about."""
-        fork = self.site.state.fork()
+        fork = self.cluster.state.fork()
         fork.unassign(self.entries(ASSUMED)[:1])
         for entry in self.entries(WAITING):
-            if seated := self.site.evaluator.select(fork, entry):
+            if seated := self.cluster.evaluator.select(fork, entry):
                 fork.put(seated)
 
     def step(self):
@@ -99,12 +101,12 @@ def test_incremental_arrays_agree_with_a_fresh_judge(seed, monkeypatch):
     churn, reasons = Churn(seed), set()
     for _ in range(150):
         churn.step()
-        churn.site.check()
-        state, evaluator = churn.site.state, new_evaluator()
+        churn.cluster.check()
+        state, evaluator = churn.cluster.state, new_evaluator()
         for entry in churn.entries(WAITING):
-            explanation = explain(churn.site.evaluator, state, entry)
+            explanation = explain(churn.cluster.evaluator, state, entry)
             assert explanation == explain(evaluator, state, entry)
-            assert churn.site.evaluator.select(state, entry) == evaluator.select(state, entry)
+            assert churn.cluster.evaluator.select(state, entry) == evaluator.select(state, entry)
             reasons.update(*explanation.rejected.values())
         choices = {choice for entry in churn.entries(ASSUMED) for choice in choices_of(entry) if choice.volume}
         claims_per_volume = Counter(volume for volume, _ in {(each.volume_uid, each.claim) for each in choices})

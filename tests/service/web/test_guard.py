@@ -6,7 +6,7 @@ import pytest
 from aiohttp.test_utils import make_mocked_request
 
 from tests.cluster import Cluster
-from tests.web.site import endpoints_for
+from tests.service.web.server import endpoints_for
 
 PUBLIC = {"/healthz", "/readyz", "/metrics", "/ws/v1/metrics"}
 STRANGER = "192.0.2.7"
