@@ -45,8 +45,19 @@ def play(scenario: Scenario, progress: Progress = None) -> DryRun:
         outcome = _take_turns(scenario, state.fork(), meek, progress)
         for uid in outcome.waiting.keys() & hopeful.placed.keys():
             outcome.waiting[uid] = uncertain(outcome.waiting[uid].entry, scenario)
+    for uid, entry in list(outcome.placed.items()):
+        if wait := unconfirmed(entry, entry.node, scenario):
+            del outcome.placed[uid]
+            outcome.waiting[uid] = wait
     outcome.waiting |= denied
     return outcome
+
+
+def unconfirmed(entry: PodInfo, node: str, scenario: Scenario) -> Wait | None:
+    if not (kinds := scenario.unread(entry.pod)):
+        return None
+    why = f"it fits on {node}, but no {' or '.join(kinds)} could be read, and one may hold it back"
+    return Wait(entry.unassigned(), UNCERTAIN, why)
 
 
 def uncertain(entry: PodInfo, scenario: Scenario) -> Wait:

@@ -1,5 +1,6 @@
 """The cluster that a question is about, with the pods that do not exist yet."""
 
+import difflib
 import time
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,16 +12,22 @@ from shim.cache.event_handlers import observe_pod
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.profile import Profile
-from shim.model.pod import Pod
+from shim.model.pod import DEFAULT_SCHEDULER, Pod
 from shim.model.record import Record
-from shim.offline.denials import Denial
+from shim.model.text import printable
+from shim.numa.admission import may_be_aligned
+from shim.offline.denials import UNCERTAIN, Denial
 from shim.offline.inventory import Inventory
 from shim.offline.question import Question
 from shim.offline.reading.shapes import Json
+from shim.offline.release import releases
 from shim.planner.decisions import Wait
 from shim.plugins.registry import new_profile
 
 _PROTECTING_KINDS = ("PodDisruptionBudget", "ConfigMap", "PriorityClass", "PodGroup", "QueueFile")
+_VOLUME_KINDS = ("CSINode", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment")
+_SLIP = 0.9
+"""One wrong letter in a name is at least this similar. `kai-scheduler` and `shim-scheduler` are less so."""
 
 
 @dataclass
@@ -30,6 +37,7 @@ class Manifest:
     title: str
     min_available: int
     """How many pods its rolling update keeps running. 0 where there is none."""
+    runtime_class: str = ""
     pods: list[Pod] = field(default_factory=list)
     ready: list[Pod] = field(default_factory=list)
     """Its old pods on nodes. Those that are not ready count for nothing in a rolling update."""
@@ -57,6 +65,7 @@ class Scenario:
     """By UID, the new and drained pods that another scheduler would get. The state leaves them out."""
     denied: dict[str, Wait] = field(default_factory=dict)
     """By UID, the new and drained pods that no scheduler would get."""
+    _slips: dict[str, Denial | None] = field(default_factory=dict)
 
     @property
     def namespace(self) -> str:
@@ -65,7 +74,7 @@ class Scenario:
     @cached_property
     def titles(self) -> dict[str, str]:
         """By UID, the manifest that each new pod comes from."""
-        return {pod.uid: manifest.title for manifest in self.manifests for pod in manifest.pods}
+        return {uid: manifest.title for uid, manifest in self._manifests.items()}
 
     @cached_property
     def foreign_profile(self) -> Profile:
@@ -77,6 +86,26 @@ class Scenario:
         replaced = ("ConfigMap",) if self.question.queue_file else ()
         kinds = [kind for kind in _PROTECTING_KINDS if self.inventory.lacks(kind) and kind not in replaced]
         return f"no {' or '.join(kinds)} could be read" if kinds else ""
+
+    def unread(self, pod: Pod) -> list[str]:
+        """The kinds that could not be read, and could keep the pod from starting where it fits."""
+        if not self.inventory.missing:
+            return []
+        question, kinds = self.question, list[str]()
+        # With no release, `--all` asks what a scheduler would do that is not there, and so has no queues.
+        if self.is_ours(pod) and (self.release or not question.everybody):
+            kinds += ["Namespace"] if question.queue_file else ["ConfigMap", "QueueFile", "Namespace"]
+        if manifest := self._manifests.get(pod.uid):
+            kinds += ["ResourceQuota", "LimitRange"]
+            kinds += ["PriorityClass"] if pod.priority_class else []
+            kinds += ["RuntimeClass"] if manifest.runtime_class else []
+        kinds += _VOLUME_KINDS if pod.signature.mounts and pod.signature.mounts.claims else ()
+        kinds += ["NodeResourceTopology"] if may_be_aligned(pod.signature.numa_request) else []
+        return list(filter(self.inventory.lacks, kinds))
+
+    @cached_property
+    def _manifests(self) -> dict[str, Manifest]:
+        return {pod.uid: manifest for manifest in self.manifests for pod in manifest.pods}
 
     def grounds(self) -> Json:
         """What an answer in JSON rests on."""
@@ -100,12 +129,23 @@ class Scenario:
         return pod.scheduler in self.question.scheduler_names
 
     def submit(self, pod: Pod, denial: Denial | None) -> None:
-        if denial:
+        if denial := denial or self._misspelt(pod.scheduler):
             self.denied[pod.uid] = Wait(PodInfo(pod, priority=pod.priority or 0), *denial)
         elif self.is_ours(pod):
             observe_pod(self.state, pod)
         else:
             self.foreign[pod.uid] = pod
+
+    def _misspelt(self, scheduler: str) -> Denial | None:
+        """A pod that names no scheduler waits for ever. One that has bound a pod or published a record is there."""
+        if scheduler not in self._slips:
+            known = {DEFAULT_SCHEDULER, *self.question.scheduler_names}
+            known.update(name for each in releases(self.inventory.objects("Lease")) for name in each.scheduler_names)
+            known.update(pod.scheduler for pod in (*self.pods, *self.displaced) if pod.node)
+            meant = [] if scheduler in known else difflib.get_close_matches(scheduler.lower(), known, 1, _SLIP)
+            why = meant and printable(f"nothing shows that a scheduler {scheduler} runs; did you mean {meant[0]}?")
+            self._slips[scheduler] = Denial(UNCERTAIN, why) if why else None
+        return self._slips[scheduler]
 
     def with_displaced(self) -> State:
         """The state with the pods that were taken off put back."""

@@ -13,7 +13,7 @@ from shim.framework.evaluator import NodeEvaluator
 from shim.model.errors import UserError
 from shim.model.pod import Pod
 from shim.offline.foreign import foreign_dry_run, foreign_view
-from shim.offline.outcome import uncertain
+from shim.offline.outcome import uncertain, unconfirmed
 from shim.offline.reading.conform import closest
 from shim.offline.reading.shapes import Json
 from shim.offline.reading.tree import excerpt
@@ -63,13 +63,15 @@ def evaluator_pods(scenario: Scenario, names: list[str]) -> Iterator[Verdict]:
     waiting = (entry.pod for entry in sorted(entries, key=lambda each: each.rank))
     for pod in _named(scenario, names) if names else waiting:
         denial = scenario.denied.get(pod.uid) or stalled.get(pod.uid)
-        alike.setdefault((_likeness(scenario, pod), denial and denial.message), []).append(pod)
+        alike.setdefault((_likeness(scenario, pod), denial and denial.message, *scenario.unread(pod)), []).append(pod)
     evaluator, foreign_evaluator = NodeEvaluator(scenario.profile), NodeEvaluator(scenario.foreign_profile)
 
     def verdict_on(pods: list[Pod]) -> Verdict:
         foreign = not scenario.is_ours(scenario.as_new(pods[0]))
         verdict, uid = _verdict(scenario, foreign_evaluator if foreign else evaluator, pods, foreign), pods[0].uid
         doubt = uncertain(verdict.entry, scenario) if verdict.victims and scenario.doubt else None
+        if verdict.node and not doubt:
+            doubt = unconfirmed(verdict.entry, verdict.node, scenario)
         if wait := scenario.denied.get(uid) or verdict.wait or stalled.get(uid) or doubt:
             verdict.wait, verdict.node, verdict.victims = wait, "", []
         return verdict

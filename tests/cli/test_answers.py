@@ -65,6 +65,27 @@ class TestRefusals:
         assert (result.code, result.json["unplanned"]) == (1, ["new.json:5: PyTorchJob"])
         assert "the answer is not yes" in shim("dry-run", cluster=[node("n1")], new=[job, pod("a")]).words
 
+    @pytest.mark.parametrize(
+        ("spec", "code"),
+        [
+            ({"driver": {"cores": 4}}, 1),
+            ({"kafka": {"resources": {"requests": {"cpu": "4"}}}}, 1),
+            ({"pools": [{"resources": {"limits": {"nvidia.com/gpu": 1}}}]}, 1),
+            ({"taskManager": {"resource": {"memory": "2g"}}}, 1),
+            ({"claim": {"resources": {"requests": {"storage": "1Gi"}}}}, 0),
+            ({"limits": {"cpu": 100}, "resources": [{"name": "cpu"}]}, 0),
+        ],
+    )
+    def test_a_custom_resource_that_asks_for_room_is_unplanned(self, shim, spec, code):
+        result = shim(JSON, cluster=[node("n1")], new=[pod("a"), manifest("a.io/v1", "Thing", "t", spec=spec)])
+        assert (result.code, len(result.json["unplanned"])) == (code, code)
+
+    @pytest.mark.parametrize("name", ["shim-schedular", "defualt-scheduler", "Shim-Scheduler"])
+    def test_a_misspelt_scheduler_is_uncertain_unless_it_is_seen_to_run(self, shim, name):
+        new = [pod("a", scheduler=name), pod("b", scheduler="kai-scheduler")]
+        assert reasons_of(shim(JSON, cluster=[node("n1")], new=new)) == {"default/a": "Uncertain"}
+        assert shim(JSON, cluster=[node("n1"), running("old", 1, scheduler=name)], new=new).code == 0
+
 
 class TestDaemonSets:
     def test_one_that_fits_nowhere_waits(self, shim):
@@ -265,7 +286,7 @@ def without(kind):
 
 
 class TestWhatCouldNotBeRead:
-    @pytest.mark.parametrize("kind", ["PodDisruptionBudget", "ConfigMap"])
+    @pytest.mark.parametrize("kind", ["PodDisruptionBudget", "PriorityClass"])
     def test_no_victim_is_named(self, shim, kind):
         cluster = [node("n1", 3), running("old", 2), pod("vip", 2, priority=9), pod("small", 1), without(kind)]
         result = shim(JSON, cluster=cluster)
@@ -279,10 +300,33 @@ class TestWhatCouldNotBeRead:
         cluster = [node("n1"), node("n2"), replica("web"), without("PodDisruptionBudget")]
         assert reasons_of(shim(f"{JSON} --drain n1", cluster=cluster)) == {"default/web": "Uncertain"}
 
-    def test_a_class_is_not_called_absent(self, shim):
-        assert (
-            shim(JSON, cluster=[node("n1"), without("PriorityClass")], new=[pod("a", priorityClassName="x")]).code == 0
-        )
+    @pytest.mark.parametrize(
+        ("kind", "concerned", "spared"),
+        [
+            ("ConfigMap", {}, {"scheduler": THEIRS}),
+            ("Namespace", {}, {"scheduler": THEIRS}),
+            ("PriorityClass", {"priorityClassName": "x"}, {}),
+            ("NodeResourceTopology", {"limits": {"cpu": 1, "memory": "1Gi"}}, {}),
+        ],
+    )
+    def test_a_pod_that_it_could_hold_back_is_uncertain(self, shim, kind, concerned, spared):
+        given = {"cluster": [node("n1"), without(kind)], "new": [pod("a", **concerned), pod("b", **spared)]}
+        result = shim(JSON, **given)
+        assert (result.code, reasons_of(result)) == (1, {"default/a": "Uncertain"})
+        assert f"it fits on n1, but no {kind} could be read" in shim("dry-run", **given).words
+        assert [each["reason"] for each in shim("explain a b -o json", **given).json["pods"]] == ["Uncertain", ""]
+
+    @pytest.mark.parametrize("kind", ["ResourceQuota", "LimitRange"])
+    def test_admission_is_in_doubt_only_for_new_pods(self, shim, kind):
+        result = shim(JSON, cluster=[node("n1"), pod("old"), without(kind)], new=[pod("a", scheduler=THEIRS)])
+        assert (result.code, reasons_of(result)) == (1, {"default/a": "Uncertain"})
+
+    def test_queues_are_not_missed_where_they_are_given_or_no_release_could_have_any(self, shim, save):
+        cluster, given = [node("n1"), pod("a", scheduler=THEIRS), without("ConfigMap")], save(queues_text(default={}))
+        assert shim(f"{JSON} --all", cluster=cluster).code == 0
+        assert shim(f"{JSON} --all", cluster=[*cluster, lease()]).code == 1
+        assert shim(f"{JSON} --all --queues {given}", cluster=[*cluster, lease()]).code == 0
+        assert shim(JSON, cluster=[node("n1"), pod("a"), lease(queues_from_file=True)]).code == 1
 
 
 @pytest.mark.parametrize("seed", range(40))

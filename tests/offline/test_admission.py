@@ -2,7 +2,7 @@
 
 import pytest
 
-from shim.sandbox.objects import manifest, pod, priority_class
+from shim.sandbox.objects import manifest, node, pod, priority_class
 from tests.offline.builders import ephemeral_volume, limit_range, replica, storage_class, template, workload
 
 
@@ -83,3 +83,19 @@ def test_a_quota_keeps_to_its_scope(apply, scope, inside, outside):
     live = [quota({"pods": "0"}, **scope), priority_class("high", 1)]
     workloads, _ = apply(pod("inside", **inside), pod("outside", **outside), live=live)
     assert [each.name for each in workloads if each.refusal] == ["inside"]
+
+
+@pytest.mark.parametrize("key", ["count/deployments.apps", "count/replicasets.apps"])
+def test_a_quota_on_object_counts_admits_as_many_as_it_says(apply, key):
+    workloads, _ = apply(workload(name="a"), workload(name="b"), live=[quota({key: "1"})])
+    assert [key in each.refusal for each in workloads] == [False, True]
+
+
+def test_a_full_count_refuses_only_an_object_that_is_new(apply):
+    workloads, _ = apply(workload(), workload(name="b"), live=[quota({"count/deployments.apps": "1"}), workload()])
+    assert [bool(each.refusal) for each in workloads] == [False, True]
+
+
+def test_objects_that_are_not_read_are_counted_by_the_quotas_status(apply):
+    full = quota({"count/daemonsets.apps": "2"}) | {"status": {"used": {"count/daemonsets.apps": "2"}}}
+    assert "another DaemonSet" in apply(workload("DaemonSet"), live=[full, node("n1")])[0][0].refusal

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import msgspec
 
 from shim.model.errors import UserError
+from shim.model.quantity import CPU, MEMORY
 from shim.offline.inventory import Inventory
 from shim.offline.manifests.controllers import TEMPLATE_PATHS
 from shim.offline.manifests.expand import expand
@@ -56,14 +57,20 @@ def _unexpanded(found: list[Found]) -> str:
 
 def _holds_unplanned_pods(found: Found) -> bool:
     body = found.body
-    return not found.kind and may_make_pods(body["kind"], body["apiVersion"]) and _has_containers(body.get("spec"))
+    return not found.kind and may_make_pods(body["kind"], body["apiVersion"]) and _asks_for_room(body.get("spec"))
 
 
-def _has_containers(value: object) -> bool:
-    if isinstance(value, dict):
-        listed = value.get("containers")
-        return (isinstance(listed, list) and bool(listed)) or any(map(_has_containers, value.values()))
-    return isinstance(value, list) and any(map(_has_containers, value))
+def _asks_for_room(value: object, key: str = "") -> bool:
+    """Whether it lists containers, or states resources in one of the ways that operators do."""
+    if isinstance(value, list):
+        return (key == "containers" and bool(value)) or any(map(_asks_for_room, value))
+    if not isinstance(value, dict):
+        return key in ("cores", "coreRequest") and bool(value)
+    if key in ("resources", "resource"):
+        sides = [side for side in (value, value.get("requests"), value.get("limits")) if isinstance(side, dict)]
+        if any(name in (CPU, MEMORY) or "/" in str(name) for side in sides for name in side):
+            return True
+    return any(map(_asks_for_room, value.values(), value))
 
 
 def _label(found: Found) -> str:

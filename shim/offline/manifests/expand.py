@@ -13,6 +13,7 @@ from shim.offline.manifests import controllers, daemons
 from shim.offline.manifests.claims import CLAIM, Claims, ephemeral_volumes
 from shim.offline.manifests.defaults import admit
 from shim.offline.manifests.needs import selector_of
+from shim.offline.manifests.object_quotas import ObjectQuotas
 from shim.offline.manifests.revisions import changes_template
 from shim.offline.manifests.running import RunningPods
 from shim.offline.manifests.workload import REQUIRED, Workload, dig, title
@@ -50,7 +51,7 @@ def expand(manifests: list[Found], inventory: Inventory, claims: Claims) -> list
 
 def _requests(manifests: list[Found], inventory: Inventory) -> list[_Request]:
     """Counts everything before anything is made, so that too many replicas are refused at once."""
-    running = RunningPods(inventory)
+    running, quotas = RunningPods(inventory), ObjectQuotas(inventory)
     requests = []
     total = 0
     for found in manifests:
@@ -69,7 +70,8 @@ def _requests(manifests: list[Found], inventory: Inventory) -> list[_Request]:
         if total > limits.PODS:
             raise UserError(f"{found.place}: {title(manifest)} makes it {total:,} pods; the limit is {limits.PODS:,}")
         rolls = bool(replaced) and changes_template(manifest, live)
-        requests.append(_Request(manifest, found.place, count, replaced, found.faults, rolls, nodes))
+        faults = (*found.faults, *quotas.admit(manifest, exists=bool(live or replaced), rolls=rolls))
+        requests.append(_Request(manifest, found.place, count, replaced, faults, rolls, nodes))
     return requests
 
 
