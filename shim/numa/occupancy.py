@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from shim.model.cpulist import ids_of
+from shim.model.numa_request import NumaRequest
 from shim.model.quantity import CPU
 from shim.model.report import Report
 from shim.numa.allocation import Block, Grant
@@ -18,6 +19,8 @@ from shim.numa.state import Memory, Occupancy, Tally
 from shim.numa.zones import ZoneOccupancy, zone_occupancy
 
 __all__ = ["Occupancy", "Resident", "ZoneOccupancy", "free_by_numa", "occupancy", "reconcile", "zone_occupancy"]
+
+_UNKNOWN = NumaRequest(())
 
 
 class Reconciled(NamedTuple):
@@ -37,6 +40,10 @@ def reconcile(report: Report, residents: Iterable[Resident]) -> Reconciled:
     cpus = doubled = devices = 0
     blocks: list[Block] = []
     behind: list[tuple[Resident, PodAllocation | None]] = []
+    if holdings.static_pods:
+        residents = list(residents)
+        mirrored = {resident.uid for resident in residents}
+        residents += [Resident(uid, _UNKNOWN) for uid in holdings.static_pods if uid not in mirrored]
     for resident in residents:
         holding = holdings.of(resident.uid, resident.demand)
         if holding is None or holding.unfinished:

@@ -1,5 +1,6 @@
 """A report's allocations, read once: what the kubelet says that each pod holds."""
 
+import re
 import weakref
 from collections import Counter
 from typing import NamedTuple
@@ -14,6 +15,9 @@ from shim.numa.allocation import Block, Draw, Grant
 from shim.numa.machine import Machine, kind_of, machine_of
 from shim.numa.replay import span
 from shim.numa.requests import managed
+
+_CONFIG_HASH = re.compile("[0-9a-f]{32}")
+"""What the kubelet takes for a static pod's UID. The API server's UIDs have hyphens."""
 
 
 class PodAllocation(NamedTuple):
@@ -36,6 +40,8 @@ class ReportedAllocations:
         self._listed: dict[str, list[ContainerAllocation]] = {}
         for entry in report.allocations:
             self._listed.setdefault(entry.pod, []).append(entry)
+        self.static_pods = tuple(filter(_CONFIG_HASH.fullmatch, self._listed))
+        """These run whether or not the API server has their mirror pods."""
         self._read: dict[str, tuple[NumaRequest, PodAllocation]] = {}
         self._devices: dict[tuple[str, str], tuple[int, int]] = {}
         self.healthy: list[list[int]] = []

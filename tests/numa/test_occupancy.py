@@ -32,6 +32,13 @@ def test_what_a_gone_pod_held_is_free():
     assert node.lists("gone", cpus="0-3", gpus=[0], memory=[([0], 8)]).state == empty
 
 
+def test_a_static_pod_holds_the_same_with_and_without_its_mirror_pod():
+    static, held = "0123456789abcdef" * 2, {"cpus": "0-2", "gpus": [0], "memory": [([0], 2)]}
+    mirrored, alone = (Node(machine(4, 4, gpus=[[0]], memory=(8, 8))) for _ in range(2))
+    assert alone.lists(static, **held).state == mirrored.lists(static, pod(cpus=3, gpus=1, memory=2), **held).state
+    assert free_cpus(alone) == [1, 4]
+
+
 def test_a_prediction_stands_when_an_earlier_pod_leaves():
     node = Node(machine(4, 4)).lists("old", pod(cpus=4), cpus="0-3")
     node.place("new", pod(cpus=3))
