@@ -19,7 +19,8 @@ GRACE_SECONDS = 15
 class NameLease(Lease):
     """Claimed only by the holder of an installation's own Lease.
 
-    A contender that may not write it still gives way to whoever does. One that may not read it goes without.
+    A contender that may not write it still gives way to whoever does. One that may not read it goes without:
+    a release lets every authenticated user read its Leases, so a refusal shows that no release claims this name.
     """
 
     def __init__(self, client: Client, scheduler_name: str, me: Contender) -> None:
