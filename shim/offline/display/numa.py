@@ -58,7 +58,7 @@ def _show_report(page: Page, info: NodeInfo, report: Report) -> None:
     if held:
         names = {entry.pod.mirror_of or uid: entry.pod.key for uid, entry in info.entries.items()}
         page.heading("Held by")
-        page.table((marks[uid], names[uid], _describe(uid, slots)) for uid, slots in held.items())
+        page.table((marks[uid], names.get(uid, "a static pod"), _describe(uid, held[uid])) for uid in held)
     page.gap()
     key = (joined(styled(mark, style), styled(f" {state}   ", DIM)) for state, (mark, style) in _MARKS.items())
     page.line(*key, styled("A held   (a core's threads side by side)", DIM))
