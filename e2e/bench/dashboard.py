@@ -48,9 +48,9 @@ def numbered_pod(i):
 
 async def time_routes(cluster):
     for path in TABS + REST + SHARED:
-        async with client_for(cluster) as site:
+        async with client_for(cluster) as client:
             began, cpu = time.perf_counter(), time.process_time()
-            body = await (await site.get(path)).read()
+            body = await (await client.get(path)).read()
             wall, cpu = time.perf_counter() - began, time.process_time() - cpu
         print(f"{path:50} {wall * 1000:6.0f} ms, {cpu * 1000:5.0f} ms of CPU, {len(body) / 1000:8.0f} kB")
 

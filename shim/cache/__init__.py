@@ -1,1 +1,1 @@
-"""The Context, its ledger of pods, and the snapshots that the rules read."""
+"""The scheduler's cache: the Context, its State, and the totals and indexes that derive from the pods."""

@@ -1,4 +1,4 @@
-"""Counts of pods by selector and node, for affinity and spread, kept up to date as the ledger changes.
+"""Counts of pods by selector and node, for affinity and spread, kept up to date as pods change.
 
 Both directions go through inverted indexes: from a selector to the pods that it matches, and from a pod to the
 selectors and affinity terms that match it. So placing a pod costs the same in an empty cluster and in a full one.
@@ -11,8 +11,8 @@ from immutables import Map
 from msgspec import Struct
 
 from shim.cache.copy_on_write import Forkable, Index, indexed, new_generation, stored, unindexed
-from shim.cache.pod_counts import NO_PODS, PodCounts
 from shim.cache.pod_info import EXPECTED, PodInfo, Query
+from shim.cache.pods_per_node import NO_PODS, PodCounts
 from shim.cache.selector_index import Mark, SelectorIndex, anchors_of, marks_of
 from shim.model.affinity import PodTerm
 from shim.model.selectors import Labels
@@ -42,7 +42,7 @@ class ExistingPodTerm(Struct, frozen=True, cache_hash=True, gc=False):
 
     @property
     def namespaces(self) -> frozenset[str] | None:
-        """Where a newcomer that it concerns can be; None is anywhere."""
+        """The namespaces of the pods that it can select; None is all of them."""
         return self.term.namespaces if self.term.namespace_selector is None else None
 
 
@@ -59,9 +59,9 @@ class AffinityIndex(Forkable):
         self._existing_terms: SelectorIndex[ExistingPodTerm] = SelectorIndex()
 
     def count(self, query: Query, size: int) -> PodCounts:
-        """Tracked counts are at hand. Any other is worked out from the pods that share one of its labels."""
-        if tally := self.tracked.get(query):
-            return tally
+        """The query of a known pod is kept up to date. Any other is counted now, through the label index."""
+        if counts := self.tracked.get(query):
+            return counts
         index = self._groups_by_mark
         marks = min(anchors_of(query.namespaces, query.selector), key=lambda ms: sum(len(index.get(m, ())) for m in ms))
         matching = [label_group for mark in marks for label_group in index.get(mark, ()) if label_group.answers(query)]
@@ -82,9 +82,9 @@ class AffinityIndex(Forkable):
     def move(self, old: PodInfo | None, new: PodInfo | None, left: int, joined: int, size: int) -> None:
         if not (old and new and left == joined and _alike(old, new)):
             if old and old.node:
-                self._count(old, lambda tally: tally.plus(left, -1))
+                self._count(old, lambda counts: counts.plus(left, -1))
             if new and new.node:
-                self._count(new, lambda tally: tally.plus(joined, 1))
+                self._count(new, lambda counts: counts.plus(joined, 1))
         before, after = old.queries if old else (), new.queries if new else ()
         if before != after:
             for query in after:
@@ -94,15 +94,15 @@ class AffinityIndex(Forkable):
 
     def add_batch(self, entry: PodInfo, rows: list[int]) -> None:
         """Count a pod like this one on each row."""
-        self._count(entry, lambda tally: tally.plus_one_each(rows))
+        self._count(entry, lambda counts: counts.plus_one_each(rows))
 
     def _count(self, entry: PodInfo, change: Callable[[PodCounts], PodCounts]) -> None:
         pod = entry.pod
         label_group = LabelGroup(pod.namespace, pod.labels, entry.presence)
         known = self.label_groups.get(label_group)
-        tally = change(known or NO_PODS)
-        self.label_groups = stored(self.label_groups, label_group, tally if tally.total else None)
-        if not known or not tally.total:
+        counts = change(known or NO_PODS)
+        self.label_groups = stored(self.label_groups, label_group, counts if counts.total else None)
+        if not known or not counts.total:
             refile = unindexed if known else indexed
             for mark in marks_of(pod.namespace, pod.labels):
                 self._groups_by_mark = refile(self._groups_by_mark, mark, label_group)
@@ -116,12 +116,12 @@ class AffinityIndex(Forkable):
 
     def _count_existing(self, existing: ExistingPodTerm, change: Callable[[PodCounts], PodCounts]) -> None:
         known = self.existing_terms.get(existing)
-        tally = change(known or NO_PODS)
+        counts = change(known or NO_PODS)
         self.existing_terms, self.generation = (
-            stored(self.existing_terms, existing, tally if tally.total else None),
+            stored(self.existing_terms, existing, counts if counts.total else None),
             new_generation(),
         )
-        if not known or not tally.total:
+        if not known or not counts.total:
             refile = self._existing_terms.remove if known else self._existing_terms.add
             self._existing_terms = refile(existing, existing.namespaces, existing.term.selector)
 

@@ -1,4 +1,4 @@
-"""The questions that a pod's affinity and spread rules ask about other pods."""
+"""The selectors by which a pod's affinity terms and spread constraints count other pods."""
 
 from collections.abc import Iterator
 from functools import lru_cache, reduce
@@ -56,7 +56,7 @@ def _queries_of(
 
     if siblings.requirements:
         spread = tuple(Spread(key, skew, siblings) for key, skew in _DEFAULT_SKEWS.items())
-    counted = list(_counted(namespace, labels, spread))
+    counted = list(_spread_queries(namespace, labels, spread))
     affinity = affinity or Affinity()
     together = query(*affinity.together) if affinity.together else None
     apart = tuple((each.topology_key, query(each, presence=LIVE | TERMINATING | EXPECTED)) for each in affinity.apart)
@@ -81,7 +81,7 @@ def _scope(term: PodTerm, namespaces: Map[str, Namespace]) -> frozenset[str] | N
     return term.namespaces | {name for name, each in namespaces.items() if selector.matches(each.labels)}
 
 
-def _counted(namespace: str, labels: Labels, spread: tuple[Spread, ...]) -> Iterator[tuple[Spread, Query]]:
+def _spread_queries(namespace: str, labels: Labels, spread: tuple[Spread, ...]) -> Iterator[tuple[Spread, Query]]:
     for constraint in spread:
         selector = constraint.selector
         if selector != NOTHING:

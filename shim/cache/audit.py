@@ -1,4 +1,4 @@
-"""A recount of the state from its ledger, to hold against what was kept up to date one event at a time.
+"""Recounts the state from its pods, and compares the result with what was kept up to date one event at a time.
 
 It reads the private indexes too: an entry left over in one of them is a leak that nothing else would show.
 """
@@ -13,8 +13,8 @@ import numpy as np
 from shim.cache.affinity_index import LabelGroup, terms_of
 from shim.cache.columns import Columns, clamped
 from shim.cache.nodes import NodeInfo
-from shim.cache.pod_counts import PodCounts
 from shim.cache.pod_info import BOUND, HELD, PENDING, REPLACED, WAITING, PodInfo, total_requests
+from shim.cache.pods_per_node import PodCounts
 from shim.cache.quota_usage import QUEUE_ACCOUNT, Usage
 from shim.cache.selector_index import Mark, SelectorIndex, anchors_of, marks_of
 from shim.cache.state import State
@@ -29,12 +29,12 @@ _LONGEST = 200
 def discrepancies(state: State) -> list[str]:
     """One line for each difference; empty while all is well. It reads every pod, so call it seldom."""
     charged = [entry for entry in state.pods.values() if entry.node]
-    findings = chain(_ledger(state), _nodes(state, charged), _applications(state), _plugin_states(state))
-    seated = [(entry, info.row) for entry in charged if (info := state.nodes.by_name.get(entry.node))]
-    return [*findings, *_columns(state), *_ports(state, seated), *_peers(state, seated), *_listers(state)]
+    findings = chain(_pods(state), _nodes(state, charged), _applications(state), _plugin_states(state))
+    on_rows = [(entry, info.row) for entry in charged if (info := state.nodes.by_name.get(entry.node))]
+    return [*findings, *_columns(state), *_ports(state, on_rows), *_affinity(state, on_rows), *_listers(state)]
 
 
-def _ledger(state: State) -> Iterator[str]:
+def _pods(state: State) -> Iterator[str]:
     pods, entries = state.pods.items(), list(state.pods.values())
     for uid, entry in pods:
         misplaced = entry.status is BOUND and entry.node != entry.pod.node
@@ -44,7 +44,7 @@ def _ledger(state: State) -> Iterator[str]:
     yield from _compare("holds", state.holds, {uid: e for uid, e in pods if e.status in HELD})
     yield from _compare("leaving", state.leaving, {uid: e for uid, e in pods if e.node and e.leaving})
     yield from _compare("priorities", state.priorities, Counter(e.priority for e in entries if e.status is BOUND))
-    yield from _compare("shapes", state.signatures, Counter(e.pod.signature for e in entries))
+    yield from _compare("signatures", state.signatures, Counter(e.pod.signature for e in entries))
     yield from _compare_sets("gangs", state.gangs, _grouped((e.gang, uid) for uid, e in pods if e.gang))
 
 
@@ -82,21 +82,21 @@ def _columns(state: State) -> Iterator[str]:
     yield from _compare_columns("unscored", nodes.unscored, unscored, nodes.size)
 
 
-def _ports(state: State, seated: list[tuple[PodInfo, int]]) -> Iterator[str]:
-    rows = _grouped((port, row) for entry, row in seated for port in entry.pod.signature.ports)
+def _ports(state: State, on_rows: list[tuple[PodInfo, int]]) -> Iterator[str]:
+    rows = _grouped((port, row) for entry, row in on_rows for port in entry.pod.signature.ports)
     yield from _compare_sets("ports", state.nodes.ports, _grouped(((p.number, p.protocol), p) for p in rows))
-    tallies = {port: tally for users in state.nodes.ports.values() for port, tally in users.items()}
-    yield from _compare_tallies("users of port", tallies, rows)
+    counts_by_key = {port: counts for users in state.nodes.ports.values() for port, counts in users.items()}
+    yield from _compare_counts("users of port", counts_by_key, rows)
 
 
-def _peers(state: State, seated: list[tuple[PodInfo, int]]) -> Iterator[str]:
-    peers = state.affinity
+def _affinity(state: State, on_rows: list[tuple[PodInfo, int]]) -> Iterator[str]:
+    index = state.affinity
     label_group = _grouped(
-        (LabelGroup(entry.pod.namespace, entry.pod.labels, entry.presence), row) for entry, row in seated
+        (LabelGroup(entry.pod.namespace, entry.pod.labels, entry.presence), row) for entry, row in on_rows
     )
     by_mark = _grouped((mark, each) for each in label_group for mark in marks_of(each.namespace, each.labels))
-    yield from _compare_tallies("kin", peers.label_groups, label_group)
-    yield from _compare_sets("kin by mark", peers._groups_by_mark, by_mark)
+    yield from _compare_counts("label group", index.label_groups, label_group)
+    yield from _compare_sets("label group index", index._groups_by_mark, by_mark)
 
     users = Counter(query for entry in state.pods.values() for query in entry.queries)
     anchors = {query: anchors_of(query.namespaces, query.selector) for query in users}
@@ -105,14 +105,14 @@ def _peers(state: State, seated: list[tuple[PodInfo, int]]) -> Iterator[str]:
         marks = min(ways, key=lambda way: sum(len(by_mark.get(mark, ())) for mark in way))
         candidates = (each for mark in marks for each in by_mark.get(mark, ()))
         matches[query] = [row for each in candidates if each.answers(query) for row in label_group[each]]
-    yield from _compare("users of selector", peers.users, users)
-    yield from _compare_tallies("selector count", peers.tracked, matches)
-    yield from _compare_filing("selector index", peers._queries, anchors)
+    yield from _compare("users of selector", index.users, users)
+    yield from _compare_counts("selector count", index.tracked, matches)
+    yield from _compare_index("selector index", index._queries, anchors)
 
-    existing_terms = _grouped((existing, row) for entry, row in seated for existing in terms_of(entry))
+    existing_terms = _grouped((existing, row) for entry, row in on_rows for existing in terms_of(entry))
     filing = {existing: anchors_of(existing.namespaces, existing.term.selector) for existing in existing_terms}
-    yield from _compare_tallies("stance", peers.existing_terms, existing_terms)
-    yield from _compare_filing("stance index", peers._existing_terms, filing)
+    yield from _compare_counts("existing pod term", index.existing_terms, existing_terms)
+    yield from _compare_index("existing pod term index", index._existing_terms, filing)
 
 
 def _applications(state: State) -> Iterator[str]:
@@ -126,10 +126,16 @@ def _applications(state: State) -> Iterator[str]:
     )
     apps = list(quotas.apps.values())
     for app in apps:
-        if [pot.queue for pot in app.limits if pot.account == QUEUE_ACCOUNT] != [queue.path for queue in app.lineage]:
+        if [limit.queue for limit in app.limits if limit.account == QUEUE_ACCOUNT] != [
+            queue.path for queue in app.lineage
+        ]:
             yield f"application {app.key}: not charged to the queues that it is in"
-    pots = _grouped(((pot.account, pot.queue), charged[a.key]) for a in apps if charged.get(a.key) for pot in a.limits)
-    usage = {pot: Usage(_requested(chain(*payers)), len(payers)) for pot, payers in pots.items()}
+    accounts = _grouped(
+        ((limit.account, limit.queue), charged[a.key]) for a in apps if charged.get(a.key) for limit in a.limits
+    )
+    usage = {
+        limit: Usage(_requested(chain(*charged_pods)), len(charged_pods)) for limit, charged_pods in accounts.items()
+    }
     tenants = Counter(queue.path for app in apps for queue in app.lineage)
     yield from _compare("usage", quotas.usage, usage)
     yield from _compare("applications in queue", quotas._tenants, tenants)
@@ -149,7 +155,7 @@ def _listers(state: State) -> Iterator[str]:
         ("Service", known._services, known.services),
     ):
         filing = {key: anchors_of(frozenset([key.partition("/")[0]]), each.selector) for key, each in owners.items()}
-        yield from _compare_filing(f"{what} index", index, filing)
+        yield from _compare_index(f"{what} index", index, filing)
 
 
 def _requested(entries: Iterable[PodInfo]) -> dict[str, int]:
@@ -176,9 +182,9 @@ def _compare_sets(what: str, kept: Mapping[K, Iterable[V]], recounted: Mapping[K
     return _compare(what, *({key: set(values) for key, values in side.items()} for side in (kept, recounted)))
 
 
-def _compare_tallies(what: str, kept: Mapping[K, PodCounts], rows: Mapping[K, list[int]]) -> Iterator[str]:
-    tallies = {key: (tally.total, tally.by_row()) for key, tally in kept.items()}
-    return _compare(what, tallies, {key: (len(each), dict(Counter(each))) for key, each in rows.items()})
+def _compare_counts(what: str, kept: Mapping[K, PodCounts], rows: Mapping[K, list[int]]) -> Iterator[str]:
+    counts_by_key = {key: (counts.total, counts.by_row()) for key, counts in kept.items()}
+    return _compare(what, counts_by_key, {key: (len(each), dict(Counter(each))) for key, each in rows.items()})
 
 
 def _compare_columns(what: str, kept: Columns, by_row: Mapping[int, Mapping[str, int]], size: int) -> Iterator[str]:
@@ -188,7 +194,7 @@ def _compare_columns(what: str, kept: Columns, by_row: Mapping[int, Mapping[str,
     yield from (f"{what} column {name}: not {size} long" for name in kept.names() if len(kept[name]) != size)
 
 
-def _compare_filing(what: str, index: SelectorIndex[K], anchors: Mapping[K, list[list[Mark]]]) -> Iterator[str]:
+def _compare_index(what: str, index: SelectorIndex[K], anchors: Mapping[K, list[list[Mark]]]) -> Iterator[str]:
     """Each item is under all the marks of one of its anchors, and under no other."""
     filed = _grouped((item, mark) for mark, items in index.items.items() for item in items)
     yield from (f"{what} {mark}: left over" for mark, items in index.items.items() if not items)

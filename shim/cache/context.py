@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from shim.cache.event_handlers import observe, redescribe
+from shim.cache.event_handlers import observe, refresh_pods
 from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, REPLACED
 from shim.cache.state import State
 from shim.model.change import Change
@@ -70,11 +70,11 @@ class Context:
                     state.put(entry.at(entry.pod.node, BOUND))
                 elif entry.evicting:
                     state.put(replace(entry, evicting=False))
-            # While a pod is assumed, changes to namespaces and priority classes pass it by.
-            redescribe(state, [uid for uid in uids if uid in state.pending])
+            # An assumed pod is not refreshed when namespaces or priority classes change, so do it now.
+            refresh_pods(state, [uid for uid in uids if uid in state.pending])
 
     def note_refusal(self, node: str, refusal: str) -> None:
-        """Keep aligned pods off a node whose kubelet has turned one away, or with "" let them try again."""
+        """Keep aligned pods off a node whose kubelet has rejected one, or with "" let them try again."""
         with self._writing() as state:
             state.nodes.set_refusal(node, refusal)
 
@@ -104,7 +104,7 @@ def _still_holds(base: State, planned: State, now: State) -> bool:
 
 
 def _shared_generations(state: State) -> tuple[object, ...]:
-    """What a verdict reads beyond the pod and its node."""
+    """The generations of all that a placement relies on beyond the pod and its node."""
     quotas = state.quotas
     limited = quotas.config.custom or any(queue.max or queue.max_applications for queue in quotas.queues.values())
     return (

@@ -1,4 +1,4 @@
-"""Copy-on-write, the one trick that the cache rests on.
+"""Helpers for copy-on-write state.
 
 Every part of the state holds only immutable values and persistent maps, and changes by replacing them. So a fork is a
 shallow copy of a few attributes, and nothing done to it shows in the original.
@@ -17,7 +17,7 @@ Index = Map[K, Map[V, None]]
 """A persistent set for each key."""
 
 new_generation = count(1).__next__
-"""Unique across all forks, so equal stamps mean equal contents whichever fork they are read from."""
+"""Unique across all forks, so equal generations mean equal contents whichever fork they are read from."""
 
 
 class Forkable:

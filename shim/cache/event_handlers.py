@@ -51,10 +51,10 @@ def observe_pod(state: State, pod: Pod) -> None:
     if pod.finished or not (pod.node or assumed or ((ours or pod.nominated) and not pod.deleting)):
         state.drop(pod.uid)
     else:
-        state.put(_charged(_described(state, old, pod, ours), old))
+        state.put(_with_status(_with_lookups(state, old, pod, ours), old))
 
 
-def _described(state: State, old: PodInfo | None, pod: Pod, ours: bool) -> PodInfo:
+def _with_lookups(state: State, old: PodInfo | None, pod: Pod, ours: bool) -> PodInfo:
     priority = state.listers.priority_of(pod)
     if old and old.pod.node:  # a running pod stays in its application, whatever becomes of its labels
         return replace(old, pod=pod, priority=priority)
@@ -65,7 +65,7 @@ def _described(state: State, old: PodInfo | None, pod: Pod, ours: bool) -> PodIn
     return replace(old or PodInfo(pod), pod=pod, priority=priority, app=app, gang=gang, queries=queries)
 
 
-def _charged(entry: PodInfo, old: PodInfo | None) -> PodInfo:
+def _with_status(entry: PodInfo, old: PodInfo | None) -> PodInfo:
     pod = entry.pod
     if pod.node:
         return entry if entry.status is REPLACED else entry.at(pod.node, BOUND)
@@ -83,13 +83,13 @@ def _observe_listers(state: State, change: Change) -> None:
     if known.namespace_annotations(change.key) != before.namespace_annotations(change.key):
         state.quotas.reconfigure(state.quotas.config, known, namespace=change.key)
     if known.priority_classes is not before.priority_classes:
-        redescribe(state, [uid for uid in state.pending if state.pods[uid].pod.priority is None])
+        refresh_pods(state, [uid for uid in state.pending if state.pods[uid].pod.priority is None])
     if known.namespaces is not before.namespaces:
-        redescribe(state, [uid for uid in state.pending if state.pods[uid].pod.signature.affinity])
+        refresh_pods(state, [uid for uid in state.pending if state.pods[uid].pod.signature.affinity])
 
 
-def redescribe(state: State, uids: list[str]) -> None:
-    """Bring what waiting pods have from the catalog up to date."""
+def refresh_pods(state: State, uids: list[str]) -> None:
+    """Look up the priority and the affinity queries of these waiting pods again."""
     for entry in (state.pods[uid] for uid in uids):
-        if (described := _described(state, entry, entry.pod, ours=True)) != entry:
-            state.put(described)
+        if (refreshed := _with_lookups(state, entry, entry.pod, ours=True)) != entry:
+            state.put(refreshed)

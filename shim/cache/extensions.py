@@ -48,5 +48,5 @@ class Extensions:
         return None
 
     def generations(self, state: "State") -> Hashable:
-        """Differs between two states wherever a plugin could judge the same pod on the same node differently."""
+        """Differs between two states wherever a plugin could give the same pod on the same node another verdict."""
         return None

@@ -9,15 +9,15 @@ from msgspec.structs import replace
 
 from shim.cache.columns import no_columns
 from shim.cache.copy_on_write import Forkable, new_generation, stored
-from shim.cache.pod_counts import NO_PODS, PodCounts
 from shim.cache.pod_info import PLACED, PodInfo
+from shim.cache.pods_per_node import NO_PODS, PodCounts
 from shim.model.node import Node
 from shim.model.node_resource_topology import Zones
 from shim.model.quantity import CPU, MEMORY
 from shim.model.signature import Port
 
 CHANGED, GAINED, INDEXED = "changed", "gained", "indexed"
-"""Stamps of a row's last change: of any kind; that could help a waiting pod; to labels, taints, images or size."""
+"""Generations: of any change to a row; of one that may help a waiting pod; of labels, taints, images or size."""
 
 
 class NodeInfo(Struct, frozen=True, gc=False):
@@ -34,7 +34,7 @@ class NodeInfo(Struct, frozen=True, gc=False):
     unreported: frozenset[str] = frozenset()
     """Pods that had not started when `zones` arrived, and which it therefore does not count."""
     refusal: str = ""
-    """Why its kubelet turned one of our pods away. Aligned pods keep off until the report changes."""
+    """Why its kubelet rejected one of our pods. Aligned pods keep off until the report changes."""
 
 
 class Nodes(Forkable):
@@ -51,7 +51,7 @@ class Nodes(Forkable):
         """CPU and memory left, as scoring counts them."""
         self.generations = no_columns()
         self.layout = 0
-        """The latest INDEXED stamp."""
+        """The latest INDEXED generation."""
         self.ports: Map[tuple[int, str], Map[Port, PodCounts]] = Map()
         self._spare: tuple[int, ...] = ()
 
@@ -86,7 +86,7 @@ class Nodes(Forkable):
             self._store(replace(info, refusal=refusal), gained=not refusal)
 
     def move(self, old: PodInfo | None, new: PodInfo | None) -> tuple[int, int]:
-        """Follow a change in the ledger. Returns the rows that the pod left and joined; -1 for none."""
+        """Follow a pod's change. Returns the rows that the pod left and joined; -1 for none."""
         before, after = old if old and old.node else None, new if new and new.node else None
         if before and after and before.node == after.node:
             row = self._recharge(before.node, before, after)
@@ -133,8 +133,8 @@ class Nodes(Forkable):
     def _count_port(self, port: Port, row: int, change: int) -> None:
         key = port.number, port.protocol
         users = self.ports.get(key) or Map()
-        tally = users.get(port, NO_PODS).plus(row, change)
-        self.ports = stored(self.ports, key, stored(users, port, tally if tally.total else None) or None)
+        counts = users.get(port, NO_PODS).plus(row, change)
+        self.ports = stored(self.ports, key, stored(users, port, counts if counts.total else None) or None)
 
     def _resize(self, info: NodeInfo, node: Node | None) -> None:
         allocatable = node.allocatable if node else _NOTHING

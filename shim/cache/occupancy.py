@@ -19,7 +19,7 @@ NodeOccupancy = Occupancy | ZoneOccupancy | Refused | None
 
 
 class Prediction(NamedTuple):
-    """The choice that stands for what the kubelet is expected to give a pod."""
+    """What the kubelet is expected to give a pod. It is kept in `PodInfo.choices`."""
 
     allocation: Allocation
     annotation: str
@@ -58,7 +58,7 @@ def trusted_report(info: NodeInfo) -> Report | Refused | None:
 
 
 def residents(entries: Iterable[PodInfo]) -> list[Resident]:
-    """The pods that the kubelet has or is about to get, in that order. A list gives them by name, hence the sort."""
+    """The pods that the kubelet has or is about to get, in that order. A relist loses the order, hence the sort."""
     placed = (entry for entry in entries if entry.status not in HELD)
     return [_resident(each) for each in sorted(placed, key=lambda e: e.pod.scheduled if e.pod.node else float("inf"))]
 

@@ -16,7 +16,7 @@ from shim.model.sizing import Amounts
 class Status(Enum):
     WAITING = "waiting"
     RESERVED = "reserved"
-    """Waiting, with room kept for it as that room comes free. Nobody outside is told."""
+    """Waiting, with room kept for it as that room comes free. The API server is not told."""
     NOMINATED = "nominated"
     """Waiting for its victims to leave the node in its `nominatedNodeName`."""
     ASSUMED = "assumed"
@@ -67,7 +67,7 @@ class PodInfo(Struct, frozen=True, gc=False):
     """The key of its application. Other schedulers' pods have none."""
     gang: GangKey | None = None
     queries: tuple[Query, ...] = ()
-    """The selector counts that are kept up to date for its sake."""
+    """The selector counts that are kept up to date because its rules read them."""
     evicting: bool = False
     """Chosen as a victim."""
     choices: tuple[Hashable, ...] = ()

@@ -43,9 +43,9 @@ class State(Forkable):
         self.holds: Map[str, PodInfo] = Map()
         self.leaving: Map[str, PodInfo] = Map()
         self.priorities: Map[int, int] = Map()
-        """How many bound pods have each."""
+        """How many bound pods have each priority."""
         self.signatures: Map[PodSignature, int] = Map()
-        """How many pods, waiting or placed, have each."""
+        """How many pods, waiting or placed, have each signature."""
         self.gangs: Index[GangKey, str] = Map()
         self.nodes = Nodes()
         self.affinity = AffinityIndex()
@@ -101,7 +101,7 @@ class State(Forkable):
             self.pods, self.pending, self.generation = pods.finish(), pending.finish(), new_generation()
 
     def unassign(self, entries: Iterable[PodInfo]) -> None:
-        """Take their charges off their nodes and queues."""
+        """Make the pods wait again, which frees their room on nodes and in queues."""
         for entry in entries:
             self.put(entry.unassigned())
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from shim.cli import asking
+from shim.cli import offline_io
 
 INTERRUPTED = 130
 
@@ -19,7 +19,7 @@ def demo(
     try:
         from shim.demo.tour import run_tour
 
-        run_tour(lambda page: asking.write([page.text()]), keep)
+        run_tour(lambda page: offline_io.write([page.text()]), keep)
     except KeyboardInterrupt:
         raise Exit(INTERRUPTED) from None
 

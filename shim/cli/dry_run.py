@@ -4,13 +4,13 @@ from typing import Any
 
 from typer import Exit
 
-from shim.cli import asking, options
+from shim.cli import offline_io, options
 from shim.cli.options import Format
 
 PODS_WAIT = 1
 
 
-@asking.takes_a_question
+@offline_io.with_scenario_options
 def dry_run(output: options.Output = Format.TEXT, **question: Any) -> None:
     """Say where pods would go, without changing anything.
 
@@ -20,18 +20,18 @@ def dry_run(output: options.Output = Format.TEXT, **question: Any) -> None:
     from shim.offline.display.progress import Progress
 
     with Progress() as progress:
-        scenario = asking.read_scenario(**question)
+        scenario = offline_io.read_scenario(**question)
         from shim.offline.forecast import forecast
 
         total = len(scenario.state.pending)
         result = forecast(scenario, lambda done: progress.say(f"Planning: {min(done, total):,} of {total:,} pods"))
-    asking.warn(scenario.inventory.warnings)
+    offline_io.warn(scenario.inventory.warnings)
     if output is Format.JSON:
         import msgspec
 
-        asking.write_json([msgspec.json.encode(result.as_json()).decode(), "\n"])
+        offline_io.write_json([msgspec.json.encode(result.as_json()).decode(), "\n"])
     else:
         from shim.offline.display.forecast import show_forecast
 
-        asking.write([show_forecast(result).text()])
+        offline_io.write([show_forecast(result).text()])
     raise Exit(0 if result.passes else PODS_WAIT)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from shim.cli import asking, options
+from shim.cli import offline_io, options
 from shim.model.errors import UserError
 
 
@@ -30,9 +30,9 @@ def dump(
     config_maps = tuple(config_map or ())
     options.check_names(*config_maps)
     inventory = load_cluster(kubeconfig=kubeconfig, context=context, cluster_file=None, config_maps=config_maps or None)
-    asking.warn(inventory.warnings)
+    offline_io.warn(inventory.warnings)
     if output == "-":
         dumps.keep_private(sys.stdout.fileno())
-        asking.write_json(piece.decode() for piece in dumps.dump(inventory))
+        offline_io.write_json(piece.decode() for piece in dumps.dump(inventory))
     else:
         dumps.save(inventory, Path(output))

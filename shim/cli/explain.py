@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from shim.cli import asking, options
+from shim.cli import offline_io, options
 from shim.cli.options import Format
 
 
-@asking.takes_a_question
+@offline_io.with_scenario_options
 def explain(
     pods: Annotated[
         list[str] | None, Argument(metavar="NAMESPACE/POD", help="Default: every waiting pod.", show_default=False)
@@ -21,16 +21,16 @@ def explain(
     from shim.offline.display.progress import Progress
 
     with Progress():
-        scenario = asking.read_scenario(**question)
+        scenario = offline_io.read_scenario(**question)
     from shim.offline.verdicts import as_json, evaluator_pods
 
     gc.freeze()
     gc.enable()  # each verdict leaves a planner behind
     verdicts = evaluator_pods(scenario, pods or [])
-    asking.warn(scenario.inventory.warnings)
+    offline_io.warn(scenario.inventory.warnings)
     if output is Format.JSON:
-        asking.write_json(as_json(scenario, verdicts))
+        offline_io.write_json(as_json(scenario, verdicts))
     else:
         from shim.offline.display.verdicts import show_verdicts
 
-        asking.write(page.text() for page in show_verdicts(scenario, verdicts))
+        offline_io.write(page.text() for page in show_verdicts(scenario, verdicts))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from shim.cli import asking, options
+from shim.cli import offline_io, options
 
 
 def topology(
@@ -19,4 +19,4 @@ def topology(
     from shim.offline.staging import node_info
 
     inventory = load_cluster(kubeconfig=kubeconfig, context=context, cluster_file=cluster, config_maps=())
-    asking.write([show_topology(node_info(inventory, node)).text()])
+    offline_io.write([show_topology(node_info(inventory, node)).text()])

@@ -1,1 +1,1 @@
-"""`shim demo`: a small cluster in the sandbox, the real scheduler, and a story."""
+"""`shim demo`: a small cluster in the sandbox, the real scheduler, and five steps to watch."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import msgspec
 
-from shim.demo import cast
+from shim.demo import scenario
 from shim.model.pod import Pod, decode_pod
 from shim.offline.display.numa import show_topology
 from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, joined, styled
@@ -28,43 +28,43 @@ def run_tour(show: Show, keep: bool) -> None:
     page.line(styled("Starting a real API server and the scheduler. The nodes are make-believe.", DIM))
     show(page)
     with Sandbox() as sandbox, Kubelet(sandbox.api):
-        for each in cast.scenery():
+        for each in scenario.cluster():
             sandbox.api.create(each)
         port = free_port()
         command = ["run", f"--kubeconfig={sandbox.kubeconfig}", f"--listen=127.0.0.1:{port}", "--no-leader-elect"]
         scheduler = sandbox.spawn([sys.executable, "-m", "shim", *command])
         scheduler.name = "shim run"
         scheduler.wait_until(lambda: is_listening(port))
-        for number, act in enumerate(cast.acts(), 1):
-            show(_perform(sandbox, scheduler, number, act))
-        show(_heading("The node with the GPUs", f"  shim topology {cast.NUMA_NODE}"))
+        for number, step in enumerate(scenario.steps(), 1):
+            show(_run_step(sandbox, scheduler, number, step))
+        show(_heading("The node with the GPUs", f"  shim topology {scenario.NUMA_NODE}"))
         show(_topology(sandbox))
         if not keep:
             show(_heading("Next", "  shim demo --keep leaves all this up; shim dry-run asks your own cluster."))
             return
-        show(_invitation(sandbox, port))
+        show(_things_to_try(sandbox, port))
         with suppress(KeyboardInterrupt):
             while True:
                 signal.pause()
 
 
-def _perform(sandbox: Sandbox, scheduler: Process, number: int, act: cast.Act) -> Page:
+def _run_step(sandbox: Sandbox, scheduler: Process, number: int, step: scenario.Step) -> Page:
     before = _pods(sandbox)
-    keys = [decode_pod(msgspec.json.encode(sandbox.api.create(pod))).key for pod in act.pods]
+    keys = [decode_pod(msgspec.json.encode(sandbox.api.create(pod))).key for pod in step.pods]
     pods: dict[str, Pod] = {}
 
     def is_over() -> bool:
         pods.clear()
         pods.update(_pods(sandbox))
-        return all(_is_settled(pods[key], act.may_wait) for key in keys)
+        return all(_is_settled(pods[key], step.may_wait) for key in keys)
 
     scheduler.wait_until(is_over)
     rows: list[tuple[Cell, Cell]] = [
         (key, styled(f"evicted from {pod.node}", NOTE)) for key, pod in before.items() if key not in pods
     ]
-    rows += [(key, _fate(pods[key])) for key in keys]
-    page = _heading(f"{number}. {act.title}")
-    page.line(act.story)
+    rows += [(key, _outcome(pods[key])) for key in keys]
+    page = _heading(f"{number}. {step.title}")
+    page.line(step.explanation)
     page.table(rows)
     return page
 
@@ -73,7 +73,7 @@ def _is_settled(pod: Pod, may_wait: bool) -> bool:
     return pod.phase == "Running" or (may_wait and pod.condition is not None)
 
 
-def _fate(pod: Pod) -> Cell:
+def _outcome(pod: Pod) -> Cell:
     if pod.node or pod.condition is None:
         return styled(f"runs on {pod.node}", GOOD)
     reason, message = pod.condition
@@ -88,7 +88,7 @@ def _topology(sandbox: Sandbox) -> Page:
     inventory = Inventory()
     for each in (*sandbox.api.list("Node"), *sandbox.api.list("Pod")):
         inventory.add(each)
-    return show_topology(node_info(inventory, cast.NUMA_NODE))
+    return show_topology(node_info(inventory, scenario.NUMA_NODE))
 
 
 def _heading(title: str, remark: str = "") -> Page:
@@ -98,14 +98,14 @@ def _heading(title: str, remark: str = "") -> Page:
     return page
 
 
-def _invitation(sandbox: Sandbox, port: int) -> Page:
+def _things_to_try(sandbox: Sandbox, port: int) -> Page:
     page = _heading("The cluster stays up until Ctrl-C.")
     page.line(f"The dashboard is at http://127.0.0.1:{port}/ and in another terminal, try:")
     page.gap()
     for command in (
         f"export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}",
-        f"shim explain {cast.KEPT_OFF}",
-        f"shim dry-run --add-nodes 1:{cast.NUMA_NODE}",
+        f"shim explain {scenario.KEPT_OFF}",
+        f"shim dry-run --add-nodes 1:{scenario.NUMA_NODE}",
         "shim dry-run --drain worker-1",
         "kubectl get pods --all-namespaces -o wide",
     ):

@@ -2,7 +2,7 @@
 
 `select` costs dozens of array operations a pod. Here the nodes are sorted once, into tiers that the relative score
 cannot tell apart, and each step compares only the best node of each tier. That is about ten times quicker for a
-Deployment's replicas. A test holds the two ways against each other.
+Deployment's replicas. A test checks that both ways pick the same nodes.
 """
 
 from collections.abc import Iterator

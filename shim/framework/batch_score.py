@@ -8,7 +8,7 @@ Tier = tuple[int, ...]
 
 
 class BatchScore:
-    """As it stands, it scores all nodes alike."""
+    """The base class scores all nodes alike."""
 
     def tiers(self, rows: NDArray[np.intp]) -> list[NDArray[np.intp]] | None:
         """For each place in a Tier, its value on these rows. None if they cannot be scored by tiers."""

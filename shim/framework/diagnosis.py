@@ -16,7 +16,7 @@ class Diagnosis(Struct):
     total: int
     feasible: Mask
     resolvable: Mask
-    """The nodes where nothing is in the way that other pods' leaving could not clear."""
+    """The nodes where evicting pods might let it in."""
     pre_filter: str = ""
     """Why no node can take the pod, whatever the node."""
     reasons: dict[str, Mask] = {}
@@ -42,7 +42,7 @@ def diagnose(evaluator: NodeEvaluator, state: State, pod: Pod) -> Diagnosis:
         return Diagnosis(total, nowhere, nowhere, reason)
     resolvable, reached = feasible.copy(), feasible
     reasons: dict[str, Mask] = defaultdict(lambda: np.zeros_like(feasible))
-    for plugin in profile.node_plugins:  # inactive ones too, which may have the words for a lack of room
+    for plugin in profile.node_plugins:  # inactive ones too: the one that names a lacking resource never is active
         for result in (*plugin.static_filter(cycle.index, pod.signature.placement), *plugin.filter(cycle, pod)):
             reached = reached if result.joins else feasible
             if (rejected := result.nodes & reached).any():

@@ -17,7 +17,7 @@ from shim.framework.score_cache import UNFIT, NodeScores, ScoreCache
 from shim.model.pod import Pod
 
 _SECOND_BESTS = 4
-"""How many nodes are compared when `confirm` calls each of the first ones second best."""
+"""How many nodes are compared, at most, while `confirm` passes each with a `second_best` score."""
 _PLAIN = Confirmed()
 
 

@@ -22,7 +22,7 @@ V = TypeVar("V", bound=Hashable)
 
 _MEMO_SIZE = 1024
 _LABEL_COLUMNS = 256
-_BARRING = ("NoSchedule", "NoExecute")
+_HARD_EFFECTS = ("NoSchedule", "NoExecute")
 
 
 class Coded(Generic[V]):
@@ -118,7 +118,7 @@ class NodeIndex:
     def selected(self, selector: Selector) -> Mask:
         mask = self.present.copy()
         for requirement in selector.requirements:
-            mask &= _meeting(self.label(requirement.key), requirement)
+            mask &= _satisfying(self.label(requirement.key), requirement)
         return mask
 
     def matching(self, terms: tuple[NodeTerm, ...]) -> Mask:
@@ -127,7 +127,7 @@ class NodeIndex:
         for term in terms:
             matches = self.selected(term.labels)
             for field in term.fields.requirements:
-                matches &= _meeting(self.names(), field) if _is_name_test(field) else False
+                matches &= _satisfying(self.names(), field) if _is_name_test(field) else False
             mask |= matches
         return mask
 
@@ -140,13 +140,13 @@ class NodeIndex:
 
         return self.memo(("wanted", placement.selector, placement.required), evaluate)
 
-    def barred(self, placement: Placement) -> Mask:
+    def untolerated(self, placement: Placement) -> Mask:
         """The nodes with a NoSchedule or NoExecute taint that is not tolerated."""
 
-        def bars(taints: tuple[Taint, ...] | None) -> bool:
-            return any(taint.effect in _BARRING and not placement.tolerates(taint) for taint in taints or ())
+        def rejects(taints: tuple[Taint, ...] | None) -> bool:
+            return any(taint.effect in _HARD_EFFECTS and not placement.tolerates(taint) for taint in taints or ())
 
-        return self.memo(("barred", placement.tolerations), lambda: self.taints().where(bars))
+        return self.memo(("untolerated", placement.tolerations), lambda: self.taints().where(rejects))
 
     def domain_totals(self, key: str, column: Numbers) -> Numbers:
         """For each node, the column's sum over the nodes that have its value of a label; 0 where it has none."""
@@ -170,7 +170,7 @@ class NodeIndex:
         return self.memo("name order", rank)
 
 
-def _meeting(column: Coded[str], requirement: Requirement) -> Mask:
+def _satisfying(column: Coded[str], requirement: Requirement) -> Mask:
     return column.among(requirement.values) if requirement.operator == "In" else column.where(requirement.accepts)
 
 

@@ -55,7 +55,7 @@ def _left(column: Column, rows: Rows, taken: int) -> Scores:
 
 
 def _capacity(cycle: CycleState, resource: str, rows: Rows) -> Scores:
-    """As a divisor."""
+    """Never below one, so that it can be divided by."""
     column = cycle.state.nodes.allocatable[resource]
     if isinstance(rows, int):
         return float(column.item(rows) or 1)

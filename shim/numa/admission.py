@@ -25,29 +25,29 @@ class Admitted(Struct, frozen=True, gc=False):
     """From 0 to 100; higher is better."""
 
 
-def may_be_aligned(demand: NumaRequest) -> bool:
+def may_be_aligned(request: NumaRequest) -> bool:
     """Could some kubelet give the pod exclusive CPUs, pinned memory or devices?"""
-    return demand.single_numa or any(map(asks_for_any, demand.containers))
+    return request.single_numa or any(map(asks_for_any, request.containers))
 
 
-def aligned(demand: NumaRequest, occupancy: Occupancy | ZoneOccupancy) -> bool:
-    """Would this kubelet? A pod that asks for one NUMA node counts too. Where this is false, `admit` always admits."""
+def aligned(request: NumaRequest, occupancy: Occupancy | ZoneOccupancy) -> bool:
+    """Does this kubelet align the pod, or does the pod ask for one NUMA node? If neither, `admit` always admits."""
     counts = occupancy.counts if isinstance(occupancy, ZoneOccupancy) else occupancy
     if counts is None:
-        return may_be_aligned(demand)
-    return demand.single_numa or bool(managed(counts.machine, demand).containers)
+        return may_be_aligned(request)
+    return request.single_numa or bool(managed(counts.machine, request).containers)
 
 
-def admit(occupancy: Occupancy | ZoneOccupancy, demand: NumaRequest) -> Admitted | Refused:
+def admit(occupancy: Occupancy | ZoneOccupancy, request: NumaRequest) -> Admitted | Refused:
     if isinstance(occupancy, ZoneOccupancy):
-        return _admit_by_counts(occupancy, demand)
-    return _admit(occupancy, managed(occupancy.machine, demand))
+        return _admit_by_counts(occupancy, request)
+    return _admit(occupancy, managed(occupancy.machine, request))
 
 
-def _admit_by_counts(occupancy: ZoneOccupancy, demand: NumaRequest) -> Admitted | Refused:
+def _admit_by_counts(occupancy: ZoneOccupancy, request: NumaRequest) -> Admitted | Refused:
     if occupancy.counts is None:
-        return Refused(refusal.BAD_ZONES, occupancy.problem) if may_be_aligned(demand) else Admitted(Allocation(), 100)
-    verdict = admit(occupancy.counts, demand)
+        return Refused(refusal.BAD_ZONES, occupancy.problem) if may_be_aligned(request) else Admitted(Allocation(), 100)
+    verdict = admit(occupancy.counts, request)
     if isinstance(verdict, Refused):
         return verdict
     # The CPU ids were made up to stand for the counts.
@@ -55,17 +55,17 @@ def _admit_by_counts(occupancy: ZoneOccupancy, demand: NumaRequest) -> Admitted 
 
 
 @lru_cache(maxsize=4096)
-def _admit(occupancy: Occupancy, demand: NumaRequest) -> Admitted | Refused:
-    if occupancy.unsettled and demand.containers and not placement_is_moot(occupancy.machine, demand):
+def _admit(occupancy: Occupancy, request: NumaRequest) -> Admitted | Refused:
+    if occupancy.unsettled and request.containers and not placement_is_moot(occupancy.machine, request):
         return Refused(refusal.AWAITING_REPORT, "an unreported pod holds CPUs or memory that cannot be predicted")
-    outcome = replay(occupancy, demand) if demand.containers else Granted(Allocation())
+    outcome = replay(occupancy, request) if request.containers else Granted(Allocation())
     if isinstance(outcome, Refused):
         return outcome
     if isinstance(outcome, Undecided):
         return outcome.refusal
     if outcome.stolen:
         return _cpu_bug(occupancy, outcome)
-    if demand.single_numa and len(occupancy.machine.numa_ids) > 1 and outcome.allocation.nodes.bit_count() != 1:
+    if request.single_numa and len(occupancy.machine.numa_ids) > 1 and outcome.allocation.nodes.bit_count() != 1:
         return _not_single(outcome.allocation)
     return Admitted(outcome.allocation, score(occupancy, outcome.allocation))
 

@@ -61,13 +61,13 @@ class _Search:
             sizes = [self.free[node] for node in chosen]
             if min(sizes) < share or sum(size // self.step for size in sizes) * self.step < self.count:
                 continue
-            for unevenness, givers in self._ways(chosen, share, rest):
+            for unevenness, donors in self._ways(chosen, share, rest):
                 if best is None or unevenness < best[0]:
-                    best = unevenness, chosen, givers
+                    best = unevenness, chosen, donors
         if best is None:
             return []
-        _, chosen, givers = best
-        extra = self._deal(self._after(chosen, share), givers, rest)
+        _, chosen, donors = best
+        extra = self._take_in_turn(self._after(chosen, share), donors, rest)
         return [(node, share) for node in chosen] + [(node, self.step) for node in extra]
 
     def _ways(self, chosen: "_Slice", share: int, rest: int) -> Iterator[tuple[float, "_Slice"]]:
@@ -78,12 +78,12 @@ class _Search:
             return
         able = [node for node in chosen if after[node] >= self.step]
         for width in range(len(able), 0, -1):
-            for givers in _combinations(able, width):
+            for donors in _combinations(able, width):
                 self._count_trial()
-                if sum(after[node] for node in givers) >= rest:
+                if sum(after[node] for node in donors) >= rest:
                     left = after.copy()
-                    self._deal(left, givers, rest)
-                    yield _deviation(left), givers
+                    self._take_in_turn(left, donors, rest)
+                    yield _deviation(left), donors
 
     def _after(self, chosen: "_Slice", share: int) -> list[int]:
         after = self.free.copy()
@@ -91,11 +91,11 @@ class _Search:
             after[node] -= share
         return after
 
-    def _deal(self, left: list[int], givers: "_Slice", rest: int) -> list[int]:
-        """Take the rest out of `left`, a step from each giver in turn."""
+    def _take_in_turn(self, left: list[int], donors: "_Slice", rest: int) -> list[int]:
+        """Take the rest out of `left`, a step from each donor in turn."""
         turns: list[int] = []
         while rest:
-            able = [node for node in givers if left[node] >= self.step][: rest // self.step]
+            able = [node for node in donors if left[node] >= self.step][: rest // self.step]
             if not able:  # the kubelet would go round for ever
                 raise _uneven(self.count)
             for node in able:

@@ -17,47 +17,47 @@ MAX_OUTCOMES = 64
 
 
 class ImpossibleDrawError(Exception):
-    """These rolls leave too few devices for a pod that is known to have got them."""
+    """These choices leave too few devices for a pod that is known to have got them."""
 
 
 class ChoiceEnumerator:
-    """Counts through every sequence of choices like an odometer, one run of the replay for each."""
+    """Enumerates every sequence of choices, depth first, with one run of the replay for each."""
 
     def __init__(self) -> None:
-        self._wheels: list[list[int]] = []  # the position and the size of each
-        self._rolled = 0
+        self._positions: list[list[int]] = []  # the position and the size of each
+        self._depth = 0
 
-    def roll(self, sides: int) -> int:
-        if self._rolled == len(self._wheels):
-            self._wheels.append([0, sides])
-        self._rolled += 1
-        return self._wheels[self._rolled - 1][0]
+    def choose(self, options: int) -> int:
+        if self._depth == len(self._positions):
+            self._positions.append([0, options])
+        self._depth += 1
+        return self._positions[self._depth - 1][0]
 
     def advance(self) -> bool:
         """Set up the next run, if there is one."""
-        self._rolled = 0
-        while self._wheels:
-            self._wheels[-1][0] += 1
-            if self._wheels[-1][0] < self._wheels[-1][1]:
+        self._depth = 0
+        while self._positions:
+            self._positions[-1][0] += 1
+            if self._positions[-1][0] < self._positions[-1][1]:
                 return True
-            self._wheels.pop()
+            self._positions.pop()
         return False
 
 
 class DeviceManager:
     """For one resource. Counts are kept by kind."""
 
-    def __init__(self, occupancy: Occupancy, resource: str, dice: ChoiceEnumerator) -> None:
+    def __init__(self, occupancy: Occupancy, resource: str, choices: ChoiceEnumerator) -> None:
         self._resource = resource
         self._all_numa = occupancy.machine.all_numa
         self._pool: Pool = occupancy.machine.pools[resource]
         # Without a policy, no verdict depends on which kind a draw took.
-        self._dice = None if occupancy.machine.policy == "none" else dice
+        self._choices = None if occupancy.machine.policy == "none" else choices
         self._free = dict(zip(self._pool.kinds, occupancy.devices[self._pool.place], strict=True))
         self._reusable: dict[int, int] = {}
         self._open = [(draw, False) for draw in occupancy.open_draws if draw.resource == resource]
         """Draws not yet taken out of the counts, each with whether it is an init container's."""
-        self._unrolled = tuple(kind for kind, count in self._free.items() if count)
+        self._free_kinds = tuple(kind for kind, count in self._free.items() if count)
 
     def hints(self, count: int, held: Sequence[Draw]) -> Hints | None:
         """Devices that are reusable, or `held` already, tie the hints to their nodes."""
@@ -91,9 +91,9 @@ class DeviceManager:
             if not count:
                 break
         self._open = [(draw, is_init) for draw in draws]
-        if self._dice:
+        if self._choices:
             return draws
-        return [Draw(self._resource, self._unrolled or draw.among, draw.count, draw.reused) for draw in draws]
+        return [Draw(self._resource, self._free_kinds or draw.among, draw.count, draw.reused) for draw in draws]
 
     def _tiers(self, nodes: int) -> Iterator[tuple[dict[int, int], Sequence[int]]]:
         """Reusable devices, then those on the hint's nodes, those on other nodes, and those on none."""
@@ -119,11 +119,11 @@ class DeviceManager:
             if draw.reused and is_init:
                 continue
             pile = self._reusable if draw.reused else self._free
-            among = draw.among if self._dice else sorted(pile)
+            among = draw.among if self._choices else sorted(pile)
             ways = list(islice(_splits(draw.count, [pile[kind] for kind in among]), MAX_OUTCOMES + 1))
             if not ways:
                 raise ImpossibleDrawError
-            way = ways[self._dice.roll(len(ways)) if self._dice else 0]
+            way = ways[self._choices.choose(len(ways)) if self._choices else 0]
             for kind, number in zip(among, way, strict=True):
                 pile[kind] -= number
                 if is_init:

@@ -27,7 +27,7 @@ class _Group(NamedTuple):
     cores: tuple[int, ...]
 
 
-class _Blueprint(NamedTuple):
+class _Spec(NamedTuple):
     policy: str
     scope: str
     options: frozenset[str]
@@ -61,22 +61,22 @@ class Unit(NamedTuple):
 class Machine:
     """Equal machines are one object, so comparing and hashing them is free. Get one from `machine_of`."""
 
-    def __init__(self, blueprint: _Blueprint) -> None:
-        self.policy = blueprint.policy
-        self.pod_scope = blueprint.scope == "pod"
-        self.options = blueprint.options
-        self.pins_cpus = blueprint.pins_cpus
+    def __init__(self, spec: _Spec) -> None:
+        self.policy = spec.policy
+        self.pod_scope = spec.scope == "pod"
+        self.options = spec.options
+        self.pins_cpus = spec.pins_cpus
 
-        self.numa_ids = tuple(node for node, _ in blueprint.distances)
+        self.numa_ids = tuple(node for node, _ in spec.distances)
         self.all_numa = mask_of(self.numa_ids)
-        self._distances = {node: dict(zip(self.numa_ids, row, strict=False)) for node, row in blueprint.distances}
+        self._distances = {node: dict(zip(self.numa_ids, row, strict=False)) for node, row in spec.distances}
 
-        self.numa_units = _units((group.numa, group.cores) for group in blueprint.groups)
-        self.sockets = _units((group.socket, group.cores) for group in blueprint.groups)
-        self.caches = _units((group.l3, group.cores) for group in blueprint.groups)
+        self.numa_units = _units((group.numa, group.cores) for group in spec.groups)
+        self.sockets = _units((group.socket, group.cores) for group in spec.groups)
+        self.caches = _units((group.l3, group.cores) for group in spec.groups)
         self.cores = tuple(core for socket in self.sockets for core in socket.cores)
         self.online = sum(self.cores)
-        self.reserved = blueprint.reserved & self.online
+        self.reserved = spec.reserved & self.online
         self.reserved_cores = sum(core for core in self.cores if core & self.reserved)
         self.numa_cpus = tuple((1 << unit.id, unit.cpus) for unit in self.numa_units)
         self.cpu_capacity: Supply = tuple((node, cpus.bit_count()) for node, cpus in self.numa_cpus)
@@ -87,11 +87,11 @@ class Machine:
         self.cpus_per_cache = self.online.bit_count() // len(self.caches)
         self.sockets_first = len(self.numa_units) > len(self.sockets)
 
-        self.memory = dict(blueprint.memory)
+        self.memory = dict(spec.memory)
         """Allocatable bytes by resource, with an entry for every NUMA node. Empty unless the policy is Static."""
         self.pools = {
             resource: Pool(place, tuple(kind for kind, _ in capacity), capacity, has_topology)
-            for place, (resource, capacity, has_topology) in enumerate(blueprint.devices)
+            for place, (resource, capacity, has_topology) in enumerate(spec.devices)
         }
         self.admits_by_totals = self._admits_by_totals()
         """No verdict depends on where the free CPUs and devices are, only on how many there are."""
@@ -130,20 +130,20 @@ def kind_of(device: Device, all_numa: int) -> int:
     return mask_of(node for node in device.numa if node >= 0) & all_numa
 
 
-_machines: WeakValueDictionary[_Blueprint, Machine] = WeakValueDictionary()
+_machines: WeakValueDictionary[_Spec, Machine] = WeakValueDictionary()
 
 
 def machine_of(report: Report) -> Machine:
-    blueprint = _blueprint(report)
-    return _machines.get(blueprint) or _machines.setdefault(blueprint, Machine(blueprint))
+    spec = _spec_of(report)
+    return _machines.get(spec) or _machines.setdefault(spec, Machine(spec))
 
 
-def _blueprint(report: Report) -> _Blueprint:
+def _spec_of(report: Report) -> _Spec:
     ids = report.numa_ids()
     all_numa = mask_of(ids)
     distances = {node.id: node.distances for node in report.numa}
     pinned = {node.id: node.memory for node in report.numa} if report.memory_policy == "Static" else {}
-    return _Blueprint(
+    return _Spec(
         policy=report.topology_policy,
         scope=report.topology_scope,
         options=report.enabled_options(),

@@ -34,26 +34,28 @@ def charge_unlisted(tally: Tally, resident: Resident) -> Sequence[Grant]:
             tally.charge(predicted[1])
             tally.unsettled |= predicted[0].uncertain
             return predicted[0].grants
-    demand = managed(tally.machine, resident.demand)
-    if not demand.containers:
+    request = managed(tally.machine, resident.demand)
+    if not request.containers:
         return ()
-    outcome = remembered_replay(tally.freeze(), demand)
+    outcome = remembered_replay(tally.freeze(), request)
     if not isinstance(outcome, Granted):
         # A pod that the kubelet will refuse takes nothing. If it has started all the same, the replay missed something.
         tally.unsettled |= resident.started or isinstance(outcome, Undecided)
         return ()
-    ended = {container.name for container in demand.containers if container.role == "init"}
+    ended = {container.name for container in request.containers if container.role == "init"}
     tally.charge(claim_of(outcome.allocation.grants, ended))
     tally.unsettled |= outcome.allocation.uncertain
     return outcome.allocation.grants
 
 
-def charge_rest(tally: Tally, resident: Resident, demand: NumaRequest, held: tuple[Grant, ...]) -> Sequence[Grant]:
+def charge_rest(tally: Tally, resident: Resident, request: NumaRequest, held: tuple[Grant, ...]) -> Sequence[Grant]:
     """For a pod that the report caught in mid-admission, add what its containers are about to get."""
     before = {grant.container: grant for grant in held}
-    allocation = _borne_out(tally, resident, before) if demand == managed(tally.machine, resident.demand) else None
+    allocation = (
+        _confirmed_prediction(tally, resident, before) if request == managed(tally.machine, resident.demand) else None
+    )
     if allocation is None:
-        outcome = remembered_replay(tally.freeze(), demand, held)
+        outcome = remembered_replay(tally.freeze(), request, held)
         if not isinstance(outcome, Granted):
             tally.unsettled |= isinstance(outcome, Undecided)
             return ()
@@ -64,7 +66,7 @@ def charge_rest(tally: Tally, resident: Resident, demand: NumaRequest, held: tup
     return added
 
 
-def _borne_out(tally: Tally, resident: Resident, before: Mapping[str, Grant]) -> Allocation | None:
+def _confirmed_prediction(tally: Tally, resident: Resident, before: Mapping[str, Grant]) -> Allocation | None:
     """Our prediction, if what the pod holds so far is just as it says and there is room for the rest."""
     predicted = _read(tally.machine, resident.demand, resident.prediction) if resident.prediction else None
     if predicted is None:
@@ -107,18 +109,18 @@ def claim_of(grants: Sequence[Grant], ended: Collection[str] = ()) -> Claim:
 
 
 @lru_cache(maxsize=4096)
-def _read(machine: Machine, demand: NumaRequest, text: str) -> tuple[Allocation, Claim] | None:
-    """None unless the text is a prediction for this demand on this machine."""
+def _read(machine: Machine, request: NumaRequest, text: str) -> tuple[Allocation, Claim] | None:
+    """None unless the text is a prediction for this request on this machine."""
     allocation = Allocation.from_annotation(text)
-    wanted = {c.name: c for c in managed(machine, demand).containers if asks_for_any(c)}
+    wanted = {c.name: c for c in managed(machine, request).containers if asks_for_any(c)}
     if allocation is None or wanted.keys() != {grant.container for grant in allocation.grants}:
         return None
-    if not all(_answers(machine, grant, wanted[grant.container]) for grant in allocation.grants):
+    if not all(_satisfies(machine, grant, wanted[grant.container]) for grant in allocation.grants):
         return None
     return allocation, claim_of(allocation.grants)
 
 
-def _answers(machine: Machine, grant: Grant, wanted: ContainerRequest) -> bool:
+def _satisfies(machine: Machine, grant: Grant, wanted: ContainerRequest) -> bool:
     return (
         grant.cpus.bit_count() == wanted.cpus
         and grant.device_counts() == {resource: count for resource, count in wanted.devices if count}

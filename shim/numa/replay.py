@@ -29,22 +29,22 @@ class Granted(NamedTuple):
 
 
 class Undecided(NamedTuple):
-    """The kubelet's verdict is left to chance."""
+    """The kubelet's verdict depends on its random device picks."""
 
     refusal: Refused
 
 
-def replay(occupancy: Occupancy, demand: NumaRequest, held: tuple[Grant, ...] = ()) -> Granted | Refused | Undecided:
-    """What the kubelet does with a `managed` demand, over every way in which its random draws can go.
+def replay(occupancy: Occupancy, request: NumaRequest, held: tuple[Grant, ...] = ()) -> Granted | Refused | Undecided:
+    """What the kubelet does with a `managed` request, over every way in which its random draws can go.
 
     `held` is what containers of this pod have already; `occupancy` must not count it as free.
     """
-    dice = ChoiceEnumerator()
+    choices = ChoiceEnumerator()
     granted: list[Granted] = []
     refusals: list[Refused] = []
     for _ in range(_affordable_runs(occupancy.machine)):
         try:
-            outcome = _Admission(occupancy, demand, held, dice).run()
+            outcome = _Admission(occupancy, request, held, choices).run()
         except ImpossibleDrawError:
             pass
         else:
@@ -54,21 +54,21 @@ def replay(occupancy: Occupancy, demand: NumaRequest, held: tuple[Grant, ...] = 
                 refusals.append(outcome)
         if granted and refusals:
             break
-        if not dice.advance():
+        if not choices.advance():
             if granted or refusals:
                 return _agreed(granted) if granted else refusals[0]
             break
-    if placement_is_moot(occupancy.machine, demand) and bool(granted) != bool(refusals):
+    if placement_is_moot(occupancy.machine, request) and bool(granted) != bool(refusals):
         return Granted(replace(_agreed(granted).allocation, uncertain=True)) if granted else refusals[0]
-    return Undecided(_left_to_chance(occupancy, demand, refusals))
+    return Undecided(_left_to_chance(occupancy, request, refusals))
 
 
 remembered_replay = lru_cache(maxsize=4096)(replay)
 
 
-def placement_is_moot(machine: Machine, demand: NumaRequest) -> bool:
+def placement_is_moot(machine: Machine, request: NumaRequest) -> bool:
     """Is the verdict the same wherever earlier pods landed?"""
-    return machine.admits_by_totals and not demand.single_numa
+    return machine.admits_by_totals and not request.single_numa
 
 
 def _affordable_runs(machine: Machine) -> int:
@@ -77,8 +77,8 @@ def _affordable_runs(machine: Machine) -> int:
     return MAX_OUTCOMES if machine.policy != "best-effort" or nodes <= 4 else 12 if nodes <= 8 else 3
 
 
-def _left_to_chance(occupancy: Occupancy, demand: NumaRequest, refusals: Sequence[Refused]) -> Refused:
-    asked = {resource for container in demand.containers for resource, _ in container.devices}
+def _left_to_chance(occupancy: Occupancy, request: NumaRequest, refusals: Sequence[Refused]) -> Refused:
+    asked = {resource for container in request.containers for resource, _ in container.devices}
     risk = f"; at worst it {refusals[0].detail}" if refusals and refusals[0].detail.startswith("needs") else ""
     if unknown := sorted(asked & {draw.resource for draw in occupancy.open_draws}):
         detail = f"depends on which {refusal.listed(unknown)} the kubelet picked for an earlier pod{risk}"
@@ -117,18 +117,18 @@ def _covering_draws(versions: Sequence[Grant]) -> tuple[Draw, ...]:
 
 
 class _Admission:
-    """One run, with one roll of the dice."""
+    """One run, for one outcome of the kubelet's random device picks."""
 
     def __init__(
-        self, occupancy: Occupancy, demand: NumaRequest, held: tuple[Grant, ...], dice: ChoiceEnumerator
+        self, occupancy: Occupancy, request: NumaRequest, held: tuple[Grant, ...], choices: ChoiceEnumerator
     ) -> None:
         self._machine = occupancy.machine
-        self._demand = demand
+        self._demand = request
         self._held = {grant.container: grant for grant in held}
         self._cpus = CpuManager(occupancy.machine, occupancy.cpus)
         self._memory = MemoryManager(occupancy) if occupancy.machine.memory else None
-        resources = {resource for container in demand.containers for resource, _ in container.devices}
-        self._devices = {resource: DeviceManager(occupancy, resource, dice) for resource in resources}
+        resources = {resource for container in request.containers for resource, _ in container.devices}
+        self._devices = {resource: DeviceManager(occupancy, resource, choices) for resource in resources}
 
     def run(self) -> Granted | Refused:
         grants, subject = [], ""

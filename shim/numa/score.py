@@ -11,7 +11,7 @@ from shim.numa.allocation import Allocation
 from shim.numa.machine import Machine
 from shim.numa.state import Occupancy
 
-_NEARNESS, _THRIFT = 70, 30
+_NEARNESS, _KEEPS_WHOLE = 70, 30
 
 
 def score(occupancy: Occupancy, allocation: Allocation) -> int:
@@ -23,7 +23,7 @@ def score(occupancy: Occupancy, allocation: Allocation) -> int:
         cpus |= grant.cpus
     width = nodes.bit_count()
     broken = sum(_breaks_into(occupancy, 1 << node, cpus) for node in ids_of(nodes))
-    return round((_NEARNESS * _nearness(occupancy.machine, nodes) + _THRIFT * (1 - broken / width)) / width)
+    return round((_NEARNESS * _nearness(occupancy.machine, nodes) + _KEEPS_WHOLE * (1 - broken / width)) / width)
 
 
 @lru_cache(maxsize=4096)

@@ -12,7 +12,7 @@ class Memory(Struct, frozen=True, gc=False):
     free: tuple[tuple[int, ...], ...] = ()
     """Bytes, in the order of `Machine.memory`."""
     groups: tuple[tuple[int, int], ...] = ()
-    """Each NUMA node that holds a block, with that block's nodes: it serves no other set until it is empty again."""
+    """Each NUMA node that holds a block, with that block's nodes: no other set may use it until it is empty again."""
 
 
 class Occupancy(Struct, frozen=True, cache_hash=True):
@@ -33,7 +33,7 @@ class Occupancy(Struct, frozen=True, cache_hash=True):
 
 
 class MemoryBank:
-    """`Memory` while it changes."""
+    """A mutable `Memory`."""
 
     def __init__(self, machine: Machine, memory: Memory) -> None:
         self._nodes = [1 << node for node in machine.numa_ids]
@@ -75,7 +75,7 @@ class Claim(Struct, frozen=True, gc=False):
 
 
 class Tally:
-    """An `Occupancy` in the making."""
+    """A mutable `Occupancy`, while pods are subtracted from it."""
 
     def __init__(self, machine: Machine, cpus: int, devices: list[list[int]], memory: Memory) -> None:
         self.machine = machine

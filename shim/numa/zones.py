@@ -1,6 +1,6 @@
-"""Judges a node by the counts in its NodeResourceTopology, for want of a report.
+"""Admission on a node that has no report, by the counts in its NodeResourceTopology.
 
-The counts are dressed up as a report of a machine with made-up CPUs and devices, so that one replay serves both.
+The counts are turned into a report of a machine with made-up CPUs and devices, so that one replay serves both.
 """
 
 from collections.abc import Iterable
@@ -48,13 +48,13 @@ def zone_occupancy(zones: Zones, unreported: Iterable[Resident]) -> ZoneOccupanc
 
 def _charge(tally: Tally, resident: Resident) -> None:
     """Replay the pod within its predicted nodes, or else anywhere. If it fits nowhere, the counts include it."""
-    demand = managed(tally.machine, resident.demand)
-    if not demand.containers:
+    request = managed(tally.machine, resident.demand)
+    if not request.containers:
         return
     now = tally.freeze()
     predicted = Allocation.from_annotation(resident.prediction) if resident.prediction else None
     for state in (_confined(now, predicted.nodes), now) if predicted else (now,):
-        outcome = remembered_replay(state, demand)
+        outcome = remembered_replay(state, request)
         if isinstance(outcome, Granted):
             tally.charge(claim_of(outcome.allocation.grants))
             return

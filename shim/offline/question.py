@@ -1,4 +1,4 @@
-"""What `shim dry-run` and `shim explain` are asked."""
+"""The options that `shim dry-run` and `shim explain` share, as one value."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

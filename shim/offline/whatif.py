@@ -1,4 +1,4 @@
-"""Changes to an inventory that ask a question: what if there were more nodes, or one fewer?"""
+"""`--add-nodes` and `--drain`, as changes to the inventory."""
 
 import itertools
 import json
@@ -25,7 +25,7 @@ from shim.offline.reading.tree import excerpt
 
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 # The state of one machine, which its copies do not inherit.
-_PASSING_TAINTS = (
+_TRANSIENT_TAINTS = (
     "node.kubernetes.io/",
     "ToBeDeletedByClusterAutoscaler",
     "DeletionCandidateOf",
@@ -54,13 +54,13 @@ def add_nodes(inventory: Inventory, request: str) -> list[str]:
     numbered = (f"{original}-copy-{number}" for number in itertools.count(1))
     names = list(itertools.islice(itertools.filterfalse(taken.__contains__, numbered), count))
     residents = [pod for pod in pods_on(inventory, original) if _belongs_to_node(pod) and is_active(pod)]
-    namesakes = [body for kind in ("CSINode", "NodeResourceTopology") if (body := inventory.get(kind, original))]
-    for body in namesakes:
+    per_node_objects = [body for kind in ("CSINode", "NodeResourceTopology") if (body := inventory.get(kind, original))]
+    for body in per_node_objects:
         if body["kind"] == "NodeResourceTopology":
             _free_zones(body.get("zones", []))
     for name in names:
         inventory.add(_renamed_node(node, name))
-        for body in namesakes:
+        for body in per_node_objects:
             inventory.add(body | {"metadata": {"name": name}})
         for pod in residents:
             inventory.add(_copied_to(name, pod))
@@ -79,10 +79,10 @@ def drain(inventory: Inventory, node: str, replaced: Iterable[Json] = ()) -> lis
     inventory.add(body)
     budgets = _Budgets(inventory)
     still_here = [pod for pod in replaced if pod["spec"].get("nodeName") == node and is_active(pod)]
-    drained = [Drained(node, pod, denial, stays=True) for pod in still_here if (denial := budgets.pre_bind_check(pod))]
+    drained = [Drained(node, pod, denial, stays=True) for pod in still_here if (denial := budgets.denial(pod))]
     moving = []
     for pod in (pod for pod in pods_on(inventory, node) if not _belongs_to_node(pod)):
-        if is_active(pod) and (denial := budgets.pre_bind_check(pod)):
+        if is_active(pod) and (denial := budgets.denial(pod)):
             drained.append(Drained(node, pod, denial, stays=True))
             continue
         inventory.remove(pod)
@@ -117,7 +117,7 @@ def _fresh(node: Json) -> Json:
     annotations = node["metadata"].get("annotations", {})
     if TOPOLOGY_ANNOTATION in annotations:
         annotations[TOPOLOGY_ANNOTATION] = _without_allocations(annotations[TOPOLOGY_ANNOTATION])
-    taints = [taint for taint in dig(node, "spec", "taints") or () if not taint["key"].startswith(_PASSING_TAINTS)]
+    taints = [taint for taint in dig(node, "spec", "taints") or () if not taint["key"].startswith(_TRANSIENT_TAINTS)]
     status = {key: value for key, value in node.get("status", {}).items() if key != "images"}
     metadata = {
         "name": node["metadata"]["name"],
@@ -167,7 +167,7 @@ class _Budgets:
         self._known = not inventory.lacks("PodDisruptionBudget")
         self._all = [(selector_of(b["spec"].get("selector")), b) for b in inventory.objects("PodDisruptionBudget")]
 
-    def pre_bind_check(self, pod: Json) -> Denial | None:
+    def denial(self, pod: Json) -> Denial | None:
         if dig(pod, "status", "phase") == "Pending":
             return None
         if not self._known:

@@ -9,7 +9,7 @@ from shim.plugins.gangs.task_groups import TaskGroups
 from shim.plugins.gangs.volcano import Volcano
 from shim.plugins.predicates.host_ports import HostPorts
 from shim.plugins.predicates.node_affinity import NodeAffinity
-from shim.plugins.predicates.node_name import NodeName
+from shim.plugins.predicates.node_name_affinity import NodeNameAffinity
 from shim.plugins.predicates.node_pool import NodePool
 from shim.plugins.predicates.node_resources import NodeResources
 from shim.plugins.predicates.numa_alignment import NumaAlignment
@@ -30,7 +30,7 @@ def node_plugins(settings: Settings) -> list[NodePlugin]:
     return [
         Packing(settings.node_selector) if settings.pack else Spreading(),
         NodePool(settings.node_selector),
-        NodeName(),
+        NodeNameAffinity(),
         Taints(),
         NodeAffinity(),
         HostPorts(),

@@ -75,7 +75,7 @@ class Sandbox:
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=127.96.0.0/16",  # so that the API server never dials off the machine
             "--allow-privileged",
-            # No controller runs to create default accounts, or to lift a new node's not-ready taint.
+            # No controller runs to create default accounts, or to remove a new node's not-ready taint.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             *self._apiserver_flags,
         ]

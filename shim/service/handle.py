@@ -1,4 +1,4 @@
-"""What outlasts a term as leader, and what every part of the service works with."""
+"""The dependencies that every part of the service shares. They outlive each LeaderSession."""
 
 from dataclasses import dataclass, field
 

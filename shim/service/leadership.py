@@ -1,4 +1,4 @@
-"""NodeScores by, catching up, leading, and standing by again."""
+"""A replica's life: standing by, catching up with the watch, leading, and standing by again."""
 
 import asyncio
 import logging
@@ -27,9 +27,9 @@ class Leadership:
     def __init__(self, handle: Handle, elector: Elector | None, stop: asyncio.Event) -> None:
         self._handle, self._elector, self._stop = handle, elector, stop
         self._leading = asyncio.Event()
-        self._terms = 0
+        self._sessions = 0
         self._listed_in = -1
-        """The term during which the pods were first listed. That one needs no catching up."""
+        """The session during which the pods were first listed. It needs no catching up."""
         self._lost = asyncio.Event()
         self._settled = True
         """Whether every binding that we sent has had its answer."""
@@ -42,7 +42,7 @@ class Leadership:
         while elector := self._elector:
             await elector.acquire()
             log.info("Leading, as %s", elector.identity)
-            self._terms += 1
+            self._sessions += 1
             self._lost = asyncio.Event()
             self._leading.set()
             await elector.hold()
@@ -53,7 +53,7 @@ class Leadership:
 
     async def before_first_list(self) -> None:
         await (self._elector.tried if self._elector else self._leading).wait()
-        self._listed_in = self._terms if self._leading.is_set() else -1
+        self._listed_in = self._sessions if self._leading.is_set() else -1
         if self._elector and isinstance(error := self._elector.error, ApiError) and error.status in (401, 403, 404):
             raise UserError(f"cannot use the Lease: {error}")
 
@@ -80,7 +80,7 @@ class Leadership:
     async def _lead(self) -> None:
         listed_in, self._listed_in = self._listed_in, -1
         try:
-            if listed_in != self._terms:
+            if listed_in != self._sessions:
                 await first_of(self._catch_up(), self._stop.wait())
             if not self._stop.is_set():
                 self._settled = False

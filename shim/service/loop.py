@@ -20,9 +20,9 @@ OVERDUE_SECONDS = 0.03
 QUARANTINE_SECONDS = 300.0
 
 _QUARANTINED = "the scheduler failed while placing this pod, and will try again in a few minutes; its log has the cause"
-_REST_PER_WASTE = 9.0
-"""Waking pods in vain may take a tenth of the time."""
-_LONGEST_REST = 3.0
+_PAUSE_PER_FUTILE_SECOND = 9.0
+"""Requeueing and failed retries are limited to a tenth of the loop's time."""
+_LONGEST_PAUSE = 3.0
 _REVALIDATIONS = 3
 
 
@@ -37,7 +37,7 @@ class Loop:
     ) -> None:
         self._handle, self._informers, self._planner = handle, handle.informers, planner
         self._room, self._carry_out, self._observers = room, carry_out, observers
-        self._rested_at = 0.0
+        self._requeue_after = 0.0
         self._sweep_at = time.time() + (handle.options.sweep_seconds or float("inf"))
 
     async def run(self) -> None:
@@ -50,7 +50,7 @@ class Loop:
     async def _run(self) -> None:
         informers, planner = self._informers, self._planner
         before, _ = informers.context.take_changes()
-        self._uphold_quarantine(before)
+        self._apply_quarantine(before)
         members = (uid for gang in before.gangs.values() for uid in gang)
         planner.update(before, self._unquarantined([*before.pending, *members]), time.time())
         while True:
@@ -59,17 +59,17 @@ class Loop:
             for observer in self._observers:
                 observer(before, state, changed)
             planner.update(state, self._unquarantined(changed), now)
-            wake_at = self._requeue(state, now)
+            next_at = self._requeue(state, now)
             if planner.has_work and self._room() > 0:
                 before = await self._plan(state, now)
                 await asyncio.sleep(0)
             else:
                 before = state
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(min(wake_at - now, 60)):
+                    async with asyncio.timeout(min(next_at - now, 60)):
                         await informers.changed.wait()
 
-    def _uphold_quarantine(self, state: State) -> None:
+    def _apply_quarantine(self, state: State) -> None:
         """A pod that the planner failed on is left out for a while, so that it stops nobody else."""
         for uid, until in list(self._handle.quarantine.items()):
             if until <= time.time() or uid not in state.pending:
@@ -85,25 +85,27 @@ class Loop:
         return [uid for uid in uids if quarantine.get(uid, 0) <= time.time()]
 
     def _requeue(self, state: State, now: float) -> float:
-        """Returns when to come again."""
+        """Returns the time at which it next has work."""
         planner = self._planner
         if now >= self._sweep_at:
             self._sweep_at = now + self._handle.options.sweep_seconds
             planner.requeuer.refresh()
         due = planner.requeuer.next_time(state)
-        if due is not None and now >= max(due, self._rested_at):
+        if due is not None and now >= max(due, self._requeue_after):
             began = time.perf_counter()
             planner.requeue(state, now)
-            self._waste(time.perf_counter() - began)
+            self._pause_requeueing(time.perf_counter() - began)
             due = planner.requeuer.next_time(state)
-        return self._sweep_at if due is None else min(max(due, self._rested_at), self._sweep_at)
+        return self._sweep_at if due is None else min(max(due, self._requeue_after), self._sweep_at)
 
-    def _waste(self, seconds: float) -> None:
+    def _pause_requeueing(self, seconds: float) -> None:
         now = time.time()
-        self._rested_at = min(max(self._rested_at, now) + _REST_PER_WASTE * seconds, now + _LONGEST_REST)
+        self._requeue_after = min(
+            max(self._requeue_after, now) + _PAUSE_PER_FUTILE_SECOND * seconds, now + _LONGEST_PAUSE
+        )
 
     async def _plan(self, state: State, now: float) -> State:
-        """Returns the state with the slice charged."""
+        """Plans and dispatches one slice. Returns the state with its placements assumed."""
         planner, began = self._planner, time.perf_counter()
         enough = self._budget(began)
         if planner.next_is_long:
@@ -140,7 +142,7 @@ class Loop:
             nonlocal last, futile
             now = time.perf_counter()
             if planner.requeuer.futile_turns != futile:
-                self._waste(now - last)
+                self._pause_requeueing(now - last)
             last, futile = now, planner.requeuer.futile_turns
             return decisions >= room or now - began >= SLICE_SECONDS
 

@@ -1,4 +1,4 @@
-"""What `shim run` was told."""
+"""The flags of `shim run`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,4 +28,4 @@ class Options:
     trust_user_info: bool = False
     """Whether a webhook guards the annotation that names a pod's user."""
     record: Record | None = None
-    """What the leader publishes of all this."""
+    """The settings that the leader publishes in its Leases, for dry runs to read."""

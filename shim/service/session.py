@@ -1,4 +1,4 @@
-"""One term as leader. All its work ends with it, and the next term starts again from what the API server shows."""
+"""One period as leader. All its tasks end with it, and the next one starts from what the API server shows."""
 
 import asyncio
 import logging
@@ -27,10 +27,10 @@ from shim.service.handle import Handle
 from shim.service.loop import Loop, Observer
 from shim.service.status.events import WARNING
 from shim.service.status.kubelet_rejections import KubeletRejections
-from shim.service.status.namespaces import QuotaWarnings
 from shim.service.status.numa_reports import watch_reports
 from shim.service.status.pod_groups import PodGroupStatuses
 from shim.service.status.pods import PodStatuses
+from shim.service.status.quota_warnings import QuotaWarnings
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ _FLUSH_SECONDS = 0.5
 
 
 class _OverError(Exception):
-    """Cancels what is left of the term's tasks."""
+    """Cancels what is left of the session's tasks."""
 
 
 class LeaderSession:
@@ -48,17 +48,17 @@ class LeaderSession:
         self._planner = Planner(handle.profile)
         self._statuses = PodStatuses(handle.writer, handle.recorder, handle.informers.snapshot)
         failures = FailureHandler(handle.informers, self._statuses, handle.metrics, self._planner.back_off)
-        # The planner's own judge may be at work in a thread.
+        # The binder has its own evaluator, because the planner's may be in use in a thread.
         self._binder = Binder(handle, tasks, self._statuses, failures, NodeEvaluator(handle.profile))
         self._evictor, self._gangs = Evictor(handle, failures), PlaceholderController(handle)
 
     async def serve(self, stop: asyncio.Event) -> bool:
         handle, start = self._handle, self._tasks.create_task
-        refusals, pod_groups = KubeletRejections(handle), PodGroupStatuses(handle)
-        for work in (self._statuses.run(), refusals.run(), pod_groups.run(), watch_reports(handle)):
+        rejections, pod_groups = KubeletRejections(handle), PodGroupStatuses(handle)
+        for work in (self._statuses.run(), rejections.run(), pod_groups.run(), watch_reports(handle)):
             start(work)
         self._publish_census()
-        observers: list[Observer] = [refusals.notice, pod_groups.notice, QuotaWarnings(handle.recorder).notice]
+        observers: list[Observer] = [rejections.notice, pod_groups.notice, QuotaWarnings(handle.recorder).notice]
         loop = start(Loop(handle, self._planner, self._binder.room, self._carry_out, observers).run())
         await stop.wait()
         loop.cancel()

@@ -1,4 +1,4 @@
-"""Any order of events, assumptions and refunds leaves the ledger as a naive model has it."""
+"""Any order of events, assumptions and forgets leaves the cache as a naive model has it."""
 
 from collections import Counter
 
@@ -33,7 +33,7 @@ def totals(state):
     return on_nodes, in_queues, waiting, {each.name for each, _ in state.nodes.existing()}
 
 
-class Ledger(RuleBasedStateMachine):
+class CacheModel(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.cluster = EvaluatedCluster(node("n1"), node("n2"), queues=queues(50))
@@ -116,10 +116,10 @@ class Ledger(RuleBasedStateMachine):
         """However old the plan, if it is taken then it still fits."""
         if self.plans:
             name, base, planned = self.plans.pop()
-            (seated,), before = map(planned.pods.get, planned.touched), self.cluster.state
+            (assumed_pod,), before = map(planned.pods.get, planned.touched), self.cluster.state
             if self.cluster.context.assume(base, planned):
-                assert self.cluster.evaluator.fits(before, before.pods[seated.pod.uid], seated.node)
-                self.assumed[name] = seated.node
+                assert self.cluster.evaluator.fits(before, before.pods[assumed_pod.pod.uid], assumed_pod.node)
+                self.assumed[name] = assumed_pod.node
             else:
                 assert base is not before
 
@@ -147,7 +147,7 @@ class Ledger(RuleBasedStateMachine):
         self.earlier = now
 
 
-Ledger.TestCase.settings = settings(
+CacheModel.TestCase.settings = settings(
     max_examples=40, stateful_step_count=40, derandomize=True, database=None, deadline=None
 )
-TestLedger = Ledger.TestCase
+TestCacheModel = CacheModel.TestCase

@@ -1,4 +1,4 @@
-"""Nodes come and go every millisecond, while other threads change pods, assume, forget and judge."""
+"""Nodes come and go every millisecond, while other threads change pods, assume, forget and select nodes."""
 
 import sys
 import time
@@ -38,7 +38,7 @@ def web(name):
 
 
 def open_to_web(state):
-    """From the ledger alone."""
+    """From the pods alone."""
     zones = {each.name: each.labels[ZONE] for each, _ in state.nodes.existing()}
     placed = [(entry.pod.labels["app"], entry.node) for entry in state.pods.values() if entry.node in zones]
     served = {zones[home] for app, home in placed if app == "db"}
@@ -92,10 +92,10 @@ class Churn:
     def _plan(self, name, evaluator):
         self.cluster.forget(name)
         base = self.cluster.state
-        if seated := evaluator.select(base, base.pods[self.cluster.get(name)["metadata"]["uid"]]):
-            assert seated.node in open_to_web(base)
+        if chosen := evaluator.select(base, base.pods[self.cluster.get(name)["metadata"]["uid"]]):
+            assert chosen.node in open_to_web(base)
             planned = base.fork()
-            planned.put(seated)
+            planned.put(chosen)
             self.taken += [name] * self.cluster.context.assume(base, planned)
 
 

@@ -7,7 +7,7 @@ from shim.model.report import Report
 from shim.numa import refusal
 from shim.numa.admission import Admitted
 from shim.numa.allocation import Allocation
-from shim.numa.layout import Holder, layout
+from shim.numa.holders import Holder, layout
 from shim.numa.occupancy import free_by_numa
 from tests.numa.machines import GI, GPU, Node, container, init, machine, pod
 
@@ -86,7 +86,7 @@ def test_other_schedulers_pods_are_replayed_in_order():
 
 
 def test_a_pod_that_the_kubelet_will_refuse_takes_nothing():
-    assert Node(machine(3, 3)).hosts("doomed", pod(cpus=4)).state == Node(machine(3, 3)).state
+    assert Node(machine(3, 3)).hosts("deleted", pod(cpus=4)).state == Node(machine(3, 3)).state
 
 
 def test_a_pod_that_started_against_the_replay_makes_aligned_pods_wait():

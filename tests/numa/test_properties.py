@@ -15,7 +15,7 @@ from shim.numa import refusal
 from shim.numa.admission import Admitted
 from shim.numa.allocation import Allocation
 from shim.numa.hints import Affinity, Hints, Need, merge
-from shim.numa.layout import layout
+from shim.numa.holders import layout
 from shim.numa.machine import machine_of
 from tests.numa.machines import GI, GPU, NIC, Node, machine
 

@@ -9,5 +9,5 @@ from tests.service.harness import Harness
 @pytest.fixture
 def harness(monkeypatch):
     monkeypatch.setattr(retry, "FIRST_DELAY", 0.001)
-    monkeypatch.setattr(failures, "_FIRST_REST", 600)
+    monkeypatch.setattr(failures, "_FIRST_DELAY", 600)
     return Harness()

@@ -36,9 +36,9 @@ async def test_a_victim_that_is_gone_counts_as_done_and_no_more_are_chosen(harne
 async def test_a_budget_that_refuses_stops_the_plan_before_anyone_is_evicted(harness, code):
     harness.lead(*full_node(labels={"app": "db"}), budget("db", {"app": "db"}, allowed=2), pod("p", 2, priority=9))
     await harness.told("p")
-    rehearsal = await harness.next("/eviction")
-    assert rehearsal.json()["deleteOptions"]["dryRun"] == ["All"]
-    rehearsal.refuse(code, BY_BUDGET)
+    dry_run = await harness.next("/eviction")
+    assert dry_run.json()["deleteOptions"]["dryRun"] == ["All"]
+    dry_run.refuse(code, BY_BUDGET)
     harness.patch("db", "PodDisruptionBudget", status={"disruptionsAllowed": 0})
     assert await harness.told("p") == f"SchedulerError: preemption: an eviction was refused: {BY_BUDGET}"
     assert not (harness.state.leaving or harness.state.holds or harness.unanswered("/eviction"))
@@ -54,7 +54,7 @@ async def test_nobody_is_evicted_for_a_pod_that_went_while_the_server_was_busy(h
     assert not harness.unanswered("/eviction")
 
 
-async def test_a_term_that_ends_forgets_what_it_had_only_planned(harness):
+async def test_a_session_that_ends_forgets_what_it_had_only_planned(harness):
     harness.lead(*full_node(), pod("p", 2, priority=9), pod("tiny"))
     await harness.next("/eviction")
     await harness.next("/tiny/binding")

@@ -25,7 +25,7 @@ async def test_a_gang_that_loses_a_node_before_its_binds_begin_binds_nobody(harn
 
 
 async def test_a_member_whose_bind_fails_keeps_its_room_from_others(harness, monkeypatch):
-    monkeypatch.setattr("shim.service.dispatch.failures._FIRST_REST", 0.05)
+    monkeypatch.setattr("shim.service.dispatch.failures._FIRST_DELAY", 0.05)
     harness.lead(node("n1", cpu=2), *gang("g", 2))
     await harness.bind("g-0")
     request = await harness.next("/g-1/binding")
@@ -38,7 +38,7 @@ async def test_a_member_whose_bind_fails_keeps_its_room_from_others(harness, mon
     assert not harness.unanswered("/a-rival/binding")
 
 
-async def test_a_term_may_end_just_as_a_members_bind_is_overtaken(harness):
+async def test_a_session_may_end_just_as_a_members_bind_is_overtaken(harness):
     for turns in range(12):
         members = gang(f"g{turns}", 2)
         harness.lead(node("n1", cpu=100), *members)

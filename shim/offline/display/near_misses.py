@@ -25,8 +25,8 @@ def nearest_misses(state: State, entry: PodInfo, explanation: Explanation, most:
             free = {name: max(int(state.nodes.free[name][info.row]) + held.get(name, 0), 0) for name, _ in lacking}
             words = (_shortage(name, size, free[name], info) for name, size in lacking)
             misses.append((sum(1 - free[name] / size for name, size in lacking), node, "; ".join(words)))
-        elif info.node and has_room[info.row] and (bar := _bar(info.node, entry, reasons)):
-            misses.append((float("inf"), node, f"has room, but {bar}"))
+        elif info.node and has_room[info.row] and (mismatch := _placement_mismatch(info.node, entry, reasons)):
+            misses.append((float("inf"), node, f"has room, but {mismatch}"))
     return {node: words for _, node, words in sorted(misses)[:most]}
 
 
@@ -40,13 +40,15 @@ def _shortage(resource: str, size: int, free: int, info: NodeInfo) -> str:
     return f"needs {say(resource, size)} {resource}, {left}"
 
 
-def _bar(node: Node, entry: PodInfo, reasons: list[str]) -> str:
+def _placement_mismatch(node: Node, entry: PodInfo, reasons: list[str]) -> str:
     """The taints or the labels of `nodeSelector` that keep the pod off."""
     placement = entry.pod.signature.placement
     if taints.TAINTED in reasons:
-        barring = (each for each in node.taints if each.effect != "PreferNoSchedule" and not placement.tolerates(each))
+        untolerated = (
+            each for each in node.taints if each.effect != "PreferNoSchedule" and not placement.tolerates(each)
+        )
         return "the pod does not tolerate " + ", ".join(
-            f"{t.key}{t.value and '='}{t.value}:{t.effect}" for t in barring
+            f"{t.key}{t.value and '='}{t.value}:{t.effect}" for t in untolerated
         )
     unmet = [each for each in placement.selector.requirements if not each.accepts(node.labels.get(each.key))]
     labels = ", ".join(f"{each.key}={','.join(each.values)}" for each in unmet)

@@ -36,7 +36,7 @@ class Progress:
         _write(_CLEAR_LINE)
 
     def _log(self) -> None:
-        """A log keeps every line, so it hears only of work that has gone on for a whole interval."""
+        """A log keeps every line, so write one only for work that has lasted a whole interval."""
         earlier = ""
         while not self._done.wait(_SECONDS_IN_A_LOG):
             if earlier:

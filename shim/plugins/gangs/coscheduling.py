@@ -54,7 +54,7 @@ class Coscheduling(GangSource):
     annotations = (POD_GROUP,)
 
     def gang_of(self, pod: Pod, app_id: str) -> str:
-        """The plugin's older label, and its label written as an annotation, can mean nothing else."""
+        """The older label counts too, as does the label written as an annotation: ignored, they would split a gang."""
         return pod.labels.get(POD_GROUP) or pod.labels.get(_OLD_POD_GROUP) or pod.annotations.get(POD_GROUP) or ""
 
     def read(self, state: State, gang: Gang) -> Gang:

@@ -10,7 +10,7 @@ from shim.cache.occupancy import EARLIER_BOOT, UNREADABLE, Prediction, predicted
 from shim.cache.pod_info import HELD, PodInfo
 from shim.framework.cycle import Confirmed, CycleState, Rejected, Scores
 from shim.framework.interface import NodePlugin
-from shim.framework.numa_index import needs_of, numa_columns, occupancy_of
+from shim.framework.numa_columns import needs_of, numa_columns, occupancy_of
 from shim.model.node_resource_topology import decode_zones
 from shim.model.numa_request import NumaRequest
 from shim.model.pod import ALLOCATION_ANNOTATION, Pod
@@ -65,7 +65,7 @@ class NumaAlignment(NodePlugin):
         return {ALLOCATION_ANNOTATION: predicted_annotation(entry)} if wanted else {}
 
     def _admission(self, cycle: CycleState, node: NodeInfo, request: NumaRequest) -> Admitted | Refused | None:
-        """None where totals are all that matters."""
+        """None where the kubelet aligns nothing of the pod, so that the node's totals decide."""
         known = occupancy_of(cycle, node)
         if isinstance(known, Refused):
             return known

@@ -6,8 +6,8 @@ import numpy as np
 
 from shim.cache.affinity_index import ExistingPodTerm, LabelGroup
 from shim.cache.affinity_queries import affinity_queries
-from shim.cache.pod_counts import PodCounts
 from shim.cache.pod_info import LIVE, Query
+from shim.cache.pods_per_node import PodCounts
 from shim.cache.state import State
 from shim.framework.cycle import CycleState, FilterResult
 from shim.framework.interface import NodePlugin
@@ -17,7 +17,7 @@ from shim.model.pod import Pod
 
 NOT_TOGETHER = "node(s) didn't match pod affinity rules"
 NOT_APART = "node(s) didn't match pod anti-affinity rules"
-UNWELCOME = "node(s) didn't satisfy existing pods anti-affinity rules"
+EXISTING_ANTI_AFFINITY = "node(s) didn't satisfy existing pods anti-affinity rules"
 _WEIGHT = 2
 
 
@@ -44,7 +44,7 @@ class PodAffinity(NodePlugin):
                 yield _apart(cycle, key, cycle.count(query), NOT_APART)
         for existing, counts in _existing(state, pod):
             if existing.weight is None:
-                yield _apart(cycle, existing.term.topology_key, counts.column(state.nodes.size), UNWELCOME)
+                yield _apart(cycle, existing.term.topology_key, counts.column(state.nodes.size), EXISTING_ANTI_AFFINITY)
 
     def score(self, cycle: CycleState, pod: Pod, feasible: Mask) -> Numbers | None:
         state, size = cycle.state, len(feasible)

@@ -23,20 +23,20 @@ class Taints(NodePlugin):
     def static_filter(self, index: NodeIndex, placement: Placement) -> Iterator[FilterResult]:
         if not placement.tolerates(_CORDON):
             yield FilterResult(index.coded("cordoned", lambda node: node.cordoned or None).codes > 0, CORDONED)
-        yield FilterResult(index.barred(placement), TAINTED)
+        yield FilterResult(index.untolerated(placement), TAINTED)
 
     def active(self, cycle: CycleState, pod: Pod) -> bool:
-        return _untolerated(cycle.index, pod.signature.placement) is not None
+        return _soft_taints(cycle.index, pod.signature.placement) is not None
 
     def score(self, cycle: CycleState, pod: Pod, feasible: Mask) -> Numbers | None:
-        counts = _untolerated(cycle.index, pod.signature.placement)
+        counts = _soft_taints(cycle.index, pod.signature.placement)
         if counts is None or not (most := counts.max(initial=0, where=feasible)):
             return None
         relative: Numbers = _WEIGHT * (100 - np.floor(100 * counts / most))
         return relative
 
 
-def _untolerated(index: NodeIndex, placement: Placement) -> Numbers | None:
+def _soft_taints(index: NodeIndex, placement: Placement) -> Numbers | None:
     """How many PreferNoSchedule taints each node has that are not tolerated. None if no node has any."""
 
     def count(taints: tuple[Taint, ...] | None) -> int:

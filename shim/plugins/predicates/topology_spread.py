@@ -86,7 +86,7 @@ def _eligible(index: NodeIndex, placement: Placement, constraint: Spread, keys: 
     def evaluate() -> tuple[Mask, Mask]:
         nodes = (index.wanted(placement) if constraint.honor_affinity else index.present).copy()
         if constraint.honor_taints:
-            nodes &= ~index.barred(placement)
+            nodes &= ~index.untolerated(placement)
         for key in keys:
             nodes &= index.labelled(key)
         return nodes, label.sums(nodes) > 0

@@ -41,17 +41,17 @@ class HierarchicalSort:
 
     def put(self, group: QueuedGroup, state: State) -> None:
         app = state.quotas.apps[state.pods[group.pods.first()].app]
-        home = self._branch_of.get(group)
-        if home is None or home.app != app.key or home.queue.path != app.queue.path:
+        leaf = self._branch_of.get(group)
+        if leaf is None or leaf.app != app.key or leaf.queue.path != app.queue.path:
             self.remove(group, state)
-            home = self._branch_of[group] = self._branch(app.lineage, app.key)
-        home.children.put(group, group.rank)
-        self._rerank(home, state)
+            leaf = self._branch_of[group] = self._branch(app.lineage, app.key)
+        leaf.children.put(group, group.rank)
+        self._rerank(leaf, state)
 
     def remove(self, group: QueuedGroup, state: State) -> None:
-        if home := self._branch_of.pop(group, None):
-            home.children.remove(group)
-            self._rerank(home, state)
+        if leaf := self._branch_of.pop(group, None):
+            leaf.children.remove(group)
+            self._rerank(leaf, state)
 
     def batch_of(self, first: QueuedGroup, most: int) -> list[str]:
         """Each placement changes the shares, so only a group that is alone has a batch."""
@@ -97,9 +97,9 @@ class HierarchicalSort:
             # A generated application lasts as long as its namespace, which says nothing of how long its pods waited.
             return app.origin.created if app and not app.generated else float(branch.oldest[0])
         branch.used = _used(branch, state)
-        return max((size / self._due(branch, resource) for resource, size in branch.used.items()), default=0.0)
+        return max((size / self._entitlement(branch, resource) for resource, size in branch.used.items()), default=0.0)
 
-    def _due(self, branch: _Branch, resource: str) -> float:
+    def _entitlement(self, branch: _Branch, resource: str) -> float:
         if guaranteed := branch.queue.guaranteed.get(resource):
             return guaranteed
         above: _Branch | None = branch

@@ -37,7 +37,7 @@ _QUIET_TRIES = 6
 """About a second of failures, after which the pod's owner is told."""
 
 
-class _OvertakenError(Exception):
+class _StalePlanError(Exception):
     """The plan no longer holds. Nothing was sent."""
 
 
@@ -70,7 +70,7 @@ class Binder:
         handle.recorder.binds_are_queued = lambda: self._throttle.waiting > 0
 
     def room(self) -> int:
-        """How many more binds it takes. After an answer of none, the loop is woken when half the backlog has gone."""
+        """How many more binds it accepts. After an answer of none, the loop is woken when half the backlog has gone."""
         self._full = self._throttle.waiting >= BACKLOG
         return BACKLOG - self._throttle.waiting
 
@@ -96,7 +96,7 @@ class Binder:
             if len(entries) == 1:
                 await self._bind(entries[0], tickets[0], began)
             elif await self._all_can_begin(entries, tickets):
-                # The term's own tasks: in a nested group they would outlive it by a moment, and could start no retreat.
+                # In the session's task group: a nested one would outlive it, and could not start a failure's task.
                 members = (self._bind(entry, ticket, began) for entry, ticket in zip(entries, tickets, strict=True))
                 await asyncio.wait([self._tasks.create_task(member) for member in members])
         finally:
@@ -108,24 +108,24 @@ class Binder:
         self._under_way += brief
         try:
             async with asyncio.TaskGroup() as members:
-                clearings = [members.create_task(self._before_binding(bind)) for bind in binds]
+                steps = [members.create_task(self._before_binding(bind)) for bind in binds]
         finally:
             self._under_way -= brief
-        if problem := next(filter(None, (each.result() for each in clearings)), ""):
-            self._leave_lanes(tickets)
+        if problem := next(filter(None, (each.result() for each in steps)), ""):
+            self._leave_order(tickets)
             await self._failures.after_failure(
                 entries, problem, also=[bind.replaces for bind in binds if bind.replaces]
             )
         elif brief or not self._draining:
             self._dispatch(entries, tickets, began)
         else:
-            self._leave_lanes(tickets)
+            self._leave_order(tickets)
 
     def _pre_binds(self, entry: PodInfo) -> dict[str, PreBind]:
         plugins = self._handle.profile.pre_binding
         return {plugin.name: writes for plugin in plugins if (writes := plugin.pre_bind(entry))}
 
-    def _leave_lanes(self, tickets: list[Ticket | None]) -> None:
+    def _leave_order(self, tickets: list[Ticket | None]) -> None:
         for ticket in filter(None, tickets):
             self._order.leave(ticket)
 
@@ -150,9 +150,9 @@ class Binder:
             async with self._throttle:  # so that this is the last thing before the first bind
                 for entry in entries:
                     self._check(entry)
-        except _OvertakenError as why:
-            self._tasks.create_task(self._failures.overtaken(entries, str(why)))
-            self._leave_lanes(tickets)
+        except _StalePlanError as why:
+            self._tasks.create_task(self._failures.replan(entries, str(why)))
+            self._leave_order(tickets)
             return False
         return True
 
@@ -166,12 +166,12 @@ class Binder:
             finally:
                 if ticket:
                     self._order.leave(ticket)
-        except _OvertakenError as why:
-            self._tasks.create_task(self._failures.overtaken([entry], str(why)))
+        except _StalePlanError as why:
+            self._tasks.create_task(self._failures.replan([entry], str(why)))
         except _FailedError as why:
             self._tasks.create_task(self._failures.after_failure([entry], str(why)))
         else:
-            self._announce(entry, began)
+            self._record_success(entry, began)
 
     async def _post(self, entry: PodInfo) -> None:
         in_doubt, binding, backoff = False, None, Backoff()
@@ -190,26 +190,26 @@ class Binder:
                     if not is_transient(error) and await self._is_bound(entry, error, in_doubt):
                         return
                     if tries == _QUIET_TRIES:
-                        self._complain(entry, error)
+                        self._warn_of_retries(entry, error)
                 await backoff.sleep(error)
             known = self._snapshot().pods.get(entry.pod.uid)
             if known and known.pod.node == entry.node:
                 return
             if known is None or known.pod.node:
-                raise _OvertakenError("it is gone, or bound elsewhere")
+                raise _StalePlanError("it is gone, or bound elsewhere")
 
     def _ask_for_more(self) -> None:
         if self._full and self._throttle.waiting <= BACKLOG // 2:
             self._full = False
             self._handle.informers.changed.set()
 
-    def _complain(self, entry: PodInfo, error: ApiError) -> None:
+    def _warn_of_retries(self, entry: PodInfo, error: ApiError) -> None:
         note = f"binding to {entry.node} keeps failing, and is being repeated: {error.message or error}"
         log.warning("Pod %s: %s", entry.pod.key, note)
         self._handle.recorder.record(Subject.of(entry.pod), WARNING, "FailedScheduling", "Binding", note)
 
     async def _is_bound(self, entry: PodInfo, error: ApiError, in_doubt: bool) -> bool:
-        """After a refusal. False if the same binding is worth another try."""
+        """Whether the pod is bound although the Binding was refused. False if it is worth another try."""
         if error.status == 409 or in_doubt:
             try:
                 raw = await self._handle.writer.read(entry.pod)
@@ -225,13 +225,13 @@ class Binder:
         raise _FailedError("" if error.status == 404 else f"binding rejected: {error.message or error}")
 
     def _check(self, entry: PodInfo) -> None:
-        """The last look at the pod and its node."""
+        """Checks the pod and its node once more, just before the Binding is sent."""
         state = self._snapshot()
         now = state.pods.get(entry.pod.uid)
         if now is None or now.status is not ASSUMED or now.pod.deleting:
-            raise _OvertakenError("it is gone, or bound already")
+            raise _StalePlanError("it is gone, or bound already")
         if why := pre_bind_check(self._evaluator, state, now):
-            raise _OvertakenError(why)
+            raise _StalePlanError(why)
 
     def _binding(self, entry: PodInfo) -> object:
         state, pod = self._snapshot(), entry.pod
@@ -239,7 +239,7 @@ class Binder:
         metadata = {"name": pod.name, "uid": pod.uid, "annotations": notes}
         return {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": entry.node}}
 
-    def _announce(self, entry: PodInfo, began: float) -> None:
+    def _record_success(self, entry: PodInfo, began: float) -> None:
         metrics, recorder, pod = self._handle.metrics, self._handle.recorder, entry.pod
         log.debug("Bound %s to %s", pod.key, entry.node)
         metrics.scheduled.inc()

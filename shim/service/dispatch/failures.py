@@ -17,23 +17,23 @@ log = logging.getLogger(__name__)
 
 SCHEDULER_ERROR = "SchedulerError"
 
-_FIRST_REST, _LONGEST_REST = 1.0, 10.0
+_FIRST_DELAY, _LONGEST_DELAY = 1.0, 10.0
 _PROMPT_REPLANS = 10
 
 
 class FailureHandler:
     def __init__(
-        self, informers: Informers, statuses: PodStatuses, metrics: Metrics, rest: Callable[[str, float], None]
+        self, informers: Informers, statuses: PodStatuses, metrics: Metrics, back_off: Callable[[str, float], None]
     ) -> None:
-        self._feed, self._statuses, self._metrics, self._rest = informers, statuses, metrics, rest
-        self._rests: TTLCache[str, float] = TTLCache(65536, 6 * _LONGEST_REST)
-        self._replans: TTLCache[str, int] = TTLCache(65536, 2 * _LONGEST_REST)
+        self._informers, self._statuses, self._metrics, self._back_off = informers, statuses, metrics, back_off
+        self._delays: TTLCache[str, float] = TTLCache(65536, 6 * _LONGEST_DELAY)
+        self._replans: TTLCache[str, int] = TTLCache(65536, 2 * _LONGEST_DELAY)
 
     def at_once(self, entries: Sequence[PodInfo]) -> None:
-        self._feed.forget(entry.pod.uid for entry in entries)
+        self._informers.forget(entry.pod.uid for entry in entries)
 
-    async def overtaken(self, entries: Sequence[PodInfo], why: str) -> None:
-        """Events have overtaken a plan, so the next one should differ. If it never does, that must not spin."""
+    async def replan(self, entries: Sequence[PodInfo], why: str) -> None:
+        """The cluster changed under the plan, so plan again at once. If that keeps happening, back off."""
         first = entries[0].pod
         self._replans[first.uid] = replans = self._replans.get(first.uid, 0) + 1
         if replans > _PROMPT_REPLANS:
@@ -43,17 +43,17 @@ class FailureHandler:
             self.at_once(entries)
 
     async def after_failure(self, entries: Sequence[PodInfo], message: str, also: Sequence[PodInfo] = ()) -> None:
-        """With no message the pod is as good as gone, and only the watch has yet to show it."""
+        """An empty message means that the pod was deleted, which the watch has yet to show."""
         first = entries[0]
-        rest = self._rests.get(first.pod.uid, _FIRST_REST)
-        self._rests[first.pod.uid] = min(2 * rest, _LONGEST_REST)
+        delay = self._delays.get(first.pod.uid, _FIRST_DELAY)
+        self._delays[first.pod.uid] = min(2 * delay, _LONGEST_DELAY)
         if message:
-            log.warning("Pod %s waits %g s: %s", first.pod.key, rest, message)
+            log.warning("Pod %s waits %g s: %s", first.pod.key, delay, message)
             self._metrics.failed.inc(len(entries))
         if first.gang:
-            await asyncio.sleep(rest)  # with its room kept, or others would take it and leave the gang partial
+            await asyncio.sleep(delay)  # with its room kept, or others would take it and leave the gang partial
         else:
-            self._rest(first.pod.uid, time.time() + rest)
+            self._back_off(first.pod.uid, time.time() + delay)
         self.at_once([*entries, *also])
         for entry in entries if message else ():
             self._statuses.report(Wait(entry.unassigned(), SCHEDULER_ERROR, message))

@@ -78,7 +78,7 @@ class Recorder:
         await until(lambda: not (self._backlog or self._writing), seconds)
 
     async def _work(self, gives_way: bool) -> None:
-        """While the API server is the limit, each event delays a bind. So in a burst only one writer goes on."""
+        """While the API server is the limit, each event delays a bind. So in a burst only one writer continues."""
         while True:
             while not self._backlog:
                 self._filled.clear()

@@ -1,4 +1,4 @@
-"""Warnings about nodes whose topology report cannot be trusted, or shows that the kubelet has erred."""
+"""Warnings about nodes whose topology report cannot be trusted, or shows that the kubelet gave a CPU out twice."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""The dashboard's routes: its files, and the data of each tab. They serve the page alone, and may change with it."""
+"""The dashboard's routes: its files, and the data of each tab. Only the page reads them, so they may change."""
 
 from collections.abc import Callable
 from http import HTTPStatus

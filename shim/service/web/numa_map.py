@@ -5,9 +5,9 @@ from shim.cache.occupancy import residents, trusted_report
 from shim.model.node_resource_topology import Zone, Zones
 from shim.model.quantity import CPU
 from shim.model.report import Report
-from shim.numa.layout import CpuSlot, DeviceSlot, layout
-from shim.service.web.gauges import gauge
-from shim.service.web.records import Record
+from shim.numa.holders import CpuSlot, DeviceSlot, layout
+from shim.service.web.usage_bars import gauge
+from shim.service.web.yunikorn_records import Record
 
 
 def numa_map(info: NodeInfo) -> Record | None:

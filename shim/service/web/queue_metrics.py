@@ -7,8 +7,8 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
 from shim.cache.state import State
-from shim.service.web.records import resources
 from shim.service.web.summary import ACCEPTED, RUNNING, ClusterSummary
+from shim.service.web.yunikorn_records import resources
 
 
 class _Collector:

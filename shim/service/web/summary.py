@@ -14,7 +14,7 @@ from shim.model.node import Node
 from shim.queues.paths import RECOVERY_QUEUE, ROOT
 from shim.queues.tree import Queue, Resources
 
-ACCEPTED, RUNNING, REJECTED = APP_STATES = "Accepted", "Running", "Rejected"
+ACCEPTED, RUNNING, REJECTED = "Accepted", "Running", "Rejected"
 
 
 @dataclass
@@ -102,7 +102,7 @@ class ClusterSummary:
         return REJECTED if app.rejection else ACCEPTED
 
     def allocated_to(self, app: App) -> Resources:
-        """The ledger also charges room that is only kept for a waiting pod."""
+        """Without the room that is only held for waiting pods, which the cache counts as used."""
         held = self._held_by_app.get(app.key)
         return Counter(app.used) - requests_of(held) if held else app.used
 
@@ -110,7 +110,7 @@ class ClusterSummary:
         return requests_of(entry for entry in self.waiting_by_app.get(app.key, ()) if not entry.pod.gated)
 
     def max_of(self, queue: Queue) -> Resources:
-        """Root's is the cluster."""
+        """Root's max is the cluster's capacity."""
         return queue.max if queue.parent else self.capacity
 
     def ceiling_of(self, queue: Queue) -> dict[str, int]:

@@ -19,10 +19,10 @@ Clock = Callable[[], float]
 SHARE = 1 / 20
 BURST_SECONDS = 1.0
 """Work that may be done ahead of its share, so that a person who clicks around does not wait."""
-PATIENCE_SECONDS = 10.0
+WAIT_SECONDS = 10.0
 
-_STINT_SECONDS, _REST_PER_STINT = 0.02, 4
-"""A long reply is made in stints, so that even while it is made, scheduling has four fifths of the time."""
+_SLICE_SECONDS, _PAUSE_PER_SLICE = 0.02, 4
+"""A long reply is made in slices, so that even while it is made, scheduling has four fifths of the time."""
 _HANDLING_SECONDS = 0.001
 """Reading a request and sending its reply, which happen outside the thread."""
 
@@ -52,53 +52,53 @@ class Latest(Generic[T]):
 
 
 class ReadThrottle(Generic[S]):
-    """Serves requests one at a time from a survey of a snapshot, and rests when they have had their share."""
+    """Serves requests one at a time from a summary of a snapshot, and delays them once they have had their share."""
 
     def __init__(self, cluster: Callable[[], S], clock: Clock = time.monotonic) -> None:
         self._new_cluster, self._clock, self._turn = cluster, clock, asyncio.Lock()
         self._cluster: S
-        self._surveyed = self._fresh_until = self._paid_until = float("-inf")
+        self._summarised_at = self._fresh_until = self._paid_until = float("-inf")
 
     async def serve(self, work: Callable[[S], Iterable[bytes]]) -> bytes:
         """The work gives its reply in pieces, between which it may be paused."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(PATIENCE_SECONDS) as patience, self._turn:
-                if (rest := self._rest()) <= PATIENCE_SECONDS:
-                    await asyncio.sleep(rest)
-                    patience.reschedule(None)
+            async with asyncio.timeout(WAIT_SECONDS) as timeout, self._turn:
+                if (delay := self._delay()) <= WAIT_SECONDS:
+                    await asyncio.sleep(delay)
+                    timeout.reschedule(None)
                     return await self._run(work)
         await asyncio.sleep(1)  # or a client that retries at once would have the event loop to itself
-        raise BusyError(max(self._rest(), 1))
+        raise BusyError(max(self._delay(), 1))
 
-    def _rest(self) -> float:
+    def _delay(self) -> float:
         return max(self._paid_until - BURST_SECONDS / SHARE - self._clock(), 0)
 
     async def _run(self, work: Callable[[S], Iterable[bytes]]) -> bytes:
         began, cost = self._clock(), 0.0
         if began >= self._fresh_until:
-            self._cluster, self._surveyed = self._new_cluster(), began
+            self._cluster, self._summarised_at = self._new_cluster(), began
         pieces, reply = _lazily(work, self._cluster), list[bytes]()
         try:
             while True:
                 resumed = self._clock()
                 try:
-                    more = await asyncio.to_thread(self._work_a_stint, pieces, reply)
+                    more = await asyncio.to_thread(self._work_one_slice, pieces, reply)
                 finally:
-                    cost += (stint := self._clock() - resumed)
+                    cost += (spent := self._clock() - resumed)
                 if not more:
                     return b"".join(reply)
-                await asyncio.sleep(stint * _REST_PER_STINT)
+                await asyncio.sleep(spent * _PAUSE_PER_SLICE)
         finally:
             self._paid_until = max(self._paid_until, began) + (cost + _HANDLING_SECONDS) / SHARE
-            # A survey keeps what it has sorted and summed. The dearer that was, the longer it serves.
-            self._fresh_until = max(self._fresh_until, self._surveyed + cost / SHARE)
+            # A summary keeps what it has sorted and summed. The longer that took, the longer it is reused.
+            self._fresh_until = max(self._fresh_until, self._summarised_at + cost / SHARE)
 
-    def _work_a_stint(self, pieces: Iterator[bytes], reply: list[bytes]) -> bool:
+    def _work_one_slice(self, pieces: Iterator[bytes], reply: list[bytes]) -> bool:
         """Returns whether there is more to do."""
-        until = self._clock() + _STINT_SECONDS
+        until = self._clock() + _SLICE_SECONDS
         for piece in pieces:
             reply.append(piece)
-            if self._clock() >= until and len(reply) > 1:  # a reply in one piece has nothing to rest for
+            if self._clock() >= until and len(reply) > 1:  # a reply in one piece needs no pause
                 return True
         return False
 

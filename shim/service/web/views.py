@@ -1,4 +1,4 @@
-"""What the dashboard's tabs show: each filters a list of the survey, and describes one page of it."""
+"""What the dashboard's tabs show: each filters a list of the ClusterSummary, and describes one page of it."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -16,10 +16,10 @@ from shim.model.quantity import CPU, MEMORY, PODS
 from shim.model.text import printable
 from shim.planner.decisions import GATED
 from shim.queues.tree import Queue
-from shim.service.web.gauges import filled, gauge, in_order, in_words, is_notable
 from shim.service.web.numa_map import numa_map
-from shim.service.web.records import Record
 from shim.service.web.summary import ACCEPTED, REJECTED, RUNNING, ClusterSummary, QueueSummary
+from shim.service.web.usage_bars import filled, gauge, in_order, in_words, is_notable
+from shim.service.web.yunikorn_records import Record
 
 T = TypeVar("T")
 

@@ -1,4 +1,4 @@
-"""YuniKorn's REST routes, `/ws/v1`. Each is a function of a survey and the request's parameters."""
+"""YuniKorn's REST routes, `/ws/v1`. Each is a function of a ClusterSummary and the request's parameters."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,12 +13,12 @@ from shim.queues.loading import load_queues
 from shim.queues.paths import ROOT
 from shim.queues.reading.document import read_documents
 from shim.service.handle import Handle
-from shim.service.web import records
-from shim.service.web.records import PARTITION, Record
+from shim.service.web import yunikorn_records as records
 from shim.service.web.replies import RefusedError, encode, json_reply
 from shim.service.web.summary import REJECTED, ClusterSummary, QueueSummary
 from shim.service.web.throttle import ReadThrottle
-from shim.service.web.usage import Kind, usage_records
+from shim.service.web.yunikorn_records import PARTITION, Record
+from shim.service.web.yunikorn_usage import Kind, usage_records
 
 Given = Mapping[str, str]
 Answer = Callable[[ClusterSummary, Given], Record | Iterable[Record]]

@@ -125,7 +125,7 @@ def draw_topology(random, name):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_for_aligned_pods_a_long_lived_judge_agrees_with_a_new_one(seed):
+def test_for_aligned_pods_a_long_lived_evaluator_agrees_with_a_new_one(seed):
     random, cluster, placed = Random(seed), EvaluatedCluster(), []
     for number in range(50):
         name, devices = f"p{number}", {GPU: 1} if random.random() < 0.3 else {}

@@ -168,7 +168,7 @@ def test_a_report_wins_over_zone_counts_and_unusable_counts_are_named():
     assert reason(cluster, "a") is None
 
 
-def test_a_node_that_once_refused_a_shape_is_asked_again_after_it_changes():
+def test_a_node_that_once_refused_a_signature_is_asked_again_after_it_changes():
     crowded = machine(2, 2)
     cluster = EvaluatedCluster(host(crowded), host(crowded, "n2"), pinned("a", 3))
     assert cluster.best("a") is None

@@ -16,54 +16,54 @@ WEB = {"app": "web"}
 BINPACKING = "partitions: [{name: default, nodesortpolicy: {type: binpacking}, queues: [{name: default}]}]"
 
 
-def random_node(dice, number, all_zoned):
-    made = node(f"n{number}", dice.choice([2, 4, 16]), dice.choice(["4Gi", "32Gi"]), pods=dice.choice([3, 8, 110]))
+def random_node(rng, number, all_zoned):
+    made = node(f"n{number}", rng.choice([2, 4, 16]), rng.choice(["4Gi", "32Gi"]), pods=rng.choice([3, 8, 110]))
     labels = made["metadata"]["labels"]
-    labels |= {ZONE: f"z{dice.randrange(3)}"} if all_zoned or dice.random() < 0.7 else {}
-    labels |= {"pool": dice.choice("aab")}
-    if not all_zoned and dice.random() < 0.1:
+    labels |= {ZONE: f"z{rng.randrange(3)}"} if all_zoned or rng.random() < 0.7 else {}
+    labels |= {"pool": rng.choice("aab")}
+    if not all_zoned and rng.random() < 0.1:
         del labels[HOST]
     return made
 
 
-def random_spec(dice):
+def random_spec(rng):
     def soft(key):
-        selector = {"matchLabels": dice.choice([WEB, WEB, {"app": "other"}])}
-        skew = {"maxSkew": dice.randint(1, 3), "nodeAffinityPolicy": dice.choice(["Honor", "Ignore"])}
+        selector = {"matchLabels": rng.choice([WEB, WEB, {"app": "other"}])}
+        skew = {"maxSkew": rng.randint(1, 3), "nodeAffinityPolicy": rng.choice(["Honor", "Ignore"])}
         return {"topologyKey": key, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector, **skew}
 
-    keys = dice.choice([[], [], [], [ZONE], [HOST], [HOST, ZONE, "pool"]])
-    return {"nodeSelector": dice.choice([None, None, {"pool": "a"}]), "topologySpreadConstraints": [*map(soft, keys)]}
+    keys = rng.choice([[], [], [], [ZONE], [HOST], [HOST, ZONE, "pool"]])
+    return {"nodeSelector": rng.choice([None, None, {"pool": "a"}]), "topologySpreadConstraints": [*map(soft, keys)]}
 
 
 def random_cluster(seed):
-    dice = random.Random(seed)
-    spec, count = random_spec(dice), dice.randint(1, 25)
-    all_zoned = bool(spec["topologySpreadConstraints"]) or dice.random() < 0.5
-    size = dice.choice([None, "100m", "700m"]), dice.choice([None, "300Mi", "1Gi"])
+    rng = random.Random(seed)
+    spec, count = random_spec(rng), rng.randint(1, 25)
+    all_zoned = bool(spec["topologySpreadConstraints"]) or rng.random() < 0.5
+    size = rng.choice([None, "100m", "700m"]), rng.choice([None, "300Mi", "1Gi"])
     return Cluster(
-        *[manifest("v1", "Service", "web", spec={"selector": WEB})] * (dice.random() < 0.7),
-        *(random_node(dice, number, all_zoned) for number in range(count)),
+        *[manifest("v1", "Service", "web", spec={"selector": WEB})] * (rng.random() < 0.7),
+        *(random_node(rng, number, all_zoned) for number in range(count)),
         *(
-            pod(f"old-{i}", "500m", labels={"app": dice.choice(["web", "other"])}, nodeName=f"n{dice.randrange(count)}")
-            for i in range(dice.randrange(20))
+            pod(f"old-{i}", "500m", labels={"app": rng.choice(["web", "other"])}, nodeName=f"n{rng.randrange(count)}")
+            for i in range(rng.randrange(20))
         ),
         *(pod(f"web-{i}", *size, labels=WEB, **spec) for i in range(60)),
-        queues=BINPACKING if dice.random() < 0.2 else None,
+        queues=BINPACKING if rng.random() < 0.2 else None,
     )
 
 
 def one_by_one(state, entries):
     evaluator, nodes = new_evaluator(), []
     for entry in entries:
-        if seated := evaluator.select(state, entry):
-            state.put(seated)
-            nodes.append(seated.node)
+        if chosen := evaluator.select(state, entry):
+            state.put(chosen)
+            nodes.append(chosen.node)
     return nodes
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_a_streak_names_the_nodes_that_the_judge_picks_one_by_one(seed):
+def test_a_batch_names_the_nodes_that_the_evaluator_picks_one_by_one(seed):
     cluster = random_cluster(seed)
     entries = [cluster.entry(f"web-{i}") for i in range(60)]
     base, fork = cluster.state, cluster.state.fork()
@@ -86,7 +86,7 @@ def test_a_streak_names_the_nodes_that_the_judge_picks_one_by_one(seed):
         {"resourceClaims": [{"name": "gpu"}]},
     ],
 )
-def test_pods_that_other_rules_concern_are_left_to_the_judge(spec):
+def test_pods_that_other_rules_concern_are_left_to_the_evaluator(spec):
     cluster = Cluster(node("n1"), pod("web", 1, "1Gi", **spec))
 
     assert list(batch_nodes(new_evaluator(), cluster.state, cluster.entry("web").pod, 5)) == []

@@ -117,7 +117,7 @@ def test_churn_keeps_no_more_nodes_in_use_than_most_allocated():
 
 
 @pytest.mark.parametrize("mix", [gpu_mix, numa_mix])
-def test_a_judge_with_a_past_agrees_with_a_fresh_one(mix):
+def test_a_long_lived_evaluator_agrees_with_a_fresh_one(mix):
     nodes, pods = mix(18, seed=2)
     run, chance, living = Run(nodes, PACKING), random.Random(2), []
     for each in pods:
@@ -145,10 +145,10 @@ def test_one_row_scores_as_it_does_among_all(mix, count):
             }
 
 
-def test_the_mix_is_bounded_however_many_shapes_there_are():
+def test_the_demand_is_bounded_however_many_signatures_there_are():
     cluster = Cluster(*(gpu_pod(f"pod-{i}", f"{1000 + i}m", "1Gi", 1, [f"model-{i % 100}"]) for i in range(600)))
-    (market,) = DemandTracker(by_numa=False).of(cluster.state)
-    assert (market.resource, len(market.pods)) == (GPU, MOST_TYPICAL)
+    (demand,) = DemandTracker(by_numa=False).of(cluster.state)
+    assert (demand.resource, len(demand.pods)) == (GPU, MOST_TYPICAL)
 
 
 def test_scores_are_seldom_thrown_away_as_replicas_arrive():

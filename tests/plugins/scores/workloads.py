@@ -6,7 +6,7 @@ from statistics import mean
 
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.interface import NodePlugin
-from shim.framework.numa_index import numa_columns
+from shim.framework.numa_columns import numa_columns
 from shim.framework.profile import Profile
 from shim.framework.resource_scores import least_allocated
 from shim.framework.settings import Settings
@@ -55,9 +55,9 @@ class Run:
             base, started = self.cluster.state, self._clock()
             fork = base.fork()
             for entry in entries:
-                if seated := self.evaluator.select(fork, entry):
-                    fork.put(seated)
-                    placed.append(seated)
+                if chosen := self.evaluator.select(fork, entry):
+                    fork.put(chosen)
+                    placed.append(chosen)
             self.planning_seconds += self._clock() - started
             assert self.cluster.context.assume(base, fork)
         return placed

@@ -1,6 +1,6 @@
 import pytest
 
-from shim.service.web import throttle as pacing
+from shim.service.web import throttle
 from tests.kube.running import pytest_pyfunc_call  # noqa: F401
 from tests.service.web import sample_cluster
 from tests.service.web.server import client_for
@@ -9,7 +9,7 @@ from tests.simulation import Simulation
 
 @pytest.fixture(autouse=True)
 def _no_limit_on_a_slow_machine(monkeypatch):
-    monkeypatch.setattr(pacing, "BURST_SECONDS", 1000.0)
+    monkeypatch.setattr(throttle, "BURST_SECONDS", 1000.0)
 
 
 @pytest.fixture
@@ -22,5 +22,5 @@ def busy():
 
 
 @pytest.fixture
-def site(busy):
+def client(busy):
     return client_for(busy)

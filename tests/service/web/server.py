@@ -12,7 +12,7 @@ PARTITION = "/ws/v1/partition/default"
 
 
 def endpoints_for(cluster, open_api=False):
-    """The office has nothing to write or plan with. Without a cluster, the first list is still under way."""
+    """The Handle has nothing to write or plan with. Without a cluster, the first list is still under way."""
     metrics = Metrics("shim-scheduler")
     metrics.config_valid.set(1)
     endpoints = Endpoints(metrics, open_api)
@@ -25,7 +25,7 @@ def endpoints_for(cluster, open_api=False):
     return endpoints
 
 
-class Site(TestClient):
+class Client(TestClient):
     async def json(self, path, status=200, **params):
         async with self.get(path, params=params) as reply:
             assert reply.status == status, await reply.text()
@@ -37,5 +37,5 @@ class Site(TestClient):
 
 @asynccontextmanager
 async def client_for(cluster):
-    async with Site(TestServer(endpoints_for(cluster).app)) as site:
-        yield site
+    async with Client(TestServer(endpoints_for(cluster).app)) as client:
+        yield client

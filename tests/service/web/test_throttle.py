@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 
-from shim.service.web import throttle as pacing
+from shim.service.web import throttle as throttling
 from shim.service.web.throttle import SHARE, BusyError, Latest, ReadThrottle
 
 
@@ -34,8 +34,8 @@ def clock(monkeypatch):
         clock.now += seconds
         await real_sleep(0)
 
-    monkeypatch.setattr(pacing.asyncio, "sleep", sleep)
-    monkeypatch.setattr(pacing, "BURST_SECONDS", 1.0)
+    monkeypatch.setattr(throttling.asyncio, "sleep", sleep)
+    monkeypatch.setattr(throttling, "BURST_SECONDS", 1.0)
     return clock
 
 
@@ -43,7 +43,7 @@ async def test_a_flood_of_requests_gets_no_more_than_its_share(clock):
     throttle = ReadThrottle(int, clock)
     for _ in range(200):
         await throttle.serve(clock.costing(0.1))
-    assert 0.9 * SHARE * clock.now < clock.worked <= SHARE * clock.now + pacing.BURST_SECONDS + 0.1
+    assert 0.9 * SHARE * clock.now < clock.worked <= SHARE * clock.now + throttling.BURST_SECONDS + 0.1
 
 
 async def test_a_few_clicks_do_not_wait(clock):
@@ -83,7 +83,7 @@ async def test_a_request_does_not_wait_for_ever_behind_another(clock, monkeypatc
     first = asyncio.create_task(throttle.serve(slow))
     try:
         await asyncio.to_thread(began.wait)
-        monkeypatch.setattr(pacing, "PATIENCE_SECONDS", 0.01)
+        monkeypatch.setattr(throttling, "WAIT_SECONDS", 0.01)
         with pytest.raises(BusyError):
             await throttle.serve(slow)
     finally:
@@ -91,7 +91,7 @@ async def test_a_request_does_not_wait_for_ever_behind_another(clock, monkeypatc
     assert await first == b"done"
 
 
-async def test_a_costly_survey_serves_longer_but_not_for_ever(clock):
+async def test_a_costly_summary_serves_longer_but_not_for_ever(clock):
     throttle = ReadThrottle(count().__next__, clock)
     assert await throttle.serve(clock.costing(0.5)) == b"0"
     seen = []

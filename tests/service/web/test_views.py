@@ -18,8 +18,8 @@ def column(view, name):
     return [item[name] for item in view["items"]]
 
 
-async def test_a_queues_bar_ends_at_the_lowest_max_above_it(site):
-    view = await site.view("queues", q="TRAIN")
+async def test_a_queues_bar_ends_at_the_lowest_max_above_it(client):
+    view = await client.view("queues", q="TRAIN")
     assert column(view, "path") == ["root", "root.research", "root.research.training"]
     assert view["items"][2]["gauges"][0] == {
         "resource": "cpu",
@@ -40,14 +40,14 @@ async def test_a_queues_bar_ends_at_the_lowest_max_above_it(site):
         ({"q": "leaves no room"}, ["notebook-1"]),
     ],
 )
-async def test_waiting_pods_are_filtered_on_the_server(site, wanted, pods):
-    assert column(await site.view("waiting", **wanted), "pod") == [f"default/{name}" for name in pods]
+async def test_waiting_pods_are_filtered_on_the_server(client, wanted, pods):
+    assert column(await client.view("waiting", **wanted), "pod") == [f"default/{name}" for name in pods]
 
 
 async def test_a_standby_gives_the_reasons_that_the_leader_wrote(busy):
     busy.restart()
-    async with client_for(busy) as site:
-        view = await site.view("waiting")
+    async with client_for(busy) as client:
+        view = await client.view("waiting")
     assert view["leads"] is False
     assert [(item["reason"], item["message"]) for item in view["items"]] == list(map(busy.why, column(view, "pod")))
     assert view["states"] == [["ApplicationRejected", 1], ["QuotaExceeded", 1], ["Unschedulable", 2]]
@@ -55,9 +55,9 @@ async def test_a_standby_gives_the_reasons_that_the_leader_wrote(busy):
 
 async def test_pages_cover_the_list_once_and_end_at_the_last():
     names = [f"p{i:03}" for i in range(120)]
-    async with client_for(Cluster(*map(pod, names), pod("urgent", priority=5))) as site:
-        pages = [await site.view("waiting", page=page) for page in (1, 2, 99)]
-        await site.view("waiting", page="two", status=400)
+    async with client_for(Cluster(*map(pod, names), pod("urgent", priority=5))) as client:
+        pages = [await client.view("waiting", page=page) for page in (1, 2, 99)]
+        await client.view("waiting", page="two", status=400)
     assert [name for page in pages for name in column(page, "pod")] == [f"default/{n}" for n in ["urgent", *names]]
     assert [(page["page"], page["first"], page["total"]) for page in pages] == [
         (1, 1, 121),
@@ -66,11 +66,11 @@ async def test_pages_cover_the_list_once_and_end_at_the_last():
     ]
 
 
-async def test_applications_that_wait_come_first(site):
-    view = await site.view("applications")
+async def test_applications_that_wait_come_first(client):
+    view = await client.view("applications")
     assert column(view, "id") == ["lost", "notebook", "tune", "etl", "train"]
     assert column(view, "state") == ["Rejected", "Running", "Accepted", "Running", "Running"]
-    assert column(await site.view("applications", q="bob"), "uses") == [["20 cpu", "60Gi memory"]]
+    assert column(await client.view("applications", q="bob"), "uses") == [["20 cpu", "60Gi memory"]]
 
 
 async def test_a_gang_shows_its_members_and_the_room_that_placeholders_keep():
@@ -78,15 +78,15 @@ async def test_a_gang_shows_its_members_and_the_room_that_placeholders_keep():
         *sample_cluster.nodes(), sample_cluster.gang("spark", 3, 2, 1)[0], pod("mpi", labels={POD_GROUP: "mpi"})
     )
     cluster.run(5)
-    async with client_for(cluster) as site:
-        mpi, spark = (await site.view("gangs"))["items"]
+    async with client_for(cluster) as client:
+        mpi, spark = (await client.view("gangs"))["items"]
     assert (mpi["name"], mpi["state"], mpi["message"]) == ("default/mpi", "Waiting", cluster.why("mpi")[1])
     assert spark["state"] == "Running"
     assert spark["groups"] == [{"name": "worker", "minimum": 3, "running": 1, "placeholders": 2}]
 
 
-async def test_the_numa_map_names_who_holds_each_cpu_and_device(site, busy):
-    [gpu] = (await site.view("nodes", q="hostname=gpu-1"))["items"]
+async def test_the_numa_map_names_who_holds_each_cpu_and_device(client, busy):
+    [gpu] = (await client.view("nodes", q="hostname=gpu-1"))["items"]
     zones = gpu["numa"]["zones"]
     cpus = [cpu for zone in zones for core in zone["cores"] for cpu in core]
     here = [f"default/{name}" for name, at in busy.placements().items() if at == "gpu-1"]
@@ -98,8 +98,8 @@ async def test_the_numa_map_names_who_holds_each_cpu_and_device(site, busy):
 
 async def test_an_exporters_counts_and_a_broken_report_are_shown_too():
     cluster = Cluster(node("n1"), exporter_zones(1, 3), node("n2", annotations={TOPOLOGY_ANNOTATION: "{"}), node("n3"))
-    async with client_for(cluster) as site:
-        counted, broken, plain = column(await site.view("nodes"), "numa")
+    async with client_for(cluster) as client:
+        counted, broken, plain = column(await client.view("nodes"), "numa")
     used = [int(zone["gauges"][0]["used"]["text"]) for zone in counted["zones"]]
     assert used[0] - used[1] == 2
     assert broken["faults"][0].startswith("The topology report is not used: ")
@@ -107,20 +107,20 @@ async def test_an_exporters_counts_and_a_broken_report_are_shown_too():
 
 
 async def test_control_characters_are_spelled_out_and_still_find_their_pods():
-    async with client_for(Cluster(pod("a", annotations={APP_ID: "left\u202eright"}), pod("b"))) as site:
-        shown = (await site.view("applications", q="left"))["items"][0]["id"]
+    async with client_for(Cluster(pod("a", annotations={APP_ID: "left\u202eright"}), pod("b"))) as client:
+        shown = (await client.view("applications", q="left"))["items"][0]["id"]
         assert shown == "left\\u202eright"
-        assert column(await site.view("waiting", app=shown), "pod") == ["default/a"]
+        assert column(await client.view("waiting", app=shown), "pod") == ["default/a"]
 
 
 async def test_an_empty_cluster_has_only_the_root_queue():
-    async with client_for(Cluster()) as site:
-        assert {name: (await site.view(name))["total"] for name in VIEWS} == dict.fromkeys(VIEWS, 0) | {"queues": 1}
+    async with client_for(Cluster()) as client:
+        assert {name: (await client.view(name))["total"] for name in VIEWS} == dict.fromkeys(VIEWS, 0) | {"queues": 1}
 
 
-async def test_only_the_pages_own_files_are_served_and_under_a_strict_policy(site):
-    page = await site.get("/")
+async def test_only_the_pages_own_files_are_served_and_under_a_strict_policy(client):
+    page = await client.get("/")
     assert page.content_type == "text/html"
     assert page.headers["Content-Security-Policy"].startswith("default-src 'none'; script-src 'self';")
-    assert (await site.get("/dashboard/app.js")).content_type == "text/javascript"
-    await site.json("/dashboard/..%2Fguard.py", 404)
+    assert (await client.get("/dashboard/app.js")).content_type == "text/javascript"
+    await client.json("/dashboard/..%2Fguard.py", 404)

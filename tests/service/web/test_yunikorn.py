@@ -15,8 +15,8 @@ from tests.service.web.server import PARTITION, client_for
 HEALTH = "/ws/v1/scheduler/healthcheck"
 
 
-async def test_the_partition_sums_up_the_cluster(site):
-    [cluster], [partition] = await site.json("/ws/v1/clusters"), await site.json("/ws/v1/partitions")
+async def test_the_partition_sums_up_the_cluster(client):
+    [cluster], [partition] = await client.json("/ws/v1/clusters"), await client.json("/ws/v1/partitions")
     assert cluster["partition"] == partition["name"] == "default"
     assert partition["capacity"]["capacity"] == {"vcore": 92_000, "memory": 384 * GI, "pods": 330, GPU: 8}
     assert partition["capacity"]["usedCapacity"] == {"vcore": 50_000, "memory": 116 * GI, "pods": 9, GPU: 6}
@@ -25,13 +25,13 @@ async def test_the_partition_sums_up_the_cluster(site):
     assert (partition["totalNodes"], partition["totalContainers"]) == (3, 9)
 
 
-async def test_a_parent_queue_sums_its_children(site):
-    root = await site.json(f"{PARTITION}/queues")
+async def test_a_parent_queue_sums_its_children(client):
+    root = await client.json(f"{PARTITION}/queues")
     assert root["childNames"] == ["root.analytics", "root.research"]
     assert (root["maxResource"]["vcore"], root["pendingResource"]["vcore"], root["runningApps"]) == (92_000, 12_000, 3)
     research = root["children"][1]
-    assert research == await site.json(f"{PARTITION}/queue/root.research", subtree="")
-    assert "children" not in await site.json(f"{PARTITION}/queue/root.Research")
+    assert research == await client.json(f"{PARTITION}/queue/root.research", subtree="")
+    assert "children" not in await client.json(f"{PARTITION}/queue/root.Research")
     assert research["allocatedResource"] == {"vcore": 30_000, "memory": 56 * GI, "pods": 4, GPU: 6}
     assert research["guaranteedResource"] == {"vcore": 32_000, "memory": 96 * GI, GPU: 4}
     notebooks, training = research["children"]
@@ -39,14 +39,14 @@ async def test_a_parent_queue_sums_its_children(site):
     assert (notebooks["headroom"]["vcore"], training["headroom"]["vcore"]) == (2000, 26_000)
 
 
-async def test_an_application_lists_what_it_holds_and_why_the_rest_waits(site, busy):
-    app = await site.json(f"{PARTITION}/application/notebook")
-    assert app == await site.json(f"{PARTITION}/queue/root.research.notebooks/application/notebook")
+async def test_an_application_lists_what_it_holds_and_why_the_rest_waits(client, busy):
+    app = await client.json(f"{PARTITION}/application/notebook")
+    assert app == await client.json(f"{PARTITION}/queue/root.research.notebooks/application/notebook")
     assert (app["applicationState"], app["user"], app["submissionTime"]) == ("Running", "sue", int(EPOCH) * 10**9)
     [allocation], [request] = app["allocations"], app["requests"]
     assert (allocation["allocationKey"], allocation["nodeId"]) == (busy.entry("notebook-0").pod.uid, "plain-1")
     assert request["allocationLog"] == [{"message": busy.why("notebook-1")[1]}]
-    [group] = (await site.json(f"{PARTITION}/application/train"))["placeholderData"]
+    [group] = (await client.json(f"{PARTITION}/application/train"))["placeholderData"]
     assert group == {
         "taskGroupName": "worker",
         "count": 3,
@@ -66,26 +66,26 @@ async def test_an_application_lists_what_it_holds_and_why_the_rest_waits(site, b
         ("queue/root.research.training/applications/active?status=Running", {"train"}),
     ],
 )
-async def test_applications_are_listed_by_state_and_queue(site, path, wanted):
-    assert {app["applicationID"] for app in await site.json(f"{PARTITION}/{path}")} == wanted
+async def test_applications_are_listed_by_state_and_queue(client, path, wanted):
+    assert {app["applicationID"] for app in await client.json(f"{PARTITION}/{path}")} == wanted
 
 
-async def test_a_node_tells_our_pods_from_other_schedulers(site):
-    plain = await site.json(f"{PARTITION}/node/plain-1")
-    assert plain == (await site.json(f"{PARTITION}/nodes"))[2]
+async def test_a_node_tells_our_pods_from_other_schedulers(client):
+    plain = await client.json(f"{PARTITION}/node/plain-1")
+    assert plain == (await client.json(f"{PARTITION}/nodes"))[2]
     assert [plain[part]["vcore"] for part in ("allocated", "occupied", "available")] == [26_000, 1000, 5000]
     assert (len(plain["allocations"]), len(plain["foreignAllocations"]), plain["schedulable"]) == (6, 1, True)
 
 
-async def test_usage_follows_a_user_and_a_group_down_the_tree(site):
-    bob, sue = await site.json(f"{PARTITION}/usage/users")
-    assert sue == await site.json(f"{PARTITION}/usage/user/sue")
+async def test_usage_follows_a_user_and_a_group_down_the_tree(client):
+    bob, sue = await client.json(f"{PARTITION}/usage/users")
+    assert sue == await client.json(f"{PARTITION}/usage/user/sue")
     assert (bob["queues"]["resourceUsage"]["vcore"], "groups" in bob) == (20_000, False)
     [research] = sue["queues"]["children"]
     assert (research["maxResources"], research["maxApplications"]) == ({"vcore": 48_000}, 5)
     assert [child["runningApplications"] for child in research["children"]] == [["notebook"], ["train"]]
-    [group] = await site.json(f"{PARTITION}/usage/groups")
-    assert group == await site.json(f"{PARTITION}/usage/group/ml")
+    [group] = await client.json(f"{PARTITION}/usage/groups")
+    assert group == await client.json(f"{PARTITION}/usage/group/ml")
     assert group["queues"]["resourceUsage"]["vcore"] == 30_000
 
 
@@ -95,20 +95,20 @@ async def test_room_kept_for_a_preemptor_is_pending_and_not_allocated():
     planned.put(replace(cluster.entry("victim"), evicting=True))
     planned.put(cluster.entry("heir").at("n1", NOMINATED))
     assert cluster.context.assume(cluster.state, planned)
-    async with client_for(cluster) as site:
-        root = await site.json(f"{PARTITION}/queues")
-        [app], [n1] = await site.json(f"{PARTITION}/applications/active"), await site.json(f"{PARTITION}/nodes")
+    async with client_for(cluster) as client:
+        root = await client.json(f"{PARTITION}/queues")
+        [app], [n1] = await client.json(f"{PARTITION}/applications/active"), await client.json(f"{PARTITION}/nodes")
     for queue in (root, *root["children"]):
         amounts = [queue[f"{state}Resource"]["vcore"] for state in ("allocated", "pending", "preempting")]
         assert amounts == [4000, 3000, 4000]
     assert (app["usedResource"]["vcore"], app["reservations"], n1["isReserved"]) == (4000, ["n1"], True)
 
 
-async def test_the_configuration_in_force_is_served(site):
-    assert await (await site.get("/ws/v1/config")).text() == sample_cluster.QUEUES
-    as_json = await (await site.get("/ws/v1/config", headers={"Accept": "application/json"})).json()
+async def test_the_configuration_in_force_is_served(client):
+    assert await (await client.get("/ws/v1/config")).text() == sample_cluster.QUEUES
+    as_json = await (await client.get("/ws/v1/config", headers={"Accept": "application/json"})).json()
     assert as_json["partitions"][0]["queues"][0]["name"] == "root"
-    assert await site.json(f"{PARTITION}/placementrules") == [
+    assert await client.json(f"{PARTITION}/placementrules") == [
         {"name": "provided", "parameters": {"create": "false"}, "filter": {"type": "deny", "userList": ["guest"]}}
     ]
 
@@ -125,19 +125,19 @@ async def test_the_configuration_in_force_is_served(site):
     ],
     ids=["valid", "faulty", "not text"],
 )
-async def test_validate_conf_gives_a_verdict_with_the_line(site, body, reason):
-    reply = await site.post("/ws/v1/validate-conf", data=body)
+async def test_validate_conf_gives_a_verdict_with_the_line(client, body, reason):
+    reply = await client.post("/ws/v1/validate-conf", data=body)
     verdict = await reply.json()
     assert (reply.status, verdict["allowed"]) == (200, not reason)
     assert verdict["reason"].startswith(reason)
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
-async def test_validate_conf_refuses_a_body_past_the_limit(site):
-    assert (await site.post("/ws/v1/validate-conf", data=b"#" * (MAX_BYTES + 2))).status == 413
+async def test_validate_conf_refuses_a_body_past_the_limit(client):
+    assert (await client.post("/ws/v1/validate-conf", data=b"#" * (MAX_BYTES + 2))).status == 413
 
 
-async def test_errors_have_yunikorns_form(site):
+async def test_errors_have_yunikorns_form(client):
     for path, status, message in [
         ("/ws/v1/partition/gpu/queues", 404, "Partition not found"),
         (f"{PARTITION}/queue/root.none", 404, "Queue not found"),
@@ -147,17 +147,17 @@ async def test_errors_have_yunikorns_form(site):
         (f"{PARTITION}/applications/old", 400, "the state must be active, rejected or completed"),
         ("/ws/v1/validate-conf", 405, "405: Method Not Allowed"),
     ]:
-        assert await site.json(path, status) == {"status_code": status, "message": message, "description": message}
+        assert await client.json(path, status) == {"status_code": status, "message": message, "description": message}
 
 
 async def test_before_the_first_list_only_liveness_and_metrics_answer():
-    async with client_for(None) as site:
+    async with client_for(None) as client:
         paths = ["/healthz", "/metrics", "/", "/readyz", HEALTH, "/ws/v1/partitions", "/dashboard/data/nodes"]
-        assert [(await site.get(path)).status for path in paths] == [200] * 3 + [503] * 4
+        assert [(await client.get(path)).status for path in paths] == [200] * 3 + [503] * 4
 
 
-async def test_the_health_check_notices_a_total_that_has_drifted(site, busy):
-    assert (await site.json(HEALTH))["Healthy"] is True
+async def test_the_health_check_notices_a_total_that_has_drifted(client, busy):
+    assert (await client.json(HEALTH))["Healthy"] is True
     busy.state.nodes.count += 1
     async with client_for(busy) as afresh:
         health = await afresh.json(HEALTH)
@@ -166,8 +166,8 @@ async def test_the_health_check_notices_a_total_that_has_drifted(site, busy):
 
 
 @pytest.mark.parametrize("path", ["/metrics", "/ws/v1/metrics"])
-async def test_queue_metrics_stand_beside_the_schedulers_own(site, path):
-    families = text_string_to_metric_families(await (await site.get(path)).text())
+async def test_queue_metrics_stand_beside_the_schedulers_own(client, path):
+    families = text_string_to_metric_families(await (await client.get(path)).text())
     values = {(s.name, *sorted(s.labels.values())): s.value for family in families for s in family.samples}
 
     def of(name, *labels):

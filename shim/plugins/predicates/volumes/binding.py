@@ -54,7 +54,7 @@ def filter_nodes(cycle: CycleState, mounted: Mounted) -> Iterator[FilterResult]:
 
 
 def choose(cycle: CycleState, mounted: Mounted, row: int) -> tuple[Choice, ...]:
-    """A claim that is mounted twice is judged twice, as in kube-scheduler, but gets one volume."""
+    """A claim that is mounted twice is checked twice, as in kube-scheduler, but gets one volume."""
     choices: dict[str, Choice] = {}
     for match in _matches(cycle, mounted):
         choices.setdefault(match.claim.key, match.choice(row))

@@ -1,4 +1,4 @@
-"""A pod's claims, and the faults in them that no node can make up for."""
+"""A pod's claims, and the faults in them that keep the pod off every node."""
 
 from collections.abc import Iterator
 

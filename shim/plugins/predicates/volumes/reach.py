@@ -1,4 +1,4 @@
-"""From what storage objects say about nodes, by label or by name, to rows and masks."""
+"""Which nodes can use a volume, a class or a capacity: its node affinity or topology, as a mask."""
 
 from collections.abc import Iterable
 from functools import partial

@@ -65,7 +65,7 @@ class Fragmentation:
         for name, column in free.items():
             steps, words = self._thresholds[name]
             fitting = fitting & words.take(steps.searchsorted(column, "right"))
-            if name in self._per_unit:  # devices count only as far as there is CPU and memory to feed them
+            if name in self._per_unit:  # devices count only as far as there is CPU and memory to go with them
                 amount = np.minimum(amount, column * self._per_unit[name])
         as_bytes = fitting.astype("<i8", copy=False).view(np.uint8).reshape(*fitting.shape, 8)
         usable: Numbers = amount * (self._weights.take(as_bytes + _BYTE_OFFSETS) @ _ONES)
@@ -87,7 +87,7 @@ def _hosts(cycle: CycleState, typical: TypicalPod, resource: str, pool: Selector
     index, allocatable = cycle.index, cycle.state.nodes.allocatable
 
     def find() -> tuple[Mask, int]:
-        nodes = index.wanted(typical.placement) & ~index.barred(typical.placement) & index.selected(pool)
+        nodes = index.wanted(typical.placement) & ~index.untolerated(typical.placement) & index.selected(pool)
         nodes &= allocatable.cover(typical.sizes, ALL_ROWS)
         return nodes, sum(allocatable[resource][nodes].tolist())
 
@@ -95,7 +95,7 @@ def _hosts(cycle: CycleState, typical: TypicalPod, resource: str, pool: Selector
 
 
 def _weights_by_byte(counts: list[int], supplies: list[int]) -> Numbers:
-    """A pod weighs the more, the less it has to choose from. Where all may go anywhere, the weights add up to one."""
+    """A pod that may use fewer of the devices weighs more. Where all may go anywhere, the weights add up to one."""
     whole = max(supplies) * _PRECISION
     weights = np.zeros(MOST_TYPICAL)
     weights[: len(counts)] = [
@@ -105,7 +105,7 @@ def _weights_by_byte(counts: list[int], supplies: list[int]) -> Numbers:
 
 
 def _threshold(sizes: list[int]) -> tuple[Column, Column]:
-    """The distinct sizes in order, and for each rung the pods that ask for no more."""
+    """The distinct sizes in order, and for each of them the pods that ask for no more."""
     asked = np.array([min(size, LARGEST) for size in sizes], np.int64)
     steps = np.unique(asked[asked > 0])
     return steps, ((asked <= np.append(0, steps)[:, None]) * _BITS[: len(asked)]).sum(axis=1)

@@ -1,6 +1,6 @@
-"""The pods that a cluster runs, waiting or placed, boiled down to a few typical ones for each scarce resource.
+"""The pods that a cluster runs, waiting or placed, summarised as a few typical ones for each scarce resource.
 
-Sizes and counts are rounded, so that the mix seldom changes. It does not depend on the order of the ledger's maps.
+Sizes and counts are rounded, so that the summary seldom changes. It does not depend on the order of the pods.
 """
 
 from collections import Counter, defaultdict
@@ -10,7 +10,7 @@ from immutables import Map
 from msgspec import Struct
 
 from shim.cache.state import State
-from shim.framework.numa_index import needs_of
+from shim.framework.numa_columns import needs_of
 from shim.model.placement import Placement
 from shim.model.quantity import is_extended
 from shim.model.signature import PodSignature
@@ -22,8 +22,8 @@ MOST_RESOURCES = 8
 _SIZE_BITS = 2
 _NEGLIGIBLE = 64
 """A typical pod is left out while the one that asks for the most, in all, asks for this many times as much."""
-_SHAPES_PER_CHANGE = 512
-"""One pod that comes or goes pays for recounting this many shapes. With more, several changes share a recount."""
+_SIGNATURES_PER_CHANGE = 512
+"""Up to this many signatures are recounted at each change. With more, several changes share one recount."""
 
 
 class TypicalPod(Struct, frozen=True, cache_hash=True, gc=False):
@@ -55,7 +55,7 @@ class DemandTracker:
         if state.signatures is not self._seen:
             self._changes += abs(len(state.pods) - self._pods) or 1
             self._seen, self._pods = state.signatures, len(state.pods)
-            if self._changes * _SHAPES_PER_CHANGE >= len(state.signatures):
+            if self._changes * _SIGNATURES_PER_CHANGE >= len(state.signatures):
                 self._changes = 0
                 self._recount(dict(state.signatures.items()))
         return self._demands

@@ -1,4 +1,4 @@
-"""A judged cluster with two nodes and two storage classes."""
+"""An EvaluatedCluster with two nodes and two storage classes."""
 
 from shim.plugins.predicates.volumes.state import choices_of
 from shim.sandbox.objects import node

@@ -1,4 +1,4 @@
-"""Through any run of changes, a judge that follows them agrees with a new one, and the indexes with a recount."""
+"""Through any run of changes, an evaluator that follows them agrees with a new one, and the indexes with a recount."""
 
 import random
 from collections import Counter
@@ -84,19 +84,19 @@ class Churn:
                 self.cluster.complete(choice.claim.partition("/")[2], choice.volume)
 
     def speculate(self):
-        """A plan that is dropped takes the judge's arrays to a state that never comes about."""
+        """A plan that is dropped takes the evaluator's arrays to a state that never comes about."""
         fork = self.cluster.state.fork()
         fork.unassign(self.entries(ASSUMED)[:1])
         for entry in self.entries(WAITING):
-            if seated := self.cluster.evaluator.select(fork, entry):
-                fork.put(seated)
+            if chosen := self.cluster.evaluator.select(fork, entry):
+                fork.put(chosen)
 
     def step(self):
         self.pick([self.create] * 5 + [self.assume] * 2 + [self.delete, self.forget, self.complete, self.speculate])()
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_incremental_arrays_agree_with_a_fresh_judge(seed, monkeypatch):
+def test_incremental_arrays_agree_with_a_fresh_evaluator(seed, monkeypatch):
     monkeypatch.setattr(supply, "_SPARE_SLOTS", seed * 4)  # so that supplies are also compacted
     churn, reasons = Churn(seed), set()
     for _ in range(150):

@@ -107,7 +107,7 @@ def test_an_ephemeral_volume_waits_for_a_claim_that_its_pod_owns():
     assert (cluster.assume("a"), cluster.chosen("a")) == ("n2", {"a-scratch": "v"})
 
 
-def test_replicas_of_one_shape_each_need_an_ephemeral_volume_of_their_own():
+def test_replicas_of_one_signature_each_need_an_ephemeral_volume_of_their_own():
     cluster = VolumeCluster(volume("v1", "n1"), volume("v2", "n2"), *map(ephemeral_user, "abc"))
     cluster.add(*(scratch_claim(cluster, name, owner=name) for name in "abc"))
     assert cluster.entry("a").pod.signature is cluster.entry("b").pod.signature

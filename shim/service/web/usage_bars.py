@@ -1,10 +1,10 @@
-"""Amounts as the dashboard draws and words them."""
+"""The dashboard's usage bars: each amount as text, and as a share of the bar."""
 
 from collections.abc import Iterable, Mapping
 
 from shim.model.quantity import CPU, HUGE_PAGES, MEMORY, PODS, approximate, is_extended
 from shim.queues.tree import Resources
-from shim.service.web.records import Record
+from shim.service.web.yunikorn_records import Record
 
 
 def gauge(resource: str, scale: int, **amounts: int | None) -> Record:

@@ -1,6 +1,6 @@
 """Each node's free CPUs and devices by NUMA node, as arrays, and from them an estimate of how well a pod would align.
 
-The estimate ranks all nodes at once. The replay of the kubelet then has the last word on the best of them.
+The estimate ranks all nodes at once. The replay of the kubelet then accepts or rejects the best of them.
 """
 
 from collections import Counter
@@ -22,7 +22,7 @@ from shim.numa.occupancy import Occupancy, ZoneOccupancy, free_by_numa
 from shim.numa.state import Memory
 
 _IN_ONE, _NO_NEW_SPLIT = 140, 60
-"""For fitting in one NUMA node; and for filling it, or leaving the untouched ones whole."""
+"""Points for fitting in one NUMA node; and for filling it, or leaving the untouched ones whole."""
 _NEEDS_KEPT = 32
 _UNMANAGED = 2**30
 """Stands for a resource that a node does not tie to NUMA nodes, and which so fits in any."""
@@ -111,10 +111,10 @@ def _score(numa_nodes: list[_NumaNode], needs: Needs) -> int:
 
 
 @lru_cache(maxsize=2048)
-def needs_of(demand: NumaRequest) -> Needs:
+def needs_of(request: NumaRequest) -> Needs:
     """The whole CPUs and devices that the pod keeps while it runs."""
     total: Counter[str] = Counter()
-    for container in demand.containers:
+    for container in request.containers:
         if container.role != "init":
             total.update({CPU: container.cpus, **dict(container.devices)})
     return tuple((+total).items())

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Literal
 
 from shim.cache.quota_usage import App
-from shim.service.web.records import Record, record, resources
 from shim.service.web.summary import RUNNING, ClusterSummary
+from shim.service.web.yunikorn_records import Record, record, resources
 
 Kind = Literal["user", "group"]
 
@@ -27,13 +27,13 @@ def usage_records(cluster: ClusterSummary, kind: Kind, only: str | None = None) 
 
 
 def _group_of(app: App) -> str:
-    return next((pot.account.removeprefix("group ") for pot in app.limits if pot.account.startswith("group ")), "")
+    return next((each.account.removeprefix("group ") for each in app.limits if each.account.startswith("group ")), "")
 
 
 def _tree(cluster: ClusterSummary, account: str, apps: list[App], depth: int) -> Record:
     """The applications all lie in or below one queue, which is at that depth."""
     path = apps[0].lineage[-depth].path
-    limit = next((pot for pot in apps[0].limits if (pot.account, pot.queue) == (account, path)), None)
+    limit = next((each for each in apps[0].limits if (each.account, each.queue) == (account, path)), None)
     used: Counter[str] = Counter()
     below = defaultdict(list)
     for app in apps:

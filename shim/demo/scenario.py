@@ -34,15 +34,15 @@ _GPU_TAINT = {"key": GPU, "effect": "NoSchedule"}
 
 
 @dataclass(frozen=True)
-class Act:
+class Step:
     title: str
-    story: str
+    explanation: str
     pods: list[Object]
     may_wait: bool = False
-    """Otherwise the act goes on until its pods run: a gang or a preemptor waits for a moment first."""
+    """Otherwise the step goes on until its pods run: a gang or a preemptor waits for a moment first."""
 
 
-def scenery() -> list[Object]:
+def cluster() -> list[Object]:
     """Two teams, two plain nodes, and one with two NUMA nodes of 8 CPUs and 2 GPUs each."""
     report = {
         "version": 1,
@@ -67,37 +67,37 @@ def scenery() -> list[Object]:
     ]
 
 
-def acts() -> list[Act]:
+def steps() -> list[Step]:
     gang = {
         membership.APP_ID: "train",
         membership.TASK_GROUP_NAME: "worker",
         membership.TASK_GROUPS: json.dumps([{"name": "worker", "minMember": 2, "minResource": {"cpu": 4, GPU: 1}}]),
     }
     return [
-        Act(
+        Step(
             "Two teams",
             "The shop is guaranteed 12 CPUs and uses 4, so the lab borrows the rest of both workers.",
             [_replica("web", SHOP)]
             + [_replica(f"batch-{number}", LAB, priorityClassName="spare") for number in range(3)],
         ),
-        Act(
+        Step(
             "A gang",
             "Two trainers start together or not at all. Each needs 4 CPUs of its own, next to a GPU.",
             [_aligned(f"train-{number}", 4, gang) for number in range(2)],
         ),
-        Act(
+        Step(
             "NUMA",
             f"{NUMA_NODE} has 6 CPUs free, so this pod of 6 fits by totals. But they lie in two NUMA nodes: "
             "the kubelet would fail it with TopologyAffinityError, so it is not sent there.",
             [_aligned(KEPT_OFF.partition("/")[2], 6, {})],
             may_wait=True,
         ),
-        Act(
+        Step(
             "Preemption",
             "The workers are full, and the shop wants more of its guarantee. The lab gives back as little as will do.",
             [_replica("checkout", SHOP)],
         ),
-        Act(
+        Step(
             "A limit",
             "The lab may never use more than 26 CPUs. No new node would help, and autoscalers are told so.",
             [pod("render", 12, "8Gi", namespace=LAB)],

@@ -1,4 +1,4 @@
-"""Node affinity whose every term names its nodes, as a DaemonSet's does. kube-scheduler has its own words for it."""
+"""Required node affinity by `metadata.name`, as a DaemonSet's pods have. kube-scheduler words its rejection apart."""
 
 from collections.abc import Iterator
 
@@ -12,8 +12,8 @@ NOT_NAMED = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
 CONFLICT = "pod affinity terms conflict"
 
 
-class NodeName(NodePlugin):
-    name = "node name"
+class NodeNameAffinity(NodePlugin):
+    name = "node name affinity"
     node_local = True
 
     def static_filter(self, index: NodeIndex, placement: Placement) -> Iterator[FilterResult]:

@@ -1,4 +1,4 @@
-"""What the commands that read a cluster once have in common."""
+"""The input and output that the offline commands share: the cluster and its options in, text or JSON out."""
 
 import gc
 import inspect
@@ -72,7 +72,7 @@ def read_scenario(
     return build_scenario(question)
 
 
-def takes_a_question(command: Callable[..., None]) -> Callable[..., None]:
+def with_scenario_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options of `read_scenario`, in place of its `**question`. Typer goes by the signature."""
     own = list(inspect.signature(command).parameters.values())[:-1]
     shared = inspect.signature(read_scenario).parameters.values()
