@@ -6,10 +6,10 @@ import unicodedata
 _INVISIBLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 
 
-def decode_text(data: bytes) -> str:
+def decode_text(data: bytes, errors: str = "strict") -> str:
     """UTF-8, UTF-16 or UTF-32, with or without a byte order mark, as text whose lines end in `\\n`."""
     try:
-        return _normalize(data.decode(json.detect_encoding(data)))
+        return _normalize(data.decode(json.detect_encoding(data), errors))
     except UnicodeDecodeError as error:
         line = _normalize(error.object[: error.start].decode(error.encoding)).count("\n") + 1
         byte, name = error.object[error.start], error.encoding.upper().removesuffix("-LE").removesuffix("-BE")
@@ -24,4 +24,7 @@ def printable(text: str) -> str:
 
 
 def _normalize(text: str) -> str:
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    """A byte order mark can start any line, because `cat` keeps the mark of each file that it joins."""
+    if "\r" in text:  # far quicker than the search for two characters, which counts in a large dump
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.lstrip("\ufeff").replace("\n\ufeff", "\n")

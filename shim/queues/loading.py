@@ -7,8 +7,9 @@ marks what has no effect and lets nothing through.
 
 from dataclasses import dataclass, replace
 
+from shim.model.yaml_tree import DocumentError, Finding
 from shim.queues.reading.bounds import check_bounds
-from shim.queues.reading.document import DocumentError, Finding, Place, read_documents
+from shim.queues.reading.document import Place, read_documents
 from shim.queues.reading.findings import Findings, finding, in_order, quoted, repeated_keys
 from shim.queues.reading.limits import LimitReader
 from shim.queues.reading.outline import read_outline

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from shim.model.errors import UserError
 from shim.model.text import decode_text, printable
+from shim.model.yaml_tree import Document, DocumentError, Node
 from shim.queues.configmaps import CONFIG_MAPS, ConfigMapError, Settings, is_setting, key_sources, merge_config_maps
 from shim.queues.loading import Finding, Loaded, load_queues
-from shim.queues.reading.document import MAX_BYTES, Document, DocumentError, Node, read_documents
+from shim.queues.reading.document import MAX_BYTES, read_documents
 from shim.queues.reading.findings import finding, in_order, quoted, repeated_keys
 
 _SECTIONS = ("data", "binaryData")
@@ -80,8 +81,8 @@ def _load_config_maps(maps: list[Node]) -> Loaded:
     key, loaded = settings.queues_key, load_merged(settings)
 
     def outer(inner: Finding) -> Finding:
-        if nodes[key].literal_line and nodes[key].value == settings.queues_text:
-            return Finding(nodes[key].literal_line + inner.line, inner.message)
+        if nodes[key].mark.literal_line and nodes[key].value == settings.queues_text:
+            return Finding(nodes[key].mark.literal_line + inner.line, inner.message)
         return finding(nodes[key].line, f"{key}, {inner}")
 
     warnings = [Finding(nodes[ignored].line, why) for ignored, why in settings.ignored.items()]
@@ -114,7 +115,8 @@ def _config_maps(documents: list[Document]) -> list[Node]:
 
 def _objects(node: Node) -> list[Node]:
     items = node.nearest(["items"]).value
-    return items if _text(node, "kind").endswith("List") and isinstance(items, list) else [node]
+    is_list = _text(node, "kind").endswith("List") and isinstance(items, list)
+    return list(map(Node, items, items.marks)) if is_list else [node]
 
 
 def _shape_faults(config_map: Node) -> Iterator[Finding]:
@@ -127,7 +129,7 @@ def _shape_faults(config_map: Node) -> Iterator[Finding]:
 
 
 def _entries(node: Node, *keys: str) -> dict[str, Node]:
-    entries = node.value if isinstance(node.value, dict) else {}
+    entries = {key: node.nearest([key]) for key in node.value} if isinstance(node.value, dict) else {}
     if not keys:
         return entries
     return _entries(entries[keys[0]], *keys[1:]) if keys[0] in entries else {}

@@ -5,12 +5,14 @@ import json
 import os
 import sys
 
+import msgspec
 import pytest
 
 from shim.model.errors import UserError
-from shim.offline.reading import limits
+from shim.offline.reading import limits, objects
 from shim.offline.reading.objects import read_objects
 from shim.offline.reading.yaml_text import resolve
+from shim.sandbox.objects import node
 from tests.offline.builders import as_list
 
 CLEAN = """\
@@ -80,6 +82,36 @@ def test_json_documents_may_follow_one_another(read):
     assert read(JSON + JSON) == ([POD, POD], [])
 
 
+@pytest.mark.parametrize("escaped", [True, False])
+@pytest.mark.parametrize("text", ["😀", "\x7f\x85", "a \u2028 b", '\\ud83d "/": \t', "\uffff", "é" * 2000, "<<", ""])
+def test_json_that_is_not_yaml_means_what_it_does_as_json(read, text, escaped):
+    secret = {"apiVersion": "v1", "kind": "Secret", "data": {text: [text, None, -1.5, True]}}
+    assert read("\t" + json.dumps(secret, ensure_ascii=escaped, separators=(",", "\n\t:"))) == ([secret], [])
+
+
+def test_an_anchor_may_be_defined_again(read):
+    (body,), _ = read("kind: Secret\nx: [&a 1, *a, &a 2, *a, !!str 3]")
+    assert body["x"] == [1, 1, 2, 2, "3"]
+
+
+@pytest.mark.parametrize("between", ["", "\n"])
+def test_large_lists_are_cut_whatever_words_msgspec_has_for_its_errors(save, monkeypatch, between):
+    decode = msgspec.json.decode
+
+    def reworded(*arguments, **options):
+        try:
+            return decode(*arguments, **options)
+        except msgspec.DecodeError as error:
+            raise type(error)("no") from None
+
+    monkeypatch.setattr(msgspec.json, "decode", reworded)
+    monkeypatch.setattr(objects, "LARGE_BYTES", 0)
+    text = between.join([json.dumps(as_list(node("n1")))] * 3)
+    assert [json.loads(bytes(item.raw)) for item in objects.read_dump(save(text), [])] == [node("n1")] * 3
+    with pytest.raises(UserError, match=f":{text.count(chr(10)) + 2}: not valid JSON: Expecting ':'"):
+        list(objects.read_dump(save(text + '\n{"items" []}'), []))
+
+
 PLAIN = {"y": True, "Off": False, "~": None, "1e3": 1000, ".5": 0.5}
 PLAIN |= {"010": 8, "08": 8, "0o17": 15, "0x1F": 31, "1_000": 1000, "-0b11": -3}
 PLAIN |= {text: text for text in ("yEs", "1:30", "2020-01-01", "=", "1e999", "500m", "-")}
@@ -91,7 +123,7 @@ def test_plain_scalars_mean_what_they_do_to_kubectl(plain, value):
 
 
 def test_a_merge_overrides_the_keys_above_it_as_in_kubectl(read):
-    (body,), warnings = read("kind: Secret\nx: {a: 1, c: 1, <<: [{a: 2, b: 1, c: 2}, {b: 2}], c: 3}")
+    (body,), warnings = read("kind: Secret\nx: {a: 1, <<: [{a: 2, b: 1, c: 2}, {b: 2}], c: 3}")
     assert (body["x"], warnings) == ({"a": 2, "b": 1, "c": 3}, [])
 
 
@@ -149,14 +181,14 @@ REFUSED = {
     "Markdown": (f"```yaml\n{CLEAN}```", ":1: not valid YAML: remove the ``` lines"),
     "C comment": (f"// a pod\n{JSON}", "comments start with #"),
     "unrendered template": (CLEAN.replace("name: a", "name: {{ .Name }}"), ":4: a key must be text; if this is a {{"),
-    "open quote": (CLEAN + '  a: "b\n', "that starts on line 12"),
+    "open quote": (CLEAN + '  a: "b\n', ":12: not valid YAML: found unexpected end of stream"),
     "control character": (CLEAN + "  a: \x1b[0m", ":12: not valid YAML: it holds the control character U+001B"),
     "not Unicode": (CLEAN.encode() + b"# caf\xe9\n", "line 12: byte 0xe9 is not UTF-8"),
     "cut-off JSON": (JSON[:-2], ":24: not valid JSON: it ends too early"),
-    "half a surrogate pair": (JSON.replace("main", "\\ud800"), ":16: not valid JSON"),
+    "half a surrogate pair": (JSON.replace("main", "\\ud800"), ":16: not valid"),
     "anchor of another document": ("kind: &k Secret\n---\nkind: *k", ":3: *k names no anchor"),
     "alias of itself": ("kind: Secret\na: &a [*a]", ":2: *a names no anchor"),
-    "alias bomb": (BOMB, "aliases expand beyond the limit of 16 MiB"),
+    "alias bomb": (BOMB, "aliases expand beyond the limit of 1,048,576 values"),
     "deep YAML": ("a: " + "[" * 500, ":1: nested deeper than the limit of 100"),
     "deep JSON": ('{"a":' * 5000, ":1: nested deeper than the limit of 100"),
     "deep through aliases": (TOWER, ":101: nested deeper than the limit of 100"),

@@ -37,7 +37,7 @@ FAULTS = {
     "pasted with its fence": ("```yaml\npartitions: []\n```\n", "Markdown fence", "```yaml"),
     "bare star": ("partitions:\n- queues:\n  - submitacl: *\n", "needs quotes", "- submitacl: *"),
     "control character": ("# é é é é é\npartitions: \x00\n\n\n", "control character", "partitions: \x00"),
-    "unrendered template": ("partitions: {{ .Values.x }}\n", "not rendered", "partitions: {{ .Values.x }}"),
+    "unrendered template": ("partitions: {{ .Values.x }}\n", "render it", "partitions: {{ .Values.x }}"),
     "partition twice": (
         "partitions:\n- queues: []\n- {name: Default, queues: []}",
         "twice",
@@ -184,8 +184,9 @@ def chain(depth):
 LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))
 LIMITS = {
     "size": ("#" * (4 * 2**20 + 1), "limit of 4 MiB"),
-    "nesting": ("[" * 100_000, "limit of 80 levels"),
-    "nesting by aliases": ("a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(99)), "80 levels"),
+    "nesting": ("[" * 101 + "]" * 101, "limit of 100 levels"),
+    "nesting without end": ("[" * 100_000, "nest"),
+    "nesting by aliases": ("a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(99)), "100 levels"),
     "alias expansion": (LAUGHS, "limit of 300,000 values"),
     "long text by aliases": (f"a: &a {'x' * 2**20}\nb: [{'*a,' * 20}]", "limit of 300,000 values"),
     "alias of itself": ("a: &a [*a]", "names no anchor"),

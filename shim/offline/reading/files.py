@@ -1,22 +1,20 @@
-"""From the paths that the user gave to their bytes: files, folders, pipes and `-`."""
+"""From the paths that the user gave to their text: files, folders, pipes and `-`."""
 
 import os
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from shim.model.errors import UserError
-from shim.model.text import printable
+from shim.model.text import decode_text, printable
 from shim.offline.reading import limits
+from shim.offline.reading.json_text import looks_like_json
 
 STANDARD_INPUT = "-"
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _HEAD_BYTES = 4096
-_JSON_START = re.compile(rb'\s*[{\[]\s*["{]')
-_ENCODING_BYTES = b"\x00\xef\xbb\xbf\xfe\xff"
 
 
 def display_name(path: str) -> str:
@@ -40,27 +38,24 @@ def files_in(folder: str) -> Iterator[str]:
                 yield str(Path(parent, name))
 
 
-def looks_like_json(data: bytes) -> bool:
-    """In any encoding, with or without a byte-order mark."""
-    return bool(_JSON_START.match(data[:_HEAD_BYTES].translate(None, _ENCODING_BYTES)))
-
-
-def read_bytes(path: str) -> bytes:
+def read_text(path: str) -> str:
     try:
         if path != STANDARD_INPUT:
             with Path(path).open("rb") as file:
-                return _read_within_limit(file, path, os.fstat(file.fileno()).st_size)
+                return decode_text(_read_within_limit(file, os.fstat(file.fileno()).st_size))
         if sys.stdin is None or sys.stdin.isatty():
             raise UserError("- reads standard input, but nothing is piped in")
-        return _read_within_limit(sys.stdin.buffer, path, 0)
+        return decode_text(_read_within_limit(sys.stdin.buffer, 0))
     except OSError as error:
         raise _unreadable(path, error) from None
+    except ValueError as error:
+        raise UserError(f"{display_name(path)}: {error}") from None
 
 
-def _read_within_limit(file: BinaryIO, path: str, known_size: int) -> bytes:
+def _read_within_limit(file: BinaryIO, known_size: int) -> bytes:
     """A file that is too large is refused unread. A pipe has no size, so it is read up to the limit."""
     head = file.read(_HEAD_BYTES)
-    limit = limits.JSON_BYTES if looks_like_json(head) else limits.YAML_BYTES
+    limit = limits.JSON_BYTES if looks_like_json(decode_text(head, errors="ignore")) else limits.YAML_BYTES
     if 0 < known_size <= limit:
         file.seek(0)
         return file.read()
@@ -69,8 +64,8 @@ def _read_within_limit(file: BinaryIO, path: str, known_size: int) -> bytes:
         chunks.append(chunk)
         size += len(chunk)
     if size > limit:
-        raise UserError(
-            f"{display_name(path)}: larger than the limit of {limits.YAML_BYTES // limits.MIB} MiB for YAML "
+        raise ValueError(
+            f"larger than the limit of {limits.YAML_BYTES // limits.MIB} MiB for YAML "
             f"and {limits.JSON_BYTES // limits.MIB} MiB for JSON; `shim dump` writes a cluster compactly"
         )
     return b"".join(chunks)

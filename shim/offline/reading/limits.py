@@ -4,9 +4,6 @@ MIB = 2**20
 
 JSON_BYTES = 4096 * MIB
 YAML_BYTES = 128 * MIB
-NESTING = 100
-ALIAS_BYTES = 16 * MIB
-"""What the aliases of one file may add to it."""
 PODS = 150_000
 """Kubernetes' own limit for a cluster, as is the next."""
 NODES = 5_000

@@ -1,30 +1,28 @@
 """The Kubernetes objects in a file or folder, with Lists opened and each object checked."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
 
-from shim.model.errors import UserError
-from shim.model.text import decode_text
+from shim.model.yaml_tree import Document, DocumentError, Mapping, Mark, Sequence, read_yaml
 from shim.offline.reading import files, limits
 from shim.offline.reading.conform import conform
-from shim.offline.reading.json_text import Envelope, LineFinder, parse_json, split_lists
+from shim.offline.reading.json_text import Envelope, LineFinder, looks_like_json, read_json, split_lists
 from shim.offline.reading.kinds import Kind, find_kind
 from shim.offline.reading.other_kinds import misspelling
 from shim.offline.reading.shapes import Json, strict_type
-from shim.offline.reading.tree import Mapping, Mark, Sequence, Source
-from shim.offline.reading.yaml_text import parse_yaml
+from shim.offline.reading.tree import Source, excerpt
+from shim.offline.reading.yaml_text import KUBECTL
 from shim.queues.configmaps import CONFIG_MAPS
 
 LARGE_BYTES = limits.MIB
 """Larger JSON was written by a program: its shapes are checked, but it is not searched for misspellings."""
 
 _MOST_WARNINGS = 20
-_INNER_BYTE_ORDER_MARK = re.compile("^\ufeff", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -57,68 +55,72 @@ _decode_type = msgspec.json.Decoder(_Type).decode
 
 def read_objects(path: str, warnings: list[str], config_maps: tuple[str, ...] = CONFIG_MAPS) -> Iterator[Found]:
     """`path` is a file, a folder or `-`."""
-    for data, source, in_folder in _sources(path, warnings, config_maps):
-        yield from _parsed(data, source, in_folder)
+    for file, in_folder in _files(path):
+        with _source(file, warnings, config_maps) as source:
+            yield from _parsed(files.read_text(file), source, in_folder)
 
 
 def read_dump(path: str, warnings: list[str], config_maps: tuple[str, ...] = CONFIG_MAPS) -> Iterator[Found | Unparsed]:
     """As `read_objects`, but quick on the JSON of a large cluster."""
-    for data, source, in_folder in _sources(path, warnings, config_maps):
-        lists = None
-        if len(data) > LARGE_BYTES and files.looks_like_json(data):
-            if not data.isascii() or b"\0" in data[:4]:
-                data = _text(data, source).encode()
-            lists = split_lists(data, source)
-        if lists is None:
-            yield from _parsed(data, source, in_folder)
-        else:
-            lines = LineFinder(data)
-            for envelope in lists:
-                yield from _unparsed(envelope, lines, source)
+    for file, in_folder in _files(path):
+        with _source(file, warnings, config_maps) as source:
+            text = files.read_text(file)
+            if len(text) > LARGE_BYTES and looks_like_json(text) and (lists := split_lists(text)):
+                lines = LineFinder(text)
+                for envelope in lists:
+                    yield from _unparsed(envelope, lines, source)
+            else:
+                yield from _parsed(text, source, in_folder)
 
 
-def _sources(path: str, warnings: list[str], config_maps: tuple[str, ...]) -> Iterator[tuple[bytes, Source, bool]]:
-    in_folder = files.is_folder(path)
-    for file in files.files_in(path) if in_folder else [path]:
-        name = files.display_name(file)
-        found: list[str] = []
-        yield files.read_bytes(file), Source(name, found.append, config_maps), in_folder
-        warnings += found[:_MOST_WARNINGS]
-        if len(found) > _MOST_WARNINGS:
-            warnings.append(f"{name}: {len(found) - _MOST_WARNINGS:,} more warnings are not shown")
+def _files(path: str) -> list[tuple[str, bool]]:
+    """Each file, and whether it was found in a folder."""
+    return [(file, True) for file in files.files_in(path)] if files.is_folder(path) else [(path, False)]
 
 
-def _text(data: bytes, source: Source) -> str:
+@contextmanager
+def _source(file: str, warnings: list[str], config_maps: tuple[str, ...]) -> Iterator[Source]:
+    """Puts the file's name on syntax errors, and keeps its warnings few."""
+    found: list[str] = []
+    source = Source(files.display_name(file), found.append, config_maps)
     try:
-        text = decode_text(data)
-    except (UserError, ValueError) as error:
-        raise UserError(f"{source.name}: {error}") from None
-    # `cat` leaves the mark of each file that it joins.
-    return _INNER_BYTE_ORDER_MARK.sub("", text) if "\ufeff" in text else text
+        yield source
+    except DocumentError as error:
+        raise source.error(error.finding.line, error.finding.message) from None
+    warnings += found[:_MOST_WARNINGS]
+    if len(found) > _MOST_WARNINGS:
+        warnings.append(f"{source.name}: {len(found) - _MOST_WARNINGS:,} more warnings are not shown")
 
 
-def _parsed(data: bytes, source: Source, in_folder: bool) -> Iterator[Found]:
-    documents = _documents(data, source)
+def _parsed(text: str, source: Source, in_folder: bool) -> Iterator[Found]:
+    documents = _roots(_documents(text), source)
     if in_folder and documents and not any(map(_has_type, documents)):
         source.warn(1, "skipped, because it holds no Kubernetes object")
     else:
         yield from _objects(documents, _Type(), source)
 
 
-def _documents(data: bytes, source: Source) -> Sequence:
-    text = _text(data, source)
-    if not files.looks_like_json(data):
-        return parse_yaml(text, source)
+def _documents(text: str) -> Iterable[Document]:
+    if not looks_like_json(text):
+        return read_yaml(text, KUBECTL)
     try:
-        return parse_json(text, source)
-    except UserError as not_json:
-        # JSON with comments, trailing commas or `---` is YAML.
-        if len(data) > LARGE_BYTES:
-            raise
-        try:
-            return parse_yaml(text, source)
-        except UserError:
-            raise not_json from None
+        return list(read_json(text))
+    except DocumentError:
+        if len(text) <= LARGE_BYTES:
+            with suppress(DocumentError):  # JSON with comments, trailing commas or `---` is YAML.
+                return list(read_yaml(text, KUBECTL))
+        raise
+
+
+def _roots(documents: Iterable[Document], source: Source) -> Sequence:
+    """The documents' values as one list. Warns of repeated keys."""
+    roots = Sequence()
+    for root, repeats in documents:
+        roots.append(root.value)
+        roots.marks.append(root.mark)
+        for key, first, line in repeats:
+            source.warn(line, f'"{excerpt(key)}" repeats line {first}; only the last one counts')
+    return roots
 
 
 def _has_type(document: object) -> bool:
@@ -208,5 +210,5 @@ def _unparsed(envelope: Envelope, lines: LineFinder, source: Source) -> Iterator
                 continue
         except msgspec.DecodeError:
             pass  # The slow way mends the item, or says what is wrong with it.
-        item = bytes(raw)
-        yield from _objects(parse_json(item.decode(), source, lines.line_of(item)), implied, source)
+        item = bytes(raw).decode()
+        yield from _objects(_roots(read_json(item, lines.line_of(item)), source), implied, source)

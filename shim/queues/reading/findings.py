@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from shim.model.text import printable
-from shim.queues.reading.document import Document, Finding, Place
+from shim.model.yaml_tree import Document, Finding
+from shim.queues.reading.document import Place
 from shim.queues.spelling import likely_meant
 
 MAX_FINDINGS = 100
