@@ -77,7 +77,9 @@ class TestRefusals:
         ],
     )
     def test_a_custom_resource_that_asks_for_room_is_unplanned(self, shim, spec, code):
-        result = shim(JSON, cluster=[node("n1")], new=[pod("a"), manifest("a.io/v1", "Thing", "t", spec=spec)])
+        custom = manifest("sparkoperator.k8s.io/v1beta2", "Thing", "t", spec=spec)
+        definition = manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", "things", spec={"default": spec})
+        result = shim(JSON, cluster=[node("n1")], new=[pod("a"), custom, definition])
         assert (result.code, len(result.json["unplanned"])) == (code, code)
 
     @pytest.mark.parametrize("name", ["shim-schedular", "defualt-scheduler", "Shim-Scheduler"])

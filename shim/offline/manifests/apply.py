@@ -56,8 +56,9 @@ def _unexpanded(found: list[Found]) -> str:
 
 
 def _holds_unplanned_pods(found: Found) -> bool:
+    """In any group, since some operators' end in `k8s.io` too. A definition only holds defaults for others."""
     body = found.body
-    return not found.kind and may_make_pods(body["kind"], body["apiVersion"]) and _asks_for_room(body.get("spec"))
+    return not found.kind and body["kind"] != "CustomResourceDefinition" and _asks_for_room(body.get("spec"))
 
 
 def _asks_for_room(value: object, key: str = "") -> bool:
