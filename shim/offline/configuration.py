@@ -11,6 +11,7 @@ from shim.offline.question import Question
 from shim.offline.reading.shapes import Json
 from shim.queues.configmaps import Settings, is_setting
 from shim.queues.tree import QueueConfig
+from shim.queues.unproven import unproven_names
 from shim.runtime.configuration import read_configuration
 
 
@@ -37,7 +38,8 @@ def load_configuration(inventory: Inventory, question: Question, release: Record
     found = read_configuration(maps, file, question.scheduler_names, f"ConfigMap {held_in}: ")
     if file:
         found.refuse_as_edit()
-    for finding in (*found.slips, *found.warnings):
+    believed = release is None or release.trust_user_info or found.settings.bypass_auth
+    for finding in filter(None, (*found.slips, *found.warnings, "" if believed else unproven_names(found.queues))):
         inventory.warn(finding.replace(": warning: ", ": ", 1))
     origin = printable(str(file or f"ConfigMap {held_in}")) if found.written else ""
     return Configuration(found.queues, found.settings, origin)

@@ -6,6 +6,7 @@ import io
 import re
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Annotated, Any, NamedTuple
 
@@ -58,7 +59,7 @@ Regexes = Annotated[tuple[Regex, ...], PlainValidator(_regexes)]
 
 
 class ConfigMapError(UserError):
-    """A compressed value cannot be read. Defaults would be a guess, so whatever is in force should stay."""
+    """The compressed queues cannot be read. Defaults would be a guess, so whatever is in force should stay."""
 
     def __init__(self, index: int, key: str, reason: str) -> None:
         super().__init__(printable(f"binaryData key {quoted(key)}: {reason}"))
@@ -91,6 +92,8 @@ class Settings(BaseModel):
 
     queues_text: str | None = None
     """For `load_queues`."""
+    stray_text: str | None = None
+    """A queue file under a wrong key, where it is plain that it was meant to count."""
     ignored: Mapping[str, str] = Field(default_factory=dict)
     """The keys that were not taken and do not matter, and why."""
     slips: Mapping[str, str] = Field(default_factory=dict)
@@ -128,8 +131,13 @@ def merge_config_maps(
         except ValueError as error:
             raise ConfigMapError(index, written, str(error)) from None
 
-    values = {key: value_of(key) for key in _KEYS if key in sources}
-    mistakes = [*_bad_values(values), *islice(_unknown_keys(sources), MAX_FINDINGS)]
+    values, mistakes = {}, []
+    for key in filter(sources.__contains__, _KEYS):
+        try:
+            values[key] = value_of(key)
+        except ConfigMapError as error:
+            mistakes.append(_Mistake(key, key, str(error)))
+    mistakes += [*_bad_values(values), *islice(_unknown_keys(sources), MAX_FINDINGS)]
     values = {key: value for key, value in values.items() if key not in {each.key for each in mistakes}}
     slips = {each.key: each.why for each in mistakes if each.is_slip}
     unread = {each.meant for each in mistakes if each.is_slip}
@@ -139,9 +147,15 @@ def merge_config_maps(
     key = settings.queues_key
     strays = list(islice(_stray_queue_files(key, sources, config_maps), MAX_FINDINGS)) if with_queues else []
     slips |= {stray: f"key {quoted(stray)} is not read; queues are read from {key}" for stray in strays}
+    stray_text = None
+    for stray in strays:
+        if key not in sources or re.fullmatch(rf"{re.escape(settings.policy_group)}(\.ya?ml|\.json)?", stray, re.I):
+            with suppress(ConfigMapError):
+                stray_text = stray_text or value_of(stray)
     return settings.model_copy(
         update={
             "queues_text": value_of(key) if with_queues and key in sources else None,
+            "stray_text": stray_text,
             "ignored": {each.key: printable(each.why) for each in mistakes if not each.is_slip},
             "slips": {key: printable(why) for key, why in slips.items()},
             "misplaced": (*strays, *(each.key for each in mistakes if with_queues and each.meant == _POLICY_GROUP)),

@@ -50,8 +50,8 @@ def _read(annotations: tuple[tuple[str, str], ...]) -> NamespaceQuota:
             return None
 
     maximum = read(QUOTA, _from_json) or {}
-    for resource, key in _OLD_QUOTA.items() if QUOTA not in given else ():
-        if (count := read(key, partial(_amount, resource))) is not None:
+    for resource, key in _OLD_QUOTA.items():
+        if resource not in maximum and (count := read(key, partial(_amount, resource))) is not None:
             maximum[resource] = count
     guaranteed = read(GUARANTEED, _from_json) or {}
     max_applications = read(MAX_APPLICATIONS, lambda text: go_syntax.integer(text, 0, 2**63 - 1))

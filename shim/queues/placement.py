@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from shim.queues.paths import MAX_DEPTH, NAME_RULE, RECOVERY_QUEUE, ROOT, is_name, is_qualified, lineage_of
-from shim.queues.rules import NAMESPACE_TAG, PARENT_QUEUE_TAG, Rule, groups_of
+from shim.queues.rules import NAMESPACE_TAG, PARENT_QUEUE_TAG, Identity, Rule, groups_of
 from shim.queues.tree import Queue, QueueConfig
 
 __all__ = ["RECOVERY_QUEUE", "RejectedError", "Submission", "place"]
@@ -21,6 +21,8 @@ class Submission:
     groups: Sequence[str]
     namespace: str
     namespace_annotations: Mapping[str, str] = field(default_factory=dict)
+    claimed: Identity | None = None
+    """Who the pod says it is, where that is not believed."""
 
 
 class RejectedError(Exception):
@@ -32,7 +34,7 @@ class _PassedOverError(Exception):
 
 
 class _IllegalError(Exception):
-    """This rule gave something that cannot be a queue, which ends the search."""
+    """This rule ends the search, as by giving something that cannot be a queue."""
 
 
 def place(config: QueueConfig, submission: Submission, in_use: Mapping[str, Queue] | None = None) -> str:
@@ -45,7 +47,11 @@ def place(config: QueueConfig, submission: Submission, in_use: Mapping[str, Queu
     reasons = []
     for number, rule in enumerate(config.rules, 1):
         try:
-            return search.enter(search.path_by(rule))
+            path = search.enter(search.path_by(rule))
+            if (claimed := submission.claimed) and not all(denial.passes(*claimed) for denial in rule.denials()):
+                # To go on would let a pod choose a later rule by what it writes.
+                raise _IllegalError(f"its filter denies user {claimed[0]}, whom the pod's user.info gives")
+            return path
         except (_PassedOverError, _IllegalError) as refusal:
             reasons.append(f"rule {number} ({rule}): {refusal}")
             if isinstance(refusal, _IllegalError):
@@ -69,7 +75,7 @@ class _Search:
         return self.config.queues.get(path) or self.in_use.get(path)
 
     @property
-    def identity(self) -> tuple[str, Sequence[str]]:
+    def identity(self) -> Identity:
         return self.submission.user, groups_of(self.submission.user, self.submission.groups)
 
     def path_by(self, rule: Rule) -> str:

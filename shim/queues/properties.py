@@ -8,7 +8,9 @@ from shim.queues import go_syntax
 
 PREEMPTION_INSIDE = "preemption.inside"
 GANG_POLICY = "gang.policy"
-OWN_PROPERTIES = (PREEMPTION_INSIDE, GANG_POLICY)
+PREEMPTION_RECLAIM = "preemption.reclaim"
+PREEMPTION_BUDGETS = "preemption.budgets"
+OWN_PROPERTIES = (PREEMPTION_INSIDE, PREEMPTION_RECLAIM, PREEMPTION_BUDGETS, GANG_POLICY)
 """Those that YuniKorn does not have."""
 SORT_POLICY = "application.sort.policy"
 ORDER_PROPERTIES = (SORT_POLICY, "application.sort.priority")
@@ -45,6 +47,8 @@ PROPERTIES = {
     ),
     "preemption.delay": Property("preemption_delay", go_syntax.positive_duration),
     PREEMPTION_INSIDE: Property("preempts_inside", _choice({"disabled": False, "priority": True})),
+    PREEMPTION_RECLAIM: Property("reclaims_any", _choice({"surplus": False, "any": True})),
+    PREEMPTION_BUDGETS: Property("breaks_budgets", _choice({"respect": False, "best-effort": True})),
     GANG_POLICY: Property("strict_gangs", _choice({"strict": True, "declared": False})),
 }
 

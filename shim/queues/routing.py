@@ -30,9 +30,8 @@ def is_routed(settings: Settings, namespace: str, annotations: Mapping[str, str]
 def is_chosen(
     namespace: str, annotations: Mapping[str, str], key: str, included: tuple[Regex, ...], excluded: tuple[Regex, ...]
 ) -> bool:
-    """The namespace's own annotation `namespace.KEY` wins over the lists."""
-    override = parse_flag(annotations.get(f"{YUNIKORN}namespace.{key}", ""))
-    if override is not None:
-        return override
+    """The namespace's own annotation `namespace.KEY` wins over the lists. One that cannot be read chooses nothing."""
+    if override := annotations.get(f"{YUNIKORN}namespace.{key}"):
+        return bool(parse_flag(override))
     listed = not included or any(regex.matches(namespace) for regex in included)
     return listed and not any(regex.matches(namespace) for regex in excluded)

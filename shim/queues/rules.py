@@ -1,6 +1,6 @@
 """Placement rules and access lists, as values. `placement.py` runs them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +10,15 @@ RuleName = Literal["provided", "user", "fixed", "tag"]
 ANYONE = "*"
 NAMESPACE_TAG = "namespace"
 PARENT_QUEUE_TAG = "namespace.parentqueue"
+
+Identity = tuple[str, Sequence[str]]
+"""A user and their groups."""
+
+
+def is_provable(kind: str, name: str) -> bool:
+    """Can a pod whose user is its service account be this user, or in this group?"""
+    accounts = ("system:serviceaccount:",) if kind == "user" else ("system:serviceaccounts", "system:authenticated")
+    return name == ANYONE or name.startswith(accounts)
 
 
 def groups_of(user: str, groups: Sequence[str]) -> Sequence[str]:
@@ -58,6 +67,11 @@ class Rule:
     create: bool = False
     parent: "Rule | None" = None
     filter: Filter = Filter()
+
+    def denials(self) -> Iterator[Filter]:
+        """Its own `deny` filter and those of its parent rules."""
+        yield from [self.filter] if self.filter.deny else ()
+        yield from self.parent.denials() if self.parent else ()
 
     def __str__(self) -> str:
         return f"{self.name} {self.value}".strip()

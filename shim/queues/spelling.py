@@ -14,6 +14,7 @@ _BUILT_IN = (VCORE, CPU, MEMORY, PODS, "ephemeral-storage")
 _HUGE_PAGES = re.compile(r"hugepages-[1-9][0-9]*[KMG]i")
 _EXTENDED = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?/[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?")
 _GPUS = ("nvidia.com/gpu", "amd.com/gpu")
+_GPU_VENDOR = re.compile(r"^(nvidia|amd)(\.[a-z]+)?/", re.IGNORECASE)
 _THEIR_KIN = re.compile(r"(nvidia|amd)\.com/([ipsv]gpu|[dn]pu)")  # other devices, a letter away
 
 
@@ -24,7 +25,8 @@ def likely_meant(word: str, known: Iterable[str]) -> str | None:
 
 
 def resource_meant(name: str) -> str:
-    """The name itself, unless only its case keeps it from being a well-known one."""
+    """The name itself, unless it is written as in a ResourceQuota, or only its case keeps it from being well known."""
+    name = PODS if name == "count/pods" else name.removeprefix("requests.")
     return folded if (folded := name.strip().lower()) in (*_BUILT_IN, *_GPUS) else name
 
 
@@ -32,7 +34,9 @@ def resource_problem(name: str) -> str | None:
     """Why a bound on this name would bind nothing, with the fix. Other vendors' names cannot be judged."""
     if name in (*_BUILT_IN, *_GPUS) or _HUGE_PAGES.fullmatch(name) or _THEIR_KIN.fullmatch(name):
         return None
-    bare = name.removeprefix("requests.").removeprefix("limits.")  # as in a ResourceQuota
+    if name.startswith("count/"):
+        return f"of the objects that a ResourceQuota counts, a queue counts only {PODS}"
+    bare = _GPU_VENDOR.sub(lambda vendor: f"{vendor[1].lower()}.com/", name.removeprefix("limits."))
     meant = bare if bare != name else next((gpu for gpu in _GPUS if _one_letter_apart(name.lower(), gpu)), None)
     if not meant and _EXTENDED.fullmatch(name):
         return None

@@ -12,7 +12,7 @@ from shim.model.quantity import CPU, MEMORY
 from shim.queues.namespace_quota import namespace_quota
 from shim.queues.paths import RECOVERY_QUEUE, ROOT, is_path, lineage_of
 from shim.queues.properties import fields_of, protected, reaching_made_queues
-from shim.queues.rules import ANYONE, NAMESPACE_TAG, Acl, Rule, groups_of
+from shim.queues.rules import ANYONE, NAMESPACE_TAG, Acl, Identity, Rule, groups_of, is_provable
 
 Resources = Mapping[str, int]
 
@@ -53,7 +53,7 @@ class Queue:
     max: Resources = field(default_factory=dict)
     max_applications: int = 0
     properties: Mapping[str, str] = field(default_factory=dict)
-    """As written, with those inherited. The next eight fields are their meaning."""
+    """As written, with those inherited. The next ten fields are their meaning."""
     fair: bool = False
     sort_by_priority: bool = True
     priority_fence: bool = False
@@ -61,6 +61,8 @@ class Queue:
     preemption_policy: Literal["default", "fence", "disabled"] = "default"
     preemption_delay: float = 30.0
     preempts_inside: bool = False
+    reclaims_any: bool = False
+    breaks_budgets: bool = False
     strict_gangs: bool = True
     template: Template | None = None
     """Its own or the nearest ancestor's; None on a leaf."""
@@ -139,8 +141,12 @@ class QueueConfig:
     def configured_lineage(self, path: str) -> list[Queue]:
         return [self.queues[above] for above in self.nearest_configured(path).lineage]
 
-    def limits(self, path: str, user: str, groups: Sequence[str]) -> tuple[Limit, ...]:
-        """Every pot that an application in this leaf is charged to: its user's, then those of one of its groups."""
+    def limits(self, path: str, user: str, groups: Sequence[str], claimed: Identity | None = None) -> tuple[Limit, ...]:
+        """Every pot that an application in this leaf is charged to: its user's, then those of one of its groups.
+
+        An identity that is only `claimed` adds the pots that name it, but never a service account's, which it could
+        use up for that account.
+        """
         queues = self.configured_lineage(path)
         pots = []
         for queue in queues:
@@ -148,7 +154,14 @@ class QueueConfig:
                 pots.append(replace(limit, account=f"user {user}"))
         mine = {*groups_of(user, groups), ANYONE}
         group = next((name for queue in queues for name in queue.group_limits if name in mine), "")
-        return (*pots, *(queue.group_limits[group] for queue in queues if group in queue.group_limits))
+        pots += [queue.group_limits[group] for queue in queues if group in queue.group_limits]
+        if claimed:
+            names = [name for name in claimed[1] if not is_provable("group", name)]
+            group = next((name for queue in queues for name in queue.group_limits if name in names), "")
+            user = "" if is_provable("user", claimed[0]) else claimed[0]
+            for queue in queues:
+                pots += filter(None, (queue.user_limits.get(user), queue.group_limits.get(group)))
+        return tuple(pots)
 
 
 def _creates(rule: Rule | None) -> bool:

@@ -30,9 +30,12 @@ def load_file(path: Path | str) -> Loaded:
 
 
 def load_merged(settings: Settings) -> Loaded:
-    """The queues that the ConfigMaps hold."""
+    """The queues that the ConfigMaps hold. Under a wrong key, their limits and ACLs still count."""
     loaded = load_queues(settings.queues_text)
-    return replace(loaded, config=loaded.config.evicting_nobody()) if loaded.config and settings.misplaced else loaded
+    if not (loaded.config and settings.misplaced):
+        return loaded
+    meant = load_queues(settings.stray_text).config
+    return replace(loaded, config=(meant if meant and meant.custom else loaded.config).evicting_nobody())
 
 
 def describe(path: Path | str, loaded: Loaded) -> list[str]:

@@ -16,6 +16,7 @@ from shim.model.errors import UserError
 from shim.model.resources import CONFIG_MAPS
 from shim.queues.configmaps import Settings
 from shim.queues.tree import QueueConfig
+from shim.queues.unproven import unproven_names
 from shim.runtime.configuration import InForce, first_of_many, read_configuration
 from shim.service import informers
 from shim.service.handle import Handle
@@ -54,6 +55,7 @@ class Configuration:
             for name in options.config_maps
         ]
         self.settings = Settings.model_validate({})
+        self._believes_users = options.trust_user_info
         self._source: object = None
         self._complaint: tuple[str, str] | None = None
         """The reason and note of the event that says what is wrong with the latest configuration."""
@@ -66,7 +68,9 @@ class Configuration:
         self._source = self._fingerprint()
         found = self._load()
         self.settings = found.settings
-        for finding in (*found.slips, *found.warnings):
+        self._believes_users |= found.settings.bypass_auth
+        self._complaint = self._doubt_of_users(found.queues)
+        for finding in (*found.slips, *found.warnings, *(self._complaint or ())[1:]):
             log.warning("%s", finding)
         if found.slips:
             effect = "nobody is evicted" if found.queue_slips else "the setting lets the least through"
@@ -106,8 +110,15 @@ class Configuration:
             self._announce(handle, NORMAL, "QueuesLoaded", f"{len(found.queues.queues)} queues are in force")
         if found.slips:
             self._refuse(handle, f"the setting keeps its old value: {first_of_many(found.slips)}")
+        elif doubt := self._doubt_of_users(handle.informers.snapshot().quotas.config):
+            self._complaint = doubt
+            self._announce(handle, WARNING, *doubt)
         for warning in found.warnings:
             self._announce(handle, WARNING, "QueuesWarning", warning)
+
+    def _doubt_of_users(self, queues: QueueConfig) -> tuple[str, str] | None:
+        note = "" if self._believes_users else unproven_names(queues)
+        return ("QueuesInDoubt", note) if note else None
 
     def _refuse(self, handle: Handle, note: str) -> None:
         self._complaint = "QueuesRefused", note

@@ -15,7 +15,7 @@ from shim.kube.client import Client
 from shim.kube.informer import Informer
 from shim.model.change import Change
 from shim.model.resources import CONFIG_MAPS, NAMESPACES, Resource
-from shim.queues.configmaps import ConfigMapError, merge_config_maps
+from shim.queues.configmaps import merge_config_maps
 from shim.webhook.options import Options
 from shim.webhook.policy import Object
 
@@ -95,10 +95,7 @@ class View:
         # Without the queues, so that a broken archive of them cannot undo the settings of who is routed and trusted.
         # Until every map has been listed, the settings so far are only defaults, and no last good ones.
         listed = all(each.synced.is_set() for each in self.informers if each.resource.kind == CONFIG_MAPS.kind)
-        try:
-            last_good = self.settings if listed else None
-            self.settings = merge_config_maps(*self.config_maps().values(), with_queues=False, last_good=last_good)
-        except ConfigMapError as error:
-            log.warning("Keeping the earlier settings: %s", error)
+        last_good = self.settings if listed else None
+        self.settings = merge_config_maps(*self.config_maps().values(), with_queues=False, last_good=last_good)
         for finding in (*self.settings.slips.values(), *self.settings.warnings):
             log.warning("%s", finding)

@@ -2,6 +2,8 @@
 
 import yaml
 
+from shim.model.record import RECORD, Record, lease_name
+from shim.queues.configmaps import CONFIG_MAPS
 from shim.queues.loading import load_queues
 
 
@@ -32,3 +34,15 @@ def only(findings, text):
     """The one finding, and the line of the text that it points at."""
     assert len(findings) == 1, findings
     return findings[0].message, text.splitlines()[findings[0].line - 1].strip()
+
+
+def config_map(data, name=CONFIG_MAPS[-1]):
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "shim"}, "data": data}
+
+
+def release(**fields):
+    """The Lease of a release with the chart's default values."""
+    record = Record(scheduler_names=("shim-scheduler",), namespace="shim", config_maps=CONFIG_MAPS, **fields)
+    name, annotations = lease_name("shim-scheduler"), {RECORD: record.encode()}
+    metadata = {"name": name, "namespace": "kube-system", "annotations": annotations}
+    return {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}

@@ -6,6 +6,7 @@ import pytest
 
 from shim.model.errors import UserError
 from shim.queues.configmaps import merge_config_maps
+from shim.queues.routing import is_routed
 from shim.webhook.identity import Sender
 from shim.webhook.policy import Review
 from tests.webhook.test_policy import OPTIONS
@@ -121,3 +122,13 @@ def test_a_queue_file_under_a_key_that_is_not_read_is_a_slip(first, second, misp
 def test_keys_that_tune_yunikorn_itself_pass_in_silence():
     data = {"log.level": "INFO", "kubernetes.qps": "5", "service.schedulingInterval": "1s", "queues_text": "x"}
     assert merge_config_maps({"data": data}) == merge_config_maps()
+
+
+def test_a_broken_archive_of_one_setting_routes_nothing_and_leaves_the_others():
+    settings = merge_config_maps({"data": {"service.clusterId": "east"}, "binaryData": {PROCESS + ".gz": "cGxhaW4="}})
+    assert (routed(settings), list(settings.slips), settings.cluster_id) == ([], [PROCESS], "east")
+
+
+@pytest.mark.parametrize("value", ["no", "flase"])
+def test_a_namespace_is_not_routed_against_an_annotation_that_may_forbid_it(value):
+    assert not is_routed(merge_config_maps(), "lab", {"yunikorn.apache.org/namespace.enableYuniKorn": value})

@@ -7,7 +7,7 @@ import pytest
 
 from shim.queues.namespace_quota import QUOTA
 from shim.sandbox.objects import namespace, node, pod
-from tests.queues.files import file, queue
+from tests.queues.files import config_map, file, queue, release, rule
 
 CASES = Path(__file__).parents[1] / "cases/queues"
 
@@ -58,3 +58,47 @@ def test_a_queue_above_a_max_of_zero_keeps_its_pods_and_its_turn(shim):
     new = [pod(name, 1, namespace="lab", labels={"queue": "root.a"}) for name in "xy"]
     assert outcome(shim("dry-run -o json", cluster=objects + new)) == (["lab/x", "lab/y"], [], [])
     assert shim("dry-run", cluster=objects + new).code == 0
+
+
+@pytest.mark.parametrize(
+    "annotations",
+    [{QUOTA: '{"memory": "8Gi"}', "yunikorn.apache.org/namespace.max.cpu": "1"}, {QUOTA: '{"requests.cpu": "1"}'}],
+    ids=["beside a quota", "as in a ResourceQuota"],
+)
+def test_a_namespaces_plain_limit_counts(shim, annotations):
+    cluster = [node("n1"), namespace("default", annotations=annotations), pod("a", 1), pod("b", 1)]
+    assert outcome(shim("dry-run -o json", cluster=cluster)) == (["default/a"], ["QuotaExceeded"], [])
+
+
+@pytest.mark.parametrize("earlier", [{}, {"queues.yaml": file(queue("a"))}], ids=["alone", "over the defaults"])
+def test_the_limits_of_a_file_under_a_wrong_key_count(shim, earlier):
+    maps = config_map(earlier, "yunikorn-defaults"), config_map({"queues.yml": file(queue("a", max={"vcore": 1}))})
+    result = shim("dry-run -o json", cluster=[node("n1"), *maps, pod("a", 2, labels={"queue": "root.a"})])
+    assert outcome(result) == ([], ["QuotaExceeded"], [])
+
+
+def limiting(**who):
+    return file(queue("a", limits=[{**who, "maxresources": {"vcore": 1}}]))
+
+
+def denying(**who):
+    return file(queue("a"), rules=[rule("provided", filter={"type": "deny", **who}), rule("fixed", "root.a")])
+
+
+@pytest.mark.parametrize(
+    ("queues", "named"),
+    [
+        (limiting(users=["bob"]), "user bob"),
+        (limiting(groups=["dev"]), "group dev"),
+        (denying(users=["^bob.*"]), "user ^bob.*"),
+        (denying(groups=["dev"]), "group dev"),
+        (limiting(users=["*"]), None),
+        (limiting(groups=["system:serviceaccounts:lab"]), None),
+        (denying(users=["system:serviceaccount:lab:default"]), None),
+    ],
+)
+def test_without_a_webhook_a_limit_or_denial_of_a_person_is_pointed_out(shim, queues, named):
+    warnings = shim("dry-run -o json", cluster=[node("n1"), release(), config_map({"queues.yaml": queues})]).json[
+        "warnings"
+    ]
+    assert [f"of {named} hold only" in each for each in warnings] == ([True] if named else [])

@@ -31,7 +31,17 @@ SLIPS = {
     "mistyped resource": (file(queue("a", max={"vcores": 4})), "did you mean vcore?", "vcores: 4"),
     "short resource": (file(queue("a", max={"gpu": 4})), GPU, "gpu: 4"),
     "plural GPUs": (file(queue("a", max={GPU + "s": 4})), f"did you mean {GPU}?", f"{GPU}s: 4"),
-    "ResourceQuota's name": (file(queue("a", max={"requests." + GPU: 4})), f"mean {GPU}?", f"requests.{GPU}: 4"),
+    "ResourceQuota's limit": (file(queue("a", max={"limits." + GPU: 4})), f"mean {GPU}?", f"limits.{GPU}: 4"),
+    "ResourceQuota's count": (file(queue("a", max={"count/jobs.batch": 4})), "only pods", "count/jobs.batch: 4"),
+    "vendor without a domain": (file(queue("a", max={"nvidia/gpu": 0})), f"mean {GPU}?", "nvidia/gpu: 0"),
+    "vendor's wrong domain": (file(queue("a", max={"nvidia.io/gpu": 0})), f"mean {GPU}?", "nvidia.io/gpu: 0"),
+    "a pod's protection": (properties(**{"allow-preemption": "no"}), "unknown property", "allow-preemption: 'no'"),
+    "invented protection": (properties(preemptible=False), "unknown property", "preemptible: false"),
+    "property with a domain": (
+        file(queue("a", properties={"yunikorn.apache.org/preemption.policy": "disabled"})),
+        "did you mean preemption.policy?",
+        "yunikorn.apache.org/preemption.policy: disabled",
+    ),
     "memory without a unit": (file(queue("a", guaranteed={"memory": 512})), "means 512 bytes", "memory: 512"),
     "resource without a value": (file(queue("a", max={"memory": None})), "has no value", "memory: null"),
     "half an application": (file(queue("a", maxapplications=0.5)), "whole number", "maxapplications: 0.5"),
@@ -84,6 +94,7 @@ def test_the_siblings_of_a_root_with_limits_are_held():
     [
         ({GPU: 0}, {GPU: 0}),
         ({"cpu": "1500m"}, {"cpu": 1500}),
+        ({"requests.cpu": 1, "count/pods": 2, "rdma/hca": 3}, {"cpu": 1000, "pods": 2, "rdma/hca": 3}),
         ({"cpu": 2, "vcore": 3}, {"cpu": 3000}),
         ({"Memory": "1Gi", "nvidia.com/GPU": 1}, {"memory": 2**30, GPU: 1}),
         ({"nvidia.com/vgpu": 1, "example.com/Fpga": 1}, {"nvidia.com/vgpu": 1, "example.com/Fpga": 1}),
@@ -155,6 +166,8 @@ partitions:
               «preemption.policy»: «disabled»
               «preemption.delay»: «90s»
               «preemption.inside»: «disabled»
+              «preemption.reclaim»: «surplus»
+              «preemption.budgets»: «respect»
               «priority.policy»: «fence»
               «priority.offset»: «7»
               «gang.policy»: «strict»

@@ -75,10 +75,13 @@ def test_protection_from_preemption_reaches_made_leaves():
     assert [safe.resolve(path, {}).preemption_policy for path in ("root.a.x", "root.x")] == ["disabled", "default"]
 
 
-def test_the_old_quota_form_counts_only_without_the_new():
+def test_the_old_quota_form_counts_for_what_the_new_leaves_out():
     old = {NAMESPACE + "max.cpu": "2", NAMESPACE + "guaranteed": '{"cpu": "1"}'}
     assert size(DEFAULT_CONFIG.resolve("root.x", old)) == ({"cpu": 1000}, {"cpu": 2000}, 0)
-    assert DEFAULT_CONFIG.resolve("root.x", old | {NAMESPACE + "quota": '{"pods": "4"}'}).max == {"pods": 4}
+    assert DEFAULT_CONFIG.resolve("root.x", old | {NAMESPACE + "quota": '{"pods": "4"}'}).max == {
+        "pods": 4,
+        "cpu": 2000,
+    }
 
 
 @pytest.mark.parametrize(
@@ -86,7 +89,7 @@ def test_the_old_quota_form_counts_only_without_the_new():
     [
         ("quota", "cpu: 4"),
         ("quota", '{"gpu": 4}'),
-        ("quota", '{"requests.nvidia.com/gpu": 4}'),
+        ("quota", '{"limits.nvidia.com/gpu": 4}'),
         ("quota", '{"cpu": null}'),
         ("qouta", '{"cpu": 4}'),
         ("maxapps", "4"),

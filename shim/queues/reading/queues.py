@@ -1,5 +1,7 @@
 """Turns the outline into queues: properties, templates and access lists, with a finding for what would do nothing."""
 
+import re
+
 from shim.queues.properties import ORDER_PROPERTIES, PROPERTIES, SORT_POLICY, UNSUPPORTED_PROPERTIES, inherited
 from shim.queues.reading.access import read_acl
 from shim.queues.reading.document import Place
@@ -12,7 +14,8 @@ from shim.queues.rules import Acl
 from shim.queues.tree import Queue, Template, new_queue
 
 _NOBODY = Acl()
-_GUARDING_FAMILIES = ("preemption", "priority", "gang")
+_OUR_DOMAINS = re.compile(r"^(yunikorn[\w.]*|shim-scheduler)/")
+_GUARDING = re.compile(r"preempt|evict|^(priority|gang)(\.|$)")
 _LIMITING_KEYS = ("max", "maxapplications", "maxresources", "guaranteed", "resources", "limits", "submitacl")
 
 
@@ -114,11 +117,12 @@ def _check_value(key: str, value: str, at: Place, findings: Findings) -> None:
 
 def _check_unknown(key: str, at: Place, findings: Findings) -> None:
     """People keep notes in properties, so only a key that looks like a limit or protection is a slip."""
-    meant = findings.meant(key, [*PROPERTIES, *UNSUPPORTED_PROPERTIES, *_LIMITING_KEYS])
+    name = _OUR_DOMAINS.sub("", key.lower())
+    meant = findings.meant(name, [*PROPERTIES, *UNSUPPORTED_PROPERTIES, *_LIMITING_KEYS])
     fix = f"did you mean {meant}?" if meant else "remove it"
     if meant in _LIMITING_KEYS:
         findings.slip(at, f"{quoted(key)} is not a property; move {meant} out of properties", holds=True)
-    elif meant in PROPERTIES.keys() - ORDER_PROPERTIES or key.lower().partition(".")[0] in _GUARDING_FAMILIES:
+    elif meant in PROPERTIES.keys() - ORDER_PROPERTIES or (not meant and _GUARDING.search(name)):
         findings.slip(at, f"unknown property {quoted(key)}; {fix}")
     else:
         findings.warn(at, f"unknown property {quoted(key)} is ignored; {fix}")
