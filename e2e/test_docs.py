@@ -25,6 +25,8 @@ from tests.test_docs import FENCE, PAGES, ROOT, prose
 NOT_RUN_HERE = {
     r"make demo|shim demo --keep": "e2e/test_demo.py::test_the_demo_tells_its_story",
     r"make (test|lint|format)|source \.venv/bin/activate": "none can: these make and run the tests, as .ci/run does",
+    r"\.venv/bin/pytest .*": "none can: it runs the tests",
+    r"make record-(parity|kubelet)": "none can: they rewrite tests/cases, and one needs QEMU",
     r"make chaos": "e2e/test_chaos.py::test_after_faults_all_that_fits_is_bound",
     r"make (bench|soak)|(\.venv/bin/)?python -m e2e\.bench\..*": "none can: benchmarks need a quiet machine",
     r"pip install .*": "e2e/test_install.py::test_an_installed_copy_is_whole_and_schedules",

@@ -1,6 +1,6 @@
 """The one list of plugins."""
 
-from shim.framework.interface import GangSource, NodePlugin, QueueSort
+from shim.framework.interface import DomainSource, GangSource, NodePlugin, QueueSort
 from shim.framework.profile import Profile
 from shim.framework.settings import Settings
 from shim.plugins.domains.self_affinity import self_affinity_domains
@@ -48,10 +48,14 @@ def gang_sources() -> list[GangSource]:
     return [TaskGroups(), Coscheduling(), Volcano()]
 
 
+def domain_sources() -> list[DomainSource]:
+    return [self_affinity_domains]
+
+
 def queue_sort(config: QueueConfig) -> QueueSort:
     return HierarchicalSort() if config.custom else PrioritySort()
 
 
 def new_profile(settings: Settings | None = None) -> Profile:
     settings = settings or Settings()
-    return Profile(settings, node_plugins(settings), gang_sources(), [self_affinity_domains], queue_sort)
+    return Profile(settings, node_plugins(settings), gang_sources(), domain_sources(), queue_sort)
