@@ -4,27 +4,19 @@ import pytest
 from msgspec.structs import replace
 
 from shim.cache.audit import discrepancies
+from shim.cache.copy_on_write import Forkable
+from shim.cache.state import State
 from shim.sandbox.objects import container, node, pod
 from tests.evaluating import EvaluatedCluster, apart, service, term
+from tests.planner.builders import budget
 
-DERIVED = [
-    *("pending", "holds", "leaving", "priorities", "signatures", "gangs"),
-    *(f"nodes.{name}" for name in ("by_name", "names", "count", "free", "allocatable", "unscored", "ports", "_spare")),
-    *(
-        f"affinity.{name}"
-        for name in (
-            "label_groups",
-            "tracked",
-            "users",
-            "existing_terms",
-            "_groups_by_mark",
-            "_queries",
-            "_existing_terms",
-        )
-    ),
-    *(f"quotas.{name}" for name in ("apps", "usage", "queues", "_tenants")),
-    *("plugin_states", "listers._services"),
-]
+NOT_DERIVED = {
+    *("extensions", "ownership", "touched", "pods", "quotas.config"),
+    *(f"listers.{name}" for name in ("namespaces", "priority_classes", "budgets", "services", "controllers")),
+    *("listers._objects", "listers._generations"),
+    *("nodes.size", "nodes.layout", "nodes.generations", "quotas.layout"),
+}
+"""Inputs, change counters, and a size that only grows. Any other field is tested, a new one too."""
 
 
 def busy_cluster():
@@ -34,11 +26,30 @@ def busy_cluster():
     cluster = EvaluatedCluster(
         node("n1"),
         service("web"),
+        budget("web", 1),
         pod("running", nodeName="n1", containers=serving, volumes=data, **alone),
         pod("nominee", 1, **alone) | {"status": {"nominatedNodeName": "n1"}},
     )
     cluster.patch("running", metadata={"deletionTimestamp": "2027-01-01T00:00:00Z"})
     return cluster
+
+
+def busy_and_emptied():
+    cluster = busy_cluster()
+    busy = cluster.state
+    cluster.delete("running", "nominee")
+    cluster.delete("web", kind="Service")
+    cluster.delete("web", kind="PodDisruptionBudget")
+    cluster.delete("n1", kind="Node")
+    return busy, cluster.state
+
+
+def fields(owner, prefix=""):
+    for name, value in vars(owner).items():
+        if isinstance(value, Forkable):
+            yield from fields(value, f"{prefix}{name}.")
+        elif prefix + name not in NOT_DERIVED and not name.endswith("generation"):
+            yield prefix + name
 
 
 def transplanted(path, donor, state):
@@ -50,16 +61,12 @@ def transplanted(path, donor, state):
     return damaged
 
 
-@pytest.mark.parametrize("path", DERIVED)
+@pytest.mark.parametrize("path", list(fields(State())))
 def test_a_part_that_missed_an_addition_or_a_removal_is_found(path):
-    cluster = busy_cluster()
-    busy = cluster.state
-    cluster.delete("running", "nominee")
-    cluster.delete("web", kind="Service")
-    cluster.delete("n1", kind="Node")
-    assert discrepancies(busy) == discrepancies(cluster.state) == []
-    assert discrepancies(transplanted(path, cluster.state, busy))
-    assert discrepancies(transplanted(path, busy, cluster.state))
+    busy, emptied = busy_and_emptied()
+    assert discrepancies(busy) == discrepancies(emptied) == []
+    assert discrepancies(transplanted(path, emptied, busy))
+    assert discrepancies(transplanted(path, busy, emptied))
 
 
 def test_a_finding_names_the_place_and_both_figures():
