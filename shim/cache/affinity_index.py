@@ -10,7 +10,7 @@ import numpy as np
 from immutables import Map
 from msgspec import Struct
 
-from shim.cache.copy_on_write import Forkable, Index, indexed, new_generation, stored, unindexed
+from shim.cache.copy_on_write import Forkable, Index, counted, indexed, new_generation, stored, unindexed
 from shim.cache.pod_info import EXPECTED, PodInfo, Query
 from shim.cache.pods_per_node import NO_PODS, PodCounts
 from shim.cache.selector_index import Mark, SelectorIndex, anchors_of, marks_of
@@ -117,10 +117,8 @@ class AffinityIndex(Forkable):
     def _count_existing(self, existing: ExistingPodTerm, change: Callable[[PodCounts], PodCounts]) -> None:
         known = self.existing_terms.get(existing)
         counts = change(known or NO_PODS)
-        self.existing_terms, self.generation = (
-            stored(self.existing_terms, existing, counts if counts.total else None),
-            new_generation(),
-        )
+        self.existing_terms = stored(self.existing_terms, existing, counts if counts.total else None)
+        self.generation = new_generation()
         if not known or not counts.total:
             refile = self._existing_terms.remove if known else self._existing_terms.add
             self._existing_terms = refile(existing, existing.namespaces, existing.term.selector)
@@ -129,10 +127,10 @@ class AffinityIndex(Forkable):
         if query not in self.users:
             self.tracked = self.tracked.set(query, self.count(query, size))
             self._queries = self._queries.add(query, query.namespaces, query.selector)
-        self.users = self.users.set(query, self.users.get(query, 0) + 1)
+        self.users = counted(self.users, query, 1)
 
     def _untrack(self, query: Query) -> None:
-        self.users = stored(self.users, query, self.users[query] - 1 or None)
+        self.users = counted(self.users, query, -1)
         if query not in self.users:
             self.tracked = self.tracked.delete(query)
             self._queries = self._queries.remove(query, query.namespaces, query.selector)

@@ -3,7 +3,7 @@
 It reads the private indexes too: an entry left over in one of them is a leak that nothing else would show.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any, TypeVar
@@ -13,11 +13,12 @@ import numpy as np
 from shim.cache.affinity_index import LabelGroup, terms_of
 from shim.cache.columns import Columns, clamped
 from shim.cache.nodes import NodeInfo
-from shim.cache.pod_info import BOUND, HELD, PENDING, REPLACED, WAITING, PodInfo, total_requests
+from shim.cache.pod_info import BOUND, HELD, PENDING, REPLACED, WAITING, PodInfo, requests_of
 from shim.cache.pods_per_node import PodCounts
 from shim.cache.quota_usage import QUEUE_ACCOUNT, Usage
 from shim.cache.selector_index import Mark, SelectorIndex, anchors_of, marks_of
 from shim.cache.state import State
+from shim.model.grouping import grouped
 from shim.model.quantity import CPU, MEMORY
 
 K = TypeVar("K", bound=Hashable)
@@ -45,11 +46,11 @@ def _pods(state: State) -> Iterator[str]:
     yield from _compare("leaving", state.leaving, {uid: e for uid, e in pods if e.node and e.leaving})
     yield from _compare("priorities", state.priorities, Counter(e.priority for e in entries if e.status is BOUND))
     yield from _compare("signatures", state.signatures, Counter(e.pod.signature for e in entries))
-    yield from _compare_sets("gangs", state.gangs, _grouped((e.gang, uid) for uid, e in pods if e.gang))
+    yield from _compare_sets("gangs", state.gangs, grouped((e.gang, uid) for uid, e in pods if e.gang))
 
 
 def _nodes(state: State, charged: list[PodInfo]) -> Iterator[str]:
-    nodes, by_node = state.nodes, _grouped((entry.node, entry) for entry in charged)
+    nodes, by_node = state.nodes, grouped((entry.node, entry) for entry in charged)
     yield from (f"node {name}: has pods, but no info" for name in by_node if name not in nodes.by_name)
     for name, info in nodes.by_name.items():
         entries = by_node.get(name, [])
@@ -60,7 +61,7 @@ def _nodes(state: State, charged: list[PodInfo]) -> Iterator[str]:
         unreported = info.unreported & info.entries.keys() if info.zones else frozenset()
         yield from _compare(f"node {name}", kept, {"name": name, "scored": scored, "unreported": unreported})
         yield from _compare(f"pods on {name}", info.entries, {entry.pod.uid: entry for entry in entries})
-        yield from _compare(f"used on {name}", info.used, _requested(entries))
+        yield from _compare(f"used on {name}", info.used, requests_of(entries))
     yield from _compare("rows", nodes.names, {info.row: name for name, info in nodes.by_name.items()})
     if sorted((*(info.row for info in nodes.by_name.values()), *nodes._spare)) != list(range(nodes.size)):
         yield "rows: one is lost, or given out twice"
@@ -83,18 +84,18 @@ def _columns(state: State) -> Iterator[str]:
 
 
 def _ports(state: State, on_rows: list[tuple[PodInfo, int]]) -> Iterator[str]:
-    rows = _grouped((port, row) for entry, row in on_rows for port in entry.pod.signature.ports)
-    yield from _compare_sets("ports", state.nodes.ports, _grouped(((p.number, p.protocol), p) for p in rows))
+    rows = grouped((port, row) for entry, row in on_rows for port in entry.pod.signature.ports)
+    yield from _compare_sets("ports", state.nodes.ports, grouped(((p.number, p.protocol), p) for p in rows))
     counts_by_key = {port: counts for users in state.nodes.ports.values() for port, counts in users.items()}
     yield from _compare_counts("users of port", counts_by_key, rows)
 
 
 def _affinity(state: State, on_rows: list[tuple[PodInfo, int]]) -> Iterator[str]:
     index = state.affinity
-    label_group = _grouped(
+    label_group = grouped(
         (LabelGroup(entry.pod.namespace, entry.pod.labels, entry.presence), row) for entry, row in on_rows
     )
-    by_mark = _grouped((mark, each) for each in label_group for mark in marks_of(each.namespace, each.labels))
+    by_mark = grouped((mark, each) for each in label_group for mark in marks_of(each.namespace, each.labels))
     yield from _compare_counts("label group", index.label_groups, label_group)
     yield from _compare_sets("label group index", index._groups_by_mark, by_mark)
 
@@ -109,7 +110,7 @@ def _affinity(state: State, on_rows: list[tuple[PodInfo, int]]) -> Iterator[str]
     yield from _compare_counts("selector count", index.tracked, matches)
     yield from _compare_index("selector index", index._queries, anchors)
 
-    existing_terms = _grouped((existing, row) for entry, row in on_rows for existing in terms_of(entry))
+    existing_terms = grouped((existing, row) for entry, row in on_rows for existing in terms_of(entry))
     filing = {existing: anchors_of(existing.namespaces, existing.term.selector) for existing in existing_terms}
     yield from _compare_counts("existing pod term", index.existing_terms, existing_terms)
     yield from _compare_index("existing pod term index", index._existing_terms, filing)
@@ -117,12 +118,12 @@ def _affinity(state: State, on_rows: list[tuple[PodInfo, int]]) -> Iterator[str]
 
 def _applications(state: State) -> Iterator[str]:
     quotas = state.quotas
-    members = _grouped((entry.app, entry) for entry in state.pods.values() if entry.app)
+    members = grouped((entry.app, entry) for entry in state.pods.values() if entry.app)
     charged = {key: [entry for entry in entries if entry.node] for key, entries in members.items()}
     yield from _compare(
         "application (pods, charged, used)",
         {key: (app.pods, app.charged, app.used) for key, app in quotas.apps.items()},
-        {key: (len(entries), len(charged[key]), _requested(charged[key])) for key, entries in members.items()},
+        {key: (len(entries), len(charged[key]), requests_of(charged[key])) for key, entries in members.items()},
     )
     apps = list(quotas.apps.values())
     for app in apps:
@@ -130,11 +131,12 @@ def _applications(state: State) -> Iterator[str]:
             queue.path for queue in app.lineage
         ]:
             yield f"application {app.key}: not charged to the queues that it is in"
-    accounts = _grouped(
+    accounts = grouped(
         ((limit.account, limit.queue), charged[a.key]) for a in apps if charged.get(a.key) for limit in a.limits
     )
     usage = {
-        limit: Usage(_requested(chain(*charged_pods)), len(charged_pods)) for limit, charged_pods in accounts.items()
+        limit: Usage(dict(requests_of(chain(*charged_pods))), len(charged_pods))
+        for limit, charged_pods in accounts.items()
     }
     tenants = Counter(queue.path for app in apps for queue in app.lineage)
     yield from _compare("usage", quotas.usage, usage)
@@ -156,17 +158,6 @@ def _listers(state: State) -> Iterator[str]:
     ):
         filing = {key: anchors_of(frozenset([key.partition("/")[0]]), each.selector) for key, each in owners.items()}
         yield from _compare_index(f"{what} index", index, filing)
-
-
-def _requested(entries: Iterable[PodInfo]) -> dict[str, int]:
-    return dict(total_requests(entries))
-
-
-def _grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
-    groups = defaultdict(list)
-    for key, value in pairs:
-        groups[key].append(value)
-    return dict(groups)
 
 
 def _compare(what: str, kept: Mapping[Any, object], recounted: Mapping[Any, object]) -> Iterator[str]:
@@ -196,7 +187,7 @@ def _compare_columns(what: str, kept: Columns, by_row: Mapping[int, Mapping[str,
 
 def _compare_index(what: str, index: SelectorIndex[K], anchors: Mapping[K, list[list[Mark]]]) -> Iterator[str]:
     """Each item is under all the marks of one of its anchors, and under no other."""
-    filed = _grouped((item, mark) for mark, items in index.items.items() for item in items)
+    filed = grouped((item, mark) for mark, items in index.items.items() for item in items)
     yield from (f"{what} {mark}: left over" for mark, items in index.items.items() if not items)
     yield from (f"{what} {_brief(item)}: left over" for item in filed if item not in anchors)
     for item, ways in anchors.items():

@@ -38,6 +38,12 @@ def unindexed(index: Index[K, V], key: K, value: V) -> Index[K, V]:
     return index.set(key, values.delete(value)) if len(values) > 1 else index.delete(key)
 
 
+def counted(counts: Map[K, int], key: K, change: int) -> Map[K, int]:
+    """A count that reaches zero is removed."""
+    count = counts.get(key, 0) + change
+    return counts.set(key, count) if count else counts.delete(key)
+
+
 def stored(values: Map[K, V], key: K, value: V | None) -> Map[K, V]:
     """With the key set, or removed if the value is None."""
     if value is not None:

@@ -97,9 +97,13 @@ class PodInfo(Struct, frozen=True, gc=False):
         return self.at("", WAITING)
 
 
-def total_requests(entries: Iterable[PodInfo]) -> Amounts:
+def requests_of(entries: Iterable[PodInfo]) -> Counter[str]:
     total: Counter[str] = Counter()
-    for entry in entries:
-        for resource, size in entry.pod.signature.requests:
-            total[resource] += size
-    return tuple(total.items())
+    for signature, count in Counter(entry.pod.signature for entry in entries).items():
+        for resource, size in signature.requests:
+            total[resource] += size * count
+    return total
+
+
+def total_requests(entries: Iterable[PodInfo]) -> Amounts:
+    return tuple(requests_of(entries).items())

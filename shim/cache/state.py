@@ -11,7 +11,7 @@ from immutables import Map
 from msgspec import Struct
 
 from shim.cache.affinity_index import AffinityIndex
-from shim.cache.copy_on_write import Forkable, Index, indexed, new_generation, stored, unindexed
+from shim.cache.copy_on_write import Forkable, Index, counted, indexed, new_generation, stored, unindexed
 from shim.cache.extensions import Extensions, PluginState
 from shim.cache.listers import Listers
 from shim.cache.nodes import Nodes
@@ -131,16 +131,14 @@ class State(Forkable):
         if (leaving := new and new.node and new.leaving) or uid in self.leaving:
             self.leaving = stored(self.leaving, uid, new if leaving else None)
         if old and old.status is BOUND:
-            self.priorities = stored(self.priorities, old.priority, self.priorities[old.priority] - 1 or None)
+            self.priorities = counted(self.priorities, old.priority, -1)
         if new and new.status is BOUND:
-            self.priorities = self.priorities.set(new.priority, self.priorities.get(new.priority, 0) + 1)
+            self.priorities = counted(self.priorities, new.priority, 1)
         if not (old and new and old.pod.signature is new.pod.signature):
             if old:
-                self.signatures = stored(
-                    self.signatures, old.pod.signature, self.signatures[old.pod.signature] - 1 or None
-                )
+                self.signatures = counted(self.signatures, old.pod.signature, -1)
             if new:
-                self.signatures = self.signatures.set(new.pod.signature, self.signatures.get(new.pod.signature, 0) + 1)
+                self.signatures = counted(self.signatures, new.pod.signature, 1)
         if old and old.gang:
             self.gangs = unindexed(self.gangs, old.gang, uid)
         if new and new.gang:

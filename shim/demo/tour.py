@@ -51,14 +51,13 @@ def run_tour(show: Show, keep: bool) -> None:
 def _run_step(sandbox: Sandbox, scheduler: Process, number: int, step: scenario.Step) -> Page:
     before = _pods(sandbox)
     keys = [decode_pod(msgspec.json.encode(sandbox.api.create(pod))).key for pod in step.pods]
-    pods: dict[str, Pod] = {}
 
     def is_over() -> bool:
-        pods.clear()
-        pods.update(_pods(sandbox))
-        return all(_is_settled(pods[key], step.may_wait) for key in keys)
+        pods = map(_pods(sandbox).__getitem__, keys)
+        return all(pod.phase == "Running" or (step.may_wait and pod.condition) for pod in pods)
 
     scheduler.wait_until(is_over)
+    pods = _pods(sandbox)
     rows: list[tuple[Cell, Cell]] = [
         (key, styled(f"evicted from {pod.node}", NOTE)) for key, pod in before.items() if key not in pods
     ]
@@ -67,10 +66,6 @@ def _run_step(sandbox: Sandbox, scheduler: Process, number: int, step: scenario.
     page.line(step.explanation)
     page.table(rows)
     return page
-
-
-def _is_settled(pod: Pod, may_wait: bool) -> bool:
-    return pod.phase == "Running" or (may_wait and pod.condition is not None)
 
 
 def _outcome(pod: Pod) -> Cell:

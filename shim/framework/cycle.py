@@ -1,7 +1,7 @@
 """What a plugin is given while one pod is scheduled, and what it gives back."""
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
 
 from msgspec import Struct
 
@@ -9,6 +9,7 @@ from shim.cache.pod_info import Query
 from shim.cache.state import State
 from shim.framework.node_index import Mask, NodeIndex, Numbers
 
+T = TypeVar("T")
 Scores = Any
 """Whole numbers: an array for several rows, a scalar for one."""
 
@@ -20,6 +21,10 @@ class CycleState(Struct, gc=False):
     """For a plugin's own memo, under its own key. It outlives the state, so the plugin must check generations."""
     binpack: bool = False
     """A gang did not fit when spread out, and is now tried on the fullest nodes."""
+
+    def memo(self, make: Callable[[], T]) -> T:
+        """The plugin's memo of that class, made at first use."""
+        return cast(T, self.memos.get(make) or self.memos.setdefault(make, make()))
 
     def count(self, query: Query) -> Numbers:
         """The matching pods on each node."""

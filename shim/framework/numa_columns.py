@@ -79,7 +79,8 @@ def numa_columns(cycle: CycleState, width: int = 2) -> NumaColumns:
         columns = cycle.memos[__name__] = NumaColumns(nodes.size, width)
     generations = nodes.generations[CHANGED]
     for row in (generations != columns.generations).nonzero()[0].tolist():
-        numa_nodes = _read(cycle, row)
+        known = occupancy_of(cycle, nodes.at(row)) if row in nodes.names else None
+        numa_nodes = _numa_nodes(known) if isinstance(known, Occupancy | ZoneOccupancy) else []
         if len(numa_nodes) > columns.width:
             return numa_columns(cycle, len(numa_nodes))
         if numa_nodes or columns.numa_nodes[row]:
@@ -120,18 +121,11 @@ def needs_of(request: NumaRequest) -> Needs:
     return tuple((+total).items())
 
 
-def _read(cycle: CycleState, row: int) -> list[_NumaNode]:
-    nodes = cycle.state.nodes
-    known = occupancy_of(cycle, nodes.at(row)) if row in nodes.names else None
-    return _numa_nodes(known) if isinstance(known, Occupancy | ZoneOccupancy) else []
-
-
 @lru_cache(maxsize=2048)
 def _numa_nodes(known: Occupancy | ZoneOccupancy) -> list[_NumaNode]:
     free = _free(known)
-    empty = (
-        _when_empty(known.machine) if isinstance(known, Occupancy) else [max(free, key=_size, default={})] * len(free)
-    )
+    largest = max(free, key=lambda amounts: sum(amounts.values()), default={})
+    empty = _when_empty(known.machine) if isinstance(known, Occupancy) else [largest] * len(free)
     return [_NumaNode(now, now == whole) for now, whole in zip(free, empty, strict=True)]
 
 
@@ -145,7 +139,3 @@ def _free(known: Occupancy | ZoneOccupancy) -> list[dict[str, int]]:
     counts = known.counts if isinstance(known, ZoneOccupancy) else known
     shared = () if counts and counts.machine.pins_cpus else (CPU,)
     return [{name: n for name, n in free.items() if name not in shared} for free in free_by_numa(known).values()]
-
-
-def _size(free: dict[str, int]) -> int:
-    return sum(free.values())

@@ -1,6 +1,8 @@
 """What the kubelet gives a pod, and the pod annotation that remembers a prediction of it across restarts."""
 
 from collections import Counter
+from functools import reduce
+from operator import or_
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -55,10 +57,7 @@ class Allocation(Struct, frozen=True, cache_hash=True):
 
     @property
     def nodes(self) -> int:
-        nodes = 0
-        for grant in self.grants:
-            nodes |= grant.nodes
-        return nodes
+        return reduce(or_, [grant.nodes for grant in self.grants], 0)
 
     def describe(self) -> dict[str, dict[str, Any]]:
         """By container, as `shim explain` prints it."""

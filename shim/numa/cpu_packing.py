@@ -7,6 +7,7 @@ module does the same, so that the caller can see it coming.
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from shim.model.cpulist import ids_of
 from shim.model.report import ACROSS_CORES
 from shim.numa.machine import Machine, Unit
 
@@ -126,10 +127,4 @@ class _Pick:
         self.needed, self.taken, self.left = needed, taken, self.left & ~taken
 
     def _take_singly(self, sets: Iterable[int]) -> None:
-        self._take_each(cpu for cpus in sets for cpu in _lowest_first(cpus & self.left))
-
-
-def _lowest_first(cpus: int) -> Iterator[int]:
-    while cpus:
-        yield cpus & -cpus
-        cpus &= cpus - 1
+        self._take_each(1 << cpu for cpus in sets for cpu in ids_of(cpus & self.left))

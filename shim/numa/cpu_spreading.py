@@ -128,15 +128,15 @@ class _Slice:
 
     def __init__(self, array: list[int], length: int) -> None:
         self._array = array
-        self.length = length
+        self._length = length
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self._array[: self.length])
+        return iter(self._array[: self._length])
 
     def append(self, member: int) -> "_Slice":
-        array = self._array if self.length < len(self._array) else self._array + [0] * max(1, self.length)
-        array[self.length] = member
-        return _Slice(array, self.length + 1)
+        array = self._array if self._length < len(self._array) else self._array + [0] * max(1, self._length)
+        array[self._length] = member
+        return _Slice(array, self._length + 1)
 
 
 def _combinations(members: Sequence[int], width: int, prefix: _Slice | None = None) -> Iterator[_Slice]:

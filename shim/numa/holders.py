@@ -1,5 +1,6 @@
 """Who holds what on a node, NUMA node by NUMA node, as plain data for people to look at."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
@@ -58,8 +59,6 @@ class NumaLayout(Struct, frozen=True):
 
 
 class Layout(Struct, frozen=True):
-    """`msgspec.to_builtins` turns it into JSON's types."""
-
     numa: tuple[NumaLayout, ...]
     other_devices: tuple[DeviceSlot, ...]
     """Those on no NUMA node."""
@@ -96,15 +95,15 @@ def layout(report: Report, residents: Iterable[Resident]) -> Layout:
 
 
 def _listed(report: Report, live: set[str]) -> _Holders:
-    holders = _Holders({}, {})
+    holders = _Holders(defaultdict(list), defaultdict(list))
     for entry in report.allocations:
         if entry.pod in live:
             holder = Holder(entry.pod, entry.container, predicted=False)
             for cpu in ids_of(parse_cpulist(entry.cpus)):
-                holders.cpus.setdefault(cpu, []).append(holder)
+                holders.cpus[cpu].append(holder)
             for resource, ids in entry.devices.items():
                 for device in ids:
-                    holders.devices.setdefault((resource, device), []).append(holder)
+                    holders.devices[resource, device].append(holder)
     return holders
 
 
@@ -112,10 +111,10 @@ def _add_predicted(holders: _Holders, report: Report, machine: Machine, uid: str
     for grant in grants:
         holder = Holder(uid, grant.container, predicted=True)
         for cpu in ids_of(grant.cpus):
-            holders.cpus.setdefault(cpu, []).append(holder)
+            holders.cpus[cpu].append(holder)
         for draw in grant.devices:
             suitable = [
-                holders.devices.setdefault((draw.resource, device.id), [])
+                holders.devices[draw.resource, device.id]
                 for device in report.devices[draw.resource]
                 if device.healthy and kind_of(device, machine.all_numa) in draw.among
             ]

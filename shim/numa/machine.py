@@ -11,6 +11,7 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from shim.model.cpulist import ids_of, mask_of, parse_cpulist
+from shim.model.grouping import grouped
 from shim.model.quantity import amount
 from shim.model.report import ACROSS_NUMA, FULL_CORES, Device, Report
 
@@ -117,9 +118,7 @@ class Machine:
 
 
 def _units(groups: Iterable[tuple[int, tuple[int, ...]]]) -> tuple[Unit, ...]:
-    members: dict[int, list[int]] = {}
-    for unit, cores in groups:
-        members.setdefault(unit, []).extend(cores)
+    members = grouped((unit, core) for unit, cores in groups for core in cores)
     return tuple(
         Unit(unit, sum(cores), tuple(sorted(cores, key=lambda core: core & -core)))
         for unit, cores in sorted(members.items())

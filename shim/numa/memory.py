@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from shim.model.cpulist import ids_of
+from shim.model.grouping import grouped
 from shim.model.numa_request import ContainerRequest
 from shim.numa.allocation import Block
 from shim.numa.hints import Affinity, Hints, Need, least_width, narrowest
@@ -70,14 +71,9 @@ class MemoryManager:
 
     def _own_hints(self, sizes: Sizes) -> Hints:
         capacity = tuple([Need(resource, size, self._machine.memory.get(resource, ())) for resource, size in sizes])
-        needs = [
-            Need(resource, size, self._bank.supply(resource), self._reusable_by_nodes(resource))
-            for resource, size in sizes
-        ]
+        reusable = grouped((resource, (nodes, size)) for (resource, nodes), size in self._reusable.items())
+        needs = [Need(name, size, self._bank.supply(name), tuple(reusable.get(name, ()))) for name, size in sizes]
         return Hints(tuple(needs), least_width(self._machine.all_numa, capacity), groups=(*self._bank.groups.items(),))
-
-    def _reusable_by_nodes(self, resource: str) -> tuple[tuple[int, int], ...]:
-        return tuple([(nodes, size) for (name, nodes), size in self._reusable.items() if name == resource])
 
     def _rejection(self, sizes: Sizes, affinity: Affinity) -> RejectionError:
         wanted = f"needs {listed(counted(resource, size) for resource, size in sizes)}"

@@ -1,7 +1,8 @@
 """What pods that no report lists yet take from a machine: by our stored prediction, or else by a replay."""
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -95,9 +96,7 @@ def _beyond(grant: Grant, held: Grant | None) -> Grant:
 
 def claim_of(grants: Sequence[Grant], ended: Collection[str] = ()) -> Claim:
     """Init containers keep their CPUs and devices for the pod's life, but their memory only until they have `ended`."""
-    cpus = 0
-    for grant in grants:
-        cpus |= grant.cpus
+    cpus = reduce(or_, [grant.cpus for grant in grants], 0)
     draws = tuple(draw for grant in grants for draw in grant.devices if not draw.reused)
     blocks = tuple(
         Block(block.resource, block.nodes, block.size if ended else block.size - block.reused)

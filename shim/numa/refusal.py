@@ -24,11 +24,7 @@ class Refused(Struct, frozen=True, gc=False):
 
 
 class RejectionError(Exception):
-    """Ends a replay where the kubelet would end the admission."""
-
-    def __init__(self, reason: str, detail: str) -> None:
-        self.reason = reason
-        self.detail = detail
+    """Ends a replay where the kubelet would end the admission. Its arguments are those of `Refused`."""
 
 
 def listed(words: Iterable[object]) -> str:

@@ -1,7 +1,9 @@
 """The Topology Manager's admission of one pod: hints, merge, then devices, CPUs and memory for each container."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, reduce
+from operator import or_
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -43,11 +45,8 @@ def replay(occupancy: Occupancy, request: NumaRequest, held: tuple[Grant, ...] =
     granted: list[Granted] = []
     refusals: list[Refused] = []
     for _ in range(_affordable_runs(occupancy.machine)):
-        try:
+        with suppress(ImpossibleDrawError):
             outcome = _Admission(occupancy, request, held, choices).run()
-        except ImpossibleDrawError:
-            pass
-        else:
             if isinstance(outcome, Granted):
                 granted.append(outcome)
             else:
@@ -91,15 +90,12 @@ def _agreed(outcomes: Sequence[Granted]) -> Granted:
     """One allocation that covers them all."""
     if len(outcomes) == 1:
         return outcomes[0]
-    grants, uncertain, stolen = [], False, 0
+    grants, uncertain = [], False
     for versions in zip(*(outcome.allocation.grants for outcome in outcomes), strict=True):
         uncertain |= len({(grant.cpus, grant.memory) for grant in versions}) > 1
-        nodes = 0
-        for grant in versions:
-            nodes |= grant.nodes
+        nodes = reduce(or_, [grant.nodes for grant in versions])
         grants.append(replace(versions[0], nodes=nodes, devices=_covering_draws(versions)))
-    for outcome in outcomes:
-        stolen |= outcome.stolen
+    stolen = reduce(or_, [outcome.stolen for outcome in outcomes])
     return Granted(Allocation(tuple(grants), uncertain), stolen)
 
 
@@ -141,7 +137,8 @@ class _Admission:
                 if asks_for_any(container):
                     grants.append(self._allocate(container, held, affinity))
         except RejectionError as rejection:
-            return Refused(rejection.reason, subject + rejection.detail)
+            reason, detail = rejection.args
+            return Refused(reason, subject + detail)
         return Granted(Allocation(tuple(grants)), self._cpus.stolen)
 
     def _all_held(self) -> Grant:

@@ -4,7 +4,8 @@ The number of NUMA nodes divides the score, so one node always beats two. Within
 and a pod that joins a node in use, or fills one, beats a pod that breaks into an untouched one.
 """
 
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 
 from shim.model.cpulist import ids_of
 from shim.numa.allocation import Allocation
@@ -18,9 +19,7 @@ def score(occupancy: Occupancy, allocation: Allocation) -> int:
     nodes = allocation.nodes
     if not nodes:
         return 100
-    cpus = 0
-    for grant in allocation.grants:
-        cpus |= grant.cpus
+    cpus = reduce(or_, [grant.cpus for grant in allocation.grants])
     width = nodes.bit_count()
     broken = sum(_breaks_into(occupancy, 1 << node, cpus) for node in ids_of(nodes))
     return round((_NEARNESS * _nearness(occupancy.machine, nodes) + _KEEPS_WHOLE * (1 - broken / width)) / width)

@@ -5,7 +5,6 @@ from http import HTTPStatus
 from aiohttp import hdrs, web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from shim.cache.state import State
 from shim.queues.reading.document import MAX_BYTES
 from shim.service.handle import Handle
 from shim.service.metrics import Metrics
@@ -40,9 +39,6 @@ class Endpoints:
             raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, "the cluster is still being listed")
         return self.handle
 
-    def _snapshot(self) -> State:
-        return self._synced().informers.snapshot()
-
     async def _alive(self, _: web.Request) -> web.Response:
         """A task that dies ends the process, so an answer shows that all of them run."""
         return web.Response(text="ok\n")
@@ -52,9 +48,9 @@ class Endpoints:
         return web.Response(text="ok\n")
 
     async def _scrape(self, _: web.Request) -> web.Response:
-        queues = await self._queue_metrics.get(self._snapshot) if self.handle else b""
+        queues = await self._queue_metrics.get(self._synced().informers.snapshot) if self.handle else b""
         body = generate_latest(self._metrics.registry) + queues
         return web.Response(body=body, headers={hdrs.CONTENT_TYPE: CONTENT_TYPE_PLAIN_0_0_4})
 
     async def _check_health(self, _: web.Request) -> web.Response:
-        return json_reply(await self._health.get(self._snapshot))
+        return json_reply(await self._health.get(self._synced().informers.snapshot))

@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
-from collections import defaultdict
 from functools import partial
 from typing import assert_never
 
-from shim.cache.pod_info import ASSUMED, REPLACED, GangKey
+from shim.cache.pod_info import ASSUMED, REPLACED
 from shim.framework.evaluator import NodeEvaluator
+from shim.model.grouping import grouped
 from shim.planner.decisions import (
     Bind,
     CreatePlaceholders,
@@ -57,7 +57,8 @@ class LeaderSession:
         rejections, pod_groups = KubeletRejections(handle), PodGroupStatuses(handle)
         for work in (self._statuses.run(), rejections.run(), pod_groups.run(), watch_reports(handle)):
             start(work)
-        self._publish_census()
+        for queue in ("active", "unschedulable", "backoff", "gated"):
+            handle.metrics.pending.labels(queue).set_function(partial(self._count, queue))
         observers: list[Observer] = [rejections.notice, pod_groups.notice, QuotaWarnings(handle.recorder).notice]
         loop = start(Loop(handle, self._planner, self._binder.room, self._carry_out, observers).run())
         await stop.wait()
@@ -68,10 +69,7 @@ class LeaderSession:
         return settled
 
     def _carry_out(self, decisions: list[Decision]) -> None:
-        gangs: dict[GangKey | None, list[Bind]] = defaultdict(list)
-        for decision in decisions:
-            if isinstance(decision, Bind) and decision.with_gang:
-                gangs[decision.entry.gang].append(decision)
+        gangs = grouped((each.entry.gang, each) for each in decisions if isinstance(each, Bind) and each.with_gang)
         for decision in decisions:  # in the planned order, on which the predictions of CPUs depend
             match decision:
                 case Bind(with_gang=True):
@@ -92,10 +90,6 @@ class LeaderSession:
                     self._tasks.create_task(self._gangs.release(decision))
                 case _:
                     assert_never(decision)
-
-    def _publish_census(self) -> None:
-        for queue in ("active", "unschedulable", "backoff", "gated"):
-            self._handle.metrics.pending.labels(queue).set_function(partial(self._count, queue))
 
     def _count(self, queue: str) -> int:
         return self._planner.queue.pending_counts(self._handle.informers.snapshot())[queue]

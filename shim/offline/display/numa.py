@@ -9,6 +9,7 @@ from rich.text import Text
 from shim.cache.nodes import NodeInfo
 from shim.cache.occupancy import residents, trusted_report
 from shim.model.cpulist import format_cpulist, mask_of
+from shim.model.grouping import grouped
 from shim.model.node_resource_topology import Counts, Zones
 from shim.model.quantity import approximate, is_bytes
 from shim.model.report import Report
@@ -79,9 +80,7 @@ def _show_numa(page: Page, numa: NumaLayout, marks: dict[str, Text]) -> None:
 
 
 def _device_rows(devices: Iterable[DeviceSlot], marks: dict[str, Text]) -> list[Sequence[Cell]]:
-    kinds: dict[str, list[DeviceSlot]] = defaultdict(list)
-    for device in devices:
-        kinds[device.resource].append(device)
+    kinds = grouped((device.resource, device) for device in devices)
     return [(name, _free(slots), Text(" ").join(_mark(s, marks) for s in slots)) for name, slots in kinds.items()]
 
 

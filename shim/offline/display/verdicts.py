@@ -1,12 +1,12 @@
 """`shim explain` for people: the verdict in one line, then the evidence."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
 from shim.cache.occupancy import predicted_allocation
 from shim.framework.profile import profile_of
 from shim.model.cpulist import format_cpulist
+from shim.model.grouping import grouped
 from shim.model.quantity import PODS, approximate
 from shim.numa.allocation import Grant
 from shim.offline.display.forecast import nobody_waits
@@ -119,10 +119,7 @@ def _granted(grant: Grant) -> str:
 
 
 def _refusals(page: Page, verdict: Verdict, short: dict[str, str]) -> None:
-    groups: dict[str, list[str]] = defaultdict(list)
-    for node, reasons in verdict.nodes.rejected.items():
-        groups[", ".join(reasons)].append(short[node])
-    if groups:
+    if groups := grouped((", ".join(reasons), short[node]) for node, reasons in verdict.nodes.rejected.items()):
         page.heading("Refused")
         in_order = sorted(groups.items(), key=lambda each: (-len(each[1]), each[0]))
         rows = [(f"{len(nodes):,}", reason, styled(some(nodes, _NAMED_NODES), DIM)) for reason, nodes in in_order]

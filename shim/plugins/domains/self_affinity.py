@@ -26,10 +26,8 @@ def self_affinity_domains(cycle: CycleState, members: Sequence[PodInfo], preempt
         for member, pod in zip(members, pods, strict=True)
         if term.selector.matches(pod.labels) or (pod.signature.affinity and term in pod.signature.affinity.together)
     ]
-    label, room = (
-        index.label(term.topology_key),
-        cycle.state.nodes.allocatable if preempting else cycle.state.nodes.free,
-    )
+    label = index.label(term.topology_key)
+    room = cycle.state.nodes.allocatable if preempting else cycle.state.nodes.free
     margins = [label.sums(room[name].clip(0).astype(np.float64)) / size for name, size in total_requests(confined)]
     margin = np.minimum.reduce(margins)
     # Free resources add up across nodes, but a pod cannot be split: count how many of each size the nodes hold.

@@ -43,9 +43,8 @@ def decode_pod_group(raw: bytes | Raw) -> PodGroup:
     wire = decode(raw, type=_PodGroup)
     spec = wire.spec or _Spec()
     resources = tuple((name, amount(name, quantity)) for name, quantity in sorted((spec.min_resources or {}).items()))
-    return PodGroup(
-        wire.metadata.key, wire.metadata.uid, 0 if spec.min_member is None else max(spec.min_member, 1), resources
-    )
+    minimum = 0 if spec.min_member is None else max(spec.min_member, 1)
+    return PodGroup(wire.metadata.key, wire.metadata.uid, minimum, resources)
 
 
 class Coscheduling(GangSource):
@@ -65,9 +64,8 @@ class Coscheduling(GangSource):
 
     def status_patch(self, state: State, key: GangKey) -> StatusPatch | None:
         group = state.listers.get(POD_GROUPS, str(key))
-        return (
-            StatusPatch(POD_GROUPS, group, f"{POD_GROUP}={key.name}", status_of) if group and group.min_member else None
-        )
+        selector = f"{POD_GROUP}={key.name}"
+        return StatusPatch(POD_GROUPS, group, selector, status_of) if group and group.min_member else None
 
 
 def status_of(group: PodGroup, phases: Counter[str]) -> Patch:

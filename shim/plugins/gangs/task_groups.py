@@ -27,9 +27,8 @@ class TaskGroups(GangSource):
         started = any(entry.status in PLACED for entry in gang.members)
         declarers = [entry for entry in gang.members if entry.pod.membership.task_groups]
         if not declarers:  # where members run, the declaring pod has come and gone
-            return (
-                gang if started else replace(gang, fault=f"no pod of the application has the annotation {TASK_GROUPS}")
-            )
+            fault = f"no pod of the application has the annotation {TASK_GROUPS}"
+            return gang if started else replace(gang, fault=fault)
         declarer = min(declarers, key=lambda entry: (is_placeholder(entry), entry.pod.created, entry.pod.key))
         groups = parse_task_groups(declarer.pod.membership.task_groups)
         parameters = parse_gang_parameters(declarer.pod.membership.gang_parameters)
@@ -50,9 +49,8 @@ def _misnamed_group(members: tuple[PodInfo, ...], groups: tuple[TaskGroup, ...])
     named = {pod.membership.task_group: pod.name for pod in pods}
     if unknown := min(named.keys() - {"", *(group.name for group in groups)}, default=""):
         return f"pod {named[unknown]} names the task group {unknown[:80]!r}, which {TASK_GROUPS} does not declare"
-    return (
-        f"none of its pods has the annotation {TASK_GROUP_NAME}" if groups and named.keys() == {""} and pods[1:] else ""
-    )
+    unnamed = groups and named.keys() == {""} and pods[1:]
+    return f"none of its pods has the annotation {TASK_GROUP_NAME}" if unnamed else ""
 
 
 def _disagreement(declarers: list[PodInfo], groups: tuple[TaskGroup, ...]) -> str:

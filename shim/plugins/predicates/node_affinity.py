@@ -26,12 +26,7 @@ class NodeAffinity(NodePlugin):
     def score(self, cycle: CycleState, pod: Pod, feasible: Mask) -> Numbers | None:
         preferred, index = pod.signature.placement.preferred, cycle.index
 
-        def evaluate() -> Numbers:
-            total = np.zeros(len(feasible))
-            for weight, term in preferred:
-                total += weight * index.matching((term,))
-            return total
-
-        weights = index.memo(("preferred", preferred), evaluate)
+        each = (index.matching((term,)).astype(np.float64) * weight for weight, term in preferred)
+        weights: Numbers = index.memo(("preferred", preferred), lambda: sum(each, np.zeros(len(feasible))))
         most = weights.max(initial=0, where=feasible)
         return _WEIGHT * np.floor(100 * weights / most) if most else None

@@ -40,16 +40,16 @@ class NodeBindOrder:
         ahead, ticket.ahead = ticket.ahead, []
         for earlier in ahead:
             await earlier.sent.wait()
-        if unlike := [
-            each for each in ahead if each.entry.pod.signature.numa_request != ticket.entry.pod.signature.numa_request
-        ]:
+        request = ticket.entry.pod.signature.numa_request
+        if unlike := [each for each in ahead if each.entry.pod.signature.numa_request != request]:
             await until(lambda: all(map(self._is_past, unlike)), ADMISSION_SECONDS)
 
-    def leave(self, ticket: Ticket) -> None:
-        """Its binding has been sent, or never will be."""
-        ticket.expires = time.monotonic() + ADMISSION_SECONDS
-        ticket.sent.set()
-        asyncio.get_running_loop().call_later(ADMISSION_SECONDS, self._expire, ticket)
+    def leave(self, *tickets: Ticket | None) -> None:
+        """Their bindings have been sent, or never will be."""
+        for ticket in filter(None, tickets):
+            ticket.expires = time.monotonic() + ADMISSION_SECONDS
+            ticket.sent.set()
+            asyncio.get_running_loop().call_later(ADMISSION_SECONDS, self._expire, ticket)
 
     def _expire(self, ticket: Ticket) -> None:
         tickets = self._by_node[ticket.entry.node]

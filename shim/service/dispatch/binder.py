@@ -54,13 +54,8 @@ class Binder:
         failures: FailureHandler,
         evaluator: NodeEvaluator,
     ) -> None:
-        self._handle, self._tasks, self._statuses, self._failures, self._evaluator = (
-            handle,
-            tasks,
-            statuses,
-            failures,
-            evaluator,
-        )
+        self._handle, self._tasks, self._evaluator = handle, tasks, evaluator
+        self._statuses, self._failures = statuses, failures
         self._snapshot = handle.informers.snapshot
         self._throttle, self._order = Throttle(CONCURRENCY), NodeBindOrder(handle.informers.snapshot)
         self._under_way = 0
@@ -112,22 +107,17 @@ class Binder:
         finally:
             self._under_way -= brief
         if problem := next(filter(None, (each.result() for each in steps)), ""):
-            self._leave_order(tickets)
-            await self._failures.after_failure(
-                entries, problem, also=[bind.replaces for bind in binds if bind.replaces]
-            )
+            self._order.leave(*tickets)
+            placeholders = [bind.replaces for bind in binds if bind.replaces]
+            await self._failures.after_failure(entries, problem, also=placeholders)
         elif brief or not self._draining:
             self._dispatch(entries, tickets, began)
         else:
-            self._leave_order(tickets)
+            self._order.leave(*tickets)
 
     def _pre_binds(self, entry: PodInfo) -> dict[str, PreBind]:
         plugins = self._handle.profile.pre_binding
         return {plugin.name: writes for plugin in plugins if (writes := plugin.pre_bind(entry))}
-
-    def _leave_order(self, tickets: list[Ticket | None]) -> None:
-        for ticket in filter(None, tickets):
-            self._order.leave(ticket)
 
     async def _before_binding(self, bind: Bind) -> str:
         """What went wrong, if anything. The placeholder keeps the room for as long as the volumes take."""
@@ -152,7 +142,7 @@ class Binder:
                     self._check(entry)
         except _StalePlanError as why:
             self._tasks.create_task(self._failures.replan(entries, str(why)))
-            self._leave_order(tickets)
+            self._order.leave(*tickets)
             return False
         return True
 
@@ -164,8 +154,7 @@ class Binder:
                 await self._statuses.cancel_pending(entry.pod.uid)
                 await self._post(entry)
             finally:
-                if ticket:
-                    self._order.leave(ticket)
+                self._order.leave(ticket)
         except _StalePlanError as why:
             self._tasks.create_task(self._failures.replan([entry], str(why)))
         except _FailedError as why:

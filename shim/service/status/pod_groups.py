@@ -46,13 +46,8 @@ class PodGroupStatuses:
                     try:
                         await self._update(key, patch)
                     except ApiError as error:
-                        log.log(
-                            logging.DEBUG if error.status == 404 else logging.WARNING,
-                            "%s %s: %s",
-                            key.source,
-                            key,
-                            error,
-                        )
+                        level = logging.DEBUG if error.status == 404 else logging.WARNING
+                        log.log(level, "%s %s: %s", key.source, key, error)
 
     def _patch(self, state: State, key: GangKey) -> StatusPatch | None:
         return self._profile.gang_sources[key.source].status_patch(state, key)

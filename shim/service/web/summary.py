@@ -1,15 +1,16 @@
 """One snapshot, summed and sorted for readers. Each part is worked out when it is first asked for."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
 
 from shim.cache.nodes import NodeInfo
-from shim.cache.pod_info import GangKey, PodInfo
+from shim.cache.pod_info import GangKey, PodInfo, requests_of
 from shim.cache.quota_usage import App
 from shim.cache.state import State
+from shim.model.grouping import grouped
 from shim.model.node import Node
 from shim.queues.paths import RECOVERY_QUEUE, ROOT
 from shim.queues.tree import Queue, Resources
@@ -29,6 +30,14 @@ class QueueSummary:
     apps: Counter[str] = field(default_factory=Counter)
     """By state."""
     waiting: int = 0
+
+    def add_child(self, child: "QueueSummary") -> None:
+        self.children.append(child)
+        self.waiting += child.waiting
+        self.allocated.update(child.allocated)
+        self.pending.update(child.pending)
+        self.preempting.update(child.preempting)
+        self.apps.update(child.apps)
 
     def walk(self) -> Iterator["QueueSummary"]:
         yield self
@@ -90,7 +99,7 @@ class ClusterSummary:
             del summaries[RECOVERY_QUEUE]
         for summary in reversed(summaries.values()):
             if summary.queue.parent:
-                _add_child(summaries[summary.queue.parent], summary)
+                summaries[summary.queue.parent].add_child(summary)
         for path, summary in summaries.items():
             summary.allocated.update(quotas.usage_of(path).used)
             summary.children.reverse()
@@ -134,11 +143,8 @@ class ClusterSummary:
         for (path, state), count in Counter((app.queue.path, self.state_of(app)) for app in apps.values()).items():
             if state != REJECTED:
                 summaries[path].apps[state] = count
-        waiting = defaultdict(list)
-        for key, entries in self.waiting_by_app.items():
-            if not apps[key].rejection:
-                waiting[apps[key].queue.path].extend(entries)
-        for path, entries in waiting.items():
+        accepted = ((apps[entry.app].queue.path, entry) for entry in self._pending if not apps[entry.app].rejection)
+        for path, entries in grouped(accepted).items():
             summaries[path].waiting = len(entries)
             summaries[path].pending = requests_of(entry for entry in entries if not entry.pod.gated)
         for key, entries in self._held_by_app.items():
@@ -147,26 +153,5 @@ class ClusterSummary:
             summaries[apps[key].queue.path].preempting.update(requests_of(entries))
 
 
-def requests_of(entries: Iterable[PodInfo]) -> Counter[str]:
-    total: Counter[str] = Counter()
-    for signature, count in Counter(entry.pod.signature for entry in entries).items():
-        for name, size in signature.requests:
-            total[name] += size * count
-    return total
-
-
-def _add_child(parent: QueueSummary, child: QueueSummary) -> None:
-    parent.children.append(child)
-    parent.waiting += child.waiting
-    parent.allocated.update(child.allocated)
-    parent.pending.update(child.pending)
-    parent.preempting.update(child.preempting)
-    parent.apps.update(child.apps)
-
-
 def _by_app(entries: Iterable[PodInfo]) -> dict[str, list[PodInfo]]:
-    groups = defaultdict(list)
-    for entry in entries:
-        if entry.app:
-            groups[entry.app].append(entry)
-    return dict(groups)
+    return grouped((entry.app, entry) for entry in entries if entry.app)

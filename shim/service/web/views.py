@@ -15,7 +15,6 @@ from shim.model.node import Node
 from shim.model.quantity import CPU, MEMORY, PODS
 from shim.model.text import printable
 from shim.planner.decisions import GATED
-from shim.queues.tree import Queue
 from shim.service.web.numa_map import numa_map
 from shim.service.web.summary import ACCEPTED, REJECTED, RUNNING, ClusterSummary, QueueSummary
 from shim.service.web.usage_bars import filled, gauge, in_order, in_words, is_notable
@@ -121,9 +120,10 @@ def _queue(cluster: ClusterSummary, summary: QueueSummary) -> Record:
         )
         for name in in_order([CPU, MEMORY, *queue.guaranteed, *queue.max, *filter(is_notable, used + pending)])
     ]
+    tags = {"draining": queue.draining, "dynamic": not queue.configured, "fair": queue.fair and queue.is_leaf}
     return {
         "path": queue.path,
-        "tags": _tags(queue),
+        "tags": [tag for tag, applies in tags.items() if applies],
         "notes": [queue.fault] if queue.fault else [],
         "running": summary.apps[RUNNING],
         "applications": summary.apps[RUNNING] + summary.apps[ACCEPTED],
@@ -131,11 +131,6 @@ def _queue(cluster: ClusterSummary, summary: QueueSummary) -> Record:
         "waiting": summary.waiting,
         "gauges": gauges,
     }
-
-
-def _tags(queue: Queue) -> list[str]:
-    tags = {"draining": queue.draining, "dynamic": not queue.configured, "fair": queue.fair and queue.is_leaf}
-    return [tag for tag, applies in tags.items() if applies]
 
 
 def _application(cluster: ClusterSummary, app: App) -> Record:
@@ -157,13 +152,9 @@ def _gang(cluster: ClusterSummary, gang: Gang) -> Record:
     running = Counter(gang.group_of(entry) for entry in gang.placed if not is_placeholder(entry))
     kept = Counter(gang.group_of(entry) for entry in gang.placed if is_placeholder(entry))
     pending, app = gang.pending, cluster.state.quotas.apps[gang.members[0].app]
-    style = (
-        f"{'Hard' if gang.hard else 'Soft'}, timeout {gang.timeout:g} s"
-        if gang.gives_up
-        else "Task groups"
-        if gang.groups
-        else gang.key.source
-    )
+    style = "Task groups" if gang.groups else gang.key.source
+    if gang.gives_up:
+        style = f"{'Hard' if gang.hard else 'Soft'}, timeout {gang.timeout:g} s"
     return {
         "name": str(gang.key),
         "style": style,

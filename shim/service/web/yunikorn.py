@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from http import HTTPStatus
+from typing import TypeVar
 
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
@@ -20,6 +22,7 @@ from shim.service.web.throttle import ReadThrottle
 from shim.service.web.yunikorn_records import PARTITION, Record
 from shim.service.web.yunikorn_usage import Kind, usage_records
 
+T = TypeVar("T")
 Given = Mapping[str, str]
 Answer = Callable[[ClusterSummary, Given], Record | Iterable[Record]]
 
@@ -44,7 +47,7 @@ class YuniKornRoutes:
     def _handler(self, answer: Answer) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             if request.match_info.get("partition", PARTITION).lower() != PARTITION:
-                raise _not_found("Partition")
+                raise RefusedError(HTTPStatus.NOT_FOUND, "Partition not found")
             given = {**request.query, **request.match_info}
             return json_reply(await self._throttle.serve(lambda cluster: _encoded(answer(cluster, given))))
 
@@ -63,11 +66,8 @@ class YuniKornRoutes:
         text = self._handle().informers.snapshot().quotas.config.text
         if "application/json" in request.headers.get(hdrs.ACCEPT, ""):
             return json_reply(await self._throttle.serve(lambda _: [encode(next(read_documents(text)).root.plain())]))
-        return web.Response(
-            body=await self._throttle.serve(lambda _: [text.encode()]),
-            content_type="application/x-yaml",
-            charset="utf-8",
-        )
+        body = await self._throttle.serve(lambda _: [text.encode()])
+        return web.Response(body=body, content_type="application/x-yaml", charset="utf-8")
 
     async def _validate(self, request: web.Request) -> web.Response:
         body = await request.read()
@@ -92,14 +92,14 @@ def _verdict(body: bytes) -> Record:
     return {"allowed": not faults, "reason": "\n".join(faults)}
 
 
-def _not_found(what: str) -> RefusedError:
-    return RefusedError(HTTPStatus.NOT_FOUND, f"{what} not found")
+def _found(value: T | None, what: str) -> T:
+    if value is None:
+        raise RefusedError(HTTPStatus.NOT_FOUND, f"{what} not found")
+    return value
 
 
 def _summary(cluster: ClusterSummary, given: Given) -> QueueSummary:
-    if summary := cluster.queues.get(given["path"].lower()):
-        return summary
-    raise _not_found("Queue")
+    return _found(cluster.queues.get(given["path"].lower()), "Queue")
 
 
 def _apps(cluster: ClusterSummary, apps: Iterable[App], given: Given) -> Iterator[Record]:
@@ -123,25 +123,16 @@ def _apps_in_queue(cluster: ClusterSummary, given: Given) -> Iterator[Record]:
 def _app(cluster: ClusterSummary, given: Given) -> Record:
     path = _summary(cluster, given).queue.path if "path" in given else None
     app = next((app for app in cluster.apps if app.id == given["id"] and path in (None, app.queue.path)), None)
-    if app is None:
-        raise _not_found("Application")
-    return records.application(cluster, app)
+    return records.application(cluster, _found(app, "Application"))
 
 
 def _node(cluster: ClusterSummary, given: Given) -> Record:
-    info = cluster.state.nodes.by_name.get(given["name"])
-    if not (info and info.node):
-        raise _not_found("Node")
-    return records.node(info.node, info)
+    info = _found(cluster.state.nodes.by_name.get(given["name"]), "Node")
+    return records.node(_found(info.node, "Node"), info)
 
 
-def _usage_of_one(kind: Kind) -> Answer:
-    def answer(cluster: ClusterSummary, given: Given) -> Record:
-        if found := next(usage_records(cluster, kind, given["name"]), None):
-            return found
-        raise _not_found(kind.capitalize())
-
-    return answer
+def _usage_of_one(kind: Kind, cluster: ClusterSummary, given: Given) -> Record:
+    return _found(next(usage_records(cluster, kind, given["name"]), None), kind.capitalize())
 
 
 _PARTITION_ANSWERS: dict[str, Answer] = {
@@ -155,8 +146,8 @@ _PARTITION_ANSWERS: dict[str, Answer] = {
     "/nodes": lambda cluster, _: (records.node(*each) for each in cluster.nodes),
     "/node/{name}": _node,
     "/usage/users": lambda cluster, _: usage_records(cluster, "user"),
-    "/usage/user/{name}": _usage_of_one("user"),
+    "/usage/user/{name}": partial(_usage_of_one, "user"),
     "/usage/groups": lambda cluster, _: usage_records(cluster, "group"),
-    "/usage/group/{name}": _usage_of_one("group"),
+    "/usage/group/{name}": partial(_usage_of_one, "group"),
     "/placementrules": lambda cluster, _: map(records.placement_rule, cluster.state.quotas.config.rules),
 }

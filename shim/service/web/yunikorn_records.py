@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from shim.cache.nodes import NodeInfo
-from shim.cache.pod_info import HELD, PLACED, GangKey, PodInfo
+from shim.cache.pod_info import HELD, PLACED, GangKey, PodInfo, requests_of
 from shim.cache.quota_usage import App
 from shim.framework.gang import is_placeholder
 from shim.framework.profile import profile_of
@@ -16,7 +16,7 @@ from shim.queues.paths import ROOT
 from shim.queues.rules import Rule
 from shim.queues.spelling import VCORE
 from shim.queues.tree import Resources, Template
-from shim.service.web.summary import RUNNING, ClusterSummary, QueueSummary, requests_of
+from shim.service.web.summary import RUNNING, ClusterSummary, QueueSummary
 
 Record = dict[str, Any]
 N = TypeVar("N", int, float)

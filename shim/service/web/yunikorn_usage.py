@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from shim.cache.quota_usage import App
+from shim.model.grouping import grouped
 from shim.service.web.summary import RUNNING, ClusterSummary
 from shim.service.web.yunikorn_records import Record, record, resources
 
@@ -35,11 +36,9 @@ def _tree(cluster: ClusterSummary, account: str, apps: list[App], depth: int) ->
     path = apps[0].lineage[-depth].path
     limit = next((each for each in apps[0].limits if (each.account, each.queue) == (account, path)), None)
     used: Counter[str] = Counter()
-    below = defaultdict(list)
     for app in apps:
         used.update(cluster.allocated_to(app))
-        if len(app.lineage) > depth:
-            below[app.lineage[-depth - 1].path].append(app)
+    below = grouped((app.lineage[-depth - 1].path, app) for app in apps if len(app.lineage) > depth)
     return record(
         queuePath=path,
         resourceUsage=resources(used),

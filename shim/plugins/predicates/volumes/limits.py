@@ -1,6 +1,6 @@
 """How many volumes each CSI driver can attach to a node."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,6 +9,7 @@ from shim.cache.nodes import CHANGED, NodeInfo
 from shim.cache.state import State
 from shim.framework.cycle import CycleState, FilterResult
 from shim.framework.node_index import Numbers
+from shim.model.grouping import grouped
 from shim.model.mounts import CSI_SUCCESSORS, Handle
 from shim.model.pod import Pod
 from shim.plugins.predicates.volumes.claims import mounted_by
@@ -19,12 +20,10 @@ TOO_MANY = "node(s) exceed max volume count"
 
 
 def filter_nodes(cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
-    by_driver: dict[str, list[Handle]] = defaultdict(list)
-    for handle in _handles_of(cycle.state.of(Storage), pod):
-        by_driver[handle[0]].append(handle)
+    by_driver = grouped((handle[0], handle) for handle in _handles_of(cycle.state.of(Storage), pod))
     if not by_driver:
         return
-    usage = cycle.memos.get(_Usage) or cycle.memos.setdefault(_Usage, _Usage())
+    usage = cycle.memo(_Usage)
     usage.follow(cycle.state)
     for driver, handles in by_driver.items():
         if (room := usage.room.get(driver)) is not None:

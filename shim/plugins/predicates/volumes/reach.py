@@ -7,6 +7,7 @@ import numpy as np
 
 from shim.framework.cycle import CycleState
 from shim.framework.node_index import Mask, NodeIndex
+from shim.model.grouping import grouped
 from shim.model.node import Node
 from shim.plugins.predicates.volumes.objects import Reach, Volume
 from shim.plugins.predicates.volumes.state import Storage
@@ -62,7 +63,4 @@ def _migrated(cycle: CycleState, plugin: str) -> Mask:
 
 def _rows_by_label(index: NodeIndex, key: str) -> dict[str | None, list[int]]:
     label = index.label(key)
-    rows: dict[str | None, list[int]] = {}
-    for row, code in enumerate(label.codes.tolist()):
-        rows.setdefault(label.values[code], []).append(row)
-    return rows
+    return grouped((label.values[code], row) for row, code in enumerate(label.codes.tolist()))

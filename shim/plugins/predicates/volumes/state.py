@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from immutables import Map
 from msgspec import Struct
 
-from shim.cache.copy_on_write import Index, indexed, new_generation, stored, unindexed
+from shim.cache.copy_on_write import Index, counted, indexed, new_generation, stored, unindexed
 from shim.cache.extensions import PluginState
 from shim.cache.pod_info import PodInfo
 from shim.model import resources
@@ -188,8 +188,7 @@ def _use(entry: PodInfo) -> object:
 
 
 def _counted(counts: Counts[K, V], key: K, value: V, change: int) -> Counts[K, V]:
-    values = counts.get(key) or Map()
-    return stored(counts, key, stored(values, value, values.get(value, 0) + change or None) or None)
+    return stored(counts, key, counted(counts.get(key) or Map(), value, change) or None)
 
 
 def _stored_under(maps: Map[str, ShardedMap[S]], name: str, value: S, present: bool) -> Map[str, ShardedMap[S]]:

@@ -126,9 +126,8 @@ def free_volumes(cycle: CycleState, storage_class: str) -> Supply[Volume]:
 
 
 def capacities(cycle: CycleState, storage_class: str) -> Supply[Capacity]:
-    return _followed(
-        cycle, ("capacities", storage_class), cycle.state.of(Storage).class_capacities.get(storage_class, EMPTY)
-    )
+    objects = cycle.state.of(Storage).class_capacities.get(storage_class, EMPTY)
+    return _followed(cycle, ("capacities", storage_class), objects)
 
 
 def _followed(cycle: CycleState, key: Hashable, objects: ShardedMap[T]) -> Supply[T]:

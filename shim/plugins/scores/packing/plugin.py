@@ -34,7 +34,7 @@ class Packing(NodePlugin):
         self._node_selector = node_selector
 
     def score_epoch(self, cycle: CycleState) -> Hashable:
-        memo = _memo(cycle)
+        memo = cycle.memo(_Memo)
         basis = cycle.index.layout, memo.demands(cycle)
         if basis != memo.basis:
             every = (Fragmentation(cycle, demand, self._node_selector) for demand in basis[1])
@@ -42,7 +42,7 @@ class Packing(NodePlugin):
         return basis, tuple(cycle.state.quotas.config.resource_weights.items())
 
     def node_scores(self, cycle: CycleState, signature: PodSignature, rows: Rows) -> dict[str, Scores]:
-        memo = _memo(cycle)
+        memo = cycle.memo(_Memo)
         scores = {
             "node in use": IN_USE * memo.nodes_in_use(cycle)[rows],
             "most allocated": 100 - least_allocated(cycle, signature, rows, cycle.state.quotas.config.resource_weights),
@@ -83,11 +83,6 @@ class _Memo:
         return self._in_use
 
 
-def _memo(cycle: CycleState) -> _Memo:
-    memo: _Memo = cycle.memos.get(_Memo) or cycle.memos.setdefault(_Memo, _Memo())
-    return memo
-
-
 def _has_devices(cycle: CycleState) -> bool:
     allocatable = cycle.state.nodes.allocatable
     return any(is_extended(name) and allocatable[name].any() for name in allocatable.names())
@@ -109,9 +104,8 @@ def _penalty(cycle: CycleState, fragmentation: Fragmentation, signature: PodSign
 
 
 def _on_node(cycle: CycleState, fragmentation: Fragmentation, asked: dict[str, int], rows: NDArray[np.intp]) -> Numbers:
-    return fragmentation.destroyed(
-        {name: cycle.state.nodes.free[name][rows] for name in fragmentation.reads}, asked, rows
-    )
+    free = cycle.state.nodes.free
+    return fragmentation.destroyed({name: free[name][rows] for name in fragmentation.reads}, asked, rows)
 
 
 def _in_numa_node(

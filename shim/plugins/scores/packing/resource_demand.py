@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from immutables import Map
 from msgspec import Struct
+from msgspec.structs import replace
 
 from shim.cache.state import State
 from shim.framework.numa_columns import needs_of
@@ -20,6 +21,8 @@ MOST_TYPICAL = 64
 """For one resource: a bit each in a machine word."""
 MOST_RESOURCES = 8
 _SIZE_BITS = 2
+_spelled = lru_cache(maxsize=4096)(repr)
+"""Breaks ties the same way in every process."""
 _NEGLIGIBLE = 64
 """A typical pod is left out while the one that asks for the most, in all, asks for this many times as much."""
 _SIGNATURES_PER_CHANGE = 512
@@ -78,9 +81,7 @@ def _typical_of(signature: PodSignature, by_numa: bool) -> TypicalPod | None:
     sizes = needs_of(signature.numa_request) if by_numa else signature.requests
     if signature.unsupported or not any(by_numa or is_extended(name) for name, _ in sizes):
         return None
-    placement = Placement(
-        signature.placement.selector, signature.placement.required, tolerations=signature.placement.tolerations
-    )
+    placement = replace(signature.placement, preferred=())
     return _shared(TypicalPod(placement, tuple(sorted((name, _rounded(size, _SIZE_BITS)) for name, size in sizes))))
 
 
@@ -106,21 +107,11 @@ def _demands(exact_counts: dict[TypicalPod, int], by_numa: bool) -> tuple[Resour
                 asked[resource][typical] = count * size
                 rivals[resource] += count
     busiest = sorted(rivals, key=lambda resource: (-rivals[resource], resource))[:MOST_RESOURCES]
-    return tuple(
-        ResourceDemand(
-            resource, by_numa, tuple((typical, counts[typical]) for typical in _most_demanding(asked[resource]))
-        )
-        for resource in sorted(busiest)
-    )
+    pods = {name: tuple((typical, counts[typical]) for typical in _most_demanding(asked[name])) for name in busiest}
+    return tuple(ResourceDemand(name, by_numa, pods[name]) for name in sorted(busiest))
 
 
 def _most_demanding(asked: dict[TypicalPod, int]) -> list[TypicalPod]:
     most = max(asked.values())
     notable = [typical for typical, total in asked.items() if total * _NEGLIGIBLE > most]
     return sorted(notable, key=lambda typical: (-asked[typical], _spelled(typical)))[:MOST_TYPICAL]
-
-
-@lru_cache(maxsize=4096)
-def _spelled(typical: TypicalPod) -> str:
-    """Breaks ties the same way in every process."""
-    return repr(typical)
