@@ -22,7 +22,7 @@ def load_file(path: Path | str) -> Loaded:
     text = _read(Path(path))
     with suppress(DocumentError):
         first = next(read_documents(text), None)
-        if first is None:  # as likely a failed export as a choice
+        if first is None:  # an empty file is valid, but may be what a failed export left
             return replace(load_queues(text), warnings=(Finding(1, "the file is empty"),))
         if _entries(first.root).keys() & {"kind", "apiVersion"}:
             return _load_manifests(text)
@@ -84,6 +84,7 @@ def _load_config_maps(maps: list[Node]) -> Loaded:
     key, loaded = settings.queues_key, load_merged(settings)
 
     def outer(inner: Finding) -> Finding:
+        """Turns a line of the embedded queues.yaml into a line of the manifest."""
         if nodes[key].mark.literal_line and nodes[key].value == settings.queues_text:
             return Finding(nodes[key].mark.literal_line + inner.line, inner.message)
         return finding(nodes[key].line, f"{key}, {inner}")
@@ -103,7 +104,7 @@ def _load_config_maps(maps: list[Node]) -> Loaded:
 
 
 def _config_maps(documents: list[Document]) -> list[Node]:
-    """Those that configure a scheduler, the one that wins last."""
+    """The ConfigMaps that configure a scheduler, in order of precedence, lowest first."""
     maps = [node for document in documents for node in _objects(document.root) if _text(node, "kind") == "ConfigMap"]
     groups = {"queues", *(_text(node, "data", "service.policyGroup") for node in maps)}
 

@@ -27,7 +27,7 @@ _MOST_WARNINGS = 20
 
 @dataclass(frozen=True)
 class Found:
-    """An object and where it stands. `kind` is None if scheduling does not read it; then it is unchecked."""
+    """An object with its file and line. `kind` is None if scheduling does not read it; then it is unchecked."""
 
     kind: Kind | None
     body: Json
@@ -209,6 +209,6 @@ def _unparsed(envelope: Envelope, lines: LineFinder, source: Source) -> Iterator
             if name and not name.endswith("List") and not misspelling(name, api_version):
                 continue
         except msgspec.DecodeError:
-            pass  # The slow way mends the item, or says what is wrong with it.
+            pass  # The reader that records lines corrects the item, or names its fault.
         item = bytes(raw).decode()
         yield from _objects(_roots(read_json(item, lines.line_of(item)), source), implied, source)

@@ -26,7 +26,7 @@ def repeated_keys(document: Document) -> list[Finding]:
 
 
 def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """By line, each once, and no more than anyone would read."""
+    """Sorted by line, without duplicates, and cut off after MAX_FINDINGS."""
     ordered = sorted(dict.fromkeys(findings), key=lambda found: found.line)
     if len(ordered) > MAX_FINDINGS:
         ordered[MAX_FINDINGS:] = [Finding(ordered[MAX_FINDINGS].line, "more from here on are left out")]
@@ -44,7 +44,7 @@ class Findings:
     respelt: set[str] = field(default_factory=set)
     """Resources that the file also names in a way that YuniKorn does not know, such as `cpu`."""
     damaged: set[Place] = field(default_factory=set)
-    """Values that broke the schema, and the objects that held them. A further fault there would only be an echo."""
+    """Values that broke the schema, and the objects that held them. Further findings there are dropped."""
 
     def fault(self, place: Place, message: str) -> None:
         if place not in self.damaged:
@@ -67,6 +67,6 @@ class Findings:
             self.warnings.append(finding(self.document.root.nearest(place).line, message))
 
     def meant(self, word: str, known: Iterable[str]) -> str | None:
-        """The search is slow, so it stops in a flood of findings."""
+        """The known word that `word` misspells. The search is slow, so it is skipped after thousands of findings."""
         found = len(self.faults) + len(self.slips) + len(self.warnings)
         return likely_meant(word, known) if found <= 50 * MAX_FINDINGS else None

@@ -1,4 +1,4 @@
-"""Holds a document to the schema. What breaks it is reported and cut out, so that the rest can still be checked."""
+"""Validates a document against the schema. Invalid values are reported and removed, so that the rest is checked too."""
 
 from typing import Any, get_args
 
@@ -21,7 +21,7 @@ def read_shape(findings: Findings) -> FileSpec:
         problems = error.errors(include_url=False)
     for problem in problems:
         findings.fault(problem["loc"], _explain(problem, findings))
-    # Deepest first, so that the way to each place is still there.
+    # Deepest first, so that no parent is removed before its child.
     for place in sorted({_entry(problem["loc"]) for problem in problems}, key=len, reverse=True):
         findings.damaged |= {place, place[:-1]}
         if not place:
