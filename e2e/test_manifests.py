@@ -13,7 +13,7 @@ from shim.model.pod import decode_pod
 from shim.offline.inventory import Inventory
 from shim.offline.manifests import apply_manifests
 from shim.offline.manifests.revisions import changes_template
-from shim.offline.reading.kinds import BY_NAME
+from shim.offline.reading.kinds import known_kinds
 from shim.offline.sources import load_cluster
 from shim.sandbox.objects import config_map, container, manifest, node, pod, priority_class
 from tests.offline.builders import claim_spec, limit_range, storage_class, template, workload
@@ -192,7 +192,7 @@ def test_a_dump_takes_only_gets_and_reads_back_as_the_live_cluster(api, proxy, t
     assert "hunter2" not in path.read_text()
     assert saved.warnings == real.warnings == []
     assert saved.names("ConfigMap") == ["yunikorn-configs"]
-    assert {kind: saved.names(kind) for kind in BY_NAME} == {kind: real.names(kind) for kind in BY_NAME}
+    assert {kind: saved.names(kind) for kind in known_kinds()} == {kind: real.names(kind) for kind in known_kinds()}
     assert list(map(decode_pod, saved.raw("Pod"))) == list(map(decode_pod, real.raw("Pod")))
 
 

@@ -15,7 +15,7 @@ from shim.queues.loading import load_queues
 from shim.simulator.cluster import SimulatedCluster
 
 EPOCH = 1_800_000_000.0
-DECODERS = {resource.kind: decode for resource, decode in new_profile().kinds.items()}
+DECODERS = {resource.kind: each.decode for resource, each in new_profile().kinds.items()}
 
 
 class Cluster(SimulatedCluster):
@@ -92,7 +92,7 @@ class Cluster(SimulatedCluster):
         return exact or next(each for each in self.profile.kinds if each.kind == manifest["kind"])
 
     def _decoded(self, manifest):
-        return self.profile.kinds[self._resource(manifest)](msgspec.json.encode(manifest))
+        return self.profile.kinds[self._resource(manifest)].decode(msgspec.json.encode(manifest))
 
 
 def _merged(target, patch):

@@ -18,11 +18,11 @@ from shim.framework.gang import Gang
 from shim.framework.node_index import Mask, NodeIndex, Numbers
 from shim.framework.queued_group import QueuedGroup
 from shim.framework.writes import PreBind, StatusPatch
-from shim.model.kinds import Decoder
 from shim.model.placement import Placement
 from shim.model.pod import Pod
 from shim.model.resources import Resource
 from shim.model.signature import PodSignature
+from shim.model.wire import Decoder
 
 
 class Plugin:

@@ -13,11 +13,13 @@ from shim.framework.gang import Gang, is_placeholder
 from shim.framework.interface import DomainSource, GangSource, NodePlugin, Plugin, QueueSort
 from shim.framework.node_index import Mask, NodeIndex
 from shim.framework.settings import Settings
-from shim.model.kinds import CORE_KINDS
+from shim.model import objects
 from shim.model.membership import RECORDED_QUEUE
+from shim.model.node import NODE_DECODER
 from shim.model.placement import Placement
-from shim.model.pod import Pod, pod_decoder
-from shim.model.resources import PODS
+from shim.model.pod import WIRE_POD, Pod, pod_decoder
+from shim.model.resources import NODES, PODS
+from shim.model.wire import Decoder
 from shim.queues.tree import QueueConfig
 
 
@@ -36,8 +38,8 @@ class Profile(Extensions):
         self._plugins: list[Plugin] = [*node_plugins, *gang_sources]
         self.annotations = [key for plugin in self._plugins for key in plugin.annotations]
         self.decode_pod = pod_decoder(self.annotations)
-        declared = {kind: decode for plugin in self._plugins for kind, decode in plugin.kinds.items()}
-        self.kinds = {**CORE_KINDS, **declared, PODS: self.decode_pod}
+        declared = {kind: decoder for plugin in self._plugins for kind, decoder in plugin.kinds.items()}
+        self.kinds = {**objects.KINDS, NODES: NODE_DECODER, **declared, PODS: Decoder(self.decode_pod, WIRE_POD)}
         """Pods come last, because what the cache makes of one depends on the rest."""
         self.scorers = self.implementing("node_scores")
         self.confirming, self.rechecking = self.implementing("confirm"), self.implementing("recheck")

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from shim.kube.client import Client
+from shim.kube.discovery import discover
 from shim.kube.errors import ApiError, UnreachableError, one_line
 from shim.kube.listing import pages
 from shim.kube.retry import Backoff
@@ -40,7 +41,12 @@ class Informer:
         decode: Callable[[msgspec.Raw], Any],
         deliver: Callable[[list[Change]], None],
     ) -> None:
-        self.resource = resource
+        self.resource = self._declared = resource
+        """At the version that the server was last found to serve."""
+        self.unavailable = ""
+        """Why an optional kind is not followed: `absent` or `forbidden`."""
+        self.unreadable: set[str] = set()
+        """The UIDs of the objects whose latest state cannot be decoded."""
         self.synced = asyncio.Event()
         self.error: Exception | None = None
         """The last failure, or None once a list or watch has succeeded."""
@@ -48,7 +54,6 @@ class Informer:
         self._decode = decode
         self._deliver = deliver
         self._uids: dict[str, str] = {}
-        self._unreadable: set[str] = set()
         self._version = ""
         """Where to resume the watch; empty when a list must come first."""
         self._backoff = Backoff(FIRST_PAUSE, LONGEST_PAUSE)
@@ -83,6 +88,7 @@ class Informer:
     async def _list(self) -> None:
         self._list_wanted.clear()
         self._version, served, unseen = "", len(self._waiters), set(self._uids)
+        self.resource = await discover(self._client, self._declared)
         async with contextlib.aclosing(pages(self._client, self.resource)) as snapshot:
             async for page in snapshot:
                 items = page.items or []
@@ -98,6 +104,7 @@ class Informer:
             self._send([self._drop(key) for key in gone[start : start + BATCH]])
         self._version = page.metadata.version
         self._recovered()
+        self._set_unavailable("" if self._version else "absent")
         self.synced.set()
         for waiter in self._waiters[:served]:
             if not waiter.done():
@@ -107,6 +114,7 @@ class Informer:
     async def _watch(self) -> None:
         async with watch(self._client, self.resource, self._version) as batches:
             self._recovered()
+            self._set_unavailable("")
             opened = time.monotonic()
             try:
                 async for events in batches:
@@ -140,15 +148,16 @@ class Informer:
         if key:
             self._uids[key] = uid
         if problem is None:
+            self.unreadable.discard(uid)
             changes.append(Change(self.resource.key, key, uid, value))
-        elif uid not in self._unreadable:  # keep its last readable state, so that a pod is still counted
-            self._unreadable.add(uid)
-            log.warning("Cannot read %s %s: %s", self.resource.kind, key, problem)
+        elif uid not in self.unreadable:  # keep its last readable state, so that a pod is still counted
+            self.unreadable.add(uid)
+            log.warning("Cannot read %s %s: %s", self.resource.key, key, problem)
         return key
 
     def _drop(self, key: str) -> Change:
         uid = self._uids.pop(key)
-        self._unreadable.discard(uid)
+        self.unreadable.discard(uid)
         return Change(self.resource.key, key, uid, None)
 
     @staticmethod
@@ -185,6 +194,9 @@ class Informer:
             log.info("Listing %s again: %s", self.resource.plural, error)
             self._version = ""
             return
+        if isinstance(error, ApiError) and error.status == 403 and self.resource.optional:
+            self._set_unavailable("forbidden")
+            self.synced.set()  # the objects that are known stay: a refusal does not say that they are gone
         expected = isinstance(error, ApiError | UnreachableError)
         if not expected:  # a malformed reply or a bug: events may have been lost, so relist
             self._version = ""
@@ -194,8 +206,13 @@ class Informer:
         self.error = error
 
     def _needs_relist(self, error: ApiError) -> bool:
-        removed = error.status == 404 and self.resource.optional
+        removed = error.status == 404 and (self.resource.optional or bool(self.resource.other_versions))
         return error.status == 410 or removed or "Too large resource version" in error.message
+
+    def _set_unavailable(self, reason: str) -> None:
+        if reason != self.unavailable:
+            log.info("The optional kind %s is %s", self.resource.key, reason or "available")
+        self.unavailable = reason
 
     def _recovered(self) -> None:
         if self.error and self.synced.is_set():

@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator
 import msgspec
 
 from shim.kube.client import Client
+from shim.kube.discovery import discover
 from shim.kube.errors import ApiError, UnreachableError
 from shim.kube.retry import Backoff
 from shim.model.resources import Resource
@@ -30,7 +31,7 @@ class Page(msgspec.Struct):
 
 async def list_all(client: Client, resource: Resource) -> list[msgspec.Raw]:
     """One consistent snapshot. The items carry no `kind`."""
-    restarts = 0
+    resource, restarts = await discover(client, resource), 0
     while True:
         try:
             return [item async for page in pages(client, resource) for item in page.items or ()]

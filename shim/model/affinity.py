@@ -1,11 +1,12 @@
 """Where a pod may go, judged by other pods: inter-pod affinity and topology spread."""
 
 from collections.abc import Mapping
+from typing import Annotated, Literal
 
 from msgspec import Struct
 
 from shim.model.selectors import Selector, WireSelector, read_selector
-from shim.model.wire import Wire
+from shim.model.wire import Count, Mandatory, Wire
 
 
 class PodTerm(Struct, frozen=True, cache_hash=True, gc=False):
@@ -41,15 +42,15 @@ class Spread(Struct, frozen=True, cache_hash=True, gc=False):
 
 
 class _WireTerm(Wire):
-    topology_key: str = ""
+    topology_key: Mandatory[str] = ""
     label_selector: WireSelector | None = None
     namespaces: list[str] | None = None
     namespace_selector: WireSelector | None = None
 
 
 class _WireWeightedTerm(Wire):
-    pod_affinity_term: _WireTerm
-    weight: int = 0
+    pod_affinity_term: Mandatory[_WireTerm]
+    weight: Mandatory[Count] = 0
 
 
 class WirePodAffinity(Wire):
@@ -58,13 +59,13 @@ class WirePodAffinity(Wire):
 
 
 class WireSpread(Wire):
-    topology_key: str = ""
-    max_skew: int = 1
-    when_unsatisfiable: str = ""
+    topology_key: Mandatory[str] = ""
+    max_skew: Mandatory[Count] = 1
+    when_unsatisfiable: Mandatory[Annotated[str, Literal["DoNotSchedule", "ScheduleAnyway"]]] = ""
     label_selector: WireSelector | None = None
-    min_domains: int | None = None
-    node_affinity_policy: str | None = None
-    node_taints_policy: str | None = None
+    min_domains: Count | None = None
+    node_affinity_policy: Annotated[str | None, Literal["Honor", "Ignore"]] = None
+    node_taints_policy: Annotated[str | None, Literal["Honor", "Ignore"]] = None
     match_label_keys: list[str] | None = None
 
 

@@ -50,9 +50,11 @@ class Membership(Struct, frozen=True, cache_hash=True, gc=False):
     placeholder_of: str = ""
     conflict: str = ""
     """Set where the pod's labels and annotations disagree with each other."""
+    claimed: tuple[str, tuple[str, ...]] | None = None
+    """The user and groups of a `user.info` that is not believed. They can only cost the pod something."""
 
 
-class _UserInfo(Struct):
+class UserInfo(Struct, omit_defaults=True):
     user: str = ""
     groups: list[str] | None = None
 
@@ -93,7 +95,8 @@ def read_membership(labels: Labels, notes: MembershipAnnotations) -> Membership:
 def as_service_account(membership: Membership, namespace: str, name: str) -> Membership:
     """With the user and groups that the API server gives that account."""
     groups = "system:serviceaccounts", f"system:serviceaccounts:{namespace}", "system:authenticated"
-    return replace(membership, user=f"system:serviceaccount:{namespace}:{name}", groups=groups)
+    claimed = membership.claimed or (membership.user, membership.groups)
+    return replace(membership, user=f"system:serviceaccount:{namespace}:{name}", groups=groups, claimed=claimed)
 
 
 @lru_cache(maxsize=2048)
@@ -105,10 +108,14 @@ def _given(*sources: str | None) -> list[str]:
     return list(dict.fromkeys(filter(None, sources)))
 
 
-def _identity(user_info: str) -> tuple[str, tuple[str, ...]]:
+def parse_user_info(text: str) -> UserInfo:
     try:
-        info = msgspec.json.decode(user_info, type=_UserInfo) if user_info else _UserInfo()
+        return msgspec.json.decode(text, type=UserInfo) if text else UserInfo()
     except msgspec.MsgspecError:
-        info = _UserInfo()
+        return UserInfo()
+
+
+def _identity(user_info: str) -> tuple[str, tuple[str, ...]]:
+    info = parse_user_info(user_info)
     user = info.user or NOBODY
     return user, tuple(info.groups or (user,))

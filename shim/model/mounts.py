@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct, field
 
-from shim.model.wire import Wire
+from shim.model.wire import Mandatory, Wire
 
 EBS, GCE_PD = "kubernetes.io/aws-ebs", "kubernetes.io/gce-pd"
 AZURE_DISK, CINDER, PORTWORX = "kubernetes.io/azure-disk", "kubernetes.io/cinder", "kubernetes.io/portworx-volume"
@@ -88,11 +88,11 @@ class WireInTree(Wire):
 
 
 class _ClaimSource(Wire):
-    claim_name: str = ""
+    claim_name: Mandatory[str] = ""
 
 
 class WireVolume(WireInTree):
-    name: str = ""
+    name: Mandatory[str] = ""
     persistent_volume_claim: _ClaimSource | None = None
     ephemeral: Wire | None = None
     iscsi: _Source | None = None

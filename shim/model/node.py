@@ -10,7 +10,7 @@ from msgspec import Raw, Struct, field
 from shim.model.placement import Taint
 from shim.model.quantity import Quantity, QuantityError, amount
 from shim.model.selectors import Labels
-from shim.model.wire import Named, Wire
+from shim.model.wire import Decoder, Named, Wire
 
 TOPOLOGY_ANNOTATION = "shim-scheduler/topology"
 
@@ -97,6 +97,9 @@ def decode_node(raw: bytes | Raw) -> Node:
         boot_id=status.node_info.boot_id if status.node_info else "",
         fault=fault,
     )
+
+
+NODE_DECODER = Decoder(decode_node, _Node)
 
 
 @lru_cache(maxsize=1024)

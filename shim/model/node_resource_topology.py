@@ -1,6 +1,7 @@
 """NodeResourceTopology: the counts for each NUMA node that other exporters publish."""
 
 import re
+from typing import Annotated
 
 import msgspec
 from msgspec import Raw, Struct
@@ -8,6 +9,7 @@ from msgspec import Raw, Struct
 from shim.model.cpulist import MAX_CPUS
 from shim.model.quantity import CPU, NANO, Quantity, QuantityError, is_extended, nanos
 from shim.model.report import MAX_DEVICES, MAX_NUMA_ID
+from shim.model.wire import Decoder
 
 _ZONE_NAME = re.compile(r"node-(\d{1,4})", re.ASCII)
 _OLD_POLICY = re.compile(r"(SingleNUMANode|Restricted|BestEffort|None)(?:(Pod|Container)Level)?")
@@ -65,11 +67,15 @@ class _Cost(Struct):
     value: int = 0
 
 
+_Amount = Annotated[Quantity, object]
+"""Unchecked in a dump: a wrong one is the problem of its node alone."""
+
+
 class _Resource(Struct):
     name: str
-    available: Quantity
-    allocatable: Quantity = 0
-    capacity: Quantity = 0
+    available: _Amount
+    allocatable: _Amount = 0
+    capacity: _Amount = 0
 
 
 class _Zone(Struct):
@@ -93,6 +99,9 @@ def decode_zones(raw: bytes | Raw) -> Zones:
         return Zones(metadata.name, metadata.uid, *_policy(wire), _zones(wire))
     except (msgspec.ValidationError, QuantityError, _UnusableError) as error:
         return Zones(metadata.name, metadata.uid, problem=str(error)[:200])
+
+
+ZONES_DECODER = Decoder(decode_zones, _Object, "NUMA is judged only on nodes that carry a topology report")
 
 
 def _policy(wire: _Object) -> tuple[str, str]:

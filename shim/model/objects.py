@@ -4,9 +4,11 @@ from immutables import Map
 from msgspec import Raw, Struct
 from msgspec.json import decode
 
+from shim.model import resources
 from shim.model.membership import ALLOW_PREEMPTION, YUNIKORN, parse_flag
+from shim.model.resources import Resource
 from shim.model.selectors import Labels, Selector, WireSelector, read_selector, share_labels
-from shim.model.wire import Metadata, Named, Wire
+from shim.model.wire import Count, Decoder, Mandatory, Metadata, Named, Wire
 
 
 class PriorityClass(Struct, frozen=True, gc=False):
@@ -86,7 +88,7 @@ class _SelectorSpec(Wire):
 
 class _BySelector(Wire):
     metadata: Named
-    spec: _SelectorSpec
+    spec: Mandatory[_SelectorSpec]
 
 
 def decode_selected_set(raw: bytes | Raw) -> PodSet:
@@ -97,13 +99,13 @@ def decode_selected_set(raw: bytes | Raw) -> PodSet:
 
 class _BudgetStatus(Wire):
     disruptions_allowed: int = 0
-    observed_generation: int = 0
+    observed_generation: Count = 0
     disrupted_pods: dict[str, object] | None = None
 
 
 class _Budget(Wire):
     metadata: Metadata
-    spec: _SelectorSpec
+    spec: Mandatory[_SelectorSpec]
     status: _BudgetStatus | None = None
 
 
@@ -114,3 +116,19 @@ def decode_budget(raw: bytes | Raw) -> Budget:
     allowed = status.disruptions_allowed if status.observed_generation >= metadata.generation else 0
     selector = read_selector(wire.spec.selector)
     return Budget(metadata.key, metadata.uid, selector, allowed, frozenset(status.disrupted_pods or ()))
+
+
+_SPREADING = "the default spreading of replicas is not scored"
+KINDS: dict[Resource, Decoder] = {
+    resources.NAMESPACES: Decoder(
+        decode_namespace, _Namespace, "namespace selectors and namespaces' queue annotations are not judged"
+    ),
+    resources.PRIORITY_CLASSES: Decoder(
+        decode_priority_class, _PriorityClass, "new pods have priority 0, and classes protect no victims"
+    ),
+    resources.DISRUPTION_BUDGETS: Decoder(decode_budget, _Budget, "no eviction is certain"),
+    resources.SERVICES: Decoder(decode_labelled_set, _ByLabels, _SPREADING),
+    resources.REPLICA_SETS: Decoder(decode_selected_set, _BySelector, _SPREADING),
+    resources.STATEFUL_SETS: Decoder(decode_selected_set, _BySelector, _SPREADING),
+    resources.REPLICATION_CONTROLLERS: Decoder(decode_labelled_set, _ByLabels, _SPREADING),
+}

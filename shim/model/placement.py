@@ -1,24 +1,27 @@
 """Where a pod may go, judged by nodes alone: selectors, node affinity, taints and tolerations."""
 
+from typing import Annotated, Literal
+
 from msgspec import Struct
 
 from shim.model.selectors import EVERYTHING, NOTHING, Selector, WireRequirement, read_requirements
-from shim.model.wire import Wire
+from shim.model.wire import Count, Mandatory, Wire
 
 NODE_NAME_FIELD = "metadata.name"
+Effect = Annotated[str, Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]]
 
 
 class Taint(Struct, frozen=True, gc=False):
-    key: str = ""
+    key: Mandatory[str] = ""
     value: str = ""
-    effect: str = ""
+    effect: Mandatory[Effect] = ""
 
 
 class Toleration(Struct, frozen=True, gc=False):
     key: str = ""
-    operator: str = ""
+    operator: Annotated[str, Literal["Equal", "Exists"]] = ""
     value: str = ""
-    effect: str = ""
+    effect: Effect = ""
 
     def tolerates(self, taint: Taint) -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
@@ -54,7 +57,7 @@ class WireNodeSelector(Wire):
 
 
 class _WirePreference(Wire):
-    weight: int = 0
+    weight: Mandatory[Count] = 0
     preference: WireNodeTerm | None = None
 
 

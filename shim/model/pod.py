@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import lru_cache
 from sys import intern
-from typing import Generic, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
 import msgspec
 from immutables import Map
@@ -13,12 +13,13 @@ from msgspec import Raw, Struct, field
 from shim.model.membership import Membership, MembershipAnnotations, read_membership
 from shim.model.mounts import WireVolume
 from shim.model.selectors import Labels, share_labels
-from shim.model.signature import NUMA_ANNOTATION, PodSignature, read_signature
-from shim.model.sizing import WirePort
-from shim.model.wire import Named, OwnerReference, Wire, seconds
+from shim.model.signature import NUMA_ANNOTATION, PodSignature, WireSpec, read_signature
+from shim.model.sizing import WireContainerStatus, WirePort
+from shim.model.wire import Mandatory, Named, OwnerReference, Wire, seconds
 
 ALLOCATION_ANNOTATION = "shim-scheduler/allocation"
 DEFAULT_SCHEDULER = "default-scheduler"
+PreemptionPolicy = Annotated[str, Literal["PreemptLowerPriority", "Never"]]
 
 
 class Pod(Struct, frozen=True, gc=False):
@@ -97,7 +98,7 @@ class _Container(Wire):
 
 
 class _Spec(Wire):
-    """The parts that make the Shape stay raw: they are parsed only the first time that they are seen."""
+    """The parts that make the signature stay raw: they are parsed, as a WireSpec, only when first seen."""
 
     containers: list[_Container] | None = None
     init_containers: list[_Container] | None = None
@@ -116,14 +117,14 @@ class _Spec(Wire):
     service_account_name: str | None = None
     priority: int | None = None
     priority_class_name: str | None = None
-    preemption_policy: str | None = None
+    preemption_policy: PreemptionPolicy | None = None
     restart_policy: str | None = None
     scheduling_gates: list[Named] | None = None
     image_pull_secrets: list[Named] | None = None
 
 
 class _Condition(Wire):
-    type: str = ""
+    type: Mandatory[str] = ""
     status: str = ""
     reason: str = ""
     message: str = ""
@@ -141,16 +142,17 @@ class _Status(Wire):
     nominated_node_name: str = ""
     start_time: datetime | None = None
     conditions: list[_Condition] | None = None
-    container_statuses: list[_ContainerStatus] | None = None
-    init_container_statuses: list[_ContainerStatus] | None = None
+    container_statuses: list[Annotated[_ContainerStatus, WireContainerStatus]] | None = None
+    init_container_statuses: list[Annotated[_ContainerStatus, WireContainerStatus]] | None = None
 
 
 class _Pod(Wire, Generic[A]):
     metadata: _Metadata[A]
-    spec: _Spec
+    spec: Mandatory[Annotated[_Spec, WireSpec]]
     status: _Status | None = None
 
 
+WIRE_POD = _Pod[_Annotations]
 _encode = msgspec.json.Encoder().encode
 _NO_ANNOTATIONS, _NO_STATUS, _NO_CONDITION = _Annotations(), _Status(), _Condition()
 

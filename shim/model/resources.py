@@ -12,18 +12,31 @@ class Resource:
     namespaced: bool
     field_selector: str = ""
     optional: bool = False
-    """A custom resource: the cluster may lack its definition."""
+    """The scheduler runs without it, if the cluster does not serve it or forbids it."""
+    other_versions: tuple[str, ...] = ()
+    """Such as `v1beta1`: what the same decoder reads where `api_version` is not served, the preferred one first."""
     namespace: str = ""
     """The only namespace to list and watch; empty for all."""
 
     @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
     def key(self) -> str:
         """`Kind.group`, as kubectl spells it. The kind alone is not unique: three APIs have a PodGroup."""
-        return f"{self.kind}.{self.api_version.rpartition('/')[0]}".removesuffix(".")
+        return f"{self.kind}.{self.group}".removesuffix(".")
+
+    @property
+    def root(self) -> str:
+        return f"/apis/{self.api_version}" if "/" in self.api_version else f"/api/{self.api_version}"
+
+    def at_each_version(self) -> list[Self]:
+        return [self, *(replace(self, api_version=f"{self.group}/{version}") for version in self.other_versions)]
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
         """The URL path of the collection, of one object or of its subresource."""
-        path = f"/apis/{self.api_version}" if "/" in self.api_version else f"/api/{self.api_version}"
+        path = self.root
         if self.namespaced and (namespace := namespace or self.namespace):
             path = f"{path}/namespaces/{namespace}"
         if not name:
@@ -43,6 +56,7 @@ REPLICA_SETS = Resource("ReplicaSet", "apps/v1", "replicasets", True)
 STATEFUL_SETS = Resource("StatefulSet", "apps/v1", "statefulsets", True)
 REPLICATION_CONTROLLERS = Resource("ReplicationController", "v1", "replicationcontrollers", True)
 DEPLOYMENTS = Resource("Deployment", "apps/v1", "deployments", True)
+DAEMON_SETS = Resource("DaemonSet", "apps/v1", "daemonsets", True)
 JOBS = Resource("Job", "batch/v1", "jobs", True)
 CRON_JOBS = Resource("CronJob", "batch/v1", "cronjobs", True)
 DISRUPTION_BUDGETS = Resource("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", True)
@@ -64,4 +78,4 @@ NODE_RESOURCE_TOPOLOGIES = Resource(
     "NodeResourceTopology", "topology.node.k8s.io/v1alpha2", "noderesourcetopologies", False, optional=True
 )
 
-BY_KIND = {value.kind: value for value in list(globals().values()) if isinstance(value, Resource)}
+BY_KEY = {value.key: value for value in list(globals().values()) if isinstance(value, Resource)}

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from typing import Annotated, Literal
 
 from immutables import Map
 from msgspec import Struct
 
-from shim.model.wire import Wire
+from shim.model.wire import Mandatory, Wire
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
@@ -42,7 +43,7 @@ class Requirement(Struct, frozen=True, order=True, cache_hash=True, gc=False):
     values: tuple[str, ...] = ()
 
     def accepts(self, value: str | None) -> bool:
-        """NodeEvaluator a label's value; None is an absent label. A requirement that makes no sense accepts nothing."""
+        """Test a label's value; None is an absent label. A requirement that makes no sense accepts nothing."""
         match self.operator:
             case "In":
                 return value in self.values
@@ -87,8 +88,8 @@ NOTHING = Selector((Requirement("", "In"),))
 
 
 class WireRequirement(Wire):
-    key: str = ""
-    operator: str = ""
+    key: Mandatory[str] = ""
+    operator: Mandatory[Annotated[str, Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]]] = ""
     values: list[str] | None = None
 
 

@@ -1,4 +1,4 @@
-"""What the rules read of a pod's spec. Replicas share one Shape, so work done for one serves them all."""
+"""What the rules read of a pod's spec. Replicas share one signature, so work done for one serves them all."""
 
 from functools import lru_cache
 
@@ -68,7 +68,7 @@ class _WireAffinity(Wire):
     pod_anti_affinity: WirePodAffinity | None = None
 
 
-class _WireSpec(Wire):
+class WireSpec(Wire):
     containers: list[WireContainer] | None = None
     init_containers: list[WireContainer] | None = None
     resources: WireResources | None = None
@@ -83,7 +83,7 @@ class _WireSpec(Wire):
     workload_ref: object = None
 
 
-_DECODER = msgspec.json.Decoder(tuple[str, _WireSpec, list[WireContainerStatus], bool, str])
+_DECODER = msgspec.json.Decoder(tuple[str, WireSpec, list[WireContainerStatus], bool, str])
 
 
 @lru_cache(maxsize=2048)
@@ -97,7 +97,7 @@ def read_signature(essentials: bytes) -> PodSignature:
 
 @lru_cache(maxsize=2048)
 def _shared(signature: PodSignature) -> PodSignature:
-    """A pod's shape stays the same object when it starts, so that comparing shapes is a pointer test."""
+    """A pod's signature stays the same object when it starts, so that comparing two is a pointer test."""
     return signature
 
 
@@ -107,7 +107,7 @@ def _shared_placement(placement: Placement) -> Placement:
 
 
 def _read(
-    namespace: str, spec: _WireSpec, statuses: list[WireContainerStatus], infeasible: bool, numa: str
+    namespace: str, spec: WireSpec, statuses: list[WireContainerStatus], infeasible: bool, numa: str
 ) -> PodSignature:
     containers: list[tuple[Role, WireContainer]] = [
         ("sidecar" if each.restart_policy == "Always" else "init", each) for each in spec.init_containers or ()
@@ -143,7 +143,7 @@ def _tagged(image: str) -> str:
     return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"
 
 
-def _unsupported(spec: _WireSpec, numa: str) -> str:
+def _unsupported(spec: WireSpec, numa: str) -> str:
     if spec.resource_claims:
         return "spec.resourceClaims (dynamic resource allocation) is not supported by this scheduler"
     if spec.scheduling_group or spec.workload_ref:

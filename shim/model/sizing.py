@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal
 
 from msgspec import field
 
 from shim.model.numa_request import ContainerRequest, NumaRequest, Role
 from shim.model.quantity import CPU, HUGE_PAGES, MEMORY, PODS, Quantity, is_extended, nanos, round_up
-from shim.model.wire import Wire
+from shim.model.wire import Count, Wire
 
 Amounts = tuple[tuple[str, int], ...]
 """Resources and their amounts, sorted by name, without zeros."""
@@ -23,8 +24,8 @@ class WireResources(Wire):
 
 
 class WirePort(Wire):
-    host_port: int = 0
-    protocol: str = ""
+    host_port: Count = 0
+    protocol: Annotated[str, Literal["TCP", "UDP", "SCTP"]] = ""
     host_ip: str = field(default="", name="hostIP")
 
 

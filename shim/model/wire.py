@@ -1,8 +1,30 @@
-"""What every API object has in common, as it comes off the wire. Fields that are not declared are skipped unread."""
+"""What every API object has in common, as it comes off the wire. Fields that are not declared are skipped unread.
 
+The `Wire` structs also say which fields `shim dump` keeps, and how a dry run checks a manifest. `Annotated[A, B]` is
+decoded as A and checked as B too: msgspec ignores B, so a decoder takes whatever an API server sends.
+"""
+
+from collections.abc import Callable
 from datetime import datetime
+from typing import Annotated, Any, NamedTuple, TypeVar
 
-from msgspec import Struct
+from msgspec import Raw, Struct
+
+T = TypeVar("T")
+MANDATORY, NOT_NEGATIVE = "mandatory", "not negative"
+Mandatory = Annotated[T, MANDATORY]
+Count = Annotated[int, NOT_NEGATIVE]
+
+
+class Decoder(NamedTuple):
+    """How one kind of object is read."""
+
+    decode: Callable[[bytes | Raw], Any]
+    """Gives a value with a `key` and a `uid`."""
+    wire: object
+    """The struct that `decode` parses."""
+    without: str = "the rules that read them are not judged"
+    """What a dry run warns of if it cannot list the kind."""
 
 
 class Wire(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -10,8 +32,8 @@ class Wire(Struct, rename="camel", omit_defaults=True, gc=False):
 
 
 class OwnerReference(Struct, rename="camel", frozen=True, gc=False):
-    kind: str = ""
-    name: str = ""
+    kind: Mandatory[str] = ""
+    name: Mandatory[str] = ""
     uid: str = ""
     api_version: str = ""
     controller: bool | None = None
@@ -31,8 +53,8 @@ class Named(Wire):
 class Metadata(Named):
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
-    generation: int = 0
-    deletion_timestamp: str | None = None
+    generation: Count = 0
+    deletion_timestamp: Annotated[str | None, datetime] = None
 
 
 def seconds(moment: datetime | None) -> float:

@@ -1,54 +1,22 @@
-"""Writes an inventory as the file that `--cluster` reads, with nothing in it but what scheduling reads.
+"""Writes an inventory as the file that `--cluster` reads, with nothing in it but what scheduling reads."""
 
-The file is meant for bug reports, so fields get in by an allow-list: the shapes in `reading/kinds.py`.
-"""
-
-import json
 import os
 import stat
 import tempfile
 from collections.abc import Iterator
-from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from shim.model import membership
 from shim.model.errors import UserError
-from shim.model.node import TOPOLOGY_ANNOTATION
-from shim.model.pod import ALLOCATION_ANNOTATION
-from shim.model.record import RECORD
-from shim.model.signature import NUMA_ANNOTATION
-from shim.model.task_groups import parse_task_groups
 from shim.model.text import printable
 from shim.offline.inventory import Inventory
-from shim.offline.reading.kinds import BY_NAME, DUMP_NOTES
-from shim.offline.reading.pod_shape import ANNOTATIONS
-from shim.offline.reading.shapes import Json, ListOf, Record, Shape
+from shim.offline.reading.kinds import DUMP_NOTES, all_kinds
+from shim.offline.reading.shapes import Json
+from shim.offline.redaction import WITHHELD, redact, redact_queue_file
 from shim.offline.release import releases
-from shim.plugins.predicates.volumes.objects import SELECTED_NODE
 from shim.queues.configmaps import ConfigMapError, Settings, key_sources, merge_config_maps
-from shim.queues.namespace_quota import is_quota_key
 
-_ANNOTATIONS = {
-    *(field.encode_name for field in msgspec.structs.fields(membership.MembershipAnnotations)),
-    f"{membership.YUNIKORN}namespace.enableYuniKorn",
-    f"{membership.YUNIKORN}parentqueue",
-    ALLOCATION_ANNOTATION,
-    NUMA_ANNOTATION,
-    RECORD,
-    TOPOLOGY_ANNOTATION,
-    SELECTED_NODE,
-    "kubernetes.io/config.mirror",
-    "pv.kubernetes.io/bind-completed",
-    "storage.alpha.kubernetes.io/migrated-plugins",
-    "storageclass.beta.kubernetes.io/is-default-class",
-    "storageclass.kubernetes.io/is-default-class",
-    "volume.beta.kubernetes.io/storage-class",
-}
-_WITHHELD = ("imagePullSecrets", "message")
-"""The live scheduler reads these, but no placement depends on them."""
 _SETTINGS = {
     field.alias
     for name, field in Settings.model_fields.items()
@@ -71,13 +39,13 @@ def dump(inventory: Inventory) -> Iterator[bytes]:
 
 def _items(inventory: Inventory) -> Iterator[Json]:
     if inventory.missing:
-        notes = {"apiVersion": DUMP_NOTES.api_version, "kind": DUMP_NOTES.name, "metadata": {"name": "dump"}}
+        notes = {"apiVersion": DUMP_NOTES.api_version, "kind": DUMP_NOTES.kind, "metadata": {"name": "dump"}}
         yield notes | {"missing": msgspec.to_builtins(inventory.missing)}
-    for kind in BY_NAME:
-        if kind == "ConfigMap":
+    for kind in all_kinds():
+        if kind.name == "ConfigMap":
             yield from _config_maps(inventory)
-        elif kind != DUMP_NOTES.name:
-            yield from inventory.objects(kind)
+        elif kind.resource != DUMP_NOTES:
+            yield from inventory.objects(kind.name)
 
 
 def _config_maps(inventory: Inventory) -> Iterator[Json]:
@@ -105,46 +73,17 @@ def _in_force(maps: list[Json]) -> list[Json]:
         settings = Settings()
     kept = [{key: body[key] for key in ("apiVersion", "kind", "metadata")} for body in maps]
     for key, (index, section, written) in key_sources(*maps).items():
-        if key in _SETTINGS or key == settings.queues_key:
+        if key == settings.queues_key and section == "data":
+            kept[index].setdefault(section, {})[key] = redact_queue_file(maps[index][section][key])
+        elif key == settings.queues_key and settings.queues_text is not None:
+            kept[index].setdefault("data", {})[key] = redact_queue_file(settings.queues_text)
+        elif key == settings.queues_key:  # it cannot be unpacked, and nor can this
+            kept[index].setdefault(section, {})[written] = f"({WITHHELD})"
+        elif key in _SETTINGS:
             kept[index].setdefault(section, {})[written] = maps[index][section][written]
         elif key in settings.slips:
             kept[index].setdefault("data", {})[key] = _MISPLACED
     return kept
-
-
-def redact(body: Json) -> Json:
-    return {"apiVersion": body["apiVersion"], "kind": body["kind"], **_allowed(body, BY_NAME[body["kind"]].shape)}
-
-
-def _allowed(value: Any, shape: Shape) -> Any:
-    if isinstance(shape, Record):
-        return {
-            name: _allowed(item, shape.fields[name])
-            for name, item in value.items()
-            if name in shape.fields and name not in _WITHHELD and item is not None
-        }
-    if isinstance(shape, ListOf):
-        return [_allowed(item, shape.item) for item in value]
-    if shape is ANNOTATIONS:
-        return {key: _annotation(key, text) for key, text in value.items() if key in _ANNOTATIONS or is_quota_key(key)}
-    return value
-
-
-def _annotation(key: str, text: str) -> str:
-    return _task_groups(text) if key == membership.TASK_GROUPS and text else text
-
-
-@lru_cache(maxsize=1024)
-def _task_groups(text: str) -> str:
-    """A task group holds the annotations of its placeholders, and may hold fields that nobody reads."""
-    groups = parse_task_groups(text)
-    if isinstance(groups, str):
-        return "withheld, because it cannot be read"
-    kept = [group.model_dump(by_alias=True, exclude_unset=True) for group in groups]
-    for group in kept:
-        if notes := group.get("annotations"):
-            group["annotations"] = {k: v for k, v in notes.items() if k in _ANNOTATIONS - {membership.TASK_GROUPS}}
-    return text if kept == json.loads(text) else json.dumps(kept)
 
 
 def keep_private(descriptor: int) -> None:

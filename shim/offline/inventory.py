@@ -1,4 +1,4 @@
-"""The objects of a cluster, by kind, as the JSON that they came in.
+"""The objects of a cluster, as the JSON that they came in. A kind is named as `Kind.name` or `Kind.group`.
 
 Most of a large cluster is only ever decoded by the model, so an object becomes a dict only when someone asks.
 """
@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
-from shim.offline.reading.kinds import BY_NAME
+from shim.offline.reading.kinds import Kind, find_kind, known_kinds
 from shim.offline.reading.shapes import Json
 from shim.queues.configmaps import CONFIG_MAPS
 
@@ -39,8 +39,8 @@ class Inventory:
         self.unplanned: list[str] = []
         """The objects in `-f` that hold a pod's template, but whose controller is unknown."""
         self._warned: set[str] = set()
-        # By kind, then namespace ("" for none), then name.
-        self._objects: dict[str, dict[str, dict[str, Raw]]] = {kind: {} for kind in BY_NAME}
+        # By group and kind, then namespace ("" for none), then name.
+        self._objects: dict[Kind, dict[str, dict[str, Raw]]] = {kind: {} for kind in known_kinds().values()}
 
     def warn(self, message: str) -> None:
         if message not in self._warned:
@@ -48,24 +48,25 @@ class Inventory:
             self.warnings.append(message)
 
     def lacks(self, kind: str) -> bool:
-        return any(gap.kind == kind for gap in self.missing)
+        known = known_kinds().get(kind)
+        return any(gap.kind in (kind, known and known.name) for gap in self.missing)
 
     def add_raw(self, kind: str, namespace: str | None, name: str, raw: Raw) -> None:
-        self._objects[kind].setdefault(_scope(kind, namespace), {})[name] = raw
+        self._objects[known_kinds()[kind]].setdefault(_scope(kind, namespace), {})[name] = raw
 
     def add(self, body: Json) -> None:
         """Add an object, or replace the one of the same name."""
         metadata = body["metadata"]
-        self.add_raw(body["kind"], metadata.get("namespace"), metadata["name"], msgspec.json.encode(body))
+        self.add_raw(kind_of(body).name, metadata.get("namespace"), metadata["name"], msgspec.json.encode(body))
 
     def remove(self, body: Json) -> None:
-        kind, metadata = body["kind"], body["metadata"]
-        self._objects[kind].get(_scope(kind, metadata.get("namespace")), {}).pop(metadata["name"], None)
+        kind, metadata = kind_of(body).name, body["metadata"]
+        self._objects[known_kinds()[kind]].get(_scope(kind, metadata.get("namespace")), {}).pop(metadata["name"], None)
 
     def get(self, kind: str, name: str, namespace: str | None = None) -> Json | None:
         """A copy: to change the object, `add` it again."""
         scope = _scope(kind, namespace)
-        raw = self._objects[kind].get(scope, {}).get(name)
+        raw = self._objects[known_kinds()[kind]].get(scope, {}).get(name)
         return None if raw is None else _parse(kind, scope, raw)
 
     def names(self, kind: str, namespace: str | None = None) -> list[str]:
@@ -86,16 +87,23 @@ class Inventory:
         return map(msgspec.json.Decoder(view).decode, self.raw(kind, namespace))
 
     def _scopes(self, kind: str, namespace: str | None) -> list[tuple[str, dict[str, Raw]]]:
-        scopes = self._objects[kind]
+        scopes = self._objects[known_kinds()[kind]]
         return list(scopes.items()) if namespace is None else [(namespace, scopes.get(namespace, {}))]
 
 
+def kind_of(body: Json) -> Kind:
+    kind = find_kind(body["kind"], body.get("apiVersion", ""))
+    assert kind, "only kinds that are read reach an inventory"
+    return kind
+
+
 def _scope(kind: str, namespace: str | None) -> str:
-    return (namespace or DEFAULT_NAMESPACE) if BY_NAME[kind].namespaced else ""
+    return (namespace or DEFAULT_NAMESPACE) if known_kinds()[kind].resource.namespaced else ""
 
 
 def _parse(kind: str, namespace: str, raw: Raw) -> Json:
-    body: Json = {"apiVersion": BY_NAME[kind].api_version, "kind": kind, **msgspec.json.decode(raw)}
+    resource = known_kinds()[kind].resource
+    body: Json = {"apiVersion": resource.api_version, "kind": resource.kind, **msgspec.json.decode(raw)}
     if namespace:
         body["metadata"]["namespace"] = namespace
     return body

@@ -21,9 +21,10 @@ from shim.model.wire import Named
 from shim.offline.inventory import DEFAULT_NAMESPACE, Gap, Inventory
 from shim.offline.question import DEFAULT_NAME
 from shim.offline.reading.files import display_name
-from shim.offline.reading.kinds import DUMP_NOTES
+from shim.offline.reading.kinds import DUMP_NOTES, known_kinds
 from shim.offline.reading.objects import Unparsed, read_dump
 from shim.offline.release import releases
+from shim.plugins.registry import new_profile
 from shim.queues.configmaps import CONFIG_MAPS
 
 if TYPE_CHECKING:
@@ -33,30 +34,21 @@ if TYPE_CHECKING:
 ESSENTIAL = (resources.NODES, resources.PODS)
 
 _QUEUES = "the cluster's queues are not judged"
-_SPREADING = "the default spreading of replicas is not scored"
-_VOLUMES = "pods with volume claims may be shown as waiting, though they would fit"
-_VOLUME_ROOM = "nodes' limits on volumes and storage are not judged"
-WITHOUT: dict[Resource, str] = {
-    resources.NAMESPACES: "namespace selectors and namespaces' queue annotations are not judged",
-    resources.PRIORITY_CLASSES: "new pods have priority 0, and classes protect no victims",
+_FOR_NEW_PODS = {
     resources.RUNTIME_CLASSES: "new pods lack their runtime's overhead, node selector and tolerations",
     resources.LIMIT_RANGES: "new pods lack their namespace's default requests",
     resources.RESOURCE_QUOTAS: "quotas are not checked",
-    resources.DISRUPTION_BUDGETS: "no eviction is certain",
     resources.DEPLOYMENTS: "a Deployment that gives no replicas is counted by its pods",
-    resources.NODE_RESOURCE_TOPOLOGIES: "NUMA is judged only on nodes that carry a topology report",
-    resources.POD_GROUPS: "the sizes of PodGroups are unknown",
-    **dict.fromkeys(
-        (resources.SERVICES, resources.REPLICA_SETS, resources.STATEFUL_SETS, resources.REPLICATION_CONTROLLERS),
-        _SPREADING,
-    ),
-    **dict.fromkeys((resources.CLAIMS, resources.VOLUMES, resources.STORAGE_CLASSES), _VOLUMES),
-    **dict.fromkeys(
-        (resources.CSI_NODES, resources.CSI_DRIVERS, resources.STORAGE_CAPACITIES, resources.VOLUME_ATTACHMENTS),
-        _VOLUME_ROOM,
-    ),
 }
-"""The other kinds that are listed, and what follows if one cannot be."""
+
+
+def listed_kinds() -> dict[Resource, str]:
+    """The kinds that are listed whole, and what follows if one cannot be."""
+    return (
+        dict.fromkeys(ESSENTIAL, "")
+        | {kind: each.without for kind, each in new_profile().kinds.items()}
+        | _FOR_NEW_PODS
+    )
 
 
 class _Item(msgspec.Struct, gc=False):
@@ -110,7 +102,7 @@ def _read_file(path: str, config_maps: tuple[str, ...]) -> Inventory:
             inventory.add_raw(*item)
         elif item.kind:
             inventory.add(item.body)
-    for notes in inventory.objects(DUMP_NOTES.name):
+    for notes in inventory.objects(DUMP_NOTES.key):
         inventory.missing += msgspec.convert(notes.get("missing", []), list[Gap])
     for gap in inventory.missing:
         inventory.warn(printable(f"the dump lacks the kind {gap.kind} ({gap.cause}), so {gap.consequence}"))
@@ -131,19 +123,20 @@ async def _read_live(
         await _read_leases(client, inventory, names)
         inventory.config_maps = _config_maps_of(inventory) if config_maps is None else config_maps
         named = (replace(resources.CONFIG_MAPS, field_selector=f"metadata.name={n}") for n in inventory.config_maps)
-        optional = WITHOUT | dict.fromkeys(named, _QUEUES)
-        listings = {resource: asyncio.create_task(list_all(client, resource)) for resource in (*ESSENTIAL, *optional)}
+        consequences = listed_kinds() | dict.fromkeys(named, _QUEUES)
+        listings = {resource: asyncio.create_task(list_all(client, resource)) for resource in consequences}
         try:
             for resource, listing in listings.items():
+                kind = known_kinds()[resource.key].name
                 try:
-                    _add_items(inventory, resource.kind, await listing)
+                    _add_items(inventory, kind, await listing)
                 except (ApiError, UnreachableError) as error:
                     if resource in ESSENTIAL:
                         raise UserError(f"cannot list all {resource.plural}: {error}") from None
                     cause = f"{error.status} {error.reason}" if isinstance(error, ApiError) else str(error)
-                    unread[optional[resource]][resource.plural] = cause
-                    if not inventory.lacks(resource.kind):
-                        inventory.missing.append(Gap(resource.kind, one_line(cause), optional[resource]))
+                    unread[consequences[resource]][resource.plural] = cause
+                    if not inventory.lacks(kind):
+                        inventory.missing.append(Gap(kind, one_line(cause), consequences[resource]))
         finally:
             for listing in listings.values():
                 listing.cancel()

@@ -1,4 +1,4 @@
-"""A question turned into the state that the live scheduler would have, with the pods that do not exist yet."""
+"""Builds the state that the live scheduler would have, and adds the pods that a dry run asks about."""
 
 import dataclasses
 from collections import defaultdict
@@ -25,6 +25,7 @@ from shim.offline.manifests.running import is_active, is_unready
 from shim.offline.manifests.workload import controller_of, enumerate_some
 from shim.offline.question import DEFAULT_NAME, Question
 from shim.offline.reading.files import display_name
+from shim.offline.reading.kinds import known_kinds
 from shim.offline.reading.shapes import Json
 from shim.offline.release import find_release
 from shim.offline.scenario import Manifest, Scenario
@@ -36,7 +37,7 @@ from shim.queues.namespace_quota import namespace_quota
 from shim.runtime.profile import ownership_from, profile_from
 
 _TICK = 1e-6
-"""New pods are made this far apart, so that they take their turns in the order of the files."""
+"""New pods are made this far apart, so that they are tried in the order of the files."""
 
 
 def build_scenario(question: Question) -> Scenario:
@@ -119,11 +120,11 @@ def _add_cluster(scenario: Scenario) -> None:
 
 
 def _decoded(inventory: Inventory, profile: Profile) -> Iterator[Change]:
-    for resource, decode in profile.kinds.items():
-        kind = resource.kind
+    for resource, decoder in profile.kinds.items():
+        kind = known_kinds()[resource.key].name
         for name, raw in zip(inventory.names(kind), inventory.raw(kind), strict=True):
             try:
-                value = decode(raw)
+                value = decoder.decode(raw)
             except (msgspec.DecodeError, ValueError) as error:
                 problem = printable(f"{kind} {name} cannot be read: {error}")
                 if kind in ("Node", "Pod"):  # without it, the verdict could be a false yes
@@ -155,7 +156,8 @@ def _add_workloads(scenario: Scenario, workloads: list[Workload]) -> None:
     manifests: dict[str, Manifest] = {}
     for workload in workloads:
         title = f"{workload.kind} {workload.namespace}/{workload.name}"
-        manifest = manifests.setdefault(title, Manifest(title, workload.min_available))
+        runtime_class = workload.template["spec"].get("runtimeClassName", "")
+        manifest = manifests.setdefault(title, Manifest(title, workload.min_available, runtime_class))
         for body in workload.replaced:
             if (old := _decoded_pod(scenario, body)).node:
                 scenario.displaced.append(old)

@@ -14,7 +14,7 @@ from shim.model.errors import UserError
 from shim.model.pod import Pod
 from shim.offline.foreign import foreign_dry_run, foreign_view
 from shim.offline.outcome import uncertain, unconfirmed
-from shim.offline.reading.conform import closest
+from shim.queues.spelling import likely_meant
 from shim.offline.reading.shapes import Json
 from shim.offline.reading.tree import excerpt
 from shim.offline.rollout import stalls
@@ -119,7 +119,7 @@ def _named(scenario: Scenario, names: list[str]) -> list[Pod]:
     for key in dict.fromkeys(name if "/" in name else f"{scenario.namespace}/{name}" for name in names):
         if key not in known:
             name = key.rpartition("/")[2]
-            meant = next((other for other, pod in known.items() if pod.name == name), None) or closest(key, known)
+            meant = next((other for other, pod in known.items() if pod.name == name), None) or likely_meant(key, known)
             raise UserError(f"there is no pod {excerpt(key)}" + (f"; did you mean {excerpt(meant)}?" if meant else ""))
         if known[key].finished or known[key].deleting:
             raise UserError(f"pod {excerpt(key)} {'has finished' if known[key].finished else 'is being deleted'}")

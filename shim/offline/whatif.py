@@ -19,9 +19,9 @@ from shim.offline.manifests.needs import selector_of
 from shim.offline.manifests.running import is_active, is_unready, pods_on
 from shim.offline.manifests.workload import controller_of, dig, planned_uid, title
 from shim.offline.reading import limits
-from shim.offline.reading.conform import closest
 from shim.offline.reading.shapes import Json
 from shim.offline.reading.tree import excerpt
+from shim.queues.spelling import likely_meant
 
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 # The state of one machine, which its copies do not inherit.
@@ -102,7 +102,7 @@ def drain(inventory: Inventory, node: str, replaced: Iterable[Json] = ()) -> lis
 def find_node(inventory: Inventory, name: str, flag: str) -> Json:
     if node := inventory.get("Node", name):
         return node
-    meant = closest(name, inventory.names("Node"))
+    meant = likely_meant(name, inventory.names("Node"))
     raise UserError(
         f"{flag}: there is no node {excerpt(name)}" + (f"; did you mean {excerpt(meant)}?" if meant else "")
     )

@@ -13,7 +13,7 @@ import urllib3
 from urllib3.exceptions import HTTPError
 
 from shim.kube.errors import ApiError, UnreachableError
-from shim.model.resources import BY_KIND, Resource
+from shim.model.resources import BY_KEY, Resource
 from shim.sandbox.objects import Object
 
 JSON = "application/json"
@@ -37,13 +37,13 @@ class Watch:
 
 
 class Api:
-    """Thread-safe. Objects are named by kind, such as "Pod"; the namespace is "default" unless given."""
+    """Thread-safe. Objects are named by kind, as "Pod" or "Job.batch"; the namespace is "default" unless given."""
 
     def __init__(self, server: str, authority: Path, token: str) -> None:
         self.server = server
         self._token = token
         self._pool = urllib3.PoolManager(ca_certs=str(authority), maxsize=32, retries=False)
-        self._resources = dict(BY_KIND)
+        self._resources = {each.kind: each for each in BY_KEY.values()} | BY_KEY
 
     def create(self, obj: Object) -> Object:
         """Create an object, with its status if it has one."""

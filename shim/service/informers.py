@@ -12,8 +12,8 @@ from shim.kube.errors import ApiError, UnreachableError
 from shim.kube.informer import Informer
 from shim.model.change import Change
 from shim.model.errors import UserError
-from shim.model.kinds import Decoder
 from shim.model.resources import PODS, Resource
+from shim.model.wire import Decoder
 from shim.queues.tree import QueueConfig
 
 log = logging.getLogger(__name__)
@@ -27,11 +27,11 @@ class Informers:
     def __init__(self, client: Client, context: Context, kinds: Mapping[Resource, Decoder]) -> None:
         self.context, self.snapshot = context, context.snapshot
         self.changed = asyncio.Event()
-        self.by_kind = {kind.key: Informer(client, kind, decode, self._apply) for kind, decode in kinds.items()}
+        self.by_kind = {kind.key: Informer(client, kind, each.decode, self._apply) for kind, each in kinds.items()}
         self._pods = self.by_kind[PODS.key]
 
     async def follow_the_rest(self, tasks: asyncio.TaskGroup) -> None:
-        """All kinds but pods. They come first, because how a pod is filed depends on them."""
+        """All kinds but pods. They come first, because a pod's queue and priority depend on them."""
         await start(tasks, [each for each in self.by_kind.values() if each is not self._pods])
 
     async def follow_pods(self, tasks: asyncio.TaskGroup) -> None:
@@ -68,7 +68,7 @@ class Informers:
 
 
 async def start(tasks: asyncio.TaskGroup, informers: list[Informer], first_contact: bool = False) -> None:
-    """Run them, and wait for their first lists. A refusal is fatal, and so is a server that was never reached."""
+    """Run them, and wait for their first lists. A required kind's refusal is fatal, as is an unreached server."""
     for informer in informers:
         tasks.create_task(informer.run())
     patience, logged = time.monotonic() + _PATIENCE_SECONDS, set[Informer]()

@@ -4,6 +4,8 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from shim.kube.informer import Informer
+
 
 def _doubling(first: float, count: int) -> list[float]:
     return [first * 2**step for step in range(count)]
@@ -41,9 +43,20 @@ class Metrics:
         self.bind_limit = gauge("shim_bind_concurrency_limit", "Binds that may be in flight; 429 lowers it.")
         self.write_errors = counter("shim_api_write_errors", "Failed writes, by HTTP status or 'none'.", ["code"])
         self.failing_informers = gauge("shim_informers_failing", "Kinds of object that cannot be followed now.")
+        self.unavailable_kinds = gauge(
+            "shim_kind_unavailable", "1 while an optional kind is absent or forbidden.", ["kind", "reason"]
+        )
+        self.unreadable = gauge("shim_unreadable_objects", "Objects that cannot be decoded.", ["kind"])
         self.events_waiting = gauge("shim_events_waiting", "Events that have not been written yet.")
         self.events_dropped = counter("shim_events_dropped", "Events that were given up.")
         self.internal_errors = counter("shim_internal_errors", "Faults of the scheduler's own, which it survived.")
         self.config_valid = gauge("shim_queue_config_valid", "0 while the latest queues are refused or have a slip.")
         self.kubelet_refusals = counter("shim_kubelet_refusals", "Our pods that a kubelet turned away.", ["reason"])
         self.topology_nodes = gauge("shim_topology_nodes", "Nodes with a topology report, by its state.", ["state"])
+
+    def track(self, informer: Informer) -> None:
+        kind = informer.resource.key
+        self.unreadable.labels(kind).set_function(lambda: len(informer.unreadable))
+        if informer.resource.optional:
+            self.unavailable_kinds.labels(kind, "absent").set_function(lambda: informer.unavailable == "absent")
+            self.unavailable_kinds.labels(kind, "forbidden").set_function(lambda: informer.unavailable == "forbidden")

@@ -100,6 +100,8 @@ class Server:
         size = self._metrics.cache_size.labels
         size("nodes").set_function(lambda: informers.snapshot().nodes.count)
         size("pods").set_function(lambda: len(informers.snapshot().pods) - len(informers.snapshot().pending))
+        for informer in informers.by_kind.values():
+            self._metrics.track(informer)
         self._metrics.failing_informers.set_function(lambda: sum(each.error is not None for each in each_kind))
 
 

@@ -8,7 +8,7 @@ from shim.kube.client import STRATEGIC_PATCH, Client
 from shim.kube.credentials import load_credentials
 from shim.kube.errors import ApiError, NotLeaderError, UnreachableError
 from shim.kube.timestamps import micro_time, rfc3339
-from shim.model.resources import BY_KIND, LEASES, NODES, PODS
+from shim.model.resources import BY_KEY, LEASES, NODES, PODS
 from shim.sandbox.process import free_port
 from tests.kube.running import start
 
@@ -19,7 +19,7 @@ def test_paths():
     assert BINDING == "/api/v1/namespaces/ns/pods/a/binding"
     assert NODES.path("ignored", "n1") == "/api/v1/nodes/n1"
     assert LEASES.within("ns").path() == "/apis/coordination.k8s.io/v1/namespaces/ns/leases"
-    assert BY_KIND["Event"].path() == "/apis/events.k8s.io/v1/events"
+    assert BY_KEY["Event.events.k8s.io"].path() == "/apis/events.k8s.io/v1/events"
 
 
 def test_a_whole_second_still_has_six_fractional_digits():

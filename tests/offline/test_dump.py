@@ -1,18 +1,24 @@
 """A dump holds all that scheduling reads, and nothing else."""
 
+import base64
+import gzip
 import json
+import re
 
 import pytest
 
 from shim.model.errors import UserError
+from shim.model.membership import TASK_GROUPS, USER_INFO
 from shim.offline.dump import dump, keep_private, save
 from shim.offline.inventory import Gap
 from shim.queues.configmaps import merge_config_maps
+from shim.queues.loading import load_queues
 from shim.sandbox.objects import config_map, container, manifest, node, pod
 from tests.cli.test_answers import case, lease
 from tests.offline.builders import as_list, inventory_of, template, workload
 
 SECRET = "hunter2"
+GROUP = '[{"name": "w", "minMember": 1, "minResource": {}, '
 
 
 def test_nothing_private_gets_in():
@@ -59,6 +65,12 @@ def test_secrets_beside_what_scheduling_reads_stay_out():
             )
         },
         {"yunikorn.apache.org/task-groups": '[{"annotations": {"token": "hunter2"},]'},
+        {USER_INFO: json.dumps({"user": "ann", "token": SECRET})},
+        {USER_INFO: SECRET},
+        {TASK_GROUPS: GROUP + '"annotations": {"a": "hunter2"}, "annotations": {}}]'},
+        {TASK_GROUPS: GROUP + '"affinity": {"x": "hunter2", "nodeAffinity": {"y": "hunter2"}}}]'},
+        {TASK_GROUPS: GROUP + '"affinity": {"nodeAffinity": "hunter2", "podAffinity": ["hunter2"]}}]'},
+        {TASK_GROUPS: GROUP + '"tolerations": [{"x": "hunter2", "key": {"y": "hunter2"}}]}]'},
     ],
 )
 def test_only_known_annotations_get_in_and_only_their_known_fields(annotations):
@@ -67,7 +79,7 @@ def test_only_known_annotations_get_in_and_only_their_known_fields(annotations):
 
 def test_only_the_queue_file_in_force_gets_in():
     defaults = config_map("yunikorn-defaults", {"service.policyGroup": "gpu", "gpu.yaml": SECRET}, namespace="shim")
-    data = {"gpu.yaml": "in force", "queues.yaml": SECRET, "service.token": SECRET}
+    data = {"gpu.yaml": "partitions: [{name: in force}]", "queues.yaml": SECRET, "service.token": SECRET}
     text = dumped(
         lease(config_maps=("yunikorn-defaults", "yunikorn-configs")),
         defaults,
@@ -83,6 +95,60 @@ def test_a_misspelt_key_has_the_same_effect_in_a_dump_without_its_value(key):
     (saved,) = json.loads(dumped(live))["items"]
     assert SECRET not in str(saved)
     assert merge_config_maps(saved).slips == merge_config_maps(live).slips != {}
+
+
+QUEUES = """\
+# hunter2, naïve 🙂
+partitions:  # hunter2
+- name: default
+  queues:
+  - name: a  # hunter2
+    submitacl: 'zoë #1'
+    adminacl: >-  # hunter2
+      ann
+    resources: {max: &most {vcore: 1, nvidia.com/gpu: 2}}
+    properties:
+      name: hunter2
+      note: |
+        hunter2
+        hunter2
+      preemption.policy: fence
+  - {name: b, resources: {max: {<<: *most}}, limits: [{users: [bob], maxapplications: 1}], properties: {a: hunter2}}
+"""
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(
+    "text",
+    [
+        QUEUES,
+        "\ufeff---\n---\n" + QUEUES.replace("\n", "\r\n"),
+        QUEUES + "---\nhunter2: hunter2\n",
+        QUEUES + "---\n@hunter2\n",
+        QUEUES + "  - {name: c, properties: {preemption.polcy: hunter2, maxapplications: hunter2}}\n",
+        QUEUES + "  - {name: c, name: d, token: {name: hunter2, list: [hunter2]}}\n",
+    ],
+    ids=["notes", "windows", "second document", "broken second document", "slips", "faults"],
+)
+def test_a_queue_file_keeps_its_meaning_and_its_findings_but_no_unread_text(text, packed):
+    live = config_map("yunikorn-configs", {"queues.yaml": text})
+    if packed:
+        live |= {"data": {}, "binaryData": {"queues.yaml.gz": base64.b64encode(gzip.compress(text.encode())).decode()}}
+    (saved,) = json.loads(dumped(live))["items"]
+    kept = merge_config_maps(saved).queues_text
+    before, after = load_queues(text), load_queues(kept)
+    assert SECRET not in kept
+    assert (after.faults, after.slips, after.warnings) == (before.faults, before.slips, before.warnings)
+    assert repr(after.config).replace(repr(kept), "") == re.sub(
+        r"hunter2(\\nhunter2\\n)?", "withheld", repr(before.config).replace(repr(text), "")
+    )
+
+
+def test_a_queue_file_that_is_not_yaml_stays_unreadable():
+    (saved,) = json.loads(dumped(config_map("yunikorn-configs", {"queues.yaml": QUEUES + "@hunter2"})))["items"]
+    kept = saved["data"]["queues.yaml"]
+    assert SECRET not in kept
+    assert load_queues(kept).faults == load_queues(QUEUES + "@hunter2").faults != ()
 
 
 def test_what_could_not_be_read_is_recorded(load):

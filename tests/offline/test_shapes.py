@@ -6,10 +6,10 @@ import kubernetes.client
 import pytest
 
 from shim.offline.reading.conform import _advice
-from shim.offline.reading.kinds import KINDS
+from shim.offline.reading.kinds import DUMP_NOTES, all_kinds
 from shim.offline.reading.shapes import ListOf, Record
 
-BUILT_IN = {kind.name: kind for kind in KINDS if kind.name not in ("PodGroup", "NodeResourceTopology", "DumpNotes")}
+BUILT_IN = {kind.name: kind for kind in all_kinds() if not kind.resource.optional and kind.resource != DUMP_NOTES}
 
 
 def unread_fields(model, shape):

@@ -9,9 +9,9 @@ import pytest
 from shim.model.errors import UserError
 from shim.offline import sources
 from shim.offline.reading import objects
-from shim.offline.reading.kinds import BY_NAME
+from shim.offline.reading.kinds import all_kinds
 from shim.sandbox.objects import config_map, manifest, node, pod
-from tests.offline.builders import as_list
+from tests.offline.builders import workload, as_list
 
 
 @pytest.fixture(params=["small", "large"])
@@ -26,7 +26,7 @@ class TestEitherWay:
         knative = manifest("serving.knative.dev/v1", "Service", "web", spec={"selector": 5})
         maps = config_map("yunikorn-configs", {}), config_map("other", {"a": []})
         inventory = load(as_list(node("n1"), pod("a"), knative, manifest("v1", "Secret", "s"), *maps))
-        held = {kind: names for kind in BY_NAME if (names := inventory.names(kind))}
+        held = {kind.name: names for kind in all_kinds() if (names := inventory.names(kind.name))}
         assert held == {"Node": ["n1"], "Pod": ["a"], "ConfigMap": ["yunikorn-configs"]}
         assert inventory.warnings == []
 
@@ -88,6 +88,13 @@ def test_a_file_and_a_live_cluster_exclude_each_other():
         sources.load_cluster(kubeconfig=None, context="prod", cluster_file=Path("cluster.json"))
 
 
+@pytest.mark.parametrize("version", ["extensions/v1beta1", "apps/v1beta2", "v1"])
+def test_a_workload_of_a_version_that_no_server_serves_is_refused(apply, version):
+    (refused,), _ = apply(workload() | {"apiVersion": version})
+    assert refused.accepted == 0
+    assert f"a Deployment has apiVersion apps/v1, not {version}" in refused.refusal
+
+
 def test_every_kind_is_listed_live_but_controllers_whose_pods_name_them():
-    listed = {"ConfigMap", "Lease", *(resource.kind for resource in (*sources.ESSENTIAL, *sources.WITHOUT))}
-    assert listed == BY_NAME.keys() - {"Job", "CronJob", "DaemonSet", "DumpNotes"}
+    listed = {"ConfigMap", "Lease", *(resource.kind for resource in sources.listed_kinds())}
+    assert listed == {kind.name for kind in all_kinds()} - {"Job", "CronJob", "DaemonSet", "DumpNotes"}

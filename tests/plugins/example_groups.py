@@ -5,14 +5,14 @@ from msgspec.structs import replace
 
 from shim.framework.interface import GangSource
 from shim.model.resources import Resource
-from shim.model.wire import Named, Wire
+from shim.model.wire import Count, Decoder, Named, Wire
 
-GROUPS = Resource("PodGroup", "example.com/v1", "podgroups", namespaced=True, optional=True)
+GROUPS = Resource("PodGroup", "example.com/v1", "podgroups", True, optional=True, other_versions=("v1beta1",))
 GROUP_NAME = "example.com/group"
 
 
 class Spec(Wire):
-    size: int
+    size: Count
 
 
 class Group(Wire):
@@ -25,7 +25,7 @@ class Group(Wire):
 
 class ExampleGroups(GangSource):
     name = "example group"
-    kinds = {GROUPS: lambda raw: decode(raw, type=Group)}
+    kinds = {GROUPS: Decoder(lambda raw: decode(raw, type=Group), Group)}
     annotations = (GROUP_NAME,)
 
     def gang_of(self, pod, app_id):

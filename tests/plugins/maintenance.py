@@ -6,7 +6,7 @@ from msgspec.json import decode
 from shim.framework.cycle import FilterResult
 from shim.framework.interface import NodePlugin
 from shim.model.resources import Resource
-from shim.model.wire import Named, Wire
+from shim.model.wire import Decoder, Named, Wire
 
 WINDOWS = Resource("MaintenanceWindow", "example.com/v1", "maintenancewindows", namespaced=True, optional=True)
 EXEMPT = "example.com/runs-during-maintenance"
@@ -21,7 +21,7 @@ class Maintenance(NodePlugin):
     """Rejects each node that has a MaintenanceWindow of its name."""
 
     name = "maintenance"
-    kinds = {WINDOWS: lambda raw: decode(raw, type=Window).metadata}
+    kinds = {WINDOWS: Decoder(lambda raw: decode(raw, type=Window).metadata, Window)}
     annotations = (EXEMPT,)
 
     def filter(self, cycle, pod):

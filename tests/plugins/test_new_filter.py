@@ -12,10 +12,7 @@ from tests.planner.test_recheck import planned
 from tests.plugins.maintenance import EXEMPT, REASON, WINDOWS, Maintenance
 
 
-@pytest.fixture(autouse=True)
-def _registered(monkeypatch):
-    built_in = registry.node_plugins
-    monkeypatch.setattr(registry, "node_plugins", lambda settings: [*built_in(settings), Maintenance()])
+pytestmark = pytest.mark.usefixtures("registered")
 
 
 def window(name):

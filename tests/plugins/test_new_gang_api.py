@@ -8,10 +8,7 @@ from tests.planner.builders import gang, nodes, replicas
 from tests.plugins.example_groups import GROUP_NAME, GROUPS, ExampleGroups
 
 
-@pytest.fixture(autouse=True)
-def _registered(monkeypatch):
-    built_in = registry.gang_sources
-    monkeypatch.setattr(registry, "gang_sources", lambda: [*built_in(), ExampleGroups()])
+pytestmark = pytest.mark.usefixtures("registered")
 
 
 def group(name, size):

@@ -1,4 +1,4 @@
-{{/* Rules that grant the given verbs on every kind that scheduling reads (shim/model/kinds.py). */}}
+{{/* Rules that grant the given verbs on every kind that scheduling reads (Profile.kinds). */}}
 {{- define "shim.readRules" -}}
 - apiGroups: [""]
   resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, services]

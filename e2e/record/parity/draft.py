@@ -4,8 +4,10 @@ import random
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from shim.model.resources import BY_KIND
+from shim.model.resources import BY_KEY
 from shim.sandbox.objects import Object, manifest, node, pod
+
+API_VERSIONS = {each.kind: each.api_version for each in BY_KEY.values()}
 
 T = TypeVar("T")
 
@@ -20,9 +22,7 @@ NAMESPACES = {"shop": {"env": "prod", "team": "web"}, "data": {"env": "prod"}, "
 
 
 def api_version(kind: str) -> str:
-    return (
-        "resource.k8s.io/v1" if kind in ("DeviceClass", "ResourceSlice", "ResourceClaim") else BY_KIND[kind].api_version
-    )
+    return "resource.k8s.io/v1" if kind in ("DeviceClass", "ResourceSlice", "ResourceClaim") else API_VERSIONS[kind]
 
 
 def uid_of(obj: Object) -> str:

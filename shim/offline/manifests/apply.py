@@ -84,7 +84,7 @@ def _distinct(found: list[Found], namespace: str, inventory: Inventory) -> list[
     for each in found:
         metadata = each.body["metadata"]
         stated = metadata.pop("namespace", None)
-        if each.kind and each.kind.namespaced:
+        if each.kind and each.kind.resource.namespaced:
             metadata["namespace"] = stated or namespace
         key = each.kind, metadata.get("namespace"), metadata["name"]
         if key in objects and metadata["name"] == generated_name(metadata.get("generateName")):

@@ -1,7 +1,7 @@
 """The objects of a manifest that make no pods but bear on them: nodes, classes, claims, budgets and the like."""
 
 from shim.model.selectors import HOSTNAME
-from shim.offline.inventory import Inventory
+from shim.offline.inventory import Inventory, kind_of
 from shim.offline.manifests.claims import CLAIM, Claims
 from shim.offline.manifests.controllers import share
 from shim.offline.manifests.needs import selector_of
@@ -17,7 +17,7 @@ def add_surroundings(objects: list[Found], inventory: Inventory) -> Claims:
     new_claims = []
     for found in objects:
         body, metadata = found.body, found.body["metadata"]
-        live = inventory.get(body["kind"], metadata["name"], metadata.get("namespace"))
+        live = inventory.get(kind_of(body).name, metadata["name"], metadata.get("namespace"))
         if body["kind"] == CLAIM and not live:
             new_claims.append(body)
             continue

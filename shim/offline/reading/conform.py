@@ -4,19 +4,18 @@ A wrong shape is an error. What the server would drop or refuse but can still be
 Fields that scheduling does not read pass unchecked.
 """
 
-import difflib
 import re
-from collections.abc import Collection
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
 from shim.model.errors import UserError
 from shim.model.quantity import QuantityError, nanos
-from shim.offline.reading.shapes import LARGEST_INTEGER, Json, ListOf, MapOf, OneOf, Record, Scalar, Shape
+from shim.offline.reading.shapes import Json, ListOf, MapOf, OneOf, Record, Scalar, Shape
 from shim.offline.reading.tree import Mapping, Mark, Sequence, Source, excerpt
+from shim.queues.spelling import likely_meant
 
-_SIMILARITY = 0.8
+LARGEST_INTEGER = 2**63 - 1
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,18}")
 _PERCENT = re.compile(r"[0-9]{1,9}%")
 _HOMES = {
@@ -37,16 +36,9 @@ _HOMES = {
 
 
 def conform(value: Mapping, shape: Record, line: int, source: Source) -> tuple[Json, list[str]]:
-    """With the faults for which `kubectl apply` would fail."""
+    """The object, and the faults for which `kubectl apply` would fail."""
     checker = _Checker(source)
     return checker.record(value, shape, Mark(line), ""), checker.faults
-
-
-def closest(word: str, known: Collection[str]) -> str | None:
-    """The known word that this one is a misspelling of, if any."""
-    by_lower = {candidate.lower(): candidate for candidate in known}
-    matches = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=_SIMILARITY)
-    return by_lower[matches[0]] if matches else None
 
 
 class _Checker:
@@ -72,7 +64,7 @@ class _Checker:
                     self._fault(value.marks[name].line, f"{prefix}{excerpt(name)} is ignored: {advice}")
         for name in shape.required:
             if result.get(name, "") == "":
-                typo = closest(name, value.keys() - shape.fields.keys())
+                typo = likely_meant(name, value.keys() - shape.fields.keys())
                 hint = f' (is "{excerpt(typo)}" a misspelling?)' if typo else ""
                 raise self._source.error(mark.line, f"{prefix}{name} is missing{hint}")
         return result
@@ -120,7 +112,7 @@ def _advice(name: str, shape: Record) -> str | None:
         return None
     if name in _HOMES:
         return f"it belongs {_HOMES[name]}"
-    meant = closest(name, [*shape.fields, *shape.unread])
+    meant = likely_meant(name, [*shape.fields, *shape.unread])
     return f"did you mean {meant}?" if meant in shape.fields else None
 
 

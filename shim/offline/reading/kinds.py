@@ -1,210 +1,162 @@
-"""Every kind that a dry run reads, with the fields that it reads."""
+"""Every kind that a dry run reads: those that the scheduler decodes, and those that make or admit pods.
+
+The decoders describe their own fields. Only what a dry run reads beyond them is listed here.
+"""
 
 from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from typing import Literal
 
-from shim.offline.reading import pod_shape as pod
-from shim.offline.reading.shapes import (
-    ANY,
-    COUNT,
-    COUNT_OR_PERCENT,
-    FLAG,
-    INTEGER,
-    LABELS,
-    QUANTITY,
-    RESOURCES,
-    TEXT,
-    TEXTS,
-    ListOf,
-    Record,
-    Shape,
-    one_of,
-    record,
+from shim.model import resources
+from shim.model.placement import Toleration
+from shim.model.pod import WIRE_POD, PreemptionPolicy
+from shim.model.resources import Resource
+from shim.model.selectors import WireSelector
+from shim.model.sizing import Quantities
+from shim.model.wire import Count, Metadata, OwnerReference
+from shim.offline.reading.shapes import Record, merged, record
+from shim.offline.reading.tree import excerpt
+from shim.plugins.predicates.volumes.objects import WireClaimSpec
+from shim.plugins.registry import new_profile
+
+DUMP_NOTES = Resource("DumpNotes", "shim-scheduler/v1", "", False)
+"""What `shim dump` knew besides the objects. No API server has this kind, so no tenant can write one."""
+
+_Labels = dict[str, str]
+_METADATA = merged(
+    Metadata, record("name", "generateName", creationTimestamp=datetime, ownerReferences=[OwnerReference])
+)
+_TEMPLATE_METADATA = record("", "namespace", name=str, labels=_Labels, annotations=_Labels)
+_CLAIM_TEMPLATE = record("spec", metadata=_TEMPLATE_METADATA, spec=WireClaimSpec)
+
+_RESOURCES = record(claims=[record(name=str, request=str)])
+_CONTAINER = record("", "resizePolicy restartPolicyRules", resources=_RESOURCES, ports=[record(containerPort=Count)])
+_TERM = record(matchLabelKeys=[str], mismatchLabelKeys=[str])
+_POD_AFFINITY = record(
+    requiredDuringSchedulingIgnoredDuringExecution=[_TERM],
+    preferredDuringSchedulingIgnoredDuringExecution=[record(podAffinityTerm=_TERM)],
+)
+_TOLERATION = merged(Toleration, record(tolerationSeconds=int))
+_EPHEMERAL = record("volumeClaimTemplate", volumeClaimTemplate=_CLAIM_TEMPLATE)
+_VOLUME = record("", "azureFile", ephemeral=_EPHEMERAL, persistentVolumeClaim=record(readOnly=bool))
+POD_SPEC: Record = merged(
+    merged(WIRE_POD).fields["spec"],
+    record(
+        "",
+        "hostname serviceAccount automountServiceAccountToken",
+        containers=[_CONTAINER],
+        initContainers=[_CONTAINER],
+        resources=_RESOURCES,
+        affinity=record(podAffinity=_POD_AFFINITY, podAntiAffinity=_POD_AFFINITY),
+        tolerations=[_TOLERATION],
+        schedulingGates=[record("name")],
+        runtimeClassName=str,
+        hostNetwork=bool,
+        activeDeadlineSeconds=Count,
+        terminationGracePeriodSeconds=int,
+        volumes=[_VOLUME],
+        resourceClaims=[record("name", name=str, resourceClaimName=str, resourceClaimTemplateName=str)],
+    ),
+)
+_CONTAINER_STATUS = record("", "allocatedResourcesStatus")
+_POD_STATUS = record(
+    "",
+    "resources",
+    reason=str,
+    qosClass=str,
+    conditions=[record("", "lastProbeTime")],
+    containerStatuses=[_CONTAINER_STATUS],
+    initContainerStatuses=[_CONTAINER_STATUS],
 )
 
-_NOTHING_WITHOUT_SPEC = ("Pod", "PodDisruptionBudget", "ReplicaSet", "StatefulSet")
+_TEMPLATE = record(metadata=_TEMPLATE_METADATA, spec=POD_SPEC)
+_REPLICAS = record(replicas=Count, template=_TEMPLATE)
+_STRATEGY = record(
+    type=Literal["RollingUpdate", "Recreate"], rollingUpdate=record(maxSurge=int | str, maxUnavailable=int | str)
+)
+_SET_CLAIM = merged(_CLAIM_TEMPLATE, record("metadata", metadata=record("name")))
+_JOB = record("", "completionMode", parallelism=Count, completions=Count, suspend=bool, template=_TEMPLATE)
+_BOUNDS = dict.fromkeys(("default", "defaultRequest", "min", "max", "maxLimitRequestRatio"), Quantities)
+_SCOPE = record("scopeName operator", scopeName=str, operator=str, values=[str])
+
+_DRY_RUN_FIELDS = {
+    DUMP_NOTES: record(missing=[record("kind cause consequence", kind=str, cause=str, consequence=str)]),
+    resources.NODES: record(),
+    resources.PODS: record(spec=POD_SPEC, status=_POD_STATUS),
+    resources.PRIORITY_CLASSES: record(preemptionPolicy=PreemptionPolicy),
+    resources.RUNTIME_CLASSES: record(
+        overhead=record(podFixed=Quantities), scheduling=record(nodeSelector=_Labels, tolerations=[_TOLERATION])
+    ),
+    resources.DISRUPTION_BUDGETS: record(
+        spec=record(minAvailable=int | str, maxUnavailable=int | str, unhealthyPodEvictionPolicy=str),
+        status=record(currentHealthy=Count, desiredHealthy=Count),
+    ),
+    resources.LEASES: record(),
+    resources.CONFIG_MAPS: record(data=_Labels, binaryData=_Labels),
+    resources.LIMIT_RANGES: record(spec=record(limits=[record(type=str, **_BOUNDS)])),
+    resources.RESOURCE_QUOTAS: record(
+        spec=record(hard=Quantities, scopes=[str], scopeSelector=record(matchExpressions=[_SCOPE])),
+        status=record(used=Quantities),
+    ),
+    resources.DEPLOYMENTS: record(spec=merged(_REPLICAS, record(selector=WireSelector, strategy=_STRATEGY))),
+    resources.REPLICA_SETS: record(spec=_REPLICAS),
+    resources.REPLICATION_CONTROLLERS: record(spec=_REPLICAS),
+    resources.STATEFUL_SETS: record(
+        spec=merged(_REPLICAS, record(ordinals=record(start=Count), volumeClaimTemplates=[_SET_CLAIM]))
+    ),
+    resources.DAEMON_SETS: record(spec=record(selector=WireSelector, template=_TEMPLATE)),
+    resources.JOBS: record(spec=_JOB),
+    resources.CRON_JOBS: record(
+        spec=record("", "schedule", suspend=bool, jobTemplate=record(metadata=_TEMPLATE_METADATA, spec=_JOB))
+    ),
+    resources.POD_GROUPS: record(spec=record(scheduleTimeoutSeconds=Count)),
+    resources.VOLUMES: record(spec=record("", "azureFile", csi=record("", "volumeAttributes"))),
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Kind:
     name: str
-    api_version: str
-    namespaced: bool
+    """As `kubectl get` takes it: the bare kind for the first kind of that name, and `Kind.group` for any other."""
+    resource: Resource
     shape: Record
+    annotations: tuple[str, ...]
+    """Those that its decoder declares."""
 
 
-def _kind(name: str, api_version: str, namespaced: bool, **fields: Shape) -> Kind:
-    required = "metadata spec" if name in _NOTHING_WITHOUT_SPEC else "metadata"
-    return Kind(name, api_version, namespaced, record(required, metadata=pod.METADATA, **fields))
+@cache
+def known_kinds() -> dict[str, Kind]:
+    """Each kind, under `Kind.group` and under its name."""
+    decoders, kinds = new_profile().kinds, dict[str, Kind]()
+    for resource in _DRY_RUN_FIELDS | decoders:
+        wire = merged(record(metadata=record()), decoders[resource].wire if resource in decoders else record())
+        shape = merged(wire, _DRY_RUN_FIELDS.get(resource, record()), record("metadata", metadata=_METADATA))
+        notes = wire.fields["metadata"].fields.get("annotations")
+        name = resource.key if resource.kind in kinds else resource.kind
+        kinds[resource.key] = kinds[name] = Kind(name, resource, shape, tuple(getattr(notes, "fields", ())))
+    return kinds
 
 
-def _namespaced(name: str, api_version: str, **fields: Shape) -> Kind:
-    return _kind(name, api_version, True, **fields)
-
-
-def _global(name: str, api_version: str, **fields: Shape) -> Kind:
-    return _kind(name, api_version, False, **fields)
-
-
-def _replicated(selector: Shape = pod.LABEL_SELECTOR, **fields: Shape) -> Record:
-    return record(replicas=COUNT, selector=selector, template=pod.POD_TEMPLATE, **fields)
-
-
-_STRATEGY = record(
-    type=one_of("RollingUpdate Recreate"),
-    rollingUpdate=record(maxSurge=COUNT_OR_PERCENT, maxUnavailable=COUNT_OR_PERCENT),
-)
-_JOB_SPEC = record("", "completionMode", parallelism=COUNT, completions=COUNT, suspend=FLAG, template=pod.POD_TEMPLATE)
-_CLAIM_TEMPLATE = record(
-    "metadata spec", metadata=record("name", "namespace", **pod.TEMPLATE_METADATA.fields), spec=pod.CLAIM_SPEC
-)
-_LIMIT = record(
-    type=TEXT, default=RESOURCES, defaultRequest=RESOURCES, min=RESOURCES, max=RESOURCES, maxLimitRequestRatio=RESOURCES
-)
-_QUOTA_SCOPE = record("scopeName operator", scopeName=TEXT, operator=TEXT, values=TEXTS)
-_TOPOLOGY_TERM = record(matchLabelExpressions=ListOf(record("key values", key=TEXT, values=TEXTS)))
-_ZONE = record(
-    name=TEXT, type=TEXT, costs=ANY, resources=ListOf(record(name=TEXT, capacity=ANY, allocatable=ANY, available=ANY))
-)
-
-_GAP = record("kind cause consequence", kind=TEXT, cause=TEXT, consequence=TEXT)
-
-DUMP_NOTES = _global("DumpNotes", "shim-scheduler/v1", missing=ListOf(_GAP))
-"""What `shim dump` knew besides the objects. No API server has this kind, so no tenant can write one."""
-
-KINDS = (
-    DUMP_NOTES,
-    _global(
-        "Node",
-        "v1",
-        spec=record(unschedulable=FLAG, taints=ListOf(record("key effect", key=TEXT, value=TEXT, effect=pod.EFFECT))),
-        status=record(
-            capacity=RESOURCES,
-            allocatable=RESOURCES,
-            images=ListOf(record(names=TEXTS, sizeBytes=INTEGER)),
-            nodeInfo=record(bootID=TEXT, kubeletVersion=TEXT),
-        ),
-    ),
-    _namespaced("Pod", "v1", spec=pod.POD_SPEC, status=pod.POD_STATUS),
-    _global("Namespace", "v1"),
-    _global(
-        "PriorityClass",
-        "scheduling.k8s.io/v1",
-        value=INTEGER,
-        globalDefault=FLAG,
-        preemptionPolicy=pod.PREEMPTION_POLICY,
-    ),
-    _global(
-        "RuntimeClass",
-        "node.k8s.io/v1",
-        overhead=record(podFixed=RESOURCES),
-        scheduling=record(nodeSelector=LABELS, tolerations=pod.TOLERATIONS),
-    ),
-    _namespaced(
-        "PodDisruptionBudget",
-        "policy/v1",
-        spec=record(
-            selector=pod.LABEL_SELECTOR,
-            minAvailable=COUNT_OR_PERCENT,
-            maxUnavailable=COUNT_OR_PERCENT,
-            unhealthyPodEvictionPolicy=TEXT,
-        ),
-        status=record(
-            disruptionsAllowed=INTEGER,
-            observedGeneration=COUNT,
-            disruptedPods=LABELS,
-            currentHealthy=COUNT,
-            desiredHealthy=COUNT,
-        ),
-    ),
-    _namespaced("Lease", "coordination.k8s.io/v1"),
-    _namespaced("Service", "v1", spec=record(selector=LABELS)),
-    _namespaced("ConfigMap", "v1", data=LABELS, binaryData=LABELS),
-    _namespaced("LimitRange", "v1", spec=record(limits=ListOf(_LIMIT))),
-    _namespaced(
-        "ResourceQuota",
-        "v1",
-        spec=record(hard=RESOURCES, scopes=TEXTS, scopeSelector=record(matchExpressions=ListOf(_QUOTA_SCOPE))),
-    ),
-    _namespaced("Deployment", "apps/v1", spec=_replicated(strategy=_STRATEGY)),
-    _namespaced("ReplicaSet", "apps/v1", spec=_replicated()),
-    _namespaced("ReplicationController", "v1", spec=_replicated(LABELS)),
-    _namespaced(
-        "StatefulSet",
-        "apps/v1",
-        spec=_replicated(ordinals=record(start=COUNT), volumeClaimTemplates=ListOf(_CLAIM_TEMPLATE)),
-    ),
-    _namespaced("DaemonSet", "apps/v1", spec=record(selector=pod.LABEL_SELECTOR, template=pod.POD_TEMPLATE)),
-    _namespaced("Job", "batch/v1", spec=_JOB_SPEC),
-    _namespaced(
-        "CronJob",
-        "batch/v1",
-        spec=record("", "schedule", suspend=FLAG, jobTemplate=record(metadata=pod.TEMPLATE_METADATA, spec=_JOB_SPEC)),
-    ),
-    _namespaced("PersistentVolumeClaim", "v1", spec=pod.CLAIM_SPEC, status=record(phase=TEXT)),
-    _global(
-        "PersistentVolume",
-        "v1",
-        spec=record(
-            capacity=RESOURCES,
-            accessModes=pod.ACCESS_MODES,
-            storageClassName=TEXT,
-            volumeAttributesClassName=TEXT,
-            volumeMode=pod.VOLUME_MODE,
-            claimRef=record(namespace=TEXT, name=TEXT, uid=TEXT),
-            nodeAffinity=record(required=pod.NODE_SELECTOR),
-            **pod.DISKS,
-        ),
-        status=record(phase=TEXT),
-    ),
-    _global(
-        "StorageClass",
-        "storage.k8s.io/v1",
-        provisioner=TEXT,
-        volumeBindingMode=one_of("Immediate WaitForFirstConsumer"),
-        allowedTopologies=ListOf(_TOPOLOGY_TERM),
-    ),
-    _global(
-        "CSINode",
-        "storage.k8s.io/v1",
-        spec=record(drivers=ListOf(record("name", name=TEXT, topologyKeys=ANY, allocatable=record(count=COUNT)))),
-    ),
-    _global("CSIDriver", "storage.k8s.io/v1", spec=record(storageCapacity=FLAG, attachRequired=FLAG)),
-    _namespaced(
-        "CSIStorageCapacity",
-        "storage.k8s.io/v1",
-        storageClassName=TEXT,
-        nodeTopology=pod.LABEL_SELECTOR,
-        capacity=QUANTITY,
-        maximumVolumeSize=QUANTITY,
-    ),
-    _global(
-        "VolumeAttachment",
-        "storage.k8s.io/v1",
-        spec=record(attacher=TEXT, nodeName=TEXT, source=record(persistentVolumeName=TEXT)),
-    ),
-    _namespaced(
-        "PodGroup",
-        "scheduling.x-k8s.io/v1alpha1",
-        spec=record(minMember=COUNT, minResources=RESOURCES, scheduleTimeoutSeconds=COUNT),
-    ),
-    _global(
-        "NodeResourceTopology",
-        "topology.node.k8s.io/v1alpha2",
-        attributes=ANY,
-        topologyPolicies=ANY,
-        zones=ListOf(_ZONE),
-    ),
-)
+def all_kinds() -> list[Kind]:
+    return list(dict.fromkeys(known_kinds().values()))
 
 
 def group_of(api_version: str) -> str:
     return api_version.rpartition("/")[0]
 
 
-BY_NAME = {kind.name: kind for kind in KINDS}
-
-
 def find_kind(name: str, api_version: str) -> Kind | None:
     """None for what is not read. The group matters: Knative's Service and Volcano's Job are not Kubernetes' own."""
-    kind = BY_NAME.get(name)
-    return kind if kind and group_of(api_version) in (group_of(kind.api_version), "", "extensions") else None
+    group = group_of(api_version)
+    return known_kinds().get(name if group in ("", "extensions") else f"{name}.{group}")
+
+
+def version_fault(kind: Kind, api_version: str) -> str:
+    """Why every supported API server refuses this version, if it does. A cluster's own definitions may serve others."""
+    resource = kind.resource
+    if resource.optional and group_of(api_version) == resource.group:
+        return ""
+    if api_version in ("", *(each.api_version for each in resource.at_each_version())):
+        return ""
+    return f"a {resource.kind} has apiVersion {resource.api_version}, not {excerpt(api_version)}"

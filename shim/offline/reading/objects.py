@@ -12,7 +12,7 @@ from shim.model.yaml_tree import Document, DocumentError, Mapping, Mark, Sequenc
 from shim.offline.reading import files, limits
 from shim.offline.reading.conform import conform
 from shim.offline.reading.json_text import Envelope, LineFinder, looks_like_json, read_json, split_lists
-from shim.offline.reading.kinds import Kind, find_kind
+from shim.offline.reading.kinds import Kind, find_kind, version_fault
 from shim.offline.reading.other_kinds import misspelling
 from shim.offline.reading.shapes import Json, strict_type
 from shim.offline.reading.tree import Source, excerpt
@@ -159,7 +159,10 @@ def _object(value: Mapping, line: int, implied: _Type, source: Source) -> Iterat
         raise source.error(line, fault)
     if kind and _is_read(kind, _settle_name(value, line), source):
         body, faults = conform(value, kind.shape, line, source)
-        api_version = api_version or kind.api_version
+        if fault := version_fault(kind, api_version):
+            source.warn(line, fault)
+            faults.append(f"{source.name}:{line}: {fault}")
+        api_version = api_version or kind.resource.api_version
     else:
         kind, body, faults = None, value, []
     yield Found(kind, {**body, "apiVersion": api_version, "kind": name}, f"{source.name}:{line}", tuple(faults))
@@ -204,7 +207,7 @@ def _unparsed(envelope: Envelope, lines: LineFinder, source: Source) -> Iterator
             if kind := find_kind(name, api_version):
                 metadata = _strict_decoder(kind)(raw).metadata
                 if _is_read(kind, metadata.name, source):
-                    yield Unparsed(name, metadata.namespace, metadata.name, raw)
+                    yield Unparsed(kind.name, metadata.namespace, metadata.name, raw)
                 continue
             if name and not name.endswith("List") and not misspelling(name, api_version):
                 continue

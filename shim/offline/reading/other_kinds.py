@@ -1,11 +1,11 @@
-"""Kinds that are not read: most have no bearing on scheduling, some may make pods, and some are slips of the pen."""
+"""Kinds that are not read: most have no bearing on scheduling, some may make pods, and some are misspelt."""
 
 import unicodedata
 from functools import lru_cache
 
-from shim.offline.reading.conform import closest
-from shim.offline.reading.kinds import BY_NAME, KINDS, group_of
+from shim.offline.reading.kinds import all_kinds, group_of, known_kinds, version_fault
 from shim.offline.reading.tree import excerpt
+from shim.queues.spelling import likely_meant
 
 _OLDEST_GROUPS = ("", "apps", "autoscaling", "batch", "extensions", "policy")
 _HARMLESS = (
@@ -20,14 +20,14 @@ def misspelling(kind: str, api_version: str) -> str | None:
     """What is wrong, if this looks like a kind that is read. Passing over it would change the answer unseen."""
     group = group_of(api_version)
     if group not in _OLDEST_GROUPS:
-        candidates = [known.name for known in KINDS if group_of(known.api_version) == group]
+        candidates = [known.resource.kind for known in all_kinds() if known.resource.group == group]
     elif kind in _HARMLESS:
         return None
-    elif kind in BY_NAME:
-        return f"a {kind} has apiVersion {BY_NAME[kind].api_version}, not {excerpt(api_version)}"
+    elif kind in known_kinds():
+        return version_fault(known_kinds()[kind], api_version)
     else:
-        candidates = list(BY_NAME)
-    meant = closest(unicodedata.normalize("NFKC", kind).strip(), candidates)
+        candidates = [known.resource.kind for known in all_kinds()]
+    meant = likely_meant(unicodedata.normalize("NFKC", kind).strip(), candidates)
     return meant and f'there is no kind "{excerpt(kind)}"; did you mean {meant}?'
 
 

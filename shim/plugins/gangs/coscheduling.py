@@ -15,7 +15,7 @@ from shim.model.pod import Pod
 from shim.model.quantity import Quantity, amount
 from shim.model.resources import POD_GROUPS
 from shim.model.sizing import Amounts
-from shim.model.wire import Named, Wire
+from shim.model.wire import Count, Decoder, Named, Wire
 
 POD_GROUP = "scheduling.x-k8s.io/pod-group"
 _OLD_POD_GROUP = "pod-group.scheduling.sigs.k8s.io"
@@ -30,7 +30,7 @@ class PodGroup(Struct, frozen=True, gc=False):
 
 
 class _Spec(Wire):
-    min_member: int | None = None
+    min_member: Count | None = None
     min_resources: dict[str, Quantity] | None = None
 
 
@@ -49,7 +49,7 @@ def decode_pod_group(raw: bytes | Raw) -> PodGroup:
 
 class Coscheduling(GangSource):
     name = "PodGroup"
-    kinds = {POD_GROUPS: decode_pod_group}
+    kinds = {POD_GROUPS: Decoder(decode_pod_group, _PodGroup, "the sizes of PodGroups are unknown")}
     annotations = (POD_GROUP,)
 
     def gang_of(self, pod: Pod, app_id: str) -> str:

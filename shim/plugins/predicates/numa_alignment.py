@@ -11,7 +11,7 @@ from shim.cache.pod_info import HELD, PodInfo
 from shim.framework.cycle import Confirmed, CycleState, Rejected, Scores
 from shim.framework.interface import NodePlugin
 from shim.framework.numa_columns import needs_of, numa_columns, occupancy_of
-from shim.model.node_resource_topology import decode_zones
+from shim.model.node_resource_topology import ZONES_DECODER
 from shim.model.numa_request import NumaRequest
 from shim.model.pod import ALLOCATION_ANNOTATION, Pod
 from shim.model.resources import NODE_RESOURCE_TOPOLOGIES
@@ -29,7 +29,7 @@ _UNRESOLVABLE = (UNREADABLE, EARLIER_BOOT, NO_REPORT, BACKED_OFF, AWAITING_REPOR
 
 class NumaAlignment(NodePlugin):
     name = "NUMA alignment"
-    kinds = {NODE_RESOURCE_TOPOLOGIES: decode_zones}
+    kinds = {NODE_RESOURCE_TOPOLOGIES: ZONES_DECODER}
     node_local = True
     additive = True  # it scores only the pods that it is active for, and those are never batched
 

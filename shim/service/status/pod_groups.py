@@ -57,6 +57,7 @@ class PodGroupStatuses:
         pods = field(await writer.with_retry("GET", f"{PODS.path(key.namespace)}?{query}"), "items") or ()
         status = patch.status(patch.owner, Counter(pod["status"].get("phase") for pod in pods))
         if self._written.get(patch.owner.uid) != status:
-            path = patch.kind.path(key.namespace, key.name, "status")
+            served = self._handle.informers.by_kind[patch.kind.key].resource
+            path = served.path(key.namespace, key.name, "status")
             await writer.with_retry("PATCH", path, {"status": status}, MERGE_PATCH)
             self._written[patch.owner.uid] = status

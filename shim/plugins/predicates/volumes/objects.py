@@ -1,12 +1,13 @@
 """Claims, volumes and the other storage objects, cut down to what scheduling reads."""
 
+from typing import Annotated, Literal
+
 from immutables import Map
 from msgspec import Raw, Struct, field
 from msgspec.json import decode
 from msgspec.structs import replace
 
 from shim.model import resources
-from shim.model.kinds import Decoder
 from shim.model.mounts import CINDER, EBS, GCE_PD, Handle, WireInTree
 from shim.model.placement import WireNodeSelector, read_node_terms
 from shim.model.quantity import Quantity, amount
@@ -18,12 +19,12 @@ from shim.model.selectors import (
     Labels,
     Requirement,
     Selector,
-    WireRequirement,
     WireSelector,
     read_selector,
     share_labels,
 )
-from shim.model.wire import Metadata, Named, OwnerReference, Wire
+from shim.model.sizing import Quantities, WireResources
+from shim.model.wire import Count, Decoder, Mandatory, Named, OwnerReference, Wire
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 REGION = "topology.kubernetes.io/region"
@@ -139,27 +140,29 @@ class Choice(Struct, frozen=True, gc=False):
     volume_uid: str = ""
 
 
-class _Metadata(Metadata):
+class _Annotations(Wire):
+    selected_node: str | None = field(default=None, name=SELECTED_NODE)
+    storage_class: str | None = field(default=None, name="volume.beta.kubernetes.io/storage-class")
+    bind_completed: str | None = field(default=None, name="pv.kubernetes.io/bind-completed")
+    migrated_plugins: str | None = field(default=None, name="storage.alpha.kubernetes.io/migrated-plugins")
+
+
+class _Metadata(Named):
+    labels: dict[str, str] | None = None
+    annotations: _Annotations | None = None
+    deletion_timestamp: str | None = None
     owner_references: list[OwnerReference] | None = None
 
-    def note(self, key: str) -> str | None:
-        return (self.annotations or {}).get(key)
+    @property
+    def notes(self) -> _Annotations:
+        return self.annotations or _Annotations()
 
     def storage_class(self, in_spec: str | None) -> str:
-        annotated = self.note("volume.beta.kubernetes.io/storage-class")
-        return in_spec or "" if annotated is None else annotated
+        return in_spec or "" if self.notes.storage_class is None else self.notes.storage_class
 
 
 class _Status(Wire):
     phase: str = ""
-
-
-class _Size(Wire):
-    storage: Quantity | None = None
-
-
-class _Resources(Wire):
-    requests: _Size | None = None
 
 
 class _Affinity(Wire):
@@ -171,34 +174,49 @@ class _Csi(Wire):
     volume_handle: str = ""
 
 
+_AccessMode = Annotated[str, Literal["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"]]
+
+
 class _Spec(WireInTree):
     """Of a claim or of a volume."""
 
     storage_class_name: str | None = None
     volume_attributes_class_name: str | None = None
-    volume_mode: str | None = None
-    access_modes: list[str] | None = None
-    resources: _Resources | None = None
-    selector: WireSelector | None = None
-    volume_name: str | None = None
-    capacity: _Size | None = None
-    node_affinity: _Affinity | None = None
-    claim_ref: Named | None = None
-    csi: _Csi | None = None
+    volume_mode: Annotated[str | None, Literal["Filesystem", "Block"]] = None
+    access_modes: list[_AccessMode] | None = None
 
     def traits(self) -> tuple[str, str, frozenset[str]]:
         modes = frozenset(self.access_modes or ())
         return self.volume_mode or "Filesystem", self.volume_attributes_class_name or "", modes
 
 
-class _Persistent(Wire):
+class WireClaimSpec(_Spec):
+    resources: WireResources | None = None
+    selector: WireSelector | None = None
+    volume_name: str | None = None
+
+
+class _VolumeSpec(_Spec):
+    capacity: Quantities | None = None
+    node_affinity: _Affinity | None = None
+    claim_ref: Named | None = None
+    csi: _Csi | None = None
+
+
+class _Claim(Wire):
     metadata: _Metadata
-    spec: _Spec = field(default_factory=_Spec)
+    spec: WireClaimSpec = field(default_factory=WireClaimSpec)
+    status: _Status | None = None
+
+
+class _Volume(Wire):
+    metadata: _Metadata
+    spec: _VolumeSpec = field(default_factory=_VolumeSpec)
     status: _Status | None = None
 
 
 def decode_claim(raw: bytes | Raw) -> Claim:
-    wire = decode(raw, type=_Persistent)
+    wire = decode(raw, type=_Claim)
     metadata, spec = wire.metadata, wire.spec
     return Claim(
         metadata.key,
@@ -207,8 +225,8 @@ def decode_claim(raw: bytes | Raw) -> Claim:
         size=_size(spec.resources.requests if spec.resources else None),
         needs=Needs(*spec.traits(), read_selector(spec.selector or WireSelector())),
         volume=spec.volume_name or "",
-        bound=bool(spec.volume_name) and metadata.note("pv.kubernetes.io/bind-completed") is not None,
-        selected_node=metadata.note(SELECTED_NODE),
+        bound=bool(spec.volume_name) and metadata.notes.bind_completed is not None,
+        selected_node=metadata.notes.selected_node,
         lost=wire.status == _Status("Lost"),
         deleting=metadata.deletion_timestamp is not None,
         owner=next((each.uid for each in metadata.owner_references or () if each.controller), ""),
@@ -216,7 +234,7 @@ def decode_claim(raw: bytes | Raw) -> Claim:
 
 
 def decode_volume(raw: bytes | Raw) -> Volume:
-    wire = decode(raw, type=_Persistent)
+    wire = decode(raw, type=_Volume)
     metadata, spec = wire.metadata, wire.spec
     labels = share_labels(metadata.labels)
     terms = read_node_terms(spec.node_affinity.required if spec.node_affinity else None)
@@ -240,8 +258,8 @@ def decode_volume(raw: bytes | Raw) -> Volume:
     )
 
 
-def _size(wire: _Size | None) -> int | None:
-    return None if wire is None or wire.storage is None else amount("storage", wire.storage)
+def _size(sizes: Quantities | None) -> int | None:
+    return amount("storage", sizes["storage"]) if sizes and "storage" in sizes else None
 
 
 def _migrated(reach: Reach, labels: Labels, csi_key: str) -> Reach:
@@ -261,8 +279,13 @@ def _migrated(reach: Reach, labels: Labels, csi_key: str) -> Reach:
     )
 
 
+class _LabelValues(Wire):
+    key: Mandatory[str] = ""
+    values: Mandatory[list[str] | None] = None
+
+
 class _Topology(Wire):
-    match_label_expressions: list[WireRequirement] | None = None
+    match_label_expressions: list[_LabelValues] | None = None
 
     def selector(self) -> Selector:
         tests = [Requirement(each.key, "In", tuple(each.values or ())) for each in self.match_label_expressions or ()]
@@ -272,7 +295,7 @@ class _Topology(Wire):
 class _StorageClass(Wire):
     metadata: Named
     provisioner: str = ""
-    volume_binding_mode: str | None = None
+    volume_binding_mode: Annotated[str | None, Literal["Immediate", "WaitForFirstConsumer"]] = None
     allowed_topologies: list[_Topology] | None = None
 
 
@@ -284,11 +307,11 @@ def decode_storage_class(raw: bytes | Raw) -> StorageClass:
 
 
 class _Count(Wire):
-    count: int | None = None
+    count: Count | None = None
 
 
 class _NodeDriver(Wire):
-    name: str = ""
+    name: Mandatory[str] = ""
     allocatable: _Count | None = None
 
 
@@ -315,7 +338,7 @@ def decode_csi_node(raw: bytes | Raw) -> CsiNode:
     wire = decode(raw, type=_CsiObject)
     counts = ((each.name, each.allocatable.count) for each in wire.spec.drivers or () if each.allocatable)
     limits = Map((driver, count) for driver, count in counts if count is not None)
-    migrated = (wire.metadata.note("storage.alpha.kubernetes.io/migrated-plugins") or "").split(",")
+    migrated = (wire.metadata.notes.migrated_plugins or "").split(",")
     return CsiNode(wire.metadata.name, wire.metadata.uid, limits, frozenset(filter(None, migrated)))
 
 
@@ -346,12 +369,14 @@ def decode_capacity(raw: bytes | Raw) -> Capacity:
     return Capacity(wire.metadata.key, wire.metadata.uid, wire.storage_class_name, size, reach)
 
 
+_UNBOUND = "pods with volume claims may be shown as waiting, though they would fit"
+_UNLIMITED = "nodes' limits on volumes and storage are not judged"
 KINDS: dict[Resource, Decoder] = {
-    resources.CLAIMS: decode_claim,
-    resources.VOLUMES: decode_volume,
-    resources.STORAGE_CLASSES: decode_storage_class,
-    resources.CSI_NODES: decode_csi_node,
-    resources.CSI_DRIVERS: decode_csi_driver,
-    resources.STORAGE_CAPACITIES: decode_capacity,
-    resources.VOLUME_ATTACHMENTS: decode_attachment,
+    resources.CLAIMS: Decoder(decode_claim, _Claim, _UNBOUND),
+    resources.VOLUMES: Decoder(decode_volume, _Volume, _UNBOUND),
+    resources.STORAGE_CLASSES: Decoder(decode_storage_class, _StorageClass, _UNBOUND),
+    resources.CSI_NODES: Decoder(decode_csi_node, _CsiObject, _UNLIMITED),
+    resources.CSI_DRIVERS: Decoder(decode_csi_driver, _CsiObject, _UNLIMITED),
+    resources.STORAGE_CAPACITIES: Decoder(decode_capacity, _Capacity, _UNLIMITED),
+    resources.VOLUME_ATTACHMENTS: Decoder(decode_attachment, _CsiObject, _UNLIMITED),
 }
