@@ -35,7 +35,7 @@ _QUEUE_KEYS = {"partitions", *(key for each in json_schema()["$defs"].values() f
 _BY_RESOURCE = ("guaranteed", "max", "maxresources", "resourceweights")
 _DEEPEST = 200
 """Far beyond what a queue file may have. The parser slows down with depth."""
-_COMMENT = re.compile("[ \t]*#[^\r\n\x85\u2028\u2029]*")
+_COMMENT = re.compile(r"#[^\r\n\x85\u2028\u2029]*")
 
 
 @cache
@@ -96,12 +96,12 @@ class _Collection:
     key: str | None = None
     """In a mapping, the key whose value comes next."""
 
-    def reads_value(self) -> bool:
+    @property
+    def is_read(self) -> bool:
+        """Whether the scheduler reads the value that comes next."""
         if self.under == "properties":
             return self.key in PROPERTIES
-        return self.under in _QUEUE_KEYS and (
-            not self.is_mapping or self.under in _BY_RESOURCE or self.key in _QUEUE_KEYS
-        )
+        return self.under in _BY_RESOURCE or {self.under, self.key or self.under} <= _QUEUE_KEYS
 
 
 def redact_queue_file(text: str) -> str:
@@ -118,7 +118,7 @@ def redact_queue_file(text: str) -> str:
             is_key = parent.is_mapping and parent.key is None
             if not isinstance(event, yaml.ScalarEvent):
                 written = _COMMENT.sub("", written)
-            elif event.value not in ("", "~", "null") and not (root and (is_key or event.anchor or parent.reads_value())):
+            elif event.value not in ("", "~", "null") and not (root and (is_key or event.anchor or parent.is_read)):
                 written = WITHHELD + "\n" * written.count("\n")
             elif event.style in ("|", ">"):
                 written = _COMMENT.sub("", written.partition("\n")[0]) + "".join(written.partition("\n")[1:])

@@ -44,11 +44,8 @@ _FOR_NEW_PODS = {
 
 def listed_kinds() -> dict[Resource, str]:
     """The kinds that are listed whole, and what follows if one cannot be."""
-    return (
-        dict.fromkeys(ESSENTIAL, "")
-        | {kind: each.without for kind, each in new_profile().kinds.items()}
-        | _FOR_NEW_PODS
-    )
+    decoded = {kind: each.without for kind, each in new_profile().kinds.items()}
+    return dict.fromkeys(ESSENTIAL, "") | decoded | _FOR_NEW_PODS
 
 
 class _Item(msgspec.Struct, gc=False):

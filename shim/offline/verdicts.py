@@ -14,7 +14,6 @@ from shim.model.errors import UserError
 from shim.model.pod import Pod
 from shim.offline.foreign import foreign_dry_run, foreign_view
 from shim.offline.outcome import uncertain, unconfirmed
-from shim.queues.spelling import likely_meant
 from shim.offline.reading.shapes import Json
 from shim.offline.reading.tree import excerpt
 from shim.offline.rollout import stalls
@@ -23,6 +22,7 @@ from shim.planner import quota
 from shim.planner.decisions import UNSCHEDULABLE, Wait
 from shim.planner.queue.scheduling_queue import group_key
 from shim.planner.status.explain import Explanation, explain
+from shim.queues.spelling import likely_meant
 from shim.simulator.dry_run import dry_run
 
 

@@ -198,6 +198,21 @@ async def test_an_unreadable_object_keeps_its_last_state_and_is_logged_once(serv
     assert caplog.text.count("Cannot read Pod ns/a: cpu: 1K is not a quantity") == 1
 
 
+async def test_an_object_counts_as_unreadable_until_it_is_mended_or_gone(server):
+    follower, watch = await synced(server, item("a", broken=True), item("b", broken=True))
+    assert follower.informer.unreadable == {"a", "b"}
+    watch.send(("MODIFIED", item("a")), ("DELETED", item("b", broken=True)))
+    await resumed(server, watch)
+    assert follower.informer.unreadable == set()
+
+
+async def test_an_optional_resource_that_becomes_forbidden_keeps_its_objects(server):
+    follower, watch = await synced(server, item("a"), resource=replace(PODS, optional=True))
+    (await resumed(server, watch)).refuse(403)
+    await server.next()
+    assert (follower.log, follower.informer.unavailable) == ("", "forbidden")
+
+
 async def test_a_handler_that_raises_loses_no_change(server):
     follower, watch = await synced(server, item("gone"), item("reused", "old"))
     follower.failures = 1

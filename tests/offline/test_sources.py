@@ -11,7 +11,7 @@ from shim.offline import sources
 from shim.offline.reading import objects
 from shim.offline.reading.kinds import all_kinds
 from shim.sandbox.objects import config_map, manifest, node, pod
-from tests.offline.builders import workload, as_list
+from tests.offline.builders import as_list, workload
 
 
 @pytest.fixture(params=["small", "large"])

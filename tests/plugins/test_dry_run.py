@@ -5,9 +5,11 @@ import json
 import pytest
 
 from shim.model.resources import POD_GROUPS
+from shim.offline.dump import dump
 from shim.offline.sources import listed_kinds
 from shim.sandbox.objects import manifest, node, pod
 from tests.cli.test_dry_run import JSON, nodes_of, reasons_of
+from tests.offline.builders import inventory_of
 from tests.planner.builders import gang, replicas
 from tests.plugins.example_groups import GROUPS
 from tests.plugins.maintenance import EXEMPT, WINDOWS
@@ -20,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("registered")
 @pytest.fixture
 def through_dump(shim):
     def run(*cluster):
-        dumped = shim("dump", cluster=cluster).json["items"]
+        dumped = json.loads(b"".join(dump(inventory_of(*cluster))))["items"]
         assert "hunter2" not in json.dumps(dumped)
         result = shim(JSON, cluster=dumped)
         assert result.json == shim(JSON, cluster=cluster).json

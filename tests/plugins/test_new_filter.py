@@ -4,13 +4,11 @@ import pytest
 
 from shim.planner.recheck import revalidate
 from shim.planner.status.explain import explain
-from shim.plugins import registry
 from shim.sandbox.objects import manifest, node, pod
 from shim.simulator.dry_run import dry_run
 from tests.planner.builders import gang, replicas
 from tests.planner.test_recheck import planned
-from tests.plugins.maintenance import EXEMPT, REASON, WINDOWS, Maintenance
-
+from tests.plugins.maintenance import EXEMPT, REASON, WINDOWS
 
 pytestmark = pytest.mark.usefixtures("registered")
 

@@ -2,11 +2,9 @@
 
 import pytest
 
-from shim.plugins import registry
 from shim.sandbox.objects import manifest, pod
 from tests.planner.builders import gang, nodes, replicas
-from tests.plugins.example_groups import GROUP_NAME, GROUPS, ExampleGroups
-
+from tests.plugins.example_groups import GROUP_NAME, GROUPS
 
 pytestmark = pytest.mark.usefixtures("registered")
 
