@@ -11,6 +11,7 @@ from shim.model.report import Device, Report
 from shim.numa.allocation import Grant
 from shim.numa.machine import Machine, kind_of
 from shim.numa.occupancy import Occupancy, Resident, reconcile
+from shim.numa.reported_allocations import reported_allocations
 
 State = Literal["free", "reserved", "unhealthy", "held"]
 
@@ -74,7 +75,7 @@ def layout(report: Report, residents: Iterable[Resident]) -> Layout:
     residents = list(residents)
     occupancy, predicted = reconcile(report, residents)
     machine = occupancy.machine
-    holders = _listed(report, {resident.uid for resident in residents})
+    holders = _listed(report, {resident.uid for resident in residents} | set(reported_allocations(report).static_pods))
     for uid, grants in predicted:
         _add_predicted(holders, report, machine, uid, grants)
     devices = [

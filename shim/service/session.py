@@ -55,6 +55,7 @@ class LeaderSession:
     async def serve(self, stop: asyncio.Event) -> bool:
         handle, start = self._handle, self._tasks.create_task
         rejections, pod_groups = KubeletRejections(handle), PodGroupStatuses(handle)
+        await rejections.recall()
         for work in (self._statuses.run(), rejections.run(), pod_groups.run(), watch_reports(handle)):
             start(work)
         for queue in ("active", "unschedulable", "backoff", "gated"):

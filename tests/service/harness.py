@@ -49,7 +49,7 @@ class Harness(Cluster):
 
     def lead(self, *objects):
         self.add(*objects)
-        self.term = start(serve_session(self.handle, self.stop))
+        self.session = start(serve_session(self.handle, self.stop))
 
     def publish(self, changes):
         super().publish(changes)
@@ -67,6 +67,10 @@ class Harness(Cluster):
         while not self.server.pending.empty():
             self._unclaimed.append(self.server.pending.get_nowait())
         return [each for each in self._unclaimed if each.path.endswith(ending)]
+
+    async def list_no_failed_pods(self):
+        """Where a node has a topology report, a new leader first asks which pods the kubelets have rejected."""
+        (await self.next("/pods")).page()
 
     async def bind(self, name):
         """Accept the pod's binding, and show it on the watch. Returns the node."""

@@ -99,7 +99,7 @@ async def test_a_bind_that_keeps_failing_is_reported_once_and_ends_with_its_pod(
     harness.delete("a")
     last.refuse(500)
     harness.stop.set()
-    assert await harness.term and not harness.unanswered("/binding")
+    assert await harness.session and not harness.unanswered("/binding")
 
 
 async def test_a_placement_that_is_always_overtaken_does_not_spin(harness, monkeypatch):
@@ -146,6 +146,7 @@ async def test_planning_resumes_when_the_backlog_shrinks_though_the_watch_is_sil
 async def test_an_aligned_pod_waits_for_the_kubelet_to_take_a_different_one_before_it(harness, monkeypatch):
     monkeypatch.setattr("shim.service.dispatch.bind_order.ADMISSION_SECONDS", 600)
     harness.lead(host(machine(8, 8)), pinned("a", 2), pinned("b", 2), pinned("c", 4))
+    await harness.list_no_failed_pods()
     await harness.bind("a")
     await harness.bind("b")
     await harness.settle()
@@ -160,6 +161,7 @@ async def test_an_aligned_pod_does_not_overtake_one_that_waits_for_its_volume(ha
     harness.lead(
         host(machine(4, 3)), storage.dynamic_class(), storage.claim("data", storage.DYNAMIC), slow, pinned("b", 2)
     )
+    await harness.list_no_failed_pods()
     await harness.settle()
 
     assert harness.entry("a").node == harness.entry("b").node == "n1"
@@ -171,4 +173,4 @@ async def test_a_stop_says_whether_a_bind_may_still_arrive(harness, monkeypatch)
     harness.lead(node("n1"), pod("a", 1))
     await harness.next("/a/binding")
     harness.stop.set()
-    assert await harness.term is False
+    assert await harness.session is False

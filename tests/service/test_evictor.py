@@ -58,6 +58,6 @@ async def test_a_session_that_ends_forgets_what_it_had_only_planned(harness):
     harness.lead(*full_node(), pod("p", 2, priority=9), pod("tiny"))
     await harness.next("/eviction")
     await harness.next("/tiny/binding")
-    harness.term.cancel()
-    await until(harness.term.done)
+    harness.session.cancel()
+    await until(harness.session.done)
     assert not harness.state.leaving and not harness.entry("tiny").node

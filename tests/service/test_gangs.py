@@ -47,9 +47,9 @@ async def test_a_session_may_end_just_as_a_members_bind_is_overtaken(harness):
         for _ in range(turns):
             await asyncio.sleep(0)
         harness.delete(*(each["metadata"]["name"] for each in members))
-        harness.term.cancel()
-        await asyncio.wait([harness.term])
-        assert harness.term.cancelled()
+        harness.session.cancel()
+        await asyncio.wait([harness.session])
+        assert harness.session.cancelled()
 
 
 async def test_a_member_is_bound_only_once_its_placeholder_has_gone_even_during_a_stop(harness, monkeypatch):
@@ -70,7 +70,7 @@ async def test_a_member_is_bound_only_once_its_placeholder_has_gone_even_during_
     assert not harness.unanswered("/executor/binding")
     harness.delete(placeholder)
     await harness.bind("executor")
-    assert await harness.term
+    assert await harness.session
 
 
 async def test_a_driver_is_told_why_its_placeholders_cannot_be_created(harness, monkeypatch):
