@@ -22,11 +22,11 @@ def explain(
 
     with Progress():
         scenario = offline_io.read_scenario(**question)
-    from shim.offline.verdicts import as_json, evaluator_pods
+    from shim.offline.verdicts import as_json, explain_pods
 
     gc.freeze()
     gc.enable()  # each verdict leaves a planner behind
-    verdicts = evaluator_pods(scenario, pods or [])
+    verdicts = explain_pods(scenario, pods or [])
     offline_io.warn(scenario.inventory.warnings)
     if output is Format.JSON:
         offline_io.write_json(as_json(scenario, verdicts))

@@ -54,7 +54,7 @@ class Verdict:
         return self.nodes.message or ("it needs room that other pods hold" if self.victims else "")
 
 
-def evaluator_pods(scenario: Scenario, names: list[str]) -> Iterator[Verdict]:
+def explain_pods(scenario: Scenario, names: list[str]) -> Iterator[Verdict]:
     """Those named, or else all that wait. A name that is wrong is refused before any verdict is given."""
     state, alike = scenario.state, dict[Hashable, list[Pod]]()
     entries = [*map(state.pods.__getitem__, state.pending), *(wait.entry for wait in scenario.denied.values())]
