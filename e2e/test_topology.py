@@ -1,6 +1,7 @@
 """Aligned pods, topology reports and the kubelet's refusals, on a real API server."""
 
 import json
+import time
 
 from e2e.support import events, misallocated, wait_for, why_waiting
 from e2e.support.proxy import Fault
@@ -71,6 +72,22 @@ def test_a_node_whose_kubelet_refuses_is_left_alone_until_its_report_changes(api
     kubelet.admit_all()
     publish(api, "n1", machine(4, 4, reservedCpus="0"))
     wait_for(lambda: "Running" in phases())
+
+
+def test_a_new_leader_keeps_off_a_node_that_has_refused_since_its_last_report(api, scheduler):
+    api.create_many([host(machine(4, 4), name) for name in ("same", "changed")])
+    time.sleep(1)  # the API server's times are whole seconds
+    for name in ("same", "changed"):
+        refused = pinned(f"refused-{name}", 2)
+        refused["spec"]["nodeName"] = name
+        api.create(refused)
+        failed = {"status": {"phase": "Failed", "reason": "TopologyAffinityError"}}
+        api.patch("Pod", f"refused-{name}", failed, subresource="status")
+    publish(api, "changed", machine(4, 4, reservedCpus="0"))
+    api.create_many(pinned(name, 4) for name in "ab")
+    scheduler(*ALONE)
+    wait_for(lambda: "turned an aligned pod away" in why_waiting(api, "b"))
+    wait_for(lambda: api.placements().get("a") == "changed")
 
 
 def test_the_refusal_of_a_pod_that_is_not_aligned_keeps_nobody_off(api, scheduler):

@@ -308,6 +308,7 @@ class TestWhatCouldNotBeRead:
             ("ConfigMap", {}, {"scheduler": THEIRS}),
             ("Namespace", {}, {"scheduler": THEIRS}),
             ("PriorityClass", {"priorityClassName": "x"}, {}),
+            ("RuntimeClass", {"runtimeClassName": "x"}, {}),
             ("NodeResourceTopology", {"limits": {"cpu": 1, "memory": "1Gi"}}, {}),
         ],
     )
