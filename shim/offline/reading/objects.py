@@ -200,11 +200,12 @@ def _strict_decoder(kind: Kind) -> Callable[[msgspec.Raw], Any]:
 
 def _unparsed(envelope: Envelope, lines: LineFinder, source: Source) -> Iterator[Found | Unparsed]:
     implied = _item_type(envelope.kind, envelope.api_version)
+    kind_of = cache(find_kind)  # a dump has few kinds and many items
     for raw in envelope.items:
         try:
             stated = _decode_type(raw)
             name, api_version = stated.kind or implied.kind, stated.api_version or implied.api_version
-            if kind := find_kind(name, api_version):
+            if kind := kind_of(name, api_version):
                 metadata = _strict_decoder(kind)(raw).metadata
                 if _is_read(kind, metadata.name, source):
                     yield Unparsed(kind.name, metadata.namespace, metadata.name, raw)
