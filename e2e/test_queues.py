@@ -99,3 +99,15 @@ def test_a_queue_file_is_followed_too(api, scheduler, tmp_path):
     assert (process.metric("shim_queue_config_valid"), running(api, "a")) == (0, 1)
     save(queues(queue("a", max=3))["data"]["queues.yaml"])
     wait_for(lambda: running(api, "a") == 3)
+
+
+def test_without_a_webhook_a_limit_for_a_person_raises_the_alert_at_start_and_on_an_edit(api, scheduler):
+    def limiting(user):
+        return queues(queue("a") | {"limits": [{"users": [user], "maxapplications": 1}]})
+
+    api.create(limiting("bob"))
+    process = scheduler(*ALONE)
+    for user, valid in (("bob", 0), ("*", 1), ("sue", 0)):
+        api.patch("ConfigMap", "yunikorn-configs", {"data": limiting(user)["data"]})
+        wait_for(lambda valid=valid: process.metric("shim_queue_config_valid") == valid)
+    wait_for(lambda: len(events(api, "QueuesInDoubt", "yunikorn-configs")) == 2)

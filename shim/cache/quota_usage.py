@@ -83,6 +83,7 @@ def _shared_key(namespace: str, membership: Membership) -> str:
     parts = [membership.app_id or f"yunikorn-{namespace}{_GENERATED}"]
     parts += [f"queue={membership.queue}"] if membership.queue else []
     parts += [f"user={membership.user}"] if membership.user != NOBODY else []
+    parts += [f"claims={membership.claimed[0]}"] if membership.claimed and membership.claimed[0] != NOBODY else []
     return " ".join(parts)
 
 
@@ -162,7 +163,7 @@ class QuotaUsage(Forkable):
     def _placed(self, app: App, listers: Listers) -> App:
         pod, rejection = app.origin, ""
         who, annotations = pod.membership, listers.namespace_annotations(pod.namespace)
-        submission = Submission(who.queue, who.user, who.groups, pod.namespace, annotations)
+        submission = Submission(who.queue, who.user, who.groups, pod.namespace, annotations, who.claimed)
         path = recorded = who.recorded_queue if pod.node else ""
         configured = self.config.queues.get(recorded)
         keeps = recorded and not app.generated and self.config.custom and not (configured and not configured.is_leaf)
@@ -175,7 +176,7 @@ class QuotaUsage(Forkable):
                 path, rejection = RECOVERY_QUEUE, str(error)
         lineage = self.config.resolve_lineage(path, annotations)
         pots = (Limit(QUEUE_ACCOUNT, queue.path, queue.max, queue.max_applications) for queue in lineage)
-        limits = (*pots, *self.config.limits(lineage[0].path, who.user, who.groups))
+        limits = (*pots, *self.config.limits(lineage[0].path, who.user, who.groups, who.claimed))
         return replace(app, lineage=lineage, limits=limits, rejection=rejection, unconfirmed=unconfirmed)
 
     def _admits(self, submission: Submission, path: str) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from shim.model.membership import USER_INFO
 from shim.queues.namespace_quota import QUOTA
 from shim.sandbox.objects import namespace, node, pod
 from tests.queues.files import config_map, file, queue, release, rule
@@ -102,3 +103,27 @@ def test_without_a_webhook_a_limit_or_denial_of_a_person_is_pointed_out(shim, qu
         "warnings"
     ]
     assert [f"of {named} hold only" in each for each in warnings] == ([True] if named else [])
+
+
+@pytest.mark.parametrize(
+    ("queues", "reason"),
+    [
+        (limiting(users=["bob"]), "QuotaExceeded"),
+        (limiting(groups=["dev"]), "QuotaExceeded"),
+        (denying(users=["bob"]), "ApplicationRejected"),
+        (denying(groups=["dev"]), "ApplicationRejected"),
+    ],
+)
+def test_a_pod_is_held_to_the_limit_or_denial_of_whom_it_claims_to_be(shim, queues, reason):
+    claims = {"ann": '{"user": "ann"}', "bob": '{"user": "bob", "groups": ["dev"]}'}
+    pods = [pod(name, 2, labels={"queue": "root.a"}, annotations={USER_INFO: claim}) for name, claim in claims.items()]
+    result = shim("dry-run -o json", cluster=[node("n1"), release(), config_map({"queues.yaml": queues}), *pods])
+    assert outcome(result) == (["default/ann"], [reason], [])
+
+
+def test_a_claim_cannot_use_up_a_service_accounts_limit(shim):
+    account = "system:serviceaccount:default:robot"
+    forger = pod("a", 1, labels={"queue": "root.a"}, annotations={USER_INFO: json.dumps({"user": account})})
+    robot = pod("b", 1, labels={"queue": "root.a"}, serviceAccountName="robot")
+    cluster = [node("n1"), release(), config_map({"queues.yaml": limiting(users=[account])}), forger, robot]
+    assert outcome(shim("dry-run -o json", cluster=cluster)) == (["default/a", "default/b"], [], [])
