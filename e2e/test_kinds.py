@@ -1,6 +1,7 @@
 """Optional kinds, versions and plugins' kinds on a real API server."""
 
 import json
+from pathlib import Path
 
 from e2e.support import wait_for
 from e2e.support.workloads import pod_group_definition
@@ -42,7 +43,7 @@ def test_a_forbidden_kind_stops_nothing_else_and_is_followed_once_allowed(api, p
     assert process.metric("shim_kind_unavailable", kind=POD_GROUPS.key, reason="forbidden") == 1
     assert process.metric("shim_kind_unavailable", kind=NODE_RESOURCE_TOPOLOGIES.key, reason="absent") == 1
     assert f"{POD_GROUPS.key} is forbidden" in process.logs()
-    refusal.times = 0
+    proxy.remove(refusal)
     wait_for(lambda: len(api.placements()) == 3)
     assert process.metric("shim_kind_unavailable", kind=POD_GROUPS.key) == 0
     assert process.metric("shim_unreadable_objects", kind=POD_GROUPS.key) == 1
@@ -59,12 +60,13 @@ async def test_a_kind_is_followed_at_the_version_that_appears(cluster, api, monk
         assert (groups.informer.resource, groups.informer.unavailable) == (OLDER_GROUPS, "")
 
 
-def test_two_kinds_of_one_name_go_through_a_dump(cluster, api, registered, shim, save):  # noqa: F811
+def test_two_kinds_of_one_name_go_through_a_dump(cluster, api, registered, shim):  # noqa: F811
     define(api, POD_GROUPS)
     define(api, OLDER_GROUPS)
     create_group(api, OLDER_GROUPS, "g", size=3, unread="hunter2")
     api.create_many([node("n1", 8), *gang("g", 2), *members("g", 2)])
-    dumped = shim(f"dump --kubeconfig {cluster.kubeconfig}").json["items"]
+    assert shim(f"dump --kubeconfig {cluster.kubeconfig} -o dump.json").code == 0
+    dumped = json.loads(Path("dump.json").read_text())["items"]
     assert {each["apiVersion"]: each["spec"] for each in dumped if each["kind"] == "PodGroup"} == {
         POD_GROUPS.api_version: {"minMember": 2},
         OLDER_GROUPS.api_version: {"size": 3},

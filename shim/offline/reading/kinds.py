@@ -149,7 +149,8 @@ def group_of(api_version: str) -> str:
 def find_kind(name: str, api_version: str) -> Kind | None:
     """None for what is not read. The group matters: Knative's Service and Volcano's Job are not Kubernetes' own."""
     group = group_of(api_version)
-    return known_kinds().get(name if group in ("", "extensions") else f"{name}.{group}")
+    kind = known_kinds().get(name if group in ("", "extensions") else f"{name}.{group}")
+    return kind if kind and kind.resource.kind == name else None
 
 
 def version_fault(kind: Kind, api_version: str) -> str:
