@@ -102,8 +102,8 @@ def test_a_busy_cluster_shows_who_has_what_and_why_pods_wait(page, api, kubelet,
     page.click("#tabs a[href='#applications']")
     page.shows("Running root.analytics bob 20 cpu 60Gi memory", "[data-key=etl]")
     page.click("#tabs a[href='#gangs']")
-    page.shows("worker 3 / 3", "[data-key=train]")
-    page.shows("Waiting", "[data-key=tune] .badge")
+    page.shows("worker 3 / 3", "[data-key='default/train']")
+    page.shows("Waiting", "[data-key='default/tune'] .badge")
 
     page.click("#tabs a[href='#nodes']")
     page.shows("NUMA 1", "[data-key=gpu-1]")
