@@ -62,14 +62,14 @@ class View:
         self.informers = [Informer(client, resource, _decode, self._apply) for resource in (NAMESPACES, *resources)]
 
     def own(self, resource: Resource) -> Object | None:
-        return self._objects.get((resource.kind, self._options.name))
+        return self._objects.get((resource.key, self._options.name))
 
     def config_maps(self) -> dict[str, Object | None]:
-        return {name: self._objects.get((CONFIG_MAPS.kind, name)) for name in self._options.config_maps}
+        return {name: self._objects.get((CONFIG_MAPS.key, name)) for name in self._options.config_maps}
 
     async def namespace_annotations(self, name: str) -> Mapping[str, str]:
         """A pod can arrive before the watch has shown its namespace, as when one `kubectl apply` makes both."""
-        key = (NAMESPACES.kind, name)
+        key = (NAMESPACES.key, name)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(NAMESPACE_PATIENCE):
                 while key not in self._objects:
@@ -83,10 +83,10 @@ class View:
                 self._objects[key] = seen.body
             else:
                 self._objects.pop(key, None)
-        if changes[0].kind == NAMESPACES.kind:
+        if changes[0].kind == NAMESPACES.key:
             self._namespace_came.set()
             self._namespace_came.clear()
-        elif changes[0].kind == CONFIG_MAPS.kind:
+        elif changes[0].kind == CONFIG_MAPS.key:
             self._read_settings()
         else:
             self.trust_changed.set()
@@ -94,7 +94,7 @@ class View:
     def _read_settings(self) -> None:
         # Without the queues, so that a broken archive of them cannot undo the settings of who is routed and trusted.
         # Until every map has been listed, the settings so far are only defaults, and no last good ones.
-        listed = all(each.synced.is_set() for each in self.informers if each.resource.kind == CONFIG_MAPS.kind)
+        listed = all(each.synced.is_set() for each in self.informers if each.resource.key == CONFIG_MAPS.key)
         last_good = self.settings if listed else None
         self.settings = merge_config_maps(*self.config_maps().values(), with_queues=False, last_good=last_good)
         for finding in (*self.settings.slips.values(), *self.settings.warnings):
