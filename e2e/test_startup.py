@@ -99,7 +99,8 @@ def test_a_configuration_that_yunikorn_takes_starts_and_evicts_nobody(api, proxy
     api.create_many([node("n1", resources={GPU: 8}), priority_class("high", 9), config_map("yunikorn-configs", data)])
     api.create(pod("runs", 8, requests={GPU: 8}, labels={"queue": "root.a"}, scheduler=name, nodeName="n1"))
     api.create(pod("urgent", 4, labels={"queue": "root.b"}, scheduler=name, priorityClassName="high"))
-    running = scheduler("--scheduler-name", name, kubeconfig=proxy.kubeconfig)  # it leads only once it has its Lease
+    # It leads only once it has its Lease.
+    running = scheduler("--scheduler-name", name, "--trust-user-info", kubeconfig=proxy.kubeconfig)
 
     wait_for(lambda: why_waiting(api, "urgent"))
     assert not api.get("Pod", "urgent")["status"].get("nominatedNodeName") and not proxy.seen("POST", "/eviction")
