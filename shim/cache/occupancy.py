@@ -8,13 +8,16 @@ from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import HELD, PodInfo
 from shim.model.report import Report, ReportError, parse_report
 from shim.numa.allocation import Allocation
-from shim.numa.occupancy import Occupancy, Resident, ZoneOccupancy, occupancy, zone_occupancy
+from shim.numa.occupancy import occupancy
+from shim.numa.predictions import Resident
 from shim.numa.refusal import Refused
+from shim.numa.state import Occupancy
+from shim.numa.zones import zone_occupancy
 
 UNREADABLE = "node(s) had a topology report that cannot be read"
 EARLIER_BOOT = "node(s) had a topology report from an earlier boot"
 
-NodeOccupancy = Occupancy | ZoneOccupancy | Refused | None
+NodeOccupancy = Occupancy | Refused | None
 """Refused where the node's report cannot be trusted, and None where it has none."""
 
 
@@ -51,7 +54,11 @@ def trusted_report(info: NodeInfo) -> Report | Refused | None:
     slot = _slot_of(info.row)
     text, report = slot[0]
     if text != node.report:
-        text, report = slot[0] = node.report, _parsed(node.report)
+        try:
+            report = parse_report(node.report)
+        except ReportError as error:
+            report = Refused(UNREADABLE, str(error))
+        slot[0] = node.report, report
     if isinstance(report, Report) and report.boot_id and node.boot_id and report.boot_id != node.boot_id:
         return Refused(EARLIER_BOOT, f"the report is from boot {report.boot_id}, and the node is in {node.boot_id}")
     return report
@@ -74,11 +81,3 @@ def _resident(entry: PodInfo) -> Resident:
 def _slot_of(_row: int) -> list[tuple[str | None, Report | Refused | None]]:
     """Holds a row's latest report only. Old reports, and those of nodes that are gone, would fill a memo."""
     return [(None, None)]
-
-
-@lru_cache(maxsize=32)
-def _parsed(text: str) -> Report | Refused:
-    try:
-        return parse_report(text)
-    except ReportError as error:
-        return Refused(UNREADABLE, str(error))

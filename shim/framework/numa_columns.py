@@ -18,8 +18,8 @@ from shim.framework.node_index import Numbers
 from shim.model.numa_request import NumaRequest
 from shim.model.quantity import CPU
 from shim.numa.machine import Machine
-from shim.numa.occupancy import Occupancy, ZoneOccupancy, free_by_numa
-from shim.numa.state import Memory
+from shim.numa.occupancy import free_by_numa
+from shim.numa.state import Memory, Occupancy
 
 _IN_ONE, _NO_NEW_SPLIT = 140, 60
 """Points for fitting in one NUMA node; and for filling it, or leaving the untouched ones whole."""
@@ -80,7 +80,7 @@ def numa_columns(cycle: CycleState, width: int = 2) -> NumaColumns:
     generations = nodes.generations[CHANGED]
     for row in (generations != columns.generations).nonzero()[0].tolist():
         known = occupancy_of(cycle, nodes.at(row)) if row in nodes.names else None
-        numa_nodes = _numa_nodes(known) if isinstance(known, Occupancy | ZoneOccupancy) else []
+        numa_nodes = _numa_nodes(known) if isinstance(known, Occupancy) else []
         if len(numa_nodes) > columns.width:
             return numa_columns(cycle, len(numa_nodes))
         if numa_nodes or columns.numa_nodes[row]:
@@ -122,10 +122,10 @@ def needs_of(request: NumaRequest) -> Needs:
 
 
 @lru_cache(maxsize=2048)
-def _numa_nodes(known: Occupancy | ZoneOccupancy) -> list[_NumaNode]:
+def _numa_nodes(known: Occupancy) -> list[_NumaNode]:
     free = _free(known)
     largest = max(free, key=lambda amounts: sum(amounts.values()), default={})
-    empty = _when_empty(known.machine) if isinstance(known, Occupancy) else [largest] * len(free)
+    empty = [largest] * len(free) if known.from_counts else _when_empty(known.machine)
     return [_NumaNode(now, now == whole) for now, whole in zip(free, empty, strict=True)]
 
 
@@ -135,7 +135,6 @@ def _when_empty(machine: Machine) -> list[dict[str, int]]:
     return _free(Occupancy(machine, machine.online & ~machine.reserved, devices, (), Memory()))
 
 
-def _free(known: Occupancy | ZoneOccupancy) -> list[dict[str, int]]:
-    counts = known.counts if isinstance(known, ZoneOccupancy) else known
-    shared = () if counts and counts.machine.pins_cpus else (CPU,)
+def _free(known: Occupancy) -> list[dict[str, int]]:
+    shared = () if known.machine.pins_cpus else (CPU,)
     return [{name: n for name, n in free.items() if name not in shared} for free in free_by_numa(known).values()]

@@ -14,9 +14,6 @@ from shim.numa.replay import Granted, Undecided, placement_is_moot, replay
 from shim.numa.requests import asks_for_any, managed
 from shim.numa.score import score
 from shim.numa.state import Occupancy
-from shim.numa.zones import ZoneOccupancy
-
-__all__ = ["Admitted", "Refused", "admit", "aligned", "may_be_aligned"]
 
 
 class Admitted(Struct, frozen=True, gc=False):
@@ -30,28 +27,13 @@ def may_be_aligned(request: NumaRequest) -> bool:
     return request.single_numa or any(map(asks_for_any, request.containers))
 
 
-def aligned(request: NumaRequest, occupancy: Occupancy | ZoneOccupancy) -> bool:
+def aligned(request: NumaRequest, occupancy: Occupancy) -> bool:
     """Does this kubelet align the pod, or does the pod ask for one NUMA node? If neither, `admit` always admits."""
-    counts = occupancy.counts if isinstance(occupancy, ZoneOccupancy) else occupancy
-    if counts is None:
-        return may_be_aligned(request)
-    return request.single_numa or bool(managed(counts.machine, request).containers)
+    return request.single_numa or bool(managed(occupancy.machine, request).containers)
 
 
-def admit(occupancy: Occupancy | ZoneOccupancy, request: NumaRequest) -> Admitted | Refused:
-    if isinstance(occupancy, ZoneOccupancy):
-        return _admit_by_counts(occupancy, request)
+def admit(occupancy: Occupancy, request: NumaRequest) -> Admitted | Refused:
     return _admit(occupancy, managed(occupancy.machine, request))
-
-
-def _admit_by_counts(occupancy: ZoneOccupancy, request: NumaRequest) -> Admitted | Refused:
-    if occupancy.counts is None:
-        return Refused(refusal.BAD_ZONES, occupancy.problem) if may_be_aligned(request) else Admitted(Allocation(), 100)
-    verdict = admit(occupancy.counts, request)
-    if isinstance(verdict, Refused):
-        return verdict
-    # The CPU ids were made up to stand for the counts.
-    return Admitted(Allocation(tuple(replace(grant, cpus=0) for grant in verdict.allocation.grants)), verdict.score)
 
 
 @lru_cache(maxsize=4096)
@@ -67,7 +49,10 @@ def _admit(occupancy: Occupancy, request: NumaRequest) -> Admitted | Refused:
         return _cpu_bug(occupancy, outcome)
     if request.single_numa and len(occupancy.machine.numa_ids) > 1 and outcome.allocation.nodes.bit_count() != 1:
         return _not_single(outcome.allocation)
-    return Admitted(outcome.allocation, score(occupancy, outcome.allocation))
+    allocation = outcome.allocation
+    if occupancy.from_counts:
+        allocation = Allocation(tuple(replace(grant, cpus=0) for grant in allocation.grants))
+    return Admitted(allocation, score(occupancy, outcome.allocation))
 
 
 def _cpu_bug(occupancy: Occupancy, outcome: Granted) -> Refused:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 
@@ -10,8 +10,10 @@ from shim.model.cpulist import ids_of, parse_cpulist
 from shim.model.report import Device, Report
 from shim.numa.allocation import Grant
 from shim.numa.machine import Machine, kind_of
-from shim.numa.occupancy import Occupancy, Resident, reconcile
+from shim.numa.occupancy import reconcile
+from shim.numa.predictions import Resident
 from shim.numa.reported_allocations import reported_allocations
+from shim.numa.state import Occupancy
 
 State = Literal["free", "reserved", "unhealthy", "held"]
 
@@ -66,9 +68,8 @@ class Layout(Struct, frozen=True):
     faults: tuple[str, ...]
 
 
-class _Holders(NamedTuple):
-    cpus: dict[int, list[Holder]]
-    devices: dict[tuple[str, str], list[Holder]]
+_Holders = dict[int | tuple[str, str], list[Holder]]
+"""By a CPU's id, or by a device's resource and id."""
 
 
 def layout(report: Report, residents: Iterable[Resident]) -> Layout:
@@ -96,15 +97,15 @@ def layout(report: Report, residents: Iterable[Resident]) -> Layout:
 
 
 def _listed(report: Report, live: set[str]) -> _Holders:
-    holders = _Holders(defaultdict(list), defaultdict(list))
+    holders: _Holders = defaultdict(list)
     for entry in report.allocations:
         if entry.pod in live:
             holder = Holder(entry.pod, entry.container, predicted=False)
             for cpu in ids_of(parse_cpulist(entry.cpus)):
-                holders.cpus[cpu].append(holder)
+                holders[cpu].append(holder)
             for resource, ids in entry.devices.items():
                 for device in ids:
-                    holders.devices[resource, device].append(holder)
+                    holders[resource, device].append(holder)
     return holders
 
 
@@ -112,10 +113,10 @@ def _add_predicted(holders: _Holders, report: Report, machine: Machine, uid: str
     for grant in grants:
         holder = Holder(uid, grant.container, predicted=True)
         for cpu in ids_of(grant.cpus):
-            holders.cpus[cpu].append(holder)
+            holders[cpu].append(holder)
         for draw in grant.devices:
             suitable = [
-                holders.devices[draw.resource, device.id]
+                holders[draw.resource, device.id]
                 for device in report.devices[draw.resource]
                 if device.healthy and kind_of(device, machine.all_numa) in draw.among
             ]
@@ -128,14 +129,14 @@ def _add_predicted(holders: _Holders, report: Report, machine: Machine, uid: str
 
 
 def _device_slot(resource: str, device: Device, machine: Machine, holders: _Holders) -> DeviceSlot:
-    held = tuple(holders.devices.get((resource, device.id), ()))
+    held = tuple(holders.get((resource, device.id), ()))
     state: State = "unhealthy" if not device.healthy else "held" if held else "free"
     return DeviceSlot(resource, device.id, tuple(ids_of(kind_of(device, machine.all_numa))), state, held)
 
 
 def _cores(machine: Machine, node: int, holders: _Holders) -> tuple[Core, ...]:
     def slot(cpu: int) -> CpuSlot:
-        held = tuple(holders.cpus.get(cpu, ()))
+        held = tuple(holders.get(cpu, ()))
         return CpuSlot(cpu, "reserved" if machine.reserved >> cpu & 1 else "held" if held else "free", held)
 
     own = machine.cpus_in(1 << node)

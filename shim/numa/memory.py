@@ -9,8 +9,7 @@ from shim.model.grouping import grouped
 from shim.model.numa_request import ContainerRequest
 from shim.numa.allocation import Block
 from shim.numa.hints import Affinity, Hints, Need, least_width, narrowest
-from shim.numa.messages import what_is_free
-from shim.numa.refusal import NO_MEMORY, RejectionError, counted, listed
+from shim.numa.refusal import NO_MEMORY, RejectionError, counted, listed, what_is_free
 from shim.numa.state import MemoryBank, Occupancy
 
 Sizes = tuple[tuple[str, int], ...]

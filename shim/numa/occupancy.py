@@ -16,9 +16,6 @@ from shim.numa.machine import Machine
 from shim.numa.predictions import Resident, charge_rest, charge_unlisted
 from shim.numa.reported_allocations import PodAllocation, faults, reported_allocations
 from shim.numa.state import Memory, Occupancy, Tally
-from shim.numa.zones import ZoneOccupancy, zone_occupancy
-
-__all__ = ["Occupancy", "Resident", "ZoneOccupancy", "free_by_numa", "occupancy", "reconcile", "zone_occupancy"]
 
 _UNKNOWN = NumaRequest(())
 
@@ -69,23 +66,20 @@ def _empty_memory(machine: Machine) -> Memory:
     return Memory(tuple(tuple(size for _, size in supply) for supply in machine.memory.values()))
 
 
-def free_by_numa(occupancy: Occupancy | ZoneOccupancy) -> dict[int, dict[str, int]]:
+def free_by_numa(occupancy: Occupancy) -> dict[int, dict[str, int]]:
     """For each NUMA node, the free whole CPUs (`cpu`) and the free devices of each resource.
 
     A device that touches several nodes counts for each. One that an unreported pod may have drawn counts as taken
     from the first node where it could be.
     """
-    counts = occupancy.counts if isinstance(occupancy, ZoneOccupancy) else occupancy
-    if counts is None:
-        return {}
-    machine = counts.machine
+    machine = occupancy.machine
     free = {
-        node: {CPU: (machine.cpus_in(1 << node) & counts.cpus).bit_count(), **dict.fromkeys(machine.pools, 0)}
+        node: {CPU: (machine.cpus_in(1 << node) & occupancy.cpus).bit_count(), **dict.fromkeys(machine.pools, 0)}
         for node in machine.numa_ids
     }
     for resource, pool in machine.pools.items():
-        by_kind = dict(zip(pool.kinds, counts.devices[pool.place], strict=True))
-        for draw in counts.open_draws:
+        by_kind = dict(zip(pool.kinds, occupancy.devices[pool.place], strict=True))
+        for draw in occupancy.open_draws:
             owed = draw.count if draw.resource == resource else 0
             for kind in draw.among if owed else ():
                 taken = min(owed, by_kind[kind])

@@ -12,7 +12,7 @@ from shim.numa.allocation import Allocation, Block, Grant
 from shim.numa.machine import Machine
 from shim.numa.replay import Granted, Undecided, remembered_replay
 from shim.numa.requests import asks_for_any, managed
-from shim.numa.state import Claim, Tally
+from shim.numa.state import Tally
 
 
 class Resident(NamedTuple):
@@ -94,7 +94,7 @@ def _beyond(grant: Grant, held: Grant | None) -> Grant:
     return Grant(grant.container, grant.nodes, grant.cpus & ~held.cpus, draws, () if held.memory else grant.memory)
 
 
-def claim_of(grants: Sequence[Grant], ended: Collection[str] = ()) -> Claim:
+def claim_of(grants: Sequence[Grant], ended: Collection[str] = ()) -> Grant:
     """Init containers keep their CPUs and devices for the pod's life, but their memory only until they have `ended`."""
     cpus = reduce(or_, [grant.cpus for grant in grants], 0)
     draws = tuple(draw for grant in grants for draw in grant.devices if not draw.reused)
@@ -104,11 +104,11 @@ def claim_of(grants: Sequence[Grant], ended: Collection[str] = ()) -> Claim:
         if grant.container not in ended
         for block in grant.memory
     )
-    return Claim(cpus, draws, blocks)
+    return Grant("", cpus=cpus, devices=draws, memory=blocks)
 
 
 @lru_cache(maxsize=4096)
-def _read(machine: Machine, request: NumaRequest, text: str) -> tuple[Allocation, Claim] | None:
+def _read(machine: Machine, request: NumaRequest, text: str) -> tuple[Allocation, Grant] | None:
     """None unless the text is a prediction for this request on this machine."""
     allocation = Allocation.from_annotation(text)
     wanted = {c.name: c for c in managed(machine, request).containers if asks_for_any(c)}

@@ -16,8 +16,7 @@ from shim.numa.devices import MAX_OUTCOMES, ChoiceEnumerator, DeviceManager, Imp
 from shim.numa.hints import Affinity, merge
 from shim.numa.machine import Machine
 from shim.numa.memory import MemoryManager
-from shim.numa.messages import why_misaligned
-from shim.numa.refusal import Refused, RejectionError
+from shim.numa.refusal import Refused, RejectionError, why_misaligned
 from shim.numa.requests import asks_for_any, whole_pod
 from shim.numa.state import Occupancy
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from shim.model.cpulist import format_cpulist, mask_of, parse_cpulist
+from shim.model.grouping import grouped
 from shim.model.numa_request import ContainerRequest, NumaRequest
 from shim.model.quantity import amount
 from shim.model.report import ContainerAllocation, Report
@@ -37,9 +38,7 @@ class PodAllocation(NamedTuple):
 class ReportedAllocations:
     def __init__(self, report: Report) -> None:
         self.machine: Machine = machine_of(report)
-        self._listed: dict[str, list[ContainerAllocation]] = {}
-        for entry in report.allocations:
-            self._listed.setdefault(entry.pod, []).append(entry)
+        self._listed = grouped((entry.pod, entry) for entry in report.allocations)
         self.static_pods = tuple(filter(_CONFIG_HASH.fullmatch, self._listed))
         """These run whether or not the API server has their mirror pods."""
         self._read: dict[str, tuple[NumaRequest, PodAllocation]] = {}

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from shim.numa.allocation import Block, Draw
+from shim.numa.allocation import Block, Draw, Grant
 from shim.numa.machine import Machine
 
 
@@ -30,6 +30,8 @@ class Occupancy(Struct, frozen=True, cache_hash=True):
     """An unreported pod holds CPUs or memory, and nobody can tell which."""
     faults: tuple[str, ...] = ()
     """What the report shows of the kubelet's CPU bug, for people to read."""
+    from_counts: bool = False
+    """It comes from a NodeResourceTopology, so its CPU ids were made up to stand for the counts."""
 
 
 class MemoryBank:
@@ -66,14 +68,6 @@ class MemoryBank:
         return Memory(tuple(map(tuple, self._free.values())), tuple(sorted(self.groups.items())))
 
 
-class Claim(Struct, frozen=True, gc=False):
-    """What one pod takes from a machine, with nothing in it twice."""
-
-    cpus: int
-    draws: tuple[Draw, ...]
-    blocks: tuple[Block, ...]
-
-
 class Tally:
     """A mutable `Occupancy`, while pods are subtracted from it."""
 
@@ -85,13 +79,13 @@ class Tally:
         self.bank = MemoryBank(machine, memory)
         self.unsettled = False
 
-    def has_room(self, claim: Claim) -> bool:
+    def has_room(self, claim: Grant) -> bool:
         if claim.cpus & ~self.cpus:
             return False
-        for draw in claim.draws:
+        for draw in claim.devices:
             if self._devices_left(draw.resource, draw.among) < draw.count:
                 return False
-        for block in claim.blocks:
+        for block in claim.memory:
             if self.bank.free_in(block.resource, block.nodes) < block.size or self.bank.crosses_group(block.nodes):
                 return False
         return True
@@ -105,9 +99,10 @@ class Tally:
                 left -= count
         return left
 
-    def charge(self, claim: Claim) -> None:
+    def charge(self, claim: Grant) -> None:
+        """The claim is all that one pod takes, with nothing in it twice."""
         self.cpus &= ~claim.cpus
-        for draw in claim.draws:
+        for draw in claim.devices:
             if len(draw.among) == 1:
                 pool = self.machine.pools[draw.resource]
                 free, kind = self.devices[pool.place], pool.kinds.index(draw.among[0])
@@ -115,7 +110,7 @@ class Tally:
             else:
                 key = draw.resource, draw.among
                 self.open_draws[key] = self.open_draws.get(key, 0) + draw.count
-        self.reserve(claim.blocks)
+        self.reserve(claim.memory)
 
     def reserve(self, blocks: Iterable[Block]) -> None:
         for block in blocks:

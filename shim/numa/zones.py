@@ -6,7 +6,6 @@ The counts are turned into a report of a machine with made-up CPUs and devices, 
 from collections.abc import Iterable
 from functools import lru_cache
 
-from msgspec import Struct
 from msgspec.structs import replace
 from pydantic import ValidationError
 
@@ -17,6 +16,7 @@ from shim.model.report import CpuGroup, Device, Report, explain_invalid
 from shim.numa.allocation import Allocation
 from shim.numa.machine import machine_of
 from shim.numa.predictions import Resident, claim_of
+from shim.numa.refusal import BAD_ZONES, Refused
 from shim.numa.replay import Granted, remembered_replay
 from shim.numa.requests import managed
 from shim.numa.state import Memory, Occupancy, Tally
@@ -24,26 +24,18 @@ from shim.numa.state import Memory, Occupancy, Tally
 _ABSENT = Counts("", 0, 0, 0)
 
 
-class ZoneOccupancy(Struct, frozen=True, cache_hash=True):
-    counts: Occupancy | None
-    """None if the object is unusable."""
-    problem: str = ""
-    faults: tuple[str, ...] = ()
-    """Always empty: counts cannot show one."""
-
-
-def zone_occupancy(zones: Zones, unreported: Iterable[Resident]) -> ZoneOccupancy:
+def zone_occupancy(zones: Zones, unreported: Iterable[Resident]) -> Occupancy | Refused:
     """The object's counts, less the pods that they do not reflect yet."""
     if zones.problem:
-        return ZoneOccupancy(None, zones.problem)
+        return Refused(BAD_ZONES, zones.problem)
     try:
         reported = _reported(zones.policy, zones.scope, zones.zones)
     except ValidationError as error:
-        return ZoneOccupancy(None, explain_invalid(error).detail)
+        return Refused(BAD_ZONES, explain_invalid(error).detail)
     tally = Tally(reported.machine, reported.cpus, list(map(list, reported.devices)), reported.memory)
     for resident in unreported:
         _charge(tally, resident)
-    return ZoneOccupancy(tally.freeze())
+    return replace(tally.freeze(), from_counts=True)
 
 
 def _charge(tally: Tally, resident: Resident) -> None:

@@ -3,7 +3,8 @@
 from shim.model.numa_request import ContainerRequest, NumaRequest
 from shim.model.report import Report
 from shim.numa.admission import Admitted, admit
-from shim.numa.occupancy import Resident, occupancy
+from shim.numa.occupancy import occupancy
+from shim.numa.predictions import Resident
 
 GPU = "example.com/gpu"
 NIC = "example.com/nic"

@@ -3,7 +3,8 @@
 import pytest
 
 from shim.numa import refusal
-from shim.numa.admission import Admitted, Refused, aligned, may_be_aligned
+from shim.numa.admission import Admitted, aligned, may_be_aligned
+from shim.numa.refusal import Refused
 from tests.numa.machines import GPU, Node, container, init, machine, pod
 
 

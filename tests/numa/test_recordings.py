@@ -11,8 +11,10 @@ from shim.model.pod import decode_pod
 from shim.model.quantity import amount
 from shim.model.report import Report
 from shim.numa import refusal
-from shim.numa.admission import Admitted, Refused, admit
-from shim.numa.occupancy import Resident, occupancy
+from shim.numa.admission import Admitted, admit
+from shim.numa.occupancy import occupancy
+from shim.numa.predictions import Resident
+from shim.numa.refusal import Refused
 
 RECORDINGS = sorted((Path(__file__).parents[1] / "cases" / "kubelet").glob("*.json.gz"))
 REASONS = {

@@ -6,8 +6,11 @@ import pytest
 
 from shim.model.node_resource_topology import decode_zones
 from shim.numa import refusal
-from shim.numa.admission import Admitted, Refused, admit, aligned
-from shim.numa.occupancy import Resident, free_by_numa, zone_occupancy
+from shim.numa.admission import Admitted, admit, aligned
+from shim.numa.occupancy import free_by_numa
+from shim.numa.predictions import Resident
+from shim.numa.refusal import Refused
+from shim.numa.zones import zone_occupancy
 from tests.numa.machines import GPU, container, pod
 
 
@@ -89,10 +92,7 @@ def test_our_recent_binds_are_subtracted_where_they_were_predicted():
         (zones(zones=7), "zones"),
     ],
 )
-def test_an_unusable_object_keeps_only_aligned_pods_off(published, cause):
-    state = zone_occupancy(published, [])
-    assert admit(state, pod(cpus=1)).reason == refusal.BAD_ZONES
-    assert cause in admit(state, pod(cpus=1)).detail
-    assert not aligned(pod(), state)
-    assert isinstance(admit(state, pod()), Admitted)
-    assert free_by_numa(state) == {}
+def test_an_unusable_object_is_refused_with_its_cause(published, cause):
+    refused = zone_occupancy(published, [])
+    assert refused.reason == refusal.BAD_ZONES
+    assert cause in refused.detail

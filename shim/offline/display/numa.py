@@ -13,8 +13,8 @@ from shim.model.grouping import grouped
 from shim.model.node_resource_topology import Counts, Zones
 from shim.model.quantity import approximate, is_bytes
 from shim.model.report import Report
-from shim.numa.admission import Refused
 from shim.numa.holders import CpuSlot, DeviceSlot, Layout, NumaLayout, layout
+from shim.numa.refusal import Refused
 from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, count, joined, styled
 
 _MARKS = {"free": (".", GOOD), "reserved": ("#", DIM), "unhealthy": ("!", BAD)}

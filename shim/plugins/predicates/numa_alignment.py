@@ -17,9 +17,10 @@ from shim.model.pod import ALLOCATION_ANNOTATION, Pod
 from shim.model.resources import NODE_RESOURCE_TOPOLOGIES
 from shim.model.selectors import Selector
 from shim.model.signature import PodSignature
-from shim.numa.admission import Admitted, Refused, admit, aligned, may_be_aligned
-from shim.numa.occupancy import Occupancy, Resident, ZoneOccupancy
-from shim.numa.refusal import AWAITING_REPORT, BAD_ZONES
+from shim.numa.admission import Admitted, admit, aligned, may_be_aligned
+from shim.numa.predictions import Resident
+from shim.numa.refusal import AWAITING_REPORT, BAD_ZONES, Refused
+from shim.numa.state import Occupancy
 
 NO_REPORT = "node(s) had no topology report"
 BACKED_OFF = "node(s) had a kubelet that turned an aligned pod away"
@@ -104,6 +105,6 @@ def _count_admitted(node: NodeInfo, earlier: list[Resident], requests: list[Numa
     arrived = list(earlier)
     for request in requests:
         known = read_occupancy(node, arrived)
-        if isinstance(known, Occupancy | ZoneOccupancy) and isinstance(outcome := admit(known, request), Admitted):
+        if isinstance(known, Occupancy) and isinstance(outcome := admit(known, request), Admitted):
             arrived.append(Resident("", request, outcome.allocation.to_annotation()))
     return len(arrived) - len(earlier)

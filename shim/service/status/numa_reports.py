@@ -8,7 +8,7 @@ import numpy as np
 
 from shim.cache.nodes import GAINED, NodeInfo
 from shim.cache.occupancy import EARLIER_BOOT, read_occupancy
-from shim.numa.admission import Refused
+from shim.numa.refusal import Refused
 from shim.service.handle import Handle
 from shim.service.status.events import WARNING, Subject
 
@@ -31,8 +31,6 @@ def condition_of(info: NodeInfo) -> tuple[str, str] | None:
         return None
     if isinstance(known, Refused):
         return "earlier_boot" if known.reason == EARLIER_BOOT else "unreadable", known.detail
-    if info.zones and info.zones.problem and not (info.node and info.node.report):
-        return "unreadable", info.zones.problem
     return ("cpu_conflict", "; ".join(known.faults)) if known.faults else (TRUSTED, "")
 
 
