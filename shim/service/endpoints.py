@@ -1,7 +1,5 @@
 """The scheduler's port: probes, metrics, the dashboard and YuniKorn's REST routes."""
 
-from http import HTTPStatus
-
 from aiohttp import hdrs, web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
@@ -10,9 +8,8 @@ from shim.service.handle import Handle
 from shim.service.metrics import Metrics
 from shim.service.web.dashboard import DashboardRoutes
 from shim.service.web.guard import loopback_only
-from shim.service.web.health import health_report
 from shim.service.web.queue_metrics import queue_metrics
-from shim.service.web.replies import RefusedError, finish, json_reply
+from shim.service.web.replies import finish
 from shim.service.web.throttle import Latest
 from shim.service.web.yunikorn import YuniKornRoutes
 
@@ -21,7 +18,7 @@ class Endpoints:
     def __init__(self, metrics: Metrics, open_api: bool) -> None:
         self.handle: Handle | None = None
         """Set once every informer has synced. A standby is ready too."""
-        self._metrics, self._queue_metrics, self._health = metrics, Latest(queue_metrics), Latest(health_report)
+        self._metrics, self._queue_metrics = metrics, Latest(queue_metrics)
         public = {
             "/healthz": self._alive,
             "/readyz": self._ready,
@@ -31,12 +28,11 @@ class Endpoints:
         middlewares = [finish] if open_api else [finish, loopback_only(public)]
         self.app = web.Application(middlewares=middlewares, client_max_size=MAX_BYTES + 1)
         self.app.add_routes(web.get(path, handler) for path, handler in public.items())
-        self.app.router.add_get("/ws/v1/scheduler/healthcheck", self._check_health)
         self.app.add_routes([*YuniKornRoutes(self._synced).routes(), *DashboardRoutes(self._synced).routes()])
 
     def _synced(self) -> Handle:
         if self.handle is None:
-            raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, "the cluster is still being listed")
+            raise web.HTTPServiceUnavailable(text="the cluster is still being listed")
         return self.handle
 
     async def _alive(self, _: web.Request) -> web.Response:
@@ -51,6 +47,3 @@ class Endpoints:
         queues = await self._queue_metrics.get(self._synced().informers.snapshot) if self.handle else b""
         body = generate_latest(self._metrics.registry) + queues
         return web.Response(body=body, headers={hdrs.CONTENT_TYPE: CONTENT_TYPE_PLAIN_0_0_4})
-
-    async def _check_health(self, _: web.Request) -> web.Response:
-        return json_reply(await self._health.get(self._synced().informers.snapshot))

@@ -28,27 +28,20 @@ class Informers:
         self.context, self.snapshot = context, context.snapshot
         self.changed = asyncio.Event()
         self.by_kind = {kind.key: Informer(client, kind, each.decode, self._apply) for kind, each in kinds.items()}
-        self._pods = self.by_kind[PODS.key]
+        self.pods = self.by_kind[PODS.key]
 
     async def follow_the_rest(self, tasks: asyncio.TaskGroup) -> None:
         """All kinds but pods. They come first, because a pod's queue and priority depend on them."""
-        await start(tasks, [each for each in self.by_kind.values() if each is not self._pods])
+        await start(tasks, [each for each in self.by_kind.values() if each is not self.pods])
 
     async def follow_pods(self, tasks: asyncio.TaskGroup) -> None:
         gc.disable()  # a first list makes no garbage, and would be scanned again and again as it grows
         try:
-            await start(tasks, [self._pods])
+            await start(tasks, [self.pods])
         finally:
             gc.freeze()
             gc.set_threshold(_COLLECT_EVERY)
             gc.enable()
-
-    @property
-    def is_listing_pods(self) -> bool:
-        return self._pods.is_listing
-
-    async def relist_pods(self) -> None:
-        await self._pods.relist()
 
     def forget(self, uids: Iterable[str]) -> None:
         self.context.forget(uids)

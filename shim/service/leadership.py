@@ -95,7 +95,7 @@ class Leadership:
     async def _catch_up(self) -> None:
         """The watch may lag, and not show the last leader's binds yet."""
         if not (self._handle.options.own_pod and await self._sees_own_marker()):
-            await self._handle.informers.relist_pods()
+            await self._handle.informers.pods.relist()
 
     async def _sees_own_marker(self) -> bool:
         """The watch brings changes in order: once it shows this one, it has shown all that came before."""
@@ -112,7 +112,7 @@ class Leadership:
         def shown() -> bool:
             entry = handle.informers.snapshot().pods.get(uid)
             # A list comes in the order of names, so it proves nothing until it is whole.
-            return entry is not None and entry.pod.labels.get(MARKER) == marker and not handle.informers.is_listing_pods
+            return entry is not None and entry.pod.labels.get(MARKER) == marker and not handle.informers.pods.is_listing
 
         return await until(shown, _MARKER_SECONDS)
 

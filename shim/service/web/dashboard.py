@@ -1,7 +1,6 @@
 """The dashboard's routes: its files, and the data of each tab. Only the page reads them, so they may change."""
 
 from collections.abc import Callable
-from http import HTTPStatus
 from importlib.resources import files
 
 import msgspec
@@ -10,7 +9,7 @@ from prometheus_client import Gauge
 
 from shim.model.text import printable
 from shim.service.handle import Handle
-from shim.service.web.replies import RefusedError, encode, json_reply
+from shim.service.web.replies import encode, json_reply
 from shim.service.web.summary import ClusterSummary
 from shim.service.web.throttle import ReadThrottle
 from shim.service.web.views import VIEWS, Filter, overview
@@ -45,7 +44,7 @@ class DashboardRoutes:
         try:
             wanted = msgspec.convert(dict(request.query), Filter, strict=False)
         except msgspec.ValidationError:
-            raise RefusedError(HTTPStatus.BAD_REQUEST, "the page must be a whole number") from None
+            raise web.HTTPBadRequest(text="the page must be a whole number") from None
         handle = self._handle()
         metrics = handle.metrics
         status = {

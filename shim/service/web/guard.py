@@ -2,12 +2,9 @@
 
 import re
 from collections.abc import Collection
-from http import HTTPStatus
 
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler, Middleware
-
-from shim.service.web.replies import RefusedError
 
 # Not all of 127.0.0.0/8: Istio's sidecar hands other pods' requests on from 127.0.0.6.
 _LOCAL_PEERS = ("127.0.0.1", "::1", "::ffff:127.0.0.1")
@@ -20,10 +17,10 @@ def loopback_only(except_paths: Collection[str]) -> Middleware:
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.path not in except_paths:
             if request.remote not in _LOCAL_PEERS:
-                raise RefusedError(HTTPStatus.FORBIDDEN, f"only loopback clients are answered: {_WAYS_IN}")
+                raise web.HTTPForbidden(text=f"only loopback clients are answered: {_WAYS_IN}")
             # Any web site can point its own name at 127.0.0.1, but the browser still sends that name.
             if not _LOCAL_HOST.fullmatch(request.headers.get(hdrs.HOST, "")):
-                raise RefusedError(HTTPStatus.FORBIDDEN, f"the Host header is not a loopback name: {_WAYS_IN}")
+                raise web.HTTPForbidden(text=f"the Host header is not a loopback name: {_WAYS_IN}")
         return await handler(request)
 
     return guard

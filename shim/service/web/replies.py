@@ -1,13 +1,10 @@
 """JSON replies, and errors in the form that YuniKorn's clients expect."""
 
-import math
 from http import HTTPStatus
 
 import msgspec
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
-
-from shim.service.web.throttle import BusyError
 
 encode = msgspec.json.encode
 
@@ -24,11 +21,6 @@ _HEADERS = {
 }
 
 
-class RefusedError(Exception):
-    def __init__(self, status: HTTPStatus, message: str) -> None:
-        self.status, self.message = status, message
-
-
 def json_reply(body: bytes, status: int = HTTPStatus.OK) -> web.Response:
     return web.Response(body=body, status=status, content_type="application/json", charset="utf-8")
 
@@ -38,17 +30,11 @@ async def finish(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Turns refusals into replies, and tells browsers to load nothing from elsewhere."""
     try:
         reply = await handler(request)
-    except RefusedError as error:
-        reply = _error(error.status, error.message)
-    except BusyError as error:
-        reply = _error(HTTPStatus.TOO_MANY_REQUESTS, "readers have used up their share of the scheduler's time")
-        reply.headers[hdrs.RETRY_AFTER] = str(math.ceil(error.seconds))
-    except web.HTTPClientError as error:
-        reply = _error(error.status, error.text or error.reason)
-        reply.headers.extend((hdrs.ALLOW, methods) for methods in error.headers.getall(hdrs.ALLOW, ()))
+    except web.HTTPError as error:
+        message = error.text or error.reason
+        body = encode({"status_code": error.status, "message": message, "description": message})
+        reply = json_reply(body, error.status)
+        kept = (hdrs.ALLOW, hdrs.RETRY_AFTER)
+        reply.headers.update((name, value) for name in kept for value in error.headers.getall(name, ()))
     reply.headers.update(_HEADERS)
     return reply
-
-
-def _error(status: int, message: str) -> web.Response:
-    return json_reply(encode({"status_code": int(status), "message": message, "description": message}), status)

@@ -5,10 +5,13 @@ scheduling. Every kind of reader therefore has one thread at most, and a fixed s
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Generic, TypeVar
+
+from aiohttp import hdrs, web
 
 from shim.cache.state import State
 
@@ -25,12 +28,6 @@ _SLICE_SECONDS, _PAUSE_PER_SLICE = 0.02, 4
 """A long reply is made in slices, so that even while it is made, scheduling has four fifths of the time."""
 _HANDLING_SECONDS = 0.001
 """Reading a request and sending its reply, which happen outside the thread."""
-
-
-class BusyError(Exception):
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
-        """Until another try is worth it."""
 
 
 class Latest(Generic[T]):
@@ -68,7 +65,10 @@ class ReadThrottle(Generic[S]):
                     timeout.reschedule(None)
                     return await self._run(work)
         await asyncio.sleep(1)  # or a client that retries at once would have the event loop to itself
-        raise BusyError(max(self._delay(), 1))
+        raise web.HTTPTooManyRequests(
+            text="readers have used up their share of the scheduler's time",
+            headers={hdrs.RETRY_AFTER: str(math.ceil(max(self._delay(), 1)))},
+        )
 
     def _delay(self) -> float:
         return max(self._paid_until - BURST_SECONDS / SHARE - self._clock(), 0)

@@ -3,22 +3,23 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from http import HTTPStatus
 from typing import TypeVar
 
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
+from shim.cache.audit import discrepancies
 from shim.cache.quota_usage import App
+from shim.cache.state import State
 from shim.model.text import decode_text
 from shim.queues.loading import load_queues
 from shim.queues.paths import ROOT
 from shim.queues.reading.document import read_documents
 from shim.service.handle import Handle
 from shim.service.web import yunikorn_records as records
-from shim.service.web.replies import RefusedError, encode, json_reply
+from shim.service.web.replies import encode, json_reply
 from shim.service.web.summary import REJECTED, ClusterSummary, QueueSummary
-from shim.service.web.throttle import ReadThrottle
+from shim.service.web.throttle import Latest, ReadThrottle
 from shim.service.web.yunikorn_records import PARTITION, Record
 from shim.service.web.yunikorn_usage import Kind, usage_records
 
@@ -28,11 +29,12 @@ Answer = Callable[[ClusterSummary, Given], Record | Iterable[Record]]
 
 _IN_PARTITION = "/ws/v1/partition/{partition}"
 _ACTIVE_STATES = ("new", "accepted", "running", "completing", "failing", "resuming")
+_MOST_FINDINGS = 20
 
 
 class YuniKornRoutes:
     def __init__(self, handle: Callable[[], Handle]) -> None:
-        self._handle, self._started = handle, time.time()
+        self._handle, self._started, self._health = handle, time.time(), Latest(_health)
         self._throttle = ReadThrottle(lambda: ClusterSummary(handle().informers.snapshot()))
 
     def routes(self) -> list[web.RouteDef]:
@@ -41,13 +43,14 @@ class YuniKornRoutes:
         return [
             *(web.get(path, self._handler(answer)) for path, answer in answers.items()),
             web.get("/ws/v1/config", self._config),
+            web.get("/ws/v1/scheduler/healthcheck", self._check_health),
             web.post("/ws/v1/validate-conf", self._validate),
         ]
 
     def _handler(self, answer: Answer) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             if request.match_info.get("partition", PARTITION).lower() != PARTITION:
-                raise RefusedError(HTTPStatus.NOT_FOUND, "Partition not found")
+                raise web.HTTPNotFound(text="Partition not found")
             given = {**request.query, **request.match_info}
             return json_reply(await self._throttle.serve(lambda cluster: _encoded(answer(cluster, given))))
 
@@ -69,6 +72,9 @@ class YuniKornRoutes:
         body = await self._throttle.serve(lambda _: [text.encode()])
         return web.Response(body=body, content_type="application/x-yaml", charset="utf-8")
 
+    async def _check_health(self, _: web.Request) -> web.Response:
+        return json_reply(await self._health.get(self._handle().informers.snapshot))
+
     async def _validate(self, request: web.Request) -> web.Response:
         body = await request.read()
         return json_reply(await self._throttle.serve(lambda _: _encoded(_verdict(body))))
@@ -84,6 +90,19 @@ def _encoded(answer: Record | Iterable[Record]) -> Iterator[bytes]:
     yield b"]"
 
 
+def _health(state: State) -> bytes:
+    """Does everything that was kept up to date still equal a recount from the pods?"""
+    found = discrepancies(state)
+    more = [f"and {len(found) - _MOST_FINDINGS} more"] if found[_MOST_FINDINGS:] else []
+    check = {
+        "Name": "Consistency of data",
+        "Succeeded": not found,
+        "Description": "The totals of nodes, queues and applications, and every index, equal a recount from the pods",
+        "DiagnosisMessage": "\n".join([*found[:_MOST_FINDINGS], *more]),
+    }
+    return encode({"Healthy": not found, "HealthChecks": [check]})
+
+
 def _verdict(body: bytes) -> Record:
     try:
         faults = [str(fault) for fault in load_queues(decode_text(body)).errors]
@@ -94,7 +113,7 @@ def _verdict(body: bytes) -> Record:
 
 def _found(value: T | None, what: str) -> T:
     if value is None:
-        raise RefusedError(HTTPStatus.NOT_FOUND, f"{what} not found")
+        raise web.HTTPNotFound(text=f"{what} not found")
     return value
 
 
@@ -106,9 +125,9 @@ def _apps(cluster: ClusterSummary, apps: Iterable[App], given: Given) -> Iterato
     """An application is forgotten with its last pod, so none is ever completed."""
     phase, status = given.get("phase", "active").lower(), given.get("status", "").lower()
     if phase not in ("active", "rejected", "completed"):
-        raise RefusedError(HTTPStatus.BAD_REQUEST, "the state must be active, rejected or completed")
+        raise web.HTTPBadRequest(text="the state must be active, rejected or completed")
     if status and status not in _ACTIVE_STATES:
-        raise RefusedError(HTTPStatus.BAD_REQUEST, f"status must be one of {', '.join(_ACTIVE_STATES)}")
+        raise web.HTTPBadRequest(text=f"status must be one of {', '.join(_ACTIVE_STATES)}")
     for app in apps:
         state = cluster.state_of(app)
         if phase == ("rejected" if state == REJECTED else "active") and status in ("", state.lower()):

@@ -5,9 +5,10 @@ import threading
 from itertools import count
 
 import pytest
+from aiohttp import web
 
 from shim.service.web import throttle as throttling
-from shim.service.web.throttle import SHARE, BusyError, Latest, ReadThrottle
+from shim.service.web.throttle import SHARE, Latest, ReadThrottle
 
 
 class Clock:
@@ -64,10 +65,10 @@ async def test_a_long_reply_leaves_most_of_the_time_to_scheduling_while_it_is_ma
 async def test_after_a_long_request_the_next_is_told_when_to_come_back(clock):
     throttle = ReadThrottle(int, clock)
     await throttle.serve(clock.costing(5))
-    with pytest.raises(BusyError) as refusal:
+    with pytest.raises(web.HTTPTooManyRequests) as refusal:
         await throttle.serve(clock.costing(5))
     assert clock.worked == 5
-    clock.now += refusal.value.seconds
+    clock.now += int(refusal.value.headers["Retry-After"])
     await throttle.serve(clock.costing(5))
     assert clock.worked == 10
 
@@ -84,7 +85,7 @@ async def test_a_request_does_not_wait_for_ever_behind_another(clock, monkeypatc
     try:
         await asyncio.to_thread(began.wait)
         monkeypatch.setattr(throttling, "WAIT_SECONDS", 0.01)
-        with pytest.raises(BusyError):
+        with pytest.raises(web.HTTPTooManyRequests):
             await throttle.serve(slow)
     finally:
         finish.set()
