@@ -11,7 +11,7 @@ from heapq import heappop, heappush
 import numpy as np
 
 from shim.cache.state import State
-from shim.framework.batch_score import BatchScore, Tier
+from shim.framework.cycle import BatchScore, Tier
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_index import Numbers
 from shim.framework.score_cache import UNFIT

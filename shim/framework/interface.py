@@ -12,8 +12,7 @@ from shim.cache.extensions import PluginState
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import GangKey, PodInfo
 from shim.cache.state import State
-from shim.framework.batch_score import BatchScore
-from shim.framework.cycle import Confirmed, CycleState, FilterResult, Rejected, Scores
+from shim.framework.cycle import BatchScore, Confirmed, CycleState, FilterResult, Rejected, Scores
 from shim.framework.gang import Gang
 from shim.framework.node_index import Mask, NodeIndex, Numbers
 from shim.framework.queued_group import QueuedGroup

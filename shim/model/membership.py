@@ -1,5 +1,6 @@
 """Which application, queue and gang a pod says it belongs to, in YuniKorn's labels and annotations."""
 
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 import msgspec
@@ -7,6 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from shim.model.selectors import Labels
+from shim.model.wire import interner
 
 YUNIKORN = "yunikorn.apache.org/"
 APP_ID = YUNIKORN + "app-id"
@@ -20,6 +22,7 @@ ALLOW_PREEMPTION = YUNIKORN + "allow-preemption"
 RECORDED_QUEUE = "shim-scheduler/queue"
 PLACEHOLDER_OF = "shim-scheduler/gang"
 NOBODY = "nobody"
+_shared: Callable[["Membership"], "Membership"] = interner()
 
 
 class MembershipAnnotations(Struct, frozen=True, gc=False):
@@ -99,9 +102,10 @@ def as_service_account(membership: Membership, namespace: str, name: str) -> Mem
     return replace(membership, user=f"system:serviceaccount:{namespace}:{name}", groups=groups, claimed=claimed)
 
 
-@lru_cache(maxsize=2048)
-def _shared(membership: Membership) -> Membership:
-    return membership
+def remarks_on(who: Membership) -> Iterator[tuple[str, str]]:
+    """Warnings about a pod that is scheduled all the same: the reason of each event, and its words."""
+    if who.conflict:
+        yield "ConflictingMetadata", f"its labels and annotations name different {who.conflict}; the first applies"
 
 
 def _given(*sources: str | None) -> list[str]:

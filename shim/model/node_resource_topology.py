@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from shim.model.cpulist import MAX_CPUS
-from shim.model.quantity import CPU, NANO, Quantity, QuantityError, is_extended, nanos
+from shim.model.quantity import CPU, NANO, Quantity, is_extended, nanos
 from shim.model.report import MAX_DEVICES, MAX_NUMA_ID
 from shim.model.wire import Decoder
 
@@ -42,10 +42,6 @@ class Zones(Struct, frozen=True, cache_hash=True):
     """By id."""
     problem: str = ""
     """Why the object cannot be used, if it cannot."""
-
-
-class _UnusableError(ValueError):
-    pass
 
 
 class _Metadata(Struct):
@@ -97,7 +93,7 @@ def decode_zones(raw: bytes | Raw) -> Zones:
     try:
         wire = msgspec.json.decode(raw, type=_Object)
         return Zones(metadata.name, metadata.uid, *_policy(wire), _zones(wire))
-    except (msgspec.ValidationError, QuantityError, _UnusableError) as error:
+    except (msgspec.ValidationError, ValueError) as error:
         return Zones(metadata.name, metadata.uid, problem=str(error)[:200])
 
 
@@ -118,23 +114,23 @@ def _policy(wire: _Object) -> tuple[str, str]:
 def _zones(wire: _Object) -> tuple[Zone, ...]:
     numbered = sorted(((_numa_id(z.name), z) for z in wire.zones or () if z.type == "Node"), key=lambda pair: pair[0])
     if not numbered:
-        raise _UnusableError("it lists no zone of type Node")
+        raise ValueError("it lists no zone of type Node")
     names = [zone.name for _, zone in numbered]
     zones = tuple(
         Zone(number, _distances(zone, names), tuple(map(_counts, zone.resources or ()))) for number, zone in numbered
     )
     everything = [counts for zone in zones for counts in zone.resources]
     if sum(counts.capacity for counts in everything if counts.name == CPU) > MAX_CPUS:
-        raise _UnusableError(f"it lists more than {MAX_CPUS} CPUs")
+        raise ValueError(f"it lists more than {MAX_CPUS} CPUs")
     if sum(counts.capacity for counts in everything if is_extended(counts.name)) > MAX_DEVICES:
-        raise _UnusableError(f"it lists more than {MAX_DEVICES} devices")
+        raise ValueError(f"it lists more than {MAX_DEVICES} devices")
     return zones
 
 
 def _numa_id(name: str) -> int:
     match = _ZONE_NAME.fullmatch(name)
     if not match or int(match[1]) > MAX_NUMA_ID:
-        raise _UnusableError(f"the zone name {name[:60]!r} is not one of node-0 to node-{MAX_NUMA_ID}")
+        raise ValueError(f"the zone name {name[:60]!r} is not one of node-0 to node-{MAX_NUMA_ID}")
     return int(match[1])
 
 

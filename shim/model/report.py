@@ -4,15 +4,13 @@ The agent builds a `Report` and writes `to_annotation()`; the scheduler reads it
 reports too, for dry runs, so every refusal names its cause.
 """
 
-import json
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
-from pydantic_core import PydanticCustomError
 
 from shim.model.cpulist import format_cpulist, parse_cpulist
 from shim.model.quantity import nanos
@@ -162,17 +160,13 @@ class Report(_Part):
         return self
 
 
-def _refusal(reason: Problem, detail: str) -> PydanticCustomError:
-    return PydanticCustomError("report", "{detail}", {"reason": reason, "detail": detail})
-
-
 def _check_options(report: Report) -> None:
     for options, known in ((report.cpu_options, _CPU_OPTIONS), (report.topology_options, _TOPOLOGY_OPTIONS)):
         for name, value in options.items():
             if name not in known and value not in _FALSE:
-                raise _refusal("unknown policy", f"the option {name[:60]!r} is not implemented")
+                raise ReportError("unknown policy", f"the option {name[:60]!r} is not implemented")
             if name != "max-allowable-numa-nodes" and value not in _TRUE and value not in _FALSE:
-                raise _refusal("malformed", f"the option {name} must be true or false")
+                raise ReportError("malformed", f"the option {name} must be true or false")
 
 
 def _check_cpus(report: Report) -> None:
@@ -180,12 +174,12 @@ def _check_cpus(report: Report) -> None:
     for group in report.cpus:
         for core in map(parse_cpulist, group.cores):
             if not core:
-                raise _refusal("inconsistent", "a core has no CPUs")
+                raise ReportError("inconsistent", "a core has no CPUs")
             if core & seen:
-                raise _refusal("inconsistent", f"CPU {format_cpulist(core & seen)[:40]} is in two cores")
+                raise ReportError("inconsistent", f"CPU {format_cpulist(core & seen)[:40]} is in two cores")
             seen |= core
     if not seen:
-        raise _refusal("inconsistent", "no CPU is listed")
+        raise ReportError("inconsistent", "no CPU is listed")
 
 
 def _check_numa(report: Report) -> None:
@@ -193,12 +187,12 @@ def _check_numa(report: Report) -> None:
     named = {group.numa for group in report.cpus}
     named.update(node for held in report.allocations for block in held.memory for node in block.numa)
     if missing := named - known:
-        raise _refusal("inconsistent", f"NUMA node {min(missing)} is used but not listed")
+        raise ReportError("inconsistent", f"NUMA node {min(missing)} is used but not listed")
     for node in report.numa:
         if node.distances and len(node.distances) < len(known):
-            raise _refusal("inconsistent", f"NUMA node {node.id} needs {len(known)} distances")
+            raise ReportError("inconsistent", f"NUMA node {node.id} needs {len(known)} distances")
     if report.memory_policy == "Static" and not any(node.memory for node in report.numa):
-        raise _refusal("inconsistent", "the Static memory policy needs each NUMA node's memory")
+        raise ReportError("inconsistent", "the Static memory policy needs each NUMA node's memory")
 
 
 def _check_names(report: Report) -> None:
@@ -211,7 +205,7 @@ def _check_names(report: Report) -> None:
 def _once(kind: str, names: Iterable[Hashable]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
-            raise _refusal("inconsistent", f"{kind} {name!r:.120} is listed twice")
+            raise ReportError("inconsistent", f"{kind} {name!r:.120} is listed twice")
 
 
 def _check_limits(report: Report) -> None:
@@ -219,9 +213,9 @@ def _check_limits(report: Report) -> None:
         report.topology_policy != "none" or report.memory_policy == "Static" or ACROSS_NUMA in report.enabled_options()
     )
     if tries_subsets and len(report.numa_ids()) > MAX_ALIGNED_NUMA_NODES:
-        raise _refusal("too large", f"these policies are replayed on at most {MAX_ALIGNED_NUMA_NODES} NUMA nodes")
+        raise ReportError("too large", f"these policies are replayed on at most {MAX_ALIGNED_NUMA_NODES} NUMA nodes")
     if sum(map(len, report.devices.values())) > MAX_DEVICES:
-        raise _refusal("too large", f"more than {MAX_DEVICES} devices")
+        raise ReportError("too large", f"more than {MAX_DEVICES} devices")
 
 
 @lru_cache(maxsize=64)
@@ -240,17 +234,11 @@ def parse_report(text: str) -> Report:
 def explain_invalid(error: ValidationError) -> ReportError:
     first = error.errors(include_url=False)[0]  # fields are checked in order, so a wrong version comes first
     place, value = ".".join(str(step)[:60] for step in first["loc"]), first["input"]
-    if first["type"] == "report":
-        return ReportError(first["ctx"]["reason"], first["ctx"]["detail"])
+    if isinstance(cause := first.get("ctx", {}).get("error"), ReportError):
+        return cause
     if place == "version" and isinstance(value, int) and value > VERSION:
         return ReportError("newer version", f"version {value!r:.20}; this scheduler reads version {VERSION}")
     if place in _POLICY_FIELDS and isinstance(value, str):
         return ReportError("unknown policy", f"{place} {value[:60]!r}")
     message = first["msg"].removeprefix("Value error, ")
     return ReportError("malformed", f"{place}: {message}" if place else message)
-
-
-def json_schema() -> str:
-    """The text of `docs/schemas/topology.json`."""
-    schema: dict[str, Any] = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Report.model_json_schema()}
-    return json.dumps(schema, indent=2) + "\n"

@@ -36,12 +36,9 @@ class Resource:
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
         """The URL path of the collection, of one object or of its subresource."""
-        path = self.root
-        if self.namespaced and (namespace := namespace or self.namespace):
-            path = f"{path}/namespaces/{namespace}"
-        if not name:
-            return f"{path}/{self.plural}"
-        return f"{path}/{self.plural}/{name}/{subresource}" if subresource else f"{path}/{self.plural}/{name}"
+        namespace = namespace or self.namespace
+        scope = ("namespaces", namespace) if self.namespaced and namespace else ()
+        return "/".join(filter(None, (self.root, *scope, self.plural, name, name and subresource)))
 
     def within(self, namespace: str) -> Self:
         return replace(self, namespace=namespace)

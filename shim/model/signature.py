@@ -1,5 +1,6 @@
 """What the rules read of a pod's spec. Replicas share one signature, so work done for one serves them all."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import msgspec
@@ -22,7 +23,7 @@ from shim.model.sizing import (
     read_numa_request,
     scored_size,
 )
-from shim.model.wire import Wire
+from shim.model.wire import Wire, interner
 
 NUMA_ANNOTATION = "shim-scheduler/numa"
 ANY_ADDRESS = "0.0.0.0"
@@ -84,6 +85,9 @@ class WireSpec(Wire):
 
 
 _DECODER = msgspec.json.Decoder(tuple[str, WireSpec, list[WireContainerStatus], bool, str])
+_shared: Callable[[PodSignature], PodSignature] = interner()
+"""A pod's signature stays the same object when it starts."""
+_shared_placement = interner()
 
 
 @lru_cache(maxsize=2048)
@@ -93,17 +97,6 @@ def read_signature(essentials: bytes) -> PodSignature:
         return _shared(_read(*_DECODER.decode(essentials)))
     except (msgspec.ValidationError, QuantityError) as error:
         return PodSignature(unsupported=f"the pod cannot be read: {str(error).replace('$[1]', 'spec')}")
-
-
-@lru_cache(maxsize=2048)
-def _shared(signature: PodSignature) -> PodSignature:
-    """A pod's signature stays the same object when it starts, so that comparing two is a pointer test."""
-    return signature
-
-
-@lru_cache(maxsize=2048)
-def _shared_placement(placement: Placement) -> Placement:
-    return placement
 
 
 def _read(

@@ -6,6 +6,7 @@ decoded as A and checked as B too: msgspec ignores B, so a decoder takes whateve
 
 from collections.abc import Callable
 from datetime import datetime
+from functools import lru_cache
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 from msgspec import Raw, Struct
@@ -59,3 +60,8 @@ class Metadata(Named):
 
 def seconds(moment: datetime | None) -> float:
     return moment.timestamp() if moment else 0.0
+
+
+def interner(size: int = 2048) -> Callable[[Any], Any]:
+    """A function that gives one object for all equal values: they then share memory, and compare as pointers."""
+    return lru_cache(size)(lambda value: value)

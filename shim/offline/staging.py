@@ -13,8 +13,8 @@ from shim.cache.state import State
 from shim.framework.profile import Profile
 from shim.model.change import Change
 from shim.model.errors import UserError
+from shim.model.membership import remarks_on
 from shim.model.pod import Pod
-from shim.model.remarks import remarks_on
 from shim.model.text import printable
 from shim.offline import whatif
 from shim.offline.configuration import load_configuration
@@ -180,7 +180,7 @@ def _warn_of_remarks(scenario: Scenario) -> None:
     state, subjects = scenario.state, defaultdict[str, set[str]](set)
     for uid in state.pending:
         pod = state.pods[uid].pod
-        for _, note in remarks_on(pod):
+        for _, note in remarks_on(pod.membership):
             subjects[note].add(scenario.titles.get(uid) or f"Pod {pod.key}")
     for note, names in sorted(subjects.items()):
         scenario.inventory.warn(printable(f"{enumerate_some(sorted(names))}: {note}"))

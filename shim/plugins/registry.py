@@ -8,8 +8,7 @@ from shim.plugins.gangs.coscheduling import Coscheduling
 from shim.plugins.gangs.task_groups import TaskGroups
 from shim.plugins.gangs.volcano import Volcano
 from shim.plugins.predicates.host_ports import HostPorts
-from shim.plugins.predicates.node_affinity import NodeAffinity
-from shim.plugins.predicates.node_name_affinity import NodeNameAffinity
+from shim.plugins.predicates.node_affinity import NodeAffinity, NodeNameAffinity
 from shim.plugins.predicates.node_pool import NodePool
 from shim.plugins.predicates.node_resources import NodeResources
 from shim.plugins.predicates.numa_alignment import NumaAlignment

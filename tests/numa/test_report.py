@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from shim.model.cpulist import CpulistError, format_cpulist, ids_of, mask_of, parse_cpulist
-from shim.model.report import ReportError, json_schema, parse_report
+from shim.model.report import Report, ReportError, parse_report
 from shim.numa import refusal
 from shim.numa.allocation import Allocation
 from tests.numa.machines import GPU, machine
@@ -87,8 +87,9 @@ def test_without_a_policy_many_numa_nodes_are_fine():
 
 
 def test_the_committed_schema_is_current():
-    advice = "write the output of shim.model.report.json_schema() to docs/schemas/topology.json"
-    assert (DOCS / "schemas" / "topology.json").read_text() == json_schema(), advice
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Report.model_json_schema()}
+    advice = "write this schema to docs/schemas/topology.json"
+    assert (DOCS / "schemas" / "topology.json").read_text() == json.dumps(schema, indent=2) + "\n", advice
 
 
 def test_the_manuals_examples_load_and_it_explains_every_reason():

@@ -10,8 +10,7 @@ from shim.cache.affinity_index import LabelGroup
 from shim.cache.affinity_queries import affinity_queries
 from shim.cache.pod_info import LIVE, Query
 from shim.cache.state import State
-from shim.framework.batch_score import BatchScore, Tier
-from shim.framework.cycle import CycleState, FilterResult
+from shim.framework.cycle import BatchScore, CycleState, FilterResult, Tier
 from shim.framework.interface import NodePlugin
 from shim.framework.node_index import Mask, NodeIndex, Numbers
 from shim.model.affinity import Spread

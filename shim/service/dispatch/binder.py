@@ -13,8 +13,8 @@ from shim.framework.evaluator import NodeEvaluator
 from shim.framework.writes import PreBind, PreBindError
 from shim.kube.errors import ApiError
 from shim.kube.retry import FAILURES, Backoff, is_transient, may_have_applied
+from shim.model.membership import remarks_on
 from shim.model.pod import decode_pod
-from shim.model.remarks import remarks_on
 from shim.planner.decisions import Bind
 from shim.planner.recheck import pre_bind_check
 from shim.service.dispatch.bind_order import NodeBindOrder, Ticket
@@ -236,5 +236,5 @@ class Binder:
         metrics.wait_seconds.observe(max(time.time() - pod.created, 0))
         note = f"Successfully assigned {pod.key} to {entry.node}"
         recorder.record(Subject.of(pod), NORMAL, "Scheduled", "Binding", note)
-        for reason, remark in remarks_on(pod):
+        for reason, remark in remarks_on(pod.membership):
             recorder.record(Subject.of(pod), WARNING, reason, "Scheduling", remark)

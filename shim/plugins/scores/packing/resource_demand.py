@@ -4,6 +4,7 @@ Sizes and counts are rounded, so that the summary seldom changes. It does not de
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import lru_cache
 
 from immutables import Map
@@ -16,11 +17,13 @@ from shim.model.placement import Placement
 from shim.model.quantity import is_extended
 from shim.model.signature import PodSignature
 from shim.model.sizing import Amounts
+from shim.model.wire import interner
 
 MOST_TYPICAL = 64
 """For one resource: a bit each in a machine word."""
 MOST_RESOURCES = 8
 _SIZE_BITS = 2
+_shared: Callable[["TypicalPod"], "TypicalPod"] = interner(4096)
 _spelled = lru_cache(maxsize=4096)(repr)
 """Breaks ties the same way in every process."""
 _NEGLIGIBLE = 64
@@ -83,12 +86,6 @@ def _typical_of(signature: PodSignature, by_numa: bool) -> TypicalPod | None:
         return None
     placement = replace(signature.placement, preferred=())
     return _shared(TypicalPod(placement, tuple(sorted((name, _rounded(size, _SIZE_BITS)) for name, size in sizes))))
-
-
-@lru_cache(maxsize=4096)
-def _shared(typical: TypicalPod) -> TypicalPod:
-    """So that comparing two is a pointer test."""
-    return typical
 
 
 def _rounded(number: int, bits: int) -> int:
