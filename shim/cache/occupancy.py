@@ -8,7 +8,7 @@ from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import HELD, PodInfo
 from shim.model.report import Report, ReportError, parse_report
 from shim.numa.allocation import Allocation
-from shim.numa.occupancy import occupancy
+from shim.numa.occupancy import reconcile
 from shim.numa.predictions import Resident
 from shim.numa.refusal import Refused
 from shim.numa.state import Occupancy
@@ -41,7 +41,7 @@ def predicted_annotation(entry: PodInfo) -> str:
 def read_occupancy(info: NodeInfo, arriving: Sequence[Resident] = ()) -> NodeOccupancy:
     report = trusted_report(info)
     if isinstance(report, Report):
-        return occupancy(report, [*residents(info.entries.values()), *arriving])
+        return reconcile(report, [*residents(info.entries.values()), *arriving]).occupancy
     if report is None and info.zones:
         uncounted = residents(entry for uid, entry in info.entries.items() if uid in info.unreported)
         return zone_occupancy(info.zones, [*uncounted, *arriving])

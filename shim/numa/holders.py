@@ -21,7 +21,6 @@ State = Literal["free", "reserved", "unhealthy", "held"]
 class Holder(Struct, frozen=True):
     pod: str
     """The UID."""
-    container: str
     predicted: bool
     """The report does not show this yet. For a device, the kubelet may pick another of the same kind."""
 
@@ -100,7 +99,7 @@ def _listed(report: Report, live: set[str]) -> _Holders:
     holders: _Holders = defaultdict(list)
     for entry in report.allocations:
         if entry.pod in live:
-            holder = Holder(entry.pod, entry.container, predicted=False)
+            holder = Holder(entry.pod, predicted=False)
             for cpu in ids_of(parse_cpulist(entry.cpus)):
                 holders[cpu].append(holder)
             for resource, ids in entry.devices.items():
@@ -110,8 +109,8 @@ def _listed(report: Report, live: set[str]) -> _Holders:
 
 
 def _add_predicted(holders: _Holders, report: Report, machine: Machine, uid: str, grants: Sequence[Grant]) -> None:
+    holder = Holder(uid, predicted=True)
     for grant in grants:
-        holder = Holder(uid, grant.container, predicted=True)
         for cpu in ids_of(grant.cpus):
             holders[cpu].append(holder)
         for draw in grant.devices:

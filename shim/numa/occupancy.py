@@ -26,12 +26,8 @@ class Reconciled(NamedTuple):
     """By pod UID, what is counted beyond the report."""
 
 
-def occupancy(report: Report, residents: Iterable[Resident]) -> Occupancy:
-    """`residents` come in the order in which they reached the node."""
-    return reconcile(report, residents).occupancy
-
-
 def reconcile(report: Report, residents: Iterable[Resident]) -> Reconciled:
+    """`residents` come in the order in which they reached the node."""
     holdings = reported_allocations(report)
     machine = holdings.machine
     cpus = doubled = devices = 0

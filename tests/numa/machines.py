@@ -3,7 +3,7 @@
 from shim.model.numa_request import ContainerRequest, NumaRequest
 from shim.model.report import Report
 from shim.numa.admission import Admitted, admit
-from shim.numa.occupancy import occupancy
+from shim.numa.occupancy import reconcile
 from shim.numa.predictions import Resident
 
 GPU = "example.com/gpu"
@@ -67,7 +67,7 @@ class Node:
 
     @property
     def state(self):
-        return occupancy(Report.model_validate(self.report), self.residents)
+        return reconcile(Report.model_validate(self.report), self.residents).occupancy
 
     def admit(self, demand):
         return admit(self.state, demand)

@@ -184,7 +184,7 @@ def test_the_layout_shows_who_holds_what():
     node = Node(report).lists("a", pod(cpus=1, gpus=1, memory=1), cpus="1", gpus=[0], memory=[([0], 1)])
     node.lists("gone", cpus="4").place("b", pod(cpus=2, gpus=1, memory=2))
     shown = layout(Report.model_validate(node.report), node.residents)
-    a, b = (Holder("a", "main", predicted=False),), (Holder("b", "main", predicted=True),)
+    a, b = (Holder("a", predicted=False),), (Holder("b", predicted=True),)
     first, second = shown.numa
     assert [[(cpu.state, cpu.holders) for cpu in core.cpus] for core in first.cores + second.cores] == [
         [("reserved", ()), ("held", a)],

@@ -12,7 +12,7 @@ from shim.model.quantity import amount
 from shim.model.report import Report
 from shim.numa import refusal
 from shim.numa.admission import Admitted, admit
-from shim.numa.occupancy import occupancy
+from shim.numa.occupancy import reconcile
 from shim.numa.predictions import Resident
 from shim.numa.refusal import Refused
 
@@ -59,7 +59,7 @@ class Recording:
     def occupancy(self, running, reported):
         held = [{"pod": step.name, **entry} for step in reported for entry in step.allocations.values()]
         report = Report.model_validate({**self.topology, "allocations": held})
-        return occupancy(report, [Resident(step.name, step.demand, step.prediction) for step in running])
+        return reconcile(report, [Resident(step.name, step.demand, step.prediction) for step in running]).occupancy
 
     def steals(self, step, running):
         """Did the kubelet hand out a reserved CPU, or one in use?"""

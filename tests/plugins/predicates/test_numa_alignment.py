@@ -14,6 +14,7 @@ from shim.model.signature import NUMA_ANNOTATION
 from shim.numa import refusal
 from shim.plugins.predicates import numa_alignment as topology
 from shim.sandbox.objects import container, pod
+from shim.service.status.numa_reports import condition_of
 from tests.cluster import Cluster
 from tests.evaluating import EvaluatedCluster
 from tests.numa.machines import GPU, machine
@@ -166,6 +167,13 @@ def test_a_report_wins_over_zone_counts_and_unusable_counts_are_named():
     assert reason(cluster, "a") == refusal.BAD_ZONES
     cluster.delete("n1", kind="NodeResourceTopology")
     assert reason(cluster, "a") is None
+
+
+def test_zone_counts_under_an_unknown_policy_keep_only_aligned_pods_off_and_are_reported():
+    policy = {"attributes": [{"name": "topologyManagerPolicy", "value": "tightest"}]}
+    cluster = EvaluatedCluster(host(None), exporter_zones(4, 4) | policy, pinned("a", 2), pod("plain"))
+    assert (reason(cluster, "a"), reason(cluster, "plain")) == (refusal.BAD_ZONES, None)
+    assert condition_of(cluster.state.nodes.by_name["n1"]) == ("unreadable", "topologyPolicy 'tightest'")
 
 
 def test_a_node_that_once_refused_a_signature_is_asked_again_after_it_changes():
