@@ -1,12 +1,33 @@
 """The sandbox's client, with the calls that only tests need."""
 
-from collections.abc import Iterable
+import contextlib
+import json
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlencode
+
+import urllib3
+from urllib3.exceptions import HTTPError
 
 from shim.kube.errors import ApiError
 from shim.model.resources import PODS, Resource
 from shim.sandbox import api
 from shim.sandbox.objects import Object
+
+
+class Watch:
+    """Watch events, one dict each. Another thread may close it."""
+
+    def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
+        self._response = response
+
+    def __iter__(self) -> Iterator[Object]:
+        with contextlib.suppress(HTTPError), self._response:
+            yield from (json.loads(line) for line in self._response if line.endswith(b"\n"))
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError, RuntimeError, ValueError):  # it has already ended
+            self._response.shutdown()
 
 
 class Api(api.Api):
@@ -37,6 +58,12 @@ class Api(api.Api):
         """The node of each bound pod, by the pod's name."""
         pods = self.list("Pod", namespace, fieldSelector="spec.nodeName!=")
         return {pod["metadata"]["name"]: pod["spec"]["nodeName"] for pod in pods}
+
+    def watch(self, kind: str, **params: str) -> Watch:
+        """Open a watch now. It begins with an ADDED event for each object that exists."""
+        # With no version the server waits for its cache to reach etcd's, which with an old etcd takes another write.
+        path = f"{self.resource(kind).path()}?{urlencode({'watch': 'true', 'resourceVersion': '0', **params})}"
+        return Watch(self._send("GET", path, stream=True))
 
     def resource(self, kind: str) -> Resource:
         """A kind that the scheduler does not know is found by discovery."""

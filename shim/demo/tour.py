@@ -1,14 +1,15 @@
 """Runs the demo. What it shows is read back from the API server, where the real `shim run` has written it."""
 
 import shlex
-import signal
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
 
 from shim.demo import scenario
+from shim.kube.errors import ApiError, UnreachableError
 from shim.model.pod import Pod, decode_pod
 from shim.offline.display.numa import show_topology
 from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, joined, styled
@@ -16,8 +17,10 @@ from shim.offline.inventory import Inventory
 from shim.offline.staging import node_info
 from shim.sandbox.binaries import binary
 from shim.sandbox.cluster import Sandbox
-from shim.sandbox.kubelet import Kubelet
+from shim.sandbox.kubelet import sync_pod
 from shim.sandbox.process import Process, free_port, is_listening
+
+_KUBELET_SECONDS = 0.25
 
 Show = Callable[[Page], None]
 
@@ -27,7 +30,7 @@ def run_tour(show: Show, keep: bool) -> None:
     page = Page()
     page.line(styled("Starting a real API server and the scheduler. The nodes are make-believe.", DIM))
     show(page)
-    with Sandbox() as sandbox, Kubelet(sandbox.api):
+    with Sandbox() as sandbox:
         for each in scenario.cluster():
             sandbox.api.create(each)
         port = free_port()
@@ -45,7 +48,8 @@ def run_tour(show: Show, keep: bool) -> None:
         show(_things_to_try(sandbox, port))
         with suppress(KeyboardInterrupt):
             while True:
-                signal.pause()
+                _play_kubelet(sandbox)
+                time.sleep(_KUBELET_SECONDS)
 
 
 def _run_step(sandbox: Sandbox, scheduler: Process, number: int, step: scenario.Step) -> Page:
@@ -53,6 +57,7 @@ def _run_step(sandbox: Sandbox, scheduler: Process, number: int, step: scenario.
     keys = [decode_pod(msgspec.json.encode(sandbox.api.create(pod))).key for pod in step.pods]
 
     def is_over() -> bool:
+        _play_kubelet(sandbox)
         pods = map(_pods(sandbox).__getitem__, keys)
         return all(pod.phase == "Running" or (step.may_wait and pod.condition) for pod in pods)
 
@@ -66,6 +71,12 @@ def _run_step(sandbox: Sandbox, scheduler: Process, number: int, step: scenario.
     page.line(step.explanation)
     page.table(rows)
     return page
+
+
+def _play_kubelet(sandbox: Sandbox) -> None:
+    with suppress(ApiError, UnreachableError):  # the next round sees every pod again
+        for pod in sandbox.api.list("Pod", fieldSelector="spec.nodeName!="):
+            sync_pod(sandbox.api, pod)
 
 
 def _outcome(pod: Pod) -> Cell:

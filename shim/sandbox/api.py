@@ -3,9 +3,7 @@
 It shares no transport with the scheduler's client, so that tests check that client independently.
 """
 
-import contextlib
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -19,21 +17,6 @@ from shim.sandbox.objects import Object
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
-
-
-class Watch:
-    """Watch events, one dict each. Another thread may close it."""
-
-    def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
-        self._response = response
-
-    def __iter__(self) -> Iterator[Object]:
-        with contextlib.suppress(HTTPError), self._response:
-            yield from (json.loads(line) for line in self._response if line.endswith(b"\n"))
-
-    def close(self) -> None:
-        with contextlib.suppress(OSError, RuntimeError, ValueError):  # it has already ended
-            self._response.shutdown()
 
 
 class Api:
@@ -72,12 +55,6 @@ class Api:
         content_type: str = MERGE_PATCH,
     ) -> Object:
         return self.json("PATCH", self.resource(kind).path(namespace, name, subresource), patch, content_type)
-
-    def watch(self, kind: str, **params: str) -> Watch:
-        """Open a watch now. It begins with an ADDED event for each object that exists."""
-        # With no version the server waits for its cache to reach etcd's, which with an old etcd takes another write.
-        path = f"{self.resource(kind).path()}?{urlencode({'watch': 'true', 'resourceVersion': '0', **params})}"
-        return Watch(self._send("GET", path, stream=True))
 
     def json(self, method: str, path: str, body: object = None, content_type: str = JSON) -> Object:
         reply: Object = json.loads(self.request(method, path, body, content_type))
