@@ -1,1 +1,1 @@
-"""The command line. One file a command: parse, call, print."""
+"""The command line. A command parses, calls and prints."""

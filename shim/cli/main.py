@@ -8,13 +8,9 @@ import typer
 
 from shim.cli.admission import admission
 from shim.cli.agent import agent
-from shim.cli.check import check
 from shim.cli.demo import demo
-from shim.cli.dry_run import dry_run
-from shim.cli.dump import dump
-from shim.cli.explain import explain
+from shim.cli.offline import check, dry_run, dump, explain, topology
 from shim.cli.run import run
-from shim.cli.topology import topology
 from shim.model.errors import UserError
 
 BAD_INPUT = 2
@@ -43,15 +39,8 @@ def _root(
     """A secondary scheduler for Kubernetes, and tools that say what it would do."""
 
 
-app.command()(demo)
-app.command()(dry_run)
-app.command()(explain)
-app.command()(topology)
-app.command()(dump)
-app.command()(check)
-app.command()(run)
-app.command()(agent)
-app.command()(admission)
+for command in (demo, dry_run, explain, topology, dump, check, run, agent, admission):
+    app.command()(command)
 
 
 def main() -> None:

@@ -1,0 +1,131 @@
+"""The commands that change nothing in a cluster: `dry-run`, `explain`, `topology`, `dump` and `check`."""
+
+import gc
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from shim.cli import offline_io, options
+from shim.cli.options import Format
+from shim.model.errors import UserError
+from shim.model.text import printable
+
+PODS_WAIT = 1
+
+
+@offline_io.with_scenario_options
+def dry_run(output: options.Output = Format.TEXT, **question: Any) -> None:
+    """Say where pods would go, without changing anything.
+
+    Exits with 0 if all would be placed, 1 if some would not, and 2 on bad input.
+    With -f, only its pods and those of --drain count.
+    """
+    from shim.offline.display.progress import Progress
+
+    with Progress() as progress:
+        scenario = offline_io.read_scenario(**question)
+        from shim.offline.forecast import forecast
+
+        total = len(scenario.state.pending)
+        result = forecast(scenario, lambda done: progress.say(f"Planning: {min(done, total):,} of {total:,} pods"))
+    offline_io.warn(scenario.inventory.warnings)
+    if output is Format.JSON:
+        import msgspec
+
+        offline_io.write_json([msgspec.json.encode(result.as_json()).decode(), "\n"])
+    else:
+        from shim.offline.display.forecast import show_forecast
+
+        offline_io.write([show_forecast(result).text()])
+    raise Exit(0 if result.passes else PODS_WAIT)
+
+
+@offline_io.with_scenario_options
+def explain(
+    pods: Annotated[
+        list[str] | None, Argument(metavar="NAMESPACE/POD", help="Default: every waiting pod.", show_default=False)
+    ] = None,
+    output: options.Output = Format.TEXT,
+    **question: Any,
+) -> None:
+    """Say why a pod waits, or where it would go and why."""
+    from shim.offline.display.progress import Progress
+
+    with Progress():
+        scenario = offline_io.read_scenario(**question)
+    from shim.offline.verdicts import as_json, explain_pods
+
+    gc.freeze()
+    gc.enable()  # each verdict leaves a planner behind
+    verdicts = explain_pods(scenario, pods or [])
+    offline_io.warn(scenario.inventory.warnings)
+    if output is Format.JSON:
+        offline_io.write_json(as_json(scenario, verdicts))
+    else:
+        from shim.offline.display.verdicts import show_verdicts
+
+        offline_io.write(page.text() for page in show_verdicts(scenario, verdicts))
+
+
+def topology(
+    node: Annotated[str, Argument(metavar="NODE")],
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    cluster: options.ClusterFile = None,
+) -> None:
+    """Draw a node's CPUs and devices, and who holds them."""
+    from shim.offline.display.numa import show_topology
+    from shim.offline.sources import load_cluster
+    from shim.offline.staging import node_info
+
+    inventory = load_cluster(kubeconfig=kubeconfig, context=context, cluster_file=cluster, config_maps=())
+    offline_io.write([show_topology(node_info(inventory, node)).text()])
+
+
+def dump(
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    config_map: options.ConfigMaps = None,
+    output: Annotated[
+        str, Option("--output", "-o", metavar="FILE", help="Default: standard output.", show_default=False)
+    ] = "-",
+) -> None:
+    """Save what scheduling reads of a cluster, for --cluster.
+
+    The file holds no environment values, commands or secrets.
+    """
+    from shim.offline import dump as dumps
+    from shim.offline.sources import load_cluster
+
+    if output in ("json", "yaml"):
+        raise UserError(f"-o names the file to write, such as -o cluster.json, not a format such as {output}")
+    config_maps = tuple(config_map or ())
+    options.check_names(*config_maps)
+    inventory = load_cluster(kubeconfig=kubeconfig, context=context, cluster_file=None, config_maps=config_maps or None)
+    offline_io.warn(inventory.warnings)
+    if output == "-":
+        dumps.keep_private(sys.stdout.fileno())
+        offline_io.write_json(piece.decode() for piece in dumps.dump(inventory))
+    else:
+        dumps.save(inventory, Path(output))
+
+
+def check(
+    file: Annotated[Path, Argument(metavar="FILE", help="A queues.yaml, or a ConfigMap that holds one.")],
+) -> None:
+    """Check a queue configuration, and list every fault and warning."""
+    from shim.offline.display.page import count
+    from shim.runtime.queue_file import describe, load_file
+
+    loaded = load_file(file)
+    for line in describe(file, loaded):
+        print(line)
+    name, config = printable(str(file)), loaded.config
+    if config is None or loaded.errors:
+        raise UserError(f"{name} is refused: {count(len(loaded.errors), 'fault')}")
+    contents = f"{count(len(config.queues), 'queue')}, {count(len(config.rules), 'placement rule')}"
+    if not config.custom:
+        contents = "no queues are configured, so each namespace is a queue"
+    print(f"{name} is valid: {contents}" + (f", {count(len(loaded.warnings), 'warning')}" if loaded.warnings else ""))
