@@ -2,23 +2,21 @@
 
 import json
 import math
+from dataclasses import dataclass
 from typing import Self
 
 LONGEST_MESSAGE = 600
 
 
+@dataclass(eq=False)
 class ApiError(Exception):
     """The API server answered with an error. After a 5xx a write may still have been applied."""
 
-    def __init__(
-        self, status: int, reason: str = "", message: str = "", retry_after: float | None = None, *, request: str = ""
-    ) -> None:
-        super().__init__(status, reason, message, retry_after)
-        self.status = status
-        self.reason = reason
-        self.message = message
-        self.retry_after = retry_after
-        self.request = request
+    status: int
+    reason: str = ""
+    message: str = ""
+    retry_after: float | None = None
+    request: str = ""
 
     @classmethod
     def from_reply(cls, request: str, status: int, phrase: str, body: bytes, retry_after: str | None = None) -> Self:

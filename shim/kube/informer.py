@@ -13,9 +13,8 @@ from typing import Any
 import msgspec
 
 from shim.kube.client import Client
-from shim.kube.discovery import discover
 from shim.kube.errors import ApiError, UnreachableError, one_line
-from shim.kube.listing import pages
+from shim.kube.listing import discover, pages
 from shim.kube.retry import Backoff
 from shim.kube.watching import Event, metadata, watch
 from shim.model.change import Change

@@ -1,4 +1,4 @@
-"""Read a whole collection, page by page, leaving each item undecoded."""
+"""Read a whole collection at a version that is served, page by page, leaving each item undecoded."""
 
 import asyncio
 import contextlib
@@ -7,10 +7,10 @@ from collections.abc import AsyncGenerator
 import msgspec
 
 from shim.kube.client import Client
-from shim.kube.discovery import discover
 from shim.kube.errors import ApiError, UnreachableError
 from shim.kube.retry import Backoff
 from shim.model.resources import Resource
+from shim.model.wire import Named
 
 PAGE_SIZE = 2000
 PAGE_SECONDS = 60
@@ -27,6 +27,24 @@ class Page(msgspec.Struct):
     metadata: _Position
     items: list[msgspec.Raw] | None
     """Each item points into the page's bytes, so holding one keeps the whole page in memory."""
+
+
+class _GroupVersion(msgspec.Struct):
+    resources: list[Named]
+
+
+async def discover(client: Client, resource: Resource) -> Resource:
+    """The resource at the first of its versions that is served. If none is, it is unchanged, and a list gives 404."""
+    for candidate in resource.at_each_version() if resource.other_versions else ():
+        try:
+            body = await client.request("GET", candidate.root)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        else:
+            if any(each.name == resource.plural for each in msgspec.json.decode(body, type=_GroupVersion).resources):
+                return candidate
+    return resource
 
 
 async def list_all(client: Client, resource: Resource) -> list[msgspec.Raw]:
