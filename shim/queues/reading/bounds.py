@@ -3,18 +3,18 @@
 from collections import Counter
 
 from shim.queues.reading.findings import Findings
-from shim.queues.reading.outline import PodInfo
+from shim.queues.reading.outline import QueueEntry
 from shim.queues.reading.resources import Amounts, excesses
 
 
-def check_bounds(root: PodInfo, findings: Findings) -> None:
+def check_bounds(root: QueueEntry, findings: Findings) -> None:
     for entry in root.walk():
         _check_max(entry, findings)
         _check_applications(entry, findings)
     _check_guarantees(root, findings)
 
 
-def _check_max(entry: PodInfo, findings: Findings) -> None:
+def _check_max(entry: QueueEntry, findings: Findings) -> None:
     at = (*entry.at, "resources")
     for name, own, bound in excesses(entry.guaranteed, entry.max):
         findings.excess((*at, "guaranteed", name), f"{entry.path} is guaranteed {name} {own}, above its max of {bound}")
@@ -23,7 +23,7 @@ def _check_max(entry: PodInfo, findings: Findings) -> None:
             findings.excess((*at, "max", name), f"{entry.path} has max {name} {own}, above the {bound} of {above.path}")
 
 
-def _check_applications(entry: PodInfo, findings: Findings) -> None:
+def _check_applications(entry: QueueEntry, findings: Findings) -> None:
     if not entry.above or not (bound := entry.above[0].spec.maxapplications):
         return
     own, parent = entry.spec.maxapplications, entry.above[0].path
@@ -34,7 +34,7 @@ def _check_applications(entry: PodInfo, findings: Findings) -> None:
         findings.fault((*entry.at, "maxapplications"), message)
 
 
-def _check_guarantees(entry: PodInfo, findings: Findings) -> Amounts:
+def _check_guarantees(entry: QueueEntry, findings: Findings) -> Amounts:
     """What this queue is promised: its own guarantee or, without one, the sum of its children's."""
     total: Counter[str] = Counter()
     for child in entry.children:

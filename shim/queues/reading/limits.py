@@ -6,7 +6,7 @@ from shim.model.quantity import PODS
 from shim.queues.reading.access import LEGAL_NAME
 from shim.queues.reading.document import Place
 from shim.queues.reading.findings import Findings, quoted
-from shim.queues.reading.outline import PodInfo
+from shim.queues.reading.outline import QueueEntry
 from shim.queues.reading.resources import Amounts, check_count, excesses, kubernetes_names, read_amounts
 from shim.queues.reading.schema import LimitSpec
 from shim.queues.rules import ANYONE
@@ -30,9 +30,9 @@ class LimitReader:
         self._of_partition = of_partition
         self._partition_at = at
         self._findings = findings
-        self._written: dict[tuple[PodInfo, str], dict[str, _Written]] = {}
+        self._written: dict[tuple[QueueEntry, str], dict[str, _Written]] = {}
 
-    def read(self, entry: PodInfo) -> tuple[dict[str, Limit], dict[str, Limit]]:
+    def read(self, entry: QueueEntry) -> tuple[dict[str, Limit], dict[str, Limit]]:
         """The queue's limits for users and for groups, by name."""
         for kind in KINDS:
             self._written[entry, kind] = {}
@@ -46,7 +46,7 @@ class LimitReader:
                     self._written[entry, kind][name] = written
         return self._limits(entry, "user"), self._limits(entry, "group")
 
-    def _specs(self, entry: PodInfo) -> tuple[list[LimitSpec], Place]:
+    def _specs(self, entry: QueueEntry) -> tuple[list[LimitSpec], Place]:
         if not entry.above and self._of_partition:
             if not entry.spec.limits:
                 return self._of_partition, self._partition_at
@@ -54,7 +54,7 @@ class LimitReader:
                 self._findings.fault(self._partition_at, "the partition's limits differ from root's; keep only one")
         return entry.spec.limits, (*entry.at, "limits")
 
-    def _read_one(self, entry: PodInfo, spec: LimitSpec, at: Place) -> _Written:
+    def _read_one(self, entry: QueueEntry, spec: LimitSpec, at: Place) -> _Written:
         fault = self._findings.fault
         amounts = read_amounts(spec.maxresources, (*at, "maxresources"), self._findings)
         if not spec.users and not spec.groups:
@@ -70,7 +70,7 @@ class LimitReader:
             self._findings.excess((*at, "maxresources", name), message)
         return _Written(entry.path, at, amounts, spec.maxapplications)
 
-    def _check_name(self, entry: PodInfo, kind: str, name: str, at: Place) -> None:
+    def _check_name(self, entry: QueueEntry, kind: str, name: str, at: Place) -> None:
         earlier, fault = self._written[entry, kind], self._findings.fault
         if name != ANYONE and not LEGAL_NAME[kind].fullmatch(name):
             fault(at, f"{quoted(name)} is not a {kind} name")
@@ -81,7 +81,7 @@ class LimitReader:
         elif kind == "group" and name == ANYONE and not earlier:
             fault(at, f"group * needs a limit for a named group before it on {entry.path}")
 
-    def _check_against_ancestors(self, entry: PodInfo, kind: str, name: str, own: _Written) -> None:
+    def _check_against_ancestors(self, entry: QueueEntry, kind: str, name: str, own: _Written) -> None:
         tables = [self._written[above, kind] for above in entry.above]
         bounding = name if any(name in table for table in tables) else ANYONE
         bounds = [table[bounding] for table in tables if bounding in table]
@@ -103,7 +103,7 @@ class LimitReader:
         """Those whose limit cannot be read start no pod."""
         return kubernetes_names(written.amounts) | ({PODS: 0} if written.at in self._findings.unread else {})
 
-    def _limits(self, entry: PodInfo, kind: str) -> dict[str, Limit]:
+    def _limits(self, entry: QueueEntry, kind: str) -> dict[str, Limit]:
         return {
             name: Limit(f"{kind} {name}", entry.path, self._max(written), written.applications)
             for name, written in self._written[entry, kind].items()

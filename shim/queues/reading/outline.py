@@ -11,36 +11,36 @@ from shim.queues.reading.schema import QueueSpec
 
 
 @dataclass(eq=False)
-class PodInfo:
+class QueueEntry:
     spec: QueueSpec
     at: Place
     path: str
-    above: "tuple[PodInfo, ...]"
+    above: "tuple[QueueEntry, ...]"
     """Its parent first, root last."""
     guaranteed: Amounts
     max: Amounts
-    children: "list[PodInfo]" = field(default_factory=list)
+    children: "list[QueueEntry]" = field(default_factory=list)
 
     @property
     def is_leaf(self) -> bool:
         return bool(self.above) and not self.spec.parent and not self.spec.queues
 
-    def walk(self) -> "Iterator[PodInfo]":
+    def walk(self) -> "Iterator[QueueEntry]":
         """Itself and all below it, parents first."""
         yield self
         for child in self.children:
             yield from child.walk()
 
 
-def read_outline(queues: list[QueueSpec], at: Place, findings: Findings) -> PodInfo:
+def read_outline(queues: list[QueueSpec], at: Place, findings: Findings) -> QueueEntry:
     """The root of a partition's `queues`. One is put on top unless it is there already."""
     if len(queues) == 1 and queues[0].name.lower() == ROOT:
-        root = PodInfo(queues[0], (*at, 0), ROOT, (), {}, {})
+        root = QueueEntry(queues[0], (*at, 0), ROOT, (), {}, {})
         if root.spec.resources.guaranteed or root.spec.resources.max:
             findings.fault((*root.at, "resources"), "root cannot have guaranteed or max: its size is the cluster's")
         _add_children(root, root.spec.queues, (*root.at, "queues"), findings)
         return root
-    root = PodInfo(QueueSpec(name=ROOT), at, ROOT, (), {}, {})
+    root = QueueEntry(QueueSpec(name=ROOT), at, ROOT, (), {}, {})
     _add_children(root, queues, at, findings)
     for child in root.children:
         if child.spec.name.lower() == ROOT:
@@ -51,7 +51,7 @@ def read_outline(queues: list[QueueSpec], at: Place, findings: Findings) -> PodI
     return root
 
 
-def _add_children(parent: PodInfo, specs: list[QueueSpec], at: Place, findings: Findings) -> None:
+def _add_children(parent: QueueEntry, specs: list[QueueSpec], at: Place, findings: Findings) -> None:
     above = (parent, *parent.above)
     if specs and len(above) >= MAX_DEPTH:
         findings.fault(at, f"queues are nested deeper than the limit of {MAX_DEPTH} levels")
@@ -70,6 +70,6 @@ def _add_children(parent: PodInfo, specs: list[QueueSpec], at: Place, findings: 
         taken.add(path)
         guaranteed = read_amounts(spec.resources.guaranteed, (*here, "resources", "guaranteed"), findings)
         maximum = read_amounts(spec.resources.max, (*here, "resources", "max"), findings)
-        child = PodInfo(spec, here, path, above, guaranteed, maximum)
+        child = QueueEntry(spec, here, path, above, guaranteed, maximum)
         parent.children.append(child)
         _add_children(child, spec.queues, (*here, "queues"), findings)

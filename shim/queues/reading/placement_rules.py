@@ -7,7 +7,7 @@ from shim.queues.paths import NAME_RULE, ROOT, is_name, is_qualified
 from shim.queues.reading.access import read_filter
 from shim.queues.reading.document import Place
 from shim.queues.reading.findings import Findings, quoted
-from shim.queues.reading.outline import PodInfo
+from shim.queues.reading.outline import QueueEntry
 from shim.queues.reading.schema import RuleSpec
 from shim.queues.rules import NAMESPACE_TAG, PARENT_QUEUE_TAG, Filter, Rule, RuleName
 
@@ -15,7 +15,7 @@ _NAMES: dict[str, RuleName] = {name: name for name in get_args(RuleName)}
 _TAGS = (NAMESPACE_TAG, PARENT_QUEUE_TAG)
 
 
-def read_rules(specs: list[RuleSpec], at: Place, root: PodInfo, findings: Findings) -> tuple[Rule, ...]:
+def read_rules(specs: list[RuleSpec], at: Place, root: QueueEntry, findings: Findings) -> tuple[Rule, ...]:
     rules = []
     spelled = {(entry.above[0], entry.spec.name): entry for entry in root.walk() if entry.above}
     for index, spec in enumerate(specs):
@@ -26,7 +26,7 @@ def read_rules(specs: list[RuleSpec], at: Place, root: PodInfo, findings: Findin
     return tuple(rules) or (Rule("provided"),)
 
 
-def _read_rule(spec: RuleSpec, at: Place, root: PodInfo, findings: Findings) -> Rule:
+def _read_rule(spec: RuleSpec, at: Place, root: QueueEntry, findings: Findings) -> Rule:
     name, value = _NAMES.get(spec.name.lower()), spec.value.lower()
     if name is None:
         problem = f"unknown placement rule {quoted(spec.name)}" if spec.name else "a placement rule has no name"
@@ -76,7 +76,7 @@ def _chain(spec: RuleSpec) -> Iterator[RuleSpec]:
 
 
 def _check_fixed_path(
-    spec: RuleSpec, at: Place, root: PodInfo, spelled: dict[tuple[PodInfo, str], PodInfo], findings: Findings
+    spec: RuleSpec, at: Place, root: QueueEntry, spelled: dict[tuple[QueueEntry, str], QueueEntry], findings: Findings
 ) -> None:
     """YuniKorn's check, to the letter: it reads `parent: true` and names as written, and so do its users' files."""
     chain = list(_chain(spec))

@@ -7,7 +7,7 @@ from shim.queues.reading.access import read_acl
 from shim.queues.reading.document import Place
 from shim.queues.reading.findings import Findings, quoted
 from shim.queues.reading.limits import LimitReader
-from shim.queues.reading.outline import PodInfo
+from shim.queues.reading.outline import QueueEntry
 from shim.queues.reading.resources import check_count, guarantee, kubernetes_names, read_amounts
 from shim.queues.reading.schema import Properties
 from shim.queues.rules import Acl
@@ -19,7 +19,7 @@ _GUARDING = re.compile(r"preempt|evict|^(priority|gang)(\.|$)")
 _LIMITING_KEYS = ("max", "maxapplications", "maxresources", "guaranteed", "resources", "limits", "submitacl")
 
 
-def read_queues(root: PodInfo, limits: LimitReader, findings: Findings) -> dict[str, Queue]:
+def read_queues(root: QueueEntry, limits: LimitReader, findings: Findings) -> dict[str, Queue]:
     queues: dict[str, Queue] = {}
     closed = []
     for entry in root.walk():
@@ -34,7 +34,7 @@ def read_queues(root: PodInfo, limits: LimitReader, findings: Findings) -> dict[
     return queues
 
 
-def _read_queue(entry: PodInfo, above: list[Queue], limits: LimitReader, findings: Findings) -> Queue:
+def _read_queue(entry: QueueEntry, above: list[Queue], limits: LimitReader, findings: Findings) -> Queue:
     spec, at = entry.spec, entry.at
     properties = _read_properties(spec.properties, (*at, "properties"), findings)
     template = _read_template(entry, findings)
@@ -59,12 +59,12 @@ def _read_queue(entry: PodInfo, above: list[Queue], limits: LimitReader, finding
     )
 
 
-def _fault(entry: PodInfo, findings: Findings) -> str:
+def _fault(entry: QueueEntry, findings: Findings) -> str:
     keys = ("name", "resources", "maxapplications", "properties", *(["childtemplate"] if entry.is_leaf else []))
     return next(filter(None, (findings.unread.get((*entry.at, key)) for key in keys)), "")
 
 
-def _read_access(entry: PodInfo, above: list[Queue], findings: Findings) -> Acl:
+def _read_access(entry: QueueEntry, above: list[Queue], findings: Findings) -> Acl:
     at = (*entry.at, "submitacl")
     submit = read_acl(entry.spec.submitacl, at, findings)
     open_above = next((queue for queue in above if queue.acl.everyone), None)
@@ -73,7 +73,7 @@ def _read_access(entry: PodInfo, above: list[Queue], findings: Findings) -> Acl:
     return submit | read_acl(entry.spec.adminacl, (*entry.at, "adminacl"), findings)
 
 
-def _read_template(entry: PodInfo, findings: Findings) -> Template | None:
+def _read_template(entry: QueueEntry, findings: Findings) -> Template | None:
     spec, at = entry.spec.childtemplate, (*entry.at, "childtemplate")
     resources = spec.resources
     check_count((*at, "maxapplications"), findings)
