@@ -8,7 +8,9 @@ from typing import TypeVar
 
 import msgspec
 
-from shim.agent.sources import read_text, reading
+from shim.agent.config import KubeletConfig
+from shim.agent.podresources import Allocatable
+from shim.agent.sources import Sources, exists, read_text, reading
 
 CPU_FILE = "cpu_manager_state"
 MEMORY_FILE = "memory_manager_state"
@@ -63,6 +65,22 @@ class DeviceState(msgspec.Struct, rename="pascal"):
     data: DeviceData
 
 
-def read_state(path: Path, kind: type[State]) -> State:
+def read_states(
+    sources: Sources, config: KubeletConfig, allocatable: Allocatable
+) -> tuple[CpuState, MemoryState, DeviceData]:
+    """A manager that has nothing to hand out may have written no file."""
+    cpus, memory = map(sources.kubelet_file, (CPU_FILE, MEMORY_FILE))
+    devices = sources.device_plugins / DEVICE_FILE
+    has_cpus = config.cpu_policy != "none" or allocatable.cpus or exists(cpus)
+    has_memory = config.memory_policy != "None" or exists(memory)
+    has_devices = allocatable.devices or exists(devices)
+    return (
+        _read(cpus, CpuState) if has_cpus else CpuState("none", ""),
+        _read(memory, MemoryState) if has_memory else MemoryState("None", {}),
+        _read(devices, DeviceState).data if has_devices else DeviceData([], {}),
+    )
+
+
+def _read(path: Path, kind: type[State]) -> State:
     with reading(path):
         return msgspec.json.decode(read_text(path), type=kind)

@@ -7,16 +7,7 @@ from dataclasses import dataclass
 
 from shim.agent import podresources, sysfs
 from shim.agent.assemble import Document, Inputs, assemble
-from shim.agent.checkpoints import (
-    CPU_FILE,
-    DEVICE_FILE,
-    MEMORY_FILE,
-    CpuState,
-    DeviceData,
-    DeviceState,
-    MemoryState,
-    read_state,
-)
+from shim.agent.checkpoints import read_states
 from shim.agent.config import KubeletConfig, read_config
 from shim.agent.sources import SourceError, Sources, exists, read_text, reading
 
@@ -80,7 +71,7 @@ class Collector:
                 machine = self._startup.machine
         machine = machine or sysfs.read_machine(sources.system)
         boot_id = read_text(sources.boot_id) if exists(sources.boot_id) else ""
-        document = assemble(Inputs(boot_id, machine, config, allocatable, *self._read_states(config, allocatable)))
+        document = assemble(Inputs(boot_id, machine, config, allocatable, *read_states(sources, config, allocatable)))
         self._startup = _StartupState(run, config, machine) if run else None
         return document
 
@@ -92,18 +83,3 @@ class Collector:
         with reading(socket):
             status = socket.stat()
         return (status.st_ino, status.st_mtime_ns), podresources.ask_kubelet(socket)
-
-    def _read_states(
-        self, config: KubeletConfig, allocatable: podresources.Allocatable
-    ) -> tuple[CpuState, MemoryState, DeviceData]:
-        """A manager that has nothing to hand out may have written no file."""
-        cpus, memory = map(self._sources.kubelet_file, (CPU_FILE, MEMORY_FILE))
-        devices = self._sources.device_plugins / DEVICE_FILE
-        has_cpus = config.cpu_policy != "none" or allocatable.cpus or exists(cpus)
-        has_memory = config.memory_policy != "None" or exists(memory)
-        has_devices = allocatable.devices or exists(devices)
-        return (
-            read_state(cpus, CpuState) if has_cpus else CpuState("none", ""),
-            read_state(memory, MemoryState) if has_memory else MemoryState("None", {}),
-            read_state(devices, DeviceState).data if has_devices else DeviceData([], {}),
-        )
