@@ -31,6 +31,14 @@ class Watch:
 
 
 class Api(api.Api):
+    def create(self, obj: Object) -> Object:
+        """Create an object, with its status if it has one."""
+        created = super().create(obj)
+        if "status" not in obj or obj["kind"] == "Node":  # only a Node keeps its status on creation
+            return created
+        name, namespace = created["metadata"]["name"], obj["metadata"].get("namespace", "default")
+        return self.patch(obj["kind"], name, {"status": obj["status"]}, namespace, "status")
+
     def create_many(self, objects: Iterable[Object]) -> list[Object]:
         """Create objects concurrently, so in no particular order."""
         with ThreadPoolExecutor(8) as pool:

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 Fields = dict[str, Any]
 FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_TOLD_TO_PLUGINS = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
 EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 
 
@@ -126,10 +127,8 @@ def _find(documents: dict[Path, Fields], kind: str, name: str) -> _Entry:
                 fields = {key: value for key, value in (entry.get(kind) or {}).items() if value not in (None, "")}
                 for key in fields.keys() & FILE_FIELDS:
                     fields[key] = str(path.absolute().parent / fields[key])
-                if "/" in fields.get("exec", {}).get("command", ""):
-                    fields["exec"] = fields["exec"] | {
-                        "command": str(path.absolute().parent / fields["exec"]["command"])
-                    }
+                if "/" in (command := fields.get("exec", {}).get("command", "")):
+                    fields["exec"] = fields["exec"] | {"command": str(path.absolute().parent / command)}
                 return _Entry(name, fields, path)
     raise UserError(f"there is no {kind} named {name!r}")
 
@@ -174,11 +173,7 @@ def _save_tokens(user: _Entry, tokens: Fields) -> None:
 
 
 def _cluster_info(cluster: Fields, authority: bytes) -> Fields:
-    info: Fields = {
-        key: cluster[key]
-        for key in ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
-        if key in cluster
-    }
+    info = {key: cluster[key] for key in _TOLD_TO_PLUGINS if key in cluster}
     if authority:
         info["certificate-authority-data"] = base64.b64encode(authority).decode()
     for extension in cluster.get("extensions", ()):

@@ -29,12 +29,8 @@ class Api:
         self._resources = {each.kind: each for each in BY_KEY.values()} | BY_KEY
 
     def create(self, obj: Object) -> Object:
-        """Create an object, with its status if it has one."""
-        kind, namespace = obj["kind"], obj["metadata"].get("namespace", "default")
-        created = self.json("POST", self.resource(kind).path(namespace), obj)
-        if "status" in obj and kind != "Node":  # only a Node keeps its status on creation
-            return self.patch(kind, created["metadata"]["name"], {"status": obj["status"]}, namespace, "status")
-        return created
+        namespace = obj["metadata"].get("namespace", "default")
+        return self.json("POST", self.resource(obj["kind"]).path(namespace), obj)
 
     def get(self, kind: str, name: str, namespace: str = "default") -> Object:
         return self.json("GET", self.resource(kind).path(namespace, name))
