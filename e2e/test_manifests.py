@@ -11,7 +11,7 @@ from shim.kube.errors import ApiError
 from shim.model.errors import UserError
 from shim.model.pod import decode_pod
 from shim.offline.inventory import Inventory
-from shim.offline.manifests import apply_manifests
+from shim.offline.manifests.apply import apply_manifests
 from shim.offline.manifests.revisions import changes_template
 from shim.offline.reading.kinds import known_kinds
 from shim.offline.sources import load_cluster

@@ -8,10 +8,9 @@ from shim.cache.event_handlers import observe_pod
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.model.pod import Pod
-from shim.offline.denials import UNCERTAIN
 from shim.offline.foreign import carry_over, followed_by, foreign_dry_run, foreign_view, with_binds_landed
 from shim.offline.rollout import stalls
-from shim.offline.scenario import Scenario
+from shim.offline.scenario import UNCERTAIN, Scenario
 from shim.planner.decisions import Wait
 from shim.simulator.dry_run import DryRun, dry_run
 

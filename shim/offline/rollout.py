@@ -6,9 +6,8 @@ from typing import NamedTuple
 from shim.cache.pod_info import PodInfo
 from shim.framework.evaluator import NodeEvaluator
 from shim.model.pod import Pod
-from shim.offline.denials import ROLLOUT_STALLED
 from shim.offline.foreign import foreign_dry_run, foreign_view
-from shim.offline.scenario import Manifest, Scenario
+from shim.offline.scenario import ROLLOUT_STALLED, Manifest, Scenario
 from shim.planner.allocator import allocate
 from shim.planner.decisions import Wait
 from shim.simulator.dry_run import dry_run

@@ -4,6 +4,7 @@ import difflib
 import time
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -16,7 +17,6 @@ from shim.model.pod import DEFAULT_SCHEDULER, Pod
 from shim.model.record import Record
 from shim.model.text import printable
 from shim.numa.admission import may_be_aligned
-from shim.offline.denials import UNCERTAIN, Denial
 from shim.offline.inventory import Inventory
 from shim.offline.question import Question
 from shim.offline.reading.shapes import Json
@@ -24,10 +24,23 @@ from shim.offline.release import releases
 from shim.planner.decisions import Wait
 from shim.plugins.registry import new_profile
 
+REFUSED = "Refused"
+EVICTION_REFUSED = "EvictionRefused"
+LOST = "Lost"
+ROLLOUT_STALLED = "RolloutStalled"
+UNCERTAIN = "Uncertain"
+
 _PROTECTING_KINDS = ("PodDisruptionBudget", "ConfigMap", "PriorityClass", "PodGroup", "QueueFile")
 _VOLUME_KINDS = ("CSINode", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment")
 _SLIP = 0.9
 """One wrong letter in a name is at least this similar. `kai-scheduler` and `shim-scheduler` are less so."""
+
+
+class Denial(NamedTuple):
+    """Why a pod would not run, where that is known before any scheduler sees it, or cannot be known at all."""
+
+    reason: str
+    message: str
 
 
 @dataclass

@@ -18,17 +18,16 @@ from shim.model.pod import Pod
 from shim.model.text import printable
 from shim.offline import whatif
 from shim.offline.configuration import load_configuration
-from shim.offline.denials import REFUSED, Denial
 from shim.offline.inventory import Gap, Inventory
-from shim.offline.manifests import Workload, apply_manifests
+from shim.offline.manifests.apply import apply_manifests
 from shim.offline.manifests.running import is_active, is_unready
-from shim.offline.manifests.workload import controller_of, enumerate_some
+from shim.offline.manifests.workload import Workload, controller_of, enumerate_some
 from shim.offline.question import DEFAULT_NAME, Question
 from shim.offline.reading.files import display_name
 from shim.offline.reading.kinds import known_kinds
 from shim.offline.reading.shapes import Json
 from shim.offline.release import find_release
-from shim.offline.scenario import Manifest, Scenario
+from shim.offline.scenario import REFUSED, Denial, Manifest, Scenario
 from shim.offline.sources import load_cluster
 from shim.plugins.registry import new_profile
 from shim.queues import configmaps, routing
@@ -163,10 +162,8 @@ def _add_workloads(scenario: Scenario, workloads: list[Workload]) -> None:
                 scenario.displaced.append(old)
                 (manifest.ready if is_active(body) and not is_unready(body) else manifest.unready).append(old)
         refusal = Denial(REFUSED, f"the API server would refuse it: {workload.refusal}") if workload.refusal else None
-        template, own_uid = (
-            scenario.as_new(_decoded_pod(scenario, workload.template)),
-            workload.template["metadata"].get("uid"),
-        )
+        template = scenario.as_new(_decoded_pod(scenario, workload.template))
+        own_uid = workload.template["metadata"].get("uid")
         for number, name in enumerate(workload.names):
             key = f"{workload.namespace}/{name}"
             scenario.now += _TICK

@@ -12,7 +12,6 @@ from shim.model.errors import UserError
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.pod import decode_pod
 from shim.model.selectors import HOSTNAME
-from shim.offline.denials import EVICTION_REFUSED, LOST, UNCERTAIN, Denial
 from shim.offline.inventory import Inventory
 from shim.offline.manifests.claims import Claims, release_claims
 from shim.offline.manifests.needs import selector_of
@@ -21,6 +20,7 @@ from shim.offline.manifests.workload import controller_of, dig, planned_uid, tit
 from shim.offline.reading import limits
 from shim.offline.reading.shapes import Json
 from shim.offline.reading.tree import excerpt
+from shim.offline.scenario import EVICTION_REFUSED, LOST, UNCERTAIN, Denial
 from shim.queues.spelling import likely_meant
 
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
@@ -103,9 +103,8 @@ def find_node(inventory: Inventory, name: str, flag: str) -> Json:
     if node := inventory.get("Node", name):
         return node
     meant = likely_meant(name, inventory.names("Node"))
-    raise UserError(
-        f"{flag}: there is no node {excerpt(name)}" + (f"; did you mean {excerpt(meant)}?" if meant else "")
-    )
+    hint = f"; did you mean {excerpt(meant)}?" if meant else ""
+    raise UserError(f"{flag}: there is no node {excerpt(name)}{hint}")
 
 
 def _belongs_to_node(pod: Json) -> bool:

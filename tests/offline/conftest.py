@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from shim.offline.manifests import apply_manifests
+from shim.offline.manifests.apply import apply_manifests
 from shim.offline.sources import load_cluster
 from tests.offline.builders import as_list, inventory_of
 

@@ -10,7 +10,7 @@ from shim.model.errors import UserError
 from shim.model.node import decode_node
 from shim.model.pod import decode_pod
 from shim.offline.dump import dump
-from shim.offline.manifests import apply_manifests
+from shim.offline.manifests.apply import apply_manifests
 from shim.offline.reading import objects
 from shim.offline.whatif import add_nodes, drain
 from shim.sandbox.objects import container, manifest, node, priority_class

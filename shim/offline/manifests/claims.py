@@ -88,11 +88,8 @@ class Claims:
         """Those reserved for a claim come first, then the smallest."""
         if self._free is None:
             self._free = defaultdict(list)
-            free = (
-                v
-                for v in self._inventory.objects("PersistentVolume")
-                if dig(v, "status", "phase") in (None, "Available")
-            )
+            volumes = self._inventory.objects("PersistentVolume")
+            free = (v for v in volumes if dig(v, "status", "phase") in (None, "Available"))
             for volume in sorted(free, key=lambda v: (not dig(v, "spec", "claimRef"), _size(v, "capacity"))):
                 self._free[class_of(volume)].append(volume)
         return self._free[class_name]

@@ -4,7 +4,10 @@ import hashlib
 
 import msgspec
 
-from shim.offline.manifests import daemons
+from shim.model.node import decode_node
+from shim.model.placement import NODE_NAME_FIELD
+from shim.model.pod import decode_pod
+from shim.offline.inventory import Inventory
 from shim.offline.manifests.running import TEMPLATE_HASH, is_active
 from shim.offline.manifests.workload import dig, owned_by, planned_uid
 from shim.offline.reading.shapes import Json
@@ -23,6 +26,10 @@ TEMPLATE_PATHS: dict[str, tuple[str, ...]] = {
 
 _JOBS = ("Job", "CronJob")
 _DEFAULT_STEP = "25%"
+_DAEMONS_TOLERATE = {
+    **dict.fromkeys(("not-ready", "unreachable"), "NoExecute"),
+    **dict.fromkeys(("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"), "NoSchedule"),
+}
 
 
 def pod_count(manifest: Json, live: Json | None, running: list[Json]) -> int:
@@ -78,7 +85,7 @@ def first_pod(manifest: Json) -> tuple[Json, Json | None]:
     if manifest["kind"] == "Pod":
         return pod, None
     if manifest["kind"] == "DaemonSet":
-        daemons.add_tolerations(template["spec"])
+        _add_daemon_tolerations(template["spec"])
     revision = hashlib.sha256(encoded).hexdigest()[:10]
     controller = _controller(manifest, metadata["labels"], revision)
     metadata["labels"] = metadata["labels"] | _labels_from(controller, revision, manifest["kind"])
@@ -119,3 +126,30 @@ def _labels_from(controller: Json, revision: str, kind: str) -> dict[str, str]:
         identity = {"job-name": name, "controller-uid": controller["metadata"].get("uid") or planned_uid(controller)}
         return identity | {f"batch.kubernetes.io/{key}": value for key, value in identity.items()}
     return {}
+
+
+def _add_daemon_tolerations(spec: Json) -> None:
+    tolerated = _DAEMONS_TOLERATE | ({"network-unavailable": "NoSchedule"} if spec.get("hostNetwork") else {})
+    spec.setdefault("tolerations", []).extend(
+        {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": effect}
+        for key, effect in tolerated.items()
+    )
+
+
+def daemon_nodes(pod: Json, inventory: Inventory) -> list[str]:
+    """The nodes whose labels and taints suit a DaemonSet's pod, whether or not they have room."""
+    placement, named = decode_pod(msgspec.json.encode(pod)).signature.placement, pod["spec"].get("nodeName")
+    return [
+        node.name
+        for node in map(decode_node, inventory.raw("Node"))
+        if (not named or named == node.name)
+        and placement.selector.matches(node.labels)
+        and all(taint.effect == "PreferNoSchedule" or placement.tolerates(taint) for taint in node.taints)
+        and (
+            placement.required is None
+            or any(
+                term.labels.matches(node.labels) and term.fields.matches({NODE_NAME_FIELD: node.name})
+                for term in placement.required
+            )
+        )
+    ]

@@ -9,11 +9,11 @@ from shim.model.errors import UserError
 from shim.model.names import NAME
 from shim.model.text import printable
 from shim.offline.inventory import Inventory
-from shim.offline.manifests import controllers, daemons
+from shim.offline.manifests import controllers
 from shim.offline.manifests.claims import CLAIM, Claims, ephemeral_volumes
 from shim.offline.manifests.defaults import admit
 from shim.offline.manifests.needs import selector_of
-from shim.offline.manifests.object_quotas import ObjectQuotas
+from shim.offline.manifests.quotas import ObjectQuotas
 from shim.offline.manifests.revisions import changes_template
 from shim.offline.manifests.running import RunningPods
 from shim.offline.manifests.workload import REQUIRED, Workload, dig, title
@@ -62,7 +62,7 @@ def _requests(manifests: list[Found], inventory: Inventory) -> list[_Request]:
         live = inventory.get(manifest["kind"], metadata["name"], metadata["namespace"])
         replaced = running.take(manifest)
         if manifest["kind"] == "DaemonSet":
-            nodes = daemons.selected_nodes(controllers.first_pod(manifest)[0], inventory)
+            nodes = controllers.daemon_nodes(controllers.first_pod(manifest)[0], inventory)
             count = len(nodes)
         else:
             nodes, count = [], controllers.pod_count(manifest, live, replaced)

@@ -1,35 +1,42 @@
-"""The new pods that a ResourceQuota would keep from being created at all."""
+"""The new pods, claims and workloads that a ResourceQuota would keep from being created at all."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import msgspec
 
-from shim.model.quantity import CPU, HUGE_PAGES, MEMORY, PODS, amount, spell
+from shim.model.grouping import grouped
+from shim.model.quantity import CPU, HUGE_PAGES, MEMORY, PODS, amount, nanos, spell
 from shim.model.text import printable
 from shim.offline.inventory import Inventory
+from shim.offline.manifests.claims import CLAIM, class_of
 from shim.offline.manifests.needs import pod_totals
 from shim.offline.manifests.running import is_finished, is_unready
-from shim.offline.manifests.storage_quotas import check_storage
-from shim.offline.manifests.workload import Workload, affinity_terms, containers_of, dig, title
+from shim.offline.manifests.workload import Workload, affinity_terms, containers_of, dig, planned_uid, title
 from shim.offline.reading.shapes import Json
 
 _SIZE_FIELDS = ("containers", "initContainers", "resources", "overhead")
+_COUNT_KEYS = {
+    "Deployment": ("count/deployments.apps",),
+    "ReplicaSet": ("count/replicasets.apps",),
+    "StatefulSet": ("count/statefulsets.apps",),
+    "DaemonSet": ("count/daemonsets.apps",),
+    "ReplicationController": ("count/replicationcontrollers", "replicationcontrollers"),
+    "Job": ("count/jobs.batch",),
+    "CronJob": ("count/cronjobs.batch",),
+}
 
 _Charge = tuple[str, str]
 """What a quota's key counts: `requests` or `limits`, and a resource."""
 
 
 def check_quotas(workloads: list[Workload], inventory: Inventory) -> None:
-    by_namespace = defaultdict(list)
-    for workload in workloads:
-        by_namespace[workload.namespace].append(workload)
-    for namespace, new in by_namespace.items():
+    for namespace, new in grouped((workload.namespace, workload) for workload in workloads).items():
         if quotas := list(inventory.objects("ResourceQuota", namespace)):
             # Not the quota's status: that still counts the pods that are replaced.
             live = [pod.get("spec", {}) for pod in inventory.objects("Pod", namespace) if not is_finished(pod)]
-            check_storage(new, quotas, inventory)
+            _check_storage(new, quotas, inventory)
             ledgers = [_Ledger(quota, live) for quota in quotas]
             for workload in new:
                 _admit(workload, ledgers)
@@ -125,3 +132,70 @@ def _in_scope(scope: Json, spec: Json) -> bool:
         case "CrossNamespacePodAffinity":
             return any(term.get("namespaces") or "namespaceSelector" in term for term in affinity_terms(spec))
     return False
+
+
+def _check_storage(workloads: list[Workload], quotas: list[Json], inventory: Inventory) -> None:
+    """Refuse the pods whose new claims would be refused. For the workloads and quotas of one namespace."""
+    used, refusals = Counter[str](), {}
+    for claim in sorted(inventory.objects(CLAIM, workloads[0].namespace), key=_is_new):
+        cost = _claim_cost(claim)
+        exceeded = [
+            f"exceeded quota: {title(quota)}: {title(claim)} would take {key} above {most}"
+            for quota in (quotas if _is_new(claim) else ())
+            for key, most in (dig(quota, "spec", "hard") or {}).items()
+            if key in cost and used[key] + cost[key] > nanos(most)
+        ]
+        if exceeded:
+            refusals[claim["metadata"]["name"]] = printable(exceeded[0])
+        else:
+            used.update(cost)
+    for workload in workloads:
+        for volume in workload.template["spec"].get("volumes", ()):
+            own = f"{workload.names[0]}-{volume['name']}" if "ephemeral" in volume else None
+            workload.refusal = workload.refusal or refusals.get(
+                own or dig(volume, "persistentVolumeClaim", "claimName"), ""
+            )
+
+
+def _is_new(claim: Json) -> bool:
+    return bool(claim["metadata"].get("uid") == planned_uid(claim))
+
+
+def _claim_cost(claim: Json) -> dict[str, int]:
+    size = nanos(dig(claim, "spec", "resources", "requests", "storage") or 0)
+    cost = {"requests.storage": size, "persistentvolumeclaims": nanos(1)}
+    by_class = {f"{class_of(claim)}.storageclass.storage.k8s.io/{key}": each for key, each in cost.items()}
+    return cost | by_class | {"count/persistentvolumeclaims": nanos(1)}
+
+
+class ObjectQuotas:
+    """The quotas on object counts. Made before any workload of `-f` joins the inventory."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
+        self._added = Counter[tuple[str, str]]()
+
+    def admit(self, manifest: Json, *, exists: bool, rolls: bool) -> list[str]:
+        """Why the objects that must be made before its pods would be refused. If they would not, they are counted."""
+        kind, namespace = manifest["kind"], manifest["metadata"]["namespace"]
+        made = [] if exists or kind == "Pod" else [kind]
+        if kind == "Deployment" and (rolls or not exists):
+            made.append("ReplicaSet")
+        if kind == "CronJob" and not exists:
+            made.append("Job")
+        faults = [
+            f"exceeded quota: {title(quota)}: another {each} would take {key} above {most}"
+            for each in made
+            for quota in self._inventory.objects("ResourceQuota", namespace)
+            for key, most in (dig(quota, "spec", "hard") or {}).items()
+            if key in _COUNT_KEYS[each] and self._used(each, quota, key) + nanos(1) > nanos(most)
+        ]
+        if not faults:
+            self._added.update((namespace, each) for each in made)
+        return faults
+
+    def _used(self, kind: str, quota: Json, key: str) -> int:
+        namespace = quota["metadata"]["namespace"]
+        # Not every kind is read. A CronJob exists without pods, so the status may count the very one that is applied.
+        reported = 0 if kind == "CronJob" else nanos(dig(quota, "status", "used", key) or 0)
+        return max(reported, nanos(len(self._inventory.names(kind, namespace)))) + nanos(self._added[namespace, kind])

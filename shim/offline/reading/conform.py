@@ -11,8 +11,9 @@ from typing import Any
 
 from shim.model.errors import UserError
 from shim.model.quantity import QuantityError, nanos
+from shim.model.yaml_tree import Mapping, Mark, Sequence
 from shim.offline.reading.shapes import Json, ListOf, MapOf, OneOf, Record, Scalar, Shape
-from shim.offline.reading.tree import Mapping, Mark, Sequence, Source, excerpt
+from shim.offline.reading.tree import Source, excerpt
 from shim.queues.spelling import likely_meant
 
 LARGEST_INTEGER = 2**63 - 1

@@ -1,13 +1,10 @@
-"""What the checks of a parsed file work with: its values and their lines, and where errors and warnings go."""
+"""Where the errors and warnings about a file go, and how they quote it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from shim.model.errors import UserError
 from shim.model.text import printable
-from shim.model.yaml_tree import Mapping, Mark, Sequence
-
-__all__ = ["Mapping", "Mark", "Sequence", "Source", "excerpt"]
 
 _EXCERPT = 60
 
