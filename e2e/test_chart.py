@@ -20,6 +20,7 @@ from shim.kube.errors import ApiError
 from shim.model import membership
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.resources import NODE_RESOURCE_TOPOLOGIES, POD_GROUPS
+from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.plugins.predicates.volumes.objects import SELECTED_NODE
 from shim.sandbox import objects
 from shim.sandbox.objects import HOST, config_map, manifest, namespace, node
@@ -126,7 +127,7 @@ def swap_a_placeholder(api, _):
 
 def run_a_pod_group(api, _):
     api.create(manifest(POD_GROUPS.api_version, "PodGroup", "group", spec={"minMember": 1}))
-    api.create(pod("member", labels={membership.POD_GROUP: "group"}))
+    api.create(pod("member", labels={POD_GROUP: "group"}))
     wait_for(lambda: api.get("PodGroup", "group").get("status", {}).get("phase") == "Running")
 
 
