@@ -13,6 +13,7 @@ from shim.model import membership
 from shim.model.record import RECORD
 from shim.model.task_groups import parse_task_groups
 from shim.offline.inventory import kind_of
+from shim.offline.manifests.claims import DEFAULT_CLASS
 from shim.offline.reading.kinds import POD_SPEC, all_kinds
 from shim.offline.reading.shapes import Json, ListOf, MapOf, Record, Scalar, Shape
 from shim.plugins.registry import new_profile
@@ -28,8 +29,7 @@ _READ_WITHOUT_DECODER = (
     f"{membership.YUNIKORN}namespace.enableYuniKorn",
     f"{membership.YUNIKORN}parentqueue",
     RECORD,
-    "storageclass.beta.kubernetes.io/is-default-class",
-    "storageclass.kubernetes.io/is-default-class",
+    *DEFAULT_CLASS,
 )
 _QUEUE_KEYS = {"partitions", *(key for each in json_schema()["$defs"].values() for key in each["properties"])}
 _BY_RESOURCE = ("guaranteed", "max", "maxresources", "resourceweights")

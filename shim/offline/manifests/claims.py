@@ -10,9 +10,9 @@ from shim.offline.manifests.workload import controller_of, dig, owned_by, planne
 from shim.offline.reading.shapes import Json
 
 CLAIM = "PersistentVolumeClaim"
+DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 
 _CLASS = "volume.beta.kubernetes.io/storage-class"
-_DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 _BOUND = "pv.kubernetes.io/bind-completed"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
@@ -111,7 +111,7 @@ def _default_class(classes: list[Json]) -> str | None:
     marked = [
         each["metadata"]
         for each in classes
-        if any(dig(each, "metadata", "annotations", key) == "true" for key in _DEFAULT_CLASS)
+        if any(dig(each, "metadata", "annotations", key) == "true" for key in DEFAULT_CLASS)
     ]
     marked.sort(key=lambda metadata: metadata["name"])
     return max(marked, key=lambda metadata: metadata.get("creationTimestamp", "9999"))["name"] if marked else None

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from shim.model.wire import OwnerReference
 from shim.offline.inventory import DEFAULT_NAMESPACE, Inventory
 from shim.offline.manifests.claims import release_claims
 from shim.offline.reading.kinds import find_kind
@@ -16,18 +17,11 @@ Owner = tuple[str, str]
 """Kind and name."""
 
 
-class _Reference(msgspec.Struct, rename="camel", gc=False):
-    kind: str
-    name: str
-    api_version: str = ""
-    controller: bool = False
-
-
 class _Metadata(msgspec.Struct, rename="camel", gc=False):
     name: str
     namespace: str = DEFAULT_NAMESPACE
     labels: dict[str, str] = {}
-    owner_references: tuple[_Reference, ...] = ()
+    owner_references: tuple[OwnerReference, ...] = ()
 
 
 class _Spec(msgspec.Struct, rename="camel", frozen=True, gc=False):
