@@ -26,7 +26,8 @@ class Sandbox:
 
     process_class = Process
 
-    def __init__(self) -> None:
+    def __init__(self, apiserver_flags: Sequence[str] = ()) -> None:
+        self._apiserver_flags = apiserver_flags
         self._control_plane: dict[str, Process] = {}
         self._extras: list[Process] = []
         self._serial = itertools.count(1)
@@ -76,6 +77,7 @@ class Sandbox:
             "--allow-privileged",
             # No controller runs to create default accounts, or to remove a new node's not-ready taint.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            *self._apiserver_flags,
         ]
         self._control_plane["apiserver"] = Process([self._apiserver, *flags], self.folder / "kube-apiserver.log")
         self._control_plane["apiserver"].wait_until(self._ready)
