@@ -127,9 +127,8 @@ def _applications(state: State) -> Iterator[str]:
     )
     apps = list(quotas.apps.values())
     for app in apps:
-        if [limit.queue for limit in app.limits if limit.account == QUEUE_ACCOUNT] != [
-            queue.path for queue in app.lineage
-        ]:
+        paths = dict.fromkeys([*(queue.path for queue in app.lineage), *chain(*(queue.heirs for queue in app.lineage))])
+        if [limit.queue for limit in app.limits if limit.account == QUEUE_ACCOUNT] != list(paths):
             yield f"application {app.key}: not charged to the queues that it is in"
     accounts = grouped(
         ((limit.account, limit.queue), charged[a.key]) for a in apps if charged.get(a.key) for limit in a.limits

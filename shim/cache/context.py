@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
+from shim.cache.edits import configure
 from shim.cache.event_handlers import observe, refresh_pods
 from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, REPLACED
 from shim.cache.state import State
@@ -41,7 +42,7 @@ class Context:
 
     def configure(self, queues: QueueConfig) -> None:
         with self._writing() as state:
-            state.quotas.reconfigure(queues, state.listers)
+            configure(state, queues)
 
     def assume(self, base: State, planned: State) -> bool:
         """Take over what was planned on a fork of `base`, unless something that it relied on has changed since."""

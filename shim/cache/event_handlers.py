@@ -60,6 +60,7 @@ def _with_lookups(state: State, old: PodInfo | None, pod: Pod, ours: bool) -> Po
         return replace(old, pod=pod, priority=priority)
     app = app_key(pod, state.ownership.unique_app_ids) if ours else ""
     gang = state.extensions.gang_of(pod, app.partition("/")[2]) if ours and state.ownership.gangs else None
+    app = app and state.quotas.key_of(pod, app, state.listers)
     # Kept after the bind, until the pod is gone, so that its next replica finds the counts ready.
     queries = affinity_queries(pod, state.listers).queries if ours and not pod.node else old.queries if old else ()
     return replace(old or PodInfo(pod), pod=pod, priority=priority, app=app, gang=gang, queries=queries)

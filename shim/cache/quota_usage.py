@@ -1,8 +1,7 @@
-"""Applications, and what each queue, user and group uses. All of it derives from the ledger."""
+"""Applications, and what each queue, user and group uses. All of it derives from the pods."""
 
 import dataclasses
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from sys import intern
 
@@ -16,13 +15,16 @@ from shim.cache.pod_info import PodInfo
 from shim.model.membership import NOBODY, Membership
 from shim.model.pod import Pod
 from shim.model.sizing import Amounts
-from shim.queues.placement import RECOVERY_QUEUE, RejectedError, Submission, may_submit, place
+from shim.queues.draining import Running, could_be_in, placed_in
+from shim.queues.paths import ROOT
+from shim.queues.placement import RECOVERY_QUEUE, RejectedError, Submission, place
 from shim.queues.tree import DEFAULT_CONFIG, Limit, Queue, QueueConfig
 
 QUEUE_ACCOUNT = ""
 """The account of a Limit that stands for the queue itself."""
 
 _GENERATED, _GENERATED_UNIQUE = "-autogen", "-uniqueautogen"
+_LEFT_IN = " in="
 
 
 class App(Struct, frozen=True, gc=False):
@@ -33,10 +35,10 @@ class App(Struct, frozen=True, gc=False):
     lineage: tuple[Queue, ...]
     """Its leaf first, root last."""
     limits: tuple[Limit, ...]
-    """Every pot that it is charged to: its queues', then its user's and its group's."""
+    """Every limit that it is charged to: its queues', their heirs', then its user's and its group's."""
     rejection: str = ""
     unconfirmed: bool = False
-    """It was found running in a queue that would refuse it. Its queue is a guess, so none of its pods is evicted."""
+    """It was found running in a queue that would refuse it, or whose settings are lost. None of its pods is evicted."""
     pods: int = 0
     charged: int = 0
     used: Mapping[str, int] = {}
@@ -52,7 +54,12 @@ class App(Struct, frozen=True, gc=False):
     @property
     def generated(self) -> bool:
         """Not an application in truth, only the pods of a namespace that name none."""
-        return self.key.partition(" ")[0].endswith(_GENERATED)
+        return _is_generated(self.key)
+
+    @property
+    def rules_key(self) -> str:
+        """Its key, but for the pods of a generated application that an edit has left in their old queue."""
+        return self.key.partition(_LEFT_IN)[0] if self.generated and self.origin.node else self.key
 
 
 class Usage(Struct, frozen=True, gc=False):
@@ -62,6 +69,15 @@ class Usage(Struct, frozen=True, gc=False):
 
 
 _UNUSED = Usage()
+
+
+def submission_of(pod: Pod, listers: Listers) -> Submission:
+    who, annotations = pod.membership, listers.namespace_annotations(pod.namespace)
+    return Submission(who.queue, who.user, who.groups, pod.namespace, annotations, who.claimed)
+
+
+def _is_generated(key: str) -> bool:
+    return key.partition(" ")[0].endswith(_GENERATED)
 
 
 def app_key(pod: Pod, unique: bool) -> str:
@@ -84,7 +100,7 @@ def _shared_key(namespace: str, membership: Membership) -> str:
     parts += [f"queue={membership.queue}"] if membership.queue else []
     parts += [f"user={membership.user}"] if membership.user != NOBODY else []
     parts += [f"claims={membership.claimed[0]}"] if membership.claimed and membership.claimed[0] != NOBODY else []
-    return " ".join(parts)
+    return " ".join(part.replace(" ", "_") for part in parts)
 
 
 class QuotaUsage(Forkable):
@@ -98,21 +114,41 @@ class QuotaUsage(Forkable):
         self.generation = 0
         """Of the last change to usage."""
         self.layout = 0
-        """Stamp of the last time that applications may have moved to other queues or limits."""
+        """The generation of the last time that applications may have moved to other queues or limits."""
         self._tenants: Map[str, int] = Map()
 
     def usage_of(self, queue: str, account: str = QUEUE_ACCOUNT) -> Usage:
         return self.usage.get((account, queue), _UNUSED)
+
+    def key_of(self, pod: Pod, key: str, listers: Listers) -> str:
+        """A generated application follows the rules, so its pods that run in another queue form one of their own."""
+        if not (pod.node and self.config.custom and _is_generated(key)):
+            return key
+        app = self.apps.get(key)
+        if app and app.queue.path == pod.membership.recorded_queue:
+            return key
+        home = self._home(pod, key, submission := submission_of(pod, listers))
+        if not home or home == (app.queue.path if app else placed_in(self.config, submission, self.queues)):
+            return key
+        return intern(key + _LEFT_IN + home)
+
+    def running(self, listers: Listers) -> Iterator[Running]:
+        """The applications that use a queue which is known to be theirs."""
+        for app in self.apps.values():
+            if app.charged and not (app.rejection or app.unconfirmed):
+                yield Running(app.rules_key, submission_of(app.origin, listers), app.lineage)
 
     def move(self, old: PodInfo | None, new: PodInfo | None, listers: Listers) -> None:
         before, after = old if old and old.app else None, new if new and new.app else None
         if before and after and before.app == after.app:
             self._update(self.apps[after.app], before, after)
             return
-        if before:
-            self._update(self.apps[before.app], before, None)
         if after:
             self._update(self._app_for(after, listers), None, after)
+        if before:
+            self._update(app := self.apps[before.app], before, None)
+            if self.config.kept and before.app not in self.apps:
+                self._forget_drained(app.lineage, listers)
 
     def charge_batch(self, entry: PodInfo, count: int) -> None:
         """For that many waiting pods like this one, which have just been placed."""
@@ -137,7 +173,7 @@ class QuotaUsage(Forkable):
         if _seniority(entry.pod) >= _seniority(app.origin):
             return app
         # Lists come in name order, so the first pod of an application need not be the first that we see.
-        if entry.pod.membership == app.origin.membership:
+        if entry.pod.membership == app.origin.membership and app.key not in self.config.homes:
             return replace(app, origin=entry.pod)
         self._remove(app)
         self.layout = new_generation()
@@ -160,38 +196,58 @@ class QuotaUsage(Forkable):
         else:
             self._remove(app)
 
+    def _home(self, pod: Pod, key: str, submission: Submission) -> str:
+        """The queue that a running pod keeps. Empty if it goes where the rules put it."""
+        if not (pod.node and self.config.custom):
+            return ""
+        homes, recorded = self.config.homes.get(key, ()), pod.membership.recorded_queue
+        if not recorded:  # another scheduler bound it
+            return homes[0] if homes else ""
+        # One that was bound before there were queues joins the queue that is now written for it.
+        before_queues = recorded not in homes and self._is_from_before_queues(pod)
+        return "" if before_queues and placed_in(self.config, submission, self.queues) else recorded
+
+    def _is_from_before_queues(self, pod: Pod) -> bool:
+        path = pod.membership.recorded_queue
+        return path == f"{ROOT}.{pod.namespace}" and path not in self.config.queues and path not in self.config.kept
+
     def _placed(self, app: App, listers: Listers) -> App:
-        pod, rejection = app.origin, ""
-        who, annotations = pod.membership, listers.namespace_annotations(pod.namespace)
-        submission = Submission(who.queue, who.user, who.groups, pod.namespace, annotations, who.claimed)
-        path = recorded = who.recorded_queue if pod.node else ""
-        configured = self.config.queues.get(recorded)
-        keeps = recorded and not app.generated and self.config.custom and not (configured and not configured.is_leaf)
-        seen_there = app.lineage and app.queue.path == recorded
-        unconfirmed = bool(keeps and not seen_there and not self._admits(submission, recorded))
-        if unconfirmed or not keeps:
+        pod, config, rejection = app.origin, self.config, ""
+        submission = submission_of(pod, listers)
+        follows_rules = app.generated and app.key == app.rules_key
+        path = "" if follows_rules else self._home(pod, app.rules_key, submission)
+        seen_there = path in config.homes.get(app.rules_key, ()) or (
+            app.lineage and app.queue.path == path and not app.unconfirmed
+        )
+        unconfirmed = bool(path and not seen_there and not could_be_in(config, submission, path, self.queues))
+        if unconfirmed or not path:
             try:
-                path = place(self.config, submission, self.queues)
+                path = place(config, submission, self.queues)
             except RejectedError as error:
                 path, rejection = RECOVERY_QUEUE, str(error)
-        lineage = self.config.resolve_lineage(path, annotations)
-        pots = (Limit(QUEUE_ACCOUNT, queue.path, queue.max, queue.max_applications) for queue in lineage)
-        limits = (*pots, *self.config.limits(lineage[0].path, who.user, who.groups, who.claimed))
+        elif path not in config.kept and config.resolve(path, {}).draining:  # nobody knows what it was guaranteed
+            unconfirmed = not self._is_from_before_queues(pod)
+        annotations = submission.namespace_annotations
+        lineage = config.resolve_lineage(path, annotations)
+        charged = {queue.path: queue for queue in lineage}
+        for queue in lineage:
+            for heir in queue.heirs:
+                charged.setdefault(
+                    heir, config.resolve(heir, annotations, leaf=queue.is_leaf and heir == queue.heirs[0])
+                )
+        of_queues = (Limit(QUEUE_ACCOUNT, queue.path, queue.max, queue.max_applications) for queue in charged.values())
+        limits = (*of_queues, *config.limits(lineage[0].path, submission.user, submission.groups, submission.claimed))
         return replace(app, lineage=lineage, limits=limits, rejection=rejection, unconfirmed=unconfirmed)
 
-    def _admits(self, submission: Submission, path: str) -> bool:
-        """Could the pod have been bound in that queue? Its owner can rewrite the annotation that says so."""
-        config = self.config
-        if not may_submit(config, path, submission.user, submission.groups):
-            return False
-        unused = all(rule.name == "fixed" and not path.endswith(rule.value) for rule in config.rules)
-        if unused or config.resolve(path, {}).draining:  # no rule gives it to anybody, so it is nobody else's
-            return True
-        for queue in (submission.queue, path):
-            with suppress(RejectedError):
-                if place(config, dataclasses.replace(submission, queue=queue), self.queues) == path:
-                    return True
-        return False
+    def _forget_drained(self, lineage: tuple[Queue, ...], listers: Listers) -> None:
+        """After an application's end. A queue that was given children is drained once none is left in it itself."""
+        kept, path = self.config.kept, lineage[0].path
+        drained = {queue.path for queue in lineage if queue.path in kept and queue.path not in self.queues}
+        if path in kept and path in self.config.queues and all(app.queue.path != path for app in self.apps.values()):
+            drained.add(path)
+        if drained:
+            rest = {path: queue for path, queue in kept.items() if path not in drained}
+            self.reconfigure(dataclasses.replace(self.config, kept=rest), listers)
 
     def _add(self, app: App) -> App:
         self.apps = self.apps.set(app.key, app)
@@ -213,15 +269,21 @@ class QuotaUsage(Forkable):
 
     def _charge(self, limits: tuple[Limit, ...], change: Amounts, apps: int) -> None:
         for limit in limits:
-            pot = limit.account, limit.queue
-            usage = self.usage.get(pot, _UNUSED)
+            account = limit.account, limit.queue
+            usage = self.usage.get(account, _UNUSED)
             used = _plus(usage.used, change)
-            self.usage = self.usage.set(pot, Usage(used, usage.apps + apps)) if used else self.usage.delete(pot)
+            self.usage = self.usage.set(account, Usage(used, usage.apps + apps)) if used else self.usage.delete(account)
         self.generation = new_generation()
 
 
-def _seniority(pod: Pod) -> tuple[bool, bool, float, str]:
-    return not (pod.node and pod.membership.recorded_queue), pod.membership.placeholder, pod.created, pod.key
+def _seniority(pod: Pod) -> tuple[bool, bool, bool, float, str]:
+    return (
+        not (pod.node and pod.membership.recorded_queue),
+        not pod.node,
+        pod.membership.placeholder,
+        pod.created,
+        pod.key,
+    )
 
 
 def _negated(amounts: Amounts) -> Amounts:

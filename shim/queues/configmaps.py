@@ -127,7 +127,7 @@ def merge_config_maps(
         index, section, written = sources[key]
         value: str = (config_maps[index] or {})[section][written]
         try:
-            return value if section == "data" else _unpack(written, value)
+            return value if section == "data" else unpack(written, value)
         except ValueError as error:
             raise ConfigMapError(index, written, str(error)) from None
 
@@ -230,7 +230,7 @@ def _is_compressed(key: str) -> bool:
     return key.lower().endswith(".gz")
 
 
-def _unpack(key: str, encoded: str) -> str:
+def unpack(key: str, encoded: str) -> str:
     try:
         data = base64.b64decode("".join(encoded.split()), validate=True)
     except ValueError:

@@ -23,6 +23,8 @@ from shim.queues.tree import DEFAULT_CONFIG, QueueConfig
 
 __all__ = ["Finding", "Loaded", "load_queues"]
 
+NO_QUEUES = "none"
+"""The whole text of a file that asks for no queues on purpose."""
 _DEFAULT_PARTITION = "default"
 
 
@@ -33,6 +35,7 @@ class Loaded:
     faults: tuple[Finding, ...] = ()
     warnings: tuple[Finding, ...] = ()
     slips: tuple[Finding, ...] = ()
+    asks_for_none: bool = False
 
     @property
     def errors(self) -> tuple[Finding, ...]:
@@ -41,7 +44,7 @@ class Loaded:
 
 
 def load_queues(text: str | None) -> Loaded:
-    """No text, or one with only comments, gives `DEFAULT_CONFIG`."""
+    """No text, one with only comments, and `NO_QUEUES` give `DEFAULT_CONFIG`."""
     documents = read_documents(text or "")
     try:
         document = next(documents, None)
@@ -49,6 +52,8 @@ def load_queues(text: str | None) -> Loaded:
         return Loaded(None, (error.finding,))
     if document is None:
         return Loaded(DEFAULT_CONFIG)
+    if document.root.value == NO_QUEUES:
+        return Loaded(DEFAULT_CONFIG, asks_for_none=True)
     findings = Findings(document, repeated_keys(document))
     config = _read_partitions(read_shape(findings).partitions, findings)
     try:

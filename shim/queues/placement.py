@@ -47,7 +47,7 @@ def place(config: QueueConfig, submission: Submission, in_use: Mapping[str, Queu
     reasons = []
     for number, rule in enumerate(config.rules, 1):
         try:
-            path = search.enter(search.path_by(rule))
+            path = search.enter(search.path_by(rule), rule.create)
             if (claimed := submission.claimed) and not all(denial.passes(*claimed) for denial in rule.denials()):
                 # To go on would let a pod choose a later rule by what it writes.
                 raise _IllegalError(f"its filter denies user {claimed[0]}, whom the pod's user.info gives")
@@ -126,7 +126,7 @@ class _Search:
             raise _IllegalError(f"parent rule ({rule}) gives {path}, which is a leaf queue")
         return path
 
-    def enter(self, path: str) -> str:
+    def enter(self, path: str, create: bool = False) -> str:
         """The path, if this user may put an application there."""
         if RECOVERY_QUEUE in (lineage := lineage_of(path)):
             raise _PassedOverError(f"queue {RECOVERY_QUEUE} is only for pods found running")
@@ -135,7 +135,7 @@ class _Search:
             raise _PassedOverError(f"{path} is a parent queue")
         if not may_submit(self.config, path, *self.identity):
             raise _PassedOverError(f"no submitacl or adminacl on {path} or above admits user {self.submission.user}")
-        if nearest.draining:
+        if nearest.draining and (not create or self.config.nearest_configured(path).is_leaf):
             raise _PassedOverError(f"queue {nearest.path} was removed and is draining")
         if nearest.path != path and nearest.is_leaf:
             raise _IllegalError(f"queue {path} cannot be created below the leaf queue {nearest.path}")

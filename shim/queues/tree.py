@@ -48,7 +48,9 @@ class Queue:
     is_leaf: bool
     configured: bool
     draining: bool = False
-    """No rule could make it any more: it only keeps the applications that it has."""
+    """An edit removed it or gave it children, or no rule could make it any more. It keeps the applications it has."""
+    heirs: tuple[str, ...] = ()
+    """If it drains because it was renamed: the new queues that its pods count in as well."""
     guaranteed: Resources = field(default_factory=dict)
     max: Resources = field(default_factory=dict)
     max_applications: int = 0
@@ -92,6 +94,14 @@ class QueueConfig:
     preemption_enabled: bool = True
     binpacking: bool = False
     resource_weights: Mapping[str, float] = field(default_factory=lambda: {CPU: 1.0, MEMORY: 1.0})
+    kept: Mapping[str, Queue] = field(default_factory=dict, compare=False)
+    """The draining queues by path, as they were before the edit."""
+    homes: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
+    """By application, the queues where it ran at the last edit, if the rules now say otherwise. The oldest first."""
+
+    @property
+    def built_in(self) -> bool:
+        return self.text == DEFAULT_CONFIG.text
 
     def resolve(self, path: str, namespace_annotations: Mapping[str, str], *, leaf: bool = True) -> Queue:
         """The queue at a path: configured, made by a rule, or left over from an earlier configuration.
@@ -99,6 +109,8 @@ class QueueConfig:
         The path alone does not tell whether a made queue is a leaf: pass `leaf=False` for the ancestors in a lineage,
         or use `resolve_lineage`. Text that is no queue path at all gives the recovery queue.
         """
+        if kept := self.kept.get(path):
+            return self._draining(kept, namespace_annotations)
         if queue := self.queues.get(path):
             return queue
         if path == RECOVERY_QUEUE or not is_path(path):
@@ -124,6 +136,25 @@ class QueueConfig:
             fault="; ".join(quota.warnings) or template.fault or above.fault,
         )
 
+    def _draining(self, kept: Queue, namespace_annotations: Mapping[str, str]) -> Queue:
+        if parent := self.queues.get(kept.path):  # it was given children, and keeps what the file no longer sets
+            properties = {**kept.properties, **parent.properties}
+            return replace(
+                parent,
+                draining=True,
+                guaranteed={**kept.guaranteed, **parent.guaranteed},
+                max={**kept.max, **parent.max},
+                max_applications=parent.max_applications or kept.max_applications,
+                properties=properties,
+                **fields_of(properties),
+            )
+        if not kept.heirs or kept.heirs[0] in self.kept:
+            return kept
+        # What the new name is owed, it must not take from the old one.
+        owed = self.resolve(kept.heirs[0], namespace_annotations, leaf=kept.is_leaf).guaranteed
+        more = {name: size for name, size in owed.items() if size > kept.guaranteed.get(name, 0)}
+        return replace(kept, guaranteed={**kept.guaranteed, **more})
+
     def resolve_lineage(self, path: str, namespace_annotations: Mapping[str, str]) -> tuple[Queue, ...]:
         """The leaf at a path, then each queue above it."""
         leaf = self.resolve(path, namespace_annotations)
@@ -147,7 +178,7 @@ class QueueConfig:
         An identity that is only `claimed` adds the pots that name it, but never a service account's, which it could
         use up for that account.
         """
-        queues = self.configured_lineage(path)
+        queues = [queue for above in lineage_of(path) if (queue := self.queues.get(above) or self.kept.get(above))]
         pots = []
         for queue in queues:
             if limit := queue.user_limits.get(user) or queue.user_limits.get(ANYONE):
