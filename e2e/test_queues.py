@@ -1,13 +1,21 @@
 """Queues from a ConfigMap or a file, reloaded while the scheduler runs."""
 
+import json
 import re
+import subprocess
+import sys
 import time
+
+import pytest
 
 from e2e.support import events, wait_for, why_waiting
 from e2e.support.scheduler import ALONE
 from e2e.support.workloads import queue, queues
+from shim.queues import last_good
 from shim.queues.namespace_quota import QUOTA
 from shim.sandbox.objects import namespace, node, pod
+
+KEPT = last_good.last_good_name("shim-scheduler")
 
 
 def team(name, count, first=0):
@@ -58,7 +66,7 @@ def test_a_good_edit_of_the_config_map_applies_and_a_bad_one_leaves_the_old_queu
     wait_for(lambda: len(events(api, "QueuesLoaded", "yunikorn-configs")) == 2)
     assert process.metric("shim_queue_config_valid") == 1
 
-    api.delete("ConfigMap", "yunikorn-configs")
+    edit({"data": {"queues.yaml": "none"}})
     api.create(pod("plain", 1))
     wait_for(lambda: "plain" in api.placements())
 
@@ -111,3 +119,60 @@ def test_without_a_webhook_a_limit_for_a_person_raises_the_alert_at_start_and_on
         api.patch("ConfigMap", "yunikorn-configs", {"data": limiting(user)["data"]})
         wait_for(lambda valid=valid: process.metric("shim_queue_config_valid") == valid)
     wait_for(lambda: len(events(api, "QueuesInDoubt", "yunikorn-configs")) == 2)
+
+
+def kept(api):
+    return last_good.decode(api.find("ConfigMap", KEPT))
+
+
+def ask(*args):
+    return subprocess.run([sys.executable, "-m", "shim", *map(str, args)], capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize("data", [{"queues.yaml": None}, {"queues.yaml": "partitions: ["}], ids=["missing", "bad"])
+def test_the_last_good_queues_outlive_a_restart_and_a_dry_run_agrees(api, cluster, scheduler, tmp_path, data):
+    api.create_many([node("n1"), queues(queue("a", max=1)), *team("a", 1)])
+    first = scheduler(*ALONE)
+    wait_for(lambda: running(api, "a") == 1 and kept(api))
+    api.patch("ConfigMap", "yunikorn-configs", {"data": data})
+    wait_for(lambda: first.metric("shim_queue_config_valid") == 0)
+    first.stop()
+
+    api.create_many(team("a", 1, first=1))
+    second = scheduler(*ALONE)
+    assert wait_for(lambda: why_waiting(api, "a-1")).startswith("QuotaExceeded")
+    assert second.metric("shim_queue_config_valid") == 0
+    (dump := tmp_path / "dump.json").write_text(ask("dump", "--kubeconfig", cluster.kubeconfig).stdout)
+    for source in (("--kubeconfig", cluster.kubeconfig), ("--cluster", dump)):
+        answer = json.loads(ask("dry-run", "-o", "json", *source).stdout)
+        assert [each["reason"] for each in answer["waiting"]] == ["QuotaExceeded"]
+        assert KEPT in answer["queuesFrom"]
+
+
+@pytest.mark.parametrize("stopped", [False, True], ids=["before it", "while no scheduler runs"])
+def test_a_queue_drains_across_a_restart_if_it_is_renamed(api, scheduler, stopped):
+    api.create_many([node("n1"), queues(queue("a", max=2)), *team("a", 2)])
+    first = scheduler(*ALONE)
+    wait_for(lambda: running(api, "a") == 2 and kept(api))
+    if stopped:
+        first.stop()
+    api.patch("ConfigMap", "yunikorn-configs", {"data": queues(queue("b", max=2))["data"]})
+    if not stopped:
+        wait_for(lambda: kept(api).kept)
+        first.stop()
+
+    api.create_many(team("b", 1))
+    second = scheduler(*ALONE)
+    assert "root.b uses 2 of at most 2" in wait_for(lambda: why_waiting(api, "b-0"))
+    assert not second.discrepancies()
+    for name in ("a-0", "a-1"):
+        api.delete("Pod", name)
+    wait_for(lambda: running(api, "b") == 1 and not kept(api).kept)
+
+
+def test_last_good_queues_that_cannot_be_read_stop_nothing_and_are_written_anew(api, scheduler):
+    damaged = {"metadata": {"name": KEPT}, "data": {"version": "1"}, "binaryData": {"queues.yaml.gz": "AAAA"}}
+    api.create_many([node("n1"), queues(queue("a")) | damaged, queues(queue("a")), *team("a", 1)])
+    process = scheduler(*ALONE)
+    wait_for(lambda: running(api, "a") == 1 and "draining.json.gz" in api.get("ConfigMap", KEPT)["binaryData"])
+    assert "not a complete gzip file" in process.logs() and "root.a" in kept(api).queues

@@ -1,9 +1,11 @@
 """Writes an inventory as the file that `--cluster` reads, with nothing in it but what scheduling reads."""
 
+import dataclasses
 import os
 import stat
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -15,7 +17,9 @@ from shim.offline.reading.kinds import DUMP_NOTES, all_kinds
 from shim.offline.reading.shapes import Json
 from shim.offline.redaction import WITHHELD, redact, redact_queue_file
 from shim.offline.release import releases
+from shim.queues import last_good
 from shim.queues.configmaps import ConfigMapError, Settings, key_sources, merge_config_maps
+from shim.queues.loading import load_queues
 
 _SETTINGS = {
     field.alias
@@ -63,6 +67,16 @@ def _config_maps(inventory: Inventory) -> Iterator[Json]:
             for section in body.keys() & {"data", "binaryData"}:
                 shared[section] = shared.get(section, {}) | body[section]
     yield from kept.values()
+    for body in inventory.objects("ConfigMap"):
+        name, namespace = body["metadata"]["name"], body["metadata"]["namespace"]
+        if name.endswith(last_good.SUFFIX) and (not homes or namespace in dict(homes)):
+            yield from _last_good(body)
+
+
+def _last_good(body: Json) -> Iterator[Json]:
+    with suppress(UserError):  # the scheduler does without it too
+        if config := last_good.decode(body):
+            yield body | last_good.encode(dataclasses.replace(config, text=redact_queue_file(config.text)))
 
 
 def _in_force(maps: list[Json]) -> list[Json]:
@@ -71,6 +85,7 @@ def _in_force(maps: list[Json]) -> list[Json]:
         settings = merge_config_maps(*maps)
     except ConfigMapError:  # a dump is most wanted when something is broken
         settings = Settings()
+    stray = settings.stray_text if load_queues(settings.stray_text).config else None
     kept = [{key: body[key] for key in ("apiVersion", "kind", "metadata")} for body in maps]
     for key, (index, section, written) in key_sources(*maps).items():
         if key == settings.queues_key and section == "data":
@@ -81,6 +96,8 @@ def _in_force(maps: list[Json]) -> list[Json]:
             kept[index].setdefault(section, {})[written] = f"({WITHHELD})"
         elif key in _SETTINGS:
             kept[index].setdefault(section, {})[written] = maps[index][section][written]
+        elif key in settings.misplaced and (text := maps[index][section][written]) == stray:
+            kept[index].setdefault("data", {})[key] = redact_queue_file(text)
         elif key in settings.slips:
             kept[index].setdefault("data", {})[key] = _MISPLACED
     return kept

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
@@ -52,6 +52,7 @@ class Forecast:
         return {
             "placed": [self._fields(entry, node=entry.node) for entry in self.outcome.placed.values()],
             "waiting": [self._fields(wait.entry, reason=wait.reason, message=wait.message) for wait in self.waiting],
+            "touched": [asdict(each) for each in self.scenario.touched],
             **self.scenario.grounds(),
         }
 

@@ -17,6 +17,7 @@ from shim.model.pod import DEFAULT_SCHEDULER, Pod
 from shim.model.record import Record
 from shim.model.text import printable
 from shim.numa.admission import may_be_aligned
+from shim.offline.edit import Touched
 from shim.offline.inventory import Inventory
 from shim.offline.question import Question
 from shim.offline.reading.shapes import Json
@@ -79,6 +80,8 @@ class Scenario:
     denied: dict[str, Wait] = field(default_factory=dict)
     """By UID, the new and drained pods that no scheduler would get."""
     _slips: dict[str, Denial | None] = field(default_factory=dict)
+    touched: list[Touched] = field(default_factory=list)
+    """The running work that the question's edit of the queues touches."""
 
     @property
     def namespace(self) -> str:

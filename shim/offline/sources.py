@@ -26,6 +26,7 @@ from shim.offline.reading.objects import Unparsed, read_dump
 from shim.offline.release import releases
 from shim.plugins.registry import new_profile
 from shim.queues.configmaps import CONFIG_MAPS
+from shim.queues.last_good import last_good_name
 
 if TYPE_CHECKING:
     from shim.kube.client import Client
@@ -119,8 +120,9 @@ async def _read_live(
     async with Client(credentials, read_only=True) as client:
         await _read_leases(client, inventory, names)
         inventory.config_maps = _config_maps_of(inventory) if config_maps is None else config_maps
-        named = (replace(resources.CONFIG_MAPS, field_selector=f"metadata.name={n}") for n in inventory.config_maps)
-        consequences = listed_kinds() | dict.fromkeys(named, _QUEUES)
+        firsts = [release.scheduler_names[0] for release in releases(inventory.objects("Lease"))]
+        kept = [_config_map(last_good_name(name)) for name in firsts or names] if inventory.config_maps else []
+        consequences = listed_kinds() | dict.fromkeys([*map(_config_map, inventory.config_maps), *kept], _QUEUES)
         listings = {resource: asyncio.create_task(list_all(client, resource)) for resource in consequences}
         try:
             for resource, listing in listings.items():
@@ -130,6 +132,8 @@ async def _read_live(
                 except (ApiError, UnreachableError) as error:
                     if resource in ESSENTIAL:
                         raise UserError(f"cannot list all {resource.plural}: {error}") from None
+                    if resource in kept and not firsts:  # only a release's role grants it
+                        continue
                     cause = f"{error.status} {error.reason}" if isinstance(error, ApiError) else str(error)
                     unread[consequences[resource]][resource.plural] = cause
                     if not inventory.lacks(kind):
@@ -141,6 +145,10 @@ async def _read_live(
     for consequence, causes in unread.items():
         inventory.warn(f"cannot list {', '.join(causes)} ({one_line(next(iter(causes.values())))}), so {consequence}")
     return inventory
+
+
+def _config_map(name: str) -> Resource:
+    return replace(resources.CONFIG_MAPS, field_selector=f"metadata.name={name}")
 
 
 async def _read_leases(client: "Client", inventory: Inventory, names: Iterable[str]) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
+from shim.cache.edits import configure
 from shim.cache.event_handlers import observe, observe_pod
 from shim.cache.nodes import NodeInfo
 from shim.cache.state import State
@@ -18,6 +19,7 @@ from shim.model.pod import Pod
 from shim.model.text import printable
 from shim.offline import whatif
 from shim.offline.configuration import load_configuration
+from shim.offline.edit import touched_by_edit
 from shim.offline.inventory import Gap, Inventory
 from shim.offline.manifests.apply import apply_manifests
 from shim.offline.manifests.running import is_active, is_unready
@@ -61,7 +63,7 @@ def build_scenario(question: Question) -> Scenario:
         for request in question.additions:
             whatif.add_nodes(inventory, request)
 
-    workloads = []
+    workloads, live_maps = [], list(inventory.objects("ConfigMap"))
     if question.files:
         workloads = apply_manifests(inventory, list(question.files), namespace, add_nodes)
     else:
@@ -69,14 +71,19 @@ def build_scenario(question: Question) -> Scenario:
     replaced = [pod for workload in workloads for pod in workload.replaced]
     drained = [each for node in question.drains for each in whatif.drain(inventory, node, replaced)]
 
-    configuration = load_configuration(inventory, question, release)
+    configuration = load_configuration(inventory, question, release, live_maps)
     trusts_user_info = release is None or release.trust_user_info
     profile = profile_from(question.planner(release), configuration.settings)
     state = State(profile, ownership_from(question.scheduler_names, configuration.settings, trusts_user_info))
-    state.quotas.reconfigure(configuration.queues, state.listers)
+    first, *edits = *configuration.earlier, configuration.queues
+    configure(state, first)
     scenario = Scenario(question, inventory, profile, configuration.origin, state, release)
     scenario.new_nodes = frozenset(inventory.names("Node")) - old_nodes
     _add_cluster(scenario)
+    for queues in edits:
+        before = state.fork()
+        configure(state, queues)
+        scenario.touched = touched_by_edit(before, state) if configuration.proposed else []
     if release and release.trust_user_info:  # it has a webhook
         for body in (*(each.pod for each in drained), *(workload.template for workload in workloads)):
             _route(scenario, configuration.settings, body)

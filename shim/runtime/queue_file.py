@@ -100,6 +100,7 @@ def _load_config_maps(maps: list[Node]) -> Loaded:
         tuple(map(outer, loaded.faults)),
         in_order([*warnings, *map(outer, loaded.warnings)]),
         in_order([*slips, *map(outer, loaded.slips)]),
+        loaded.asks_for_none,
     )
 
 

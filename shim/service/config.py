@@ -1,4 +1,4 @@
-"""The queue configuration, from a file or from the ConfigMaps, followed live. A bad edit leaves the old one running."""
+"""The queue configuration, from a file or from the ConfigMaps, followed live. A bad or missing one changes nothing."""
 
 import asyncio
 import logging
@@ -20,6 +20,7 @@ from shim.queues.unproven import unproven_names
 from shim.runtime.configuration import InForce, first_of_many, read_configuration
 from shim.service import informers
 from shim.service.handle import Handle
+from shim.service.last_good import LastGood
 from shim.service.options import Options
 from shim.service.status.events import NORMAL, WARNING, Subject
 
@@ -56,35 +57,48 @@ class Configuration:
         ]
         self.settings = Settings.model_validate({})
         self._believes_users = options.trust_user_info
+        self._last_good = LastGood(client, options.namespace, options.scheduler_names[0])
+        self._in_doubt = False
+        """The queues in force are a protective reading, and so not worth keeping."""
         self._source: object = None
         self._complaint: tuple[str, str] | None = None
         """The reason and note of the event that says what is wrong with the latest configuration."""
 
     async def start(self, tasks: asyncio.TaskGroup) -> QueueConfig:
-        """There is no old configuration to fall back on yet, so a fault is fatal, and a slip is read protectively."""
-        if self._options.queue_file:
-            self._load()  # before the network, so that a broken file is named at once
+        """The queues under which the running pods were bound. `catch_up` then applies what was edited since.
+
+        With no last good queues to fall back on, a fault is fatal, and a slip is read protectively.
+        """
         await informers.start(tasks, self.informers, first_contact=True)
-        self._source = self._fingerprint()
-        found = self._load()
+        self._source, last = self._fingerprint(), await self._last_good.read()
+        self._found = found = self._load(None, last)
         self.settings = found.settings
         self._believes_users |= found.settings.bypass_auth
-        self._complaint = self._doubt_of_users(found.queues)
+        self._in_doubt, self._complaint = bool(found.queue_slips), self._doubt_of_users(found.queues)
         for finding in (*found.slips, *found.warnings, *(self._complaint or ())[1:]):
             log.warning("%s", finding)
-        if found.slips:
+        if found.refusal:
+            self._complaint = "QueuesRefused", f"the old queues stay in force: {found.refusal}"
+            log.warning("%s", self._complaint[1])
+        elif found.slips:
             effect = "nobody is evicted" if found.queue_slips else "the setting lets the least through"
             self._complaint = "QueuesInDoubt", f"{effect} until this is mended: {first_of_many(found.slips)}"
-        return found.queues
+        return last or found.queues
+
+    def catch_up(self, handle: Handle) -> None:
+        """Once all pods are known, because an edit keeps only what they need."""
+        handle.metrics.config_valid.set_function(lambda: not (self._complaint or self._last_good.problem))
+        handle.informers.configure(self._found.queues)
 
     async def follow(self, handle: Handle) -> None:
-        handle.metrics.config_valid.set_function(lambda: self._complaint is None)
         led = False
         while True:
             # A standby writes no events, and after an upgrade each replica starts as one.
             led, before = handle.writer.client.guard(), led
             if led and not before and self._complaint:
                 self._announce(handle, WARNING, *self._complaint)
+            if led and not self._in_doubt:
+                await self._save(handle)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._edited.wait(), _POLL_SECONDS)
             self._edited.clear()
@@ -92,12 +106,17 @@ class Configuration:
                 self._source = source
                 await self._reload(handle)
 
+    async def _save(self, handle: Handle) -> None:
+        before = self._last_good.problem
+        await self._last_good.keep(handle.informers.snapshot().quotas.config)
+        if self._last_good.problem and not before:
+            self._announce(handle, WARNING, "QueuesWarning", self._last_good.problem)
+
     async def _reload(self, handle: Handle) -> None:
+        current = handle.informers.snapshot().quotas.config
         try:
-            found = await asyncio.to_thread(self._load, self.settings)
+            found = await asyncio.to_thread(self._load, self.settings, current)
             found.refuse_as_edit()
-            if self._options.queue_file and found.warnings and not found.written:  # as while an editor saves it
-                raise UserError(f"{self._options.queue_file} is empty")
         except UserError as error:
             self._refuse(handle, f"the old queues stay in force: {error}")
             return
@@ -105,8 +124,9 @@ class Configuration:
         self.settings, self._complaint = found.settings, None
         if not self.settings.hot_refresh:
             log.info("The queues are not reloaded, because service.enableConfigHotRefresh is false")
-        elif mended or found.queues != handle.informers.snapshot().quotas.config:
+        elif mended or found.queues != current:
             handle.informers.configure(found.queues)
+            self._in_doubt = False
             self._announce(handle, NORMAL, "QueuesLoaded", f"{len(found.queues.queues)} queues are in force")
         if found.slips:
             self._refuse(handle, f"the setting keeps its old value: {first_of_many(found.slips)}")
@@ -124,9 +144,11 @@ class Configuration:
         self._complaint = "QueuesRefused", note
         self._announce(handle, WARNING, *self._complaint)
 
-    def _load(self, last_good: Settings | None = None) -> InForce:
+    def _load(self, settings: Settings | None, queues: QueueConfig | None) -> InForce:
         maps = [each.body if each else None for each in self._maps.values()]
-        return read_configuration(maps, self._options.queue_file, self._options.scheduler_names, last_good=last_good)
+        return read_configuration(
+            maps, self._options.queue_file, self._options.scheduler_names, last_settings=settings, last_queues=queues
+        )
 
     def _fingerprint(self) -> object:
         data = [(each.body.get("data"), each.body.get("binaryData")) for each in self._maps.values() if each]

@@ -70,11 +70,13 @@ class Server:
         handle = self._open_handle(configuration)
         handle.informers.configure(queues)
         self._leadership = leadership = Leadership(handle, self._elector, self._stop)
-        for work in (leadership.campaign(), handle.recorder.run(), configuration.follow(handle)):
+        for work in (leadership.campaign(), handle.recorder.run()):
             tasks.create_task(work)
         await handle.informers.follow_the_rest(tasks)
         await leadership.before_first_list()
         await handle.informers.follow_pods(tasks)
+        configuration.catch_up(handle)
+        tasks.create_task(configuration.follow(handle))
         self._publish_sizes(handle.informers, [*handle.informers.by_kind.values(), *configuration.informers])
         self._endpoints.handle, state = handle, handle.informers.snapshot()
         log.info("Ready after %.1f s: %d nodes, %d pods", time.monotonic() - began, state.nodes.count, len(state.pods))

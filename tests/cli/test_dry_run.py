@@ -32,6 +32,7 @@ def test_pods_are_placed_one_after_another(shim):
             {"pod": "default/b", "node": "n2", "victims": [], **OURS},
         ],
         "waiting": [{"pod": "default/c", "reason": "Unschedulable", "message": message, "victims": [], **OURS}],
+        "touched": [],
         "release": None,
         "queuesFrom": None,
         "missing": [],

@@ -8,6 +8,7 @@ from rich.text import Text
 from shim.cache.pod_info import PodInfo
 from shim.model.quantity import CPU, MEMORY, PODS, approximate
 from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, count, joined, short_names, some, styled
+from shim.offline.edit import Touched
 from shim.offline.forecast import Forecast, Usage
 from shim.offline.scenario import Scenario
 
@@ -18,6 +19,7 @@ _MOST_ALIKE = 8
 
 def show_forecast(forecast: Forecast) -> Page:
     page, short = Page(), short_names(forecast.scenario.state.nodes.by_name)
+    _touched(page, forecast.scenario)
     _placed(page, forecast, short)
     _evicted(page, forecast, short)
     _waiting(page, forecast)
@@ -61,6 +63,20 @@ def _nodes(entries: Iterable[PodInfo], short: dict[str, str]) -> str:
 def _rest(page: Page, rows: int) -> None:
     if rows > _MOST_ROWS:
         page.line(styled(f"and {rows - _MOST_ROWS:,} more; -o json lists every pod", DIM), indent=2)
+
+
+def _touched(page: Page, scenario: Scenario) -> None:
+    groups: dict[tuple[str, ...], list[Touched]] = defaultdict(list)
+    for each in scenario.touched:
+        groups[(each.queue, *(effect.message for effect in each.effects))].append(each)
+    if groups:
+        page.heading("Running work that the edit touches")
+    for (queue, *messages), apps in list(groups.items())[:_MOST_ROWS]:
+        pods = count(sum(len(app.pods) for app in apps), "pod")
+        page.line(styled(queue, NOTE), f": {pods} of {some([app.application for app in apps], _MOST_ALIKE)}", indent=2)
+        for message in messages:
+            page.line(message, indent=4)
+    _rest(page, len(groups))
 
 
 def _placed(page: Page, forecast: Forecast, short: dict[str, str]) -> None:

@@ -17,6 +17,7 @@ from shim.offline.reading.other_kinds import misspelling
 from shim.offline.reading.shapes import Json, strict_type
 from shim.offline.reading.tree import Source, excerpt
 from shim.offline.reading.yaml_text import KUBECTL
+from shim.queues import last_good
 from shim.queues.configmaps import CONFIG_MAPS
 
 LARGE_BYTES = limits.MIB
@@ -175,7 +176,7 @@ def _item_type(list_kind: str, api_version: str) -> _Type:
 
 
 def _is_read(kind: Kind, name: object, source: Source) -> bool:
-    return kind.name != "ConfigMap" or name in source.config_maps
+    return kind.name != "ConfigMap" or name in source.config_maps or str(name).endswith(last_good.SUFFIX)
 
 
 def generated_name(prefix: object) -> str:
