@@ -14,7 +14,8 @@ schedulerNames: [shim-scheduler]
 # The ConfigMaps to read, in the release's namespace. Each is optional, and a later one wins key by key.
 configMaps: [yunikorn-defaults, yunikorn-configs]
 # If either of the next two is given, the chart writes the first of those ConfigMaps. Otherwise it writes none.
-# The queues, as text (--set-file queues=queues.yaml) or as YAML.
+# The queues, as text (--set-file queues=queues.yaml) or as YAML. Left out, the last good ones stay in force;
+# `none` asks for no queues.
 queues:
 # Its other keys, such as service.placeholderImage or admissionController.filtering.processNamespaces.
 settings: {}

@@ -59,8 +59,8 @@ def test_the_dry_run_role_can_be_had_alone_and_needs_no_image():
     assert list(render(image={}, scheduler=OFF, agent=OFF)) == [("ClusterRole", "shim-scheduler-dry-run")]
 
 
-def test_no_config_map_is_written_unless_queues_or_settings_are_given():
-    assert "ConfigMap" not in {kind for kind, _ in render()}
+def test_no_configuration_is_written_unless_queues_or_settings_are_given():
+    assert [name for kind, name in render() if kind == "ConfigMap"] == ["shim-scheduler-last-good-queues"]
 
 
 @pytest.mark.parametrize("form", [str, yaml.safe_load])
@@ -115,7 +115,7 @@ def test_values_reach_the_pods():
 
 
 def test_two_releases_share_no_object_and_even_the_longest_name_fits_a_service():
-    first, second = render(**EVERYTHING), render("x" * 53, **EVERYTHING)
+    first, second = render(**EVERYTHING), render("x" * 53, schedulerNames=["x"], **EVERYTHING)
     assert len(first) == len(second)
     assert not first.keys() & second.keys()
     assert max(len(name) for _, name in second) <= 63

@@ -27,7 +27,7 @@ scheduler:
     for: 5m
     labels: {severity: warning}
     annotations:
-      summary: "The queue configuration has a mistake. A replica that starts with it fails, or may evict nobody."
+      summary: "The queues that are written are not those in force: they are missing, refused or in doubt."
   - alert: ShimSchedulerKubeletRefusals
     # A reason's series begins at 1, which increase() cannot see.
     expr: >-

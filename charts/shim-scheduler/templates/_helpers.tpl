@@ -11,6 +11,11 @@
 {{- include "shim.fullname" (first .) }}{{ if ne (last .) "scheduler" }}-{{ last . }}{{ end -}}
 {{- end }}
 
+{{/* As last_good_name() in shim/queues/last_good.py. */}}
+{{- define "shim.lastGood" -}}
+{{ regexReplaceAll "[-.]+$" (first .Values.schedulerNames | trunc 200) "" }}-last-good-queues
+{{- end }}
+
 {{- define "shim.user" -}}
 system:serviceaccount:{{ (first .).Release.Namespace }}:{{ include "shim.name" . }}
 {{- end }}

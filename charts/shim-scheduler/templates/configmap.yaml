@@ -11,6 +11,9 @@ data:
   {{- end }}
   {{- with .Values.queues }}
   {{- $key := get ($.Values.settings | default dict) "service.policyGroup" | default "queues" | printf "%v.yaml" }}
-  {{- dict $key (kindIs "string" . | ternary . (toYaml .)) | toYaml | nindent 2 }}
+  {{- $text := kindIs "string" . | ternary . (toYaml .) }}
+  {{- include "shim.checkQueues" $ }}
+  {{- include "shim.checkShadowing" (list $ $key $text) }}
+  {{- dict $key $text | toYaml | nindent 2 }}
   {{- end }}
 {{- end }}
