@@ -13,7 +13,7 @@ class Simulation(Cluster):
     def __init__(self, *objects, slow_victims=False, **options):
         """`slow_victims` stay, terminating, until the test deletes them."""
         super().__init__(*objects, **options)
-        self.slow_victims = slow_victims
+        self.slow_victims, self.grace_seconds = slow_victims, 10**6
         self.decisions, self.evicted, self.failed = [], [], []
         self.failing_binds = set()
         """Names of pods whose next bind fails."""
@@ -23,7 +23,7 @@ class Simulation(Cluster):
         start, end = len(self.decisions), self.now + seconds
         self._settle()
         while self.now < end:
-            self.now = min(self.planner.requeuer.next_time(self.state) or end, end)
+            self.now = min(self.next_time() or end, end)
             self._settle()
         return self.decisions[start:]
 

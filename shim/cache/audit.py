@@ -3,7 +3,7 @@
 It reads the private indexes too: an entry left over in one of them is a leak that nothing else would show.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any, TypeVar
@@ -15,7 +15,7 @@ from shim.cache.columns import Columns, clamped
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import BOUND, HELD, PENDING, REPLACED, WAITING, PodInfo, requests_of
 from shim.cache.pods_per_node import PodCounts
-from shim.cache.quota_usage import QUEUE_ACCOUNT, Usage
+from shim.cache.quota_usage import QUEUE_ACCOUNT, Usage, transient_usage
 from shim.cache.selector_index import Mark, SelectorIndex, anchors_of, marks_of
 from shim.cache.state import State
 from shim.model.grouping import grouped
@@ -119,7 +119,7 @@ def _affinity(state: State, on_rows: list[tuple[PodInfo, int]]) -> Iterator[str]
 def _applications(state: State) -> Iterator[str]:
     quotas = state.quotas
     members = grouped((entry.app, entry) for entry in state.pods.values() if entry.app)
-    charged = {key: [entry for entry in entries if entry.node] for key, entries in members.items()}
+    charged = {key: [e for e in entries if e.node and not e.overdue] for key, entries in members.items()}
     yield from _compare(
         "application (pods, charged, used)",
         {key: (app.pods, app.charged, app.used) for key, app in quotas.apps.items()},
@@ -137,6 +137,12 @@ def _applications(state: State) -> Iterator[str]:
         limit: Usage(dict(requests_of(chain(*charged_pods))), len(charged_pods))
         for limit, charged_pods in accounts.items()
     }
+    transient: dict[tuple[str, str], Counter[tuple[str, str]]] = defaultdict(Counter)
+    for app in apps:
+        for amounts in filter(None, map(transient_usage, charged.get(app.key, ()))):
+            for limit in app.limits:
+                transient[limit.account, limit.queue].update(dict(amounts))
+    yield from _compare("transient usage", quotas.transient, transient)
     tenants = Counter(queue.path for app in apps for queue in app.lineage)
     yield from _compare("usage", quotas.usage, usage)
     yield from _compare("applications in queue", quotas._tenants, tenants)

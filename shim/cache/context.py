@@ -74,6 +74,15 @@ class Context:
             # An assumed pod is not refreshed when namespaces or priority classes change, so do it now.
             refresh_pods(state, [uid for uid in uids if uid in state.pending])
 
+    def mark_overdue(self, now: float) -> bool:
+        """No event says that a terminating pod should have gone by now. True if one should."""
+        overdue = [entry.pod.uid for deadline, entry in self._state.deadlines() if deadline <= now]
+        if overdue:
+            with self._writing() as state:
+                for entry in filter(None, map(state.pods.get, overdue)):
+                    state.put(replace(entry, overdue=True))
+        return bool(overdue)
+
     def note_refusal(self, node: str, refusal: str) -> None:
         """Keep aligned pods off a node whose kubelet has rejected one, or with "" let them try again."""
         with self._writing() as state:

@@ -98,6 +98,11 @@ class Listers(Forkable):
         keys = self._budgets.candidates(pod.namespace, pod.labels)
         return [self.budgets[key] for key in keys if _selects(self.budgets[key], pod)]
 
+    def budgets_counting(self, pod: Pod) -> list[Budget]:
+        """Those that the eviction API would charge. It refuses a pod that has several."""
+        budgets = self.budgets_of(pod) if self.budgets and pod.phase != "Pending" and not pod.deleting else []
+        return [] if len(budgets) == 1 and not pod.ready and budgets[0].ignores_unready else budgets
+
     def siblings_of(self, pod: Pod) -> Selector:
         """What its Services and its controller select together; EVERYTHING if it has neither."""
         selector = EVERYTHING

@@ -185,4 +185,8 @@ def _may_help(old: PodInfo, new: PodInfo) -> bool:
     """With the same room taken, a pod can still become a possible victim, or leave a disruption budget."""
     if old.status not in PLACED:
         return old.status is not new.status and new.status not in PLACED
-    return (old.status, old.leaving, old.pod.labels) != (new.status, new.leaving, new.pod.labels)
+    return _standing(old) != _standing(new)
+
+
+def _standing(entry: PodInfo) -> object:
+    return entry.status, entry.leaving, entry.departing, entry.pod.ready, entry.pod.labels

@@ -33,6 +33,10 @@ HELD = (RESERVED, NOMINATED)
 PLACED = (ASSUMED, BOUND)
 PENDING = (WAITING, RESERVED, NOMINATED)
 
+LONG_GRACE = 600
+OVERDUE_SECONDS = 30
+"""After its deletion time. A kubelet takes a few seconds to report that a killed pod is gone."""
+
 LIVE, TERMINATING, EXPECTED = 1, 2, 4
 """How a charged pod is present on its node. The rules differ in which of these they count."""
 
@@ -70,12 +74,19 @@ class PodInfo(Struct, frozen=True, gc=False):
     """The selector counts that are kept up to date because its rules read them."""
     evicting: bool = False
     """Chosen as a victim."""
+    overdue: bool = False
+    """Still there well after its deletion time. It holds its node, but no quota, and nobody waits for it."""
     choices: tuple[Hashable, ...] = ()
     """What plugins chose for it on that node, such as volumes or CPUs, until it is bound."""
 
     @property
     def leaving(self) -> bool:
         return self.evicting or self.pod.deleting
+
+    @property
+    def departing(self) -> bool:
+        """Will its room be free soon? A tenant must not make others wait by giving itself a long grace period."""
+        return not self.overdue and (self.evicting or (self.pod.deleting and self.pod.grace_seconds <= LONG_GRACE))
 
     @property
     def presence(self) -> int:

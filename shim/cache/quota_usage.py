@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from sys import intern
+from typing import TypeVar
 
 from immutables import Map
 from msgspec import Struct
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from shim.cache.copy_on_write import Forkable, new_generation, stored
 from shim.cache.listers import Listers
-from shim.cache.pod_info import PodInfo
+from shim.cache.pod_info import HELD, PodInfo
 from shim.model.membership import NOBODY, Membership
 from shim.model.pod import Pod
 from shim.model.sizing import Amounts
@@ -20,8 +21,13 @@ from shim.queues.paths import ROOT
 from shim.queues.placement import RECOVERY_QUEUE, RejectedError, Submission, place
 from shim.queues.tree import DEFAULT_CONFIG, Limit, Queue, QueueConfig
 
+K = TypeVar("K")
+
 QUEUE_ACCOUNT = ""
 """The account of a Limit that stands for the queue itself."""
+
+DEPARTING, HOLDING = "departing", "holding"
+"""Usage that is about to end, and usage by pending pods that hold room."""
 
 _GENERATED, _GENERATED_UNIQUE = "-autogen", "-uniqueautogen"
 _LEFT_IN = " in="
@@ -42,6 +48,8 @@ class App(Struct, frozen=True, gc=False):
     pods: int = 0
     charged: int = 0
     used: Mapping[str, int] = {}
+    transient: Mapping[tuple[str, str], int] = {}
+    """The part of `used` that is DEPARTING or HOLDING, by that and the resource."""
 
     @property
     def id(self) -> str:
@@ -109,6 +117,8 @@ class QuotaUsage(Forkable):
         self.apps: Map[str, App] = Map()
         self.usage: Map[tuple[str, str], Usage] = Map()
         """By account and queue, while not empty."""
+        self.transient: Map[tuple[str, str], Mapping[tuple[str, str], int]] = Map()
+        """The applications' `transient`, likewise."""
         self.queues: Map[str, Queue] = Map()
         """Those that hold an application."""
         self.generation = 0
@@ -137,6 +147,13 @@ class QuotaUsage(Forkable):
         for app in self.apps.values():
             if app.charged and not (app.rejection or app.unconfirmed):
                 yield Running(app.rules_key, submission_of(app.origin, listers), app.lineage)
+
+    def lasting(self, queue: str, resource: str, account: str = QUEUE_ACCOUNT, holds: bool = True) -> int:
+        """What will be used once the departing pods have gone, with the room that is held or without."""
+        used = self.usage.get((account, queue), _UNUSED).used.get(resource, 0)
+        if transient := self.transient.get((account, queue)):
+            used -= transient.get((DEPARTING, resource), 0) + (0 if holds else transient.get((HOLDING, resource), 0))
+        return used
 
     def move(self, old: PodInfo | None, new: PodInfo | None, listers: Listers) -> None:
         before, after = old if old and old.app else None, new if new and new.app else None
@@ -180,8 +197,8 @@ class QuotaUsage(Forkable):
         return self._add(self._placed(replace(app, origin=entry.pod), listers))
 
     def _update(self, app: App, old: PodInfo | None, new: PodInfo | None) -> None:
-        refund = old.pod.signature.requests if old and old.node else ()
-        charge = new.pod.signature.requests if new and new.node else ()
+        refund = old.pod.signature.requests if old and old.node and not old.overdue else ()
+        charge = new.pod.signature.requests if new and new.node and not new.overdue else ()
         if new and new.pod.membership.recorded_queue and new.pod.membership.recorded_queue == app.queue.path:
             app = replace(app, origin=min(app.origin, new.pod, key=_seniority))
         if not (old and new):
@@ -191,6 +208,9 @@ class QuotaUsage(Forkable):
             charged = app.charged + bool(charge) - bool(refund)
             self._charge(app.limits, change, bool(charged) - bool(app.charged))
             app = replace(app, charged=charged, used=_plus(app.used, change))
+        if (before := transient_usage(old)) != (after := transient_usage(new)):
+            self._charge_transient(app.limits, shift := (*after, *_negated(before)))
+            app = replace(app, transient=_plus(app.transient, shift))
         if app.pods:
             self.apps = self.apps.set(app.key, app)
         else:
@@ -256,6 +276,7 @@ class QuotaUsage(Forkable):
             self._tenants = self._tenants.set(queue.path, self._tenants.get(queue.path, 0) + 1)
         if app.charged:
             self._charge(app.limits, tuple(app.used.items()), 1)
+            self._charge_transient(app.limits, tuple(app.transient.items()))
         return app
 
     def _remove(self, app: App) -> None:
@@ -266,6 +287,12 @@ class QuotaUsage(Forkable):
                 self.queues = self.queues.delete(queue.path)
         if app.charged:
             self._charge(app.limits, _negated(tuple(app.used.items())), -1)
+            self._charge_transient(app.limits, _negated(tuple(app.transient.items())))
+
+    def _charge_transient(self, limits: tuple[Limit, ...], change: tuple[tuple[tuple[str, str], int], ...]) -> None:
+        for key in ((limit.account, limit.queue) for limit in limits):
+            self.transient = stored(self.transient, key, _plus(self.transient.get(key, {}), change) or None)
+        self.generation = new_generation()
 
     def _charge(self, limits: tuple[Limit, ...], change: Amounts, apps: int) -> None:
         for limit in limits:
@@ -274,6 +301,12 @@ class QuotaUsage(Forkable):
             used = _plus(usage.used, change)
             self.usage = self.usage.set(account, Usage(used, usage.apps + apps)) if used else self.usage.delete(account)
         self.generation = new_generation()
+
+
+def transient_usage(entry: PodInfo | None) -> tuple[tuple[tuple[str, str], int], ...]:
+    if not (entry and entry.node) or not (kind := HOLDING if entry.status in HELD else entry.departing and DEPARTING):
+        return ()
+    return tuple(((kind, resource), size) for resource, size in entry.pod.signature.requests)
 
 
 def _seniority(pod: Pod) -> tuple[bool, bool, bool, float, str]:
@@ -286,11 +319,11 @@ def _seniority(pod: Pod) -> tuple[bool, bool, bool, float, str]:
     )
 
 
-def _negated(amounts: Amounts) -> Amounts:
+def _negated(amounts: tuple[tuple[K, int], ...]) -> tuple[tuple[K, int], ...]:
     return tuple((resource, -size) for resource, size in amounts)
 
 
-def _plus(used: Mapping[str, int], change: Amounts) -> dict[str, int]:
+def _plus(used: Mapping[K, int], change: tuple[tuple[K, int], ...]) -> dict[K, int]:
     total = {**used}
     for resource, size in change:
         total[resource] = after = total.get(resource, 0) + size

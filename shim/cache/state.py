@@ -15,7 +15,7 @@ from shim.cache.copy_on_write import Forkable, Index, counted, indexed, new_gene
 from shim.cache.extensions import Extensions, PluginState
 from shim.cache.listers import Listers
 from shim.cache.nodes import Nodes
-from shim.cache.pod_info import ASSUMED, BOUND, HELD, PENDING, WAITING, GangKey, PodInfo
+from shim.cache.pod_info import ASSUMED, BOUND, HELD, OVERDUE_SECONDS, PENDING, WAITING, GangKey, PodInfo
 from shim.cache.quota_usage import QuotaUsage
 from shim.model.signature import PodSignature
 
@@ -78,6 +78,11 @@ class State(Forkable):
         counts = self.affinity
         in_use = counts.existing_terms or counts.tracked
         return (counts.generation, self.nodes.layout, self.listers.selection_generation) if in_use else None
+
+    def deadlines(self) -> Iterator[tuple[float, PodInfo]]:
+        """When each terminating pod becomes overdue."""
+        due = (entry for entry in self.leaving.values() if entry.pod.deleting and not entry.overdue)
+        return ((entry.pod.deletion_time + OVERDUE_SECONDS, entry) for entry in due)
 
     def members_of(self, gang: GangKey) -> Iterator[PodInfo]:
         return (self.pods[uid] for uid in self.gangs.get(gang, ()))

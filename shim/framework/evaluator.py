@@ -45,9 +45,13 @@ class NodeEvaluator:
         finally:
             self._overdue = None
 
-    def cycle(self, state: State, binpack: bool = False) -> CycleState:
+    def check_time(self) -> None:
         if self._overdue and self._overdue():
             raise OverdueError
+
+    def cycle(self, state: State, binpack: bool = False) -> CycleState:
+        if self._overdue:
+            self.check_time()
         self._index.follow(state.nodes)
         return CycleState(state, self._index, self._memos, binpack)
 

@@ -42,6 +42,8 @@ class Budget(Struct, frozen=True, gc=False):
     allowed: int
     disrupted: frozenset[str] = frozenset()
     """The pods whose eviction `allowed` already reflects."""
+    ignores_unready: bool = False
+    """Whether the eviction API now lets a pod that is not ready go uncounted."""
 
 
 class _PriorityClass(Wire):
@@ -100,12 +102,18 @@ def decode_selected_set(raw: bytes | Raw) -> PodSet:
 class _BudgetStatus(Wire):
     disruptions_allowed: int = 0
     observed_generation: Count = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
     disrupted_pods: dict[str, object] | None = None
+
+
+class _BudgetSpec(_SelectorSpec):
+    unhealthy_pod_eviction_policy: str | None = None
 
 
 class _Budget(Wire):
     metadata: Metadata
-    spec: Mandatory[_SelectorSpec]
+    spec: Mandatory[_BudgetSpec]
     status: _BudgetStatus | None = None
 
 
@@ -115,7 +123,10 @@ def decode_budget(raw: bytes | Raw) -> Budget:
     # The eviction API refuses while the controller has not caught up with an edit.
     allowed = status.disruptions_allowed if status.observed_generation >= metadata.generation else 0
     selector = read_selector(wire.spec.selector)
-    return Budget(metadata.key, metadata.uid, selector, allowed, frozenset(status.disrupted_pods or ()))
+    lenient = (
+        wire.spec.unhealthy_pod_eviction_policy == "AlwaysAllow" or status.current_healthy >= status.desired_healthy > 0
+    )
+    return Budget(metadata.key, metadata.uid, selector, allowed, frozenset(status.disrupted_pods or ()), lenient)
 
 
 _SPREADING = "the default spreading of replicas is not scored"

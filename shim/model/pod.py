@@ -44,6 +44,11 @@ class Pod(Struct, frozen=True, gc=False):
     phase: str = "Pending"
     gated: bool = False
     deleting: bool = False
+    deletion_time: float = 0.0
+    """When its grace period ends."""
+    grace_seconds: int = 0
+    ready: bool = True
+    """False only where its Ready condition says so."""
     runs_to_completion: bool = False
     created: float = 0.0
     scheduled: float = 0.0
@@ -83,7 +88,8 @@ class _Metadata(Named, Generic[A]):
     annotations: A | None = None
     owner_references: list[OwnerReference] | None = None
     creation_timestamp: datetime | None = None
-    deletion_timestamp: str | None = None
+    deletion_timestamp: datetime | None = None
+    deletion_grace_period_seconds: int | None = None
 
 
 _NULL = Raw(b"null")
@@ -181,10 +187,12 @@ def _read(wire: _Pod[A]) -> Pod:
     notes = metadata.annotations or _NO_ANNOTATIONS
     key, namespace = metadata.key, intern(metadata.namespace or "default")
     labels = share_labels(metadata.labels)
-    scheduled, resize_infeasible = _NO_CONDITION, False
+    scheduled, resize_infeasible, ready = _NO_CONDITION, False, True
     for condition in status.conditions or ():
         if condition.type == "PodScheduled":
             scheduled = condition
+        elif condition.type == "Ready":
+            ready = condition.status == "True"
         elif condition.type == "PodResizePending":
             resize_infeasible = condition.reason == "Infeasible"
     node, spec.node_name = spec.node_name or "", None
@@ -211,6 +219,10 @@ def _read(wire: _Pod[A]) -> Pod:
         phase=intern(status.phase),
         gated=bool(spec.scheduling_gates),
         deleting=metadata.deletion_timestamp is not None,
+        deletion_time=seconds(metadata.deletion_timestamp),
+        grace_seconds=metadata.deletion_grace_period_seconds or 0,
+        ready=ready
+        or status.phase == "Pending",  # then it matters to no budget, and a change would only cost an update
         runs_to_completion=spec.restart_policy in ("Never", "OnFailure"),
         created=seconds(metadata.creation_timestamp),
         scheduled=seconds(scheduled.last_transition_time) if node else 0.0,

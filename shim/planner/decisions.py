@@ -34,11 +34,23 @@ class Wait(Struct, frozen=True):
     message: str
 
 
+class Eviction(Struct, frozen=True):
+    victim: PodInfo
+    note: str
+    """For whom and by which law, with both pods' queues and users."""
+    breaks_budget: bool = False
+    """If the eviction API refuses, the pod is deleted."""
+
+
 class Preempt(Struct, frozen=True):
     """Evict the victims. The room is already held for the nominees."""
 
     nominees: tuple[PodInfo, ...]
-    victims: tuple[PodInfo, ...]
+    evictions: tuple[Eviction, ...]
+
+    @property
+    def victims(self) -> tuple[PodInfo, ...]:
+        return tuple(each.victim for each in self.evictions)
 
 
 class CreatePlaceholders(Struct, frozen=True):
@@ -80,6 +92,8 @@ class ClusterEvent(Enum):
 
     QUOTA = auto()
     """There is room under the pods' limits."""
+    HELD_QUOTA = auto()
+    """A nominee's limits have room for it now, or will not have even when its victims are gone."""
     QUEUE_USAGE = auto()
     BUDGETS = auto()
     GANG_OBJECTS = auto()
@@ -106,6 +120,10 @@ class RequeueHint(Struct, frozen=True):
     """What the pods would charge to that application."""
     may_starve: bool = False
     """They would fit if other pods left, so room may be reserved for them."""
+    owed: bool = False
+    """They lie within their queue's guarantee, so no borrower may take room that they could use."""
+    nominated: bool = False
+    """They wait for their victims, so of room elsewhere only what is free counts."""
 
     def __or__(self, other: "RequeueHint") -> "RequeueHint":
         """Whenever either would."""
@@ -119,6 +137,8 @@ class RequeueHint(Struct, frozen=True):
             self.app or other.app,
             self.wanted or other.wanted,
             self.may_starve or other.may_starve,
+            self.owed or other.owed,
+            self.nominated or other.nominated,
         )
 
     @classmethod

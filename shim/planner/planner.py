@@ -67,6 +67,7 @@ class Planner:
                 break
         for group in [each for each in self.queue.newcomers if each in self.queue.unschedulable]:
             plan.decisions += self._statuses.tell(plan.state, group, self.queue.newcomers.pop(group))
+        self.requeuer.planned(plan.state)
         return plan
 
     def _schedule_one(
@@ -160,6 +161,9 @@ class Planner:
         self.requeuer.follow(state)
         self._starvation.note_changes(state, uids, self.queue.group_of, now)
         self.queue.update(state, uids)
+        for group in self.requeuer.requeue_owed(state):
+            if group.pods:
+                self._starvation.reservation_of(group).starving = True
 
     def requeue(self, state: State, now: float) -> None:
         seen = self.requeuer.seen

@@ -39,14 +39,17 @@ def is_limited(app: App) -> bool:
     return any(limit.max or limit.max_applications for limit in app.limits)
 
 
-def excess(quotas: QuotaUsage, app: App, wanted: Amounts) -> Excess | None:
+def excess(quotas: QuotaUsage, app: App, wanted: Amounts, lasting: bool = False) -> Excess | None:
+    """With `lasting`, once the departing pods have gone."""
     for limit in app.limits:
         if not (limit.max or limit.max_applications):
             continue
         usage = quotas.usage_of(limit.queue, limit.account)
         for resource, size in wanted:
-            most = limit.max.get(resource)
-            if most is not None and (used := usage.used.get(resource, 0)) + size > most:
+            if (most := limit.max.get(resource)) is None:
+                continue
+            used = quotas.lasting(limit.queue, resource, limit.account) if lasting else usage.used.get(resource, 0)
+            if used + size > most:
                 return Excess(limit, resource, used, size, most)
         if not app.charged and 0 < limit.max_applications <= usage.apps:
             return Excess(limit, APPLICATIONS, usage.apps, 1, limit.max_applications)
@@ -88,7 +91,7 @@ def _may_join(quotas: QuotaUsage, app: App, pod: Pod) -> bool:
     own = tuple(limit for limit in app.limits if limit.account != QUEUE_ACCOUNT)
     return (
         may_submit(quotas.config, path, who.user, who.groups)
-        and quotas.config.limits(path, who.user, who.groups) == own
+        and quotas.config.limits(path, who.user, who.groups, who.claimed) == own
     )
 
 

@@ -19,7 +19,8 @@ def revalidate(evaluator: NodeEvaluator, plan: Plan, state: State) -> Plan | Non
     for entry in planned:
         fresh.put(entry.unassigned() if entry.status in (ASSUMED, NOMINATED) else entry)
     future = fresh.fork()
-    future.unassign(fresh.leaving.values() if any(entry.status is NOMINATED for entry in planned) else ())
+    nominates = any(entry.status is NOMINATED for entry in planned)
+    future.unassign([entry for entry in fresh.leaving.values() if entry.departing] if nominates else ())
     for entry in (each for each in planned if each.status in (ASSUMED, NOMINATED)):
         again = allocate_on(evaluator, fresh if entry.status is ASSUMED else future, entry.unassigned(), entry.node)
         if again is None:
@@ -50,7 +51,7 @@ def _same_grounds(evaluator: NodeEvaluator, plan: Plan, state: State) -> bool:
     }
     return (
         base.quotas.layout == state.quotas.layout
-        and all(base.listers.budgets_of(each.pod) == state.listers.budgets_of(each.pod) for each in victims)
+        and all(base.listers.budgets_counting(each.pod) == state.listers.budgets_counting(each.pod) for each in victims)
         and all(base.quotas.usage_of(path) == state.quotas.usage_of(path) for path in guaranteed)
     )
 

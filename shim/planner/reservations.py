@@ -3,16 +3,19 @@
 A *hold* is a pending pod that is charged to a node: it is nominated to the node, or has reserved room on it.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from heapq import nlargest
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from shim.cache.guarantees import Entitlement, below_common_ancestor, entitlement
 from shim.cache.pod_info import PENDING, RESERVED, GangKey, PodInfo
 from shim.cache.state import State
+from shim.framework.node_index import Mask
 from shim.planner import quota
 from shim.planner.assignment import AllocationRequest
-from shim.planner.preemption.filter import below_common_ancestor, is_owed
 
 STARVATION_SECONDS = 10.0
 """How long pods wait, while younger ones overtake them, before room is reserved for them."""
@@ -21,6 +24,8 @@ NEW_NODE_SECONDS = 600.0
 
 _WAIT_FOR_JOBS, _WAIT_FOR_SERVICES = 3600.0, 30.0
 _LONGEST_PAUSE = 1800.0
+_OVERRIDDEN_AT_ONCE = 32
+"""For each pod, the holds of so many of the weakest claimants are tried."""
 
 
 class ReservationState(Struct):
@@ -77,25 +82,50 @@ def claimants(state: State, holds: Iterable[PodInfo]) -> Iterator[tuple[PodInfo,
         yield hold, leaders.get(hold.gang, hold)
 
 
-def weaker_holds(state: State, request: AllocationRequest) -> list[PodInfo]:
-    """The holds that pods may override when they find no other room. A partly placed gang overrides any
-    reservation, which may be waiting for that very gang to end.
-    """
-    quotas, asker, wanted = state.quotas, request.leader, request.requests
-    app = quotas.apps[asker.app]
+def precedes(state: State, request: AllocationRequest, claimant: PodInfo) -> bool:
+    """Between two queues, the one that is owed its guarantee. Otherwise the first in rank."""
+    ours, theirs = _owed(state, request, claimant)
+    return ours if ours != theirs else request.leader.rank < claimant.rank
+
+
+def weaker_holds(state: State, request: AllocationRequest, suitable: Mask | None) -> list[PodInfo]:
+    """The holds, on those nodes or on any, that a request may override when it finds no other room."""
+    quotas, asker = state.quotas, request.leader
+    queue, owed = quotas.apps[asker.app].queue.path, dict[object, tuple[bool, bool]]()
 
     def yields(hold: PodInfo, claimant: PodInfo) -> bool:
-        if hold.status is RESERVED and (asker.rank < claimant.rank or request.completes_gang):
+        reserved, app = hold.status is RESERVED, quotas.apps.get(hold.app)
+        if reserved and request.completes_gang:  # the reservation may be waiting for that very gang to end
             return True
-        theirs = quotas.apps.get(hold.app)
-        if theirs is None or not quotas.config.custom or theirs.queue.path == app.queue.path:
-            return claimant.priority < asker.priority
-        return hold.status is RESERVED and is_owed(
-            quotas, below_common_ancestor(app.lineage, theirs.lineage)[0], wanted
-        )
+        if app is None or not quotas.config.custom or app.queue.path == queue:
+            return claimant.priority < asker.priority or (reserved and asker.rank < claimant.rank)
+        key = app.queue.path, claimant.pod.signature
+        ours, theirs = owed.get(key) or owed.setdefault(key, _owed(state, request, claimant))
+        return (ours and (reserved or not theirs)) or (reserved and not theirs and asker.rank < claimant.rank)
 
     others = (hold for hold in state.holds.values() if not hold.gang or hold.gang != asker.gang)
-    return [hold for hold, claimant in claimants(state, others) if yields(hold, claimant)]
+    weaker: dict[str, list[PodInfo]] = defaultdict(list)
+    for hold, claimant in claimants(state, others):
+        if yields(hold, claimant):
+            weaker[claimant.pod.uid].append(hold)
+    nodes = state.nodes.by_name
+    useful = (holds for holds in weaker.values() if suitable is None or any(suitable[nodes[h.node].row] for h in holds))
+    return [
+        hold
+        for holds in nlargest(_OVERRIDDEN_AT_ONCE * len(request.members), useful, key=lambda each: each[0].rank)
+        for hold in holds
+    ]
+
+
+def _owed(state: State, request: AllocationRequest, claimant: PodInfo) -> tuple[bool, bool]:
+    """Whether the request, and whether the claimant's hold, lies within a guarantee that the other does not share."""
+    quotas = state.quotas
+    if not (claimant.app and quotas.config.custom):
+        return False, False
+    ours, theirs = below_common_ancestor(quotas.apps[request.leader.app].lineage, quotas.apps[claimant.app].lineage)
+    asked = entitlement(quotas, ours, request.requests, charged=bool(state.pods[request.leader.pod.uid].node))
+    held = entitlement(quotas, theirs, claimant.pod.signature.requests, charged=True)
+    return asked is Entitlement.OWED, held is Entitlement.OWED
 
 
 def restore_holds(state: State, overridden: list[PodInfo], planned: list[PodInfo]) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from functools import partial
 from typing import assert_never
 
@@ -56,7 +57,14 @@ class LeaderSession:
         handle, start = self._handle, self._tasks.create_task
         rejections, pod_groups = KubeletRejections(handle), PodGroupStatuses(handle)
         await rejections.recall()
-        for work in (self._statuses.run(), rejections.run(), pod_groups.run(), watch_reports(handle)):
+        handle.informers.context.mark_overdue(time.time())
+        for work in (
+            self._each_second(),
+            self._statuses.run(),
+            rejections.run(),
+            pod_groups.run(),
+            watch_reports(handle),
+        ):
             start(work)
         for queue in ("active", "unschedulable", "backoff", "gated"):
             handle.metrics.pending.labels(queue).set_function(partial(self._count, queue))
@@ -68,6 +76,17 @@ class LeaderSession:
         settled = await self._binder.drain(DRAIN_SECONDS)
         await handle.recorder.flush(_FLUSH_SECONDS)
         return settled
+
+    async def _each_second(self) -> None:
+        """What no event announces."""
+        informers, starved = self._handle.informers, self._handle.metrics.starved
+        while True:
+            await asyncio.sleep(1)
+            if informers.context.mark_overdue(time.time()):
+                informers.changed.set()
+            starved.clear()
+            for queue in self._planner.requeuer.starved_queues(informers.snapshot()):
+                starved.labels(queue).set(1)
 
     def _carry_out(self, decisions: list[Decision]) -> None:
         gangs = grouped((each.entry.gang, each) for each in decisions if isinstance(each, Bind) and each.with_gang)
@@ -108,6 +127,7 @@ async def serve_session(handle: Handle, stop: asyncio.Event) -> bool:
     finally:
         handle.metrics.pending.clear()
         handle.metrics.topology_nodes.clear()
+        handle.metrics.starved.clear()
         entries = handle.informers.snapshot().pods.values() if not stop.is_set() else ()
         handle.informers.forget(each.pod.uid for each in entries if each.evicting or each.status in (ASSUMED, REPLACED))
     return settled

@@ -30,6 +30,8 @@ from shim.planner.planner import Planner
 
 
 class SimulatedCluster:
+    grace_seconds = 30
+
     def __init__(self, context: Context, profile: Profile, now: float) -> None:
         self.context, self.profile, self.now = context, profile, now
         self.planner = Planner(profile)
@@ -41,6 +43,7 @@ class SimulatedCluster:
 
     def plan(self, enough: Callable[[int], bool] = lambda _: False, batch: int = 64) -> list[Decision]:
         """Plan one slice and assume it, as the scheduling loop does."""
+        self.context.mark_overdue(self.now)
         state, changed = self.context.take_changes()
         self.planner.update(state, changed, self.now)
         self.planner.requeue(state, self.now)
@@ -48,6 +51,11 @@ class SimulatedCluster:
         if plan.state.touched:
             self.context.assume(plan.base, plan.state)
         return plan.decisions
+
+    def next_time(self) -> float | None:
+        """When there is next something to plan without any event; 0 for now."""
+        times = (self.planner.requeuer.next_time(self.state), *(deadline for deadline, _ in self.state.deadlines()))
+        return min((each for each in times if each is not None), default=None)
 
     def carry_out(self, decisions: Iterable[Decision]) -> None:
         """Victims are left terminating, for `remove`."""
@@ -76,12 +84,12 @@ class SimulatedCluster:
                     yield _written(
                         replace(state.pods[entry.pod.uid].pod, condition=(reason, message), nominated=nominated)
                     )
-            case Preempt(victims=victims):
-                for pod in (state.pods[victim.pod.uid].pod for victim in victims):
-                    yield _written(replace(pod, deleting=True))
-                    for budget in state.listers.budgets_of(pod) if pod.phase != "Pending" else ():
+            case Preempt():
+                for pod in (state.pods[victim.pod.uid].pod for victim in decision.victims):
+                    yield _written(replace(pod, deleting=True, deletion_time=self.now + self.grace_seconds))
+                    for budget in state.listers.budgets_counting(pod):
                         spent[budget.key] += 1
-                        left = replace(budget, allowed=budget.allowed - spent[budget.key])
+                        left = replace(budget, allowed=max(budget.allowed - spent[budget.key], 0))
                         yield Change(DISRUPTION_BUDGETS.key, budget.key, budget.uid, left)
             case CreatePlaceholders(declarer, manifests):
                 yield from (_written(self._created(manifest, declarer)) for manifest in manifests)

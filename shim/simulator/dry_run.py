@@ -76,16 +76,16 @@ class _Run(SimulatedCluster):
                         result.victims.setdefault(entry.pod.key, []).extend(victims)
                 case Wait(entry):
                     result.waiting[entry.pod.uid] = decision
-                case Preempt(nominees, victims_of_plan):
-                    self.remove(victims_of_plan)
-                    self.write([pod for victim in victims_of_plan if (pod := self._evicted(victim, nominees[0]))])
+                case Preempt(nominees):
+                    self.remove(decision.victims)
+                    self.write([pod for victim in decision.victims if (pod := self._evicted(victim, nominees[0]))])
 
     def let_time_pass(self) -> bool:
-        """Let the binds land, and the terminating pods go that a nominee waits for. False if there are none."""
+        """Let the binds land, and the departing pods go if a nominee waits. False if there are none."""
         before, binds, self._binds = self.state, self._binds, []
-        awaited = {hold.node for hold in before.holds.values() if hold.app and hold.status is NOMINATED}
+        awaited = any(hold.app and hold.status is NOMINATED for hold in before.holds.values())
         self.carry_out(binds)
-        self.remove(entry for entry in before.leaving.values() if entry.node in awaited)
+        self.remove(entry for entry in before.leaving.values() if entry.departing and awaited)
         return self.state is not before
 
     def close(self, asked: list[str]) -> DryRun:

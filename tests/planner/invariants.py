@@ -26,7 +26,7 @@ def may_give_up(gang):
 
 
 def check_plan(base, state, decisions):
-    for decision in decisions:
+    for position, decision in enumerate(decisions, 1):
         match decision:
             case Bind(entry):
                 _check_limits(base, state, decision)
@@ -35,8 +35,11 @@ def check_plan(base, state, decisions):
                 if entry.gang and not profile_of(base).read_gang(base, entry.gang).placed:
                     gang = profile_of(state).read_gang(state, entry.gang)
                     assert may_give_up(gang) or not gang.shortfall(gang.placed), f"{gang.key} is placed in part"
-            case Preempt(nominees, victims):
-                _check_victims(state, nominees[0], victims)
+            case Preempt(nominees):
+                later = [
+                    victim for each in decisions[position:] if isinstance(each, Preempt) for victim in each.victims
+                ]
+                _check_victims(state, nominees[0], decision.victims, later)
                 _check_nominees_will_fit(state, nominees)
 
 
@@ -53,9 +56,9 @@ def _check_limits(base, state, bind):
             assert len({entry.app for entry in pot}) <= limit.max_applications, f"{limit} is exceeded"
 
 
-def _check_victims(state, asker, victims):
+def _check_victims(state, asker, victims, later_victims):
     apps = state.quotas.apps
-    staying = [entry for entry in placed_in(state) if not entry.leaving]
+    staying = [entry for entry in placed_in(state) if not entry.leaving] + later_victims
     for victim in victims:
         if victim.gang:
             gang = profile_of(state).read_gang(state, victim.gang)
@@ -65,7 +68,11 @@ def _check_victims(state, asker, victims):
         for queue in apps[victim.app].lineage:
             if queue.path not in apps[asker.app].queue.lineage:
                 left = cpu_of(entry for entry in staying if queue.path in apps[entry.app].queue.lineage)
-                assert left >= queue.guaranteed.get("cpu", 0), f"{queue.path} is pushed below its guarantee"
+                # One gang, or under `reclaim: any` one pod, may go although only a part of it is borrowed.
+                units = [[e for e in victims if e.gang == each.gang] for each in victims if each.gang]
+                units += [[each] for each in victims if apps[asker.app].queue.reclaims_any]
+                slack = max((cpu_of(unit) - 1 for unit in units), default=0)
+                assert left + slack >= queue.guaranteed.get("cpu", 0), f"{queue.path} is pushed below its guarantee"
 
 
 def _check_nominees_will_fit(state, nominees):

@@ -89,7 +89,7 @@ def test_a_disruption_budget_holds_until_it_allows_more(start):
     sim.add(urgent(2))
     sim.run()
     assert sim.evicted == []
-    assert sim.why("urgent")[1].endswith("the possible victims are protected by a disruption budget.")
+    assert sim.why("urgent")[1].endswith("pod default/web-1 is protected by the disruption budget default/web.")
     sim.add(budget("web", 2))
     sim.run()
     assert sorted(sim.evicted) == ["web-0", "web-1"]

@@ -59,7 +59,7 @@ def test_an_applications_first_pod_goes_last(contest):
 def test_no_queue_is_pushed_below_its_guarantee(contest):
     sim = contest(replicas("b", 2, "b", 2), [queued("a", "a")], owed("a", 1), owed("b", 3))
     assert sim.evicted == []
-    assert sim.why("a")[1].endswith("protected by their queue's guarantee.")
+    assert "pod default/b-0 would leave root.b below its guarantee of cpu" in sim.why("a")[1]
 
 
 def test_a_parents_guarantee_protects_and_serves_its_children(contest):
@@ -147,8 +147,18 @@ def test_a_gang_gives_up_only_the_members_above_its_minimum(contest):
     assert len(contest(gang("g", 4, "b", minimum=3), [queued("a", "a")], owed("a", 1), queue("b")).evicted) == 1
 
 
-def test_a_gang_stays_if_its_queue_cannot_spare_all_of_it(contest):
-    assert contest(gang("g", 4, "b"), [queued("a", "a")], owed("a", 1), owed("b", 1)).evicted == []
+@pytest.mark.parametrize(("guarantee", "evictions"), [(1, 4), (3, 4), (4, 0)])
+def test_a_gang_that_is_partly_borrowed_goes_whole(contest, guarantee, evictions):
+    sim = contest(gang("g", 4, "b"), [queued("a", "a")], owed("a", 1), owed("b", guarantee))
+    assert len(sim.evicted) == evictions
+
+
+def test_a_gang_whose_minimum_is_unknown_is_evicted_whole(start):
+    sim = start(*nodes(2), *gang("g", 2))
+    sim.delete("g", kind="PodGroup")
+    sim.add(queued("urgent", priority=2))
+    sim.run()
+    assert sim.placements().keys() == {"urgent"}
 
 
 @pytest.mark.parametrize(("size", "evictions"), [(2, 2), (3, 0)])

@@ -20,6 +20,7 @@ _PROPERTIES = {
     "preemption.policy": "fence",
     "preemption.delay": "5s",
     "preemption.inside": "priority",
+    "preemption.reclaim": "any",
 }
 
 

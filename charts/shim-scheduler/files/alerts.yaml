@@ -28,6 +28,11 @@ scheduler:
     labels: {severity: warning}
     annotations:
       summary: "The queues that are written are not those in force: they are missing, refused or in doubt."
+  - alert: ShimSchedulerGuaranteeStarved
+    expr: shim_guarantee_starved{$scheduler} > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations: {summary: "Queue {{ $labels.queue }} waits for resources that it is guaranteed."}
   - alert: ShimSchedulerKubeletRefusals
     # A reason's series begins at 1, which increase() cannot see.
     expr: >-

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from shim.planner.actions.allocate import allocate_free_room, refuse
+from shim.planner.actions.allocate import allocate_free_room, allocate_held_room, refuse
 from shim.planner.actions.attempt import Attempt
 from shim.planner.actions.preempt import await_victims, preempt
 from shim.planner.actions.reserve import keep_reservation, reserve
@@ -12,6 +12,7 @@ ACTIONS: tuple[Callable[[Attempt], Outcome | None], ...] = (
     refuse,
     allocate_free_room,
     await_victims,
+    allocate_held_room,
     preempt,
     keep_reservation,
     reserve,

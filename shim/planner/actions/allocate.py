@@ -1,8 +1,11 @@
 """Placement on room that is free, or that only weaker pods hold."""
 
+import numpy as np
+
+from shim.framework.node_index import Mask
 from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
-from shim.planner.assignment import Assignment, assign
+from shim.planner.assignment import Assignment, assign, one_of_each
 from shim.planner.decisions import REJECTED, UNSUPPORTED, Bind, Outcome, RequeueHint, Wait
 from shim.planner.reservations import weaker_holds
 
@@ -22,10 +25,6 @@ def refuse(attempt: Attempt) -> Outcome | None:
 
 def allocate_free_room(attempt: Attempt) -> Outcome | None:
     found = _assign(attempt)
-    if found.failed_pod and (weaker := weaker_holds(attempt.trial, attempt.request)):
-        attempt.overridden = weaker
-        attempt.trial.unassign(weaker)
-        found = _assign(attempt)
     if found.failed_pod:
         attempt.closest = found
         return None
@@ -34,8 +33,28 @@ def allocate_free_room(attempt: Attempt) -> Outcome | None:
     return Outcome([Bind(entry, with_gang=len(found.placed) > 1) for entry in found.placed])
 
 
+def allocate_held_room(attempt: Attempt) -> Outcome | None:
+    """The holds that it may override stay out of the way for the later actions too."""
+    attempt.overridden = (
+        weaker_holds(attempt.trial, attempt.request, _useful_nodes(attempt)) if attempt.trial.holds else []
+    )
+    attempt.trial.unassign(attempt.overridden)
+    return allocate_free_room(attempt) if attempt.overridden else None
+
+
 def _assign(attempt: Attempt) -> Assignment:
     trial, request = attempt.trial, attempt.request
     if quota.excess(trial.quotas, trial.quotas.apps[request.leader.app], request.requests):
         return Assignment(trial, [], request.leader)
     return assign(attempt.evaluator, trial, request)
+
+
+def _useful_nodes(attempt: Attempt) -> Mask | None:
+    """Under a limit, or a filter that reads other nodes, a hold on any node can be in the way."""
+    trial, evaluator, members = attempt.trial, attempt.evaluator, one_of_each(attempt.request.members)
+    if quota.is_limited(trial.quotas.apps[members[0].app]) or any(
+        evaluator.constraining(trial, each.pod) for each in members
+    ):
+        return None
+    nodes: Mask = np.logical_or.reduce([evaluator.suitable(trial, each.pod) for each in members])
+    return nodes

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from shim.cache.guarantees import is_owed
 from shim.cache.pod_info import NOMINATED, PodInfo, Status
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
@@ -44,6 +45,12 @@ class Attempt:
     def error(self) -> FitError:
         return fit_error(self.evaluator, self.trial, self.request, self.closest)
 
+    @cached_property
+    def owed(self) -> bool:
+        """Does the request lie within its queue's guarantee, and could it run here?"""
+        quotas, request = self.trial.quotas, self.request
+        return self.error.resolvable and is_owed(quotas, quotas.apps[request.leader.app].lineage, request.requests)
+
     def holds_as(self, status: Status) -> bool:
         return bool(self.holds) and self.holds[0].status is status
 
@@ -52,8 +59,7 @@ class Attempt:
         future = self.trial.fork()
         future.unassign(leaving)
         for hold in self.holds:
-            within_quota = hold.status is not NOMINATED or quota.admits(future.quotas, hold)
-            if not (within_quota and (assumed := self.evaluator.fits(future, hold, hold.node))):
+            if not (assumed := self.evaluator.fits(future, hold, hold.node)):
                 return False
             future.put(assumed)
         return True
@@ -67,17 +73,23 @@ class Attempt:
         self.state.adopt(self.trial)
 
     def wait(self, *decisions: Decision) -> Outcome:
-        error, hint = self.error, self.hint | self.error.hint
-        members = [self.state.pods[member.pod.uid] for member in self.request.members]
+        error, members = self.error, [self.state.pods[member.pod.uid] for member in self.request.members]
         held = frozenset(member.node for member in members if member.node)
-        timers = (self.reservation.expires, self.reservation.new_nodes_until)
-        at = min((each for each in timers if each and each > self.now), default=None)
-        hint |= RequeueHint(nodes=held, at=at, may_starve=error.resolvable and not held)
-        if held and quota.is_limited(self.state.quotas.apps[hint.app]):
-            hint |= RequeueHint.on(ClusterEvent.QUEUE_USAGE)
-        remark = self.remark
+        limited = bool(held) and quota.is_limited(self.state.quotas.apps[error.hint.app])
         if any(member.status is NOMINATED for member in members):
-            hint, remark = replace(hint, ceiling=None), "waiting for the victims to leave"
+            events = frozenset({ClusterEvent.HELD_QUOTA} if limited else ())
+            hint, remark = (
+                replace(error.hint, nodes=held, events=events, nominated=True),
+                "waiting for the victims to leave",
+            )
+        else:
+            timers = (self.reservation.expires, self.reservation.new_nodes_until)
+            at = min((each for each in timers if each and each > self.now), default=None)
+            events = frozenset({ClusterEvent.QUEUE_USAGE} if limited else ())
+            own = RequeueHint(
+                nodes=held, events=events, at=at, may_starve=error.resolvable and not held, owed=self.owed
+            )
+            hint, remark = self.hint | error.hint | own, self.remark
         message = f"{error.message.rstrip('.')}. preemption: {remark}." if remark else error.message
         return Outcome(
             list(decisions), [Wait(each, error.reason, message) for each in members], hint, error.fits_in_part

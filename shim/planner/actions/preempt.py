@@ -4,76 +4,127 @@ from msgspec.structs import replace
 
 from shim.cache.pod_info import ASSUMED, NOMINATED, PodInfo
 from shim.cache.state import State
+from shim.framework.diagnosis import diagnose
+from shim.model.text import printable
 from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
-from shim.planner.assignment import assign
-from shim.planner.decisions import ClusterEvent, Outcome, Preempt, RequeueHint
+from shim.planner.decisions import ClusterEvent, Eviction, Outcome, Preempt, RequeueHint
 from shim.planner.preemption.evaluator import PreemptionEvaluator
-from shim.planner.preemption.filter import VictimFilter, has_guarantee, victim_filter_of
-from shim.planner.preemption.validator import BY_GANG
+from shim.planner.preemption.laws import ANY_PRIORITY, Laws
+from shim.planner.preemption.obstacles import chief_obstacle
+from shim.planner.preemption.units import Unit
+
+_OF_NO_HELP = 13
+"""Obstacles from this order on are the ordinary ones, which only a pod that is owed its guarantee is told."""
 
 
 def await_victims(attempt: Attempt) -> Outcome | None:
     """A nominated pod chooses no more victims while the ones that are leaving will do."""
     if not attempt.holds_as(NOMINATED):
         return None
-    trial, nodes = attempt.trial, {hold.node for hold in attempt.holds}
-    limited = quota.is_limited(trial.quotas.apps[attempt.holds[0].app])
-    leaving = [entry for entry in trial.leaving.values() if limited or entry.node in nodes]
-    return attempt.wait() if leaving and attempt.fits_after(leaving) else None
+    trial, app = attempt.trial, attempt.trial.quotas.apps[attempt.request.leader.app]
+    if quota.excess(trial.quotas, app, attempt.request.requests, lasting=True):
+        return None
+    nodes = filter(None, map(trial.nodes.by_name.get, {hold.node for hold in attempt.holds}))
+    departing = [entry for node in nodes for entry in node.entries.values() if entry.departing]
+    waits = departing or quota.excess(trial.quotas, app, attempt.request.requests)
+    return attempt.wait() if waits and attempt.fits_after(departing) else None
 
 
 def preempt(attempt: Attempt) -> Outcome | None:
-    trial, request, victim_filter = attempt.trial, attempt.request, _victim_filter(attempt)
-    if victim_filter is None or min(trial.priorities, default=victim_filter.ceiling + 1) > victim_filter.ceiling:
+    if not (attempt.request.may_evict and attempt.error.resolvable) or (laws := _laws(attempt)) is None:
         return None
-    search = PreemptionEvaluator(attempt.evaluator, trial, request.leader, victim_filter)
-    won = assign(attempt.evaluator, trial, request, search.allocate)
-    if won.failed_pod is None and _fits_after(attempt, won.placed, gone := search.victims_in(won.state)):
-        victims = [replace(victim, evicting=True) for victim in gone if not victim.leaving]
-        nominees = [replace(entry, status=NOMINATED) for entry in won.placed]
-        attempt.commit([*victims, *nominees])
-        return attempt.wait(Preempt(tuple(nominees), tuple(victims)))
-    if protections := search.validator.protections:
-        attempt.remark = f"the possible victims are protected by {' and '.join(sorted(protections))}"
-    if BY_GANG in protections:
-        attempt.hint |= RequeueHint.on(ClusterEvent.ANY_NODE, ClusterEvent.GANG_OBJECTS)
+    search = PreemptionEvaluator(attempt.evaluator, laws)
+    if laws.may_evict and (found := search.search(attempt.request)):
+        evictions = sorted(
+            (each for unit in found.units for each in _evictions(laws, unit)), key=lambda each: each.breaks_budget
+        )
+        nominees = [replace(entry, status=NOMINATED) for entry in found.nominees]
+        attempt.commit([*(each.victim for each in evictions), *nominees])
+        return attempt.wait(Preempt(tuple(nominees), tuple(evictions)))
+    if laws.may_evict or attempt.owed or attempt.trial.leaving:
+        _explain(attempt, search)
     return None
 
 
-def _victim_filter(attempt: Attempt) -> VictimFilter | None:
-    trial, leader, error, settings = attempt.trial, attempt.request.leader, attempt.error, attempt.settings
-    app = trial.quotas.apps[leader.app]
-    waited = attempt.now - leader.pod.created if settings.honour_delays else float("inf")
-    # Without a queue configuration, a namespace's quota is no reason to evict anybody.
-    if not attempt.request.may_evict or (error.excess and not trial.quotas.config.custom):
+def _laws(attempt: Attempt) -> Laws | None:
+    """None if the pod evicts nobody at all. Also notes what could let it evict later."""
+    trial, leader, settings = attempt.trial, attempt.request.leader, attempt.settings
+    config, app = trial.quotas.config, trial.quotas.apps[leader.app]
+    if not (leader.pod.preempts and config.preemption_enabled):
+        cause = "it is turned off for these queues" if leader.pod.preempts else "the pod has preemptionPolicy: Never"
+        attempt.remark = f"{_owed(attempt)}{cause}" if attempt.owed else ""
         return None
-    if has_guarantee(app) and error.resolvable:
-        due = leader.pod.created + app.queue.preemption_delay if waited < app.queue.preemption_delay else None
-        attempt.hint |= RequeueHint(events=frozenset({ClusterEvent.QUEUE_USAGE}), at=due)
-    if found := victim_filter_of(trial, leader, attempt.request.requests, waited, settings.preempt_foreign):
-        attempt.hint |= RequeueHint(events=frozenset({ClusterEvent.BUDGETS}), ceiling=found.ceiling)
-        if error.excess:  # a victim on any node would do, and a pod becomes one only when it is bound
-            attempt.hint |= RequeueHint.on(ClusterEvent.ANY_NODE)
-    return found if error.resolvable else None
+    if attempt.error.excess and not config.custom:  # a namespace's quota is no reason to evict anybody
+        return None
+    due = leader.pod.created + app.queue.preemption_delay if settings.honour_delays else 0.0
+    laws = Laws(
+        _with_nominated_peers(trial, attempt),
+        leader,
+        attempt.request.requests,
+        attempt.now >= due,
+        settings.preempt_foreign,
+    )
+    if any(queue.guaranteed for queue in app.lineage):
+        attempt.hint |= RequeueHint(events=frozenset({ClusterEvent.QUEUE_USAGE}), at=due if attempt.now < due else None)
+    if attempt.owed and attempt.now < due:
+        attempt.remark = (
+            f"{_owed(attempt)}it evicts only after the preemption.delay of {app.queue.preemption_delay:g} s"
+        )
+    if laws.by_priority or laws.may_evict:
+        ceiling = leader.priority - 1 if laws.by_priority or not laws.may_reclaim else ANY_PRIORITY
+        # Under a limit, a victim on any node would do. So would a gang whose last member is bound on any node.
+        anywhere = {ClusterEvent.ANY_NODE} if attempt.error.excess else set()
+        attempt.hint |= RequeueHint(events=frozenset({ClusterEvent.BUDGETS, *anywhere}), ceiling=ceiling)
+    return laws
 
 
-def _fits_after(attempt: Attempt, placed: list[PodInfo], victims: list[PodInfo]) -> bool:
-    """The search does not see that one member may rely on a pod that a later one evicts, nor where a nominee that it
-    must be near is going to run.
-    """
-    peers, request = _nominated_peers(attempt.trial, placed), attempt.request
-    if len(placed) == 1 and not peers:
-        return True
-    future, nominees = attempt.trial.fork(), {entry.pod.uid: entry for entry in placed}
-    future.unassign(victims)
-    for peer in peers:
-        future.put(replace(peer, status=ASSUMED))
-    nominated = replace(request, members=tuple(nominees.get(each.pod.uid, each) for each in request.members))
-    return assign(attempt.evaluator, future, nominated).failed_pod is None
+def _with_nominated_peers(state: State, attempt: Attempt) -> State:
+    """Required affinity does not count a nominee, yet a pod that must be near one has to evict beside it."""
+    terms = {
+        term
+        for each in attempt.request.members
+        if (affinity := each.pod.signature.affinity)
+        for term in affinity.together
+    }
+    future = state.fork()
+    for hold in state.holds.values() if terms else ():
+        if hold.status is NOMINATED and any(term.selector.matches(hold.pod.labels) for term in terms):
+            future.put(replace(hold, status=ASSUMED))
+    return future
 
 
-def _nominated_peers(state: State, pods: list[PodInfo]) -> list[PodInfo]:
-    terms = {term for entry in pods if (affinity := entry.pod.signature.affinity) for term in affinity.together}
-    nominees = (hold for hold in state.holds.values() if hold.status is NOMINATED) if terms else ()
-    return [hold for hold in nominees if any(term.selector.matches(hold.pod.labels) for term in terms)]
+def _explain(attempt: Attempt, search: PreemptionEvaluator) -> None:
+    failed = attempt.closest.failed_pod or attempt.request.leader
+    found = chief_obstacle(search, failed, diagnose(attempt.evaluator, attempt.trial, failed.pod).resolvable)
+    if search.units.met_gangs:
+        attempt.hint |= RequeueHint.on(ClusterEvent.ANY_NODE, ClusterEvent.GANG_OBJECTS)
+    if found and not attempt.remark and (attempt.owed or found[1].order < _OF_NO_HELP):
+        attempt.remark = f"{_owed(attempt)}pod {found[0].pod.key} {found[1].text}"
+
+
+def _owed(attempt: Attempt) -> str:
+    queue = attempt.trial.quotas.apps[attempt.request.leader.app].queue
+    return f"queue {queue.path} is owed this under its guarantee, but " if attempt.owed else ""
+
+
+def _evictions(laws: Laws, unit: Unit) -> list[Eviction]:
+    evictions, apps = [], laws.state.quotas.apps
+    for victim in unit.pods:
+        app = apps.get(victim.app)
+        law = f"its priority of {laws.asker.priority} is above {victim.priority}"
+        if (claim := laws.claim_on(app)).reclaims:
+            law = f"its queue is below its guarantee of {' and '.join(sorted(claim.covered))}"
+            law += ", and has preemption.reclaim: any" if laws.reclaims_any else ""
+        law += f"; the gang {victim.gang} goes whole" if len(unit.pods) > 1 else ""
+        note = f"Preempted by pod {laws.asker.pod.uid} on node {victim.node}"  # as kube-scheduler's begins
+        note += f": {_describe(laws, laws.asker)} evicts {_describe(laws, victim)}, because {law}"
+        breaks = bool(app and app.queue.breaks_budgets and laws.state.listers.budgets_counting(victim.pod))
+        evictions.append(Eviction(replace(victim, evicting=True), printable(note), breaks))
+    return evictions
+
+
+def _describe(laws: Laws, entry: PodInfo) -> str:
+    app = laws.state.quotas.apps.get(entry.app)
+    whose = f"queue {app.queue.path}, user {app.origin.membership.user}" if app else f"of {entry.pod.scheduler}"
+    return f"pod {entry.pod.key} ({whose})"

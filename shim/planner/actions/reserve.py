@@ -4,34 +4,40 @@ import numpy as np
 from msgspec.structs import replace
 
 from shim.cache.pod_info import RESERVED, PodInfo
+from shim.model.quantity import is_extended
 from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
 from shim.planner.allocator import allocate
-from shim.planner.assignment import assign
 from shim.planner.decisions import Outcome
 from shim.planner.preemption.evaluator import PreemptionEvaluator
-from shim.planner.preemption.filter import awaited_pods
-from shim.planner.reservations import NEW_NODE_SECONDS, claimants, restore_holds
+from shim.planner.preemption.laws import AwaitedPods
+from shim.planner.reservations import NEW_NODE_SECONDS, claimants, precedes, restore_holds
 
 
 def keep_reservation(attempt: Attempt) -> Outcome | None:
     trial, reservation = attempt.trial, attempt.reservation
+    if attempt.owed:  # such a reservation never lapses, and moves to wherever room has come free
+        return None
     if not (attempt.holds_as(RESERVED) and reservation.awaited and reservation.still_reserves(trial, attempt.now)):
         return None
     return attempt.wait() if attempt.fits_after(trial.pods[uid] for uid in reservation.awaited) else None
 
 
 def reserve(attempt: Attempt) -> Outcome | None:
-    trial, leader, resolvable = attempt.trial, attempt.request.leader, attempt.error.resolvable
-    # Only rank decides between reservations, or two could take the room from each other for ever.
-    senior = {hold.pod.uid: hold for hold, its in claimants(trial, attempt.overridden) if its.rank < leader.rank}
+    trial, leader = attempt.trial, attempt.request.leader
+    # One order decides between reservations, or two could take the room from each other for ever.
+    junior = {
+        hold.pod.uid
+        for hold, its in claimants(attempt.state, attempt.overridden)
+        if precedes(attempt.state, attempt.request, its)
+    }
+    senior = {hold.pod.uid: hold for hold in attempt.overridden if hold.pod.uid not in junior}
     restore_holds(trial, list(senior.values()), [])
     attempt.overridden = [hold for hold in attempt.overridden if hold.pod.uid not in senior]
     if not (attempt.settings.honour_delays and quota.may_run(trial.quotas, trial.quotas.apps[leader.app])):
         return None
-    placed = (_behind_running_pods(attempt) if attempt.reservation.starving and resolvable else []) or _on_new_nodes(
-        attempt
-    )
+    starving = attempt.error.resolvable and (attempt.reservation.starving or (attempt.owed and _has_part(attempt)))
+    placed = (_behind_running_pods(attempt) if starving else []) or _on_new_nodes(attempt)
     if not placed:
         return None
     if {hold.pod.uid: hold.node for hold in placed} != {hold.pod.uid: hold.node for hold in attempt.holds}:
@@ -39,13 +45,26 @@ def reserve(attempt: Attempt) -> Outcome | None:
     return attempt.wait()
 
 
+def _has_part(attempt: Attempt) -> bool:
+    """Is some of what a pod is owed free already, for a borrower to take?"""
+    trial, excess = attempt.trial, attempt.error.excess
+    if attempt.holds or excess:
+        return not excess or excess.used < excess.most
+    devices = [trial.nodes.free[resource] > 0 for resource, _ in attempt.request.requests if is_extended(resource)]
+    return bool(devices) and bool(
+        (np.logical_and.reduce(devices) & attempt.evaluator.suitable(trial, attempt.request.leader.pod)).any()
+    )
+
+
 def _behind_running_pods(attempt: Attempt) -> list[PodInfo]:
-    trial, leader = attempt.trial, attempt.request.leader
-    search = PreemptionEvaluator(attempt.evaluator, trial, leader, awaited_pods(leader))
-    won = assign(attempt.evaluator, trial, attempt.request, search.allocate)
-    if won.failed_pod is None and (awaited := search.victims_in(won.state) or _using_the_quota(attempt)):
-        attempt.reservation.reserve(awaited, attempt.now)
-        return won.placed
+    trial, request = attempt.trial, attempt.request
+    laws = AwaitedPods(trial, request.leader, request.requests, may_reclaim=False, foreign=True)
+    if found := PreemptionEvaluator(attempt.evaluator, laws).search(request):
+        nodes = (trial.nodes.by_name[node] for node in {entry.node for entry in found.nominees})
+        departing = [entry for node in nodes for entry in node.entries.values() if entry.departing]
+        if awaited := [*found.victims, *departing] or _using_the_quota(attempt):
+            attempt.reservation.reserve(awaited, attempt.now)
+            return found.nominees
     attempt.reservation.pause(attempt.now)
     return []
 

@@ -1,70 +1,123 @@
-"""What could be won on each node, as columns. They give a lower bound on each node's cost, so the search ends early."""
+"""The pods on all nodes as arrays, which rule most nodes out at once and give a lower bound on the cost of the rest.
+
+Pods on one node that no law can tell apart share an entry. Only the nodes that have changed are read again. The arrays
+may promise more than the laws allow, never less: the search has the last word.
+"""
 
 from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from shim.cache.nodes import CHANGED
-from shim.framework.cycle import CycleState
-from shim.framework.node_index import Mask, Numbers
-from shim.model.sizing import Amounts
-from shim.planner.preemption.filter import VictimFilter
+from shim.cache.pod_info import BOUND, PLACED, PodInfo
+from shim.cache.state import State
+from shim.framework.evaluator import NodeEvaluator
+from shim.framework.node_index import Numbers
+from shim.planner.preemption.laws import is_driver
 
-NOBODY = -(2**40)
-"""The worth of the victims when there are none."""
+ROW, COUNT, ACCOUNT, PRIORITY, OPTED_OUT, DRIVER, IN_GANG, FINITE, KIND, BUDGET, SIZE = range(11)
+RUNNING, AWAITED_ONLY, DEPARTING = range(3)
+"""The kinds of entry."""
+
+_SPARE_ENTRIES = 10_000
+
+
+class Codes:
+    """Numbers distinct values from 0, and keeps an example of each."""
+
+    def __init__(self) -> None:
+        self._codes: dict[Hashable, int] = {}
+        self.examples: list[Any] = []
+
+    def of(self, key: Hashable, example: object) -> int:
+        code = self._codes.setdefault(key, len(self._codes))
+        if code == len(self.examples):
+            self.examples.append(example)
+        return code
 
 
 class CandidateIndex:
-    def __init__(self, victim_filter: VictimFilter, size: int) -> None:
-        self._victim_filter = victim_filter
-        self._generations = np.zeros(size, np.int64)
-        self._least_worth = np.zeros(size)
-        self._any_leaving = np.zeros(size, np.bool_)
-        self._count = np.zeros(size)
-        self._leaving: dict[str, Numbers] = defaultdict(lambda: np.zeros(size))
-        self._staying: dict[str, Numbers] = defaultdict(lambda: np.zeros(size))
-        self._largest: dict[str, Numbers] = defaultdict(lambda: np.zeros(size))
+    def __init__(self, basis: Hashable, rows: int) -> None:
+        self._basis, self._generations = basis, np.zeros(rows, np.int64)
+        self._table, self._length, self._dead = np.zeros((11, 1024), np.int64), 0, 0
+        self._spans: dict[int, tuple[int, int]] = {}
+        self.uids: list[list[str]] = []
+        """For each entry."""
+        self.newest = np.zeros(rows)
+        """For each node, when its last pod started."""
+        self.accounts, self.budgets, self._sizes = Codes(), Codes(), Codes()
+        """An App or None for each queue and its limits; the keys of the budgets that cover a pod; its requests."""
+        self._amounts: LRUCache[str, Numbers] = LRUCache(64)
 
-    def candidates(
-        self, cycle: CycleState, requests: Amounts, within: Mask
-    ) -> tuple[NDArray[np.intp], Numbers, Numbers]:
-        """The rows that could have room, best first; and by row, the least worth and number of victims there."""
-        nodes = cycle.state.nodes
-        generations = nodes.generations[CHANGED]
-        for row in np.flatnonzero((generations != self._generations) & within).tolist():
-            self._read(cycle, row)
-            self._generations[row] = generations[row]
-        enough, fewest = within & (self._count > 0), np.zeros(nodes.size)
-        for resource, size in requests:
-            short = float(size) - nodes.free[resource] - self._leaving[resource]
-            enough &= short <= self._staying[resource]
-            fewest = np.maximum(fewest, np.ceil(short / np.maximum(self._largest[resource], 1)))
-        # Where there is room as it is, some other rule refuses, and somebody must still go.
-        fewest = np.maximum(fewest, ~self._any_leaving)
-        worth = np.where(fewest > 0, self._least_worth, NOBODY)
-        rows = np.flatnonzero(enough)
-        return rows[np.lexsort((-cycle.index.name_order()[rows], fewest[rows], worth[rows]))], worth, fewest
+    @classmethod
+    def of(cls, evaluator: NodeEvaluator, state: State) -> "CandidateIndex":
+        listers, memos = state.listers, evaluator.cycle(state).memos
+        if memos.get("budgets", (None,))[0] is not listers.budgets:
+            memos["budgets"] = listers.budgets, frozenset((key, each.selector) for key, each in listers.budgets.items())
+        basis = state.nodes.size, state.quotas.layout, listers.priority_classes, memos["budgets"][1]
+        index: CandidateIndex | None = memos.get("candidates")
+        if index is None or index._basis != basis or index._dead > index._length // 2 + _SPARE_ENTRIES:
+            index = memos["candidates"] = cls(basis, state.nodes.size)
+        generations = state.nodes.generations[CHANGED]
+        for row in np.flatnonzero(generations != index._generations).tolist():
+            evaluator.check_time()
+            index._read(state, row)
+            index._generations[row] = generations[row]
+        return index
 
-    def _read(self, cycle: CycleState, row: int) -> None:
-        quotas = cycle.state.quotas
-        victim_filter = [
-            entry for entry in cycle.state.nodes.at(row).entries.values() if self._victim_filter.includes(entry, quotas)
-        ]
-        leaving: dict[str, int] = defaultdict(int)
-        staying: dict[str, list[int]] = defaultdict(list)
-        for entry in victim_filter:
-            gone = entry.leaving
-            for resource, size in entry.pod.signature.requests:
-                if gone:
-                    leaving[resource] += size
-                else:
-                    staying[resource].append(size)
-        for resource in {*self._staying, *self._leaving, *leaving, *staying}:
-            sizes = staying.get(resource, (0,))
-            self._leaving[resource][row] = leaving.get(resource, 0)
-            self._staying[resource][row], self._largest[resource][row] = sum(sizes), max(sizes)
-        self._count[row], self._any_leaving[row] = len(victim_filter), bool(leaving)
-        self._least_worth[row] = min(
-            (self._victim_filter.worth(e) for e in victim_filter if not e.leaving), default=NOBODY
+    @property
+    def table(self) -> NDArray[np.int64]:
+        """A column for each entry. One that is out of date has a COUNT of 0."""
+        return self._table[:, : self._length]
+
+    def sizes(self, resource: str, codes: NDArray[np.int64]) -> Numbers:
+        """What one pod of each of these SIZEs requests."""
+        known, examples = self._amounts.get(resource, np.zeros(0)), self._sizes.examples
+        if len(known) < len(examples):
+            known = self._amounts[resource] = np.append(
+                known, [float(each.get(resource, 0)) for each in examples[len(known) :]]
+            )
+        return known.take(codes)
+
+    def _read(self, state: State, row: int) -> None:
+        start, end = self._spans.pop(row, (0, 0))
+        self._table[COUNT, start:end], self.uids[start:end], self._dead = (
+            0,
+            [[]] * (end - start),
+            self._dead + end - start,
+        )
+        entries = (
+            [e for e in state.nodes.at(row).entries.values() if e.status in PLACED] if row in state.nodes.names else []
+        )
+        alike: dict[tuple[int, ...], list[str]] = defaultdict(list)
+        for entry in entries:
+            if entry.departing or not (entry.overdue or entry.pod.belongs_to_node):
+                alike[self._key(state, entry)].append(entry.pod.uid)
+        self.newest[row] = max((entry.pod.started for entry in entries), default=0)
+        if not alike:
+            return
+        start, self._length = self._length, self._length + len(alike)
+        if self._length > self._table.shape[1]:
+            self._table = np.pad(self._table, ((0, 0), (0, self._length)))
+        self._table[:, start : self._length] = np.array([(row, len(uids), *key) for key, uids in alike.items()]).T
+        self._spans[row] = start, self._length
+        self.uids += alike.values()
+
+    def _key(self, state: State, entry: PodInfo) -> tuple[int, ...]:
+        pod, listers, app = entry.pod, state.listers, state.quotas.apps.get(entry.app)
+        budgets = tuple(each.key for each in listers.budgets_counting(pod)) if listers.budgets and pod.ready else ()
+        return (
+            self.accounts.of(app and (app.queue.path, app.unconfirmed, *[limit.account for limit in app.limits]), app),
+            entry.priority,
+            not listers.allows_preemption(pod),
+            is_driver(state, entry),
+            entry.gang is not None,
+            pod.runs_to_completion or entry.leaving,
+            DEPARTING if entry.departing else RUNNING if entry.status is BOUND and not entry.leaving else AWAITED_ONLY,
+            self.budgets.of(budgets, budgets),
+            self._sizes.of(requests := pod.signature.requests, dict(requests)),
         )

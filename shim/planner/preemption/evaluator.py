@@ -1,195 +1,273 @@
-"""The search for the fewest and least important pods whose leaving lets another one in.
+"""The search for the best victims for one pod or one gang: where its pods go, and who must leave for that.
 
-Nodes are tried in the order of a lower bound on their cost. On each, arithmetic picks the victims and every predicate
-confirms them; only where another rule is in the way is each victim tried against the predicates.
+A *placement* puts each pod on a node. It leaves *gaps*, on those nodes and under the pods' limits, and `cover.py` finds
+the cheapest victims that close them all. For one pod, nodes are tried in the order of a bound on their cost. A gang is
+first placed member by member. Its victims are then chosen again for the whole: for every placement, if those are few.
 """
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import combinations_with_replacement, islice, product
+from math import comb, prod
+from typing import NamedTuple
 
-from cachetools import LRUCache
-from msgspec import Struct
+import numpy as np
 
-from shim.cache.nodes import NodeInfo
-from shim.cache.pod_info import PodInfo
+from shim.cache.pod_info import PodInfo, total_requests
 from shim.cache.state import State
-from shim.framework.cycle import CycleState
 from shim.framework.diagnosis import diagnose
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_index import Mask
-from shim.planner import quota
-from shim.planner.preemption.candidates import NOBODY, CandidateIndex
-from shim.planner.preemption.filter import VictimFilter
-from shim.planner.preemption.validator import VictimValidator
+from shim.model.sizing import Amounts
+from shim.planner.assignment import AllocationRequest, assign
+from shim.planner.preemption.bounds import Bounds, NodeBounds
+from shim.planner.preemption.candidates import CandidateIndex
+from shim.planner.preemption.cover import Cover, CoverSearch, Gap
+from shim.planner.preemption.laws import Laws
+from shim.planner.preemption.units import Cost, Unit, Units
+from shim.planner.preemption.victim_set import VictimSet
 
-_RIVALS = 32
-"""Once one node works, at most this many more are tried."""
-_SPOILS_KEPT = 16
+Placement = list[tuple[PodInfo, str]]
+
+_NODES_AFTER_A_SUCCESS = 32
+_NODES_AT_MOST = 1000
+_PLACEMENTS_AT_MOST = 500
+_PAYERS_AT_LEAST = 64
+"""For a limit's gap, so many of the cheapest pods are weighed, or as many as would close it twice."""
 
 
-class _Option(Struct, frozen=True):
-    cost: tuple[float, ...]
-    seated: PodInfo
-    victims: list[PodInfo]
+class Preemption(NamedTuple):
+    nominees: list[PodInfo]
+    units: list[Unit]
+
+    @property
+    def victims(self) -> list[PodInfo]:
+        return [entry for unit in self.units for entry in unit.pods]
+
+
+class _Option(NamedTuple):
+    placement: Placement
+    cover: Cover
 
 
 class PreemptionEvaluator:
-    """One plan's search. Its `seat` lifts the victims' charges from the fork that it is given."""
+    def __init__(self, evaluator: NodeEvaluator, laws: Laws) -> None:
+        self._evaluator, self.laws, self._base = evaluator, laws, laws.state
+        self.units = Units(evaluator.profile, laws)
+        self._bounds = Bounds(laws, self.units)
+        self._limits_short = frozenset(resource for _, resource in self.limit_gaps(self._base, laws.wanted))
+        self._fork: State | None = None
+        """The rest is what has been chosen on this fork, while a gang is placed member by member."""
+        self._earlier, self._short, self._load = VictimSet(laws), self._limits_short, Counter[Gap]()
 
-    def __init__(self, evaluator: NodeEvaluator, base: State, asker: PodInfo, victim_filter: VictimFilter) -> None:
-        self._evaluator, self._base, self._victim_filter = evaluator, base, victim_filter
-        self.validator = VictimValidator(evaluator.profile, base, asker, victim_filter)
+    def search(self, request: AllocationRequest) -> Preemption | None:
+        greedy = assign(self._evaluator, self._base, request, self._allocate)
+        best = None
+        if greedy.failed_pod is None:
+            placement = [(self._base.pods[entry.pod.uid], entry.node) for entry in greedy.placed]
+            if len(placement) == 1 or self.laws.awaits:
+                return Preemption(greedy.placed, list(self._earlier.units))
+            known = list(self._earlier.units)
+            for each in filter(None, (placement, self._consolidated(greedy.state.fork(), placement))):
+                best = self._for_whole(each, best, known) or best
+        if len(request.members) > 1 and not self.laws.awaits:
+            members = [member for member, _ in best.placement] if best else request.split()[0]
+            for placement in self._placements(members, {node for _, node in best.placement} if best else set()):
+                best = self._for_whole(placement, best) or best
+        return best and Preemption(self._fit(self._base, best.placement, best.cover.units)[0], best.cover.units)
 
-    def victims_in(self, state: State) -> list[PodInfo]:
-        return [self._base.pods[uid] for uid in state.touched if not state.pods[uid].node]
+    def limit_gaps(self, state: State, wanted: Amounts) -> dict[Gap, int]:
+        gaps: dict[Gap, int] = {}
+        for limit in () if self.laws.awaits else self.laws.app.limits:
+            for resource, size in (each for each in wanted if each[0] in limit.max):
+                if (gap := state.quotas.lasting(limit.queue, resource, limit.account) + size - limit.max[resource]) > 0:
+                    gaps[(limit.account, limit.queue), resource] = gap
+        return gaps
 
-    def allocate(self, state: State, entry: PodInfo, within: Mask | None) -> PodInfo | None:
-        seated = self._evaluator.select(state, entry, within)
-        if seated is None and (option := self._cheapest(state, entry, within)):
-            seated = option.seated
-            state.unassign(option.victims)
-        if seated is None:
+    def node_gaps(self, state: State, node: str, wanted: Amounts) -> dict[Gap, int]:
+        info = state.nodes.by_name[node]
+        allocatable, soon = info.node.allocatable if info.node else {}, dict(total_requests(_departing(state, [node])))
+        gaps = ((r, size + info.used.get(r, 0) - soon.get(r, 0) - allocatable.get(r, 0)) for r, size in wanted)
+        return {(node, resource): gap for resource, gap in gaps if gap > 0}
+
+    def short(self, gaps: Iterable[Gap], known: frozenset[str] | None = None) -> frozenset[str]:
+        """The resources by which queues are judged. If a filter alone is in the way, all that are requested."""
+        return (known or self._limits_short).union(r for _, r in gaps) or frozenset(dict(self.laws.wanted))
+
+    def _allocate(self, state: State, entry: PodInfo, within: Mask | None) -> PodInfo | None:
+        """Charges one pod to the fork, and takes its victims off."""
+        if state is not self._fork:
+            self._fork, self._earlier, self._short, self._load = (
+                state,
+                VictimSet(self.laws),
+                self._limits_short,
+                Counter(),
+            )
+        if (best := self._for_one(state, entry, within)) is None:
             return None
-        if not self._victim_filter.awaited:
-            payers = self._quota_victims(state, entry)
-            if payers is None:
-                return None
-            state.unassign(payers)
-            seated = self._evaluator.fits(state, entry, seated.node) if payers else seated
-        if seated:
-            state.put(seated)
-        return seated
+        (_, node), requests = best.placement[0], entry.pod.signature.requests
+        for unit in best.cover.units:
+            self._earlier.add(unit)
+            state.unassign(unit.pods)
+        self._short = self._short.union(resource for _, resource in self._gaps_so_far(node, requests))
+        self._load.update({(node, resource): size for resource, size in requests})
+        (assumed,), _ = self._fit(state, best.placement, [])
+        state.put(assumed)
+        return assumed
 
-    def _cheapest(self, state: State, entry: PodInfo, within: Mask | None) -> _Option | None:
-        cycle, earlier = self._evaluator.cycle(state), self.victims_in(state)
-        resolvable = diagnose(self._evaluator, state, entry.pod).resolvable
-        resolvable = resolvable if within is None else resolvable & within
-        rows, worth, fewest = self._spoils(cycle).candidates(cycle, entry.pod.signature.requests, resolvable)
-        best, rivals = None, 0
-        for row in rows.tolist():
-            if best and (best.cost[:3] <= (0, worth[row], fewest[row]) or (rivals := rivals + 1) > _RIVALS):
+    def _gaps_so_far(self, node: str, requests: Amounts) -> dict[Gap, int]:
+        return self.node_gaps(self._base, node, tuple((r, size + self._load[node, r]) for r, size in requests))
+
+    def _for_one(self, state: State, entry: PodInfo, within: Mask | None) -> _Option | None:
+        requests, evaluator = entry.pod.signature.requests, self._evaluator
+        limit_gaps, free = self.limit_gaps(state, requests), evaluator.select(state, entry, within)
+        if free and not limit_gaps:
+            return _Option([(entry, free.node)], Cover(Cost(), []))
+        index, nodes = CandidateIndex.of(evaluator, state), evaluator.cycle(state).index
+        bounds, best, failures, rivals = NodeBounds(self._bounds, index, state, requests, limit_gaps), None, 0, 0
+        payers = self._payers(bounds, limit_gaps)
+
+        def on(node: str) -> _Option | None:
+            gaps, short = (
+                self.node_gaps(state, node, requests),
+                self.short(self._gaps_so_far(node, requests), self._short),
+            )
+            return self._cover(state, [(entry, node)], gaps | limit_gaps, short, self._earlier, payers, best)
+
+        best, before = on(free.node) if free else None, self._earlier.cost
+        for bound, row in bounds.nodes(
+            diagnose(evaluator, state, entry.pod), nodes.present if within is None else within, nodes.name_order()
+        ):
+            if best and (_plus(before, bound) >= best.cover.cost or (rivals := rivals + 1) > _NODES_AFTER_A_SUCCESS):
                 break
-            option = self._on_node(state, entry, state.nodes.at(row), earlier, best)
-            best = option or best
+            if not best and (failures := failures + 1) > _NODES_AT_MOST:
+                break
+            best = on(state.nodes.names[row]) or best
         return best
 
-    def _spoils(self, cycle: CycleState) -> CandidateIndex:
-        kept: LRUCache[object, CandidateIndex] = cycle.memos.setdefault(__name__, LRUCache(_SPOILS_KEPT))
-        key = self._victim_filter, cycle.state.nodes.size, cycle.state.quotas.layout
-        if key not in kept:
-            kept[key] = CandidateIndex(self._victim_filter, cycle.state.nodes.size)
-        return kept[key]
+    def _for_whole(self, placement: Placement, best: _Option | None, known: list[Unit] | None = None) -> _Option | None:
+        base, wanted, by_node = (
+            self._base,
+            total_requests(member for member, _ in placement),
+            dict[str, list[PodInfo]](),
+        )
+        for member, node in placement:
+            by_node.setdefault(node, []).append(member)
+        gaps = {
+            gap: size
+            for node, pods in by_node.items()
+            for gap, size in self.node_gaps(base, node, total_requests(pods)).items()
+        }
+        payers = []
+        if limit_gaps := self.limit_gaps(base, wanted):
+            payers = self._payers(
+                NodeBounds(self._bounds, CandidateIndex.of(self._evaluator, base), base, wanted, limit_gaps), limit_gaps
+            )
+        gaps |= limit_gaps
+        return self._cover(base, placement, gaps, self.short(gaps), VictimSet(self.laws), payers, best, known)
 
-    def _on_node(
-        self, state: State, entry: PodInfo, info: NodeInfo, earlier: list[PodInfo], to_beat: _Option | None
+    def _cover(
+        self,
+        state: State,
+        placement: Placement,
+        gaps: dict[Gap, int],
+        short: frozenset[str],
+        victims: VictimSet,
+        payers: list[Unit],
+        best: _Option | None,
+        known: list[Unit] | None = None,
     ) -> _Option | None:
-        allocatable = info.node.allocatable if info.node else {}
-        gaps = (
-            (name, size + info.used.get(name, 0) - allocatable.get(name, 0))
-            for name, size in entry.pod.signature.requests
-        )
-        short = {name: gap for name, gap in gaps if gap > 0}
-        victim_filter = [each for each in info.entries.values() if self._victim_filter.includes(each, state.quotas)]
-        victim_filter.sort(key=self._importance)
+        def on(nodes: Iterable[str]) -> list[Unit]:
+            pods = (entry for node in nodes for entry in state.nodes.by_name[node].entries.values())
+            return self.units.holding(pods)
 
-        def frees_enough(victims: list[PodInfo]) -> bool:
-            return all(sum(each.pod.signature.request(name) for each in victims) >= gap for name, gap in short.items())
+        def blockers(units: list[Unit]) -> list[Unit] | None:
+            _, failed = self._fit(state, placement, units)
+            if failed is None:
+                return None
+            if failed not in hopeless:  # a pod that must be near another could fail for the very lack of that one
+                needs_peers = any(each.pod.signature.affinity for each, _ in placement)
+                hopeless[failed] = not needs_peers and self._fit(state, placement, on(nodes))[1] is not None
+            return [] if hopeless[failed] else on([failed])
 
-        def fits(victims: list[PodInfo]) -> bool:
-            return frees_enough(victims) and self._seated_without(state, victims, entry, info.name) is not None
+        self._evaluator.check_time()
+        nodes, hopeless = dict.fromkeys(node for _, node in placement), dict[str, bool]()
+        search = CoverSearch(victims, gaps, short, list(dict.fromkeys((*on(nodes), *payers))), blockers)
+        cover = search.best(best.cover.cost if best else None, known)
+        return cover and _Option(placement, cover)
 
-        def usefulness(each: PodInfo) -> float:
-            return sum(min(each.pod.signature.request(name) / gap, 1) for name, gap in short.items())
+    def _fit(self, state: State, placement: Placement, units: list[Unit]) -> tuple[list[PodInfo], str | None]:
+        """The pods as assumed once the victims and the departing pods have gone, or the node on which one fails."""
+        future, assumed, pending = state.fork(), [], placement
+        gone = (*(entry for unit in units for entry in unit.pods), *_departing(state, {node for _, node in placement}))
+        future.unassign(gone)
+        while pending:  # a pod may pass a filter only once another is placed
+            failed = []
+            for member, node in pending:
+                if entry := self._evaluator.fits(future, member, node):
+                    assumed.append(entry)
+                    if len(assumed) < len(placement):
+                        future.put(entry)
+                else:
+                    failed.append((member, node))
+            if len(failed) == len(pending):
+                return assumed, failed[0][1]
+            pending = failed
+        return assumed, None
 
-        useful = [each for each in victim_filter if usefulness(each)]
-        largest_first = sorted(useful, key=lambda each: (self._importance(each)[:3], -usefulness(each)))
-        orders = [useful] if largest_first == useful else [useful, largest_first]
-        choices = [victims for order in orders if (victims := self._fewest(order, earlier, frees_enough))]
-        if short and not choices:
-            return None
-        victims = min(choices, key=self._cost, default=None)
-        if victims and to_beat and self._cost(victims) >= to_beat.cost:
-            return None
-        seated = self._seated_without(state, victims, entry, info.name) if victims else None
-        if seated is None and fits(victim_filter):
-            victims = self._fewest(victim_filter, earlier, fits)
-            seated = self._seated_without(state, victims, entry, info.name) if victims else None
-        if seated is None or victims is None or (to_beat and self._cost(victims) >= to_beat.cost):
-            return None
-        return _Option(self._cost(victims), seated, victims)
+    def _payers(self, bounds: NodeBounds, limit_gaps: dict[Gap, int]) -> list[Unit]:
+        payers: dict[Unit, None] = {}
+        for gap, size in limit_gaps.items():
+            uids, freed, found = bounds.payers(gap), 0, 0
+            while (found < _PAYERS_AT_LEAST or freed < 2 * size) and (some := list(islice(uids, 8))):
+                for unit in self.units.holding(self._base.pods[uid] for uid in some):
+                    freed, found, payers[unit] = freed + unit.frees[gap], found + 1, None
+        return list(payers)
 
-    def _fewest(
-        self, order: list[PodInfo], earlier: list[PodInfo], enough: Callable[[list[PodInfo]], bool]
-    ) -> list[PodInfo] | None:
-        """Take pods in order until there are enough, then put back each that is not needed, the last taken first."""
-        taken: list[PodInfo] = []
-        for candidate in order:
-            if whole := self.validator.complete([*taken, candidate], earlier):
-                taken.append(candidate)
-                if enough(whole):
-                    break
-        else:
-            return None
-        for candidate in taken[-2::-1]:
-            rest = [each for each in taken if each is not candidate]
-            if (fewer := self.validator.complete(rest, earlier)) and enough(fewer):
-                taken, whole = rest, fewer
-        return whole
+    def _consolidated(self, state: State, placement: Placement) -> Placement | None:
+        """With members moved into the room that later members' victims have left over. None if none can be."""
+        moved, elsewhere = [], np.ones(state.nodes.size, np.bool_)
+        for member, node in placement:
+            elsewhere[row := state.nodes.by_name[node].row] = False
+            if better := self._evaluator.select(state, member, elsewhere):
+                state.put(better)
+            else:
+                elsewhere[row] = True
+            moved.append((member, better.node if better else node))
+        return moved if moved != placement else None
 
-    def _quota_victims(self, state: State, entry: PodInfo) -> list[PodInfo] | None:
-        """Those who must also go, from any node, for the pod to be within its limits."""
-        quotas, wanted = state.quotas, entry.pod.signature.requests
-        broken = quota.excess(quotas, quotas.apps[entry.app], wanted)
-        if broken is None:
-            return []
-        if broken.resource == quota.APPLICATIONS or broken.wanted > broken.most:
-            return None
-        pot = broken.limit.account, broken.limit.queue
-        payers = {key for key, app in quotas.apps.items() if any((x.account, x.queue) == pot for x in app.limits)}
-        victim_filter = [
-            each
-            for each in state.pods.values()
-            if each.app in payers
-            and self._victim_filter.includes(each, quotas)
-            and each.pod.signature.request(broken.resource)
+    def _placements(self, members: list[PodInfo], in_use: set[str]) -> Iterator[Placement]:
+        """Every one, if there are few; or else every one on the nodes `in_use`, if there are few of those."""
+        base, alike = self._base, dict[object, list[PodInfo]]()
+        for member in members:
+            alike.setdefault(self._evaluator.profile.signature(member.pod), []).append(member)
+        groups = list(alike.values())
+        masks = [
+            self._evaluator.suitable(base, pod) & base.nodes.allocatable.cover(pod.signature.requests, slice(None))
+            for pod in (group[0].pod for group in groups)
         ]
-        gap = broken.used + broken.wanted - broken.most
+        used = np.isin(np.arange(base.nodes.size), [base.nodes.by_name[node].row for node in in_use])
+        for rows in ([np.flatnonzero(mask & among).tolist() for mask in masks] for among in (True, used)):
+            pairs = list(zip(groups, rows, strict=True))
+            if (
+                all(rows)
+                and prod(comb(len(r) + len(group) - 1, len(group)) for group, r in pairs) <= _PLACEMENTS_AT_MOST
+            ):
+                for choice in product(*(combinations_with_replacement(r, len(group)) for group, r in pairs)):
+                    spots = (
+                        spot
+                        for group, picked in zip(groups, choice, strict=True)
+                        for spot in zip(group, picked, strict=True)
+                    )
+                    yield [(member, base.nodes.names[row]) for member, row in spots]
+                return
 
-        def enough(victims: list[PodInfo]) -> bool:
-            return sum(each.pod.signature.request(broken.resource) for each in victims if each.app in payers) >= gap
 
-        victims = self._fewest(sorted(victim_filter, key=self._importance), self.victims_in(state), enough)
-        if victims is None:
-            return None
-        after = state.fork()
-        after.touched = dict(state.touched)
-        after.unassign(victims)
-        more = self._quota_victims(after, entry)
-        return None if more is None else victims + more
+def _departing(state: State, nodes: Iterable[str]) -> list[PodInfo]:
+    infos = (state.nodes.by_name[node] for node in nodes) if state.leaving else ()
+    return [entry for info in infos for entry in info.entries.values() if entry.departing]
 
-    def _seated_without(self, state: State, victims: list[PodInfo], entry: PodInfo, node: str) -> PodInfo | None:
-        trial = state.fork()
-        trial.unassign(victims)
-        return self._evaluator.fits(trial, entry, node)
 
-    def _importance(self, entry: PodInfo) -> tuple[bool, bool, int, bool, float, str]:
-        pod, base = entry.pod, self._base
-        app = base.quotas.apps.get(entry.app)
-        first_of_app = app is not None and not app.generated and app.origin.uid == pod.uid
-        started = pod.started or float("inf")
-        return (
-            not entry.leaving,
-            self._opted_out(entry),
-            self._victim_filter.worth(entry),
-            first_of_app,
-            -started,
-            pod.key,
-        )
-
-    def _opted_out(self, entry: PodInfo) -> bool:
-        return not self._victim_filter.awaited and not self._base.listers.allows_preemption(entry.pod)
-
-    def _cost(self, victims: list[PodInfo]) -> tuple[float, ...]:
-        new = [entry for entry in victims if not entry.leaving]
-        worths = [self._victim_filter.worth(entry) for entry in new]
-        oldest = min((entry.pod.started or float("inf") for entry in new), default=0)
-        return sum(map(self._opted_out, new)), max(worths, default=NOBODY), len(new), sum(worths), -oldest
+def _plus(earlier: Cost, more: Cost) -> Cost:
+    total = Cost(*(one + other for one, other in zip(earlier, more, strict=True)))
+    return total._replace(priority=max(earlier.priority, more.priority))

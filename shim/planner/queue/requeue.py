@@ -1,5 +1,8 @@
 """Moves unschedulable groups back into the order when their hint is met or their time has come."""
 
+from collections.abc import Callable
+
+from shim.cache.guarantees import is_owed
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.queued_group import QueuedGroup
@@ -18,7 +21,11 @@ class Requeuer:
         """The state that the unschedulable groups were last held against."""
         self.futile_turns = 0
         """How often a group was requeued, only to be unschedulable again."""
-        self._requeued_by: dict[QueuedGroup, StateDiff] = {}
+        self.owed: dict[QueuedGroup, RequeueHint] = {}
+        """The groups that wait although they lie within their queue's guarantee."""
+        self._seen_by_owed = self.seen
+        self._requeued_by: dict[QueuedGroup, Callable[[State, RequeueHint], bool]] = {}
+        """Why each was activated, to be asked again at its turn."""
         self._stale: dict[QueuedGroup, None] = {}
         self._earliest: float | None = None
 
@@ -34,6 +41,39 @@ class Requeuer:
             self.seen = state
         if state.quotas.layout != self.seen.quotas.layout:
             self._requeued_by.clear()
+
+    def requeue_owed(self, state: State) -> list[QueuedGroup]:
+        """Those that room has come free for. Unlike `requeue` it is never put off, or a new pod would take the room."""
+        before, self._seen_by_owed = self._seen_by_owed, state
+        if not self.owed or before is state:
+            return []
+        diff = StateDiff(self._evaluator, before, state)
+        freed = {
+            key: diff.frees_room_for(state, hint)
+            for key, hint in {_wants(hint): hint for hint in self.owed.values()}.items()
+        }
+        helped = [group for group, hint in self.owed.items() if freed[_wants(hint)]]
+        for group in helped:
+            if group in self._queue.unschedulable and not isinstance(group, QueuedGang):
+                self._requeued_by[group] = diff.frees_room_for
+            else:
+                self._requeued_by.pop(group, None)
+            if group.pods:
+                self._queue.activate(state, group)
+        return helped
+
+    def starved_queues(self, state: State) -> set[str]:
+        """Those with a pod that waits within the guarantee, and has found no victims."""
+        starved, quotas = set[str](), state.quotas
+        for hint in list(self.owed.values()):  # a copy, as a plan may be under way in a thread
+            app = quotas.apps.get(hint.app)
+            if app and app.queue.path not in starved and is_owed(quotas, app.lineage, hint.wanted):
+                starved.add(app.queue.path)
+        return starved
+
+    def planned(self, state: State) -> None:
+        """What the planner itself has placed must not hide what comes free after it."""
+        self._seen_by_owed = state
 
     def refresh(self) -> None:
         """Try every unschedulable group again, a few at each `requeue`, to bring its message up to date."""
@@ -62,12 +102,12 @@ class Requeuer:
             if helps:
                 queue.activate(state, group)
                 if not isinstance(group, QueuedGang):  # a gang's members may change before its turn
-                    self._requeued_by[group] = diff
+                    self._requeued_by[group] = diff.should_requeue
 
     def skips_turn(self, state: State, group: QueuedGroup) -> bool:
         """Have the groups ahead of it taken what it was requeued for? Then it is unschedulable as before."""
-        diff = self._requeued_by.pop(group, None)
-        if diff and (hint := self._queue.last_hints.get(group)) and not diff.should_requeue(state, hint):
+        helps = self._requeued_by.pop(group, None)
+        if helps and (hint := self._queue.last_hints.get(group)) and not helps(state, hint):
             self.mark_unschedulable(state, group, hint)
             return True
         return False
@@ -76,12 +116,16 @@ class Requeuer:
         self.futile_turns += group in self._queue.last_hints and bool(group.pods)
         self._queue.mark_unschedulable(state, group, hint)
         self._stale.pop(group, None)
+        if hint.owed and group.pods:
+            self.owed[group] = hint
+        else:
+            self.owed.pop(group, None)
         if hint.at is not None and (self._earliest is None or hint.at < self._earliest):
             self._earliest = hint.at
 
     def close(self, group: QueuedGroup) -> None:
-        self._requeued_by.pop(group, None)
-        self._stale.pop(group, None)
+        for kept in (self._requeued_by, self._stale, self.owed):
+            kept.pop(group, None)
 
     def _due(self, now: float) -> list[QueuedGroup]:
         if self._earliest is None or now < self._earliest:
@@ -89,3 +133,7 @@ class Requeuer:
         timed = [(hint.at, group) for group, hint in self._queue.unschedulable.items() if hint.at is not None]
         self._earliest = min((at for at, _ in timed if at > now), default=None)
         return [group for at, group in timed if at <= now]
+
+
+def _wants(hint: RequeueHint) -> object:
+    return *(resource for resource, _ in hint.wanted), *(each.pod.signature.placement for each in hint.pods)

@@ -12,14 +12,18 @@ from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.interface import NodePlugin
 from shim.framework.profile import Profile
+from shim.model.quantity import is_extended
 from shim.model.sizing import Amounts
 from shim.planner import quota
 from shim.planner.decisions import ClusterEvent, RequeueHint
+
+_WEIGHED = frozenset({ClusterEvent.QUOTA, ClusterEvent.HELD_QUOTA})
 
 
 def _generations(profile: Profile, state: State) -> dict[ClusterEvent | NodePlugin, Hashable]:
     return {
         ClusterEvent.QUOTA: state.quotas.generation,
+        ClusterEvent.HELD_QUOTA: state.quotas.generation,
         ClusterEvent.QUEUE_USAGE: state.quotas.generation,
         ClusterEvent.BUDGETS: id(state.listers.budgets),
         ClusterEvent.GANG_OBJECTS: profile.gang_generation(state),
@@ -34,29 +38,51 @@ class StateDiff:
         earlier, later = (_generations(evaluator.profile, state) for state in (before, after))
         changed = [event for event in later if later[event] != earlier[event]]
         self.events = frozenset([*changed, ClusterEvent.ANY_NODE] if len(self._rows) else changed)
-        self._evaluator, self._after = evaluator, after
+        self._evaluator, self._before, self._after = evaluator, before, after
         self._most_free: dict[str, int] = {}
 
     def should_requeue(self, state: State, hint: RequeueHint) -> bool:
         """`state` may be later than both: groups ahead in the order may have taken what came free."""
         events = self.events & hint.events
-        if events - {ClusterEvent.QUOTA} or (hint.nodes and not hint.nodes.isdisjoint(self._names)):
+        if events - _WEIGHED or (hint.nodes and not hint.nodes.isdisjoint(self._names)):
             return True
         evicts = hint.ceiling is not None and self._lowest_priority <= hint.ceiling
-        if events:
-            app = state.quotas.apps.get(hint.app)
-            # Holds count as usage, yet these pods may be able to override them.
-            if evicts or state.holds or app is None or not quota.excess(state.quotas, app, hint.wanted):
-                return True
+        if events and self._quota_may_help(state, hint, evicts):
+            return True
         anywhere = not self.events.isdisjoint(hint.filters)
         rows = np.arange(state.nodes.size) if anywhere else self._rows
         if not (len(rows) and hint.pods):
             return False
-        if evicts or (state.holds if anywhere else self._near_holds):
+        if evicts or (not hint.nominated and (state.holds if anywhere else self._near_holds)):
             return self._has_room(state, hint, state.nodes.allocatable, rows)
         if not (anywhere or any(self._may_fit(each.pod.signature.requests) for each in hint.pods)):
             return False
         return self._has_room(state, hint, state.nodes.free, rows)
+
+    def frees_room_for(self, state: State, hint: RequeueHint) -> bool:
+        """Has some of what the pods ask for come free on a node of theirs, and is it still free in `state`?"""
+        scarce = [each for each in hint.wanted if is_extended(each[0])] or hint.wanted
+        rows, before = self._rows, self._before.nodes
+        freed = np.zeros(len(rows), np.bool_)
+        for resource, _ in scarce:
+            earlier = np.pad(before.free[resource], (0, state.nodes.size - before.size))
+            freed |= state.nodes.free[resource][rows] > earlier[rows]
+        if not freed.any():
+            return False
+        return not hint.pods or any(
+            (freed & self._evaluator.suitable(state, each.pod)[rows]).any() for each in hint.pods
+        )
+
+    def _quota_may_help(self, state: State, hint: RequeueHint, evicts: bool) -> bool:
+        quotas = state.quotas
+        if (app := quotas.apps.get(hint.app)) is None:
+            return True
+        if hint.nominated:  # its own hold is part of the usage
+            nothing = tuple((resource, 0) for resource, _ in hint.wanted)
+            waits = not hint.pods and quota.excess(quotas, app, nothing) is None
+            return waits or quota.excess(quotas, app, nothing, lasting=True) is not None
+        # Holds count as usage, yet these pods may be able to override them.
+        return evicts or bool(state.holds) or not quota.excess(quotas, app, hint.wanted)
 
     def _may_fit(self, requests: Amounts) -> bool:
         """A test without arrays, which rules out most groups."""

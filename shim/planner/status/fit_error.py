@@ -24,8 +24,9 @@ class FitError(Struct, frozen=True):
 def fit_error(evaluator: NodeEvaluator, state: State, request: AllocationRequest, closest: Assignment) -> FitError:
     failed, after, app = closest.failed_pod, closest.state, state.quotas.apps[request.leader.app]
     assert failed is not None
-    hint = RequeueHint(app=app.key, wanted=request.requests)
-    excess = quota.excess(state.quotas, app, request.requests)
+    # No eviction is made for a limit on applications. Once that has room, one may be for the other limits.
+    wanted = request.requests if quota.may_run(state.quotas, app) else ()
+    hint, excess = RequeueHint(app=app.key, wanted=wanted), quota.excess(state.quotas, app, wanted)
     if excess := excess or quota.excess(after.quotas, after.quotas.apps[failed.app], failed.pod.signature.requests):
         resolvable = not (excess.resource == quota.APPLICATIONS or quota.beyond_reach(app, request.requests))
         hint |= RequeueHint.on(ClusterEvent.QUOTA)

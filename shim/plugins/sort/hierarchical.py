@@ -1,17 +1,19 @@
-"""With a queue configuration: YuniKorn's order, by a walk down the queue tree."""
+"""With a queue configuration: a walk down the queue tree, in YuniKorn's order but with guarantees before priorities."""
 
 from collections.abc import Mapping
 
+from shim.cache.guarantees import Entitlement, entitlement
 from shim.cache.state import State
 from shim.framework.heap import Heap, Key
 from shim.framework.queued_group import QueuedGroup
+from shim.model.sizing import Amounts
 from shim.queues.tree import Queue
 
 
 class _Branch:
     """A queue, or below a leaf an application, while it has a group that is ready."""
 
-    __slots__ = ("app", "children", "oldest", "parent", "priority", "queue", "used")
+    __slots__ = ("app", "children", "entitlement", "offer", "oldest", "parent", "priority", "queue", "used")
 
     def __init__(self, parent: "_Branch | None", queue: Queue, app: str = "") -> None:
         self.parent, self.queue, self.app = parent, queue, app
@@ -19,6 +21,9 @@ class _Branch:
         self.priority = 0
         self.oldest: Key = ()
         """The age and name of the pod that it would offer."""
+        self.offer: Amounts = ()
+        """What that pod, or its gang, requests."""
+        self.entitlement = Entitlement.BORROWING
         self.used: Mapping[str, int] = {}
         """As of when it was last ranked."""
 
@@ -32,6 +37,7 @@ class HierarchicalSort:
         self._root: _Branch | None = None
         self._capacity: dict[str, float] = {}
         self._layout = self._usage = -1
+        self._transient: object = None
 
     def first(self) -> QueuedGroup | None:
         found: _Branch | QueuedGroup | None = self._root
@@ -64,9 +70,10 @@ class HierarchicalSort:
             capacity = {name: float(allocatable[name].sum(dtype=float)) for name in allocatable.names()}
             resized, self._capacity, self._layout = capacity != self._capacity, capacity, state.nodes.layout
         if resized or state.quotas.generation != self._usage:
-            self._usage = state.quotas.generation
+            moved = resized or state.quotas.transient is not self._transient
+            self._usage, self._transient = state.quotas.generation, state.quotas.transient
             for branch in list(self._branches.values()):
-                if (branch.queue.fair or not branch.app) and (resized or branch.used is not _used(branch, state)):
+                if (branch.queue.fair or not branch.app) and (moved or branch.used is not _used(branch, state)):
                     self._rerank(branch, state)
 
     def _branch(self, lineage: tuple[Queue, ...], app: str) -> _Branch:
@@ -81,10 +88,10 @@ class HierarchicalSort:
     def _rerank(self, branch: _Branch, state: State) -> None:
         while parent := branch.parent:
             if branch.children:
-                _sum_up(branch)
+                _sum_up(branch, state)
                 measure = self._measure(branch, state)
                 order = (-branch.priority, measure) if parent.queue.sort_by_priority else (measure, -branch.priority)
-                parent.children.put(branch, order + branch.oldest)
+                parent.children.put(branch, (branch.entitlement, *order, *branch.oldest))
             else:
                 parent.children.remove(branch)
                 del self._branches[branch.queue.path, branch.app]
@@ -115,13 +122,17 @@ def _used(branch: _Branch, state: State) -> Mapping[str, int]:
     return app.used if app else state.quotas.usage_of(branch.queue.path).used
 
 
-def _sum_up(branch: _Branch) -> None:
+def _sum_up(branch: _Branch, state: State) -> None:
     first, queue = branch.children.first(), branch.queue
     if isinstance(first, QueuedGroup):
         rank = branch.children.keys[first]
         branch.priority, branch.oldest = -rank[0], rank[1:]
+        entry = state.pods.get(first.pods.first()) if first.pods else None  # it may be about to leave the order
+        count = len(first.pods) if entry and first.key == entry.gang else 1
+        branch.offer = tuple((name, size * count) for name, size in entry.pod.signature.requests) if entry else ()
         return
-    highest = first.priority
+    own = entitlement(state.quotas, (queue,), first.offer) if queue.guaranteed else None
+    branch.offer, branch.entitlement, highest = first.offer, first.entitlement if own is None else own, first.priority
     if not queue.sort_by_priority:
         highest = max(each.priority for each in branch.children.keys if isinstance(each, _Branch))
     branch.priority, branch.oldest = queue.priority_offset + (0 if queue.priority_fence else highest), first.oldest

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from shim.cache.pod_info import NOMINATED, PodInfo
 from shim.kube.errors import ApiError
-from shim.planner.decisions import Preempt
+from shim.planner.decisions import Eviction, Preempt
 from shim.service.dispatch.failures import FailureHandler
-from shim.service.dispatch.removals import UnwantedError, evict_pod
+from shim.service.dispatch.removals import UnwantedError, evict_pod, is_budget_refusal, preempt_pod
 from shim.service.handle import Handle
 from shim.service.status.events import NORMAL, Subject
 
@@ -23,7 +23,7 @@ class Evictor:
         self._turns = asyncio.Semaphore(_PLANS_AT_ONCE)
 
     async def preempt(self, plan: Preempt) -> None:
-        handle, spared = self._handle, list(plan.victims)
+        handle, spared = self._handle, list(plan.evictions)
         if not spared:
             return
         handle.metrics.preemptions.inc()
@@ -36,28 +36,34 @@ class Evictor:
             async with self._turns:
                 await self._dry_run(spared, wanted)
                 while spared:
-                    await evict_pod(handle.writer, spared[0].pod, wanted)
-                    self._announce(spared.pop(0), plan.nominees[0])
+                    await self._evict(spared[0], wanted)
+                    self._announce(spared.pop(0))
         except ApiError as error:
             message = f"preemption: an eviction was refused: {error.message or error}"
-            await self._failures.after_failure(plan.nominees, message, also=spared)
+            await self._failures.after_failure(plan.nominees, message, also=[each.victim for each in spared])
         except UnwantedError:
-            self._failures.at_once(spared)
+            self._failures.at_once([each.victim for each in spared])
 
-    async def _dry_run(self, victims: list[PodInfo], wanted: Callable[[], bool]) -> None:
+    async def _dry_run(self, evictions: list[Eviction], wanted: Callable[[], bool]) -> None:
         """Ask first, so that one victim is not lost to a plan that a budget then stops."""
         budgets_of = self._handle.informers.snapshot().listers.budgets_of
-        for victim in victims[1:]:
-            if budgets_of(victim.pod):
-                await evict_pod(self._handle.writer, victim.pod, wanted, dry_run=True)
+        for each in evictions[1:]:
+            if budgets_of(each.victim.pod) and not each.breaks_budget:
+                await evict_pod(self._handle.writer, each.victim.pod, wanted, dry_run=True)
+
+    async def _evict(self, eviction: Eviction, wanted: Callable[[], bool]) -> None:
+        try:
+            await evict_pod(self._handle.writer, eviction.victim.pod, wanted)
+        except ApiError as error:
+            if not (eviction.breaks_budget and is_budget_refusal(error)):
+                raise
+            await preempt_pod(self._handle.writer, eviction.victim.pod, eviction.note)
 
     def _still_waits(self, nominee: PodInfo) -> bool:
         state = self._handle.informers.snapshot()
         now, info = state.pods.get(nominee.pod.uid), state.nodes.by_name.get(nominee.node)
         return bool(now and info and info.node and now.node == nominee.node and now.status is NOMINATED)
 
-    def _announce(self, victim: PodInfo, nominee: PodInfo) -> None:
-        log.info("Evicted %s from %s for %s", victim.pod.key, victim.node, nominee.pod.key)
-        # By UID, as kube-scheduler has it: the victim's owner may have no right to the other pod's name.
-        note = f"Preempted by pod {nominee.pod.uid} on node {victim.node}"
-        self._handle.recorder.record(Subject.of(victim.pod), NORMAL, "Preempted", "Preempting", note)
+    def _announce(self, eviction: Eviction) -> None:
+        log.info("%s", eviction.note)
+        self._handle.recorder.record(Subject.of(eviction.victim.pod), NORMAL, "Preempted", "Preempting", eviction.note)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from shim.kube.client import STRATEGIC_PATCH
 from shim.kube.errors import ApiError
 from shim.kube.retry import FAILURES, Backoff, Failure, is_transient
 from shim.model.pod import Pod
@@ -18,6 +19,14 @@ async def delete_pod(writer: Writer, pod: Pod) -> None:
     except ApiError as error:
         if error.status not in (404, 409):
             raise
+
+
+async def preempt_pod(writer: Writer, pod: Pod, note: str) -> None:
+    """Whatever its budgets say. The condition is kube-scheduler's, by which a Job knows that the pod did not fail."""
+    condition = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler", "message": note}
+    patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
+    await writer.with_retry("PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
+    await delete_pod(writer, pod)
 
 
 async def evict_pod(writer: Writer, pod: Pod, wanted: Callable[[], bool] = lambda: True, dry_run: bool = False) -> None:
@@ -39,7 +48,7 @@ async def evict_pod(writer: Writer, pod: Pod, wanted: Callable[[], bool] = lambd
             await writer.once("POST", pod_path(pod, "eviction"), eviction)
             return
         except FAILURES as error:
-            if _is_no_verdict(error):
+            if is_transient(error) and not is_budget_refusal(error):
                 await backoff.sleep(error)
             elif await _is_gone(writer, pod, error):
                 return
@@ -52,7 +61,6 @@ async def _is_gone(writer: Writer, pod: Pod, error: Failure) -> bool:
     return status == 404 or (status == 409 and await writer.read(pod) is None)
 
 
-def _is_no_verdict(error: Failure) -> bool:
+def is_budget_refusal(error: Failure) -> bool:
     """A budget refuses with the codes of a busy or a broken server: 429, or 500 where two cover the pod."""
-    by_budget = isinstance(error, ApiError) and "disruptionbudget" in error.message.lower().replace(" ", "")
-    return is_transient(error) and not by_budget
+    return isinstance(error, ApiError) and "disruptionbudget" in error.message.lower().replace(" ", "")

@@ -1,0 +1,178 @@
+"""For one pod, the nodes where evictions could make room, in the order of a lower bound on their cost."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shim.cache.quota_usage import App
+from shim.cache.state import State
+from shim.framework.diagnosis import Diagnosis
+from shim.framework.node_index import Mask, Numbers
+from shim.model.sizing import Amounts
+from shim.planner.preemption import candidates as column
+from shim.planner.preemption.candidates import CandidateIndex
+from shim.planner.preemption.cover import Gap
+from shim.planner.preemption.laws import Laws
+from shim.planner.preemption.units import Cost, Units
+
+
+class Bounds:
+    """What the laws allow of each account and budget. It serves all the pods of one search."""
+
+    def __init__(self, laws: Laws, units: Units) -> None:
+        self.laws, self._units = laws, units
+        self._index: CandidateIndex | None = None
+        self._tables: dict[object, list[float]] = {}
+
+    def by_account(self, index: CandidateIndex, name: object, read: Callable[[App | None], float]) -> Numbers:
+        return self._extended(index, name, index.accounts.examples, read)
+
+    def allowed(self, index: CandidateIndex) -> Numbers:
+        """By budget code."""
+        return self._extended(
+            index,
+            "allowed",
+            index.budgets.examples,
+            lambda keys: 0 if keys[1:] else self._units.allowed(keys[0]) if keys else np.inf,
+        )
+
+    def exceeds(self, resource: str, app: App | None) -> bool:
+        return resource in self.laws.claim_on(app).exceeded
+
+    def surplus(self, resource: str, app: App | None) -> float:
+        """How much may be taken while the resource is short. Infinite where no guarantee has a say."""
+        quotas, guarded = self.laws.state.quotas, self.laws.claim_on(app).guarded
+        named = (queue for queue in guarded if resource in queue.guaranteed)
+        return min(
+            (quotas.lasting(q.path, resource, holds=False) - q.guaranteed[resource] for q in named), default=np.inf
+        )
+
+    def _extended(
+        self, index: CandidateIndex, name: object, examples: list[Any], read: Callable[[Any], float]
+    ) -> Numbers:
+        if index is not self._index:
+            self._index, self._tables = index, {}
+        table = self._tables.setdefault(name, [])
+        table += map(read, examples[len(table) :])
+        return np.array(table, np.float64)
+
+
+class NodeBounds:
+    def __init__(
+        self, bounds: Bounds, index: CandidateIndex, state: State, requests: Amounts, limit_gaps: Mapping[Gap, int]
+    ) -> None:
+        laws, table, size = bounds.laws, index.table, state.nodes.size
+        self._bounds, self._index, self._size, self._limit_gaps = bounds, index, size, limit_gaps
+        departing = table[:, (table[column.KIND] == column.DEPARTING) & (table[column.COUNT] > 0)]
+        self._has_departing = np.bincount(departing[column.ROW], minlength=size) > 0
+        self._short: dict[str, Numbers] = {}
+        for resource, wanted in requests:
+            soon = np.bincount(
+                departing[column.ROW], departing[column.COUNT] * index.sizes(resource, departing[column.SIZE]), size
+            )
+            self._short[resource] = np.maximum(float(wanted) - state.nodes.free[resource] - soon, 0)
+        ceilings = bounds.by_account(index, "ceiling", lambda app: laws.claim_on(app).ceiling)
+        kinds = table[column.KIND] <= (column.AWAITED_ONLY if laws.awaits else column.RUNNING)
+        self._places = np.flatnonzero(
+            kinds & (table[column.COUNT] > 0) & (table[column.PRIORITY] <= ceilings.take(table[column.ACCOUNT]))
+        )
+        self._table = table = table.take(self._places, axis=1)
+        self._sizes = {resource: index.sizes(resource, table[column.SIZE]) for resource, _ in requests}
+        self._priority = 1 - table[column.FINITE] if laws.awaits else table[column.PRIORITY]
+
+    def nodes(self, diagnosis: Diagnosis, within: Mask, name_order: Numbers) -> Iterator[tuple[Cost, int]]:
+        """Each row once, with its bound."""
+        untried, needs_victim = diagnosis.resolvable & within, ~(diagnosis.feasible | self._has_departing)
+        counts = self._within_guarantees()
+        if not self._limit_gaps:
+            no_gap = np.logical_and.reduce([short == 0 for short in self._short.values()])
+            yield from self._in_order(Cost(), untried & no_gap & ~needs_victim, np.zeros(self._size), name_order)
+            untried &= ~no_gap | needs_victim
+        for bound, allowed in self._tiers(counts, untried, needs_victim):
+            enough, fewest = self._reach(np.minimum(counts, allowed), allowed, needs_victim)
+            yield from self._in_order(bound, untried & enough, fewest, name_order)
+            untried &= ~enough
+
+    def payers(self, gap: Gap) -> Iterator[str]:
+        """The UIDs of the pods that count against a limit, the cheapest first."""
+        table, sizes = self._table, self._sizes[gap[1]]
+        places = np.flatnonzero(self._counted_by(gap) & (sizes > 0))
+        spent = self._bounds.allowed(self._index).take(table[column.BUDGET, places]) == 0
+        keys = table[column.DRIVER, places], self._priority[places], table[column.OPTED_OUT, places], spent
+        for place in places[np.lexsort((-np.minimum(sizes[places], self._limit_gaps[gap]), *keys))]:
+            yield from self._index.uids[self._places[place]]
+
+    def _tiers(self, counts: Numbers, untried: Mask, needs_victim: Mask) -> Iterator[tuple[Cost, Numbers]]:
+        """Ever dearer bounds, each with how many pods of each entry a set within it can have."""
+        table, laws = self._table, self._bounds.laws
+        every = lawful = table[column.COUNT].astype(np.float64)
+        if laws.state.listers.budgets and not laws.awaits:
+            lawful = np.minimum(every, self._bounds.allowed(self._index).take(table[column.BUDGET]))
+            breaks = self._bounds.by_account(self._index, "breaks", lambda app: bool(app and app.queue.breaks_budgets))
+            every = np.where(breaks.take(table[column.ACCOUNT]), every, lawful)
+        if not (self._reach(np.minimum(counts, every), every, needs_victim)[0] & untried).any():
+            return
+        willing = lawful if laws.awaits else lawful * (table[column.OPTED_OUT] == 0)
+        for priority in np.unique(self._priority[willing > 0]).tolist():
+            cheap = willing * (self._priority <= priority)
+            if not laws.awaits and (cheap * table[column.DRIVER]).any():
+                yield Cost(priority=priority), cheap * (1 - table[column.DRIVER])
+                yield Cost(priority=priority, drivers=1), cheap
+            else:
+                yield Cost(priority=priority), cheap
+        yield Cost(opted_out=1), lawful
+        yield Cost(broken_budgets=1), every
+
+    def _within_guarantees(self) -> Numbers:
+        """How many pods of each entry the guarantees let go, for a pod that is placed on that entry's node."""
+        bounds, index, table, laws = self._bounds, self._index, self._table, self._bounds.laws
+        counts: Numbers = table[column.COUNT].astype(np.float64)
+        accounts = table[column.ACCOUNT]
+        if laws.by_priority or laws.awaits:
+            return counts
+        most, borrows = counts.copy(), np.zeros(len(counts), np.bool_)
+        for resource, sizes in self._sizes.items():
+            short = (self._short[resource] > 0).take(table[column.ROW])
+            exceeded = bounds.by_account(index, ("exceeded", resource), partial(bounds.exceeds, resource))
+            surplus = bounds.by_account(index, ("surplus", resource), partial(bounds.surplus, resource))
+            counts[short & (exceeded.take(accounts) > 0)] = 0
+            if np.isfinite(surplus).any():
+                spare = np.maximum(surplus.take(accounts), 0) / np.maximum(sizes, 1)
+                # A unit that may be partly within the guarantee can be any part of the set.
+                crosses = (table[column.IN_GANG] > 0) | laws.reclaims_any
+                spare = np.where(crosses, np.where(spare > 0, np.inf, 0), np.floor(spare))
+                most = np.where(short & (sizes > 0), np.minimum(most, spare), most)
+                borrows |= (sizes > 0) & (spare > 0) & np.isfinite(surplus).take(accounts)
+        return np.where(borrows & laws.reclaims_any, counts, np.minimum(counts, most))
+
+    def _reach(self, on_node: Numbers, anywhere: Numbers, needs_victim: Mask) -> tuple[Mask, Numbers]:
+        """By row: whether so many pods of each entry would be enough, and the fewest that it takes."""
+        rows, size = self._table[column.ROW], self._size
+        enough, fewest = ~needs_victim | (np.bincount(rows, on_node, size) > 0), np.ones(size)
+        for resource, short in self._short.items():
+            if short.any():
+                sizes, largest = self._sizes[resource], np.ones(size)
+                enough &= np.bincount(rows, on_node * sizes, size) >= short
+                np.maximum.at(largest, rows, sizes * (on_node > 0))
+                fewest = np.maximum(fewest, np.ceil(short / largest))
+        for gap, short_by in self._limit_gaps.items():
+            sizes = self._sizes[gap[1]] * self._counted_by(gap) * (anywhere > 0)
+            enough &= (anywhere * sizes).sum() >= short_by
+            fewest = np.maximum(fewest, np.ceil(short_by / sizes.max(initial=1)))
+        return enough, fewest
+
+    def _counted_by(self, gap: Gap) -> Mask:
+        def counts(app: App | None) -> bool:
+            return app is not None and any((limit.account, limit.queue) == gap[0] for limit in app.limits)
+
+        counted: Mask = self._bounds.by_account(self._index, gap[0], counts).take(self._table[column.ACCOUNT]) > 0
+        return counted
+
+    def _in_order(self, bound: Cost, chosen: Mask, fewest: Numbers, name_order: Numbers) -> Iterator[tuple[Cost, int]]:
+        """Of equal nodes, first the one whose pods have run the least."""
+        rows: NDArray[np.intp] = np.flatnonzero(chosen)
+        for row in rows[np.lexsort((-name_order[rows], -self._index.newest[rows], fewest[rows]))]:
+            yield bound._replace(pods=int(fewest[row])), int(row)

@@ -1,0 +1,178 @@
+"""Whose room a pending pod may claim, pod by pod. `victim_set.py` has the laws that concern a whole set of victims.
+
+docs/preemption.md states the laws, and tests/planner/preemption_reference.py is their slow, obvious form.
+"""
+
+from typing import NamedTuple
+
+from shim.cache.guarantees import below_common_ancestor
+from shim.cache.pod_info import BOUND, PLACED, PodInfo
+from shim.cache.quota_usage import App
+from shim.cache.state import State
+from shim.model.sizing import Amounts
+from shim.queues.tree import Queue
+
+ANY_PRIORITY, NO_PRIORITY = 2**40, -(2**40)
+
+_DRIVER_LABELS = {
+    "spark-role": ("driver",),
+    "ray.io/node-type": ("head",),
+    "component": ("jobmanager",),
+    "training.kubeflow.org/job-role": ("master", "launcher"),
+    "training.kubeflow.org/replica-type": ("master", "launcher", "chief"),
+    "leaderworkerset.sigs.k8s.io/worker-index": ("0",),
+}
+
+
+class Obstacle(NamedTuple):
+    """A law that protects a pod. Of several, the smallest says the most about what could be changed."""
+
+    order: int
+    text: str
+    """It follows the pod's name."""
+
+
+class Claim:
+    """What may be taken from one queue's pods."""
+
+    __slots__ = ("ceiling", "covered", "exceeded", "guarded", "obstacle", "reclaims")
+
+    def __init__(self, ceiling: int, obstacle: Obstacle) -> None:
+        self.ceiling = ceiling
+        """The highest priority of a victim."""
+        self.obstacle = obstacle
+        """What protects the pods above it."""
+        self.reclaims = False
+        """Whether it rests on a guarantee. Then the rest is set."""
+        self.covered: frozenset[str] = frozenset()
+        self.exceeded: frozenset[str] = frozenset()
+        """The requested resources that lie within the asker's guarantees, and those that would pass one."""
+        self.guarded: tuple[Queue, ...] = ()
+        """The victim's queues whose guarantees protect it."""
+
+
+class Laws:
+    """For one pod or gang, on one state."""
+
+    awaits = False
+    """If so, nobody is evicted: room is reserved until the "victims" end by themselves."""
+
+    def __init__(self, state: State, asker: PodInfo, wanted: Amounts, may_reclaim: bool, foreign: bool) -> None:
+        self.state, self.asker, self.wanted = state, asker, wanted
+        self.app = app = state.quotas.apps[asker.app]
+        self.by_priority = not state.quotas.config.custom or asker.pod.belongs_to_node
+        self.reclaims_any = app.queue.reclaims_any
+        self._foreign = foreign
+        self._claims: dict[tuple[str, bool] | None, Claim] = {}
+        self._standing = [_standing(state, app.lineage[:depth], wanted) for depth in range(len(app.lineage) + 1)]
+        self.may_reclaim = may_reclaim and any(covered for covered, _ in self._standing)
+        self._fence = _fence(state, app, wanted)
+
+    @property
+    def may_evict(self) -> bool:
+        """False where it is plain that nobody can be a victim."""
+        if self.by_priority:
+            return any(priority < self.asker.priority for priority in self.state.priorities)
+        return self.app.queue.preempts_inside or self.may_reclaim
+
+    def claim_on(self, app: App | None) -> Claim:
+        key = (app.queue.path, app.unconfirmed) if app else None
+        return self._claims.get(key) or self._claims.setdefault(key, self._claim(app))
+
+    def obstacle(self, entry: PodInfo) -> Obstacle | None:
+        """Why the pod is no victim, whoever else is."""
+        if entry.pod.belongs_to_node:
+            return Obstacle(30, "belongs to its node")
+        if entry.leaving:
+            return Obstacle(1, "is past its deletion time: delete it by force" if entry.overdue else "is terminating")
+        if entry.status is not BOUND:
+            return Obstacle(31, "has not started yet")
+        own_app = entry.app == self.app.key and not (self.by_priority or self.app.generated)
+        if own_app or (entry.gang and entry.gang == self.asker.gang):
+            return Obstacle(32, "belongs to the same application")
+        claim = self.claim_on(self.state.quotas.apps.get(entry.app))
+        return claim.obstacle if entry.priority > claim.ceiling else None
+
+    def _claim(self, app: App | None) -> Claim:
+        priority, own = self.asker.priority, self.app.queue
+        if app is None and not (self.by_priority and self._foreign):
+            cure = "--preempt-foreign allows that" if self.by_priority else "keep that one off these nodes"
+            return Claim(NO_PRIORITY, Obstacle(12, f"is another scheduler's, and so is never evicted: {cure}"))
+        if app is None or self.by_priority:
+            return Claim(priority - 1, Obstacle(20, "has no lower priority"))
+        if app.unconfirmed:
+            return Claim(NO_PRIORITY, Obstacle(11, "is never evicted, because its queue is in doubt"))
+        if app.queue.preemption_policy == "disabled":
+            return Claim(NO_PRIORITY, Obstacle(5, f"is protected by preemption.policy: disabled on {app.queue.path}"))
+        if app.queue.path == own.path:
+            return Claim(priority - 1 if own.preempts_inside else NO_PRIORITY, Obstacle(21, "is in the same queue"))
+        ours, theirs = below_common_ancestor(self.app.lineage, app.lineage)
+        covered, exceeded = self._standing[len(ours)]
+        if not (self.may_reclaim and covered and theirs):
+            return Claim(NO_PRIORITY, OVER_GUARANTEE)
+        if self._fence and self._fence[0] not in app.queue.lineage:
+            return Claim(NO_PRIORITY, Obstacle(6, f"is outside {self._fence[0]}, which {self._fence[1]}"))
+        cure = f"preemption.reclaim: any on {own.path} would evict it all the same"
+        claim = Claim(
+            ANY_PRIORITY if self.reclaims_any else _ceiling(priority, ours, theirs),
+            Obstacle(2, f"has a higher priority; {cure}"),
+        )
+        claim.reclaims, claim.covered, claim.exceeded = True, covered, exceeded
+        claim.guarded = tuple(queue for queue in theirs if queue.guaranteed)
+        return claim
+
+
+OVER_GUARANTEE = Obstacle(13, "may be evicted only within a guarantee of each queue above this pod, and one is used up")
+
+
+class AwaitedPods(Laws):
+    """The pods that a reservation may wait for: ours, and others' that will end."""
+
+    awaits = True
+
+    def obstacle(self, entry: PodInfo) -> Obstacle | None:
+        own_gang = entry.gang and entry.gang == self.asker.gang  # its members must run at the same time
+        ends = entry.app or entry.pod.runs_to_completion or entry.leaving
+        stays = entry.pod.belongs_to_node or entry.overdue or entry.departing or own_gang or not ends
+        return OVER_GUARANTEE if stays or entry.status not in PLACED else None
+
+    def _claim(self, app: App | None) -> Claim:
+        return Claim(ANY_PRIORITY, OVER_GUARANTEE)
+
+
+def is_driver(state: State, entry: PodInfo) -> bool:
+    """A driver, head or launcher: by its operator's label, or as the first pod of an application that has others."""
+    app, labels = state.quotas.apps.get(entry.app), entry.pod.labels
+    if app and app.origin.uid == entry.pod.uid and app.charged > 1 and not app.generated:
+        return True
+    return bool(labels) and any(labels.get(key) in roles for key, roles in _DRIVER_LABELS.items())
+
+
+def _standing(state: State, queues: tuple[Queue, ...], wanted: Amounts) -> tuple[frozenset[str], frozenset[str]]:
+    """The requested resources that these queues' guarantees cover, and those that would pass one of them."""
+    named = [(queue, resource, size) for queue in queues for resource, size in wanted if resource in queue.guaranteed]
+    exceeded = frozenset(
+        r for queue, r, size in named if state.quotas.lasting(queue.path, r) + size > queue.guaranteed[r]
+    )
+    return frozenset(resource for _, resource, _ in named) - exceeded, exceeded
+
+
+def _fence(state: State, app: App, wanted: Amounts) -> tuple[str, str] | None:
+    """The queue outside which nobody is a victim, and why."""
+    for queue in app.lineage:
+        if queue.preemption_policy == "fence":
+            return queue.path, "has preemption.policy: fence"
+        if any(state.quotas.lasting(queue.path, r) + size > queue.max[r] for r, size in wanted if r in queue.max):
+            return queue.path, "is at its max"
+    return None
+
+
+def _ceiling(priority: int, ours: tuple[Queue, ...], theirs: tuple[Queue, ...]) -> int:
+    """The asker's priority as the other queue sees it: up through our offsets and fences, then down through theirs."""
+    for queue in ours:
+        priority = queue.priority_offset + (0 if queue.priority_fence else priority)
+    for queue in reversed(theirs):
+        if queue.priority_fence:
+            return ANY_PRIORITY if queue.priority_offset <= priority else NO_PRIORITY
+        priority -= queue.priority_offset
+    return priority

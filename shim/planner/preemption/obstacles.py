@@ -1,0 +1,85 @@
+"""After a search has found no victims: which pod is in the way, by which law, and which setting would change that."""
+
+import numpy as np
+
+from shim.cache.pod_info import PLACED, PodInfo
+from shim.framework.node_index import Mask
+from shim.planner.preemption.evaluator import PreemptionEvaluator
+from shim.planner.preemption.laws import Obstacle
+from shim.planner.preemption.units import Scope
+from shim.planner.preemption.victim_set import VictimSet
+
+_NODES_LOOKED_AT = 16
+_PODS_LOOKED_AT = 500
+_WITHIN_GUARANTEE = 10
+
+
+def chief_obstacle(search: PreemptionEvaluator, pod: PodInfo, resolvable: Mask) -> tuple[PodInfo, Obstacle] | None:
+    """Among the pods that hold what it lacks, on a sample of its nodes or under its limit."""
+    laws, state, requests = search.laws, search.laws.state, pod.pod.signature.requests
+    found: list[tuple[Obstacle, str, PodInfo]] = []
+    limit_gaps, rows = search.limit_gaps(state, laws.wanted), np.flatnonzero(resolvable)
+    nodes = [state.nodes.at(row) for row in rows[:: len(rows) // _NODES_LOOKED_AT + 1].tolist()]
+    stuck = [state.nodes.by_name[entry.node] for entry in state.leaving.values() if entry.overdue]
+    for node in (*nodes, *(each for each in stuck[:_NODES_LOOKED_AT] if resolvable[each.row])):
+        gaps = search.node_gaps(state, node.name, requests)
+        holders = [
+            entry for entry in node.entries.values() if not gaps or any(entry.pod.signature.request(r) for _, r in gaps)
+        ]
+        found += _obstacles(search, [] if limit_gaps and not gaps else holders, search.short(gaps))
+    for scope, resource in limit_gaps:
+        payers = (entry for entry in state.pods.values() if _counts_against(search, entry, scope, resource))
+        found += _obstacles(
+            search, [entry for entry, _ in zip(payers, range(_PODS_LOOKED_AT), strict=False)], search.short(limit_gaps)
+        )
+    obstacle, _, entry = min(found, key=lambda each: each[:2], default=(None, "", None))
+    return (entry, obstacle) if entry and obstacle else None
+
+
+def _counts_against(search: PreemptionEvaluator, entry: PodInfo, scope: Scope, resource: str) -> bool:
+    app = search.laws.state.quotas.apps.get(entry.app) if entry.node else None
+    return (
+        app is not None
+        and bool(entry.pod.signature.request(resource))
+        and any((x.account, x.queue) == scope for x in app.limits)
+    )
+
+
+def _obstacles(
+    search: PreemptionEvaluator, pods: list[PodInfo], short: frozenset[str]
+) -> list[tuple[Obstacle, str, PodInfo]]:
+    """Takes all that it may, as a plan would, and notes what stops it at each of the others."""
+    laws, victims, found, taken = search.laws, VictimSet(search.laws), [], set[str]()
+    for entry in sorted(
+        (each for each in pods if each.status in PLACED and not each.departing), key=lambda each: each.pod.key
+    ):
+        obstacle = laws.obstacle(entry)
+        if obstacle is None and entry.pod.uid not in taken:
+            obstacle = Obstacle(7, f"is needed by its gang {entry.gang}, of which another member is protected")
+            for unit in reversed(search.units.holding([entry])):
+                victims.add(unit)
+                if (obstacle := victims.obstacle(short)) is None:
+                    taken.update(each.pod.uid for each in unit.pods)
+                    break
+                victims.remove(unit)
+        if obstacle and not (entry.overdue or _borrows(search, entry, short)):
+            obstacle = max(
+                obstacle,
+                Obstacle(
+                    _WITHIN_GUARANTEE,
+                    "runs within its queue's guarantee; the guarantees may add up to more than these nodes have",
+                ),
+            )
+        if obstacle:
+            found.append((obstacle, entry.pod.key, entry))
+    return found
+
+
+def _borrows(search: PreemptionEvaluator, entry: PodInfo, short: frozenset[str]) -> bool:
+    """No setting helps against a pod that does not, so none is suggested."""
+    quotas = search.laws.state.quotas
+    app = quotas.apps.get(entry.app)
+    named = [r for r in short if app and r in app.queue.guaranteed and entry.pod.signature.request(r)]
+    return not (app and named) or any(
+        quotas.lasting(app.queue.path, r, holds=False) > app.queue.guaranteed[r] for r in named
+    )

@@ -1,0 +1,148 @@
+"""Small random cases for the reference, and the same cases as manifests and a queue file."""
+
+import random
+
+from shim.kube.timestamps import rfc3339
+from shim.model.membership import ALLOW_PREEMPTION
+from shim.plugins.gangs.coscheduling import POD_GROUP
+from shim.sandbox.objects import GPU, manifest, node
+from tests.cluster import EPOCH
+from tests.planner.builders import pod_group, queued
+from tests.planner.preemption_reference import Budget, Case, Pod, Queue, total
+from tests.queues.files import file, queue
+
+_LEAF_PROPERTIES = [
+    ("preemption.inside", "priority", 0.5),
+    ("preemption.reclaim", "any", 0.3),
+    ("preemption.budgets", "best-effort", 0.2),
+    ("preemption.policy", "disabled", 0.05),
+]
+_PROPERTIES = [("preemption.policy", "fence", 0.05), ("priority.policy", "fence", 0.05), ("priority.offset", "1", 0.1)]
+_ENDINGS = {"soon": (20, 30), "slowly": (3000, 3600), "overdue": (-1000, 30)}
+"""The deletion time from now, and the grace period."""
+
+
+def random_case(seed):
+    rng = random.Random(seed)
+    custom = rng.random() < 0.85
+    queues = _queues(rng) if custom else [Queue("default", None)]
+    leaves = [each for each in queues if not any(other.parent is each for other in queues)]
+    running, nodes = _running(rng, leaves, custom), {}
+    for name in sorted({pod.node for pod in running}):
+        here = [pod for pod in running if pod.node == name]
+        nodes[name] = {r: total(here, r) + rng.choice(spare) for r, spare in (("cpu", (0, 0, 1, 9)), (GPU, (0, 0, 1)))}
+    size, leaf, priority = rng.choice((1, 1, 1, 2, 2, 3)), rng.choice(leaves[:2]), rng.choice((1, 2, 3, 3))
+    gang, requests = "new" * (size > 1), _requests(rng)
+    askers = [
+        Pod(f"new-{number}", leaf, _requests(rng) if rng.random() < 0.3 else requests, "u", priority, "", gang, size)
+        for number in range(size)
+    ]
+    return Case(queues, nodes, running, askers, custom)
+
+
+def _queues(rng):
+    """Leaves a and b in a team, and c and d beside it. The asker is in a or b."""
+    team = Queue("team", None)
+    queues = [Queue("a", team), Queue("b", team), Queue("c", None), Queue("d", None), team]
+    for each in queues:
+        sizes = (2, 4, 6, 9) if each.parent else (1, 2, 3, 5)
+        each.guaranteed = {r: rng.choice(sizes) for r in ("cpu", GPU) if rng.random() < (0.75 if each.parent else 0.4)}
+        chances = _PROPERTIES + (_LEAF_PROPERTIES if each is not team else [])
+        each.properties = {name: value for name, value, chance in chances if rng.random() < chance}
+    team.guaranteed = {r: sum(each.guaranteed.get(r, 0) for each in queues[:2]) + 1 for r in team.guaranteed}
+    resource, limited = rng.choice(("cpu", GPU)), rng.choice((team, team, *queues[:2]))
+    below = [each for each in queues if limited in each.lineage]
+    if rng.random() < 0.4:
+        floor = max(sum(each.guaranteed.get(resource, 0) for each in below if each is not team), 2)
+        limited.max = {resource: max(floor, limited.guaranteed.get(resource, 0)) + rng.choice((0, 1))}
+    if rng.random() < 0.25:
+        limited.user_max = {resource: min(rng.randint(2, 6), limited.max.get(resource, 9))}
+    for each in queues:  # a leaf inherits what its parent sets, except for fences and offsets
+        if each.parent and team.has("preemption.policy", "fence"):
+            each.properties.setdefault("preemption.policy", "default")
+    return queues
+
+
+def _requests(rng):
+    return {"cpu": rng.choice((1, 1, 2, 3))} | ({GPU: rng.choice((1, 1, 2))} if rng.random() < 0.6 else {})
+
+
+def _running(rng, leaves, custom):
+    budgets = [Budget(name, rng.choice((0, 1, 1, 2)), rng.random() < 0.5) for name in ("x", "y")]
+    pods, nodes, most = [], [f"n{number}" for number in range(rng.randint(1, 3))], rng.randint(3, 8)
+    while len(pods) < most:
+        name, size = f"p{len(pods)}", min(rng.choice((1, 1, 1, 1, 2, 3)), most - len(pods))
+        leaf, user, minimum, priority = rng.choice(leaves), rng.choice("uuv"), rng.randint(1, size), rng.randint(0, 2)
+        job = [
+            Pod(
+                f"{name}-{number}",
+                leaf,
+                _requests(rng),
+                user,
+                priority + (rng.random() < 0.1),
+                rng.choice(nodes),
+                name * (size > 1),
+                minimum,
+                budgets=tuple(each for each in budgets if rng.random() < 0.15),
+                ready=rng.random() < 0.8,
+                opted_out=rng.random() < 0.1,
+                driver=rng.random() < 0.1,
+                ending=rng.choice(list(_ENDINGS)) if number or size == 1 else "",
+            )
+            for number in range(size)
+        ]
+        for pod in job:
+            pod.ending *= rng.random() < 0.1
+        job[0].driver |= sum(pod.ending != "overdue" for pod in job) > 1  # as the first pod of its application
+        pods += job
+    return pods
+
+
+def queue_file(case):
+    def amounts(sizes):
+        return {"vcore" if resource == "cpu" else resource: size for resource, size in sizes.items()}
+
+    def written(each):
+        limits = [{"users": ["*"], "maxresources": amounts(each.user_max)}] if each.user_max else []
+        children = [written(child) for child in case.queues if child.parent is each]
+        resources = {"guaranteed": amounts(each.guaranteed), "max": amounts(each.max)}
+        return queue(each.name, *children, **resources, properties=each.properties, limits=limits)
+
+    return file(*(written(each) for each in case.queues if not each.parent)) if case.custom else None
+
+
+def manifests(case):
+    pods = case.running + case.askers
+    yield from (node(name, sizes["cpu"], resources={GPU: sizes[GPU]}) for name, sizes in case.nodes.items())
+    yield from (pod_group(gang, minimum) for gang, minimum in {pod.gang: pod.minimum for pod in pods}.items() if gang)
+    yield from map(_budget, dict.fromkeys(each for pod in pods for each in pod.budgets))
+    yield from (_pod(case, pod) for pod in pods)
+
+
+def _budget(budget):
+    policy = "AlwaysAllow" if budget.evicts_unready else "IfHealthyBudget"
+    spec = {"selector": {"matchLabels": {budget.name: "yes"}}, "unhealthyPodEvictionPolicy": policy}
+    status = {"disruptionsAllowed": budget.allowed}
+    return manifest("policy/v1", "PodDisruptionBudget", budget.name, namespace="default", spec=spec, status=status)
+
+
+def _pod(case, pod):
+    labels = {each.name: "yes" for each in pod.budgets} | ({POD_GROUP: pod.gang} if pod.gang else {})
+    written = queued(
+        pod.name,
+        ".".join(each.name for each in reversed(pod.queue.lineage)) if case.custom else "",
+        None,
+        requests=pod.requests,
+        app=pod.gang or pod.name,
+        user=pod.user,
+        labels=labels | ({"spark-role": "driver"} if pod.driver else {}),
+        annotations={ALLOW_PREEMPTION: "false"} if pod.opted_out else {},
+        priority=pod.priority,
+        nodeName=pod.node,
+    )
+    if pod.node:
+        written["status"] = {"phase": "Running", "conditions": [{"type": "Ready", "status": str(pod.ready)}]}
+    if pod.ending:
+        later, grace = _ENDINGS[pod.ending]
+        written["metadata"] |= {"deletionTimestamp": rfc3339(EPOCH + later), "deletionGracePeriodSeconds": grace}
+    return written

@@ -1,0 +1,191 @@
+"""The laws of docs/preemption.md, by trying every set of victims on every placement. It imports nothing from shim."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import combinations, product
+
+
+@dataclass(eq=False)
+class Queue:
+    name: str
+    parent: "Queue | None"
+    guaranteed: dict = field(default_factory=dict)
+    max: dict = field(default_factory=dict)
+    user_max: dict = field(default_factory=dict)
+    """For each user."""
+    properties: dict = field(default_factory=dict)
+
+    @property
+    def lineage(self):
+        return [self, *(self.parent.lineage if self.parent else ())]
+
+    def has(self, name, value):
+        return self.properties.get(name) == value
+
+
+@dataclass(eq=False)
+class Budget:
+    name: str
+    allowed: int
+    evicts_unready: bool
+
+
+@dataclass(eq=False)
+class Pod:
+    name: str
+    queue: Queue
+    requests: dict
+    user: str
+    priority: int
+    node: str = ""
+    gang: str = ""
+    minimum: int = 0
+    budgets: tuple = ()
+    ready: bool = True
+    opted_out: bool = False
+    driver: bool = False
+    ending: str = ""
+    """`soon`, `slowly` with a long grace period, or `overdue`."""
+
+
+@dataclass
+class Case:
+    queues: list
+    nodes: dict
+    running: list
+    askers: list
+    """One pod, or a gang that needs all its members."""
+    custom: bool = True
+    """Whether there is a queue file."""
+
+
+def lawful_sets(case):
+    """Every set of victims after which the askers fit somewhere, and that no law forbids there."""
+    candidates = [pod for pod in case.running if may_be_victim(case, pod)]
+    sets = [frozenset(each) for size in range(len(candidates) + 1) for each in combinations(candidates, size)]
+    sets = [victims for victims in sets if gangs_allow(case, victims) and budgets_allow(victims)]
+    placements = list(product(case.nodes, repeat=len(case.askers)))
+    return [victims for victims in sets if any(makes_room(case, victims, nodes) for nodes in placements)]
+
+
+def makes_room(case, victims, nodes):
+    return not lacking(case, nodes, victims) and guarantees_allow(case, victims, lacking(case, nodes, ()))
+
+
+def cost(victims):
+    return (
+        broken_budgets(victims),
+        sum(pod.opted_out for pod in victims),
+        max((pod.priority for pod in victims), default=-1_000_000),
+        sum(pod.driver for pod in victims),
+        len(victims),
+    )
+
+
+def total(pods, resource):
+    return sum(pod.requests.get(resource, 0) for pod in pods)
+
+
+def used(case, queue, resource, gone=(), user=None):
+    pods = (pod for pod in case.running if queue in pod.queue.lineage and pod.ending in ("", "slowly"))
+    return total([pod for pod in pods if pod not in gone and user in (None, pod.user)], resource)
+
+
+def asked(case):
+    return {resource: total(case.askers, resource) for pod in case.askers for resource in pod.requests}
+
+
+def lacking(case, nodes, victims):
+    """The resources that are short on the askers' nodes or under their limits, once the victims have gone."""
+    short, asker = set(), case.askers[0]
+    for node in set(nodes):
+        new = [pod for pod, its in zip(case.askers, nodes, strict=True) if its == node]
+        old = [pod for pod in case.running if pod.node == node and pod.ending != "soon" and pod not in victims]
+        short |= {r for r in asked(case) if total(new, r) and total(new + old, r) > case.nodes[node][r]}
+    for queue in asker.queue.lineage:
+        for most, user in ((queue.max, None), (queue.user_max, asker.user)):
+            wanted = ((r, size) for r, size in asked(case).items() if r in most)
+            short |= {r for r, size in wanted if used(case, queue, r, victims, user) + size > most[r]}
+    return short
+
+
+def apart(ours, theirs):
+    """The queues above and including `ours` that are not above `theirs`."""
+    return [queue for queue in ours.lineage if queue not in theirs.lineage]
+
+
+def may_be_victim(case, pod):
+    asker = case.askers[0]
+    if pod.ending or pod.queue.has("preemption.policy", "disabled"):
+        return False
+    if not case.custom:
+        return pod.priority < asker.priority
+    if pod.queue is asker.queue:
+        return asker.queue.has("preemption.inside", "priority") and pod.priority < asker.priority
+    for queue in asker.queue.lineage:
+        full = any(used(case, queue, r) + size > queue.max[r] for r, size in asked(case).items() if r in queue.max)
+        if (full or queue.has("preemption.policy", "fence")) and queue not in pod.queue.lineage:
+            return False
+    return asker.queue.has("preemption.reclaim", "any") or priority_seen(pod, asker) <= priority_seen(asker, pod)
+
+
+def priority_seen(pod, other):
+    """At the queue that both are in."""
+    priority = pod.priority
+    for queue in apart(pod.queue, other.queue):
+        priority = int(queue.properties.get("priority.offset", 0)) + priority * (
+            not queue.has("priority.policy", "fence")
+        )
+    return priority
+
+
+def members(case, gang):
+    return {pod for pod in case.running if pod.gang == gang and not pod.ending}
+
+
+def gangs_allow(case, victims):
+    """A gang keeps its minimum, or goes whole."""
+    left = ((members(case, pod.gang) - victims, pod.minimum) for pod in victims if pod.gang)
+    return all(not staying or len(staying) >= minimum for staying, minimum in left)
+
+
+def broken_budgets(victims):
+    """How many of these evictions the eviction API would refuse."""
+    alone = [pod for pod in victims if len(pod.budgets) == 1]
+    counted = Counter(pod.budgets[0] for pod in alone if pod.ready or not pod.budgets[0].evicts_unready)
+    return sum(len(pod.budgets) > 1 for pod in victims) + sum(max(n - each.allowed, 0) for each, n in counted.items())
+
+
+def budgets_allow(victims):
+    return not broken_budgets([pod for pod in victims if not pod.queue.has("preemption.budgets", "best-effort")])
+
+
+def guarantees_allow(case, victims, short):
+    own, wanted = case.askers[0].queue, asked(case)
+    reclaims_any = own.has("preemption.reclaim", "any")
+    for pod in (each for each in victims if case.custom and each.queue is not own):
+        named = [(queue, r) for queue in apart(own, pod.queue) for r in wanted if r in queue.guaranteed]
+        exceeded = {r for queue, r in named if used(case, queue, r) + wanted[r] > queue.guaranteed[r]}
+        covered = {r for _, r in named} - exceeded
+        if not covered or exceeded & short:
+            return False
+        for queue in apart(pod.queue, own):
+            for unit in (unit for unit in units(case, victims) if pod in unit):
+                judged = {r for r in queue.guaranteed if total(unit, r) and (r in short or not covered & short)}
+                kept = {r for r in judged if keeps_guarantee(case, queue, r, victims, reclaims_any)}
+                if kept != judged and not (kept and reclaims_any and covered & short):
+                    return False
+    return True
+
+
+def units(case, victims):
+    """Whole gangs as sets, and the other victims as lists of one."""
+    return [members(case, p.gang) if p.gang and members(case, p.gang) <= victims else [p] for p in victims]
+
+
+def keeps_guarantee(case, queue, resource, victims, reclaims_any):
+    """The last to go may be only partly borrowed, if it is a whole gang or the asker reclaims from anybody."""
+    own = [unit for unit in units(case, victims) if all(queue in pod.queue.lineage for pod in unit)]
+    left, guarantee = used(case, queue, resource, victims), queue.guaranteed[resource]
+    last = (unit for unit in own if isinstance(unit, set) or reclaims_any)
+    return left >= guarantee or any(left + total(unit, resource) > guarantee for unit in last)
