@@ -27,6 +27,7 @@ NOT_RUN_HERE = {
     r"make (test|lint|format)|source \.venv/bin/activate": "none can: these make and run the tests, as .ci/run does",
     r"\.venv/bin/pytest .*": "none can: it runs the tests",
     r"make record-(parity|kubelet)": "none can: they rewrite tests/cases, and one needs QEMU",
+    r"kubectl apply --dry-run=server.*": "none can: it shows what the API server checks, and runs none of ours",
     r"make chaos": "e2e/test_chaos.py::test_after_faults_all_that_fits_is_bound",
     r"make (bench|soak)|(\.venv/bin/)?python -m e2e\.bench\..*": "none can: benchmarks need a quiet machine",
     r"pip install .*": "e2e/test_install.py::test_an_installed_copy_is_whole_and_schedules",

@@ -33,7 +33,7 @@ def test_a_victim_is_marked_and_evicted_within_its_budget_and_its_room_is_kept(a
 
     uid = api.create(urgent("urgent", 2))["metadata"]["uid"]
     (event,) = wait_for(lambda: events(api, "Preempted", "victim"))
-    assert event["note"] == f"Preempted by pod {uid} on node n1"
+    assert event["note"].startswith(f"Preempted by pod {uid} on node n1: pod default/urgent (queue root.default")
     assert condition(api.get("Pod", "victim"), "DisruptionTarget")["status"] == "True"
     wait_for(lambda: nominated(api, "urgent") == "n1")
     assert running.metric("scheduler_preemption_attempts_total") == 1

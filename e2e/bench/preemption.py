@@ -73,6 +73,7 @@ def measure(running, preemptors, queues=None):
 def on_every_node(count, queue_of=lambda _: "", **fields):
     return [
         queued(f"old-{number}", queue_of(number), app=f"old-{number // 8}", nodeName=f"n{number // count}", **fields)
+        | {"status": {"phase": "Running"}}
         for number in range(NODES * count)
     ]
 

@@ -23,7 +23,7 @@ from shim.model.resources import (
 from shim.model.selectors import EVERYTHING, Labels, Selector
 
 _CONTROLLERS = {each.key: each.kind for each in (REPLICA_SETS, STATEFUL_SETS, REPLICATION_CONTROLLERS)}
-_NONE: Labels = Map()
+_NO_LABELS = Labels()
 
 
 class Listers(Forkable):
@@ -73,11 +73,11 @@ class Listers(Forkable):
 
     def namespace_labels(self, name: str) -> Labels:
         namespace = self.namespaces.get(name)
-        return namespace.labels if namespace else _NONE
+        return namespace.labels if namespace else _NO_LABELS
 
     def namespace_annotations(self, name: str) -> Map[str, str]:
         namespace = self.namespaces.get(name)
-        return namespace.annotations if namespace else _NONE
+        return namespace.annotations if namespace else Map()
 
     def priority_of(self, pod: Pod) -> int:
         """The API server fills in `spec.priority`. Where it has not, do as it would."""

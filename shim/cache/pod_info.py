@@ -76,6 +76,8 @@ class PodInfo(Struct, frozen=True, gc=False):
     """Chosen as a victim."""
     overdue: bool = False
     """Still there well after its deletion time. It holds its node, but no quota, and nobody waits for it."""
+    owed: bool = False
+    """Nominated within the guarantees of all its queues, so no other queue's pod takes its room."""
     choices: tuple[Hashable, ...] = ()
     """What plugins chose for it on that node, such as volumes or CPUs, until it is bound."""
 
@@ -102,7 +104,7 @@ class PodInfo(Struct, frozen=True, gc=False):
         return -self.priority, self.pod.created, self.pod.key
 
     def at(self, node: str, status: Status, choices: tuple[Hashable, ...] = ()) -> "PodInfo":
-        return replace(self, node=node, status=status, choices=choices)
+        return replace(self, node=node, status=status, choices=choices, owed=False)
 
     def unassigned(self) -> "PodInfo":
         return self.at("", WAITING)

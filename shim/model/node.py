@@ -88,7 +88,7 @@ def decode_node(raw: bytes | Raw) -> Node:
     return Node(
         name=intern(metadata.name),
         uid=metadata.uid or metadata.name,
-        labels=Map((intern(key), intern(value)) for key, value in (metadata.labels or {}).items()),
+        labels=Labels((intern(key), intern(value)) for key, value in (metadata.labels or {}).items()),
         allocatable=allocatable,
         taints=tuple(spec.taints or ()),
         cordoned=spec.unschedulable,

@@ -5,16 +5,12 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Annotated, Literal
 
-from immutables import Map
 from msgspec import Struct
 
 from shim.model.wire import Mandatory, Wire
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
-
-Labels = Map[str, str]
-"""Hashable, and shared between the objects that have the same ones."""
 
 _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 _WORD = r"[\w./-]"
@@ -24,13 +20,29 @@ _CLAUSE = re.compile(
 )
 
 
+class Labels(dict[str, str]):
+    """Never changed, and shared between the objects that have the same ones.
+
+    Not an `immutables.Map`: in its hash two equal values cancel out, and a Job's pods carry its name and UID twice.
+    """
+
+    __slots__ = ("_hash",)
+
+    def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
+        super().__init__(pairs)
+        self._hash = hash(frozenset(self.items()))
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return self._hash
+
+
 def share_labels(labels: Mapping[str, str] | None) -> Labels:
     return _shared(tuple(labels.items()) if labels else ())
 
 
 @lru_cache(maxsize=2048)
 def _shared(pairs: tuple[tuple[str, str], ...]) -> Labels:
-    return Map(pairs)
+    return Labels(pairs)
 
 
 def _int64(text: str | None) -> int | None:

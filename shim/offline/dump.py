@@ -42,9 +42,9 @@ def dump(inventory: Inventory) -> Iterator[bytes]:
 
 
 def _items(inventory: Inventory) -> Iterator[Json]:
-    if inventory.missing:
+    if inventory.missing or any("deletionTimestamp" in pod["metadata"] for pod in inventory.objects("Pod")):
         notes = {"apiVersion": DUMP_NOTES.api_version, "kind": DUMP_NOTES.kind, "metadata": {"name": "dump"}}
-        yield notes | {"missing": msgspec.to_builtins(inventory.missing)}
+        yield notes | {"taken": int(inventory.taken), "missing": msgspec.to_builtins(inventory.missing)}
     for kind in all_kinds():
         if kind.name == "ConfigMap":
             yield from _config_maps(inventory)

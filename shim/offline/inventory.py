@@ -3,6 +3,7 @@
 Most of a large cluster is only ever decoded by the model, so an object becomes a dict only when someone asks.
 """
 
+import time
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -34,6 +35,8 @@ class Inventory:
         """False where there was no cluster to read."""
         self.namespace = namespace
         """The default namespace of the kubeconfig's context."""
+        self.taken = time.time()
+        """When the cluster was read. Only against that time can a terminating pod be overdue."""
         self.warnings: list[str] = []
         self.missing: list[Gap] = []
         self.unplanned: list[str] = []

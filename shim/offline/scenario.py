@@ -1,7 +1,6 @@
 """The cluster that a question is about, with the pods that do not exist yet."""
 
 import difflib
-import time
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -66,7 +65,7 @@ class Scenario:
     queue_origin: str
     state: State
     release: Record | None
-    now: float = field(default_factory=time.time)
+    now: float
     pods: list[Pod] = field(default_factory=list)
     """The cluster's, also those that the state leaves out."""
     manifests: list[Manifest] = field(default_factory=list)

@@ -101,6 +101,7 @@ def _read_file(path: str, config_maps: tuple[str, ...]) -> Inventory:
         elif item.kind:
             inventory.add(item.body)
     for notes in inventory.objects(DUMP_NOTES.key):
+        inventory.taken = notes.get("taken", inventory.taken)
         inventory.missing += msgspec.convert(notes.get("missing", []), list[Gap])
     for gap in inventory.missing:
         inventory.warn(printable(f"the dump lacks the kind {gap.kind} ({gap.cause}), so {gap.consequence}"))

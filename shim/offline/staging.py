@@ -77,7 +77,7 @@ def build_scenario(question: Question) -> Scenario:
     state = State(profile, ownership_from(question.scheduler_names, configuration.settings, trusts_user_info))
     first, *edits = *configuration.earlier, configuration.queues
     configure(state, first)
-    scenario = Scenario(question, inventory, profile, configuration.origin, state, release)
+    scenario = Scenario(question, inventory, profile, configuration.origin, state, release, inventory.taken)
     scenario.new_nodes = frozenset(inventory.names("Node")) - old_nodes
     _add_cluster(scenario)
     for queues in edits:

@@ -146,6 +146,9 @@ class RequeueHint(Struct, frozen=True):
         return cls(events=frozenset(events))
 
 
+NO_HINT = RequeueHint()
+
+
 class Outcome(Struct):
     """Of one attempt."""
 

@@ -15,7 +15,7 @@ from shim.planner.actions import run_actions
 from shim.planner.actions.attempt import Attempt
 from shim.planner.allocator import allocate, allocate_batch
 from shim.planner.assignment import AllocationRequest
-from shim.planner.decisions import Bind, Decision, Outcome, Plan, PlanningError, RequeueHint, Wait
+from shim.planner.decisions import NO_HINT, Bind, Decision, Outcome, Plan, PlanningError, Wait
 from shim.planner.gang.reconciler import GangReconciler, GangState
 from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.queue.requeue import Requeuer
@@ -112,7 +112,7 @@ class Planner:
         queue.dirty_gangs.pop(queued, None)
         if not (queued.pods or queued.placeholders or queued.extra_members):
             timers.was_whole |= all(state.pods[uid].status is BOUND for uid in queued.members)
-            return self._fail(state, queued, Outcome(hint=RequeueHint()))
+            return self._fail(state, queued, Outcome(hint=NO_HINT))
         reservation = self._starvation.reservation_of(queued) if queued.pods else ReservationState(now)
         gang = self.evaluator.profile.read_gang(state, queued.gang)
         reconciler = GangReconciler(self.evaluator, step, gang, timers, reservation, now)
@@ -138,7 +138,7 @@ class Planner:
 
     def _fail(self, state: State, group: QueuedGroup, outcome: Outcome) -> list[Decision]:
         """Mark the group unschedulable, and tell its pods why where that is news."""
-        hint = outcome.hint or RequeueHint()
+        hint = outcome.hint or NO_HINT
         self.requeuer.mark_unschedulable(state, group, hint)
         untold = self.queue.newcomers.pop(group, [])
         untold += [wait.entry.pod.uid for wait in outcome.waits if wait.entry.pod.nominated != wait.entry.node]

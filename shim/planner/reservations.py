@@ -101,9 +101,16 @@ def weaker_holds(state: State, request: AllocationRequest, suitable: Mask | None
             return claimant.priority < asker.priority or (reserved and asker.rank < claimant.rank)
         key = app.queue.path, claimant.pod.signature
         ours, theirs = owed.get(key) or owed.setdefault(key, _owed(state, request, claimant))
+        theirs |= hold.owed
         return (ours and (reserved or not theirs)) or (reserved and not theirs and asker.rank < claimant.rank)
 
-    others = (hold for hold in state.holds.values() if not hold.gang or hold.gang != asker.gang)
+    priority, guaranteed = asker.priority, any(each.guaranteed for each in quotas.apps[asker.app].lineage)
+    others = [
+        hold
+        for hold in state.holds.values()
+        if (hold.priority < priority or hold.status is RESERVED or (guaranteed and not hold.owed))
+        and not (hold.gang and hold.gang == asker.gang)
+    ]
     weaker: dict[str, list[PodInfo]] = defaultdict(list)
     for hold, claimant in claimants(state, others):
         if yields(hold, claimant):

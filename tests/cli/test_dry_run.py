@@ -1,5 +1,8 @@
+import time
+
 import pytest
 
+from shim.kube.timestamps import rfc3339
 from shim.model.membership import TASK_GROUPS
 from shim.queues.namespace_quota import QUOTA
 from shim.sandbox.objects import GPU, namespace, node, pod, priority_class
@@ -77,14 +80,15 @@ def test_a_disruption_budget_holds_across_preemptions(shim):
     job = workload("Job", "vip", pods, parallelism=2)
     result = shim(JSON, cluster=cluster, new=[priority_class("high", 9), job])
     assert victims_of(result) == {"default/vip-0": ["default/web-1"]}
-    assert "protected by a disruption budget" in result.json["waiting"][0]["message"]
+    assert "is protected by the disruption budget default/web" in result.json["waiting"][0]["message"]
 
 
-def test_a_nominee_gets_the_room_of_a_victim_that_is_still_leaving(shim):
+@pytest.mark.parametrize(("due", "placed"), [(20, {"default/vip": "n1"}), (-600, {})])
+def test_a_nominee_gets_the_room_of_a_victim_that_is_leaving_unless_that_is_overdue(shim, due, placed):
     victim = running("old", 2)
-    victim["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    victim["metadata"]["deletionTimestamp"] = rfc3339(time.time() + due)
     nominee = pod("vip", 2, priority=9) | {"status": {"nominatedNodeName": "n1"}}
-    assert nodes_of(shim(JSON, cluster=[node("n1", 2), victim, nominee])) == {"default/vip": "n1"}
+    assert nodes_of(shim(JSON, cluster=[node("n1", 2), victim, nominee])) == placed
 
 
 def test_a_gated_pod_waits(shim):

@@ -81,7 +81,7 @@ _BOUNDS = dict.fromkeys(("default", "defaultRequest", "min", "max", "maxLimitReq
 _SCOPE = record("scopeName operator", scopeName=str, operator=str, values=[str])
 
 _DRY_RUN_FIELDS = {
-    DUMP_NOTES: record(missing=[record("kind cause consequence", kind=str, cause=str, consequence=str)]),
+    DUMP_NOTES: record(taken=int, missing=[record("kind cause consequence", kind=str, cause=str, consequence=str)]),
     resources.NODES: record(),
     resources.PODS: record(spec=POD_SPEC, status=_POD_STATUS),
     resources.PRIORITY_CLASSES: record(preemptionPolicy=PreemptionPolicy),

@@ -5,8 +5,9 @@ import numpy as np
 from shim.framework.node_index import Mask
 from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
+from shim.planner.actions.preempt import await_victims
 from shim.planner.assignment import Assignment, assign, one_of_each
-from shim.planner.decisions import REJECTED, UNSUPPORTED, Bind, Outcome, RequeueHint, Wait
+from shim.planner.decisions import NO_HINT, REJECTED, UNSUPPORTED, Bind, Outcome, Wait
 from shim.planner.reservations import weaker_holds
 
 
@@ -19,7 +20,7 @@ def refuse(attempt: Attempt) -> Outcome | None:
             reason = REJECTED if rejected else UNSUPPORTED
             message = cause if len(members) == 1 else f"gang member {member.pod.name}: {cause}"
             attempt.state.unassign(attempt.holds)
-            return Outcome(waits=[Wait(each.unassigned(), reason, message) for each in members], hint=RequeueHint())
+            return Outcome(waits=[Wait(each.unassigned(), reason, message) for each in members], hint=NO_HINT)
     return None
 
 
@@ -39,7 +40,7 @@ def allocate_held_room(attempt: Attempt) -> Outcome | None:
         weaker_holds(attempt.trial, attempt.request, _useful_nodes(attempt)) if attempt.trial.holds else []
     )
     attempt.trial.unassign(attempt.overridden)
-    return allocate_free_room(attempt) if attempt.overridden else None
+    return (await_victims(attempt) or allocate_free_room(attempt)) if attempt.overridden else None
 
 
 def _assign(attempt: Attempt) -> Assignment:

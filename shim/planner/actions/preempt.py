@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from shim.cache.guarantees import Entitlement, entitlement
 from shim.cache.pod_info import ASSUMED, NOMINATED, PodInfo
 from shim.cache.state import State
 from shim.framework.diagnosis import diagnose
@@ -39,7 +40,8 @@ def preempt(attempt: Attempt) -> Outcome | None:
         evictions = sorted(
             (each for unit in found.units for each in _evictions(laws, unit)), key=lambda each: each.breaks_budget
         )
-        nominees = [replace(entry, status=NOMINATED) for entry in found.nominees]
+        owed = entitlement(laws.state.quotas, laws.app.lineage, laws.wanted) is Entitlement.OWED
+        nominees = [replace(entry, status=NOMINATED, owed=owed) for entry in found.nominees]
         attempt.commit([*(each.victim for each in evictions), *nominees])
         return attempt.wait(Preempt(tuple(nominees), tuple(evictions)))
     if laws.may_evict or attempt.owed or attempt.trial.leaving:

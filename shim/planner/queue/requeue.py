@@ -6,7 +6,7 @@ from shim.cache.guarantees import is_owed
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.queued_group import QueuedGroup
-from shim.planner.decisions import PlanningError, RequeueHint
+from shim.planner.decisions import NO_HINT, PlanningError, RequeueHint
 from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.queue.scheduling_queue import SchedulingQueue
 from shim.planner.queue.state_diff import StateDiff
@@ -94,7 +94,9 @@ class Requeuer:
         for group in [*queue.dirty_gangs, *self._due(now), *stale, starved]:
             if group and (group in queue.unschedulable or group in queue.dirty_gangs):
                 queue.activate(state, group)
-        for group, hint in list(queue.unschedulable.items()) if diff.events else ():
+        for group, hint in (
+            [each for each in queue.unschedulable.items() if each[1] is not NO_HINT] if diff.events else ()
+        ):
             try:
                 helps = diff.should_requeue(state, hint)
             except Exception as error:

@@ -9,7 +9,7 @@ from shim.cache.pod_info import PENDING, PLACED, GangKey, PodInfo
 from shim.cache.state import State
 from shim.framework.profile import Profile
 from shim.framework.queued_group import QueuedGroup
-from shim.planner.decisions import PlanningError, RequeueHint
+from shim.planner.decisions import NO_HINT, PlanningError, RequeueHint
 from shim.planner.queue.queued_gang import QueuedGang
 from shim.queues.tree import DEFAULT_CONFIG
 
@@ -145,7 +145,7 @@ class SchedulingQueue:
         gang = self.gangs.get(entry.gang)
         if gang is None:
             gang = self.gangs[entry.gang] = QueuedGang(entry.gang)
-            self.unschedulable[gang] = RequeueHint()
+            self.unschedulable[gang] = NO_HINT
         pod = entry.pod
         left_out = pod.gated or uid in self.backoff
         standing = (
