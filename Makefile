@@ -14,6 +14,7 @@ test: $(READY)
 # The three below take from twenty minutes to an hour each. docs/performance.md says what they show.
 bench: $(READY)
 	$(BIN)/python -m e2e.bench.planning
+	$(BIN)/python -m e2e.bench.preemption
 	$(BIN)/python -m e2e.bench.dry_run
 	$(BIN)/python -m e2e.bench.race
 	$(BIN)/python -m e2e.bench.race basic --only 'bindings only'

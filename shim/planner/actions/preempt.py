@@ -10,7 +10,8 @@ from shim.model.text import printable
 from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
 from shim.planner.decisions import ClusterEvent, Eviction, Outcome, Preempt, RequeueHint
-from shim.planner.preemption.evaluator import PreemptionEvaluator
+from shim.planner.preemption.evaluator import Preemption, PreemptionEvaluator
+from shim.planner.preemption.failures import Failure, known_failures, search_key
 from shim.planner.preemption.laws import ANY_PRIORITY, Laws
 from shim.planner.preemption.obstacles import chief_obstacle
 from shim.planner.preemption.units import Unit
@@ -35,18 +36,27 @@ def await_victims(attempt: Attempt) -> Outcome | None:
 def preempt(attempt: Attempt) -> Outcome | None:
     if not (attempt.request.may_evict and attempt.error.resolvable) or (laws := _laws(attempt)) is None:
         return None
-    search = PreemptionEvaluator(attempt.evaluator, laws)
-    if laws.may_evict and (found := search.search(attempt.request)):
-        evictions = sorted(
-            (each for unit in found.units for each in _evictions(laws, unit)), key=lambda each: each.breaks_budget
-        )
-        owed = entitlement(laws.state.quotas, laws.app.lineage, laws.wanted) is Entitlement.OWED
-        nominees = [replace(entry, status=NOMINATED, owed=owed) for entry in found.nominees]
-        attempt.commit([*(each.victim for each in evictions), *nominees])
-        return attempt.wait(Preempt(tuple(nominees), tuple(evictions)))
-    if laws.may_evict or attempt.owed or attempt.trial.leaving:
-        _explain(attempt, search)
+    search, key = PreemptionEvaluator(attempt.evaluator, laws), search_key(attempt.evaluator, laws)
+    failures = known_failures(attempt.evaluator, laws) if len(attempt.request.members) == 1 else {}
+    if key not in failures:
+        if laws.may_evict and (found := search.search(attempt.request)):
+            return _nominate(attempt, laws, found)
+        failures[key] = _failure(attempt, search)
+    obstacle, met_gangs = failures[key]
+    if met_gangs:
+        attempt.hint |= RequeueHint.on(ClusterEvent.ANY_NODE, ClusterEvent.GANG_OBJECTS)
+    if obstacle and not attempt.remark and (attempt.owed or obstacle[1].order < _OF_NO_HELP):
+        attempt.remark = f"{_owed(attempt)}pod {obstacle[0].pod.key} {obstacle[1].text}"
     return None
+
+
+def _nominate(attempt: Attempt, laws: Laws, found: Preemption) -> Outcome:
+    evictions = [each for unit in found.units for each in _evictions(laws, unit)]
+    evictions.sort(key=lambda each: each.breaks_budget)  # what a budget allows goes to those that must keep it
+    owed = entitlement(laws.state.quotas, laws.app.lineage, laws.wanted) is Entitlement.OWED
+    nominees = [replace(entry, status=NOMINATED, owed=owed) for entry in found.nominees]
+    attempt.commit([*(each.victim for each in evictions), *nominees])
+    return attempt.wait(Preempt(tuple(nominees), tuple(evictions)))
 
 
 def _laws(attempt: Attempt) -> Laws | None:
@@ -96,13 +106,13 @@ def _with_nominated_peers(state: State, attempt: Attempt) -> State:
     return future
 
 
-def _explain(attempt: Attempt, search: PreemptionEvaluator) -> None:
+def _failure(attempt: Attempt, search: PreemptionEvaluator) -> Failure:
+    claims = search.laws.may_evict or attempt.owed
+    if not (claims or attempt.trial.leaving):
+        return Failure(None, met_gangs=False)
     failed = attempt.closest.failed_pod or attempt.request.leader
-    found = chief_obstacle(search, failed, diagnose(attempt.evaluator, attempt.trial, failed.pod).resolvable)
-    if search.units.met_gangs:
-        attempt.hint |= RequeueHint.on(ClusterEvent.ANY_NODE, ClusterEvent.GANG_OBJECTS)
-    if found and not attempt.remark and (attempt.owed or found[1].order < _OF_NO_HELP):
-        attempt.remark = f"{_owed(attempt)}pod {found[0].pod.key} {found[1].text}"
+    resolvable = diagnose(attempt.evaluator, attempt.trial, failed.pod).resolvable
+    return Failure(chief_obstacle(search, failed, resolvable, only_overdue=not claims), search.units.met_gangs)
 
 
 def _owed(attempt: Attempt) -> str:

@@ -16,7 +16,7 @@ from shim.planner.preemption import candidates as column
 from shim.planner.preemption.candidates import CandidateIndex
 from shim.planner.preemption.cover import Gap
 from shim.planner.preemption.laws import Laws
-from shim.planner.preemption.units import Cost, Units
+from shim.planner.preemption.units import Cost, Scope, Units
 
 
 class Bounds:
@@ -38,6 +38,14 @@ class Bounds:
             index.budgets.examples,
             lambda keys: 0 if keys[1:] else self._units.allowed(keys[0]) if keys else np.inf,
         )
+
+    def under(self, index: CandidateIndex, scope: Scope) -> Mask:
+        """By account code, whether that limit counts it."""
+
+        def counts(app: App | None) -> bool:
+            return app is not None and any((limit.account, limit.queue) == scope for limit in app.limits)
+
+        return self.by_account(index, scope, counts) > 0
 
     def exceeds(self, resource: str, app: App | None) -> bool:
         return resource in self.laws.claim_on(app).exceeded
@@ -96,7 +104,7 @@ class NodeBounds:
             yield from self._in_order(bound, untried & enough, fewest, name_order)
             untried &= ~enough
 
-    def payers(self, gap: Gap) -> Iterator[str]:
+    def cheapest_under(self, gap: Gap) -> Iterator[str]:
         """The UIDs of the pods that count against a limit, the cheapest first."""
         table, sizes = self._table, self._sizes[gap[1]]
         places = np.flatnonzero(self._counted_by(gap) & (sizes > 0))
@@ -165,11 +173,7 @@ class NodeBounds:
         return enough, fewest
 
     def _counted_by(self, gap: Gap) -> Mask:
-        def counts(app: App | None) -> bool:
-            return app is not None and any((limit.account, limit.queue) == gap[0] for limit in app.limits)
-
-        counted: Mask = self._bounds.by_account(self._index, gap[0], counts).take(self._table[column.ACCOUNT]) > 0
-        return counted
+        return self._bounds.under(self._index, gap[0]).take(self._table[column.ACCOUNT])
 
     def _in_order(self, bound: Cost, chosen: Mask, fewest: Numbers, name_order: Numbers) -> Iterator[tuple[Cost, int]]:
         """Of equal nodes, first the one whose pods have run the least."""

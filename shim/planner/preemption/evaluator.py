@@ -21,7 +21,7 @@ from shim.framework.node_index import Mask
 from shim.model.sizing import Amounts
 from shim.planner.assignment import AllocationRequest, assign
 from shim.planner.preemption.bounds import Bounds, NodeBounds
-from shim.planner.preemption.candidates import CandidateIndex
+from shim.planner.preemption.candidates import ACCOUNT, COUNT, SIZE, CandidateIndex
 from shim.planner.preemption.cover import Cover, CoverSearch, Gap
 from shim.planner.preemption.laws import Laws
 from shim.planner.preemption.units import Cost, Unit, Units
@@ -32,7 +32,7 @@ Placement = list[tuple[PodInfo, str]]
 _NODES_AFTER_A_SUCCESS = 32
 _NODES_AT_MOST = 1000
 _PLACEMENTS_AT_MOST = 500
-_PAYERS_AT_LEAST = 64
+_WEIGHED_AT_LEAST = 24
 """For a limit's gap, so many of the cheapest pods are weighed, or as many as would close it twice."""
 
 
@@ -94,6 +94,14 @@ class PreemptionEvaluator:
         """The resources by which queues are judged. If a filter alone is in the way, all that are requested."""
         return (known or self._limits_short).union(r for _, r in gaps) or frozenset(dict(self.laws.wanted))
 
+    def counted_by(self, gap: Gap) -> Iterator[PodInfo]:
+        """The running pods that use the resource under that limit, whether or not they may be victims."""
+        index = CandidateIndex.of(self._evaluator, self._base)
+        table = index.table
+        using = (table[COUNT] > 0) & (index.sizes(gap[1], table[SIZE]) > 0)
+        places = np.flatnonzero(using & self._bounds.under(index, gap[0]).take(table[ACCOUNT]))
+        return (self._base.pods[uid] for place in places for uid in index.uids[place])
+
     def _allocate(self, state: State, entry: PodInfo, within: Mask | None) -> PodInfo | None:
         """Charges one pod to the fork, and takes its victims off."""
         if state is not self._fork:
@@ -125,14 +133,14 @@ class PreemptionEvaluator:
             return _Option([(entry, free.node)], Cover(Cost(), []))
         index, nodes = CandidateIndex.of(evaluator, state), evaluator.cycle(state).index
         bounds, best, failures, rivals = NodeBounds(self._bounds, index, state, requests, limit_gaps), None, 0, 0
-        payers = self._payers(bounds, limit_gaps)
+        limited = self._under_limits(bounds, limit_gaps)
 
         def on(node: str) -> _Option | None:
             gaps, short = (
                 self.node_gaps(state, node, requests),
                 self.short(self._gaps_so_far(node, requests), self._short),
             )
-            return self._cover(state, [(entry, node)], gaps | limit_gaps, short, self._earlier, payers, best)
+            return self._cover(state, [(entry, node)], gaps | limit_gaps, short, self._earlier, limited, best)
 
         best, before = on(free.node) if free else None, self._earlier.cost
         for bound, row in bounds.nodes(
@@ -158,13 +166,13 @@ class PreemptionEvaluator:
             for node, pods in by_node.items()
             for gap, size in self.node_gaps(base, node, total_requests(pods)).items()
         }
-        payers = []
+        limited = []
         if limit_gaps := self.limit_gaps(base, wanted):
-            payers = self._payers(
+            limited = self._under_limits(
                 NodeBounds(self._bounds, CandidateIndex.of(self._evaluator, base), base, wanted, limit_gaps), limit_gaps
             )
         gaps |= limit_gaps
-        return self._cover(base, placement, gaps, self.short(gaps), VictimSet(self.laws), payers, best, known)
+        return self._cover(base, placement, gaps, self.short(gaps), VictimSet(self.laws), limited, best, known)
 
     def _cover(
         self,
@@ -173,7 +181,7 @@ class PreemptionEvaluator:
         gaps: dict[Gap, int],
         short: frozenset[str],
         victims: VictimSet,
-        payers: list[Unit],
+        limited: list[Unit],
         best: _Option | None,
         known: list[Unit] | None = None,
     ) -> _Option | None:
@@ -192,7 +200,7 @@ class PreemptionEvaluator:
 
         self._evaluator.check_time()
         nodes, hopeless = dict.fromkeys(node for _, node in placement), dict[str, bool]()
-        search = CoverSearch(victims, gaps, short, list(dict.fromkeys((*on(nodes), *payers))), blockers)
+        search = CoverSearch(victims, gaps, short, list(dict.fromkeys((*on(nodes), *limited))), blockers)
         cover = search.best(best.cover.cost if best else None, known)
         return cover and _Option(placement, cover)
 
@@ -215,14 +223,14 @@ class PreemptionEvaluator:
             pending = failed
         return assumed, None
 
-    def _payers(self, bounds: NodeBounds, limit_gaps: dict[Gap, int]) -> list[Unit]:
-        payers: dict[Unit, None] = {}
+    def _under_limits(self, bounds: NodeBounds, limit_gaps: dict[Gap, int]) -> list[Unit]:
+        limited: dict[Unit, None] = {}
         for gap, size in limit_gaps.items():
-            uids, freed, found = bounds.payers(gap), 0, 0
-            while (found < _PAYERS_AT_LEAST or freed < 2 * size) and (some := list(islice(uids, 8))):
+            uids, freed, found = bounds.cheapest_under(gap), 0, 0
+            while (found < _WEIGHED_AT_LEAST or freed < 2 * size) and (some := list(islice(uids, 8))):
                 for unit in self.units.holding(self._base.pods[uid] for uid in some):
-                    freed, found, payers[unit] = freed + unit.frees[gap], found + 1, None
-        return list(payers)
+                    freed, found, limited[unit] = freed + unit.frees[gap], found + 1, None
+        return list(limited)
 
     def _consolidated(self, state: State, placement: Placement) -> Placement | None:
         """With members moved into the room that later members' victims have left over. None if none can be."""

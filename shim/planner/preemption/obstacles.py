@@ -1,48 +1,41 @@
 """After a search has found no victims: which pod is in the way, by which law, and which setting would change that."""
 
+from itertools import islice
+
 import numpy as np
 
 from shim.cache.pod_info import PLACED, PodInfo
 from shim.framework.node_index import Mask
 from shim.planner.preemption.evaluator import PreemptionEvaluator
 from shim.planner.preemption.laws import Obstacle
-from shim.planner.preemption.units import Scope
 from shim.planner.preemption.victim_set import VictimSet
 
 _NODES_LOOKED_AT = 16
-_PODS_LOOKED_AT = 500
+_PODS_LOOKED_AT = 128
 _WITHIN_GUARANTEE = 10
 
 
-def chief_obstacle(search: PreemptionEvaluator, pod: PodInfo, resolvable: Mask) -> tuple[PodInfo, Obstacle] | None:
+def chief_obstacle(
+    search: PreemptionEvaluator, pod: PodInfo, resolvable: Mask, only_overdue: bool
+) -> tuple[PodInfo, Obstacle] | None:
     """Among the pods that hold what it lacks, on a sample of its nodes or under its limit."""
-    laws, state, requests = search.laws, search.laws.state, pod.pod.signature.requests
-    found: list[tuple[Obstacle, str, PodInfo]] = []
-    limit_gaps, rows = search.limit_gaps(state, laws.wanted), np.flatnonzero(resolvable)
-    nodes = [state.nodes.at(row) for row in rows[:: len(rows) // _NODES_LOOKED_AT + 1].tolist()]
-    stuck = [state.nodes.by_name[entry.node] for entry in state.leaving.values() if entry.overdue]
-    for node in (*nodes, *(each for each in stuck[:_NODES_LOOKED_AT] if resolvable[each.row])):
+    state, requests, found = search.laws.state, pod.pod.signature.requests, []
+    limit_gaps, rows = search.limit_gaps(state, search.laws.wanted), np.flatnonzero(resolvable)
+    overdue = (state.nodes.by_name[entry.node] for entry in state.leaving.values() if entry.overdue)
+    nodes = list(islice((each for each in overdue if resolvable[each.row]), _NODES_LOOKED_AT))
+    if not only_overdue:
+        nodes += [state.nodes.at(row) for row in rows[:: len(rows) // _NODES_LOOKED_AT + 1].tolist()]
+        for gap in limit_gaps:
+            counted = list(islice(search.counted_by(gap), _PODS_LOOKED_AT))
+            found += _obstacles(search, counted, search.short(limit_gaps))
+    for node in nodes:
         gaps = search.node_gaps(state, node.name, requests)
-        holders = [
-            entry for entry in node.entries.values() if not gaps or any(entry.pod.signature.request(r) for _, r in gaps)
-        ]
-        found += _obstacles(search, [] if limit_gaps and not gaps else holders, search.short(gaps))
-    for scope, resource in limit_gaps:
-        payers = (entry for entry in state.pods.values() if _counts_against(search, entry, scope, resource))
-        found += _obstacles(
-            search, [entry for entry, _ in zip(payers, range(_PODS_LOOKED_AT), strict=False)], search.short(limit_gaps)
-        )
+        if len(found) < _PODS_LOOKED_AT and (gaps or not limit_gaps):
+            pods = node.entries.values()
+            holders = [each for each in pods if not gaps or any(each.pod.signature.request(r) for _, r in gaps)]
+            found += _obstacles(search, holders, search.short(gaps))
     obstacle, _, entry = min(found, key=lambda each: each[:2], default=(None, "", None))
     return (entry, obstacle) if entry and obstacle else None
-
-
-def _counts_against(search: PreemptionEvaluator, entry: PodInfo, scope: Scope, resource: str) -> bool:
-    app = search.laws.state.quotas.apps.get(entry.app) if entry.node else None
-    return (
-        app is not None
-        and bool(entry.pod.signature.request(resource))
-        and any((x.account, x.queue) == scope for x in app.limits)
-    )
 
 
 def _obstacles(

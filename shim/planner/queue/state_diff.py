@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shim.cache.columns import Columns
-from shim.cache.nodes import GAINED
+from shim.cache.nodes import GAINED, NodeInfo
+from shim.cache.pod_info import NOMINATED
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.interface import NodePlugin
@@ -40,11 +41,12 @@ class StateDiff:
         self.events = frozenset([*changed, ClusterEvent.ANY_NODE] if len(self._rows) else changed)
         self._evaluator, self._before, self._after = evaluator, before, after
         self._most_free: dict[str, int] = {}
+        self._exceeded: dict[Hashable, list[bool]] = {}
 
     def should_requeue(self, state: State, hint: RequeueHint) -> bool:
         """`state` may be later than both: groups ahead in the order may have taken what came free."""
         events = self.events & hint.events
-        if events - _WEIGHED or (hint.nodes and not hint.nodes.isdisjoint(self._names)):
+        if events - _WEIGHED or not hint.nodes.isdisjoint(self._names_for_nominees if hint.nominated else self._names):
             return True
         evicts = hint.ceiling is not None and self._lowest_priority <= hint.ceiling
         if events and self._quota_may_help(state, hint, evicts):
@@ -78,9 +80,12 @@ class StateDiff:
         if (app := quotas.apps.get(hint.app)) is None:
             return True
         if hint.nominated:  # its own hold is part of the usage
-            nothing = tuple((resource, 0) for resource, _ in hint.wanted)
-            waits = not hint.pods and quota.excess(quotas, app, nothing) is None
-            return waits or quota.excess(quotas, app, nothing, lasting=True) is not None
+            key = quotas.generation, id(app.limits), hint.wanted
+            if key not in self._exceeded:
+                nothing = tuple((resource, 0) for resource, _ in hint.wanted)
+                self._exceeded[key] = [bool(quota.excess(quotas, app, nothing, lasting)) for lasting in (False, True)]
+            now, after_victims = self._exceeded[key]
+            return after_victims or not (now or hint.pods)
         # Holds count as usage, yet these pods may be able to override them.
         return evicts or bool(state.holds) or not quota.excess(quotas, app, hint.wanted)
 
@@ -106,6 +111,12 @@ class StateDiff:
         return frozenset(names[row] for row in self._rows.tolist() if row in names)
 
     @cached_property
+    def _names_for_nominees(self) -> frozenset[str]:
+        """That victims have been chosen for others on its node changes nothing for a nominee."""
+        before, after = self._before.nodes.by_name, self._after.nodes.by_name
+        return frozenset(name for name in self._names if not _only_nominations(before.get(name), after[name]))
+
+    @cached_property
     def _near_holds(self) -> bool:
         """Room that came free under a hold does not show as free, yet a stronger pod may take it."""
         return any(hold.node in self._names for hold in self._after.holds.values())
@@ -113,3 +124,13 @@ class StateDiff:
     @cached_property
     def _lowest_priority(self) -> float:
         return min(self._after.priorities, default=float("inf"))
+
+
+def _only_nominations(old: NodeInfo | None, new: NodeInfo) -> bool:
+    if old is None or old.node is not new.node or old.zones is not new.zones or old.refusal != new.refusal:
+        return False
+    changed = ((entry, new.entries.get(uid)) for uid, entry in old.entries.items() if new.entries.get(uid) is not entry)
+    return all(
+        now and now.pod.signature == then.pod.signature and (now.departing or now.status is then.status is NOMINATED)
+        for then, now in changed
+    )

@@ -1,0 +1,39 @@
+"""Searches that found no victims. While nothing changes, the next pod of the same kind need not search again."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from cachetools import LRUCache
+
+from shim.cache.pod_info import PodInfo
+from shim.framework.evaluator import NodeEvaluator
+from shim.planner.preemption.laws import Laws, Obstacle
+
+
+class Failure(NamedTuple):
+    obstacle: tuple[PodInfo, Obstacle] | None
+    met_gangs: bool
+
+
+def known_failures(evaluator: NodeEvaluator, laws: Laws) -> LRUCache[Hashable, Failure]:
+    """Those on a state that no search can tell from this one, by `search_key`."""
+    state, memos = laws.state, evaluator.cycle(laws.state).memos
+    shared = state.nodes.by_name, state.listers.budgets, state.listers.priority_classes
+    generations = (
+        state.quotas.generation,
+        state.quotas.layout,
+        state.extensions.generations(state),
+        evaluator.profile.gang_generation(state),
+        *map(id, shared),
+    )
+    if memos.get("failures", (None,))[0] != generations:
+        memos["failures"] = generations, LRUCache(1024), shared  # kept, so that no other object gets their ids
+    failures: LRUCache[Hashable, Failure] = memos["failures"][1]
+    return failures
+
+
+def search_key(evaluator: NodeEvaluator, laws: Laws) -> Hashable:
+    asker, app = laws.asker, laws.app
+    limits = [(limit.account, limit.queue) for limit in app.limits]
+    own = app.key if app.charged else "", asker.gang  # whose pods are no victims
+    return evaluator.profile.signature(asker.pod), asker.priority, laws.by_priority, laws.may_reclaim, own, *limits
