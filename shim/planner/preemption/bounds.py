@@ -173,7 +173,7 @@ class NodeBounds:
         return enough, fewest
 
     def _counted_by(self, gap: Gap) -> Mask:
-        return self._bounds.under(self._index, gap[0]).take(self._table[column.ACCOUNT])
+        return self._bounds.under(self._index, gap[0])[self._table[column.ACCOUNT, :]]
 
     def _in_order(self, bound: Cost, chosen: Mask, fewest: Numbers, name_order: Numbers) -> Iterator[tuple[Cost, int]]:
         """Of equal nodes, first the one whose pods have run the least."""
