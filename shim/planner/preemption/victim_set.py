@@ -9,6 +9,8 @@ from shim.queues.tree import Queue
 
 T = TypeVar("T")
 
+NO_CURE = "the guarantees may add up to more than these nodes have, or what is free is spread over several"
+
 
 class VictimSet:
     """Adding or removing a unit takes time for that unit alone."""
@@ -43,9 +45,6 @@ class VictimSet:
 
     def obstacle(self, short: frozenset[str]) -> Obstacle | None:
         """The law that the set breaks, given the resources that are short. More victims never mend one."""
-        for allowance in self._overdrawn:
-            if allowance.obstacle:
-                return allowance.obstacle
         for claim, path, named in self._losses:
             if claim.exceeded & short:
                 return OVER_GUARANTEE
@@ -54,8 +53,8 @@ class VictimSet:
             judged = named & short if direct else named
             lost = [resource for resource in sorted(judged) if not self._keeps(self._queues[path], resource)]
             if lost and not (direct and self._laws.reclaims_any and len(lost) < len(judged)):
-                return self._guarantee(self._queues[path], lost[0], judged)
-        return None
+                return self._guarantee(self._queues[path], lost[0], judged, short)
+        return next((each.obstacle for each in self._overdrawn if each.obstacle), None)
 
     def _keeps(self, queue: Queue, resource: str) -> bool:
         key = queue.path, resource
@@ -65,13 +64,14 @@ class VictimSet:
     def _surplus(self, queue: Queue, resource: str) -> int:
         return self._laws.state.quotas.lasting(queue.path, resource, holds=False) - queue.guaranteed[resource]
 
-    def _guarantee(self, queue: Queue, resource: str, judged: frozenset[str]) -> Obstacle:
+    def _guarantee(self, queue: Queue, resource: str, judged: frozenset[str], short: frozenset[str]) -> Obstacle:
         text = f"would leave {queue.path} below its guarantee of {resource}"
+        own = self._laws.app.queue
+        if short.isdisjoint({*queue.guaranteed, *own.guaranteed, "pods"}):
+            return Obstacle(8, f"{text}; a guarantee of {' and '.join(sorted(short))} on {own.path} would evict it")
         if self._laws.reclaims_any or not any(self._surplus(queue, each) > 0 for each in judged):
-            return Obstacle(10, f"{text}; the guarantees may add up to more than these nodes have")
-        return Obstacle(
-            4, f"{text}; preemption.reclaim: any on {self._laws.app.queue.path} would evict it all the same"
-        )
+            return Obstacle(10, f"{text}; {NO_CURE}")
+        return Obstacle(4, f"{text}; preemption.reclaim: any on {own.path} would evict it all the same")
 
     def _count(self, unit: Unit, sign: int) -> None:
         self._totals = [total + sign * each for total, each in zip(self._totals, unit.cost, strict=True)]

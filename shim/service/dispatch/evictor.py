@@ -36,8 +36,8 @@ class Evictor:
             async with self._turns:
                 await self._dry_run(spared, wanted)
                 while spared:
-                    await self._evict(spared[0], wanted)
-                    self._announce(spared.pop(0))
+                    note = await self._evict(spared[0], wanted)
+                    self._announce(spared.pop(0).victim, note)
         except ApiError as error:
             message = f"preemption: an eviction was refused: {error.message or error}"
             await self._failures.after_failure(plan.nominees, message, also=[each.victim for each in spared])
@@ -51,19 +51,23 @@ class Evictor:
             if budgets_of(each.victim.pod) and not each.breaks_budget:
                 await evict_pod(self._handle.writer, each.victim.pod, wanted, dry_run=True)
 
-    async def _evict(self, eviction: Eviction, wanted: Callable[[], bool]) -> None:
+    async def _evict(self, eviction: Eviction, wanted: Callable[[], bool]) -> str:
+        """Returns the note for the record. Only the API server knows whether a budget has to be broken."""
         try:
             await evict_pod(self._handle.writer, eviction.victim.pod, wanted)
         except ApiError as error:
             if not (eviction.breaks_budget and is_budget_refusal(error)):
                 raise
-            await preempt_pod(self._handle.writer, eviction.victim.pod, eviction.note)
+            note = f"{eviction.note}; preemption.budgets: best-effort breaks its disruption budget"
+            await preempt_pod(self._handle.writer, eviction.victim.pod, note)
+            return note
+        return eviction.note
 
     def _still_waits(self, nominee: PodInfo) -> bool:
         state = self._handle.informers.snapshot()
         now, info = state.pods.get(nominee.pod.uid), state.nodes.by_name.get(nominee.node)
         return bool(now and info and info.node and now.node == nominee.node and now.status is NOMINATED)
 
-    def _announce(self, eviction: Eviction) -> None:
-        log.info("%s", eviction.note)
-        self._handle.recorder.record(Subject.of(eviction.victim.pod), NORMAL, "Preempted", "Preempting", eviction.note)
+    def _announce(self, victim: PodInfo, note: str) -> None:
+        log.info("%s", note)
+        self._handle.recorder.record(Subject.of(victim.pod), NORMAL, "Preempted", "Preempting", note)
