@@ -175,6 +175,15 @@ def test_no_setting_is_offered_against_a_pod_that_runs_within_its_guarantee(star
     assert "preemption.reclaim" not in sim.why("a-0")[1]
 
 
+def test_a_budget_that_covers_two_queues_is_counted_once(start):
+    borrowers = [queued(f"{each}-0", each, **WEB, **gpus()) for each in "bc"]
+    sim = start(*machines(1, 2), budget("web", 1), *borrowers, queues=file(team("a", 2), queue("b"), queue("c")))
+    sim.add(queued("a-0", "a", **gpus(2)))
+    sim.run(DELAY)
+    assert sim.evicted == []
+    assert "disruption budget default/web" in sim.why("a-0")[1]
+
+
 def test_of_equal_victims_the_newer_goes(start):
     sim = start(*machines(1, 3), queues=file(team("a", 1), queue("b")))
     for name in ("b-0", "b-2", "b-1"):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -26,13 +27,14 @@ class Cost(NamedTuple):
     pods: int = 0
 
 
-class Allowance(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Allowance:
     """Something of which a plan may use only so much: a disruption budget, or a gang's members above its minimum."""
 
     key: Hashable
     size: int
-    obstacle: Obstacle | None
-    """None if a plan may go past it, at a cost."""
+    obstacle: Obstacle | None = field(compare=False)
+    """None if a plan may go past it, at a cost. Its text names a queue, but one budget may cover several."""
 
 
 class Loss(NamedTuple):
@@ -130,7 +132,7 @@ class Units:
         if budgets:
             names = " and ".join(sorted(budget.key for budget in budgets))
             size = 0 if budgets[1:] else self.allowed(budgets[0].key)
-            allowances.append(Allowance(names, size, None))
+            allowances.append(Allowance((names, "broken"), size, None))
             if not (queue and queue.breaks_budgets):
                 cure = (
                     f"; preemption.budgets: best-effort on {queue.path} would break it"
