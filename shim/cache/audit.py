@@ -15,7 +15,7 @@ from shim.cache.columns import Columns, clamped
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import BOUND, HELD, PENDING, REPLACED, WAITING, PodInfo, requests_of
 from shim.cache.pods_per_node import PodCounts
-from shim.cache.quota_usage import QUEUE_ACCOUNT, Usage, transient_usage
+from shim.cache.quota_usage import QUEUE_ACCOUNT, Transient, Usage, transient_usage
 from shim.cache.selector_index import Mark, SelectorIndex, anchors_of, marks_of
 from shim.cache.state import State
 from shim.model.grouping import grouped
@@ -137,7 +137,7 @@ def _applications(state: State) -> Iterator[str]:
         limit: Usage(dict(requests_of(chain(*charged_pods))), len(charged_pods))
         for limit, charged_pods in accounts.items()
     }
-    transient: dict[tuple[str, str], Counter[tuple[str, str]]] = defaultdict(Counter)
+    transient: dict[tuple[str, str], Counter[Transient]] = defaultdict(Counter)
     for app in apps:
         for amounts in filter(None, map(transient_usage, charged.get(app.key, ()))):
             for limit in app.limits:

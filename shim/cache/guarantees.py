@@ -43,6 +43,12 @@ def entitlement(
     return worst
 
 
+def scarce(wanted: Amounts) -> list[str]:
+    """The devices of a request, or without any all its resources."""
+    resources = [resource for resource, _ in wanted]
+    return list(filter(is_extended, resources)) or resources
+
+
 def is_owed(quotas: QuotaUsage, lineage: Iterable[Queue], wanted: Amounts) -> bool:
     """By the nearest queue that guarantees any of it. A parent's debts do not cancel a claim on its other children."""
     verdicts = (entitlement(quotas, (queue,), wanted) for queue in lineage if queue.guaranteed)

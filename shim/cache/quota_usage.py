@@ -1,7 +1,7 @@
 """Applications, and what each queue, user and group uses. All of it derives from the pods."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from sys import intern
 from typing import TypeVar
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from shim.cache.copy_on_write import Forkable, new_generation, stored
 from shim.cache.listers import Listers
-from shim.cache.pod_info import HELD, PodInfo
+from shim.cache.pod_info import HELD, PodInfo, Status
 from shim.model.membership import NOBODY, Membership
 from shim.model.pod import Pod
 from shim.model.sizing import Amounts
@@ -26,8 +26,9 @@ K = TypeVar("K")
 QUEUE_ACCOUNT = ""
 """The account of a Limit that stands for the queue itself."""
 
-DEPARTING, HOLDING = "departing", "holding"
-"""Usage that is about to end, and usage by pending pods that hold room."""
+DEPARTING = "departing"
+"""Usage that is about to end. The other transient usage is that of holds, under their status."""
+Transient = tuple[Hashable, str]
 
 _GENERATED, _GENERATED_UNIQUE = "-autogen", "-uniqueautogen"
 _LEFT_IN = " in="
@@ -48,8 +49,8 @@ class App(Struct, frozen=True, gc=False):
     pods: int = 0
     charged: int = 0
     used: Mapping[str, int] = {}
-    transient: Mapping[tuple[str, str], int] = {}
-    """The part of `used` that is DEPARTING or HOLDING, by that and the resource."""
+    transient: Mapping[Transient, int] = {}
+    """The part of `used` that is DEPARTING, NOMINATED or RESERVED, by that and the resource."""
 
     @property
     def id(self) -> str:
@@ -117,7 +118,7 @@ class QuotaUsage(Forkable):
         self.apps: Map[str, App] = Map()
         self.usage: Map[tuple[str, str], Usage] = Map()
         """By account and queue, while not empty."""
-        self.transient: Map[tuple[str, str], Mapping[tuple[str, str], int]] = Map()
+        self.transient: Map[tuple[str, str], Mapping[Transient, int]] = Map()
         """The applications' `transient`, likewise."""
         self.queues: Map[str, Queue] = Map()
         """Those that hold an application."""
@@ -148,11 +149,12 @@ class QuotaUsage(Forkable):
             if app.charged and not (app.rejection or app.unconfirmed):
                 yield Running(app.rules_key, submission_of(app.origin, listers), app.lineage)
 
-    def lasting(self, queue: str, resource: str, account: str = QUEUE_ACCOUNT, holds: bool = True) -> int:
-        """What will be used once the departing pods have gone, with the room that is held or without."""
+    def lasting(self, queue: str, resource: str, account: str = QUEUE_ACCOUNT, without: Iterable[Status] = ()) -> int:
+        """What will be used once the departing pods have gone. Holds count, unless their status is left out."""
         used = self.usage.get((account, queue), _UNUSED).used.get(resource, 0)
         if transient := self.transient.get((account, queue)):
-            used -= transient.get((DEPARTING, resource), 0) + (0 if holds else transient.get((HOLDING, resource), 0))
+            for kind in (DEPARTING, *without):
+                used -= transient.get((kind, resource), 0)
         return used
 
     def move(self, old: PodInfo | None, new: PodInfo | None, listers: Listers) -> None:
@@ -289,7 +291,7 @@ class QuotaUsage(Forkable):
             self._charge(app.limits, _negated(tuple(app.used.items())), -1)
             self._charge_transient(app.limits, _negated(tuple(app.transient.items())))
 
-    def _charge_transient(self, limits: tuple[Limit, ...], change: tuple[tuple[tuple[str, str], int], ...]) -> None:
+    def _charge_transient(self, limits: tuple[Limit, ...], change: tuple[tuple[Transient, int], ...]) -> None:
         for key in ((limit.account, limit.queue) for limit in limits):
             self.transient = stored(self.transient, key, _plus(self.transient.get(key, {}), change) or None)
         self.generation = new_generation()
@@ -303,9 +305,10 @@ class QuotaUsage(Forkable):
         self.generation = new_generation()
 
 
-def transient_usage(entry: PodInfo | None) -> tuple[tuple[tuple[str, str], int], ...]:
-    if not (entry and entry.node) or not (kind := HOLDING if entry.status in HELD else entry.departing and DEPARTING):
+def transient_usage(entry: PodInfo | None) -> tuple[tuple[Transient, int], ...]:
+    if not (entry and entry.node and (entry.status in HELD or entry.departing)):
         return ()
+    kind = entry.status if entry.status in HELD else DEPARTING
     return tuple(((kind, resource), size) for resource, size in entry.pod.signature.requests)
 
 

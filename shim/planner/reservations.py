@@ -10,8 +10,8 @@ from heapq import nlargest
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from shim.cache.guarantees import Entitlement, below_common_ancestor, entitlement
-from shim.cache.pod_info import PENDING, RESERVED, GangKey, PodInfo
+from shim.cache.guarantees import Entitlement, below_common_ancestor, entitlement, is_owed
+from shim.cache.pod_info import HELD, PENDING, RESERVED, GangKey, PodInfo, requests_of
 from shim.cache.state import State
 from shim.framework.node_index import Mask
 from shim.planner import quota
@@ -98,6 +98,8 @@ def weaker_holds(state: State, request: AllocationRequest, suitable: Mask | None
         if reserved and request.completes_gang:  # the reservation may be waiting for that very gang to end
             return True
         if app is None or not quotas.config.custom or app.queue.path == queue:
+            if hold.owed and app and not _within_guarantee_in_place_of(state, request, claimant):
+                return False  # its victims were evicted for a guarantee, and not for a borrower
             return claimant.priority < asker.priority or (reserved and asker.rank < claimant.rank)
         key = app.queue.path, claimant.pod.signature
         ours, theirs = owed.get(key) or owed.setdefault(key, _owed(state, request, claimant))
@@ -122,6 +124,13 @@ def weaker_holds(state: State, request: AllocationRequest, suitable: Mask | None
         for holds in nlargest(_OVERRIDDEN_AT_ONCE * len(request.members), useful, key=lambda each: each[0].rank)
         for hold in holds
     ]
+
+
+def _within_guarantee_in_place_of(state: State, request: AllocationRequest, claimant: PodInfo) -> bool:
+    holds = [each for each in state.members_of(claimant.gang) if each.status in HELD] if claimant.gang else [claimant]
+    freed = requests_of(holds)
+    more = tuple((resource, size - freed[resource]) for resource, size in request.requests)
+    return is_owed(state.quotas, state.quotas.apps[request.leader.app].lineage, more)
 
 
 def _owed(state: State, request: AllocationRequest, claimant: PodInfo) -> tuple[bool, bool]:

@@ -172,7 +172,12 @@ def guarantees_allow(case, victims, short):
         for queue in apart(pod.queue, own):
             for unit in (unit for unit in units(case, victims) if pod in unit):
                 judged = {r for r in queue.guaranteed if total(unit, r) and (r in short or not covered & short)}
-                kept = {r for r in judged if keeps_guarantee(case, queue, r, victims, reclaims_any)}
+                kept = {r for r in judged if used(case, queue, r, victims) >= queue.guaranteed[r]}
+                kept |= {
+                    r
+                    for r in judged
+                    if covered & short and only_the_last_crosses(case, queue, r, victims, reclaims_any)
+                }
                 if kept != judged and not (kept and reclaims_any and covered & short):
                     return False
     return True
@@ -183,9 +188,9 @@ def units(case, victims):
     return [members(case, p.gang) if p.gang and members(case, p.gang) <= victims else [p] for p in victims]
 
 
-def keeps_guarantee(case, queue, resource, victims, reclaims_any):
+def only_the_last_crosses(case, queue, resource, victims, reclaims_any):
     """The last to go may be only partly borrowed, if it is a whole gang or the asker reclaims from anybody."""
     own = [unit for unit in units(case, victims) if all(queue in pod.queue.lineage for pod in unit)]
     left, guarantee = used(case, queue, resource, victims), queue.guaranteed[resource]
     last = (unit for unit in own if isinstance(unit, set) or reclaims_any)
-    return left >= guarantee or any(left + total(unit, resource) > guarantee for unit in last)
+    return any(left + total(unit, resource) > guarantee for unit in last)

@@ -199,3 +199,9 @@ def test_a_gang_becomes_a_victim_when_its_last_member_is_bound_on_some_other_nod
     sim.apply(last)
     sim.run()
     assert sim.placements() == {"large": "n1"}
+
+
+def test_a_budget_that_spans_two_queues_is_counted_once(contest):
+    web = {"labels": {"app": "web"}}
+    first = [budget("web", 1), *replicas("b", 2, "b", **web), *replicas("c", 2, "c", **web)]
+    assert contest(first, [queued("a", "a", 2)], owed("a", 2), queue("b"), queue("c")).evicted == []

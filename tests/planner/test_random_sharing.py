@@ -136,6 +136,10 @@ class Teams(Simulation):
         for name in self.nodes:
             here = {each: sum(each.gpus for pod in each.pods if placed[pod] == name) for each in running}
             others = [each for each in running if here[each] and each.team is not job.team]
+            # A renamed queue's old pods have the first claim on its guarantee.
+            others = [
+                each for each in others if self.entry(each.pods[0]).pod.membership.queue.split(".")[1] == each.team.name
+            ]
             for victims in (chosen for size in range(len(others) + 1) for chosen in combinations(others, size)):
                 left = used - self.usage(victims)
                 borrowed = {

@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from shim.cache.guarantees import Entitlement, entitlement
 from shim.cache.pod_info import ASSUMED, NOMINATED, PodInfo
 from shim.cache.state import State
 from shim.framework.diagnosis import diagnose
@@ -53,8 +52,7 @@ def preempt(attempt: Attempt) -> Outcome | None:
 def _nominate(attempt: Attempt, laws: Laws, found: Preemption) -> Outcome:
     evictions = [each for unit in found.units for each in _evictions(laws, unit)]
     evictions.sort(key=lambda each: each.breaks_budget)  # what a budget allows goes to those that must keep it
-    owed = entitlement(laws.state.quotas, laws.app.lineage, laws.wanted) is Entitlement.OWED
-    nominees = [replace(entry, status=NOMINATED, owed=owed) for entry in found.nominees]
+    nominees = [replace(entry, status=NOMINATED, owed=laws.within_all_guarantees) for entry in found.nominees]
     attempt.commit([*(each.victim for each in evictions), *nominees])
     return attempt.wait(Preempt(tuple(nominees), tuple(evictions)))
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shim.cache.pod_info import HELD
 from shim.cache.quota_usage import App
 from shim.cache.state import State
 from shim.framework.diagnosis import Diagnosis
@@ -55,7 +56,7 @@ class Bounds:
         quotas, guarded = self.laws.state.quotas, self.laws.claim_on(app).guarded
         named = (queue for queue in guarded if resource in queue.guaranteed)
         return min(
-            (quotas.lasting(q.path, resource, holds=False) - q.guaranteed[resource] for q in named), default=np.inf
+            (quotas.lasting(q.path, resource, without=HELD) - q.guaranteed[resource] for q in named), default=np.inf
         )
 
     def _extended(

@@ -3,10 +3,11 @@
 docs/preemption.md states the laws, and tests/planner/preemption_reference.py is their slow, obvious form.
 """
 
+from functools import partial
 from typing import NamedTuple
 
-from shim.cache.guarantees import below_common_ancestor
-from shim.cache.pod_info import BOUND, PLACED, PodInfo
+from shim.cache.guarantees import below_common_ancestor, scarce
+from shim.cache.pod_info import BOUND, PLACED, RESERVED, PodInfo
 from shim.cache.quota_usage import App
 from shim.cache.state import State
 from shim.model.sizing import Amounts
@@ -74,6 +75,11 @@ class Laws:
         if self.by_priority:
             return any(priority < self.asker.priority for priority in self.state.priorities)
         return self.app.queue.preempts_inside or self.may_reclaim
+
+    @property
+    def within_all_guarantees(self) -> bool:
+        covered, exceeded = self._standing[-1]
+        return not exceeded and bool(covered.intersection(scarce(self.wanted)))
 
     def claim_on(self, app: App | None) -> Claim:
         key = (app.queue.path, app.unconfirmed) if app else None
@@ -149,11 +155,13 @@ def is_driver(state: State, entry: PodInfo) -> bool:
 
 
 def _standing(state: State, queues: tuple[Queue, ...], wanted: Amounts) -> tuple[frozenset[str], frozenset[str]]:
-    """The requested resources that these queues' guarantees cover, and those that would pass one of them."""
+    """The requested resources that these queues' guarantees cover, and those that would pass one of them.
+
+    A reservation may wait for ever, so it does not use up the guarantee that a pod behind it could collect now.
+    """
     named = [(queue, resource, size) for queue in queues for resource, size in wanted if resource in queue.guaranteed]
-    exceeded = frozenset(
-        r for queue, r, size in named if state.quotas.lasting(queue.path, r) + size > queue.guaranteed[r]
-    )
+    used = partial(state.quotas.lasting, without=(RESERVED,))
+    exceeded = frozenset(r for queue, r, size in named if used(queue.path, r) + size > queue.guaranteed[r])
     return frozenset(resource for _, resource, _ in named) - exceeded, exceeded
 
 

@@ -4,7 +4,7 @@ from itertools import islice
 
 import numpy as np
 
-from shim.cache.pod_info import PLACED, PodInfo
+from shim.cache.pod_info import HELD, PLACED, PodInfo
 from shim.framework.node_index import Mask
 from shim.planner.preemption.evaluator import PreemptionEvaluator
 from shim.planner.preemption.laws import Obstacle
@@ -74,5 +74,5 @@ def _borrows(search: PreemptionEvaluator, entry: PodInfo, short: frozenset[str])
     app = quotas.apps.get(entry.app)
     named = [r for r in short if app and r in app.queue.guaranteed and entry.pod.signature.request(r)]
     return not (app and named) or any(
-        quotas.lasting(app.queue.path, r, holds=False) > app.queue.guaranteed[r] for r in named
+        quotas.lasting(app.queue.path, r, without=HELD) > app.queue.guaranteed[r] for r in named
     )

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from typing import TypeVar
 
+from shim.cache.pod_info import HELD
 from shim.planner.preemption.laws import NO_PRIORITY, OVER_GUARANTEE, Claim, Laws, Obstacle
 from shim.planner.preemption.units import Allowance, Cost, Scope, Unit
 from shim.queues.tree import Queue
@@ -51,18 +52,18 @@ class VictimSet:
             # A queue that is owed nothing that is short must not trade blows with one that is owed something else.
             direct = bool(claim.covered & short)
             judged = named & short if direct else named
-            lost = [resource for resource in sorted(judged) if not self._keeps(self._queues[path], resource)]
+            lost = [resource for resource in sorted(judged) if not self._keeps(self._queues[path], resource, direct)]
             if lost and not (direct and self._laws.reclaims_any and len(lost) < len(judged)):
                 return self._guarantee(self._queues[path], lost[0], judged, short)
         return next((each.obstacle for each in self._overdrawn if each.obstacle), None)
 
-    def _keeps(self, queue: Queue, resource: str) -> bool:
+    def _keeps(self, queue: Queue, resource: str, may_cross: bool) -> bool:
         key = queue.path, resource
         surplus = self._surplus(queue, resource) - self._taken[key]
-        return surplus >= 0 or surplus + max(self._crossing[key], default=0) > 0
+        return surplus >= 0 or (may_cross and surplus + max(self._crossing[key], default=0) > 0)
 
     def _surplus(self, queue: Queue, resource: str) -> int:
-        return self._laws.state.quotas.lasting(queue.path, resource, holds=False) - queue.guaranteed[resource]
+        return self._laws.state.quotas.lasting(queue.path, resource, without=HELD) - queue.guaranteed[resource]
 
     def _guarantee(self, queue: Queue, resource: str, judged: frozenset[str], short: frozenset[str]) -> Obstacle:
         text = f"would leave {queue.path} below its guarantee of {resource}"

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shim.cache.columns import Columns
+from shim.cache.guarantees import scarce
 from shim.cache.nodes import GAINED, NodeInfo
 from shim.cache.pod_info import NOMINATED
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.interface import NodePlugin
 from shim.framework.profile import Profile
-from shim.model.quantity import is_extended
 from shim.model.sizing import Amounts
 from shim.planner import quota
 from shim.planner.decisions import ClusterEvent, RequeueHint
@@ -63,10 +63,9 @@ class StateDiff:
 
     def frees_room_for(self, state: State, hint: RequeueHint) -> bool:
         """Has some of what the pods ask for come free on a node of theirs, and is it still free in `state`?"""
-        scarce = [each for each in hint.wanted if is_extended(each[0])] or hint.wanted
         rows, before = self._rows, self._before.nodes
         freed = np.zeros(len(rows), np.bool_)
-        for resource, _ in scarce:
+        for resource in scarce(hint.wanted):
             earlier = np.pad(before.free[resource], (0, state.nodes.size - before.size))
             freed |= state.nodes.free[resource][rows] > earlier[rows]
         if not freed.any():
