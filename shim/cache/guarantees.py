@@ -49,9 +49,9 @@ def scarce(wanted: Amounts) -> list[str]:
     return list(filter(is_extended, resources)) or resources
 
 
-def is_owed(quotas: QuotaUsage, lineage: Iterable[Queue], wanted: Amounts) -> bool:
+def is_owed(quotas: QuotaUsage, lineage: Iterable[Queue], wanted: Amounts, charged: bool = False) -> bool:
     """By the nearest queue that guarantees any of it. A parent's debts do not cancel a claim on its other children."""
-    verdicts = (entitlement(quotas, (queue,), wanted) for queue in lineage if queue.guaranteed)
+    verdicts = (entitlement(quotas, (queue,), wanted, charged) for queue in lineage if queue.guaranteed)
     return next((each for each in verdicts if each is not None), None) is Entitlement.OWED
 
 

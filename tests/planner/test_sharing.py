@@ -105,6 +105,16 @@ OBSTACLES = {
     "partly borrowed": ([queued("b-0", "b", **gpus(4))], {"guaranteed": {GPU: 2}}, "root.b below its guarantee"),
     "a gang's priority": (gang("b", 4, "b", priority=9, **gpus()), {}, "has a higher priority"),
     "a gang's budget": ([budget("b", 1), *gang("b", 4, "b", **gpus())], {}, "disruption budget default/b"),
+    "priority and budget": (
+        [budget("web", 0), queued("b-0", "b", priority=9, **WEB, **gpus(4))],
+        {},
+        "has a higher priority",
+    ),
+    "partly borrowed and budget": (
+        [budget("web", 0), queued("b-0", "b", **WEB, **gpus(4))],
+        {"guaranteed": {GPU: 2}},
+        "root.b below its guarantee",
+    ),
 }
 
 
@@ -142,7 +152,7 @@ def test_an_owed_pod_is_told_the_pod_the_law_and_the_settings_that_cure_it(start
             "pod default/b-0 is outside root.a, which has preemption.policy: fence",
         ),
         ({"preemption.delay": "1h"}, {}, {}, "it evicts only after the preemption.delay of 3600 s"),
-        ({}, {}, {"preemption": {"enabled": False}}, "it is turned off"),
+        ({}, {}, {"preemption": {"enabled": False}}, "preemption.enabled: false"),
     ],
     ids=["disabled", "fence", "delay", "partition"],
 )
@@ -247,6 +257,27 @@ def test_a_preemptor_whose_victim_never_leaves_turns_to_another(start):
     sim.delete(sim.evicted[1])
     sim.run()
     assert running(sim, "a") == ["a-0"]
+
+
+@pytest.mark.parametrize("restarts", [False, True], ids=["live", "restarted"])
+def test_a_victim_with_a_long_grace_period_is_the_only_one(start, restarts):
+    slow = replicas("b", 3, "b", terminationGracePeriodSeconds=3600, **gpus())
+    sim = start(*machines(3, 1), *slow, queues=file(team("a", 1), queue("b")), slow_victims=True)
+    sim.add(queued("a-0", "a", **gpus()))
+    sim.run(DELAY)
+    terminate(sim, sim.evicted[0], after=3600)
+    if restarts:
+        sim.restart()
+    sim.run(3000)
+    assert (len(sim.evicted), starved(sim)) == (1, {"root.a"})
+
+
+def test_a_guarantee_is_starved_also_while_room_is_reserved_for_it(start):
+    spread = [queued(f"b-{each}", "b", nodeName=each, **gpus()) for each in ("n1", "n2")]
+    sim = start(*machines(2, 4), *spread, queues=file(team("a", 4), team("b", 4)))
+    sim.add(queued("a-0", "a", **gpus(4)))
+    sim.run(3600)
+    assert (len(sim.state.holds), starved(sim)) == (1, {"root.a"})
 
 
 @pytest.mark.parametrize("style", [None, "Soft"])

@@ -15,6 +15,7 @@ from shim.planner.preemption.laws import ANY_PRIORITY, Laws
 from shim.planner.preemption.obstacles import chief_obstacle
 from shim.planner.preemption.units import Unit
 
+_TURNED_OFF = "it is turned off, by preemption.enabled: false or by a slip in the queues"
 _OF_NO_HELP = 13
 """Obstacles from this order on are the ordinary ones, which only a pod that is owed its guarantee is told."""
 
@@ -27,9 +28,10 @@ def await_victims(attempt: Attempt) -> Outcome | None:
     if quota.excess(trial.quotas, app, attempt.request.requests, lasting=True):
         return None
     nodes = filter(None, map(trial.nodes.by_name.get, {hold.node for hold in attempt.holds}))
-    departing = [entry for node in nodes for entry in node.entries.values() if entry.departing]
-    waits = departing or quota.excess(trial.quotas, app, attempt.request.requests)
-    return attempt.wait() if waits and attempt.fits_after(departing) else None
+    # Whatever their grace periods, since a restart forgets which of them were its victims.
+    leaving = [entry for node in nodes for entry in node.entries.values() if entry.leaving and not entry.overdue]
+    waits = leaving or quota.excess(trial.quotas, app, attempt.request.requests)
+    return attempt.wait() if waits and attempt.fits_after(leaving) else None
 
 
 def preempt(attempt: Attempt) -> Outcome | None:
@@ -62,7 +64,7 @@ def _laws(attempt: Attempt) -> Laws | None:
     trial, leader, settings = attempt.trial, attempt.request.leader, attempt.settings
     config, app = trial.quotas.config, trial.quotas.apps[leader.app]
     if not (leader.pod.preempts and config.preemption_enabled):
-        cause = "it is turned off for these queues" if leader.pod.preempts else "the pod has preemptionPolicy: Never"
+        cause = _TURNED_OFF if leader.pod.preempts else "the pod has preemptionPolicy: Never"
         attempt.remark = f"{_owed(attempt)}{cause}" if attempt.owed else ""
         return None
     if attempt.error.excess and not config.custom:  # a namespace's quota is no reason to evict anybody

@@ -8,11 +8,12 @@ from shim.cache.pod_info import HELD, PLACED, PodInfo
 from shim.framework.node_index import Mask
 from shim.planner.preemption.evaluator import PreemptionEvaluator
 from shim.planner.preemption.laws import Obstacle
-from shim.planner.preemption.victim_set import VictimSet
+from shim.planner.preemption.victim_set import NO_CURE, VictimSet
 
 _NODES_LOOKED_AT = 16
 _PODS_LOOKED_AT = 128
 _WITHIN_GUARANTEE = 10
+_CURED_BY_RECLAIM = (2, 4)
 
 
 def chief_obstacle(
@@ -35,6 +36,8 @@ def chief_obstacle(
             holders = [each for each in pods if not gaps or any(each.pod.signature.request(r) for _, r in gaps)]
             found += _obstacles(search, holders, search.short(gaps))
     obstacle, _, entry = min(found, key=lambda each: each[:2], default=(None, "", None))
+    if entry and obstacle and obstacle.order in _CURED_BY_RECLAIM and (also := search.units.budget_obstacle(entry)):
+        obstacle = obstacle._replace(text=f"{obstacle.text}, but it {also.text}")
     return (entry, obstacle) if entry and obstacle else None
 
 
@@ -60,7 +63,7 @@ def _obstacles(
                 obstacle,
                 Obstacle(
                     _WITHIN_GUARANTEE,
-                    "runs within its queue's guarantee; the guarantees may add up to more than these nodes have",
+                    f"runs within its queue's guarantee; {NO_CURE}",
                 ),
             )
         if obstacle:

@@ -144,6 +144,12 @@ class Units:
                 )
         return allowances
 
+    def budget_obstacle(self, entry: PodInfo) -> Obstacle | None:
+        """The budget that would protect the pod even as the only victim."""
+        app = self._state.quotas.apps.get(entry.app)
+        allowances = self._budgets(entry, app.queue if app else None)
+        return next((each.obstacle for each in allowances if each.obstacle and not each.size), None)
+
     def allowed(self, budget: str) -> int:
         return max(self._state.listers.budgets[budget].allowed - self._planned[budget], 0)
 

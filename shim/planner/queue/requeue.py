@@ -63,11 +63,14 @@ class Requeuer:
         return helped
 
     def starved_queues(self, state: State) -> set[str]:
-        """Those with a pod that waits within the guarantee, and has found no victims."""
+        """Those with a pod that waits within the guarantee, whether or not room is held for it."""
         starved, quotas = set[str](), state.quotas
-        for hint in list(self.owed.values()):  # a copy, as a plan may be under way in a thread
-            app = quotas.apps.get(hint.app)
-            if app and app.queue.path not in starved and is_owed(quotas, app.lineage, hint.wanted):
+        hints = list(self.owed.values())  # a copy, as a plan may be under way in a thread
+        asks = {(hint.app, hint.wanted, False) for hint in hints}
+        asks |= {(hold.app, hold.pod.signature.requests, True) for hold in state.holds.values()}
+        for key, wanted, charged in asks:
+            app = quotas.apps.get(key)
+            if app and app.queue.path not in starved and is_owed(quotas, app.lineage, wanted, charged):
                 starved.add(app.queue.path)
         return starved
 
