@@ -345,6 +345,13 @@ def test_in_the_example_urgent_work_displaces_only_the_teams_own(teams):
     assert ([name.partition("-")[0] for name in sim.evicted], len(running(sim, "vision-urgent"))) == (["vision"], 1)
 
 
+def test_in_the_example_urgent_work_within_the_guarantee_displaces_a_borrower_and_not_the_teams_own(teams):
+    sim = teams(*tenant("vision", 8, priority=-1), *tenant("speech", 56))
+    sim.add(*tenant("vision-urgent", 1, priority=9))
+    sim.run(DELAY)
+    assert ([name.partition("-")[0] for name in sim.evicted], len(running(sim, "vision"))) == (["speech"], 9)
+
+
 def test_in_the_example_priorities_do_not_count_between_teams_that_both_borrow(teams):
     sim = teams(*tenant("vision", 39, priority=9), *tenant("speech", 24), *tenant("students", 1))
     sim.add(*tenant("vision-next", 1, priority=9), *tenant("speech-next", 1))

@@ -32,7 +32,9 @@ def verdict(case):
     victims, nodes = plan
     if victims not in lawful or not reference.makes_room(case, victims, nodes):
         return "unlawful"
-    if any(fewer < victims for fewer in lawful):
+    if outside := [each for each in lawful if all(pod.queue is not case.askers[0].queue for pod in each)]:
+        lawful = outside
+    if victims not in lawful or any(fewer < victims for fewer in lawful):
         return "needless victim"
     return "best" if reference.cost(victims) == min(map(reference.cost, lawful)) else "not the best"
 

@@ -37,18 +37,28 @@ def await_victims(attempt: Attempt) -> Outcome | None:
 def preempt(attempt: Attempt) -> Outcome | None:
     if not (attempt.request.may_evict and attempt.error.resolvable) or (laws := _laws(attempt)) is None:
         return None
-    search, key = PreemptionEvaluator(attempt.evaluator, laws), search_key(attempt.evaluator, laws)
-    failures = known_failures(attempt.evaluator, laws) if len(attempt.request.members) == 1 else {}
-    if key not in failures:
-        if laws.may_evict and (found := search.search(attempt.request)):
-            return _nominate(attempt, laws, found)
-        failures[key] = _failure(attempt, search)
-    obstacle, met_gangs = failures[key]
+    if laws.inside and not laws.by_priority:  # a queue collects its guarantee before it gives up work of its own
+        outside = Laws(laws.state, laws.asker, laws.wanted, may_reclaim=True, foreign=False, inside=False)
+        if outside.may_evict and isinstance(found := _search(attempt, outside), Preemption):
+            return _nominate(attempt, outside, found) if laws.may_reclaim else None
+    if isinstance(found := _search(attempt, laws), Preemption):
+        return _nominate(attempt, laws, found)
+    obstacle, met_gangs = found
     if met_gangs:
         attempt.hint |= RequeueHint.on(ClusterEvent.ANY_NODE, ClusterEvent.GANG_OBJECTS)
     if obstacle and not attempt.remark and (attempt.owed or obstacle[1].order < _OF_NO_HELP):
         attempt.remark = f"{_owed(attempt)}pod {obstacle[0].pod.key} {obstacle[1].text}"
     return None
+
+
+def _search(attempt: Attempt, laws: Laws) -> Preemption | Failure:
+    search, key = PreemptionEvaluator(attempt.evaluator, laws), search_key(attempt.evaluator, laws)
+    failures = known_failures(attempt.evaluator, laws) if len(attempt.request.members) == 1 else {}
+    if key not in failures:
+        if laws.may_evict and (found := search.search(attempt.request)):
+            return found
+        failures[key] = _failure(attempt, search)
+    return failures[key]
 
 
 def _nominate(attempt: Attempt, laws: Laws, found: Preemption) -> Outcome:

@@ -36,4 +36,5 @@ def search_key(evaluator: NodeEvaluator, laws: Laws) -> Hashable:
     asker, app = laws.asker, laws.app
     limits = [(limit.account, limit.queue) for limit in app.limits]
     own = app.key if app.charged else "", asker.gang  # whose pods are no victims
-    return evaluator.profile.signature(asker.pod), asker.priority, laws.by_priority, laws.may_reclaim, own, *limits
+    rights = laws.by_priority, laws.may_reclaim, laws.inside
+    return evaluator.profile.signature(asker.pod), asker.priority, rights, own, *limits

@@ -58,11 +58,14 @@ class Laws:
     awaits = False
     """If so, nobody is evicted: room is reserved until the "victims" end by themselves."""
 
-    def __init__(self, state: State, asker: PodInfo, wanted: Amounts, may_reclaim: bool, foreign: bool) -> None:
+    def __init__(
+        self, state: State, asker: PodInfo, wanted: Amounts, may_reclaim: bool, foreign: bool, inside: bool = True
+    ) -> None:
         self.state, self.asker, self.wanted = state, asker, wanted
         self.app = app = state.quotas.apps[asker.app]
         self.by_priority = not state.quotas.config.custom or asker.pod.belongs_to_node
         self.reclaims_any = app.queue.reclaims_any
+        self.inside = inside and app.queue.preempts_inside
         self._foreign = foreign
         self._claims: dict[tuple[str, bool] | None, Claim] = {}
         self._standing = [_standing(state, app.lineage[:depth], wanted) for depth in range(len(app.lineage) + 1)]
@@ -74,7 +77,7 @@ class Laws:
         """False where it is plain that nobody can be a victim."""
         if self.by_priority:
             return any(priority < self.asker.priority for priority in self.state.priorities)
-        return self.app.queue.preempts_inside or self.may_reclaim
+        return self.inside or self.may_reclaim
 
     @property
     def within_all_guarantees(self) -> bool:
@@ -111,7 +114,7 @@ class Laws:
         if app.queue.preemption_policy == "disabled":
             return Claim(NO_PRIORITY, Obstacle(5, f"is protected by preemption.policy: disabled on {app.queue.path}"))
         if app.queue.path == own.path:
-            return Claim(priority - 1 if own.preempts_inside else NO_PRIORITY, Obstacle(21, "is in the same queue"))
+            return Claim(priority - 1 if self.inside else NO_PRIORITY, Obstacle(21, "is in the same queue"))
         ours, theirs = below_common_ancestor(self.app.lineage, app.lineage)
         covered, exceeded = self._standing[len(ours)]
         if not (self.may_reclaim and covered and theirs):
