@@ -102,7 +102,7 @@ def test_a_budget_holds_until_its_queue_is_best_effort(api, cluster, kubelet, sc
 
 def test_a_starved_guarantee_shows_until_it_is_collected_and_the_eviction_leaves_one_record(api, kubelet, scheduler):
     api.create_many([node("n1", resources={GPU: 1}), teams(), priority_class("high", 100)])
-    api.create(gpu_pod("borrower", "speech", user="bob", priorityClassName="high"))
+    api.create(gpu_pod("borrower", "speech", user="bob", priorityClassName="high", terminationGracePeriodSeconds=86400))
     process = scheduler(*ALONE, "--trust-user-info")
     wait_for(lambda: running(api) == {"borrower"})
 
@@ -111,7 +111,10 @@ def test_a_starved_guarantee_shows_until_it_is_collected_and_the_eviction_leaves
     wait_for(lambda: process.metric("shim_guarantee_starved", queue="root.vision") == 1)
     assert process.metric("shim_guarantee_starved") == 1
 
+    kubelet.pause()
     edit(api, teams(vision=RECLAIM))
+    assert wait_for(lambda: api.get("Pod", "borrower")["metadata"].get("deletionGracePeriodSeconds")) == 600
+    kubelet.resume()
     wait_for(lambda: running(api) == {"owed"} and process.metric("shim_guarantee_starved") == 0)
     (event,) = wait_for(lambda: events(api, "Preempted"))
     note = (

@@ -48,7 +48,7 @@ class Pod(Struct, frozen=True, gc=False):
     """When its grace period ends."""
     grace_seconds: int = 0
     ready: bool = True
-    """False only where its Ready condition says so."""
+    """False only where a pod that has started says so. Before that, a change would only cost an update."""
     runs_to_completion: bool = False
     created: float = 0.0
     scheduled: float = 0.0
@@ -125,6 +125,7 @@ class _Spec(Wire):
     priority_class_name: str | None = None
     preemption_policy: PreemptionPolicy | None = None
     restart_policy: str | None = None
+    termination_grace_period_seconds: int | None = None
     scheduling_gates: list[Named] | None = None
     image_pull_secrets: list[Named] | None = None
 
@@ -195,6 +196,7 @@ def _read(wire: _Pod[A]) -> Pod:
             ready = condition.status == "True"
         elif condition.type == "PodResizePending":
             resize_infeasible = condition.reason == "Infeasible"
+    deleting = metadata.deletion_timestamp is not None
     node, spec.node_name = spec.node_name or "", None
     account, spec.service_account_name = spec.service_account_name or "default", None
     spec.volumes = [volume for volume in spec.volumes or () if volume.matters()]
@@ -218,11 +220,11 @@ def _read(wire: _Pod[A]) -> Pod:
         prediction=notes.prediction if node else "",
         phase=intern(status.phase),
         gated=bool(spec.scheduling_gates),
-        deleting=metadata.deletion_timestamp is not None,
+        deleting=deleting,
         deletion_time=seconds(metadata.deletion_timestamp),
-        grace_seconds=metadata.deletion_grace_period_seconds or 0,
-        ready=ready
-        or status.phase == "Pending",  # then it matters to no budget, and a change would only cost an update
+        grace_seconds=(metadata.deletion_grace_period_seconds if deleting else spec.termination_grace_period_seconds)
+        or 0,
+        ready=ready or status.phase == "Pending",
         runs_to_completion=spec.restart_policy in ("Never", "OnFailure"),
         created=seconds(metadata.creation_timestamp),
         scheduled=seconds(scheduled.last_transition_time) if node else 0.0,

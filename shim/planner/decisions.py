@@ -40,6 +40,8 @@ class Eviction(Struct, frozen=True):
     """For whom and by which law, with both pods' queues and users."""
     breaks_budget: bool = False
     """If the eviction API refuses, the pod is deleted."""
+    grace_seconds: int | None = None
+    """In place of the pod's own."""
 
 
 class Preempt(Struct, frozen=True):

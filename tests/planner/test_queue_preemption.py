@@ -1,6 +1,7 @@
 import pytest
 
 from shim.model.membership import ALLOW_PREEMPTION
+from shim.planner.decisions import Preempt
 from shim.sandbox.objects import node
 from tests.planner.builders import budget, cores, gang, nodes, queued, replicas, workers
 from tests.queues.files import file, queue
@@ -205,3 +206,22 @@ def test_a_budget_that_spans_two_queues_is_counted_once(contest):
     web = {"labels": {"app": "web"}}
     first = [budget("web", 1), *replicas("b", 2, "b", **web), *replicas("c", 2, "c", **web)]
     assert contest(first, [queued("a", "a", 2)], owed("a", 2), queue("b"), queue("c")).evicted == []
+
+
+@pytest.mark.parametrize(
+    ("reclaim", "grace", "told"), [("any", 600, "leave."), ("surplus", None, "period of 86400 s.")]
+)
+def test_only_reclaim_any_shortens_a_long_grace_period(start, reclaim, grace, told):
+    queues = file(owed("a", 1, properties={"preemption.reclaim": reclaim}), queue("b"))
+    sim = start(node("n1", 1), queued("b", "b", terminationGracePeriodSeconds=86400), queues=queues, slow_victims=True)
+    sim.add(queued("a", "a"))
+    (plan,) = [each for each in sim.run(30) if isinstance(each, Preempt)]
+    assert plan.evictions[0].grace_seconds == grace
+    assert sim.why("a")[1].endswith(told)
+
+
+def test_a_pod_that_its_users_limit_holds_is_not_starved(start):
+    limits = [{"users": ["*"], "maxresources": cores(1)}]
+    sim = start(node("n1", 4), *replicas("a", 2, "a", user="ann"), queues=file(owed("a", 4, limits=limits)))
+    assert len(sim.placements()) == 1
+    assert sim.planner.requeuer.starved_queues(sim.state) == set()

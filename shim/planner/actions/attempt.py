@@ -6,7 +6,8 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from shim.cache.guarantees import is_owed
-from shim.cache.pod_info import NOMINATED, PodInfo, Status
+from shim.cache.pod_info import LONG_GRACE, NOMINATED, PodInfo, Status
+from shim.cache.quota_usage import QUEUE_ACCOUNT
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
 from shim.planner import quota
@@ -49,6 +50,8 @@ class Attempt:
     def owed(self) -> bool:
         """Does the request lie within its queue's guarantee, and could it run here?"""
         quotas, request = self.trial.quotas, self.request
+        if (excess := self.error.excess) and excess.limit.account != QUEUE_ACCOUNT:
+            return False  # the queue could have it, but not this user or group
         return self.error.resolvable and is_owed(quotas, quotas.apps[request.leader.app].lineage, request.requests)
 
     def holds_as(self, status: Status) -> bool:
@@ -80,7 +83,7 @@ class Attempt:
             events = frozenset({ClusterEvent.HELD_QUOTA} if limited else ())
             hint, remark = (
                 replace(error.hint, nodes=held, events=events, nominated=True),
-                "waiting for the victims to leave",
+                f"waiting for the victims to leave{self._slow_victim(held)}",
             )
         else:
             timers = (self.reservation.expires, self.reservation.new_nodes_until)
@@ -94,3 +97,10 @@ class Attempt:
         return Outcome(
             list(decisions), [Wait(each, error.reason, message) for each in members], hint, error.fits_in_part
         )
+
+    def _slow_victim(self, nodes: frozenset[str]) -> str:
+        shortens = self.state.quotas.apps[self.request.leader.app].queue.reclaims_any
+        entries = (each for node in nodes for each in self.state.nodes.by_name[node].entries.values())
+        pods = (each.pod for each in entries if each.pod.deleting or (each.evicting and not shortens))
+        slow = max((pod for pod in pods if pod.grace_seconds > LONG_GRACE), key=lambda pod: pod.key, default=None)
+        return f"; pod {slow.key} has a grace period of {slow.grace_seconds} s" if slow else ""

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from shim.cache.pod_info import ASSUMED, NOMINATED, PodInfo
+from shim.cache.pod_info import ASSUMED, LONG_GRACE, NOMINATED, PodInfo
 from shim.cache.state import State
 from shim.framework.diagnosis import diagnose
 from shim.model.text import printable
@@ -11,13 +11,11 @@ from shim.planner.actions.attempt import Attempt
 from shim.planner.decisions import ClusterEvent, Eviction, Outcome, Preempt, RequeueHint
 from shim.planner.preemption.evaluator import Preemption, PreemptionEvaluator
 from shim.planner.preemption.failures import Failure, known_failures, search_key
-from shim.planner.preemption.laws import ANY_PRIORITY, Laws
+from shim.planner.preemption.laws import ANY_PRIORITY, Law, Laws
 from shim.planner.preemption.obstacles import chief_obstacle
 from shim.planner.preemption.units import Unit
 
 _TURNED_OFF = "it is turned off, by preemption.enabled: false or by a slip in the queues"
-_OF_NO_HELP = 13
-"""Obstacles from this order on are the ordinary ones, which only a pod that is owed its guarantee is told."""
 
 
 def await_victims(attempt: Attempt) -> Outcome | None:
@@ -46,7 +44,7 @@ def preempt(attempt: Attempt) -> Outcome | None:
     obstacle, met_gangs = found
     if met_gangs:
         attempt.hint |= RequeueHint.on(ClusterEvent.ANY_NODE, ClusterEvent.GANG_OBJECTS)
-    if obstacle and not attempt.remark and (attempt.owed or obstacle[1].order < _OF_NO_HELP):
+    if obstacle and not attempt.remark and (attempt.owed or obstacle[1].law < Law.NOT_OWED):
         attempt.remark = f"{_owed(attempt)}pod {obstacle[0].pod.key} {obstacle[1].text}"
     return None
 
@@ -142,7 +140,9 @@ def _evictions(laws: Laws, unit: Unit) -> list[Eviction]:
         note = f"Preempted by pod {laws.asker.pod.uid} on node {victim.node}"  # as kube-scheduler's begins
         note += f": {_describe(laws, laws.asker)} evicts {_describe(laws, victim)}, because {law}"
         breaks = bool(app and app.queue.breaks_budgets and laws.state.listers.budgets_counting(victim.pod))
-        evictions.append(Eviction(replace(victim, evicting=True), printable(note), breaks))
+        # Or a borrower could keep what it has borrowed, by giving itself a grace period of days.
+        grace = LONG_GRACE if claim.reclaims and laws.reclaims_any and victim.pod.grace_seconds > LONG_GRACE else None
+        evictions.append(Eviction(replace(victim, evicting=True), printable(note), breaks, grace))
     return evictions
 
 

@@ -3,6 +3,7 @@
 docs/preemption.md states the laws, and tests/planner/preemption_reference.py is their slow, obvious form.
 """
 
+from enum import IntEnum, auto
 from functools import partial
 from typing import NamedTuple
 
@@ -25,10 +26,31 @@ _DRIVER_LABELS = {
 }
 
 
-class Obstacle(NamedTuple):
-    """A law that protects a pod. Of several, the smallest says the most about what could be changed."""
+class Law(IntEnum):
+    """What can protect a pod. Of several, the first says the most about what could be changed."""
 
-    order: int
+    TERMINATING = auto()
+    HIGHER_PRIORITY = auto()
+    BUDGET = auto()
+    PARTLY_BORROWED = auto()
+    DISABLED = auto()
+    FENCE = auto()
+    GANG = auto()
+    UNGUARANTEED_RESOURCE = auto()
+    GUARANTEE = auto()
+    QUEUE_IN_DOUBT = auto()
+    OTHER_SCHEDULER = auto()
+    NOT_OWED = auto()
+    """From here on they are the ordinary ones, which only a pod that is owed its guarantee is told."""
+    NO_LOWER_PRIORITY = auto()
+    SAME_QUEUE = auto()
+    BELONGS_TO_NODE = auto()
+    NOT_STARTED = auto()
+    SAME_APPLICATION = auto()
+
+
+class Obstacle(NamedTuple):
+    law: Law
     text: str
     """It follows the pod's name."""
 
@@ -91,14 +113,16 @@ class Laws:
     def obstacle(self, entry: PodInfo) -> Obstacle | None:
         """Why the pod is no victim, whoever else is."""
         if entry.pod.belongs_to_node:
-            return Obstacle(30, "belongs to its node")
+            return Obstacle(Law.BELONGS_TO_NODE, "belongs to its node")
         if entry.leaving:
-            return Obstacle(1, "is past its deletion time: delete it by force" if entry.overdue else "is terminating")
+            return Obstacle(
+                Law.TERMINATING, "is past its deletion time: delete it by force" if entry.overdue else "is terminating"
+            )
         if entry.status is not BOUND:
-            return Obstacle(31, "has not started yet")
+            return Obstacle(Law.NOT_STARTED, "has not started yet")
         own_app = entry.app == self.app.key and not (self.by_priority or self.app.generated)
         if own_app or (entry.gang and entry.gang == self.asker.gang):
-            return Obstacle(32, "belongs to the same application")
+            return Obstacle(Law.SAME_APPLICATION, "belongs to the same application")
         claim = self.claim_on(self.state.quotas.apps.get(entry.app))
         return claim.obstacle if entry.priority > claim.ceiling else None
 
@@ -106,32 +130,38 @@ class Laws:
         priority, own = self.asker.priority, self.app.queue
         if app is None and not (self.by_priority and self._foreign):
             cure = "--preempt-foreign allows that" if self.by_priority else "keep that one off these nodes"
-            return Claim(NO_PRIORITY, Obstacle(12, f"is another scheduler's, and so is never evicted: {cure}"))
+            return Claim(
+                NO_PRIORITY, Obstacle(Law.OTHER_SCHEDULER, f"is another scheduler's, and so is never evicted: {cure}")
+            )
         if app is None or self.by_priority:
-            return Claim(priority - 1, Obstacle(20, "has no lower priority"))
+            return Claim(priority - 1, Obstacle(Law.NO_LOWER_PRIORITY, "has no lower priority"))
         if app.unconfirmed:
-            return Claim(NO_PRIORITY, Obstacle(11, "is never evicted, because its queue is in doubt"))
+            return Claim(NO_PRIORITY, Obstacle(Law.QUEUE_IN_DOUBT, "is never evicted, because its queue is in doubt"))
         if app.queue.preemption_policy == "disabled":
-            return Claim(NO_PRIORITY, Obstacle(5, f"is protected by preemption.policy: disabled on {app.queue.path}"))
+            return Claim(
+                NO_PRIORITY, Obstacle(Law.DISABLED, f"is protected by preemption.policy: disabled on {app.queue.path}")
+            )
         if app.queue.path == own.path:
-            return Claim(priority - 1 if self.inside else NO_PRIORITY, Obstacle(21, "is in the same queue"))
+            return Claim(priority - 1 if self.inside else NO_PRIORITY, Obstacle(Law.SAME_QUEUE, "is in the same queue"))
         ours, theirs = below_common_ancestor(self.app.lineage, app.lineage)
         covered, exceeded = self._standing[len(ours)]
         if not (self.may_reclaim and covered and theirs):
             return Claim(NO_PRIORITY, OVER_GUARANTEE)
         if self._fence and self._fence[0] not in app.queue.lineage:
-            return Claim(NO_PRIORITY, Obstacle(6, f"is outside {self._fence[0]}, which {self._fence[1]}"))
+            return Claim(NO_PRIORITY, Obstacle(Law.FENCE, f"is outside {self._fence[0]}, which {self._fence[1]}"))
         cure = f"preemption.reclaim: any on {own.path} would evict it all the same"
         claim = Claim(
             ANY_PRIORITY if self.reclaims_any else _ceiling(priority, ours, theirs),
-            Obstacle(2, f"has a higher priority; {cure}"),
+            Obstacle(Law.HIGHER_PRIORITY, f"has a higher priority; {cure}"),
         )
         claim.reclaims, claim.covered, claim.exceeded = True, covered, exceeded
         claim.guarded = tuple(queue for queue in theirs if queue.guaranteed)
         return claim
 
 
-OVER_GUARANTEE = Obstacle(13, "may be evicted only within a guarantee of each queue above this pod, and one is used up")
+OVER_GUARANTEE = Obstacle(
+    Law.NOT_OWED, "may be evicted only within a guarantee of each queue above this pod, and one is used up"
+)
 
 
 class AwaitedPods(Laws):

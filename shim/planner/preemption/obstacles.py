@@ -7,13 +7,12 @@ import numpy as np
 from shim.cache.pod_info import HELD, PLACED, PodInfo
 from shim.framework.node_index import Mask
 from shim.planner.preemption.evaluator import PreemptionEvaluator
-from shim.planner.preemption.laws import Obstacle
+from shim.planner.preemption.laws import Law, Obstacle
 from shim.planner.preemption.victim_set import NO_CURE, VictimSet
 
 _NODES_LOOKED_AT = 16
 _PODS_LOOKED_AT = 128
-_WITHIN_GUARANTEE = 10
-_CURED_BY_RECLAIM = (2, 4)
+_CURED_BY_RECLAIM = (Law.HIGHER_PRIORITY, Law.PARTLY_BORROWED)
 
 
 def chief_obstacle(
@@ -36,7 +35,7 @@ def chief_obstacle(
             holders = [each for each in pods if not gaps or any(each.pod.signature.request(r) for _, r in gaps)]
             found += _obstacles(search, holders, search.short(gaps))
     obstacle, _, entry = min(found, key=lambda each: each[:2], default=(None, "", None))
-    if entry and obstacle and obstacle.order in _CURED_BY_RECLAIM and (also := search.units.budget_obstacle(entry)):
+    if entry and obstacle and obstacle.law in _CURED_BY_RECLAIM and (also := search.units.budget_obstacle(entry)):
         obstacle = obstacle._replace(text=f"{obstacle.text}, but it {also.text}")
     return (entry, obstacle) if entry and obstacle else None
 
@@ -51,7 +50,7 @@ def _obstacles(
     ):
         obstacle = laws.obstacle(entry)
         if obstacle is None and entry.pod.uid not in taken:
-            obstacle = Obstacle(7, f"is needed by its gang {entry.gang}, of which another member is protected")
+            obstacle = Obstacle(Law.GANG, f"is needed by its gang {entry.gang}, of which another member is protected")
             for unit in reversed(search.units.holding([entry])):
                 victims.add(unit)
                 if (obstacle := victims.obstacle(short)) is None:
@@ -59,13 +58,7 @@ def _obstacles(
                     break
                 victims.remove(unit)
         if obstacle and not (entry.overdue or _borrows(search, entry, short)):
-            obstacle = max(
-                obstacle,
-                Obstacle(
-                    _WITHIN_GUARANTEE,
-                    f"runs within its queue's guarantee; {NO_CURE}",
-                ),
-            )
+            obstacle = max(obstacle, Obstacle(Law.GUARANTEE, f"runs within its queue's guarantee; {NO_CURE}"))
         if obstacle:
             found.append((obstacle, entry.pod.key, entry))
     return found

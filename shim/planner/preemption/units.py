@@ -9,7 +9,7 @@ from typing import NamedTuple
 from shim.cache.pod_info import GangKey, PodInfo
 from shim.framework.gang import Gang
 from shim.framework.profile import Profile
-from shim.planner.preemption.laws import NO_PRIORITY, Claim, Laws, Obstacle, is_driver
+from shim.planner.preemption.laws import NO_PRIORITY, Claim, Law, Laws, Obstacle, is_driver
 from shim.queues.tree import Queue
 
 Scope = str | tuple[str, str]
@@ -140,7 +140,7 @@ class Units:
                     else ""
                 )
                 allowances.append(
-                    Allowance(names, size, Obstacle(3, f"is protected by the disruption budget {names}{cure}"))
+                    Allowance(names, size, Obstacle(Law.BUDGET, f"is protected by the disruption budget {names}{cure}"))
                 )
         return allowances
 
@@ -162,4 +162,4 @@ class Units:
 
 
 def _needed_by(gang: Gang) -> Obstacle:
-    return Obstacle(7, f"is needed by its gang {gang.key}")
+    return Obstacle(Law.GANG, f"is needed by its gang {gang.key}")

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import TypeVar
 
 from shim.cache.pod_info import HELD
-from shim.planner.preemption.laws import NO_PRIORITY, OVER_GUARANTEE, Claim, Laws, Obstacle
+from shim.planner.preemption.laws import NO_PRIORITY, OVER_GUARANTEE, Claim, Law, Laws, Obstacle
 from shim.planner.preemption.units import Allowance, Cost, Scope, Unit
 from shim.queues.tree import Queue
 
@@ -69,10 +69,15 @@ class VictimSet:
         text = f"would leave {queue.path} below its guarantee of {resource}"
         own = self._laws.app.queue
         if short.isdisjoint({*queue.guaranteed, *own.guaranteed, "pods"}):
-            return Obstacle(8, f"{text}; a guarantee of {' and '.join(sorted(short))} on {own.path} would evict it")
+            return Obstacle(
+                Law.UNGUARANTEED_RESOURCE,
+                f"{text}; a guarantee of {' and '.join(sorted(short))} on {own.path} would evict it",
+            )
         if self._laws.reclaims_any or not any(self._surplus(queue, each) > 0 for each in judged):
-            return Obstacle(10, f"{text}; {NO_CURE}")
-        return Obstacle(4, f"{text}; preemption.reclaim: any on {own.path} would evict it all the same")
+            return Obstacle(Law.GUARANTEE, f"{text}; {NO_CURE}")
+        return Obstacle(
+            Law.PARTLY_BORROWED, f"{text}; preemption.reclaim: any on {own.path} would evict it all the same"
+        )
 
     def _count(self, unit: Unit, sign: int) -> None:
         self._totals = [total + sign * each for total, each in zip(self._totals, unit.cost, strict=True)]

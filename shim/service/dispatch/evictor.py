@@ -54,12 +54,12 @@ class Evictor:
     async def _evict(self, eviction: Eviction, wanted: Callable[[], bool]) -> str:
         """Returns the note for the record. Only the API server knows whether a budget has to be broken."""
         try:
-            await evict_pod(self._handle.writer, eviction.victim.pod, wanted)
+            await evict_pod(self._handle.writer, eviction.victim.pod, wanted, grace_seconds=eviction.grace_seconds)
         except ApiError as error:
             if not (eviction.breaks_budget and is_budget_refusal(error)):
                 raise
             note = f"{eviction.note}; preemption.budgets: best-effort breaks its disruption budget"
-            await preempt_pod(self._handle.writer, eviction.victim.pod, note)
+            await preempt_pod(self._handle.writer, eviction.victim.pod, note, eviction.grace_seconds)
             return note
         return eviction.note
 

@@ -13,23 +13,29 @@ class UnwantedError(Exception):
     """The reason for an eviction has passed."""
 
 
-async def delete_pod(writer: Writer, pod: Pod) -> None:
+async def delete_pod(writer: Writer, pod: Pod, grace_seconds: int | None = None) -> None:
     try:
-        await writer.with_retry("DELETE", pod_path(pod), {"preconditions": {"uid": pod.uid}})
+        await writer.with_retry("DELETE", pod_path(pod), _options(pod, grace_seconds))
     except ApiError as error:
         if error.status not in (404, 409):
             raise
 
 
-async def preempt_pod(writer: Writer, pod: Pod, note: str) -> None:
+async def preempt_pod(writer: Writer, pod: Pod, note: str, grace_seconds: int | None) -> None:
     """Whatever its budgets say. The condition is kube-scheduler's, by which a Job knows that the pod did not fail."""
     condition = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler", "message": note}
     patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
     await writer.with_retry("PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
-    await delete_pod(writer, pod)
+    await delete_pod(writer, pod, grace_seconds)
 
 
-async def evict_pod(writer: Writer, pod: Pod, wanted: Callable[[], bool] = lambda: True, dry_run: bool = False) -> None:
+async def evict_pod(
+    writer: Writer,
+    pod: Pod,
+    wanted: Callable[[], bool] = lambda: True,
+    dry_run: bool = False,
+    grace_seconds: int | None = None,
+) -> None:
     """The API server checks the disruption budgets, and sets the pod's `DisruptionTarget` condition.
 
     Raises UnwantedError in place of any try, the first or a later one, that is no longer `wanted`.
@@ -38,7 +44,7 @@ async def evict_pod(writer: Writer, pod: Pod, wanted: Callable[[], bool] = lambd
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": pod.name, "namespace": pod.namespace},
-        "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry_run else None},
+        "deleteOptions": _options(pod, grace_seconds) | {"dryRun": ["All"] if dry_run else None},
     }
     backoff = Backoff()
     while True:
@@ -54,6 +60,10 @@ async def evict_pod(writer: Writer, pod: Pod, wanted: Callable[[], bool] = lambd
                 return
             else:
                 raise
+
+
+def _options(pod: Pod, grace_seconds: int | None) -> dict[str, object]:
+    return {"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": grace_seconds}
 
 
 async def _is_gone(writer: Writer, pod: Pod, error: Failure) -> bool:
