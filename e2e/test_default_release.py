@@ -11,10 +11,10 @@ from e2e.support.scheduler import Scheduler
 from shim.kube.client import MERGE_PATCH, Client
 from shim.kube.credentials import load_credentials
 from shim.kube.errors import ApiError
-from shim.kube.records import read_name_leases
+from shim.kube.leader_records import read_name_leases
+from shim.model.leader_record import RECORD, Record, find_record
 from shim.model.membership import QUEUE, RECORDED_QUEUE, USER_INFO
 from shim.model.pod import ALLOCATION_ANNOTATION
-from shim.model.record import RECORD, Record, find_record
 from shim.model.resources import PODS
 from shim.sandbox.objects import config_map, manifest, namespace, node, pod
 from tests.queues.files import file, queue

@@ -10,9 +10,9 @@ from e2e.support.proxy import Fault
 from shim.kube.client import Client
 from shim.kube.credentials import load_credentials
 from shim.kube.election import Elector
-from shim.kube.records import read_name_leases
+from shim.kube.leader_records import read_name_leases
 from shim.kube.timestamps import micro_time
-from shim.model.record import Record, find_record
+from shim.model.leader_record import Record, find_record
 from tests.kube.running import start, until
 
 

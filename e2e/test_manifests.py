@@ -10,7 +10,7 @@ import pytest
 from shim.kube.errors import ApiError
 from shim.model.errors import UserError
 from shim.model.pod import decode_pod
-from shim.offline.inventory import Inventory
+from shim.offline.cluster_objects import Inventory
 from shim.offline.manifests.apply import apply_manifests
 from shim.offline.manifests.revisions import changes_template
 from shim.offline.reading.kinds import known_kinds

@@ -14,7 +14,7 @@ import urllib3
 from kubernetes import client
 from kubernetes.watch.watch import iter_resp_lines
 
-from shim.kube.access import Access
+from shim.kube.connection import Access
 from shim.kube.errors import ApiError
 from shim.model.errors import UserError
 from shim.model.node import TOPOLOGY_ANNOTATION

@@ -14,7 +14,7 @@ from shim.model.errors import UserError
 
 if TYPE_CHECKING:
     from shim.framework.settings import Settings
-    from shim.model.record import Record
+    from shim.model.leader_record import Record
     from shim.offline.scenario import Scenario
 
 
@@ -38,8 +38,8 @@ def read_scenario(
 ) -> "Scenario":
     gc.disable()  # nearly all that is made lives to the end, and would be scanned again and again
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from shim.offline.build_scenario import build_scenario
     from shim.offline.question import Question
-    from shim.offline.staging import build_scenario
 
     def planner(release: "Record | None") -> "Settings":
         return options.planner_settings(

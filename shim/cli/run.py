@@ -60,7 +60,7 @@ def run(
     import uvloop
 
     from shim.kube.credentials import load_credentials
-    from shim.model.record import Record
+    from shim.model.leader_record import Record
     from shim.queues.configmaps import CONFIG_MAPS
     from shim.runtime.logs import start_logging
     from shim.service import server as program

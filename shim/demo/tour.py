@@ -11,10 +11,10 @@ import msgspec
 from shim.demo import scenario
 from shim.kube.errors import ApiError, UnreachableError
 from shim.model.pod import Pod, decode_pod
+from shim.offline.build_scenario import node_info
+from shim.offline.cluster_objects import Inventory
 from shim.offline.display.numa import show_topology
 from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, joined, styled
-from shim.offline.inventory import Inventory
-from shim.offline.staging import node_info
 from shim.sandbox.binaries import binary
 from shim.sandbox.cluster import Sandbox
 from shim.sandbox.kubelet import sync_pod

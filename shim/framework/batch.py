@@ -13,7 +13,7 @@ import numpy as np
 from shim.cache.state import State
 from shim.framework.cycle import BatchScore, Tier
 from shim.framework.evaluator import NodeEvaluator
-from shim.framework.node_index import Numbers
+from shim.framework.node_attributes import Numbers
 from shim.framework.score_cache import UNFIT
 from shim.model.pod import Pod
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from shim.cache.pod_info import Query
 from shim.cache.state import State
-from shim.framework.node_index import Mask, NodeIndex, Numbers
+from shim.framework.node_attributes import Mask, NodeIndex, Numbers
 
 T = TypeVar("T")
 Scores = Any

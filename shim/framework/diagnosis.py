@@ -8,7 +8,7 @@ from msgspec import Struct
 from shim.cache.state import State
 from shim.framework.cycle import Rejected
 from shim.framework.evaluator import NodeEvaluator, confirm, pre_filter
-from shim.framework.node_index import Mask
+from shim.framework.node_attributes import Mask
 from shim.model.pod import Pod
 
 

@@ -11,7 +11,7 @@ from shim.cache.pod_info import ASSUMED, PodInfo
 from shim.cache.state import State
 from shim.framework.cycle import Confirmed, CycleState, Rejected
 from shim.framework.interface import NodePlugin
-from shim.framework.node_index import Mask, NodeIndex, Numbers
+from shim.framework.node_attributes import Mask, NodeIndex, Numbers
 from shim.framework.profile import Profile
 from shim.framework.score_cache import UNFIT, NodeScores, ScoreCache
 from shim.model.pod import Pod

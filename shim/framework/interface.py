@@ -14,7 +14,7 @@ from shim.cache.pod_info import GangKey, PodInfo
 from shim.cache.state import State
 from shim.framework.cycle import BatchScore, Confirmed, CycleState, FilterResult, Rejected, Scores
 from shim.framework.gang import Gang
-from shim.framework.node_index import Mask, NodeIndex, Numbers
+from shim.framework.node_attributes import Mask, NodeIndex, Numbers
 from shim.framework.queued_group import QueuedGroup
 from shim.framework.writes import PreBind, StatusPatch
 from shim.model.placement import Placement

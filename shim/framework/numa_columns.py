@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from shim.cache.columns import Rows
 from shim.cache.nodes import CHANGED, NodeInfo
-from shim.cache.occupancy import NodeOccupancy, read_occupancy
+from shim.cache.numa_occupancy import NodeOccupancy, read_occupancy
 from shim.framework.cycle import CycleState, Scores
-from shim.framework.node_index import Numbers
+from shim.framework.node_attributes import Numbers
 from shim.model.numa_request import NumaRequest
 from shim.model.quantity import CPU
 from shim.numa.machine import Machine

@@ -11,7 +11,7 @@ from shim.cache.state import State
 from shim.framework.cycle import CycleState
 from shim.framework.gang import Gang, is_placeholder
 from shim.framework.interface import DomainSource, GangSource, NodePlugin, Plugin, QueueSort
-from shim.framework.node_index import Mask, NodeIndex
+from shim.framework.node_attributes import Mask, NodeIndex
 from shim.framework.settings import Settings
 from shim.model import objects
 from shim.model.membership import RECORDED_QUEUE

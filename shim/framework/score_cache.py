@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from shim.cache.columns import ALL_ROWS, Rows
 from shim.cache.nodes import CHANGED
 from shim.framework.cycle import CycleState, Scores
-from shim.framework.node_index import Mask, Numbers
+from shim.framework.node_attributes import Mask, Numbers
 from shim.framework.profile import Profile
 from shim.model.signature import PodSignature
 

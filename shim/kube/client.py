@@ -14,7 +14,7 @@ from aiohttp.connector import Connection
 from multidict import CIMultiDict
 from yarl import URL
 
-from shim.kube.access import Access, is_loopback
+from shim.kube.connection import Access, is_loopback
 from shim.kube.credentials import Credentials
 from shim.kube.errors import ApiError, NotLeaderError, UnreachableError, one_line
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from shim.kube.access import Access, choose_proxy, tls_context
+from shim.kube.connection import Access, choose_proxy, tls_context
 from shim.kube.errors import UnreachableError, one_line
 from shim.kube.kubeconfig import Kubeconfig
 from shim.model.errors import UserError

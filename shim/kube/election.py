@@ -19,7 +19,7 @@ from shim.kube.client import Client
 from shim.kube.errors import ApiError, UnreachableError
 from shim.kube.lease import Contender, Lease
 from shim.kube.name_lease import HOME, NameLease
-from shim.model.record import RECORD, Record
+from shim.model.leader_record import RECORD, Record
 
 log = logging.getLogger(__name__)
 

@@ -20,7 +20,7 @@ from urllib.parse import urlsplit
 import certifi
 import yaml
 
-from shim.kube.access import Access, choose_proxy, tls_context
+from shim.kube.connection import Access, choose_proxy, tls_context
 from shim.kube.errors import one_line
 from shim.kube.exec_plugin import run_plugin
 from shim.kube.safe_edit import editing

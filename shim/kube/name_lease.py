@@ -6,7 +6,7 @@ import math
 from shim.kube.client import Client
 from shim.kube.errors import ApiError, one_line
 from shim.kube.lease import Contender, Lease
-from shim.model.record import NAMES_NAMESPACE, lease_name
+from shim.model.leader_record import NAMES_NAMESPACE, lease_name
 
 log = logging.getLogger(__name__)
 

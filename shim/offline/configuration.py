@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from shim.model.errors import UserError
-from shim.model.record import Record
+from shim.model.leader_record import Record
 from shim.model.text import printable
-from shim.offline.inventory import Gap, Inventory
+from shim.offline.cluster_objects import Gap, Inventory
 from shim.offline.manifests.workload import enumerate_some
 from shim.offline.question import Question
 from shim.offline.reading.shapes import Json
@@ -15,7 +15,7 @@ from shim.queues import last_good
 from shim.queues.configmaps import Settings, is_setting
 from shim.queues.tree import QueueConfig
 from shim.queues.unproven import unproven_names
-from shim.runtime.configuration import read_configuration
+from shim.runtime.startup_queues import read_configuration
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ import msgspec
 
 from shim.model.errors import UserError
 from shim.model.text import printable
-from shim.offline.inventory import Inventory
+from shim.offline.cluster_objects import Inventory
+from shim.offline.leader_settings import releases
 from shim.offline.reading.kinds import DUMP_NOTES, all_kinds
 from shim.offline.reading.shapes import Json
 from shim.offline.redaction import WITHHELD, redact, redact_queue_file
-from shim.offline.release import releases
 from shim.queues import last_good
 from shim.queues.configmaps import ConfigMapError, Settings, key_sources, merge_config_maps
 from shim.queues.loading import load_queues

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from shim.framework.settings import Settings
-    from shim.model.record import Record
+    from shim.model.leader_record import Record
 
 DEFAULT_NAME = "shim-scheduler"
 

@@ -10,9 +10,9 @@ import msgspec
 import yaml
 
 from shim.model import membership
-from shim.model.record import RECORD
+from shim.model.leader_record import RECORD
 from shim.model.task_groups import parse_task_groups
-from shim.offline.inventory import kind_of
+from shim.offline.cluster_objects import kind_of
 from shim.offline.manifests.claims import DEFAULT_CLASS
 from shim.offline.reading.kinds import POD_SPEC, all_kinds
 from shim.offline.reading.shapes import Json, ListOf, MapOf, Record, Scalar, Shape

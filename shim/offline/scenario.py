@@ -12,15 +12,15 @@ from shim.cache.event_handlers import observe_pod
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.profile import Profile
+from shim.model.leader_record import Record
 from shim.model.pod import DEFAULT_SCHEDULER, Pod
-from shim.model.record import Record
 from shim.model.text import printable
 from shim.numa.admission import may_be_aligned
+from shim.offline.cluster_objects import Inventory
 from shim.offline.edit import Touched
-from shim.offline.inventory import Inventory
+from shim.offline.leader_settings import releases
 from shim.offline.question import Question
 from shim.offline.reading.shapes import Json
-from shim.offline.release import releases
 from shim.planner.decisions import Wait
 from shim.plugins.registry import new_profile
 

@@ -18,12 +18,12 @@ from shim.model.errors import UserError
 from shim.model.resources import Resource
 from shim.model.text import printable
 from shim.model.wire import Named
-from shim.offline.inventory import DEFAULT_NAMESPACE, Gap, Inventory
+from shim.offline.cluster_objects import DEFAULT_NAMESPACE, Gap, Inventory
+from shim.offline.leader_settings import releases
 from shim.offline.question import DEFAULT_NAME
 from shim.offline.reading.files import display_name
 from shim.offline.reading.kinds import DUMP_NOTES, known_kinds
 from shim.offline.reading.objects import Unparsed, read_dump
-from shim.offline.release import releases
 from shim.plugins.registry import new_profile
 from shim.queues.configmaps import CONFIG_MAPS
 from shim.queues.last_good import last_good_name
@@ -153,7 +153,7 @@ def _config_map(name: str) -> Resource:
 
 
 async def _read_leases(client: "Client", inventory: Inventory, names: Iterable[str]) -> None:
-    from shim.kube.records import read_name_leases
+    from shim.kube.leader_records import read_name_leases
 
     try:
         for lease in await read_name_leases(client, names):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from shim.cache.event_handlers import observe_pod
-from shim.cache.occupancy import predicted_allocation
+from shim.cache.numa_occupancy import predicted_allocation
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator

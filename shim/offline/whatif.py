@@ -12,10 +12,10 @@ from shim.model.errors import UserError
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.pod import decode_pod
 from shim.model.selectors import HOSTNAME
-from shim.offline.inventory import Inventory
+from shim.offline.cluster_objects import Inventory
 from shim.offline.manifests.claims import Claims, release_claims
-from shim.offline.manifests.needs import selector_of
-from shim.offline.manifests.running import is_active, is_unready, pods_on
+from shim.offline.manifests.live_pods import is_active, is_unready, pods_on
+from shim.offline.manifests.pod_totals import selector_of
 from shim.offline.manifests.workload import controller_of, dig, planned_uid, title
 from shim.offline.reading import limits
 from shim.offline.reading.shapes import Json

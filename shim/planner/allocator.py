@@ -4,7 +4,7 @@ from shim.cache.pod_info import ASSUMED, PodInfo
 from shim.cache.state import State
 from shim.framework.batch import batch_nodes
 from shim.framework.evaluator import NodeEvaluator
-from shim.framework.node_index import Mask
+from shim.framework.node_attributes import Mask
 from shim.planner import quota
 
 

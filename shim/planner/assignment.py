@@ -11,7 +11,7 @@ from shim.cache.pod_info import PodInfo, total_requests
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.interface import Domain
-from shim.framework.node_index import Mask
+from shim.framework.node_attributes import Mask
 from shim.model.quantity import CPU, MEMORY, is_extended
 from shim.model.sizing import Amounts
 from shim.planner.allocator import allocate

@@ -100,7 +100,9 @@ class Planner:
     def _attempt(self, state: State, group: QueuedGroup, now: float) -> list[Decision]:
         entry, step = state.pods[group.pods.first()], state.fork()
         gang = self._gang_states.get(self.queue.gangs[entry.gang]) if entry.gang else None
-        request = AllocationRequest.of(entry, may_evict=not (gang and gang.gave_up))  # a part of a gang is worth none
+        request = AllocationRequest.of(
+            entry, may_evict=not (gang and gang.gave_up)
+        )  # a lone member is not worth an eviction
         outcome = run_actions(Attempt(self.evaluator, step, request, self._starvation.reservation_of(group), now))
         self._adopt(state, step)
         regrouped = self.queue.group_of.get(entry.pod.uid)  # a pod that now holds room, or has lost it, has moved
@@ -137,7 +139,7 @@ class Planner:
             self.queue.update(state, touched)
 
     def _fail(self, state: State, group: QueuedGroup, outcome: Outcome) -> list[Decision]:
-        """Mark the group unschedulable, and tell its pods why where that is news."""
+        """Mark the group unschedulable, and tell its pods why if the reason has changed."""
         hint = outcome.hint or NO_HINT
         self.requeuer.mark_unschedulable(state, group, hint)
         untold = self.queue.newcomers.pop(group, [])

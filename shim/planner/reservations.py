@@ -13,7 +13,7 @@ from msgspec.structs import asdict
 from shim.cache.guarantees import Entitlement, below_common_ancestor, entitlement, is_owed
 from shim.cache.pod_info import HELD, PENDING, RESERVED, GangKey, PodInfo, requests_of
 from shim.cache.state import State
-from shim.framework.node_index import Mask
+from shim.framework.node_attributes import Mask
 from shim.planner import quota
 from shim.planner.assignment import AllocationRequest
 

@@ -83,7 +83,7 @@ def decode(config_map: Mapping[str, Any] | None) -> QueueConfig | None:
     except (ValueError, msgspec.DecodeError) as error:
         raise UserError(f"the ConfigMap {config_map['metadata']['name']} cannot be read: {error}") from None
 
-    def pots(kind: str, path: str, limits: Mapping[str, _Limit]) -> dict[str, Limit]:
+    def limits_of(kind: str, path: str, limits: Mapping[str, _Limit]) -> dict[str, Limit]:
         return {name: Limit(f"{kind} {name}", path, each.max, each.max_applications) for name, each in limits.items()}
 
     kept = {
@@ -96,8 +96,8 @@ def decode(config_map: Mapping[str, Any] | None) -> QueueConfig | None:
             guaranteed=queue.guaranteed,
             max=queue.max,
             max_applications=queue.max_applications,
-            user_limits=pots("user", path, queue.users),
-            group_limits=pots("group", path, queue.groups),
+            user_limits=limits_of("user", path, queue.users),
+            group_limits=limits_of("group", path, queue.groups),
             heirs=queue.heirs,
         )
         for path, queue in draining.queues.items()

@@ -8,16 +8,16 @@ marks what has no effect and lets nothing through.
 from dataclasses import dataclass, replace
 
 from shim.model.yaml_tree import DocumentError, Finding
-from shim.queues.reading.bounds import check_bounds
 from shim.queues.reading.document import Place, read_documents
 from shim.queues.reading.findings import Findings, finding, in_order, quoted, repeated_keys
 from shim.queues.reading.limits import LimitReader
 from shim.queues.reading.outline import read_outline
 from shim.queues.reading.placement_rules import read_rules
 from shim.queues.reading.queues import read_queues
+from shim.queues.reading.quota_sums import check_bounds
 from shim.queues.reading.resources import kubernetes_names, yunikorn_name
 from shim.queues.reading.schema import NodeSortSpec, PartitionSpec
-from shim.queues.reading.shape import read_shape
+from shim.queues.reading.schema_check import read_shape
 from shim.queues.spelling import resource_problem
 from shim.queues.tree import DEFAULT_CONFIG, QueueConfig
 

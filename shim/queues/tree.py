@@ -30,7 +30,7 @@ class Template:
 
 @dataclass(frozen=True, slots=True)
 class Limit:
-    """One pot: what an account may use in a queue and below it. `(account, queue)` identifies it."""
+    """What an account may use in a queue and below it. `(account, queue)` identifies it."""
 
     account: str
     """`user sue`, `group dev` or `group *`."""
@@ -173,26 +173,26 @@ class QueueConfig:
         return [self.queues[above] for above in self.nearest_configured(path).lineage]
 
     def limits(self, path: str, user: str, groups: Sequence[str], claimed: Identity | None = None) -> tuple[Limit, ...]:
-        """Every pot that an application in this leaf is charged to: its user's, then those of one of its groups.
+        """Every limit that an application in this leaf is charged to: its user's, then those of one of its groups.
 
-        An identity that is only `claimed` adds the pots that name it, but never a service account's, which it could
+        An identity that is only `claimed` adds the limits that name it, but never a service account's, which it could
         use up for that account.
         """
         queues = [queue for above in lineage_of(path) if (queue := self.queues.get(above) or self.kept.get(above))]
-        pots = []
+        limits = []
         for queue in queues:
             if limit := queue.user_limits.get(user) or queue.user_limits.get(ANYONE):
-                pots.append(replace(limit, account=f"user {user}"))
+                limits.append(replace(limit, account=f"user {user}"))
         mine = {*groups_of(user, groups), ANYONE}
         group = next((name for queue in queues for name in queue.group_limits if name in mine), "")
-        pots += [queue.group_limits[group] for queue in queues if group in queue.group_limits]
+        limits += [queue.group_limits[group] for queue in queues if group in queue.group_limits]
         if claimed:
             names = [name for name in claimed[1] if not is_provable("group", name)]
             group = next((name for queue in queues for name in queue.group_limits if name in names), "")
             user = "" if is_provable("user", claimed[0]) else claimed[0]
             for queue in queues:
-                pots += filter(None, (queue.user_limits.get(user), queue.group_limits.get(group)))
-        return tuple(pots)
+                limits += filter(None, (queue.user_limits.get(user), queue.group_limits.get(group)))
+        return tuple(limits)
 
 
 def _creates(rule: Rule | None) -> bool:

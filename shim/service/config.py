@@ -17,7 +17,7 @@ from shim.model.resources import CONFIG_MAPS
 from shim.queues.configmaps import Settings
 from shim.queues.tree import QueueConfig
 from shim.queues.unproven import unproven_names
-from shim.runtime.configuration import InForce, first_of_many, read_configuration
+from shim.runtime.startup_queues import InForce, first_of_many, read_configuration
 from shim.service import informers
 from shim.service.handle import Handle
 from shim.service.last_good import LastGood

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shim.framework.settings import Settings
-from shim.model.record import Record
+from shim.model.leader_record import Record
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from base64 import b64decode, b64encode
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
-from shim.kube.access import load_key_pair
 from shim.kube.client import STRATEGIC_PATCH, Client
+from shim.kube.connection import load_key_pair
 from shim.kube.errors import ApiError, UnreachableError
 from shim.model.resources import Resource
 from shim.webhook.authority import Authority

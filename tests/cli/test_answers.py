@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from shim.model.leader_record import RECORD, Record, lease_name
 from shim.model.membership import USER_INFO
-from shim.model.record import RECORD, Record, lease_name
 from shim.queues.namespace_quota import QUOTA
 from shim.sandbox.objects import HOST, config_map, manifest, namespace, node, pod, priority_class
 from tests.cli.scenes import member, queues, queues_text, running

@@ -6,8 +6,8 @@ import json
 import time
 from urllib.parse import parse_qsl, urlsplit
 
-from shim.kube.access import Access, tls_context
 from shim.kube.client import Client
+from shim.kube.connection import Access, tls_context
 from shim.kube.credentials import Credentials
 
 

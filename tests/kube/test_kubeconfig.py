@@ -6,7 +6,7 @@ import os
 import pytest
 import yaml
 
-from shim.kube.access import choose_proxy
+from shim.kube.connection import choose_proxy
 from shim.kube.credentials import load_credentials
 from shim.model.errors import UserError
 from tests.kube.authority import Authority

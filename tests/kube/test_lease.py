@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from shim.kube.election import Elector
-from shim.model.record import Record
+from shim.model.leader_record import Record
 from tests.kube.running import start
 
 

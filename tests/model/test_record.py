@@ -3,8 +3,8 @@
 import pytest
 
 from shim.model.errors import UserError
+from shim.model.leader_record import RECORD, Record, find_record, lease_name
 from shim.model.names import NAME
-from shim.model.record import RECORD, Record, find_record, lease_name
 
 STORED = (
     '{"version":1,"schedulerNames":["gpu"],"namespace":"ops","configMaps":["q"],"queuesFromFile":true,"scoring":"pack",'

@@ -1,6 +1,6 @@
 """Workloads and inventories, cut to the few fields that a case is about."""
 
-from shim.offline.inventory import Inventory
+from shim.offline.cluster_objects import Inventory
 from shim.sandbox.objects import container, manifest, pod
 
 

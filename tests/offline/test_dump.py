@@ -9,8 +9,8 @@ import pytest
 
 from shim.model.errors import UserError
 from shim.model.membership import TASK_GROUPS, USER_INFO
+from shim.offline.cluster_objects import Gap
 from shim.offline.dump import dump, keep_private, save
-from shim.offline.inventory import Gap
 from shim.queues.configmaps import merge_config_maps
 from shim.queues.loading import load_queues
 from shim.sandbox.objects import config_map, container, manifest, node, pod

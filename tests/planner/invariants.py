@@ -1,4 +1,4 @@
-"""What must hold of every plan and at every rest, recounted from the ledger without the planner's own arithmetic."""
+"""What must hold of every plan and at every rest, recounted from the pods without the planner's own arithmetic."""
 
 import gc
 from collections import defaultdict
@@ -44,16 +44,16 @@ def check_plan(base, state, decisions):
 
 
 def _check_limits(base, state, bind):
-    apps, pots = state.quotas.apps, defaultdict(list)
+    apps, accounts = state.quotas.apps, defaultdict(list)
     for entry in placed_in(state):
         for limit in apps[entry.app].limits:
-            pots[limit.account, limit.queue].append(entry)
+            accounts[limit.account, limit.queue].append(entry)
     starts = all(entry.app != bind.entry.app for entry in placed_in(base))
     for limit in apps[bind.entry.app].limits:
-        pot = pots[limit.account, limit.queue]
-        assert bind.replaces or cpu_of(pot) <= limit.max.get("cpu", cpu_of(pot)), f"{limit} is exceeded"
+        charged = accounts[limit.account, limit.queue]
+        assert bind.replaces or cpu_of(charged) <= limit.max.get("cpu", cpu_of(charged)), f"{limit} is exceeded"
         if starts and limit.max_applications:
-            assert len({entry.app for entry in pot}) <= limit.max_applications, f"{limit} is exceeded"
+            assert len({entry.app for entry in charged}) <= limit.max_applications, f"{limit} is exceeded"
 
 
 def _check_victims(state, asker, victims, later_victims):

@@ -2,7 +2,7 @@
 
 import yaml
 
-from shim.model.record import RECORD, Record, lease_name
+from shim.model.leader_record import RECORD, Record, lease_name
 from shim.queues.configmaps import CONFIG_MAPS
 from shim.queues.loading import load_queues
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from rich.text import Text
 
 from shim.cache.nodes import NodeInfo
-from shim.cache.occupancy import residents, trusted_report
+from shim.cache.numa_occupancy import residents, trusted_report
 from shim.model.cpulist import format_cpulist, mask_of
 from shim.model.grouping import grouped
 from shim.model.node_resource_topology import Counts, Zones

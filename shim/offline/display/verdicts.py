@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from shim.cache.occupancy import predicted_allocation
+from shim.cache.numa_occupancy import predicted_allocation
 from shim.framework.profile import profile_of
 from shim.model.cpulist import format_cpulist
 from shim.model.grouping import grouped

@@ -6,12 +6,12 @@ import msgspec
 
 from shim.model.errors import UserError
 from shim.model.quantity import CPU, MEMORY
-from shim.offline.inventory import Inventory
+from shim.offline.cluster_objects import Inventory
 from shim.offline.manifests.controllers import TEMPLATE_PATHS
 from shim.offline.manifests.expand import expand
+from shim.offline.manifests.live_pods import Outline, owners
+from shim.offline.manifests.other_objects import add_surroundings, ensure_namespace
 from shim.offline.manifests.quotas import check_quotas
-from shim.offline.manifests.running import Outline, owners
-from shim.offline.manifests.surroundings import add_surroundings, ensure_namespace
 from shim.offline.manifests.workload import Workload, enumerate_some, title
 from shim.offline.reading.files import display_name
 from shim.offline.reading.objects import Found, generated_name, read_objects

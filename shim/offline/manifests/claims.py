@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from shim.model.quantity import nanos
 from shim.model.text import printable
-from shim.offline.inventory import Inventory
-from shim.offline.manifests.needs import selector_of
+from shim.offline.cluster_objects import Inventory
+from shim.offline.manifests.pod_totals import selector_of
 from shim.offline.manifests.workload import controller_of, dig, owned_by, planned_uid
 from shim.offline.reading.shapes import Json
 

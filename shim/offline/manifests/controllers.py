@@ -7,8 +7,8 @@ import msgspec
 from shim.model.node import decode_node
 from shim.model.placement import NODE_NAME_FIELD
 from shim.model.pod import decode_pod
-from shim.offline.inventory import Inventory
-from shim.offline.manifests.running import TEMPLATE_HASH, is_active
+from shim.offline.cluster_objects import Inventory
+from shim.offline.manifests.live_pods import TEMPLATE_HASH, is_active
 from shim.offline.manifests.workload import dig, owned_by, planned_uid
 from shim.offline.reading.shapes import Json
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from shim.model.quantity import CPU, HUGE_PAGES, MEMORY, is_extended, nanos, spell
-from shim.offline.inventory import Inventory
+from shim.offline.cluster_objects import Inventory
 from shim.offline.manifests import limit_ranges
-from shim.offline.manifests.needs import container_totals
+from shim.offline.manifests.pod_totals import container_totals
 from shim.offline.manifests.workload import affinity_terms, containers_of, dig
 from shim.offline.reading.shapes import Json
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from shim.model.errors import UserError
 from shim.model.names import NAME
 from shim.model.text import printable
-from shim.offline.inventory import Inventory
+from shim.offline.cluster_objects import Inventory
 from shim.offline.manifests import controllers
 from shim.offline.manifests.claims import CLAIM, Claims, ephemeral_volumes
 from shim.offline.manifests.defaults import admit
-from shim.offline.manifests.needs import selector_of
+from shim.offline.manifests.live_pods import RunningPods
+from shim.offline.manifests.pod_totals import selector_of
 from shim.offline.manifests.quotas import ObjectQuotas
 from shim.offline.manifests.revisions import changes_template
-from shim.offline.manifests.running import RunningPods
 from shim.offline.manifests.workload import REQUIRED, Workload, dig, title
 from shim.offline.reading import limits
 from shim.offline.reading.objects import Found

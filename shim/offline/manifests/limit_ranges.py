@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from shim.model.quantity import amount, spell
-from shim.offline.manifests.needs import pod_totals
+from shim.offline.manifests.pod_totals import pod_totals
 from shim.offline.manifests.workload import containers_of, dig, title
 from shim.offline.reading.shapes import Json
 

@@ -9,10 +9,10 @@ import msgspec
 from shim.model.grouping import grouped
 from shim.model.quantity import CPU, HUGE_PAGES, MEMORY, PODS, amount, nanos, spell
 from shim.model.text import printable
-from shim.offline.inventory import Inventory
+from shim.offline.cluster_objects import Inventory
 from shim.offline.manifests.claims import CLAIM, class_of
-from shim.offline.manifests.needs import pod_totals
-from shim.offline.manifests.running import is_finished, is_unready
+from shim.offline.manifests.live_pods import is_finished, is_unready
+from shim.offline.manifests.pod_totals import pod_totals
 from shim.offline.manifests.workload import Workload, affinity_terms, containers_of, dig, planned_uid, title
 from shim.offline.reading.shapes import Json
 
@@ -37,12 +37,12 @@ def check_quotas(workloads: list[Workload], inventory: Inventory) -> None:
             # Not the quota's status: that still counts the pods that are replaced.
             live = [pod.get("spec", {}) for pod in inventory.objects("Pod", namespace) if not is_finished(pod)]
             _check_storage(new, quotas, inventory)
-            ledgers = [_Ledger(quota, live) for quota in quotas]
+            tallies = [_Tally(quota, live) for quota in quotas]
             for workload in new:
-                _admit(workload, ledgers)
+                _admit(workload, tallies)
 
 
-class _Ledger:
+class _Tally:
     def __init__(self, quota: Json, live: list[Json]) -> None:
         self.quota, self.used = quota, Counter[_Charge]()
         hard = dig(quota, "spec", "hard") or {}
@@ -67,21 +67,21 @@ class _Ledger:
                 yield pods, f"exceeded quota: {title(self.quota)}: {key} would reach {reached}, and may be {quantity}"
 
 
-def _admit(workload: Workload, ledgers: list[_Ledger]) -> None:
+def _admit(workload: Workload, tallies: list[_Tally]) -> None:
     if workload.refusal:
         return
     spec, wanted = workload.template["spec"], len(workload.names)
-    pods, cause = min((each for ledger in ledgers for each in ledger.room(spec)), default=(wanted, ""))
+    pods, cause = min((each for tally in tallies for each in tally.room(spec)), default=(wanted, ""))
     if pods >= wanted and (
         kept := [p["spec"] for p in workload.replaced if not is_unready(p)][: workload.min_available]
     ):
-        for room, words in (each for ledger in ledgers for each in ledger.room(spec, kept)):
+        for room, words in (each for tally in tallies for each in tally.room(spec, kept)):
             if not room:
                 pods, cause = 0, f"{words}, with the old pods that its rolling update must keep"
     if pods < wanted:
         workload.accepted, workload.refusal = pods, printable(cause)
-    for ledger in ledgers:
-        ledger.used.update({charge: each * min(pods, wanted) for charge, each in ledger.cost(spec).items()})
+    for tally in tallies:
+        tally.used.update({charge: each * min(pods, wanted) for charge, each in tally.cost(spec).items()})
 
 
 def _charge(key: str) -> _Charge | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shim.framework.node_index import Mask
+from shim.framework.node_attributes import Mask
 from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
 from shim.planner.actions.preempt import await_victims

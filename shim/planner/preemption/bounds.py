@@ -11,7 +11,7 @@ from shim.cache.pod_info import HELD
 from shim.cache.quota_usage import App
 from shim.cache.state import State
 from shim.framework.diagnosis import Diagnosis
-from shim.framework.node_index import Mask, Numbers
+from shim.framework.node_attributes import Mask, Numbers
 from shim.model.sizing import Amounts
 from shim.planner.preemption import candidates as column
 from shim.planner.preemption.candidates import CandidateIndex

@@ -16,7 +16,7 @@ from shim.cache.nodes import CHANGED
 from shim.cache.pod_info import BOUND, PLACED, PodInfo
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
-from shim.framework.node_index import Numbers
+from shim.framework.node_attributes import Numbers
 from shim.planner.preemption.laws import is_driver
 
 ROW, COUNT, ACCOUNT, PRIORITY, OPTED_OUT, DRIVER, IN_GANG, FINITE, KIND, BUDGET, SIZE = range(11)

@@ -17,7 +17,7 @@ from shim.cache.pod_info import PodInfo, total_requests
 from shim.cache.state import State
 from shim.framework.diagnosis import diagnose
 from shim.framework.evaluator import NodeEvaluator
-from shim.framework.node_index import Mask
+from shim.framework.node_attributes import Mask
 from shim.model.sizing import Amounts
 from shim.planner.assignment import AllocationRequest, assign
 from shim.planner.preemption.bounds import Bounds, NodeBounds

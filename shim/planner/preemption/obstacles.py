@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 
 from shim.cache.pod_info import HELD, PLACED, PodInfo
-from shim.framework.node_index import Mask
+from shim.framework.node_attributes import Mask
 from shim.planner.preemption.evaluator import PreemptionEvaluator
 from shim.planner.preemption.laws import Law, Obstacle
 from shim.planner.preemption.victim_set import NO_CURE, VictimSet

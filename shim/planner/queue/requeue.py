@@ -18,7 +18,7 @@ class Requeuer:
     def __init__(self, queue: SchedulingQueue, evaluator: NodeEvaluator) -> None:
         self._queue, self._evaluator = queue, evaluator
         self.seen = State(evaluator.profile)
-        """The state that the unschedulable groups were last held against."""
+        """The state that the unschedulable groups were last compared with."""
         self.futile_turns = 0
         """How often a group was requeued, only to be unschedulable again."""
         self.owed: dict[QueuedGroup, RequeueHint] = {}
@@ -93,7 +93,7 @@ class Requeuer:
         queue.update(state, expired)
         stale = [self._stale.popitem()[0] for _ in range(min(len(self._stale), _REFRESHED_AT_ONCE))]
         if diff.events:
-            self._requeued_by.clear()  # these may have been helped twice
+            self._requeued_by.clear()  # a later change may help these too
         for group in [*queue.dirty_gangs, *self._due(now), *stale, starved]:
             if group and (group in queue.unschedulable or group in queue.dirty_gangs):
                 queue.activate(state, group)

@@ -11,7 +11,7 @@ from shim.cache.state import State
 from shim.framework.cycle import Confirmed
 from shim.framework.diagnosis import diagnose
 from shim.framework.evaluator import NodeEvaluator, confirm
-from shim.framework.node_index import Mask
+from shim.framework.node_attributes import Mask
 from shim.model.pod import Pod
 
 

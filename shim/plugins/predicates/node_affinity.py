@@ -6,7 +6,7 @@ import numpy as np
 
 from shim.framework.cycle import CycleState, FilterResult
 from shim.framework.interface import NodePlugin
-from shim.framework.node_index import Mask, NodeIndex, Numbers
+from shim.framework.node_attributes import Mask, NodeIndex, Numbers
 from shim.model.placement import NODE_NAME_FIELD, Placement
 from shim.model.pod import Pod
 

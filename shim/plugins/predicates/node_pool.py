@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from shim.framework.cycle import FilterResult
 from shim.framework.interface import NodePlugin
-from shim.framework.node_index import NodeIndex
+from shim.framework.node_attributes import NodeIndex
 from shim.model.placement import Placement
 from shim.model.selectors import Selector
 

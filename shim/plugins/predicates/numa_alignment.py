@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from shim.cache.columns import Rows
 from shim.cache.nodes import NodeInfo
-from shim.cache.occupancy import EARLIER_BOOT, UNREADABLE, Prediction, predicted_annotation, read_occupancy
+from shim.cache.numa_occupancy import EARLIER_BOOT, UNREADABLE, Prediction, predicted_annotation, read_occupancy
 from shim.cache.pod_info import HELD, PodInfo
 from shim.framework.cycle import Confirmed, CycleState, Rejected, Scores
 from shim.framework.interface import NodePlugin

@@ -11,7 +11,7 @@ from shim.cache.pods_per_node import PodCounts
 from shim.cache.state import State
 from shim.framework.cycle import CycleState, FilterResult
 from shim.framework.interface import NodePlugin
-from shim.framework.node_index import Mask, Numbers
+from shim.framework.node_attributes import Mask, Numbers
 from shim.model.affinity import PodTerm
 from shim.model.pod import Pod
 

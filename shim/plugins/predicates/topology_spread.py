@@ -12,7 +12,7 @@ from shim.cache.pod_info import LIVE, Query
 from shim.cache.state import State
 from shim.framework.cycle import BatchScore, CycleState, FilterResult, Tier
 from shim.framework.interface import NodePlugin
-from shim.framework.node_index import Mask, NodeIndex, Numbers
+from shim.framework.node_attributes import Mask, NodeIndex, Numbers
 from shim.model.affinity import Spread
 from shim.model.placement import Placement
 from shim.model.pod import Pod

@@ -5,7 +5,7 @@ import numpy as np
 from shim.cache.columns import Rows
 from shim.framework.cycle import CycleState, Scores
 from shim.framework.interface import NodePlugin
-from shim.framework.node_index import NodeIndex, Numbers
+from shim.framework.node_attributes import NodeIndex, Numbers
 from shim.model.signature import PodSignature
 
 _SMALLEST, _LARGEST_EACH = 23 * 2**20, 1000 * 2**20

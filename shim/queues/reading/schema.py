@@ -82,7 +82,7 @@ class LimitSpec(Spec):
     users: list[Text] = Field(default_factory=list)
     """Each gets the amount. `*` stands for every user who is not named."""
     groups: list[Text] = Field(default_factory=list)
-    """Each gets the amount. `*` is one pot for all other groups."""
+    """Each gets the amount. `*` is one limit that all other groups share."""
     maxresources: Quantities = Field(default_factory=dict)
     maxapplications: Count = 0
 

@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from shim.cache.occupancy import predicted_annotation
+from shim.cache.numa_occupancy import predicted_annotation
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.service.writer import until

@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 
 from shim.cache.nodes import GAINED, NodeInfo
-from shim.cache.occupancy import EARLIER_BOOT, read_occupancy
+from shim.cache.numa_occupancy import EARLIER_BOOT, read_occupancy
 from shim.numa.refusal import Refused
 from shim.service.handle import Handle
 from shim.service.status.events import WARNING, Subject

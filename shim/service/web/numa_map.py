@@ -1,7 +1,7 @@
 """A node's CPUs, devices and memory by NUMA node, with the names of the pods that hold them."""
 
 from shim.cache.nodes import NodeInfo
-from shim.cache.occupancy import residents, trusted_report
+from shim.cache.numa_occupancy import residents, trusted_report
 from shim.model.node_resource_topology import Zone, Zones
 from shim.model.quantity import CPU
 from shim.model.report import Report

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from shim.cache.occupancy import predicted_allocation
+from shim.cache.numa_occupancy import predicted_allocation
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.numa.refusal import CPU_BUG
 from shim.sandbox.objects import HOST, node

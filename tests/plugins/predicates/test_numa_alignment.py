@@ -6,7 +6,7 @@ import weakref
 
 import pytest
 
-from shim.cache.occupancy import predicted_allocation, predicted_annotation, trusted_report
+from shim.cache.numa_occupancy import predicted_allocation, predicted_annotation, trusted_report
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.pod import ALLOCATION_ANNOTATION
 from shim.model.selectors import EVERYTHING, parse_selector

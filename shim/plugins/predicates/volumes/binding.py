@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from shim.framework.cycle import CycleState, FilterResult
-from shim.framework.node_index import Mask
+from shim.framework.node_attributes import Mask
 from shim.plugins.predicates.volumes.claims import Mounted
 from shim.plugins.predicates.volumes.objects import Choice, Claim, Volume
 from shim.plugins.predicates.volumes.reach import can_attach, named, reached

@@ -8,7 +8,7 @@ import numpy as np
 from shim.cache.nodes import CHANGED, NodeInfo
 from shim.cache.state import State
 from shim.framework.cycle import CycleState, FilterResult
-from shim.framework.node_index import Numbers
+from shim.framework.node_attributes import Numbers
 from shim.model.grouping import grouped
 from shim.model.mounts import CSI_SUCCESSORS, Handle
 from shim.model.pod import Pod

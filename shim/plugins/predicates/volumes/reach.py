@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from shim.framework.cycle import CycleState
-from shim.framework.node_index import Mask, NodeIndex
+from shim.framework.node_attributes import Mask, NodeIndex
 from shim.model.grouping import grouped
 from shim.model.node import Node
 from shim.plugins.predicates.volumes.objects import Reach, Volume

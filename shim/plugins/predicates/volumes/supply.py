@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from shim.cache.columns import LARGEST
 from shim.framework.cycle import CycleState
-from shim.framework.node_index import Mask, NodeIndex
+from shim.framework.node_attributes import Mask, NodeIndex
 from shim.model.selectors import Labels
 from shim.plugins.predicates.volumes.objects import Capacity, Reach, Volume
 from shim.plugins.predicates.volumes.reach import reached_rows

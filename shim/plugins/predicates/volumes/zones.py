@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from shim.framework.cycle import CycleState, FilterResult
-from shim.framework.node_index import Mask, NodeIndex
+from shim.framework.node_attributes import Mask, NodeIndex
 from shim.model.selectors import ZONE
 from shim.plugins.predicates.volumes.claims import Mounted
 from shim.plugins.predicates.volumes.objects import BETA_REGION, BETA_ZONE, REGION

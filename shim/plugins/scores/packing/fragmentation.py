@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from shim.cache.columns import ALL_ROWS, LARGEST, Column
 from shim.framework.cycle import CycleState
-from shim.framework.node_index import Mask, Numbers
+from shim.framework.node_attributes import Mask, Numbers
 from shim.model.quantity import CPU, MEMORY
 from shim.model.selectors import Selector
 from shim.plugins.scores.packing.resource_demand import MOST_TYPICAL, ResourceDemand, TypicalPod

@@ -12,7 +12,7 @@ from shim.cache.columns import Rows
 from shim.cache.nodes import CHANGED
 from shim.framework.cycle import CycleState, Scores
 from shim.framework.interface import NodePlugin
-from shim.framework.node_index import Mask, Numbers
+from shim.framework.node_attributes import Mask, Numbers
 from shim.framework.numa_columns import needs_of, numa_columns
 from shim.framework.resource_scores import least_allocated
 from shim.model.quantity import is_extended

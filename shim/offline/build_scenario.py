@@ -18,17 +18,17 @@ from shim.model.membership import remarks_on
 from shim.model.pod import Pod
 from shim.model.text import printable
 from shim.offline import whatif
+from shim.offline.cluster_objects import Gap, Inventory
 from shim.offline.configuration import load_configuration
 from shim.offline.edit import touched_by_edit
-from shim.offline.inventory import Gap, Inventory
+from shim.offline.leader_settings import find_release
 from shim.offline.manifests.apply import apply_manifests
-from shim.offline.manifests.running import is_active, is_unready
+from shim.offline.manifests.live_pods import is_active, is_unready
 from shim.offline.manifests.workload import Workload, controller_of, enumerate_some
 from shim.offline.question import DEFAULT_NAME, Question
 from shim.offline.reading.files import display_name
 from shim.offline.reading.kinds import known_kinds
 from shim.offline.reading.shapes import Json
-from shim.offline.release import find_release
 from shim.offline.scenario import REFUSED, Denial, Manifest, Scenario
 from shim.offline.sources import load_cluster
 from shim.plugins.registry import new_profile

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import msgspec
 
 from shim.model.wire import OwnerReference
-from shim.offline.inventory import DEFAULT_NAMESPACE, Inventory
+from shim.offline.cluster_objects import DEFAULT_NAMESPACE, Inventory
 from shim.offline.manifests.claims import release_claims
 from shim.offline.reading.kinds import find_kind
 from shim.offline.reading.shapes import Json

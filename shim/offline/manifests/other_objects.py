@@ -1,11 +1,11 @@
 """The objects of a manifest that make no pods but bear on them: nodes, classes, claims, budgets and the like."""
 
 from shim.model.selectors import HOSTNAME
-from shim.offline.inventory import Inventory, kind_of
+from shim.offline.cluster_objects import Inventory, kind_of
 from shim.offline.manifests.claims import CLAIM, Claims
 from shim.offline.manifests.controllers import share
-from shim.offline.manifests.needs import selector_of
-from shim.offline.manifests.running import find_pods, is_active
+from shim.offline.manifests.live_pods import find_pods, is_active
+from shim.offline.manifests.pod_totals import selector_of
 from shim.offline.manifests.workload import dig, title
 from shim.offline.reading.objects import Found
 from shim.offline.reading.shapes import Json

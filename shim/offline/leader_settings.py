@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from shim.model.errors import UserError
-from shim.model.record import Record, find_record, is_name_lease
+from shim.model.leader_record import Record, find_record, is_name_lease
 from shim.model.text import printable
 from shim.offline.manifests.workload import enumerate_some
 from shim.offline.question import DEFAULT_NAME

@@ -10,7 +10,7 @@ import msgspec
 from shim.kube.client import Client
 from shim.kube.errors import ApiError
 from shim.kube.listing import list_all
-from shim.model.record import NAMES_NAMESPACE, RECORD, is_name_lease, lease_name
+from shim.model.leader_record import NAMES_NAMESPACE, RECORD, is_name_lease, lease_name
 from shim.model.resources import LEASES
 
 HANDOVER_SECONDS = 60
