@@ -79,7 +79,7 @@ class StateDiff:
         if (app := quotas.apps.get(hint.app)) is None:
             return True
         if hint.nominated:  # its own hold is part of the usage
-            key = quotas.generation, id(app.limits), hint.wanted
+            key = quotas.generation, app.queue.path, hint.wanted, *[limit.account for limit in app.limits]
             if key not in self._exceeded:
                 nothing = tuple((resource, 0) for resource, _ in hint.wanted)
                 self._exceeded[key] = [bool(quota.excess(quotas, app, nothing, lasting)) for lasting in (False, True)]
