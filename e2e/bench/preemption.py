@@ -21,15 +21,15 @@ class Timed(Simulation):
 
     def plan(self):
         planner, (state, changed) = self.planner, self.context.take_changes()
-        began = time.process_time()
+        began = time.perf_counter()
         planner.update(state, changed, self.now)
         if planner.requeuer.next_time(state) is not None:
             planner.requeue(state, self.now)
-        started, in_thread = time.process_time(), planner.next_is_long
-        overdue = None if in_thread else lambda: time.process_time() > started + OVERDUE_SECONDS
-        plan = planner.plan(state, self.now, lambda _: time.process_time() > started + SLICE_SECONDS, overdue=overdue)
+        started, in_thread = time.perf_counter(), planner.next_is_long
+        overdue = None if in_thread else lambda: time.perf_counter() > started + OVERDUE_SECONDS
+        plan = planner.plan(state, self.now, lambda _: time.perf_counter() > started + SLICE_SECONDS, overdue=overdue)
         self.context.assume(plan.base, plan.state)
-        ended = time.process_time()
+        ended = time.perf_counter()
         self.seconds, self.longest = (
             self.seconds + ended - began,
             max(self.longest, (started if in_thread else ended) - began),

@@ -29,7 +29,7 @@ from shim.planner.preemption.victim_set import VictimSet
 
 Placement = list[tuple[PodInfo, str]]
 
-_NODES_AFTER_A_SUCCESS = 32
+_NODES_AFTER_A_SUCCESS, _NODES_AFTER_A_MEMBERS_SUCCESS = 32, 8
 _NODES_AT_MOST = 1000
 _PLACEMENTS_AT_MOST = 500
 _WEIGHED_AT_LEAST = 24
@@ -134,6 +134,7 @@ class PreemptionEvaluator:
         index, nodes = CandidateIndex.of(evaluator, state), evaluator.cycle(state).index
         bounds, best, failures, rivals = NodeBounds(self._bounds, index, state, requests, limit_gaps), None, 0, 0
         limited = self._under_limits(bounds, limit_gaps)
+        most_rivals = _NODES_AFTER_A_SUCCESS if requests == self.laws.wanted else _NODES_AFTER_A_MEMBERS_SUCCESS
 
         def on(node: str) -> _Option | None:
             gaps, short = (
@@ -146,7 +147,7 @@ class PreemptionEvaluator:
         for bound, row in bounds.nodes(
             diagnose(evaluator, state, entry.pod), nodes.present if within is None else within, nodes.name_order()
         ):
-            if best and (_plus(before, bound) >= best.cover.cost or (rivals := rivals + 1) > _NODES_AFTER_A_SUCCESS):
+            if best and (_plus(before, bound) >= best.cover.cost or (rivals := rivals + 1) > most_rivals):
                 break
             if not best and (failures := failures + 1) > _NODES_AT_MOST:
                 break
