@@ -26,7 +26,7 @@ def revalidate(evaluator: NodeEvaluator, plan: Plan, state: State) -> Plan | Non
         if again is None:
             return None
         if entry.status is NOMINATED:
-            fresh.put(replace(again, status=NOMINATED))
+            fresh.put(replace(again, status=NOMINATED, owed=entry.owed))
         assumed[entry.pod.uid] = again
     decisions = [
         replace(each, entry=assumed[each.entry.pod.uid]) if isinstance(each, Bind) else each for each in plan.decisions
@@ -70,9 +70,8 @@ def pre_bind_check(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> st
         return ""
     earlier = replace(info, entries=_ahead_of(entry, info))
     for name in short:
-        if sum(each.pod.signature.request(name) for each in (entry, *earlier.entries.values())) > allocatable.get(
-            name, 0
-        ):
+        used = sum(each.pod.signature.request(name) for each in (entry, *earlier.entries.values()))
+        if used > allocatable.get(name, 0):
             return f"the node no longer has enough {name}"
     return next(filter(None, (plugin.recheck(cycle, entry, earlier) for plugin in plugins)), "")
 

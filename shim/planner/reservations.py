@@ -119,11 +119,8 @@ def weaker_holds(state: State, request: AllocationRequest, suitable: Mask | None
             weaker[claimant.pod.uid].append(hold)
     nodes = state.nodes.by_name
     useful = (holds for holds in weaker.values() if suitable is None or any(suitable[nodes[h.node].row] for h in holds))
-    return [
-        hold
-        for holds in nlargest(_OVERRIDDEN_AT_ONCE * len(request.members), useful, key=lambda each: each[0].rank)
-        for hold in holds
-    ]
+    weakest = nlargest(_OVERRIDDEN_AT_ONCE * len(request.members), useful, key=lambda holds: holds[0].rank)
+    return [hold for holds in weakest for hold in holds]
 
 
 def _within_guarantee_in_place_of(state: State, request: AllocationRequest, claimant: PodInfo) -> bool:

@@ -36,9 +36,8 @@ def allocate_free_room(attempt: Attempt) -> Outcome | None:
 
 def allocate_held_room(attempt: Attempt) -> Outcome | None:
     """The holds that it may override stay out of the way for the later actions too."""
-    attempt.overridden = (
-        weaker_holds(attempt.trial, attempt.request, _useful_nodes(attempt)) if attempt.trial.holds else []
-    )
+    if attempt.trial.holds:
+        attempt.overridden = weaker_holds(attempt.trial, attempt.request, _useful_nodes(attempt))
     attempt.trial.unassign(attempt.overridden)
     return (await_victims(attempt) or allocate_free_room(attempt)) if attempt.overridden else None
 
@@ -53,9 +52,8 @@ def _assign(attempt: Attempt) -> Assignment:
 def _useful_nodes(attempt: Attempt) -> Mask | None:
     """Under a limit, or a filter that reads other nodes, a hold on any node can be in the way."""
     trial, evaluator, members = attempt.trial, attempt.evaluator, one_of_each(attempt.request.members)
-    if quota.is_limited(trial.quotas.apps[members[0].app]) or any(
-        evaluator.constraining(trial, each.pod) for each in members
-    ):
+    limited = quota.is_limited(trial.quotas.apps[members[0].app])
+    if limited or any(evaluator.constraining(trial, each.pod) for each in members):
         return None
     nodes: Mask = np.logical_or.reduce([evaluator.suitable(trial, each.pod) for each in members])
     return nodes

@@ -7,8 +7,7 @@ first placed member by member. Its victims are then chosen again for the whole: 
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import combinations_with_replacement, islice, product
-from math import comb, prod
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -18,20 +17,19 @@ from shim.cache.state import State
 from shim.framework.diagnosis import diagnose
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_attributes import Mask
+from shim.model.grouping import grouped
 from shim.model.sizing import Amounts
 from shim.planner.assignment import AllocationRequest, assign
 from shim.planner.preemption.bounds import Bounds, NodeBounds
 from shim.planner.preemption.candidates import ACCOUNT, COUNT, SIZE, CandidateIndex
 from shim.planner.preemption.cover import Cover, CoverSearch, Gap
 from shim.planner.preemption.laws import Laws
+from shim.planner.preemption.placements import Placement, consolidated, every_placement
 from shim.planner.preemption.units import Cost, Unit, Units
 from shim.planner.preemption.victim_set import VictimSet
 
-Placement = list[tuple[PodInfo, str]]
-
 _NODES_AFTER_A_SUCCESS, _NODES_AFTER_A_MEMBERS_SUCCESS = 32, 8
 _NODES_AT_MOST = 1000
-_PLACEMENTS_AT_MOST = 500
 _WEIGHED_AT_LEAST = 24
 """For a limit's gap, so many of the cheapest pods are weighed, or as many as would close it twice."""
 
@@ -68,11 +66,12 @@ class PreemptionEvaluator:
             if len(placement) == 1 or self.laws.awaits:
                 return Preemption(greedy.placed, list(self._earlier.units))
             known = list(self._earlier.units)
-            for each in filter(None, (placement, self._consolidated(greedy.state.fork(), placement))):
+            for each in filter(None, (placement, consolidated(self._evaluator, greedy.state.fork(), placement))):
                 best = self._for_whole(each, best, known) or best
         if len(request.members) > 1 and not self.laws.awaits:
             members = [member for member, _ in best.placement] if best else request.split()[0]
-            for placement in self._placements(members, {node for _, node in best.placement} if best else set()):
+            in_use = {node for _, node in best.placement} if best else set()
+            for placement in every_placement(self._evaluator, self._base, members, in_use):
                 best = self._for_whole(placement, best) or best
         return best and Preemption(self._fit(self._base, best.placement, best.cover.units)[0], best.cover.units)
 
@@ -105,12 +104,8 @@ class PreemptionEvaluator:
     def _allocate(self, state: State, entry: PodInfo, within: Mask | None) -> PodInfo | None:
         """Charges one pod to the fork, and takes its victims off."""
         if state is not self._fork:
-            self._fork, self._earlier, self._short, self._load = (
-                state,
-                VictimSet(self.laws),
-                self._limits_short,
-                Counter(),
-            )
+            self._fork, self._earlier = state, VictimSet(self.laws)
+            self._short, self._load = self._limits_short, Counter()
         if (best := self._for_one(state, entry, within)) is None:
             return None
         (_, node), requests = best.placement[0], entry.pod.signature.requests
@@ -137,16 +132,13 @@ class PreemptionEvaluator:
         most_rivals = _NODES_AFTER_A_SUCCESS if requests == self.laws.wanted else _NODES_AFTER_A_MEMBERS_SUCCESS
 
         def on(node: str) -> _Option | None:
-            gaps, short = (
-                self.node_gaps(state, node, requests),
-                self.short(self._gaps_so_far(node, requests), self._short),
-            )
+            gaps = self.node_gaps(state, node, requests)
+            short = self.short(self._gaps_so_far(node, requests), self._short)
             return self._cover(state, [(entry, node)], gaps | limit_gaps, short, self._earlier, limited, best)
 
         best, before = on(free.node) if free else None, self._earlier.cost
-        for bound, row in bounds.nodes(
-            diagnose(evaluator, state, entry.pod), nodes.present if within is None else within, nodes.name_order()
-        ):
+        diagnosis = diagnose(evaluator, state, entry.pod)
+        for bound, row in bounds.nodes(diagnosis, nodes.present if within is None else within, nodes.name_order()):
             if best and (_plus(before, bound) >= best.cover.cost or (rivals := rivals + 1) > most_rivals):
                 break
             if not best and (failures := failures + 1) > _NODES_AT_MOST:
@@ -155,23 +147,13 @@ class PreemptionEvaluator:
         return best
 
     def _for_whole(self, placement: Placement, best: _Option | None, known: list[Unit] | None = None) -> _Option | None:
-        base, wanted, by_node = (
-            self._base,
-            total_requests(member for member, _ in placement),
-            dict[str, list[PodInfo]](),
-        )
-        for member, node in placement:
-            by_node.setdefault(node, []).append(member)
-        gaps = {
-            gap: size
-            for node, pods in by_node.items()
-            for gap, size in self.node_gaps(base, node, total_requests(pods)).items()
-        }
-        limited = []
+        base, wanted = self._base, total_requests(member for member, _ in placement)
+        gaps, limited = dict[Gap, int](), []
+        for node, pods in grouped((node, member) for member, node in placement).items():
+            gaps |= self.node_gaps(base, node, total_requests(pods))
         if limit_gaps := self.limit_gaps(base, wanted):
-            limited = self._under_limits(
-                NodeBounds(self._bounds, CandidateIndex.of(self._evaluator, base), base, wanted, limit_gaps), limit_gaps
-            )
+            bounds = NodeBounds(self._bounds, CandidateIndex.of(self._evaluator, base), base, wanted, limit_gaps)
+            limited = self._under_limits(bounds, limit_gaps)
         gaps |= limit_gaps
         return self._cover(base, placement, gaps, self.short(gaps), VictimSet(self.laws), limited, best, known)
 
@@ -229,47 +211,10 @@ class PreemptionEvaluator:
         for gap, size in limit_gaps.items():
             uids, freed, found = bounds.cheapest_under(gap), 0, 0
             while (found < _WEIGHED_AT_LEAST or freed < 2 * size) and (some := list(islice(uids, 8))):
+                self._evaluator.check_time()
                 for unit in self.units.holding(self._base.pods[uid] for uid in some):
                     freed, found, limited[unit] = freed + unit.frees[gap], found + 1, None
         return list(limited)
-
-    def _consolidated(self, state: State, placement: Placement) -> Placement | None:
-        """With members moved into the room that later members' victims have left over. None if none can be."""
-        moved, elsewhere = [], np.ones(state.nodes.size, np.bool_)
-        for member, node in placement:
-            elsewhere[row := state.nodes.by_name[node].row] = False
-            if better := self._evaluator.select(state, member, elsewhere):
-                state.put(better)
-            else:
-                elsewhere[row] = True
-            moved.append((member, better.node if better else node))
-        return moved if moved != placement else None
-
-    def _placements(self, members: list[PodInfo], in_use: set[str]) -> Iterator[Placement]:
-        """Every one, if there are few; or else every one on the nodes `in_use`, if there are few of those."""
-        base, alike = self._base, dict[object, list[PodInfo]]()
-        for member in members:
-            alike.setdefault(self._evaluator.profile.signature(member.pod), []).append(member)
-        groups = list(alike.values())
-        masks = [
-            self._evaluator.suitable(base, pod) & base.nodes.allocatable.cover(pod.signature.requests, slice(None))
-            for pod in (group[0].pod for group in groups)
-        ]
-        used = np.isin(np.arange(base.nodes.size), [base.nodes.by_name[node].row for node in in_use])
-        for rows in ([np.flatnonzero(mask & among).tolist() for mask in masks] for among in (True, used)):
-            pairs = list(zip(groups, rows, strict=True))
-            if (
-                all(rows)
-                and prod(comb(len(r) + len(group) - 1, len(group)) for group, r in pairs) <= _PLACEMENTS_AT_MOST
-            ):
-                for choice in product(*(combinations_with_replacement(r, len(group)) for group, r in pairs)):
-                    spots = (
-                        spot
-                        for group, picked in zip(groups, choice, strict=True)
-                        for spot in zip(group, picked, strict=True)
-                    )
-                    yield [(member, base.nodes.names[row]) for member, row in spots]
-                return
 
 
 def _departing(state: State, nodes: Iterable[str]) -> list[PodInfo]:

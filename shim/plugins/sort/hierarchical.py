@@ -128,8 +128,9 @@ def _sum_up(branch: _Branch, state: State) -> None:
         rank = branch.children.keys[first]
         branch.priority, branch.oldest = -rank[0], rank[1:]
         entry = state.pods.get(first.pods.first()) if first.pods else None  # it may be about to leave the order
-        count = len(first.pods) if entry and first.key == entry.gang else 1
-        branch.offer = tuple((name, size * count) for name, size in entry.pod.signature.requests) if entry else ()
+        branch.offer = entry.pod.signature.requests if entry else ()
+        if entry and first.key == entry.gang:
+            branch.offer = tuple((resource, size * len(first.pods)) for resource, size in branch.offer)
         return
     own = entitlement(state.quotas, (queue,), first.offer) if queue.guaranteed else None
     branch.offer, branch.entitlement, highest = first.offer, first.entitlement if own is None else own, first.priority
