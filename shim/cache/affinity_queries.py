@@ -34,6 +34,8 @@ NO_QUERIES = AffinityQueries()
 
 def affinity_queries(pod: Pod, listers: Listers) -> AffinityQueries:
     signature = pod.signature
+    if signature.unsupported:  # it will not be placed, so nothing is counted for it
+        return NO_QUERIES
     siblings = EVERYTHING if signature.spread else listers.siblings_of(pod)
     if not (signature.affinity or signature.spread or siblings.requirements):
         return NO_QUERIES
@@ -51,7 +53,7 @@ def _queries_of(
 ) -> AffinityQueries:
     def query(*terms: PodTerm, presence: int = LIVE | TERMINATING) -> Query:
         scopes = [scope for term in terms if (scope := _scope(term, namespaces)) is not None]
-        selector = reduce(and_, (term.selector for term in terms))
+        selector = Selector.of(each for term in terms for each in term.selector.requirements)
         return Query(reduce(and_, scopes) if scopes else None, selector, presence)
 
     if siblings.requirements:

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from shim.model.affinity import Affinity, Spread, WirePodAffinity, WireSpread, read_affinity, read_spread
 from shim.model.mounts import Mounts, WireVolume, read_mounts
@@ -108,7 +109,7 @@ def _read(
     containers += [("app", each) for each in spec.containers or ()]
     sizes = container_sizes(containers, statuses, infeasible)
     affinity = spec.affinity or _WireAffinity()
-    return PodSignature(
+    signature = PodSignature(
         requests=tuple(sorted(pod_size(sizes, spec.resources, spec.overhead).items())),
         scored=scored_size(sizes, None, spec.overhead),
         scored_on_node=scored_size(sizes, spec.resources, spec.overhead),
@@ -119,8 +120,9 @@ def _read(
         spread=tuple(map(read_spread, spec.topology_spread_constraints or ())),
         mounts=read_mounts(spec.volumes),
         numa_request=read_numa_request(containers, spec.resources, numa == "single"),
-        unsupported=_unsupported(spec, numa),
     )
+    unsupported = _unsupported(spec, numa) or _past_a_limit(signature)
+    return replace(signature, unsupported=unsupported) if unsupported else signature
 
 
 def _host_ports(containers: Containers) -> tuple[Port, ...]:
@@ -144,3 +146,22 @@ def _unsupported(spec: WireSpec, numa: str) -> str:
     if numa not in ("", "single"):
         return f'the annotation {NUMA_ANNOTATION} must be "single", not {numa[:64]!r}'
     return ""
+
+
+def _past_a_limit(signature: PodSignature) -> str:
+    """Each is far above real use. Placing a pod beyond one would hold up every other tenant's."""
+    affinity, placement = signature.affinity or Affinity(), signature.placement
+    terms = [*affinity.together, *affinity.apart, *(term for _, term in affinity.preferred)]
+    limits = (
+        ("containers", len(signature.images), 256),
+        ("resource names", len(signature.requests) - 1, 128),  # without the pod's own slot
+        ("pod affinity terms and spread constraints", len(terms) + len(signature.spread), 128),
+        (
+            "topology keys",
+            len({each.topology_key for each in terms} | {each.topology_key for each in signature.spread}),
+            16,
+        ),
+        ("node affinity terms", len(placement.required or ()) + len(placement.preferred), 512),
+    )
+    passed = (f"the pod has {count} {what}; the limit is {most}" for what, count, most in limits if count > most)
+    return next(passed, "")

@@ -1,0 +1,50 @@
+import pytest
+
+from shim.sandbox.objects import HOST, container, node, pod
+
+
+def term(number, key=HOST):
+    return {"topologyKey": key, "labelSelector": {"matchLabels": {f"key-{number}": "yes"}}}
+
+
+def apart(terms):
+    return {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}
+
+
+def spread(count):
+    constraints = [term(0, f"key-{n}") | {"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway"} for n in range(count)]
+    return {"topologySpreadConstraints": constraints}
+
+
+def node_terms(count):
+    terms = [{"matchExpressions": [{"key": f"key-{n}", "operator": "DoesNotExist"}]} for n in range(count)]
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    return {"affinity": {"nodeAffinity": required}}
+
+
+def devices(count):
+    return {f"example.com/device-{number}": 1 for number in range(count)}
+
+
+LIMITS = {
+    "containers": (256, lambda count: {"containers": [container(f"c{number}") for number in range(count)]}),
+    "resource names": (128, lambda count: {"requests": devices(count)}),
+    "pod affinity terms and spread constraints": (128, lambda count: apart([term(n) for n in range(count)])),
+    "topology keys": (16, spread),
+    "node affinity terms": (512, node_terms),
+}
+
+
+@pytest.mark.parametrize("what", LIMITS)
+def test_a_pod_at_a_limit_is_placed_and_one_past_it_is_told_the_limit(start, what):
+    most, fields = LIMITS[what]
+    sim = start(node("n1", resources=devices(129)), pod("past", **fields(most + 1)), pod("at", **fields(most)))
+    assert sim.placements() == {"at": "n1"}
+    assert sim.why("past") == ("Unsupported", f"the pod has {most + 1} {what}; the limit is {most}")
+    assert sim.entry("past").queries == ()
+
+
+def test_a_bound_pod_past_a_limit_keeps_its_room_and_its_anti_affinity(start):
+    large = pod("large", 3, nodeName="n1", **apart([term(number) for number in range(200)]))
+    sim = start(node("n1", 4), large, pod("shunned", labels={"key-199": "yes"}), pod("two", 2), pod("one", 1))
+    assert sim.placements().keys() == {"large", "one"}
