@@ -42,7 +42,7 @@ class App(Struct, frozen=True, gc=False):
     lineage: tuple[Queue, ...]
     """Its leaf first, root last."""
     limits: tuple[Limit, ...]
-    """Every limit that it is charged to: its queues', their heirs', then its user's and its group's."""
+    """Every limit that it is charged to: its queues', their heirs', then its user's and its group's in both."""
     rejection: str = ""
     unconfirmed: bool = False
     """It was found running in a queue that would refuse it, or whose settings are lost. None of its pods is evicted."""
@@ -258,7 +258,12 @@ class QuotaUsage(Forkable):
                     heir, config.resolve(heir, annotations, leaf=queue.is_leaf and heir == queue.heirs[0])
                 )
         of_queues = (Limit(QUEUE_ACCOUNT, queue.path, queue.max, queue.max_applications) for queue in charged.values())
-        limits = (*of_queues, *config.limits(lineage[0].path, submission.user, submission.groups, submission.claimed))
+        who = submission.user, submission.groups, submission.claimed
+        leaf = lineage[0]
+        of_heirs = (
+            each for heir in leaf.heirs[:1] for each in config.limits(heir, *who) if each.queue not in leaf.lineage
+        )
+        limits = (*of_queues, *config.limits(leaf.path, *who), *of_heirs)
         return replace(app, lineage=lineage, limits=limits, rejection=rejection, unconfirmed=unconfirmed)
 
     def _forget_drained(self, lineage: tuple[Queue, ...], listers: Listers) -> None:

@@ -34,8 +34,8 @@ def after_edit(old: QueueConfig, new: QueueConfig, running: Iterable[Running]) -
             if path in leaves and not configured.is_leaf:
                 kept[path] = replace(old.kept.get(path, queue), heirs=())
         elif path in old.kept or _is_gone(queue, old, new):
-            renamed = (heir for name in (path, *queue.heirs) for heir in _new_names(name, renames, old, new))
-            heirs = dict.fromkeys((*(heir for heir in renamed if heir not in used), *queue.heirs))
+            renamed = (heir for name in (path, *queue.heirs) for heir in _new_names(name, renames, old, used))
+            heirs = dict.fromkeys((*renamed, *queue.heirs))
             kept[path] = replace(queue, configured=False, draining=True, fault="", heirs=tuple(heirs))
     return replace(new, kept=kept, homes={app: tuple(paths) for app, paths in homes.items()})
 
@@ -66,12 +66,14 @@ def _is_gone(queue: Queue, old: QueueConfig, new: QueueConfig) -> bool:
     return old.nearest_configured(queue.path).path not in new.queues or new.resolve(queue.path, {}).draining
 
 
-def _new_names(path: str, renames: Mapping[str, str], old: QueueConfig, new: QueueConfig) -> list[str]:
+def _new_names(path: str, renames: Mapping[str, str], old: QueueConfig, used: Mapping[str, Queue]) -> list[str]:
     """The queue's new name and the new queues above it. To charge an older queue could make its pods victims."""
     above = old.nearest_configured(path).path
     if above not in renames:
         return []
-    return [name for name in lineage_of(renames[above] + path.removeprefix(above)) if name not in old.queues]
+    names = lineage_of(renames[above] + path.removeprefix(above))
+    undone = names[0] in used and path in used[names[0]].heirs  # the pods of both names have counted together
+    return [name for name in names if name not in old.queues and (undone or name not in used)]
 
 
 def _renames(old: QueueConfig, new: QueueConfig) -> dict[str, str]:
@@ -89,25 +91,28 @@ def _renames(old: QueueConfig, new: QueueConfig) -> dict[str, str]:
     def settings(queue: Queue) -> Hashable:
         return queue.is_leaf, frozenset(queue.guaranteed.items()), frozenset(queue.max.items()), queue.acl
 
-    def pair(mark: Callable[[Queue], Hashable]) -> None:
+    def pair(mark: Callable[[Queue], Hashable]) -> bool:
         sides = defaultdict[Hashable, tuple[list[str], list[str]]](lambda: ([], []))
         for side, queues in enumerate((removed, added)):
             for path, queue in queues.items():
                 sides[mark(queue)][side].append(path)
-        for before, after in sides.values():
-            if len(before) == len(after) == 1:
-                renames[removed.pop(before[0]).path] = added.pop(after[0]).path
+        pairs = [(before[0], after[0]) for before, after in sides.values() if len(before) == len(after) == 1]
+        renames.update((removed.pop(before).path, added.pop(after).path) for before, after in pairs)
+        return bool(pairs)
 
     for before, after in zip(_fixed_paths(old), _fixed_paths(new), strict=False):
         if before in removed and after in added and len(old.rules) == len(new.rules):
             renames[removed.pop(before).path] = added.pop(after).path
-    paired = -1
-    while paired < len(renames):  # a parent's new name helps to pair its children
-        paired = len(renames)
-        pair(lambda queue: (parent(queue), name(queue)))
-        pair(lambda queue: (parent(queue), settings(queue)))
-    pair(name)
-    pair(settings)
+    marks: tuple[Callable[[Queue], Hashable], ...] = (
+        lambda queue: (parent(queue), name(queue)),
+        lambda queue: (parent(queue), settings(queue)),
+        name,
+        settings,
+        lambda queue: (parent(queue), queue.is_leaf, queue.acl),
+    )
+    # The surest mark first, and again after each find: a parent's new name helps to pair its children.
+    while any(map(pair, marks)):
+        pass
     return renames
 
 

@@ -78,6 +78,19 @@ def template(name):
 # The file and the queue that pods name, before and after.
 RENAMES = {
     "a leaf": (file(team("old")), "old", file(team("new")), "new"),
+    "and resized": (
+        file(queue("old", guaranteed=cores(2), max=cores(9)), team("b")),
+        "old",
+        file(team("b"), team("new")),
+        "new",
+    ),
+    "two, resized": (
+        file(team("old", 7, submitacl="sue"), team("b", 3, submitacl="bob")),
+        "old",
+        file(team("c", 4, submitacl="bob"), team("new", submitacl="sue")),
+        "new",
+    ),
+    "a parent, resized": (file(team("x", 7, queues=[queue("a")])), "x.a", file(team("y", queues=[queue("a")])), "y.a"),
     "a parent": (file(queue("x", team("a"), team("b"))), "x.a", file(queue("y", team("a"), team("b"))), "y.a"),
     "moved": (file(team("a", 7)), "a", file(queue("org", team("a"))), "org.a"),
     "by a rule": (
@@ -102,6 +115,55 @@ def test_a_teams_next_job_in_a_renamed_queue_neither_evicts_its_last_nor_passes_
     sim.delete(*(f"first-{number}" for number in range(7)))
     sim.run()
     assert (sim.placements().keys(), sim.state.quotas.config.kept) == ({"next"}, {})
+
+
+@pytest.mark.parametrize("case", RENAMES)
+@pytest.mark.parametrize("times", [2, 3])
+def test_a_rename_that_is_undone_leaves_the_work_under_both_names_within_one_max(start, edit, app, case, times):
+    before, old, after, new = RENAMES[case]
+    sim = start(node("n1", 32), queued("first", old, 3, app=app), queues=before)
+    edit(sim, after)
+    sim.add(queued("second", new, 3, app=app and "other"))
+    sim.run()
+    for text, _ in (steps := [(before, old), (after, new)][: times - 1]):
+        edit(sim, text)
+    sim.add(queued("next", steps[-1][1], 4))
+    sim.run(600)
+    assert sim.placements().keys() == {"first", "second"}
+
+
+def test_a_queue_for_other_people_is_not_charged_for_a_removed_one(start, edit):
+    sim = start(node("n1", 16), queued("first", "a", 8), queues=file(team("a", submitacl="sue")))
+    edit(sim, file(team("b", submitacl="bob")))
+    sim.add(queued("next", "b", 8))
+    sim.run()
+    assert used(sim, "b") == 8 and "next" in sim.placements()
+
+
+@pytest.mark.parametrize("who", [{"users": ["sue"]}, {"users": ["*"]}, {"groups": ["dev"]}], ids=str)
+def test_a_rename_gives_no_user_or_group_their_limit_twice(start, edit, app, who):
+    limits, sue = [who | {"maxresources": cores(2)}], {"user": "sue", "groups": ["dev"]}
+    sim = start(node("n1"), queued("first", "old", 2, app=app, **sue), queues=file(team("old", limits=limits)))
+    edit(sim, file(team("new", limits=limits)))
+    sim.add(queued("next", "new", **sue))
+    sim.run()
+    assert sim.placements().keys() == {"first"}
+
+
+@pytest.mark.parametrize("case", RENAMES)
+def test_a_pod_that_is_being_bound_during_an_edit_drains_with_its_queue(start, app, case):
+    before, old, after, new = RENAMES[case]
+    sim = start(node("n1", 16), queues=before)
+    sim.add(queued("first", old, 7, app=app))
+    binds = sim.step()
+    sim.configure(after)
+    sim.add(queued("next", new, 4))
+    sim.run()
+    assert sim.placements() == {}
+    sim.carry_out(binds)
+    sim.run(600)
+    assert sim.placements().keys() == {"first"}
+    assert sim.state.quotas.apps[sim.entry("first").app].queue.draining
 
 
 def test_a_guarantee_that_comes_with_the_new_name_is_not_taken_from_the_old(start, edit, app):
