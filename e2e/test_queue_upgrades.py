@@ -37,6 +37,16 @@ def test_a_file_that_another_config_map_would_hide_fails(release):
     release.apply("upgrade", queues=QUEUES)
 
 
+def test_an_upgrade_that_forgets_queues_which_no_leader_has_saved_fails(release):
+    api = release.site.api
+    with pytest.raises(HelmError, match="would delete the queues"):
+        release.apply("upgrade")
+    api.patch("ConfigMap", "yunikorn-configs", {"data": {"queues.yaml": QUEUES}}, namespace=HOME)
+    release.apply("upgrade")  # they have only moved
+    api.patch("ConfigMap", "yunikorn-configs", {"data": {"queues.yaml": None}}, namespace=HOME)
+    release.apply("upgrade", queues=QUEUES)
+
+
 def test_an_upgrade_that_forgets_the_queues_leaves_them_in_force_until_somebody_asks_for_none(release):
     api, kept_in = release.site.api, last_good.last_good_name(NAME)
     replica = release.start("Deployment", NAME, "system").wait_until_ready()

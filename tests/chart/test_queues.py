@@ -7,8 +7,8 @@ from shim.queues.last_good import last_good_name
 from shim.queues.loading import load_queues
 from shim.queues.properties import ORDER_PROPERTIES, PROPERTIES
 from shim.queues.reading.schema import json_schema
-from tests.chart.rendering import CHART, HelmError, render
-from tests.queues.files import file, queue, rule
+from tests.chart.rendering import CHART, IMAGE, HelmError, helm, render
+from tests.queues.files import config_map, file, queue, rule
 from tests.queues.test_loading import EXAMPLES, WARNINGS
 from tests.queues.test_slips import MARKED, unmarked
 
@@ -44,6 +44,21 @@ def test_a_broken_file_is_refused_with_the_place_and_the_cause(cause):
     with pytest.raises(HelmError) as refusal:
         render(queues=BROKEN[cause])
     assert cause in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (file().encode("utf-16"), "save it as UTF-8"),
+        (file().encode("utf-32"), "save it as UTF-8"),
+        (yaml.safe_dump(config_map({"queues.yaml": file()})).encode(), "is a manifest"),
+    ],
+    ids=["UTF-16", "UTF-32", "a ConfigMap"],
+)
+def test_a_file_that_helm_cannot_pass_on_is_refused(tmp_path, saved, cause):
+    (path := tmp_path / "queues.yaml").write_bytes(saved)
+    with pytest.raises(HelmError, match=cause):
+        helm("template", CHART, f"--set-file=queues={path}", values=IMAGE)
 
 
 def test_what_the_scheduler_takes_is_written_as_it_is():

@@ -2,11 +2,14 @@
 
 {{- define "shim.checkQueues" -}}
 {{- $text := kindIs "string" .Values.queues | ternary .Values.queues (toYaml .Values.queues) }}
+{{- /* Helm's reader takes UTF-16, but writes it garbled. */}}
+{{- if contains "\x00" $text }}{{ include "shim.refuseQueues" (list "the file" "is not UTF-8; save it as UTF-8") }}{{ end }}
 {{- /* Helm's reader stumbles over some of what may come before the first key. */}}
 {{- $text = regexReplaceAll `\A\x{feff}?(\s*(#[^\r\n]*|%[^\r\n]*|---[ \t]*)[\r\n])*` $text "" }}
 {{- if not (regexMatch `\A\s*none(\s|#[^\n]*)*\z` $text) }}
 {{- $file := fromYaml $text }}
 {{- with $file.Error }}{{ include "shim.refuseQueues" (list "the file" .) }}{{ end }}
+{{- if $file.kind }}{{ include "shim.refuseQueues" (list "the file" "is a manifest; give only the queues.yaml that it holds") }}{{ end }}
 {{- if not $file.partitions }}
 {{- include "shim.refuseQueues" (list "the file" "has no partitions; to have no queues, set queues=none") }}
 {{- end }}
@@ -133,5 +136,21 @@
   {{- if or $other $hidden }}
     {{- fail (printf "these queues would have no effect, because the ConfigMap %s has its own %s, which wins. Remove that key, or leave the value `queues` out and edit that ConfigMap" $name ($other | ternary "service.policyGroup" $key)) }}
   {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* An upgrade without `queues` deletes those that the chart wrote. That is safe once a leader has saved them. */}}
+{{- define "shim.checkQueuesAreKept" -}}
+{{- $own := lookup "v1" "ConfigMap" .Release.Namespace (first .Values.configMaps) }}
+{{- $data := $own.data | default dict }}
+{{- $key := get $data "service.policyGroup" | default "queues" | printf "%s.yaml" }}
+{{- $ours := eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $own) .Release.Name }}
+{{- $kept := (lookup "v1" "ConfigMap" .Release.Namespace (include "shim.lastGood" .)).binaryData }}
+{{- range $name := rest .Values.configMaps }}
+  {{- $later := lookup "v1" "ConfigMap" $.Release.Namespace $name }}
+  {{- $kept = or $kept (hasKey ($later.data | default dict) $key) (hasKey ($later.binaryData | default dict) (print $key ".gz")) }}
+{{- end }}
+{{- if and $ours (contains "partitions" (get $data $key)) (not $kept) }}
+  {{- fail "this upgrade would delete the queues, and no scheduler has saved them as its last good ones. Give the value `queues` again, or set queues=none to have no queues" }}
 {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if and .Values.scheduler.enabled (not .Values.queues) }}{{ include "shim.checkQueuesAreKept" . }}{{ end }}
 {{- if or .Values.queues .Values.settings }}
 apiVersion: v1
 kind: ConfigMap
