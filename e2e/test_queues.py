@@ -170,6 +170,18 @@ def test_a_queue_drains_across_a_restart_if_it_is_renamed(api, scheduler, stoppe
     wait_for(lambda: running(api, "b") == 1 and not kept(api).kept)
 
 
+def test_last_good_queues_of_a_later_version_are_left_alone_while_no_others_are_written(api, scheduler):
+    api.create_many([node("n1"), queues(queue("a")) | {"metadata": {"name": KEPT}, "data": {"version": "2"}}])
+    process = scheduler(*ALONE)
+    api.create(queues(queue("a")) | {"data": {"service.clusterId": "other"}})
+    wait_for(lambda: "the old queues stay in force" in process.logs())
+    assert process.metric("shim_queue_config_valid") == 0
+    assert api.get("ConfigMap", KEPT)["data"] == {"version": "2"}
+    api.patch("ConfigMap", "yunikorn-configs", {"data": {"queues.yaml": "none"}})
+    wait_for(lambda: api.get("ConfigMap", KEPT)["data"] == {"version": "1"})
+    assert process.metric("shim_queue_config_valid") == 1
+
+
 def test_last_good_queues_that_cannot_be_read_stop_nothing_and_are_written_anew(api, scheduler):
     damaged = {"metadata": {"name": KEPT}, "data": {"version": "1"}, "binaryData": {"queues.yaml.gz": "AAAA"}}
     api.create_many([node("n1"), queues(queue("a")) | damaged, queues(queue("a")), *team("a", 1)])

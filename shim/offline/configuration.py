@@ -40,7 +40,7 @@ def load_configuration(
     live = {body["metadata"]["name"]: body for body in live_maps if body["metadata"]["namespace"] == namespace}
     before = [live[name] for name in question.config_maps if name in live]
     kept_in = last_good.last_good_name((release.scheduler_names if release else names)[0])
-    last = _last_good(inventory, live.get(kept_in))
+    last, unreadable = _last_good(inventory, live.get(kept_in))
     if question.config_namespace and not maps:
         inventory.warn(f"namespace {namespace} has no ConfigMap {' or '.join(question.config_maps)}")
     from_file = bool(release and release.queues_from_file and not question.config_namespace)
@@ -55,7 +55,10 @@ def load_configuration(
     if proposed:
         with suppress(UserError):  # the edit may be what mends it
             earlier.append(read_configuration(before, None, names, last_queues=last).queues)
-    found = read_configuration(maps, file, names, f"{held_in}: " if maps else "", last_queues=None if file else last)
+    prefix = f"{held_in}: " if maps else ""
+    found = read_configuration(
+        maps, file, names, prefix, last_queues=None if file else last, last_unreadable=unreadable
+    )
     if file or (proposed and found.refusal and not from_file):
         found.refuse_as_edit()
     if found.refusal and not from_file:
@@ -68,12 +71,13 @@ def load_configuration(
     return Configuration(queues, found.settings, "" if queues.built_in else printable(origin), (*earlier,), proposed)
 
 
-def _last_good(inventory: Inventory, config_map: Json | None) -> QueueConfig | None:
+def _last_good(inventory: Inventory, config_map: Json | None) -> tuple[QueueConfig | None, bool]:
+    """The queues that it keeps, and whether it is unreadable."""
     try:
-        return last_good.decode(config_map)
+        return last_good.decode(config_map), False
     except UserError as error:
         inventory.warn(printable(str(error)))
-        return None
+        return None, True
 
 
 def _without_queues(body: Json) -> Json:

@@ -5,7 +5,6 @@ import os
 import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -74,9 +73,11 @@ def _config_maps(inventory: Inventory) -> Iterator[Json]:
 
 
 def _last_good(body: Json) -> Iterator[Json]:
-    with suppress(UserError):  # the scheduler does without it too
+    try:
         if config := last_good.decode(body):
             yield body | last_good.encode(dataclasses.replace(config, text=redact_queue_file(config.text)))
+    except UserError:  # it cannot be redacted, but that it is unreadable decides whether anybody is evicted
+        yield body | {"data": {"version": "unknown"}, "binaryData": {}}
 
 
 def _in_force(maps: list[Json]) -> list[Json]:

@@ -36,7 +36,11 @@ def touched_by_edit(before: State, after: State) -> list[Touched]:
     touched = []
     for (old_key, new_key), names in pods.items():
         old, new = before.quotas.apps[old_key], after.quotas.apps[new_key]
-        if effects := [*_place(old, new, before, after), *_protection(old, new, after), *_limits(old, new, after)]:
+        if effects := [
+            *_place(old, new, before, after),
+            *_protection(old, new, before, after),
+            *_limits(old, new, after),
+        ]:
             touched.append(Touched(old.key.partition(" ")[0], old.queue.path, sorted(names), effects))
     return sorted(touched, key=lambda each: (each.queue, each.application, each.pods))
 
@@ -59,7 +63,7 @@ def _place(old: App, new: App, before: State, after: State) -> Iterator[Effect]:
             yield Effect("Closed", f"a new job like it is rejected: {error}")
 
 
-def _protection(old: App, new: App, after: State) -> Iterator[Effect]:
+def _protection(old: App, new: App, before: State, after: State) -> Iterator[Effect]:
     now = {queue.path: queue for queue in new.lineage}
     for queue in (each for each in old.lineage if each.path in now):
         used = after.quotas.usage_of(queue.path).used
@@ -69,6 +73,11 @@ def _protection(old: App, new: App, after: State) -> Iterator[Effect]:
                 yield Effect("Exposed", f"the guarantee of {queue.path} falls {amounts}, below what it uses")
     if old.queue.preemption_policy == "disabled" != new.queue.preemption_policy:
         yield Effect("Exposed", "it loses preemption.policy: disabled")
+    if new.queue.preemption_policy != "disabled" and after.quotas.config.preemption_enabled:
+        if not before.quotas.config.preemption_enabled:
+            yield Effect("Exposed", "preemption is turned on")
+        if new.queue.preempts_inside and not old.queue.preempts_inside:
+            yield Effect("Exposed", "pods of higher priority in its own queue may evict it")
     if new.queue.breaks_budgets and not old.queue.breaks_budgets:
         yield Effect("Exposed", "its disruption budgets may be broken")
 

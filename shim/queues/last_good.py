@@ -71,15 +71,18 @@ def encode(config: QueueConfig) -> dict[str, Any]:
 
 def decode(config_map: Mapping[str, Any] | None) -> QueueConfig | None:
     """None if no queues are kept there. What cannot be read is a UserError."""
-    if not (config_map and (packed := config_map.get("binaryData"))):
+    if not (config_map and (config_map.get("data") or config_map.get("binaryData"))):
         return None
+    packed = config_map.get("binaryData") or {}
     try:
         if (version := (config_map.get("data") or {}).get("version")) != str(VERSION):
             raise ValueError(f"it has version {version}, and this program reads version {VERSION}")
-        loaded = load_queues(unpack(_QUEUES, packed.get(_QUEUES, "")))
+        if absent := [key for key in (_QUEUES, _DRAINING) if not packed.get(key)]:
+            raise ValueError(f"it lacks {absent[0]}")
+        loaded = load_queues(unpack(_QUEUES, packed[_QUEUES]))
         if loaded.config is None:
             raise ValueError(f"queues.yaml, {loaded.faults[0]}")
-        draining = msgspec.json.decode(unpack(_DRAINING, packed.get(_DRAINING, "")), type=_Draining)
+        draining = msgspec.json.decode(unpack(_DRAINING, packed[_DRAINING]), type=_Draining)
     except (ValueError, msgspec.DecodeError) as error:
         raise UserError(f"the ConfigMap {config_map['metadata']['name']} cannot be read: {error}") from None
 

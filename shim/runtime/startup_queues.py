@@ -46,14 +46,19 @@ def read_configuration(
     held_in: str = "",
     last_settings: Settings | None = None,
     last_queues: QueueConfig | None = None,
+    last_unreadable: bool = False,
 ) -> InForce:
     """Raises a UserError if no scheduler could start. `held_in` goes before the ConfigMaps' key in findings.
 
-    Queues that are bad or missing leave `last_queues` in force, if somebody wrote those.
+    Queues that are bad or missing leave `last_queues` in force, if somebody wrote those. If they are missing and the
+    last good ones cannot be read, nobody knows what was guaranteed.
     """
     try:
         settings = merge_config_maps(*config_maps, with_queues=not file, last_good=last_settings)
         found = _read_queues(settings, file, scheduler_names, held_in)
+        if found.missing and last_unreadable:
+            slip = f"{found.missing}, and the last good queues cannot be read; write the queues there, or `{NO_QUEUES}`"
+            found = replace(found, queues=found.queues.evicting_nobody(), queue_slips=(*found.queue_slips, slip))
         if last_queues and not last_queues.built_in:
             found.refuse_as_edit()
             if found.missing:

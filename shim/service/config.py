@@ -58,8 +58,8 @@ class Configuration:
         self.settings = Settings.model_validate({})
         self._believes_users = options.trust_user_info
         self._last_good = LastGood(client, options.namespace, options.scheduler_names[0])
-        self._in_doubt = False
-        """The queues in force are a protective reading, and so not worth keeping."""
+        self._in_doubt = True
+        """No queues are in force yet, or only a protective reading, which is not worth keeping."""
         self._source: object = None
         self._complaint: tuple[str, str] | None = None
         """The reason and note of the event that says what is wrong with the latest configuration."""
@@ -147,7 +147,12 @@ class Configuration:
     def _load(self, settings: Settings | None, queues: QueueConfig | None) -> InForce:
         maps = [each.body if each else None for each in self._maps.values()]
         return read_configuration(
-            maps, self._options.queue_file, self._options.scheduler_names, last_settings=settings, last_queues=queues
+            maps,
+            self._options.queue_file,
+            self._options.scheduler_names,
+            last_settings=settings,
+            last_queues=queues,
+            last_unreadable=self._last_good.unreadable and self._in_doubt,
         )
 
     def _fingerprint(self) -> object:

@@ -29,6 +29,8 @@ class LastGood:
         self._due = 0.0
         self.problem = ""
         """Why the latest write failed."""
+        self.unreadable = False
+        """What was found at start is damaged, or of another version."""
 
     async def read(self) -> QueueConfig | None:
         backoff = Backoff()
@@ -43,6 +45,7 @@ class LastGood:
                 await backoff.sleep(error)
             except UserError as error:
                 log.warning("Starting without the last good queues: %s", error)
+                self.unreadable = True
                 return None
 
     async def keep(self, config: QueueConfig) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from shim.model.errors import UserError
 from shim.model.membership import RECORDED_QUEUE
 from shim.offline.dump import dump
 from shim.offline.sources import load_cluster
@@ -58,6 +59,34 @@ def test_bad_or_missing_queues_leave_the_last_good_ones(shim, text):
     assert "the last good queues stay in force" in result.err
 
 
+UNREADABLE = {
+    "a later version": {"data": {"version": "2"}},
+    "without its files": {"binaryData": {}},
+    "without its queues": {"binaryData": KEPT["binaryData"] | {"queues.yaml.gz": ""}},
+    "cut short": {"binaryData": {key: value[:20] for key, value in KEPT["binaryData"].items()}},
+}
+
+
+@pytest.mark.parametrize("case", UNREADABLE)
+def test_nobody_is_evicted_while_the_queues_are_missing_and_the_last_good_ones_unreadable(shim, case):
+    cluster = [node("n1", 4), *CLUSTER[1:], KEPT | UNREADABLE[case], pod("urgent", 2, priority=9)]
+    result = shim("dry-run -o json", cluster=cluster)
+    assert outcome(result) == ([], ["Unschedulable"], [])
+    assert "the last good queues cannot be read" in result.err
+    assert outcome(shim("dry-run -o json", cluster=[*cluster, config_map({"queues.yaml": "none"})]))[2]
+
+
+@pytest.mark.parametrize(
+    "before",
+    [file(OTHER | {"properties": {"preemption.inside": "priority"}}, preemption={"enabled": False}), file(OTHER)],
+)
+def test_an_edit_that_turns_on_preemption_exposes_running_work(shim, tmp_path, before):
+    (draft := tmp_path / "draft.yaml").write_text(file(OTHER | {"properties": {"preemption.inside": "priority"}}))
+    cluster = [node("n1"), release(), RUNNING[1], config_map({"queues.yaml": before})]
+    (touched,) = shim(f"dry-run -o json --queues {draft}", cluster=cluster).json["touched"]
+    assert [effect["kind"] for effect in touched["effects"]] == ["Exposed"]
+
+
 def test_no_queues_can_be_asked_for(shim):
     result = shim("dry-run -o json", cluster=[*CLUSTER, KEPT, config_map({"queues.yaml": "none\n"}), NEXT])
     assert (outcome(result), result.json["warnings"]) == ((["default/next"], [], []), [])
@@ -83,3 +112,13 @@ def test_a_dump_has_the_last_good_queues_without_their_notes(save):
     read = last_good.decode(found)
     assert (read.queues["root.a"].max, read.kept["root.gone"].max) == ({"cpu": 2000}, {"cpu": 2000})
     assert "hunter2" not in repr(read)
+
+
+@pytest.mark.parametrize("case", UNREADABLE)
+def test_a_dump_shows_that_the_last_good_queues_are_unreadable(save, case):
+    saved = Path(save(as_list(*CLUSTER, KEPT | UNREADABLE[case]), "a.json"))
+    items = json.loads(b"".join(dump(load_cluster(kubeconfig=None, context=None, cluster_file=saved))))["items"]
+    (found,) = (each for each in items if each["kind"] == "ConfigMap")
+    assert not found.get("binaryData")
+    with pytest.raises(UserError, match="cannot be read"):
+        last_good.decode(found)
