@@ -187,4 +187,4 @@ def test_last_good_queues_that_cannot_be_read_stop_nothing_and_are_written_anew(
     api.create_many([node("n1"), queues(queue("a")) | damaged, queues(queue("a")), *team("a", 1)])
     process = scheduler(*ALONE)
     wait_for(lambda: running(api, "a") == 1 and "draining.json.gz" in api.get("ConfigMap", KEPT)["binaryData"])
-    assert "not a complete gzip file" in process.logs() and "root.a" in kept(api).queues
+    assert "it lacks draining.json.gz" in process.logs() and "root.a" in kept(api).queues
