@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from enum import IntEnum
 
+from shim.cache.pod_info import Status
 from shim.cache.quota_usage import QuotaUsage
 from shim.model.quantity import is_extended
 from shim.model.sizing import Amounts
@@ -20,7 +21,7 @@ class Entitlement(IntEnum):
 
 
 def entitlement(
-    quotas: QuotaUsage, queues: Iterable[Queue], wanted: Amounts, charged: bool = False
+    quotas: QuotaUsage, queues: Iterable[Queue], wanted: Amounts, charged: bool = False, without: Iterable[Status] = ()
 ) -> Entitlement | None:
     """The worst among the queues that guarantee any of it; None if none does. `charged` if their usage includes it.
 
@@ -31,7 +32,7 @@ def entitlement(
         if named := [(resource, size) for resource, size in wanted if resource in queue.guaranteed]:
             devices = [each for each in named if is_extended(each[0])]
             room = [
-                (queue.guaranteed[r] - quotas.lasting(queue.path, r) + size * charged, size)
+                (queue.guaranteed[r] - quotas.lasting(queue.path, r, without=without) + size * charged, size)
                 for r, size in devices or named
             ]
             covers = bool(devices) or not any(is_extended(resource) for resource, _ in wanted)
@@ -49,9 +50,11 @@ def scarce(wanted: Amounts) -> list[str]:
     return list(filter(is_extended, resources)) or resources
 
 
-def is_owed(quotas: QuotaUsage, lineage: Iterable[Queue], wanted: Amounts, charged: bool = False) -> bool:
+def is_owed(
+    quotas: QuotaUsage, lineage: Iterable[Queue], wanted: Amounts, charged: bool = False, without: Iterable[Status] = ()
+) -> bool:
     """By the nearest queue that guarantees any of it. A parent's debts do not cancel a claim on its other children."""
-    verdicts = (entitlement(quotas, (queue,), wanted, charged) for queue in lineage if queue.guaranteed)
+    verdicts = (entitlement(quotas, (queue,), wanted, charged, without) for queue in lineage if queue.guaranteed)
     return next((each for each in verdicts if each is not None), None) is Entitlement.OWED
 
 

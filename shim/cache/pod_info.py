@@ -77,7 +77,7 @@ class PodInfo(Struct, frozen=True, gc=False):
     overdue: bool = False
     """Still there well after its deletion time. It holds its node, but no quota, and nobody waits for it."""
     owed: bool = False
-    """Nominated within the guarantees of all its queues, so no other queue's pod takes its room."""
+    """It holds its room within its queue's guarantee, and so comes before borrowers."""
     choices: tuple[Hashable, ...] = ()
     """What plugins chose for it on that node, such as volumes or CPUs, until it is bound."""
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from shim.cache.guarantees import Entitlement, below_common_ancestor, entitlement, is_owed
-from shim.cache.pod_info import HELD, PENDING, RESERVED, GangKey, PodInfo, requests_of
+from shim.cache.pod_info import HELD, NOMINATED, PENDING, RESERVED, GangKey, PodInfo, requests_of
 from shim.cache.state import State
 from shim.framework.node_attributes import Mask
 from shim.planner import quota
@@ -82,28 +82,31 @@ def claimants(state: State, holds: Iterable[PodInfo]) -> Iterator[tuple[PodInfo,
         yield hold, leaders.get(hold.gang, hold)
 
 
-def precedes(state: State, request: AllocationRequest, claimant: PodInfo) -> bool:
-    """Between two queues, the one that is owed its guarantee. Otherwise the first in rank."""
-    ours, theirs = _owed(state, request, claimant)
-    return ours if ours != theirs else request.leader.rank < claimant.rank
+def reserves_as_owed(state: State, request: AllocationRequest) -> bool:
+    """Without regard to reservations, or making one could change the order between them."""
+    lineage = state.quotas.apps[request.leader.app].lineage
+    return is_owed(state.quotas, lineage, request.requests, without=(RESERVED,))
 
 
 def weaker_holds(state: State, request: AllocationRequest, suitable: Mask | None) -> list[PodInfo]:
     """The holds, on those nodes or on any, that a request may override when it finds no other room."""
     quotas, asker = state.quotas, request.leader
     queue, owed = quotas.apps[asker.app].queue.path, dict[object, tuple[bool, bool]]()
+    nominated = {member.node for member in request.members if member.status is NOMINATED}
 
     def yields(hold: PodInfo, claimant: PodInfo) -> bool:
         reserved, app = hold.status is RESERVED, quotas.apps.get(hold.app)
         if reserved and request.completes_gang:  # the reservation may be waiting for that very gang to end
             return True
+        if reserved and hold.node in nominated:  # it waits for other pods than those that were evicted for this one
+            return True
         if app is None or not quotas.config.custom or app.queue.path == queue:
-            if hold.owed and app and not _within_guarantee_in_place_of(state, request, claimant):
+            if hold.owed and not reserved and not _within_guarantee_in_place_of(state, request, claimant):
                 return False  # its victims were evicted for a guarantee, and not for a borrower
             return claimant.priority < asker.priority or (reserved and asker.rank < claimant.rank)
         key = app.queue.path, claimant.pod.signature
         ours, theirs = owed.get(key) or owed.setdefault(key, _owed(state, request, claimant))
-        theirs |= hold.owed
+        theirs |= hold.owed and not reserved
         return (ours and (reserved or not theirs)) or (reserved and not theirs and asker.rank < claimant.rank)
 
     priority, guaranteed = asker.priority, any(each.guaranteed for each in quotas.apps[asker.app].lineage)

@@ -11,7 +11,7 @@ from shim.planner.allocator import allocate
 from shim.planner.decisions import Outcome
 from shim.planner.preemption.evaluator import PreemptionEvaluator
 from shim.planner.preemption.laws import AwaitedPods
-from shim.planner.reservations import NEW_NODE_SECONDS, claimants, precedes, restore_holds
+from shim.planner.reservations import NEW_NODE_SECONDS, claimants, reserves_as_owed, restore_holds
 
 
 def keep_reservation(attempt: Attempt) -> Outcome | None:
@@ -26,11 +26,9 @@ def keep_reservation(attempt: Attempt) -> Outcome | None:
 def reserve(attempt: Attempt) -> Outcome | None:
     trial, leader = attempt.trial, attempt.request.leader
     # One order decides between reservations, or two could take the room from each other for ever.
-    junior = {
-        hold.pod.uid
-        for hold, its in claimants(attempt.state, attempt.overridden)
-        if precedes(attempt.state, attempt.request, its)
-    }
+    owed = reserves_as_owed(trial, attempt.request)
+    rivals = claimants(attempt.state, attempt.overridden)
+    junior = {hold.pod.uid for hold, its in rivals if (not owed, leader.rank) < (not hold.owed, its.rank)}
     senior = {hold.pod.uid: hold for hold in attempt.overridden if hold.pod.uid not in junior}
     restore_holds(trial, list(senior.values()), [])
     attempt.overridden = [hold for hold in attempt.overridden if hold.pod.uid not in senior]
@@ -40,8 +38,8 @@ def reserve(attempt: Attempt) -> Outcome | None:
     placed = (_behind_running_pods(attempt) if starving else []) or _on_new_nodes(attempt)
     if not placed:
         return None
-    if {hold.pod.uid: hold.node for hold in placed} != {hold.pod.uid: hold.node for hold in attempt.holds}:
-        attempt.commit([replace(entry, status=RESERVED) for entry in placed])
+    if {(each.pod.uid, each.node, owed) for each in placed} != {(e.pod.uid, e.node, e.owed) for e in attempt.holds}:
+        attempt.commit([replace(entry, status=RESERVED, owed=owed) for entry in placed])
     return attempt.wait()
 
 

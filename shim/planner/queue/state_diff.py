@@ -46,7 +46,9 @@ class StateDiff:
     def should_requeue(self, state: State, hint: RequeueHint) -> bool:
         """`state` may be later than both: groups ahead in the order may have taken what came free."""
         events = self.events & hint.events
-        if events - _WEIGHED or not hint.nodes.isdisjoint(self._names_for_nominees if hint.nominated else self._names):
+        # A filter that reads other pods may pass a nominee as soon as its victims are terminating.
+        gained = self._names_for_nominees if hint.nominated and not hint.filters else self._names
+        if events - _WEIGHED or not hint.nodes.isdisjoint(gained):
             return True
         evicts = hint.ceiling is not None and self._lowest_priority <= hint.ceiling
         if events and self._quota_may_help(state, hint, evicts):
