@@ -10,7 +10,7 @@ from tests.planner.machine_world import MachineWorld
 from tests.planner.world import World
 
 SEEDS = [*range(*map(int, os.environ.get("SEEDS", "0:20").split(":")))]
-SEEDS += [seed for seed in (59, 174, 185, 246, 296) if seed not in SEEDS]  # rare contests between holds
+SEEDS += [seed for seed in (59, 174, 185, 246, 296, 308) if seed not in SEEDS]  # rare contests between holds
 
 
 def _is_executor(entry):

@@ -25,9 +25,9 @@ def keep_reservation(attempt: Attempt) -> Outcome | None:
 
 def reserve(attempt: Attempt) -> Outcome | None:
     trial, leader = attempt.trial, attempt.request.leader
-    # One order decides between reservations, or two could take the room from each other for ever.
+    # One order decides between reservations, and none ends a nomination, or two could swap the room for ever.
     owed = reserves_as_owed(trial, attempt.request)
-    rivals = claimants(attempt.state, attempt.overridden)
+    rivals = claimants(attempt.state, (hold for hold in attempt.overridden if hold.status is RESERVED))
     junior = {hold.pod.uid for hold, its in rivals if (not owed, leader.rank) < (not hold.owed, its.rank)}
     senior = {hold.pod.uid: hold for hold in attempt.overridden if hold.pod.uid not in junior}
     restore_holds(trial, list(senior.values()), [])
