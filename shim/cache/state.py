@@ -79,6 +79,10 @@ class State(Forkable):
         in_use = counts.existing_terms or counts.tracked
         return (counts.generation, self.nodes.layout, self.listers.selection_generation) if in_use else None
 
+    def departing_on(self, nodes: Iterable[str]) -> list[PodInfo]:
+        infos = (self.nodes.by_name[node] for node in nodes) if self.leaving else ()
+        return [entry for info in infos for entry in info.entries.values() if entry.departing]
+
     def deadlines(self) -> Iterator[tuple[float, PodInfo]]:
         """When each terminating pod becomes overdue."""
         due = (entry for entry in self.leaving.values() if entry.pod.deleting and not entry.overdue)

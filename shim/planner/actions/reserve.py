@@ -58,8 +58,7 @@ def _behind_running_pods(attempt: Attempt) -> list[PodInfo]:
     trial, request = attempt.trial, attempt.request
     laws = AwaitedPods(trial, request.leader, request.requests, may_reclaim=False, foreign=True)
     if found := PreemptionEvaluator(attempt.evaluator, laws).search(request):
-        nodes = (trial.nodes.by_name[node] for node in {entry.node for entry in found.nominees})
-        departing = [entry for node in nodes for entry in node.entries.values() if entry.departing]
+        departing = trial.departing_on({entry.node for entry in found.nominees})
         if awaited := [*found.victims, *departing] or _using_the_quota(attempt):
             attempt.reservation.reserve(awaited, attempt.now)
             return found.nominees

@@ -85,7 +85,7 @@ class PreemptionEvaluator:
 
     def node_gaps(self, state: State, node: str, wanted: Amounts) -> dict[Gap, int]:
         info = state.nodes.by_name[node]
-        allocatable, soon = info.node.allocatable if info.node else {}, dict(total_requests(_departing(state, [node])))
+        allocatable, soon = info.node.allocatable if info.node else {}, dict(total_requests(state.departing_on([node])))
         gaps = ((r, size + info.used.get(r, 0) - soon.get(r, 0) - allocatable.get(r, 0)) for r, size in wanted)
         return {(node, resource): gap for resource, gap in gaps if gap > 0}
 
@@ -190,7 +190,7 @@ class PreemptionEvaluator:
     def _fit(self, state: State, placement: Placement, units: list[Unit]) -> tuple[list[PodInfo], str | None]:
         """The pods as assumed once the victims and the departing pods have gone, or the node on which one fails."""
         future, assumed, pending = state.fork(), [], placement
-        gone = (*(entry for unit in units for entry in unit.pods), *_departing(state, {node for _, node in placement}))
+        gone = (*(entry for unit in units for entry in unit.pods), *state.departing_on({node for _, node in placement}))
         future.unassign(gone)
         while pending:  # a pod may pass a filter only once another is placed
             failed = []
@@ -215,11 +215,6 @@ class PreemptionEvaluator:
                 for unit in self.units.holding(self._base.pods[uid] for uid in some):
                     freed, found, limited[unit] = freed + unit.frees[gap], found + 1, None
         return list(limited)
-
-
-def _departing(state: State, nodes: Iterable[str]) -> list[PodInfo]:
-    infos = (state.nodes.by_name[node] for node in nodes) if state.leaving else ()
-    return [entry for info in infos for entry in info.entries.values() if entry.departing]
 
 
 def _plus(earlier: Cost, more: Cost) -> Cost:
