@@ -126,7 +126,7 @@ def parse_selector(text: str) -> Selector:
     requirements, position = [], 0
     while text[position:].strip():
         clause = _CLAUSE.match(text, position)
-        if not clause:
+        if not clause or any(len(value.split()) > 1 for value in (clause["values"] or "").split(",")):
             raise ValueError(f"{text!r} is not a label selector (examples: pool=batch, 'zone in (a,b)', '!spot')")
         position = clause.end()
         if clause["absent"]:

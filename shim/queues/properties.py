@@ -2,22 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from shim.model.selectors import Selector, parse_selector
 from shim.queues import go_syntax
 
-PREEMPTION_INSIDE = "preemption.inside"
-GANG_POLICY = "gang.policy"
-PREEMPTION_RECLAIM = "preemption.reclaim"
-PREEMPTION_BUDGETS = "preemption.budgets"
-OWN_PROPERTIES = (PREEMPTION_INSIDE, PREEMPTION_RECLAIM, PREEMPTION_BUDGETS, GANG_POLICY)
-"""Those that YuniKorn does not have."""
 SORT_POLICY = "application.sort.policy"
-ORDER_PROPERTIES = (SORT_POLICY, "application.sort.priority")
-"""Those that neither limit nor protect."""
+SUBMIT_NAMESPACES = "submit.namespaces"
+NODES_SELECTOR = "nodes.selector"
+QUEUE_STATE = "queue.state"
 _PREEMPTION_POLICY = "preemption.policy"
 _NO_BACKOFF = "a waiting pod is tried again whenever a change could help it"
-_NOT_INHERITED = ("priority.policy", "priority.offset")
+_LONGEST_SELECTOR = 10_000
 
 
 class Property(NamedTuple):
@@ -25,6 +21,14 @@ class Property(NamedTuple):
     """The attribute of `Queue` that it sets."""
     read: Callable[[str], object]
     """Raises a ValueError that says what to write instead."""
+    passed_to: Literal["none", "configured", "all"] = "configured"
+    """Which children take it over, unless they set their own. With `all`, also those that rules make."""
+    role: Literal["orders", "protects", "confines"] = "protects"
+    """A mistake in one that orders is a warning, in any other a slip. In one that confines, it also stops the queue.
+
+    One that confines is passed to none: like a `max`, it is checked on every queue of a pod's lineage, so that no
+    child can lift it.
+    """
 
 
 def _choice(meanings: Mapping[str, object]) -> Callable[[str], object]:
@@ -37,20 +41,35 @@ def _choice(meanings: Mapping[str, object]) -> Callable[[str], object]:
     return read
 
 
+def _words(*words: str) -> Callable[[str], object]:
+    return _choice({word: word for word in words})
+
+
+def _selector(text: str) -> Selector:
+    with suppress(ValueError):
+        if len(text) <= _LONGEST_SELECTOR and (selector := parse_selector(text)).requirements:
+            return selector
+    raise ValueError(f"write a label selector such as team=a or 'zone in (a,b)', in up to {_LONGEST_SELECTOR} letters")
+
+
 PROPERTIES = {
-    SORT_POLICY: Property("fair", _choice({"fifo": False, "fair": True, "stateaware": False})),
-    "application.sort.priority": Property("sort_by_priority", _choice({"enabled": True, "disabled": False})),
-    "priority.policy": Property("priority_fence", _choice({"default": False, "fence": True})),
-    "priority.offset": Property("priority_offset", lambda text: go_syntax.integer(text, -(2**31), 2**31 - 1)),
-    _PREEMPTION_POLICY: Property(
-        "preemption_policy", _choice({word: word for word in ("default", "fence", "disabled")})
+    SORT_POLICY: Property("fair", _choice({"fifo": False, "fair": True, "stateaware": False}), role="orders"),
+    "application.sort.priority": Property(
+        "sort_by_priority", _choice({"enabled": True, "disabled": False}), role="orders"
     ),
+    "priority.policy": Property("priority_fence", _choice({"default": False, "fence": True}), "none"),
+    "priority.offset": Property("priority_offset", lambda text: go_syntax.integer(text, -(2**31), 2**31 - 1), "none"),
+    _PREEMPTION_POLICY: Property("preemption_policy", _words("default", "fence", "disabled"), "all"),
     "preemption.delay": Property("preemption_delay", go_syntax.positive_duration),
-    PREEMPTION_INSIDE: Property("preempts_inside", _choice({"disabled": False, "priority": True})),
-    PREEMPTION_RECLAIM: Property("reclaims_any", _choice({"surplus": False, "any": True})),
-    PREEMPTION_BUDGETS: Property("breaks_budgets", _choice({"respect": False, "best-effort": True})),
-    GANG_POLICY: Property("strict_gangs", _choice({"strict": True, "declared": False})),
+    "preemption.inside": Property("preempts_inside", _choice({"disabled": False, "priority": True}), "all"),
+    "preemption.reclaim": Property("reclaims_any", _choice({"surplus": False, "any": True}), "all"),
+    "preemption.budgets": Property("breaks_budgets", _choice({"respect": False, "best-effort": True}), "all"),
+    "gang.policy": Property("strict_gangs", _choice({"strict": True, "declared": False}), "all"),
+    SUBMIT_NAMESPACES: Property("namespaces", _selector, "none", "confines"),
+    NODES_SELECTOR: Property("nodes", _selector, "none", "confines"),
+    QUEUE_STATE: Property("state", _words("open", "draining", "paused"), "none", "confines"),
 }
+ORDER_PROPERTIES = {key for key, each in PROPERTIES.items() if each.role == "orders"}
 
 UNSUPPORTED_PROPERTIES = {
     "quota.preemption.delay": "a queue above its max is not trimmed, it only starts no more pods",
@@ -70,8 +89,7 @@ def fields_of(properties: Mapping[str, str]) -> dict[str, Any]:
 
 
 def reaching_made_queues(properties: Mapping[str, str]) -> dict[str, str]:
-    """Ours, so that one line on root covers all namespaces, and the protection from preemption."""
-    return {key: value for key, value in inherited(properties).items() if key in (*OWN_PROPERTIES, _PREEMPTION_POLICY)}
+    return {key: value for key, value in inherited(properties).items() if PROPERTIES[key].passed_to == "all"}
 
 
 def protected(properties: Mapping[str, str]) -> dict[str, str]:
@@ -79,11 +97,11 @@ def protected(properties: Mapping[str, str]) -> dict[str, str]:
 
 
 def inherited(properties: Mapping[str, str]) -> dict[str, str]:
-    """What a configured child takes over. Fences and offsets belong to one level."""
+    """What a configured child takes over. A fence belongs to one level."""
     return {
         key: value
         for key, value in properties.items()
         if key in PROPERTIES
-        and key not in _NOT_INHERITED
+        and PROPERTIES[key].passed_to != "none"
         and (key != _PREEMPTION_POLICY or value.lower() == "disabled")
     }

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from shim.model.quantity import CPU, MEMORY
+from shim.model.selectors import EVERYTHING, Selector
 from shim.queues.namespace_quota import namespace_quota
 from shim.queues.paths import RECOVERY_QUEUE, ROOT, is_path, lineage_of
 from shim.queues.properties import fields_of, protected, reaching_made_queues
@@ -55,7 +56,7 @@ class Queue:
     max: Resources = field(default_factory=dict)
     max_applications: int = 0
     properties: Mapping[str, str] = field(default_factory=dict)
-    """As written, with those inherited. The next ten fields are their meaning."""
+    """As written, with those inherited. The fields up to `template` are their meaning."""
     fair: bool = False
     sort_by_priority: bool = True
     priority_fence: bool = False
@@ -66,6 +67,10 @@ class Queue:
     reclaims_any: bool = False
     breaks_budgets: bool = False
     strict_gangs: bool = True
+    namespaces: Selector = EVERYTHING
+    nodes: Selector = EVERYTHING
+    state: Literal["open", "draining", "paused"] = "open"
+    """These three are its own, and bind the queues below it too: check every queue of a lineage."""
     template: Template | None = None
     """Its own or the nearest ancestor's; None on a leaf."""
     acl: Acl = field(default_factory=Acl)

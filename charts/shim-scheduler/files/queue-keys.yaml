@@ -44,3 +44,6 @@ patterns:
   preemption.reclaim: surplus|any
   preemption.budgets: respect|best-effort
   gang.policy: strict|declared
+  submit.namespaces: &selector '\s*[\pL\pN_./!-][\pL\pN\s_./!=(),-]*'
+  nodes.selector: *selector
+  queue.state: open|draining|paused

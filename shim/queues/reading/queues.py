@@ -112,7 +112,7 @@ def _check_value(key: str, value: str, at: Place, findings: Findings) -> None:
         if key in ORDER_PROPERTIES:
             findings.warn(at, f"{key}: {quoted(value)} is ignored and the default applies; {error}")
         else:
-            findings.slip(at, f"{key} cannot be {quoted(value)}; {error}")
+            findings.slip(at, f"{key} cannot be {quoted(value)}; {error}", holds=PROPERTIES[key].role == "confines")
 
 
 def _check_unknown(key: str, at: Place, findings: Findings) -> None:
@@ -122,7 +122,9 @@ def _check_unknown(key: str, at: Place, findings: Findings) -> None:
     fix = f"did you mean {meant}?" if meant else "remove it"
     if meant in _LIMITING_KEYS:
         findings.slip(at, f"{quoted(key)} is not a property; move {meant} out of properties", holds=True)
-    elif meant in PROPERTIES.keys() - ORDER_PROPERTIES or (not meant and _GUARDING.search(name)):
+    elif meant in PROPERTIES and meant not in ORDER_PROPERTIES:
+        findings.slip(at, f"unknown property {quoted(key)}; {fix}", holds=PROPERTIES[meant].role == "confines")
+    elif not meant and _GUARDING.search(name):
         findings.slip(at, f"unknown property {quoted(key)}; {fix}")
     else:
         findings.warn(at, f"unknown property {quoted(key)} is ignored; {fix}")
