@@ -317,9 +317,10 @@ def transient_usage(entry: PodInfo | None) -> tuple[tuple[Transient, int], ...]:
     return tuple(((kind, resource), size) for resource, size in entry.pod.signature.requests)
 
 
-def _seniority(pod: Pod) -> tuple[bool, bool, bool, float, str]:
+def _seniority(pod: Pod) -> tuple[bool, bool, bool, bool, float, str]:
     return (
         not (pod.node and pod.membership.recorded_queue),
+        pod.membership.placeholder and not pod.membership.placeholder_of,  # YuniKorn's own do not name the user
         not pod.node,
         pod.membership.placeholder,
         pod.created,

@@ -18,6 +18,7 @@ TASK_GROUPS = YUNIKORN + "task-groups"
 TASK_GROUP_NAME = YUNIKORN + "task-group-name"
 GANG_PARAMETERS = YUNIKORN + "schedulingPolicyParameters"
 PLACEHOLDER = YUNIKORN + "placeholder"
+USER_LABEL = YUNIKORN + "username"
 ALLOW_PREEMPTION = YUNIKORN + "allow-preemption"
 RECORDED_QUEUE = "shim-scheduler/queue"
 PLACEHOLDER_OF = "shim-scheduler/gang"
@@ -33,6 +34,7 @@ class MembershipAnnotations(Struct, frozen=True, gc=False):
     task_group: str = field(default="", name=TASK_GROUP_NAME)
     gang_parameters: str = field(default="", name=GANG_PARAMETERS)
     placeholder: str = field(default="", name=PLACEHOLDER)
+    yunikorns_placeholder: str = field(default="", name=f"internal.{PLACEHOLDER}")
     placeholder_of: str = field(default="", name=PLACEHOLDER_OF)
     allow_preemption: str = field(default="", name=ALLOW_PREEMPTION)
     recorded_queue: str = field(default="", name=RECORDED_QUEUE)
@@ -75,7 +77,7 @@ def read_membership(labels: Labels, notes: MembershipAnnotations) -> Membership:
     app_ids = _given(labels.get(APP_ID), notes.app_id, labels.get("applicationId"))
     queues = _given(labels.get(QUEUE), notes.queue, labels.get("queue"))
     conflicts = [f"{what} ({', '.join(all_)})" for what, all_ in (("ids", app_ids), ("queues", queues)) if all_[1:]]
-    user, groups = _identity(notes.user_info)
+    user, groups = _identity(notes.user_info, labels.get(USER_LABEL, ""))
     return _shared(
         Membership(
             app_id=app_ids[0] if app_ids else labels.get("spark-app-selector", ""),
@@ -87,7 +89,7 @@ def read_membership(labels: Labels, notes: MembershipAnnotations) -> Membership:
             task_groups=notes.task_groups,
             task_group=notes.task_group,
             gang_parameters=notes.gang_parameters,
-            placeholder=bool(parse_flag(notes.placeholder)),
+            placeholder=bool(parse_flag(notes.yunikorns_placeholder or notes.placeholder)),
             placeholder_of=notes.placeholder_of,
             conflict=" and ".join(conflicts),
         )
@@ -119,7 +121,7 @@ def parse_user_info(text: str) -> UserInfo:
         return UserInfo()
 
 
-def _identity(user_info: str) -> tuple[str, tuple[str, ...]]:
-    info = parse_user_info(user_info)
+def _identity(user_info: str, label: str) -> tuple[str, tuple[str, ...]]:
+    info = parse_user_info(user_info) if user_info else UserInfo(label)
     user = info.user or NOBODY
     return user, tuple(info.groups or (user,))

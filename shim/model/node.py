@@ -10,7 +10,7 @@ from msgspec import Raw, Struct, field
 from shim.model.placement import Taint
 from shim.model.quantity import Quantity, QuantityError, amount
 from shim.model.selectors import Labels
-from shim.model.wire import Decoder, Named, Wire
+from shim.model.wire import Decoder, Named, Wire, interner
 
 TOPOLOGY_ANNOTATION = "shim-scheduler/topology"
 
@@ -24,6 +24,8 @@ class Node(Struct, frozen=True, gc=False):
     cordoned: bool = False
     images: Map[str, int] = Map()
     """Sizes by name."""
+    features: frozenset[str] = frozenset()
+    """Those that its kubelet declares."""
     report: str | None = None
     """The topology annotation, unparsed."""
     boot_id: str = ""
@@ -67,6 +69,7 @@ class _Status(Wire):
     capacity: dict[str, Quantity] | None = None
     images: list[_Image] | None = None
     node_info: _System | None = None
+    declared_features: list[str] | None = None
 
 
 class _Node(Wire):
@@ -76,6 +79,7 @@ class _Node(Wire):
 
 
 _decode = msgspec.json.Decoder(_Node).decode
+_shared_features = interner()
 
 
 def decode_node(raw: bytes | Raw) -> Node:
@@ -93,6 +97,7 @@ def decode_node(raw: bytes | Raw) -> Node:
         taints=tuple(spec.taints or ()),
         cordoned=spec.unschedulable,
         images=Map((intern(name), image.size_bytes) for image in status.images or () for name in image.names or ()),
+        features=_shared_features(frozenset(status.declared_features or ())),
         report=metadata.annotations.report if metadata.annotations else None,
         boot_id=status.node_info.boot_id if status.node_info else "",
         fault=fault,

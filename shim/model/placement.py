@@ -1,5 +1,6 @@
-"""Where a pod may go, judged by nodes alone: selectors, node affinity, taints and tolerations."""
+"""Where a pod may go, judged by nodes alone: selectors, node affinity, tolerations and declared features."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Struct
@@ -8,6 +9,7 @@ from shim.model.selectors import EVERYTHING, NOTHING, Selector, WireRequirement,
 from shim.model.wire import Count, Mandatory, Wire
 
 NODE_NAME_FIELD = "metadata.name"
+_DECIMAL = re.compile("0|-?[1-9][0-9]{0,18}")
 Effect = Annotated[str, Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]]
 
 
@@ -19,14 +21,21 @@ class Taint(Struct, frozen=True, gc=False):
 
 class Toleration(Struct, frozen=True, gc=False):
     key: str = ""
-    operator: Annotated[str, Literal["Equal", "Exists"]] = ""
+    operator: Annotated[str, Literal["Equal", "Exists", "Gt", "Lt"]] = ""
     value: str = ""
     effect: Effect = ""
 
     def tolerates(self, taint: Taint) -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
+        if self.operator in ("Gt", "Lt"):
+            low, high = (self.value, taint.value) if self.operator == "Gt" else (taint.value, self.value)
+            return _is_int64(low) and _is_int64(high) and int(low) < int(high)
         return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
+
+
+def _is_int64(text: str) -> bool:
+    return bool(_DECIMAL.fullmatch(text)) and -(2**63) <= int(text) < 2**63
 
 
 class NodeTerm(Struct, frozen=True, cache_hash=True, gc=False):
@@ -42,6 +51,8 @@ class Placement(Struct, frozen=True, cache_hash=True, gc=False):
     """Any one of these; None where the pod has no required node affinity."""
     preferred: tuple[tuple[int, NodeTerm], ...] = ()
     tolerations: tuple[Toleration, ...] = ()
+    features: tuple[str, ...] = ()
+    """What the node's kubelet must declare."""
 
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)
@@ -78,7 +89,10 @@ def read_node_terms(wire: WireNodeSelector | None) -> tuple[NodeTerm, ...] | Non
 
 
 def read_placement(
-    node_selector: dict[str, str] | None, affinity: WireNodeAffinity | None, tolerations: list[Toleration] | None
+    node_selector: dict[str, str] | None,
+    affinity: WireNodeAffinity | None,
+    tolerations: list[Toleration] | None,
+    features: tuple[str, ...],
 ) -> Placement:
     affinity = affinity or WireNodeAffinity()
     preferences = affinity.preferred_during_scheduling_ignored_during_execution or ()
@@ -87,4 +101,5 @@ def read_placement(
         read_node_terms(affinity.required_during_scheduling_ignored_during_execution),
         tuple((each.weight, read_node_term(each.preference)) for each in preferences),
         tuple(tolerations or ()),
+        features,
     )

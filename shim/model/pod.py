@@ -14,7 +14,7 @@ from shim.model.membership import Membership, MembershipAnnotations, read_member
 from shim.model.mounts import WireVolume
 from shim.model.selectors import Labels, share_labels
 from shim.model.signature import NUMA_ANNOTATION, PodSignature, WireSpec, read_signature
-from shim.model.sizing import WireContainerStatus, WirePort
+from shim.model.sizing import Quantities, WireClaimStatus, WireContainerStatus, WirePort, WireResources, WireVolumeMount
 from shim.model.wire import Mandatory, Named, OwnerReference, Wire, seconds
 
 ALLOCATION_ANNOTATION = "shim-scheduler/allocation"
@@ -101,6 +101,8 @@ class _Container(Wire):
     resources: Raw = _NULL
     ports: list[WirePort] | None = None
     restart_policy: str | None = None
+    restart_policy_rules: Raw = _NULL
+    volume_mounts: list[WireVolumeMount] | None = None
 
 
 class _Spec(Wire):
@@ -117,6 +119,8 @@ class _Spec(Wire):
     resource_claims: Raw = _NULL
     scheduling_group: Raw = _NULL
     workload_ref: Raw = _NULL
+    host_network: bool | None = None
+    host_users: bool | None = None
     volumes: list[WireVolume] | None = None
     node_name: str | None = None
     scheduler_name: str | None = None
@@ -151,6 +155,11 @@ class _Status(Wire):
     conditions: list[_Condition] | None = None
     container_statuses: list[Annotated[_ContainerStatus, WireContainerStatus]] | None = None
     init_container_statuses: list[Annotated[_ContainerStatus, WireContainerStatus]] | None = None
+    resources: Annotated[Raw, WireResources] = _NULL
+    allocated_resources: Annotated[Raw, Quantities] = _NULL
+    claims: Annotated[Raw, list[WireClaimStatus]] = field(default=_NULL, name="nodeAllocatableResourceClaimStatuses")
+    resize: str = ""
+    """Before Kubernetes 1.33, in place of the condition `PodResizePending`."""
 
 
 class _Pod(Wire, Generic[A]):
@@ -188,7 +197,7 @@ def _read(wire: _Pod[A]) -> Pod:
     notes = metadata.annotations or _NO_ANNOTATIONS
     key, namespace = metadata.key, intern(metadata.namespace or "default")
     labels = share_labels(metadata.labels)
-    scheduled, resize_infeasible, ready = _NO_CONDITION, False, True
+    scheduled, resize_infeasible, ready = _NO_CONDITION, status.resize == "Infeasible", True
     for condition in status.conditions or ():
         if condition.type == "PodScheduled":
             scheduled = condition
@@ -201,12 +210,13 @@ def _read(wire: _Pod[A]) -> Pod:
     account, spec.service_account_name = spec.service_account_name or "default", None
     spec.volumes = [volume for volume in spec.volumes or () if volume.matters()]
     statuses = [*(status.init_container_statuses or ()), *(status.container_statuses or ())]
+    holdings = statuses, status.resources, status.allocated_resources, status.claims, resize_infeasible
     return Pod(
         key=key,
         uid=metadata.uid or key,
         namespace=namespace,
         labels=labels,
-        signature=read_signature(_encode((namespace, spec, statuses, resize_infeasible, notes.numa))),
+        signature=read_signature(_encode((namespace, spec, holdings, notes.numa))),
         membership=read_membership(labels, notes),
         scheduler=intern(spec.scheduler_name or DEFAULT_SCHEDULER),
         service_account=intern(account),

@@ -1,6 +1,6 @@
 """What the rules read of a pod's spec. Replicas share one signature, so work done for one serves them all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 import msgspec
@@ -15,11 +15,13 @@ from shim.model.quantity import PODS, QuantityError
 from shim.model.sizing import (
     Amounts,
     Containers,
+    Holdings,
     Quantities,
     WireContainer,
-    WireContainerStatus,
     WireResources,
+    claimed_size,
     container_sizes,
+    pod_level_size,
     pod_size,
     read_numa_request,
     scored_size,
@@ -83,9 +85,11 @@ class WireSpec(Wire):
     resource_claims: list[object] | None = None
     scheduling_group: object = None
     workload_ref: object = None
+    host_network: bool | None = None
+    host_users: bool | None = None
 
 
-_DECODER = msgspec.json.Decoder(tuple[str, WireSpec, list[WireContainerStatus], bool, str])
+_DECODER = msgspec.json.Decoder(tuple[str, WireSpec, Holdings, str])
 _shared: Callable[[PodSignature], PodSignature] = interner()
 """A pod's signature stays the same object when it starts."""
 _shared_placement = interner()
@@ -93,27 +97,27 @@ _shared_placement = interner()
 
 @lru_cache(maxsize=2048)
 def read_signature(essentials: bytes) -> PodSignature:
-    """From the JSON of [namespace, spec, container statuses, whether a resize is infeasible, the NUMA annotation]."""
+    """From the JSON of [namespace, spec, holdings, the NUMA annotation]."""
     try:
         return _shared(_read(*_DECODER.decode(essentials)))
     except (msgspec.ValidationError, QuantityError) as error:
         return PodSignature(unsupported=f"the pod cannot be read: {str(error).replace('$[1]', 'spec')}")
 
 
-def _read(
-    namespace: str, spec: WireSpec, statuses: list[WireContainerStatus], infeasible: bool, numa: str
-) -> PodSignature:
+def _read(namespace: str, spec: WireSpec, held: Holdings, numa: str) -> PodSignature:
     containers: list[tuple[Role, WireContainer]] = [
         ("sidecar" if each.restart_policy == "Always" else "init", each) for each in spec.init_containers or ()
     ]
     containers += [("app", each) for each in spec.containers or ()]
-    sizes = container_sizes(containers, statuses, infeasible)
-    affinity = spec.affinity or _WireAffinity()
+    sizes, claimed = container_sizes(containers, held), claimed_size(held)
+    pod_level = pod_level_size(spec.resources, held)
+    affinity, features = spec.affinity or _WireAffinity(), tuple(_node_features(spec, containers))
+    placement = read_placement(spec.node_selector, affinity.node_affinity, spec.tolerations, features)
     signature = PodSignature(
-        requests=tuple(sorted(pod_size(sizes, spec.resources, spec.overhead).items())),
-        scored=scored_size(sizes, None, spec.overhead),
-        scored_on_node=scored_size(sizes, spec.resources, spec.overhead),
-        placement=_shared_placement(read_placement(spec.node_selector, affinity.node_affinity, spec.tolerations)),
+        requests=tuple(sorted(pod_size(sizes, claimed, pod_level, spec.overhead).items())),
+        scored=scored_size(sizes, claimed, {}, spec.overhead),
+        scored_on_node=scored_size(sizes, claimed, pod_level, spec.overhead),
+        placement=_shared_placement(placement),
         ports=_host_ports(containers),
         images=tuple(_tagged(container.image) for _, container in containers),
         affinity=read_affinity(namespace, affinity.pod_affinity, affinity.pod_anti_affinity),
@@ -123,6 +127,16 @@ def _read(
     )
     unsupported = _unsupported(spec, numa) or _past_a_limit(signature)
     return replace(signature, unsupported=unsupported) if unsupported else signature
+
+
+def _node_features(spec: WireSpec, containers: Containers) -> Iterator[str]:
+    """Those of `nodedeclaredfeatures/features` in kubernetes/component-helpers that bear on scheduling."""
+    if any(rule.action == "RestartAllContainers" for _, each in containers for rule in each.restart_policy_rules or ()):
+        yield "RestartAllContainersOnContainerExits"
+    if spec.host_network and spec.host_users is False:
+        yield "UserNamespacesHostNetworkSupport"
+    if any(mount.bind_mount_options for _, each in containers for mount in each.volume_mounts or ()):
+        yield "VolumeBindMountOptions"
 
 
 def _host_ports(containers: Containers) -> tuple[Port, ...]:

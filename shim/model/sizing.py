@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
-from msgspec import field
+from msgspec import Struct, field
 
 from shim.model.numa_request import ContainerRequest, NumaRequest, Role
 from shim.model.quantity import CPU, HUGE_PAGES, MEMORY, PODS, Quantity, is_extended, nanos, round_up
@@ -29,12 +29,22 @@ class WirePort(Wire):
     host_ip: str = field(default="", name="hostIP")
 
 
+class WireRestartRule(Wire):
+    action: str = ""
+
+
+class WireVolumeMount(Wire):
+    bind_mount_options: list[str] | None = None
+
+
 class WireContainer(Wire):
     name: str = ""
     image: str = ""
     resources: WireResources | None = None
     ports: list[WirePort] | None = None
     restart_policy: str | None = None
+    restart_policy_rules: list[WireRestartRule] | None = None
+    volume_mounts: list[WireVolumeMount] | None = None
 
 
 class WireContainerStatus(Wire):
@@ -43,10 +53,39 @@ class WireContainerStatus(Wire):
     allocated_resources: Quantities | None = None
 
 
+class _ClaimedAmount(Wire):
+    name: str = ""
+    quantity: Quantity | None = None
+    per_pod: Quantity | None = None
+    per_container: Quantity | None = None
+
+
+class WireClaimStatus(Wire):
+    """What a DRA claim takes of its node's own resources: `resources` in Kubernetes 1.36, the two lists since."""
+
+    containers: list[str] | None = None
+    resources: Quantities | None = None
+    mapping: list[_ClaimedAmount] | None = None
+    overhead: list[_ClaimedAmount] | None = None
+
+
+class Holdings(Struct, array_like=True, gc=False):
+    """What a pod's status says that it holds."""
+
+    containers: list[WireContainerStatus]
+    resources: WireResources | None
+    allocated: Quantities | None
+    claims: list[WireClaimStatus] | None
+    resize_infeasible: bool
+
+
 Containers = Sequence[tuple[Role, WireContainer]]
 """In the order in which they start."""
 
-Sizes = list[tuple[Role, dict[str, int]]]
+Size = dict[str, int]
+"""In billionths."""
+
+Sizes = list[tuple[Role, Size]]
 
 
 def _exact(quantities: Quantities | None) -> dict[str, int]:
@@ -63,31 +102,53 @@ def _raise_to(total: dict[str, int], other: Mapping[str, int]) -> None:
         total[name] = max(total.get(name, 0), size)
 
 
-def container_sizes(containers: Containers, statuses: Sequence[WireContainerStatus], resize_infeasible: bool) -> Sizes:
-    """Each container's requests in billionths. During a resize, the largest of what is asked for and what is held."""
-    running = {status.name: status for status in statuses}
+def _resized(asked: Size, actual: WireResources, allocated: Quantities | None, held: Holdings) -> Size:
+    """During a resize, the largest of what is asked for and what is held."""
+    size = {} if held.resize_infeasible else asked
+    _raise_to(size, _exact(actual.requests))
+    _raise_to(size, _exact(allocated))
+    return size
+
+
+def container_sizes(containers: Containers, held: Holdings) -> Sizes:
+    running = {status.name: status for status in held.containers}
     sizes = []
     for role, container in containers:
         size = _requested(container.resources)
         status = running.get(container.name)
         if role != "init" and status and status.resources is not None:
-            size = {} if resize_infeasible else size
-            _raise_to(size, _exact(status.resources.requests))
-            _raise_to(size, _exact(status.allocated_resources))
+            size = _resized(size, status.resources, status.allocated_resources, held)
         sizes.append((role, size))
     return sizes
 
 
-def scored_size(sizes: Sizes, pod_level: WireResources | None, overhead: Quantities | None) -> tuple[int, int]:
+def pod_level_size(resources: WireResources | None, held: Holdings) -> Size:
+    """What takes the place of the containers' sum."""
+    size = _exact(resources.requests if resources else None)
+    if held.resources is not None and any(map(_is_pod_level, size)):
+        size = _resized(size, held.resources, held.allocated, held)
+    return {name: whole for name, whole in size.items() if _is_pod_level(name)}
+
+
+def claimed_size(held: Holdings) -> Size:
+    total: Counter[str] = Counter()
+    for claim in held.claims or ():
+        total.update(_exact(claim.resources))
+        for each in (*(claim.mapping or ()), *(claim.overhead or ())):
+            parts = (each.quantity, 1), (each.per_pod, 1), (each.per_container, len(claim.containers or ()))
+            total[each.name] += sum(max(nanos(quantity), 0) * times for quantity, times in parts if quantity)
+    return total
+
+
+def scored_size(sizes: Sizes, claimed: Size, pod_level: Size, overhead: Quantities | None) -> tuple[int, int]:
     """CPU and memory with stand-ins, because containers without requests would otherwise all pile onto one node."""
-    pooled = pod_level is not None and any(map(_is_pod_level, pod_level.requests or ()))
-    named = {*(overhead or ()), *(name for _, size in sizes for name in size)} if pooled else ()
+    named = {*(overhead or ()), *(name for _, size in sizes for name in size)} if pod_level else ()
     stand_ins = {name: size for name, size in _STAND_INS.items() if name not in named}
-    total = pod_size([(role, stand_ins | size) for role, size in sizes], pod_level, overhead)
+    total = pod_size([(role, stand_ins | size) for role, size in sizes], claimed, pod_level, overhead)
     return total.get(CPU, 0), total.get(MEMORY, 0)
 
 
-def pod_size(sizes: Sizes, pod_level: WireResources | None, overhead: Quantities | None) -> dict[str, int]:
+def pod_size(sizes: Sizes, claimed: Size, pod_level: Size, overhead: Quantities | None) -> dict[str, int]:
     """The most that the pod needs at any moment, rounded up once."""
     lasting: Counter[str] = Counter()
     peak: dict[str, int] = {}
@@ -97,9 +158,9 @@ def pod_size(sizes: Sizes, pod_level: WireResources | None, overhead: Quantities
         else:
             lasting.update(size)
     _raise_to(peak, lasting)
-    for name, whole in _exact(pod_level.requests if pod_level else None).items():
-        if _is_pod_level(name):
-            peak[name] = whole
+    for name, extra in claimed.items():
+        peak[name] = peak.get(name, 0) + extra
+    peak |= pod_level
     for name, extra in _exact(overhead).items():
         peak[name] = peak.get(name, 0) + extra
     return {**{name: round_up(name, size) for name, size in peak.items() if size}, PODS: 1}

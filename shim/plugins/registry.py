@@ -7,6 +7,7 @@ from shim.plugins.domains.self_affinity import self_affinity_domains
 from shim.plugins.gangs.coscheduling import Coscheduling
 from shim.plugins.gangs.task_groups import TaskGroups
 from shim.plugins.gangs.volcano import Volcano
+from shim.plugins.predicates.declared_features import DeclaredFeatures
 from shim.plugins.predicates.host_ports import HostPorts
 from shim.plugins.predicates.node_affinity import NodeAffinity, NodeNameAffinity
 from shim.plugins.predicates.node_pool import NodePool
@@ -32,6 +33,7 @@ def node_plugins(settings: Settings) -> list[NodePlugin]:
         NodeNameAffinity(),
         Taints(),
         NodeAffinity(),
+        DeclaredFeatures(),
         HostPorts(),
         NodeResources(),
         Volumes(),

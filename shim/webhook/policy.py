@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from shim.model.membership import APP_ID, RECORDED_QUEUE, USER_INFO
+from shim.model.membership import APP_ID, RECORDED_QUEUE, USER_INFO, USER_LABEL
 from shim.model.pod import DEFAULT_SCHEDULER
 from shim.queues import routing
 from shim.queues.configmaps import Settings
@@ -131,6 +131,8 @@ def _refuse_edits(pod: Object, old: Object) -> None:
     for key in (USER_INFO, RECORDED_QUEUE):
         if _annotations(pod).get(key) != _annotations(old).get(key):
             raise RefusedError(f"the annotation {key} of a pod cannot be changed")
+    if not _annotations(pod).get(USER_INFO) and _labels(pod).get(USER_LABEL) != _labels(old).get(USER_LABEL):
+        raise RefusedError(f"the label {USER_LABEL} names this pod's user, and cannot be changed")
 
 
 def _at(obj: Object | None, path: tuple[str, ...]) -> Object:

@@ -31,7 +31,7 @@ _TEMPLATE_METADATA = record("", "namespace", name=str, labels=_Labels, annotatio
 _CLAIM_TEMPLATE = record("spec", metadata=_TEMPLATE_METADATA, spec=WireClaimSpec)
 
 _RESOURCES = record(claims=[record(name=str, request=str)])
-_CONTAINER = record("", "resizePolicy restartPolicyRules", resources=_RESOURCES, ports=[record(containerPort=Count)])
+_CONTAINER = record("", "resizePolicy", resources=_RESOURCES, ports=[record(containerPort=Count)])
 _TERM = record(matchLabelKeys=[str], mismatchLabelKeys=[str])
 _POD_AFFINITY = record(
     requiredDuringSchedulingIgnoredDuringExecution=[_TERM],
@@ -52,7 +52,6 @@ POD_SPEC: Record = merged(
         tolerations=[_TOLERATION],
         schedulingGates=[record("name")],
         runtimeClassName=str,
-        hostNetwork=bool,
         activeDeadlineSeconds=Count,
         terminationGracePeriodSeconds=int,
         volumes=[_VOLUME],
@@ -61,8 +60,6 @@ POD_SPEC: Record = merged(
 )
 _CONTAINER_STATUS = record("", "allocatedResourcesStatus")
 _POD_STATUS = record(
-    "",
-    "resources",
     reason=str,
     qosClass=str,
     conditions=[record("", "lastProbeTime")],

@@ -26,6 +26,7 @@ MISALIGNED = ("TopologyAffinityError", "SMTAlignmentError", "UnexpectedAdmission
 UNREPORTED_SECONDS = 600.0
 """How long the back-off lasts on a node that has no report whose change would end it."""
 
+_COUNTED = (*MISALIGNED, "PodFeatureUnsupported", "VolumeAttachmentLimitExceeded")
 _OUT_OF_ROOM = "OutOf"
 _BACKLOG = 1000
 _RECALL_SECONDS = 3.0
@@ -34,7 +35,7 @@ _RECALL_SECONDS = 3.0
 class KubeletRejections:
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
-        for reason in (*MISALIGNED, "OutOfResource"):  # a series that began at 1 would show no increase
+        for reason in (*_COUNTED, "OutOfResource"):  # a series that began at 1 would show no increase
             handle.metrics.kubelet_refusals.labels(reason)
         self._suspects: asyncio.Queue[PodInfo] = asyncio.Queue(_BACKLOG)
 
@@ -86,12 +87,12 @@ class KubeletRejections:
             with suppress(ApiError):
                 raw = await self._handle.writer.read(entry.pod)
                 reason = (field(raw, "status", "reason") or "") if raw else ""
-                if reason in MISALIGNED or reason.startswith(_OUT_OF_ROOM):
+                if reason in _COUNTED or reason.startswith(_OUT_OF_ROOM):
                     self._refused(entry, reason)
 
     def _refused(self, entry: PodInfo, reason: str) -> None:
         """A lack of room means that another scheduler took it at the same moment, which says nothing of the node."""
-        self._handle.metrics.kubelet_refusals.labels(reason if reason in MISALIGNED else "OutOfResource").inc()
+        self._handle.metrics.kubelet_refusals.labels(reason if reason in _COUNTED else "OutOfResource").inc()
         if reason in MISALIGNED and may_be_aligned(entry.pod.signature.numa_request):
             self._back_off(entry.node, entry.pod, reason)
         else:

@@ -1,6 +1,6 @@
-"""How many volumes each CSI driver can attach to a node."""
+"""Whether a CSI driver has registered on a node, and how many volumes it can attach there."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from shim.cache.nodes import CHANGED, NodeInfo
 from shim.cache.state import State
 from shim.framework.cycle import CycleState, FilterResult
-from shim.framework.node_attributes import Numbers
+from shim.framework.node_attributes import Mask, Numbers
 from shim.model.grouping import grouped
 from shim.model.mounts import CSI_SUCCESSORS, Handle
 from shim.model.pod import Pod
@@ -20,11 +20,15 @@ TOO_MANY = "node(s) exceed max volume count"
 
 
 def filter_nodes(cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
-    by_driver = grouped((handle[0], handle) for handle in _handles_of(cycle.state.of(Storage), pod))
+    storage = cycle.state.of(Storage)
+    by_driver = grouped((handle[0], handle) for handle in _handles_of(storage, pod))
     if not by_driver:
         return
     usage = cycle.memo(_Usage)
     usage.follow(cycle.state)
+    for driver in sorted(by_driver):
+        if (known := storage.drivers.get(driver)) and known.required:
+            yield FilterResult(~usage.registered[driver], f"node(s) didn't have the CSI driver {driver}")
     for driver, handles in by_driver.items():
         if (room := usage.room.get(driver)) is not None:
             added = np.full(len(room), len(handles))
@@ -37,12 +41,13 @@ class _Usage:
     """What is attached to the nodes that have limits. Only the rows that a change can touch are counted again."""
 
     def __init__(self) -> None:
+        self._generations = np.zeros(0, np.int64)
         self.room: dict[str, Numbers] = {}
         """By driver. Infinite without a limit."""
+        self.registered: dict[str, Mask] = defaultdict(lambda: np.zeros(len(self._generations), np.bool_))
         self.rows: dict[Handle, set[int]] = {}
         """Where a pod uses each volume."""
         self._used: dict[int, set[Handle]] = {}
-        self._generations = np.zeros(0, np.int64)
         self._storage = Storage()
 
     def follow(self, state: State) -> None:
@@ -50,6 +55,7 @@ class _Usage:
         generations = nodes.generations[CHANGED]
         if len(generations) != len(self._generations) or storage.classes is not self._storage.classes:
             self.room, self.rows, self._used = {}, {}, {}
+            self.registered.clear()
             stale = set(range(len(generations)))
         else:
             stale = set(np.flatnonzero(generations != self._generations).tolist())
@@ -63,6 +69,8 @@ class _Usage:
     def _clear(self, row: int) -> None:
         for room in self.room.values():
             room[row] = np.inf
+        for registered in self.registered.values():
+            registered[row] = False
         for handle in self._used.pop(row, ()):
             self.rows[handle].remove(row)
             if not self.rows[handle]:
@@ -70,6 +78,8 @@ class _Usage:
 
     def _count(self, storage: Storage, info: NodeInfo) -> None:
         csi_node = storage.csi_nodes.get(info.name)
+        for driver in csi_node.drivers if csi_node else ():
+            self.registered[driver][info.row] = True
         if not (csi_node and csi_node.limits):
             return
         pods = (entry.pod for entry in info.entries.values() if entry.pod.signature.mounts)

@@ -112,10 +112,14 @@ class CsiNode(Stored, frozen=True):
     limits: Map[str, int]
     """How many volumes each driver can attach."""
     migrated: frozenset[str]
+    drivers: frozenset[str]
+    """Those that have registered."""
 
 
 class CsiDriver(Stored, frozen=True):
     publishes_capacity: bool
+    required: bool
+    """Its volumes go only to nodes where it has registered."""
 
 
 class Capacity(Stored, frozen=True, cache_hash=True):
@@ -324,6 +328,7 @@ class _CsiSpec(Wire):
 
     drivers: list[_NodeDriver] | None = None
     storage_capacity: bool | None = None
+    prevent_pod_scheduling_if_missing: bool | None = None
     attacher: str = ""
     node_name: str = ""
     source: _AttachmentSource | None = None
@@ -339,12 +344,14 @@ def decode_csi_node(raw: bytes | Raw) -> CsiNode:
     counts = ((each.name, each.allocatable.count) for each in wire.spec.drivers or () if each.allocatable)
     limits = Map((driver, count) for driver, count in counts if count is not None)
     migrated = (wire.metadata.notes.migrated_plugins or "").split(",")
-    return CsiNode(wire.metadata.name, wire.metadata.uid, limits, frozenset(filter(None, migrated)))
+    drivers = frozenset(each.name for each in wire.spec.drivers or ())
+    return CsiNode(wire.metadata.name, wire.metadata.uid, limits, frozenset(filter(None, migrated)), drivers)
 
 
 def decode_csi_driver(raw: bytes | Raw) -> CsiDriver:
     wire = decode(raw, type=_CsiObject)
-    return CsiDriver(wire.metadata.name, wire.metadata.uid, bool(wire.spec.storage_capacity))
+    required = bool(wire.spec.prevent_pod_scheduling_if_missing)
+    return CsiDriver(wire.metadata.name, wire.metadata.uid, bool(wire.spec.storage_capacity), required)
 
 
 def decode_attachment(raw: bytes | Raw) -> Attachment:

@@ -1,0 +1,35 @@
+"""Clusters as newer Kubernetes and YuniKorn releases write them. Each file's header says what it shows."""
+
+from pathlib import Path
+
+import pytest
+
+from shim.offline.dump import dump
+from tests.cli.conftest import shim  # noqa: F401
+
+FOLDER = Path(__file__).parents[1] / "cases" / "upstream"
+
+# For each file and its flags, what becomes of each pending pod: "on NODE", or how "REASON: MESSAGE" begins.
+CASES = {
+    "csi-driver-missing": {"lab/db": "on ready"},
+    "declared-features": {"lab/worker": "on new-kubelet"},
+    "dra-node-allocatable": {"lab/new": "Unschedulable: 0/1 nodes are available: 1 Insufficient cpu."},
+    "pod-level-resize": {"lab/new": "Unschedulable: 0/1 nodes are available: 1 Insufficient cpu."},
+    "toleration-gt": {"lab/web": "on n1"},
+    "yunikorn-placeholders --scheduler-name yunikorn": {"lab/exec-0": "on n1", "lab/exec-1": "on n1"},
+    "yunikorn-user-label --scheduler-name yunikorn": {"lab/job": "on n1"},
+}
+
+
+@pytest.mark.parametrize("source", ["file", "dump"])
+@pytest.mark.parametrize("case", CASES)
+def test_each_pod_gets_what_the_header_wants(case, source, shim, save, load):  # noqa: F811
+    name, _, flags = case.partition(" ")
+    content = (FOLDER / f"{name}.yaml").read_bytes()
+    if source == "dump":
+        content = b"".join(dump(load(content)))
+    answer = shim(f"dry-run --cluster {save(content)} -o json {flags}").json
+    fates = {each["pod"]: f"on {each['node']}" for each in answer["placed"]}
+    fates |= {each["pod"]: f"{each['reason']}: {each['message']}" for each in answer["waiting"]}
+    assert fates.keys() == CASES[case].keys()
+    assert {pod: fates[pod][: len(wanted)] for pod, wanted in CASES[case].items()} == CASES[case]
