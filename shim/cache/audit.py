@@ -15,9 +15,10 @@ from shim.cache.columns import Columns, clamped
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import BOUND, HELD, PENDING, REPLACED, WAITING, PodInfo, requests_of
 from shim.cache.pods_per_node import PodCounts
-from shim.cache.quota_usage import QUEUE_ACCOUNT, Transient, Usage, transient_usage
+from shim.cache.quota_usage import QUEUE_ACCOUNT, Transient, Usage
 from shim.cache.selector_index import Mark, SelectorIndex, anchors_of, marks_of
 from shim.cache.state import State
+from shim.model.flavor_keys import flavor_of
 from shim.model.grouping import grouped
 from shim.model.quantity import CPU, MEMORY
 
@@ -118,12 +119,15 @@ def _affinity(state: State, on_rows: list[tuple[PodInfo, int]]) -> Iterator[str]
 
 def _applications(state: State) -> Iterator[str]:
     quotas = state.quotas
+    flavors = {node.name: flavor_of(quotas.flavor_keys, node.labels) for node, _ in state.nodes.existing()}
+    yield from _compare("flavor of node", quotas.flavors, {name: each for name, each in flavors.items() if each})
+    yield from (f"key {key}: not counted" for key in quotas.config.flavor_keys() if key not in quotas.flavor_keys)
     members = grouped((entry.app, entry) for entry in state.pods.values() if entry.app)
     charged = {key: [e for e in entries if e.node and not e.overdue] for key, entries in members.items()}
     yield from _compare(
         "application (pods, charged, used)",
         {key: (app.pods, app.charged, app.used) for key, app in quotas.apps.items()},
-        {key: (len(entries), len(charged[key]), requests_of(charged[key])) for key, entries in members.items()},
+        {key: (len(entries), len(charged[key]), quotas.total_cost(charged[key])) for key, entries in members.items()},
     )
     apps = list(quotas.apps.values())
     for app in apps:
@@ -134,12 +138,12 @@ def _applications(state: State) -> Iterator[str]:
         ((limit.account, limit.queue), charged[a.key]) for a in apps if charged.get(a.key) for limit in a.limits
     )
     usage = {
-        limit: Usage(dict(requests_of(chain(*charged_pods))), len(charged_pods))
+        limit: Usage(dict(quotas.total_cost(chain(*charged_pods))), len(charged_pods))
         for limit, charged_pods in accounts.items()
     }
     transient: dict[tuple[str, str], Counter[Transient]] = defaultdict(Counter)
     for app in apps:
-        for amounts in filter(None, map(transient_usage, charged.get(app.key, ()))):
+        for amounts in filter(None, map(quotas.transient_usage, charged.get(app.key, ()))):
             for limit in app.limits:
                 transient[limit.account, limit.queue].update(dict(amounts))
     yield from _compare("transient usage", quotas.transient, transient)

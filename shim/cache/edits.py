@@ -23,6 +23,7 @@ def _edit(state: State, config: QueueConfig) -> None:
     quotas, listers = state.quotas, state.listers
     before = quotas.apps
     quotas.reconfigure(after_edit(quotas.config, config, quotas.running(listers)) if before else config, listers)
+    quotas.count_under(quotas.config.flavor_keys(), state.nodes.by_name.values())
     moved = {
         key: app.rules_key
         for key, app in before.items()

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from shim.cache.affinity_queries import affinity_queries
 from shim.cache.copy_on_write import new_generation
+from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, REPLACED, WAITING, PodInfo
 from shim.cache.quota_usage import app_key
 from shim.cache.state import State
@@ -29,6 +30,7 @@ def observe(state: State, change: Change) -> None:
         if (info.node if info else None) == node:
             return  # a heartbeat
         state.nodes.set_node(change.key, node)
+        state.quotas.relabel(state.nodes.by_name.get(change.key) or NodeInfo(change.key, -1))
     elif change.kind == _ZONES:
         info, zones = state.nodes.by_name.get(change.key), change.value_as(Zones)
         if (info.zones if info else None) != zones:

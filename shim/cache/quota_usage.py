@@ -1,8 +1,10 @@
 """Applications, and what each queue, user and group uses. All of it derives from the pods."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import and_
 from sys import intern
 from typing import TypeVar
 
@@ -12,9 +14,12 @@ from msgspec.structs import replace
 
 from shim.cache.copy_on_write import Forkable, new_generation, stored
 from shim.cache.listers import Listers
+from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import HELD, PodInfo, Status
+from shim.model.flavor_keys import Flavor, flavor_keys, flavor_of, on_flavor
 from shim.model.membership import NOBODY, Membership
 from shim.model.pod import Pod
+from shim.model.selectors import EVERYTHING, Selector
 from shim.model.sizing import Amounts
 from shim.queues.draining import Running, could_be_in, placed_in
 from shim.queues.paths import ROOT
@@ -46,6 +51,10 @@ class App(Struct, frozen=True, gc=False):
     rejection: str = ""
     unconfirmed: bool = False
     """It was found running in a queue that would refuse it, or whose settings are lost. None of its pods is evicted."""
+    nodes: Selector = EVERYTHING
+    """The nodes that all its queues allow."""
+    flavor_keys: tuple[str, ...] = ()
+    """Those that its limits and guarantees name. Without any, it need not care what a node makes a pod cost."""
     pods: int = 0
     charged: int = 0
     used: Mapping[str, int] = {}
@@ -126,7 +135,47 @@ class QuotaUsage(Forkable):
         """Of the last change to usage."""
         self.layout = 0
         """The generation of the last time that applications may have moved to other queues or limits."""
+        self.flavor_keys: tuple[str, ...] = ()
+        """Those that usage is counted under, in all queues."""
+        self.flavors: Map[str, Flavor] = Map()
+        """By node, where any of them counts. A node that is gone has no labels."""
         self._tenants: Map[str, int] = Map()
+
+    def cost(self, entry: PodInfo) -> Amounts:
+        """What a pod costs its queues on the node that it is charged to. All usage is a sum of these."""
+        requests = entry.pod.signature.requests
+        return on_flavor(requests, self.flavors.get(entry.node, ())) if self.flavors else requests
+
+    def total_cost(self, entries: Iterable[PodInfo]) -> Counter[str]:
+        total: Counter[str] = Counter()
+        for cost, count in Counter(map(self.cost, entries)).items():
+            for key, size in cost:
+                total[key] += size * count
+        return total
+
+    def transient_usage(self, entry: PodInfo | None) -> tuple[tuple[Transient, int], ...]:
+        if not (entry and entry.node and (entry.status in HELD or entry.departing)):
+            return ()
+        kind = entry.status if entry.status in HELD else DEPARTING
+        return tuple(((kind, key), size) for key, size in self.cost(entry))
+
+    def relabel(self, node: NodeInfo) -> None:
+        """Charge its pods afresh, if its labels or the keys now give it another flavor."""
+        flavor = flavor_of(self.flavor_keys, node.node.labels) if node.node else ()
+        if flavor == self.flavors.get(node.name, ()):
+            return
+        entries = [entry for entry in node.entries.values() if entry.app]
+        for entry in entries:
+            self._update(self.apps[entry.app], entry, entry.unassigned())
+        self.flavors, self.generation = stored(self.flavors, node.name, flavor or None), new_generation()
+        for entry in entries:
+            self._update(self.apps[entry.app], entry.unassigned(), entry)
+
+    def count_under(self, keys: tuple[str, ...], nodes: Iterable[NodeInfo]) -> None:
+        if keys != self.flavor_keys:
+            self.flavor_keys = keys
+            for node in nodes:
+                self.relabel(node)
 
     def usage_of(self, queue: str, account: str = QUEUE_ACCOUNT) -> Usage:
         return self.usage.get((account, queue), _UNUSED)
@@ -169,12 +218,12 @@ class QuotaUsage(Forkable):
             if self.config.kept and before.app not in self.apps:
                 self._forget_drained(app.lineage, listers)
 
-    def charge_batch(self, entry: PodInfo, count: int) -> None:
-        """For that many waiting pods like this one, which have just been placed."""
-        app = self.apps[entry.app]
-        change = tuple((resource, size * count) for resource, size in entry.pod.signature.requests)
+    def charge_batch(self, entries: list[PodInfo]) -> None:
+        """For waiting pods of one application, which have just been placed."""
+        app, change = self.apps[entries[0].app], tuple(self.total_cost(entries).items())
         self._charge(app.limits, change, not app.charged)
-        self.apps = self.apps.set(app.key, replace(app, charged=app.charged + count, used=_plus(app.used, change)))
+        app = replace(app, charged=app.charged + len(entries), used=_plus(app.used, change))
+        self.apps = self.apps.set(app.key, app)
 
     def reconfigure(self, config: QueueConfig, listers: Listers, namespace: str | None = None) -> None:
         """Place all applications afresh, or those of one namespace."""
@@ -199,8 +248,8 @@ class QuotaUsage(Forkable):
         return self._add(self._placed(replace(app, origin=entry.pod), listers))
 
     def _update(self, app: App, old: PodInfo | None, new: PodInfo | None) -> None:
-        refund = old.pod.signature.requests if old and old.node and not old.overdue else ()
-        charge = new.pod.signature.requests if new and new.node and not new.overdue else ()
+        refund = self.cost(old) if old and old.node and not old.overdue else ()
+        charge = self.cost(new) if new and new.node and not new.overdue else ()
         if new and new.pod.membership.recorded_queue and new.pod.membership.recorded_queue == app.queue.path:
             app = replace(app, origin=min(app.origin, new.pod, key=_seniority))
         if not (old and new):
@@ -210,7 +259,7 @@ class QuotaUsage(Forkable):
             charged = app.charged + bool(charge) - bool(refund)
             self._charge(app.limits, change, bool(charged) - bool(app.charged))
             app = replace(app, charged=charged, used=_plus(app.used, change))
-        if (before := transient_usage(old)) != (after := transient_usage(new)):
+        if (before := self.transient_usage(old)) != (after := self.transient_usage(new)):
             self._charge_transient(app.limits, shift := (*after, *_negated(before)))
             app = replace(app, transient=_plus(app.transient, shift))
         if app.pods:
@@ -264,6 +313,8 @@ class QuotaUsage(Forkable):
             each for heir in leaf.heirs[:1] for each in config.limits(heir, *who) if each.queue not in leaf.lineage
         )
         limits = (*of_queues, *config.limits(leaf.path, *who), *of_heirs)
+        keys = flavor_keys((*(limit.max for limit in limits), *(queue.guaranteed for queue in lineage)))
+        app = replace(app, nodes=reduce(and_, (queue.nodes for queue in lineage), EVERYTHING), flavor_keys=keys)
         return replace(app, lineage=lineage, limits=limits, rejection=rejection, unconfirmed=unconfirmed)
 
     def _forget_drained(self, lineage: tuple[Queue, ...], listers: Listers) -> None:
@@ -308,13 +359,6 @@ class QuotaUsage(Forkable):
             used = _plus(usage.used, change)
             self.usage = self.usage.set(account, Usage(used, usage.apps + apps)) if used else self.usage.delete(account)
         self.generation = new_generation()
-
-
-def transient_usage(entry: PodInfo | None) -> tuple[tuple[Transient, int], ...]:
-    if not (entry and entry.node and (entry.status in HELD or entry.departing)):
-        return ()
-    kind = entry.status if entry.status in HELD else DEPARTING
-    return tuple(((kind, resource), size) for resource, size in entry.pod.signature.requests)
 
 
 def _seniority(pod: Pod) -> tuple[bool, bool, bool, bool, float, str]:

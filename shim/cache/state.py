@@ -98,7 +98,7 @@ class State(Forkable):
         """The same as a `put` of each, for waiting pods that differ only in name and in the node that they now get."""
         first = entries[0]
         self.affinity.add_batch(first, [self.nodes.move(None, entry)[1] for entry in entries])
-        self.quotas.charge_batch(first, len(entries))
+        self.quotas.charge_batch(entries)
         with self.pods.mutate() as pods, self.pending.mutate() as pending:
             for entry in entries:
                 uid = entry.pod.uid

@@ -4,6 +4,8 @@ import re
 from decimal import Decimal
 from functools import lru_cache
 
+from shim.model.flavor_keys import resource_of
+
 CPU = "cpu"
 MEMORY = "memory"
 PODS = "pods"
@@ -48,7 +50,7 @@ def amount(resource: str, quantity: Quantity) -> int:
 
 def spell(resource: str, count: int) -> str:
     """An amount as a quantity, exactly: the inverse of `amount`."""
-    if resource == CPU:
+    if resource_of(resource) == CPU:
         return f"{count}m" if count % 1000 else str(count // 1000)
     if count and is_bytes(resource):
         for suffix, size in (*reversed(_BINARY.items()), ("G", 10**9), ("M", 10**6), ("k", 10**3)):
@@ -59,7 +61,7 @@ def spell(resource: str, count: int) -> str:
 
 def approximate(resource: str, count: int) -> str:
     """An amount for people to read: `1.5` CPUs, `3.2Gi`."""
-    if resource == CPU and abs(count) >= 1000:
+    if resource_of(resource) == CPU and abs(count) >= 1000:
         return f"{Decimal(count) / 1000:f}"
     if is_bytes(resource):
         for suffix, size in reversed(_BINARY.items()):
@@ -69,7 +71,7 @@ def approximate(resource: str, count: int) -> str:
 
 
 def is_bytes(resource: str) -> bool:
-    return resource in (MEMORY, "ephemeral-storage", "storage") or resource.startswith(HUGE_PAGES)
+    return resource_of(resource) in (MEMORY, "ephemeral-storage", "storage") or resource.startswith(HUGE_PAGES)
 
 
 def is_extended(resource: str) -> bool:

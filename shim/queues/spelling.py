@@ -34,6 +34,8 @@ def resource_problem(name: str) -> str | None:
     """Why a bound on this name would bind nothing, with the fix. Other vendors' names cannot be judged."""
     if name in (*_BUILT_IN, *_GPUS) or _HUGE_PAGES.fullmatch(name) or _THEIR_KIN.fullmatch(name):
         return None
+    if "@" in name:
+        return "only a queue file's max, guaranteed and maxresources can name a node label"
     if name.startswith("count/"):
         return f"of the objects that a ResourceQuota counts, a queue counts only {PODS}"
     bare = _GPU_VENDOR.sub(lambda vendor: f"{vendor[1].lower()}.com/", name.removeprefix("limits."))

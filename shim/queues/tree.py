@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from shim.model.flavor_keys import flavor_keys
 from shim.model.quantity import CPU, MEMORY
 from shim.model.selectors import EVERYTHING, Selector
 from shim.queues.namespace_quota import namespace_quota
@@ -81,6 +82,12 @@ class Queue:
     fault: str = ""
     """Why its limits cannot be read. It starts no pod until they can."""
 
+    @property
+    def bounds(self) -> list[Resources]:
+        """All the amounts that it sets: for itself, for the queues that rules make, and for users and groups."""
+        template, limits = self.template or Template(), (*self.user_limits.values(), *self.group_limits.values())
+        return [self.guaranteed, self.max, template.guaranteed, template.max, *(limit.max for limit in limits)]
+
 
 def new_queue(path: str, properties: Mapping[str, str], **fields: Any) -> Queue:
     """A queue with everything filled in that follows from its path and its properties."""
@@ -107,6 +114,10 @@ class QueueConfig:
     @property
     def built_in(self) -> bool:
         return self.text == DEFAULT_CONFIG.text
+
+    def flavor_keys(self) -> tuple[str, ...]:
+        """Every `RESOURCE@LABEL=VALUE` that it names."""
+        return flavor_keys(each for queue in (*self.queues.values(), *self.kept.values()) for each in queue.bounds)
 
     def resolve(self, path: str, namespace_annotations: Mapping[str, str], *, leaf: bool = True) -> Queue:
         """The queue at a path: configured, made by a rule, or left over from an earlier configuration.

@@ -9,9 +9,10 @@ from shim.cache.state import State
 from shim.sandbox.objects import container, node, pod
 from tests.evaluating import EvaluatedCluster, apart, service, term
 from tests.planner.builders import budget
+from tests.queues.files import file, queue
 
 NOT_DERIVED = {
-    *("extensions", "ownership", "touched", "pods", "quotas.config"),
+    *("extensions", "ownership", "touched", "pods", "quotas.config", "quotas.flavor_keys"),
     *(f"listers.{name}" for name in ("namespaces", "priority_classes", "budgets", "services", "controllers")),
     *("listers._objects", "listers._generations"),
     *("nodes.size", "nodes.layout", "nodes.generations", "quotas.layout"),
@@ -24,11 +25,12 @@ def busy_cluster():
     serving = [container("main", 1, ports=[{"hostPort": 80}])]
     data = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
     cluster = EvaluatedCluster(
-        node("n1"),
+        node("n1", labels={"pool": "a"}),
         service("web"),
         budget("web", 1),
         pod("running", nodeName="n1", containers=serving, volumes=data, **alone),
         pod("nominee", 1, **alone) | {"status": {"nominatedNodeName": "n1"}},
+        queues=file(queue("default", max={"vcore@pool=a": 9})),
     )
     cluster.patch("running", metadata={"deletionTimestamp": "2027-01-01T00:00:00Z"})
     return cluster

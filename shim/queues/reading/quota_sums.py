@@ -4,7 +4,7 @@ from collections import Counter
 
 from shim.queues.reading.findings import Findings
 from shim.queues.reading.outline import QueueEntry
-from shim.queues.reading.resources import Amounts, excesses
+from shim.queues.reading.resources import Amounts, excesses, implied
 
 
 def check_bounds(root: QueueEntry, findings: Findings) -> None:
@@ -16,7 +16,7 @@ def check_bounds(root: QueueEntry, findings: Findings) -> None:
 
 def _check_max(entry: QueueEntry, findings: Findings) -> None:
     at = (*entry.at, "resources")
-    for name, own, bound in excesses(entry.guaranteed, entry.max):
+    for name, own, bound in excesses(implied(entry.guaranteed), entry.max):
         findings.excess((*at, "guaranteed", name), f"{entry.path} is guaranteed {name} {own}, above its max of {bound}")
     for above in entry.above:
         for name, own, bound in excesses(entry.max, above.max):
@@ -48,4 +48,4 @@ def _check_guarantees(entry: QueueEntry, findings: Findings) -> Amounts:
                 f"the queues below {entry.path} are guaranteed {name} {summed} in all, "
                 f"but {owner.path} has {key} {limit}",
             )
-    return entry.guaranteed if any(entry.guaranteed.values()) else total
+    return implied(entry.guaranteed) if any(entry.guaranteed.values()) else total

@@ -1,10 +1,12 @@
 """YuniKorn's quantities, which are narrower than Kubernetes' and call CPU `vcore`."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import TypeVar
 
+from shim.model.flavor_keys import renamed, resource_of, split_key
 from shim.model.quantity import CPU, QuantityError, amount, is_bytes, spell
 from shim.queues.reading.document import Place
 from shim.queues.reading.findings import Findings, quoted
@@ -12,6 +14,8 @@ from shim.queues.spelling import VCORE, resource_meant, resource_problem
 
 MAX_RESOURCES = 100
 _QUANTITY = re.compile(r"([0-9]+)\s*(m|k|[MGTPE]|[KMGTPE]i)?")
+_NAME = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
+_NODE_LABEL = re.compile(rf"([a-z0-9]([a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_NAME}={_NAME}")
 
 Amounts = dict[str, int]
 """Under YuniKorn's names."""
@@ -31,7 +35,7 @@ def read_amounts(quantities: Mapping[str, str | None], at: Place, findings: Find
             findings.slip(here, f"{quoted(written)} has no value; give it a quantity, or remove it", holds=holds)
             continue
         try:
-            count = _amount(name, text.strip())
+            count = _amount(resource_of(name), text.strip())
         except ValueError as error:
             findings.fault(here, f"{written}: {quoted(text)} {error}")
             findings.damaged.add(at)
@@ -42,7 +46,10 @@ def read_amounts(quantities: Mapping[str, str | None], at: Place, findings: Find
             findings.warn(here, f"{name} is given too, and counts; remove {written}")
             continue
         amounts[name] = min(count, amounts.get(name, count))
-        if fix := resource_problem(name):
+        if "@" in name and not _NODE_LABEL.fullmatch(name.partition("@")[2]):
+            form = "write RESOURCE@LABEL=VALUE, with one label and one value"
+            findings.slip(here, f"no node can have the label in {quoted(written)}; {form}", holds=holds)
+        elif fix := resource_problem(resource_of(name)):
             findings.slip(here, f"no pod asks for {quoted(written)}; {fix}", holds=holds)
         elif is_bytes(name) and 0 < count < 2**20 and text.strip().isdigit():
             findings.slip(here, f"{written}: {text} means {text} bytes; add a unit, such as Mi or Gi")
@@ -63,7 +70,8 @@ def guarantee(amounts: Amounts) -> dict[str, int]:
 
 
 def yunikorn_name(written: str) -> str:
-    return VCORE if (name := resource_meant(written)) == CPU else name
+    resource, at, label = written.partition("@")
+    return renamed(resource_meant(resource) + at + label, {CPU: VCORE})
 
 
 def kubernetes_names(amounts: Mapping[str, N]) -> dict[str, N]:
@@ -78,6 +86,16 @@ def excesses(amounts: Amounts, bound: Amounts) -> Iterator[tuple[str, str, str]]
             yield name, _spell(unit, count), _spell(unit, bound[name])
 
 
+def implied(guaranteed: Mapping[str, int]) -> Amounts:
+    """With each resource at least at the sum of what is promised of it on the values of any one label."""
+    sums, total = Counter[tuple[str, str]](), dict(guaranteed)
+    for key, count in guaranteed.items():
+        sums[split_key(key)[:2]] += count
+    for (resource, _), count in sums.items():
+        total[resource] = max(count, total.get(resource, 0))
+    return total
+
+
 def _spell(resource: str, count: int) -> str:
     """The shortest exact spelling: 10G is also a whole number of Ki."""
     sizes = {unit: 1000**power for power, unit in enumerate("MGTPE", 2)} if count and is_bytes(resource) else {}
@@ -86,7 +104,7 @@ def _spell(resource: str, count: int) -> str:
 
 
 def _kubernetes_name(name: str) -> str:
-    return CPU if name == VCORE else name
+    return renamed(name, {VCORE: CPU})
 
 
 def _amount(name: str, text: str) -> int:
