@@ -21,6 +21,7 @@ bench: $(READY)
 	$(BIN)/python -m e2e.bench.live
 	$(BIN)/python -m e2e.bench.failover
 	$(BIN)/python -m e2e.bench.packing
+	$(BIN)/python -m e2e.bench.isolation
 
 chaos: $(READY)
 	CHAOS_SEEDS=100 $(BIN)/pytest e2e/test_chaos.py

@@ -25,7 +25,15 @@ def cpu_seconds(process):
 
 
 def peak_mib(process):
-    return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    return _mib(process, "VmHWM:")
+
+
+def resident_mib(process):
+    return _mib(process, "VmRSS:")
+
+
+def _mib(process, key):
+    return int(Path(f"/proc/{process.pid}/status").read_text().split(key)[1].split()[0]) / 1024
 
 
 class Binds:
