@@ -1,5 +1,6 @@
 """Which application, queue and gang a pod says it belongs to, in YuniKorn's labels and annotations."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
@@ -22,7 +23,10 @@ USER_LABEL = YUNIKORN + "username"
 ALLOW_PREEMPTION = YUNIKORN + "allow-preemption"
 RECORDED_QUEUE = "shim-scheduler/queue"
 PLACEHOLDER_OF = "shim-scheduler/gang"
+HOLD = "shim-scheduler/hold"
+PRIORITY = "shim-scheduler/priority"
 NOBODY = "nobody"
+_WHOLE_NUMBER = re.compile(r"\s*[-+]?[0-9]{1,18}\s*")
 _shared: Callable[["Membership"], "Membership"] = interner()
 
 
@@ -38,6 +42,8 @@ class MembershipAnnotations(Struct, frozen=True, gc=False):
     placeholder_of: str = field(default="", name=PLACEHOLDER_OF)
     allow_preemption: str = field(default="", name=ALLOW_PREEMPTION)
     recorded_queue: str = field(default="", name=RECORDED_QUEUE)
+    hold: str = field(default="", name=HOLD)
+    priority: str = field(default="", name=PRIORITY)
 
 
 class Membership(Struct, frozen=True, cache_hash=True, gc=False):
@@ -53,6 +59,10 @@ class Membership(Struct, frozen=True, cache_hash=True, gc=False):
     gang_parameters: str = ""
     placeholder: bool = False
     placeholder_of: str = ""
+    held: bool = False
+    promotion: int = 0
+    """Orders it within its leaf queue, the highest first. No other queue may feel it."""
+    bad_promotion: bool = False
     conflict: str = ""
     """Set where the pod's labels and annotations disagree with each other."""
     claimed: tuple[str, tuple[str, ...]] | None = None
@@ -78,6 +88,7 @@ def read_membership(labels: Labels, notes: MembershipAnnotations) -> Membership:
     queues = _given(labels.get(QUEUE), notes.queue, labels.get("queue"))
     conflicts = [f"{what} ({', '.join(all_)})" for what, all_ in (("ids", app_ids), ("queues", queues)) if all_[1:]]
     user, groups = _identity(notes.user_info, labels.get(USER_LABEL, ""))
+    promotion = int(notes.priority.strip()) if _WHOLE_NUMBER.fullmatch(notes.priority) else None
     return _shared(
         Membership(
             app_id=app_ids[0] if app_ids else labels.get("spark-app-selector", ""),
@@ -91,6 +102,9 @@ def read_membership(labels: Labels, notes: MembershipAnnotations) -> Membership:
             gang_parameters=notes.gang_parameters,
             placeholder=bool(parse_flag(notes.yunikorns_placeholder or notes.placeholder)),
             placeholder_of=notes.placeholder_of,
+            held=bool(notes.hold) and parse_flag(notes.hold) is not False,
+            promotion=promotion or 0,
+            bad_promotion=bool(notes.priority) and promotion is None,
             conflict=" and ".join(conflicts),
         )
     )
@@ -108,6 +122,8 @@ def remarks_on(who: Membership) -> Iterator[tuple[str, str]]:
     """Warnings about a pod that is scheduled all the same: the reason of each event, and its words."""
     if who.conflict:
         yield "ConflictingMetadata", f"its labels and annotations name different {who.conflict}; the first applies"
+    if who.bad_promotion:
+        yield "InvalidPriority", f"its annotation {PRIORITY} is not a whole number of at most 18 digits, so 0 applies"
 
 
 def _given(*sources: str | None) -> list[str]:

@@ -22,6 +22,7 @@ from shim.planner import quota
 from shim.planner.decisions import UNSCHEDULABLE, Wait
 from shim.planner.queue.scheduling_queue import group_key
 from shim.planner.status.explain import Explanation, explain
+from shim.planner.suspension import suspension
 from shim.queues.spelling import likely_meant
 from shim.simulator.dry_run import dry_run
 
@@ -147,7 +148,12 @@ def _verdict(scenario: Scenario, evaluator: NodeEvaluator, pods: list[Pod], fore
     verdict = Verdict(pods, state, entry, explain(evaluator, state, entry), foreign=foreign)
     over_quota = quota.excess(state.quotas, state.quotas.apps[entry.app], pod.signature.requests)
     if verdict.nodes.fits and not (
-        entry.gang or entry.node or pod.gated or over_quota or quota.rejection(state.quotas, entry)
+        entry.gang
+        or entry.node
+        or pod.gated
+        or suspension(state, entry)
+        or over_quota
+        or quota.rejection(state.quotas, entry)
     ):
         verdict.node = next(iter(verdict.nodes.fits))
         return verdict

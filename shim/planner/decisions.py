@@ -17,6 +17,7 @@ QUOTA_EXCEEDED = "QuotaExceeded"
 WAITING_FOR_GANG = "WaitingForGang"
 REJECTED = "ApplicationRejected"
 UNSUPPORTED = "Unsupported"
+SUSPENDED = "Suspended"
 GATED = "SchedulingGated"
 
 

@@ -9,11 +9,15 @@ from shim.planner.actions.preempt import await_victims
 from shim.planner.assignment import Assignment, assign, one_of_each
 from shim.planner.decisions import NO_HINT, REJECTED, UNSUPPORTED, Bind, Outcome, Wait
 from shim.planner.reservations import weaker_holds
+from shim.planner.suspension import suspension
 
 
 def refuse(attempt: Attempt) -> Outcome | None:
     """What no node and no eviction can mend. Only a change to the pod or to the queues can, and both requeue it."""
     members = attempt.request.members
+    if len(members) == 1 and (wait := suspension(attempt.state, members[0])):  # a gang leaves such members out
+        attempt.state.unassign(attempt.holds)
+        return Outcome(waits=[wait], hint=NO_HINT)
     for member in attempt.request.split()[0]:
         rejected = quota.rejection(attempt.state.quotas, member)
         if cause := rejected or member.pod.signature.unsupported:

@@ -4,6 +4,7 @@ The gang                                        Its step
 has only placeholders left                      delete them
 has a declaration that cannot be read           its pods wait
 has given up                                    its pods go one by one, and evict nobody
+cannot start without its suspended members      its pods wait, and it keeps no room
 is incomplete at its timeout                    Soft gives up, Hard fails; one that asked for neither waits on
 lacks members that do not exist                 a PodGroup waits; task groups get placeholders
 lacks members that wait                         place them all or none; first of all, if a part is placed
@@ -48,6 +49,7 @@ from shim.planner.gang.placeholders import placeholders_for
 from shim.planner.gang.replacement import outgrows, replace_one, without
 from shim.planner.reservations import ReservationState
 from shim.planner.status.fit_error import fit_error
+from shim.planner.suspension import suspension
 
 SETTLE_SECONDS = 1.0
 """A controller creates a gang's pods within moments of each other. Those need no placeholders."""
@@ -65,6 +67,8 @@ class GangState(Struct):
     """When placeholders were last asked for."""
     timer: float | None = None
     """When the timeout began to run."""
+    resumed: float | None = 0.0
+    """When it last ceased to have a suspended member, which restarts the timeout. None while it has one."""
     was_whole: bool = False
     gave_up: frozenset[str] = frozenset()
     """Its members at a Soft timeout."""
@@ -87,16 +91,23 @@ class GangReconciler:
         self._evaluator, self._settings, self._state = evaluator, evaluator.profile.settings, state
         self._gang, self._timers, self._reservation, self._now = gang, timers, reservation, now
         self._decisions: list[Decision] = []
-        self._placed, self._pending = gang.placed, gang.pending
+        pending = gang.pending
+        waits = (suspension(state, member) for member in pending if not is_placeholder(member))
+        self._suspended = {wait.entry.pod.uid: wait for wait in waits if wait}
+        self._placed, self._pending = gang.placed, [each for each in pending if each.pod.uid not in self._suspended]
         self.extra_members: set[str] = set()
 
     def step(self, in_turn: bool) -> Outcome | None:
         """None if the gang is to be placed, and must wait for its turn."""
+        if self._suspended or self._timers.resumed is None:
+            self._timers.resumed = None if self._suspended else self._now
+        self._state.unassign([self._state.holds[uid] for uid in self._suspended if uid in self._state.holds])
         outcome = self._step(in_turn)
         if outcome is None:
             return None
         outcome.decisions[:0] = self._decisions
         if outcome.hint:
+            outcome.waits += self._suspended.values()
             deadline, source = self._deadline(), self._evaluator.profile.gang_sources[self._gang.key.source]
             events = frozenset({ClusterEvent.GANG_OBJECTS} if source.kinds else ())
             outcome.hint |= RequeueHint(events=events, at=deadline if deadline and deadline > self._now else None)
@@ -119,10 +130,12 @@ class GangReconciler:
         if not gang.minimum or timers.gave_up:
             return self._release_members("their application runs without a gang")
         running = not all(map(is_placeholder, self._placed))
+        if self._suspended and not running and self._needs_suspended_members():
+            return self._suspend()
         request = self._missing_initial_members() if running else self._whole()
         if not request.needs:
             return self._replace_placeholders()
-        if (deadline := self._deadline()) is not None and self._now >= deadline:
+        if not self._suspended and (deadline := self._deadline()) is not None and self._now >= deadline:
             if gang.gives_up:
                 # After a restart, a gang that has run for long looks like one that never got all its members.
                 return self._time_out(gang.hard and not (running and deadline <= timers.first_seen))
@@ -148,6 +161,19 @@ class GangReconciler:
                 Wait(e.unassigned(), WAITING_FOR_GANG, "its gang has not been placed yet") for e in others
             ]
         return outcome
+
+    def _needs_suspended_members(self) -> bool:
+        gang = self._gang
+        if gang.declarer and gang.declarer.pod.uid in self._suspended:
+            return True
+        return bool(gang.shortfall(member for member in self._pending if not is_placeholder(member)))
+
+    def _suspend(self) -> Outcome:
+        first = next(iter(self._suspended.values()))
+        why = f"gang member {first.entry.pod.name}: {first.message}"
+        self._end_wait()
+        self._delete(self._gang.placeholders, why)
+        return self._wait(WAITING_FOR_GANG, why)
 
     def _whole(self) -> AllocationRequest:
         gang = self._gang
@@ -176,7 +202,7 @@ class GangReconciler:
     def _deadline(self) -> float | None:
         start = self._began() if self._placed else self._timers.timer if self._gang.gives_up else None
         timed = self._gang.timeout is not None and start is not None and self._settings.honour_delays
-        return (start or 0) + (self._gang.timeout or 0) if timed else None
+        return max(start or 0, self._timers.resumed or 0) + (self._gang.timeout or 0) if timed else None
 
     def _time_out(self, hard: bool) -> Outcome:
         why = f"the gang was not placed whole within {self._gang.timeout:g} s"

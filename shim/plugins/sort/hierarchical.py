@@ -13,12 +13,25 @@ from shim.queues.tree import Queue
 class _Branch:
     """A queue, or below a leaf an application, while it has a group that is ready."""
 
-    __slots__ = ("app", "children", "entitlement", "offer", "oldest", "parent", "priority", "queue", "used")
+    __slots__ = (
+        "app",
+        "children",
+        "entitlement",
+        "offer",
+        "oldest",
+        "parent",
+        "priority",
+        "promotion",
+        "queue",
+        "used",
+    )
 
     def __init__(self, parent: "_Branch | None", queue: Queue, app: str = "") -> None:
         self.parent, self.queue, self.app = parent, queue, app
         self.children: Heap[_Branch | QueuedGroup] = Heap()
         self.priority = 0
+        self.promotion = 0
+        """Of the pod that an application would offer. A queue has none, so it counts only within a leaf."""
         self.oldest: Key = ()
         """The age and name of the pod that it would offer."""
         self.offer: Amounts = ()
@@ -46,12 +59,13 @@ class HierarchicalSort:
         return found
 
     def put(self, group: QueuedGroup, state: State) -> None:
-        app = state.quotas.apps[state.pods[group.pods.first()].app]
+        entry = state.pods[group.pods.first()]
+        app = state.quotas.apps[entry.app]
         leaf = self._branch_of.get(group)
         if leaf is None or leaf.app != app.key or leaf.queue.path != app.queue.path:
             self.remove(group, state)
             leaf = self._branch_of[group] = self._branch(app.lineage, app.key)
-        leaf.children.put(group, group.rank)
+        leaf.children.put(group, (-entry.pod.membership.promotion, *group.rank))
         self._rerank(leaf, state)
 
     def remove(self, group: QueuedGroup, state: State) -> None:
@@ -91,7 +105,7 @@ class HierarchicalSort:
                 _sum_up(branch, state)
                 measure = self._measure(branch, state)
                 order = (-branch.priority, measure) if parent.queue.sort_by_priority else (measure, -branch.priority)
-                parent.children.put(branch, (branch.entitlement, *order, *branch.oldest))
+                parent.children.put(branch, (branch.entitlement, -branch.promotion, *order, *branch.oldest))
             else:
                 parent.children.remove(branch)
                 del self._branches[branch.queue.path, branch.app]
@@ -126,7 +140,7 @@ def _sum_up(branch: _Branch, state: State) -> None:
     first, queue = branch.children.first(), branch.queue
     if isinstance(first, QueuedGroup):
         rank = branch.children.keys[first]
-        branch.priority, branch.oldest = -rank[0], rank[1:]
+        branch.promotion, branch.priority, branch.oldest = -rank[0], -rank[1], rank[2:]
         entry = state.pods.get(first.pods.first()) if first.pods else None  # it may be about to leave the order
         branch.offer = entry.pod.signature.requests if entry else ()
         if entry and first.key == entry.gang:
@@ -135,5 +149,7 @@ def _sum_up(branch: _Branch, state: State) -> None:
     own = entitlement(state.quotas, (queue,), first.offer) if queue.guaranteed else None
     branch.offer, branch.entitlement, highest = first.offer, first.entitlement if own is None else own, first.priority
     if not queue.sort_by_priority:
-        highest = max(each.priority for each in branch.children.keys if isinstance(each, _Branch))
+        # A promoted pod must not go on the priority of those that it has passed.
+        peers = (each for each in branch.children.keys if isinstance(each, _Branch))
+        highest = max(each.priority for each in peers if each.promotion == first.promotion)
     branch.priority, branch.oldest = queue.priority_offset + (0 if queue.priority_fence else highest), first.oldest

@@ -1,4 +1,4 @@
-"""Without a queue configuration: by priority, then by age."""
+"""Without a queue configuration: by priority, then by age. Each namespace is a queue, and offers its first group."""
 
 from shim.cache.state import State
 from shim.framework.heap import Heap
@@ -7,20 +7,37 @@ from shim.framework.queued_group import QueuedGroup
 
 class PrioritySort:
     def __init__(self) -> None:
-        self._groups: Heap[QueuedGroup] = Heap()
+        self._offers: Heap[str] = Heap()
+        """The namespaces, by the rank of their first group. A promotion has no part in that."""
+        self._groups: dict[str, Heap[QueuedGroup]] = {}
+        self._namespace_of: dict[QueuedGroup, str] = {}
 
     def first(self) -> QueuedGroup | None:
-        return self._groups.first() if self._groups else None
+        return self._groups[self._offers.first()].first() if self._offers else None
 
     def put(self, group: QueuedGroup, state: State) -> None:
-        self._groups.put(group, group.rank)
+        pod = state.pods[group.pods.first()].pod
+        self._namespace_of[group] = pod.namespace
+        self._groups.setdefault(pod.namespace, Heap()).put(group, (-pod.membership.promotion, group.rank))
+        self._offer(pod.namespace)
 
     def remove(self, group: QueuedGroup, state: State) -> None:
-        self._groups.remove(group)
+        if namespace := self._namespace_of.pop(group, None):
+            self._groups[namespace].remove(group)
+            self._offer(namespace)
 
     def batch_of(self, first: QueuedGroup, most: int) -> list[str]:
-        second = self._groups.leading(2)[1:]
-        return first.pods.leading(most, before=second[0].rank if second else None)
+        groups = self._groups[self._namespace_of[first]]
+        rivals = [self._offers.keys[namespace] for namespace in self._offers.leading(2)[1:]]
+        rivals += [each.rank for each in groups.leading(2)[1:] if groups.keys[each][0] == groups.keys[first][0]]
+        return first.pods.leading(most, before=min(rivals, default=None))
 
     def refresh(self, state: State) -> None:
         """Usage plays no part."""
+
+    def _offer(self, namespace: str) -> None:
+        if groups := self._groups[namespace]:
+            self._offers.put(namespace, groups.keys[groups.first()][1])
+        else:
+            self._offers.remove(namespace)
+            del self._groups[namespace]

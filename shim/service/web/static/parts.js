@@ -37,6 +37,7 @@ const TONES = {
   Accepted: "warn",
   QuotaExceeded: "warn",
   WaitingForGang: "warn",
+  Suspended: "warn",
   Rejected: "bad",
   ApplicationRejected: "bad",
   Unschedulable: "bad",
