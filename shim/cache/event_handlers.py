@@ -12,7 +12,7 @@ from shim.model.change import Change
 from shim.model.membership import as_service_account
 from shim.model.node import Node
 from shim.model.node_resource_topology import Zones
-from shim.model.pod import Pod
+from shim.model.pod import DEFAULT_SCHEDULER, Pod
 from shim.model.resources import NODE_RESOURCE_TOPOLOGIES, NODES, PODS
 
 _PODS, _NODES, _ZONES = PODS.key, NODES.key, NODE_RESOURCE_TOPOLOGIES.key
@@ -24,6 +24,7 @@ def observe(state: State, change: Change) -> None:
             observe_pod(state, pod)
         else:
             state.drop(change.uid)
+            state.foreign_pending = state.foreign_pending.with_pod(change.uid, None)
         return
     if change.kind == _NODES:
         info, node = state.nodes.by_name.get(change.key), change.value_as(Node)
@@ -49,6 +50,9 @@ def observe_pod(state: State, pod: Pod) -> None:
         pod = replace(pod, membership=as_service_account(pod.membership, pod.namespace, pod.service_account))
     if old and old.pod == pod:
         return
+    if pod.scheduler == DEFAULT_SCHEDULER:
+        waits = not (ours or pod.node or pod.gated or pod.deleting or pod.finished)
+        state.foreign_pending = state.foreign_pending.with_pod(pod.uid, pod if waits else None)
     assumed = old is not None and old.status is ASSUMED
     if pod.finished or not (pod.node or assumed or ((ours or pod.nominated) and not pod.deleting)):
         state.drop(pod.uid)

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import Self
 
+import numpy as np
 from immutables import Map
 from msgspec import Struct
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from shim.cache.columns import no_columns
 from shim.cache.copy_on_write import Forkable, new_generation, stored
@@ -66,6 +68,11 @@ class Nodes(Forkable):
 
     def existing(self) -> Iterator[tuple[Node, NodeInfo]]:
         return ((info.node, info) for info in self.by_name.values() if info.node)
+
+    def gained_since(self, before: "Nodes") -> NDArray[np.intp]:
+        """The rows with a change that may help a waiting pod."""
+        old, new = before.generations[GAINED], self.generations[GAINED]
+        return np.flatnonzero(new != np.pad(old, (0, len(new) - len(old))))
 
     def set_node(self, name: str, node: Node | None) -> None:
         info = self._info(name)

@@ -13,6 +13,7 @@ from msgspec import Struct
 from shim.cache.affinity_index import AffinityIndex
 from shim.cache.copy_on_write import Forkable, Index, counted, indexed, new_generation, stored, unindexed
 from shim.cache.extensions import Extensions, PluginState
+from shim.cache.foreign_pending import ForeignPending
 from shim.cache.listers import Listers
 from shim.cache.nodes import Nodes
 from shim.cache.pod_info import ASSUMED, BOUND, HELD, OVERDUE_SECONDS, PENDING, WAITING, GangKey, PodInfo
@@ -47,6 +48,7 @@ class State(Forkable):
         self.signatures: Map[PodSignature, int] = Map()
         """How many pods, waiting or placed, have each signature."""
         self.gangs: Index[GangKey, str] = Map()
+        self.foreign_pending = ForeignPending()
         self.nodes = Nodes()
         self.affinity = AffinityIndex()
         self.quotas = QuotaUsage()

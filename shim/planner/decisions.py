@@ -100,6 +100,8 @@ class ClusterEvent(Enum):
     QUEUE_USAGE = auto()
     BUDGETS = auto()
     GANG_OBJECTS = auto()
+    FOREIGN_PODS = auto()
+    """A change among the pods that wait for kube-scheduler."""
     ANY_NODE = auto()
     """A gain on any node, even one that the pods cannot use."""
 

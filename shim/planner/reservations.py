@@ -42,6 +42,8 @@ class ReservationState(Struct):
     expires: float | None = None
     paused_until: float = 0.0
     pauses: int = 0
+    evicts_anyway_at: float | None = None
+    """Until then it evicts nobody whose room kube-scheduler would take."""
 
     def restart(self, now: float) -> None:
         """The wait is over. Should the pods be evicted and come back, theirs is a new one."""
@@ -100,7 +102,9 @@ def weaker_holds(state: State, request: AllocationRequest, suitable: Mask | None
             return True
         if reserved and hold.node in nominated:  # it waits for other pods than those that were evicted for this one
             return True
-        if app is None or not quotas.config.custom or app.queue.path == queue:
+        if app is None:  # its scheduler will bind it there, whatever we do
+            return False
+        if not quotas.config.custom or app.queue.path == queue:
             if hold.owed and not reserved and not _within_guarantee_in_place_of(state, request, claimant):
                 return False  # its victims were evicted for a guarantee, and not for a borrower
             return claimant.priority < asker.priority or (reserved and asker.rank < claimant.rank)
@@ -149,7 +153,6 @@ def restore_holds(state: State, overridden: list[PodInfo], planned: list[PodInfo
     taken = {entry.node for entry in planned if not entry.evicting}
     broken = {hold.gang for hold in overridden if hold.gang and hold.node in taken}
     for hold in overridden:
-        app = state.quotas.apps.get(hold.app)
-        # Another scheduler's nomination is not ours to end. One of ours makes its application count as running.
-        if app is None or (hold.node not in taken and hold.gang not in broken and quota.may_run(state.quotas, app)):
+        app = state.quotas.apps[hold.app]  # the hold makes it count as running
+        if hold.node not in taken and hold.gang not in broken and quota.may_run(state.quotas, app):
             state.put(hold)

@@ -14,6 +14,7 @@ CASES = {
     "csi-driver-missing": {"lab/db": "on ready"},
     "declared-features": {"lab/worker": "on new-kubelet"},
     "dra-node-allocatable": {"lab/new": "Unschedulable: 0/1 nodes are available: 1 Insufficient cpu."},
+    "nominated-by-kube-scheduler": {"lab/urgent": "Unschedulable: 0/1 nodes are available: 1 Insufficient cpu."},
     "pod-level-resize": {"lab/new": "Unschedulable: 0/1 nodes are available: 1 Insufficient cpu."},
     "toleration-gt": {"lab/web": "on n1"},
     "yunikorn-placeholders --scheduler-name yunikorn": {"lab/exec-0": "on n1", "lab/exec-1": "on n1"},

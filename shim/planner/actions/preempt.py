@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from shim.cache.pod_info import ASSUMED, LONG_GRACE, NOMINATED, PodInfo
 from shim.cache.state import State
 from shim.framework.diagnosis import diagnose
+from shim.model.pod import Pod
 from shim.model.text import printable
 from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
@@ -15,6 +16,7 @@ from shim.planner.preemption.laws import ANY_PRIORITY, Law, Laws
 from shim.planner.preemption.obstacles import chief_obstacle
 from shim.planner.preemption.units import Unit
 
+GIVE_WAY_SECONDS = 120.0
 _TURNED_OFF = "it is turned off, by preemption.enabled: false or by a slip in the queues"
 
 
@@ -41,7 +43,9 @@ def preempt(attempt: Attempt) -> Outcome | None:
             return _nominate(attempt, outside, found) if laws.may_reclaim else None
     if isinstance(found := _search(attempt, laws), Preemption):
         return _nominate(attempt, laws, found)
-    obstacle, met_gangs = found
+    obstacle, met_gangs, contender = found
+    if contender:
+        _give_way(attempt, contender)
     if met_gangs:
         attempt.hint |= RequeueHint.on(ClusterEvent.ANY_NODE, ClusterEvent.GANG_OBJECTS)
     if obstacle and not attempt.remark and (attempt.owed or obstacle[1].law < Law.NOT_OWED):
@@ -50,7 +54,11 @@ def preempt(attempt: Attempt) -> Outcome | None:
 
 
 def _search(attempt: Attempt, laws: Laws) -> Preemption | Failure:
-    search, key = PreemptionEvaluator(attempt.evaluator, laws), search_key(attempt.evaluator, laws)
+    gives_way = attempt.now < (attempt.reservation.evicts_anyway_at or float("inf"))
+    search, key = (
+        PreemptionEvaluator(attempt.evaluator, laws, gives_way),
+        (search_key(attempt.evaluator, laws), gives_way),
+    )
     failures = known_failures(attempt.evaluator, laws) if len(attempt.request.members) == 1 else {}
     if key not in failures:
         if laws.may_evict and (found := search.search(attempt.request)):
@@ -59,7 +67,17 @@ def _search(attempt: Attempt, laws: Laws) -> Preemption | Failure:
     return failures[key]
 
 
+def _give_way(attempt: Attempt, contender: Pod) -> None:
+    """Not for ever, since kube-scheduler may have reasons of its own not to place that pod."""
+    timers = attempt.reservation
+    timers.evicts_anyway_at = timers.evicts_anyway_at or attempt.now + GIVE_WAY_SECONDS
+    at = timers.evicts_anyway_at if attempt.settings.honour_delays else None
+    attempt.hint |= RequeueHint(events=frozenset({ClusterEvent.FOREIGN_PODS}), at=at)
+    attempt.remark = f"{_owed(attempt)}kube-scheduler would give the victims' room to its waiting pod {contender.key}"
+
+
 def _nominate(attempt: Attempt, laws: Laws, found: Preemption) -> Outcome:
+    attempt.reservation.evicts_anyway_at = None
     evictions = [each for unit in found.units for each in _evictions(laws, unit)]
     evictions.sort(key=lambda each: each.breaks_budget)  # what a budget allows goes to those that must keep it
     nominees = [replace(entry, status=NOMINATED, owed=laws.within_all_guarantees) for entry in found.nominees]
@@ -115,6 +133,8 @@ def _with_nominated_peers(state: State, attempt: Attempt) -> State:
 
 
 def _failure(attempt: Attempt, search: PreemptionEvaluator) -> Failure:
+    if search.contender:
+        return Failure(None, search.units.met_gangs, search.contender)
     claims = search.laws.may_evict or attempt.owed
     if not (claims or attempt.trial.leaving):
         return Failure(None, met_gangs=False)

@@ -18,8 +18,10 @@ from shim.framework.diagnosis import diagnose
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_attributes import Mask
 from shim.model.grouping import grouped
+from shim.model.pod import Pod
 from shim.model.sizing import Amounts
 from shim.planner.assignment import AllocationRequest, assign
+from shim.planner.contention import contender
 from shim.planner.preemption.bounds import Bounds, NodeBounds
 from shim.planner.preemption.candidates import ACCOUNT, COUNT, SIZE, CandidateIndex
 from shim.planner.preemption.cover import Cover, CoverSearch, Gap
@@ -49,8 +51,12 @@ class _Option(NamedTuple):
 
 
 class PreemptionEvaluator:
-    def __init__(self, evaluator: NodeEvaluator, laws: Laws) -> None:
+    def __init__(self, evaluator: NodeEvaluator, laws: Laws, gives_way: bool = False) -> None:
+        """With `gives_way`, no victim is chosen whose room kube-scheduler would take."""
         self._evaluator, self.laws, self._base = evaluator, laws, laws.state
+        self._gives_way = gives_way and bool(laws.state.foreign_pending.pods)
+        self.contender: Pod | None = None
+        """One of its pods, for which lawful victims were passed over."""
         self.units = Units(evaluator.profile, laws)
         self._bounds = Bounds(laws, self.units)
         self._limits_short = frozenset(resource for _, resource in self.limit_gaps(self._base, laws.wanted))
@@ -173,9 +179,9 @@ class PreemptionEvaluator:
             return self.units.holding(pods)
 
         def blockers(units: list[Unit]) -> list[Unit] | None:
-            _, failed = self._fit(state, placement, units)
+            assumed, failed = self._fit(state, placement, units)
             if failed is None:
-                return None
+                return [] if self._gives_way and self._is_contended(state, assumed, units) else None
             if failed not in hopeless:  # a pod that must be near another could fail for the very lack of that one
                 needs_peers = any(each.pod.signature.affinity for each, _ in placement)
                 hopeless[failed] = not needs_peers and self._fit(state, placement, on(nodes))[1] is not None
@@ -186,6 +192,19 @@ class PreemptionEvaluator:
         search = CoverSearch(victims, gaps, short, list(dict.fromkeys((*on(nodes), *limited))), blockers)
         cover = search.best(best.cover.cost if best else None, known)
         return cover and _Option(placement, cover)
+
+    def _is_contended(self, state: State, assumed: list[PodInfo], units: list[Unit]) -> bool:
+        victims, future, pending = [entry for unit in units for entry in unit.pods], state.fork(), state.foreign_pending
+        nodes = {entry.node for entry in assumed}.intersection(entry.node for entry in victims)
+        future.unassign([*victims, *state.departing_on(nodes)])
+        for entry in assumed:
+            future.put(entry)
+        pods = (
+            contender(self._evaluator, future, node, (pending.unschedulable, pending.untried)) for node in sorted(nodes)
+        )
+        found = next(filter(None, pods), None)
+        self.contender = self.contender or found
+        return found is not None
 
     def _fit(self, state: State, placement: Placement, units: list[Unit]) -> tuple[list[PodInfo], str | None]:
         """The pods as assumed once the victims and the departing pods have gone, or the node on which one fails."""

@@ -7,18 +7,21 @@ from cachetools import LRUCache
 
 from shim.cache.pod_info import PodInfo
 from shim.framework.evaluator import NodeEvaluator
+from shim.model.pod import Pod
 from shim.planner.preemption.laws import Laws, Obstacle
 
 
 class Failure(NamedTuple):
     obstacle: tuple[PodInfo, Obstacle] | None
     met_gangs: bool
+    contender: Pod | None = None
+    """A pod of kube-scheduler's that would take the victims' room."""
 
 
 def known_failures(evaluator: NodeEvaluator, laws: Laws) -> LRUCache[Hashable, Failure]:
     """Those on a state that no search can tell from this one, by `search_key`."""
     state, memos = laws.state, evaluator.cycle(laws.state).memos
-    shared = state.nodes.by_name, state.listers.budgets, state.listers.priority_classes
+    shared = state.nodes.by_name, state.listers.budgets, state.listers.priority_classes, state.foreign_pending
     generations = (
         state.quotas.generation,
         state.quotas.layout,

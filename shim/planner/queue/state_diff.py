@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from shim.cache.columns import Columns
 from shim.cache.guarantees import scarce
-from shim.cache.nodes import GAINED, NodeInfo
+from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import NOMINATED
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
@@ -27,6 +27,7 @@ def _generations(profile: Profile, state: State) -> dict[ClusterEvent | NodePlug
         ClusterEvent.HELD_QUOTA: state.quotas.generation,
         ClusterEvent.QUEUE_USAGE: state.quotas.generation,
         ClusterEvent.BUDGETS: id(state.listers.budgets),
+        ClusterEvent.FOREIGN_PODS: state.foreign_pending,
         ClusterEvent.GANG_OBJECTS: profile.gang_generation(state),
         **{plugin: plugin.generation(state) for plugin in profile.nonlocal_filters},
     }
@@ -34,8 +35,7 @@ def _generations(profile: Profile, state: State) -> dict[ClusterEvent | NodePlug
 
 class StateDiff:
     def __init__(self, evaluator: NodeEvaluator, before: State, after: State) -> None:
-        old, new = before.nodes.generations[GAINED], after.nodes.generations[GAINED]
-        self._rows: NDArray[np.intp] = np.flatnonzero(new != np.pad(old, (0, len(new) - len(old))))
+        self._rows = after.nodes.gained_since(before.nodes)
         earlier, later = (_generations(evaluator.profile, state) for state in (before, after))
         changed = [event for event in later if later[event] != earlier[event]]
         self.events = frozenset([*changed, ClusterEvent.ANY_NODE] if len(self._rows) else changed)
