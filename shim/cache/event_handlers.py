@@ -58,11 +58,24 @@ def observe_pod(state: State, pod: Pod) -> None:
         state.drop(pod.uid)
     else:
         state.put(_with_status(_with_lookups(state, old, pod, ours), old))
+        if old and pod.uid in state.pending and pod.membership.queue != old.pod.membership.queue:
+            _change_queue(state, state.pods[pod.uid])
+
+
+def _change_queue(state: State, entry: PodInfo) -> None:
+    """An application that has not started follows its first pod, as it would after a restart."""
+    app = state.quotas.apps[entry.app]
+    leads = app.origin.uid == entry.pod.uid or app.origin.uid not in state.pods
+    if app.generated or (leads and not app.placed):
+        state.unassign([entry])  # room that it won in one queue is not the other's
+        if not app.generated:  # else its key has changed with its queue
+            state.quotas.resubmit(app.key, entry.pod, state.listers)
 
 
 def _with_lookups(state: State, old: PodInfo | None, pod: Pod, ours: bool) -> PodInfo:
     priority = state.listers.priority_of(pod)
-    if old and old.pod.node:  # a running pod stays in its application, whatever becomes of its labels
+    # A placed pod stays in its application, whatever becomes of its labels.
+    if old and (old.pod.node or (old.status is ASSUMED and not pod.node)):
         return replace(old, pod=pod, priority=priority)
     app = app_key(pod, state.ownership.unique_app_ids) if ours else ""
     gang = state.extensions.gang_of(pod, app.partition("/")[2]) if ours and state.ownership.gangs else None

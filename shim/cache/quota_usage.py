@@ -19,6 +19,7 @@ from shim.cache.pod_info import HELD, PodInfo, Status
 from shim.model.flavor_keys import Flavor, flavor_keys, flavor_of, on_flavor
 from shim.model.membership import NOBODY, Membership
 from shim.model.pod import Pod
+from shim.model.quantity import PODS
 from shim.model.selectors import EVERYTHING, Selector
 from shim.model.sizing import Amounts
 from shim.queues.draining import Running, could_be_in, placed_in
@@ -68,6 +69,11 @@ class App(Struct, frozen=True, gc=False):
     @property
     def queue(self) -> Queue:
         return self.lineage[0]
+
+    @property
+    def placed(self) -> int:
+        """How many of its pods are bound or assumed."""
+        return self.charged - sum(self.transient.get((status, PODS), 0) for status in HELD)
 
     @property
     def generated(self) -> bool:
@@ -233,6 +239,13 @@ class QuotaUsage(Forkable):
             self._remove(app)
         for app in sorted(apps, key=lambda each: _seniority(each.origin)):
             self._add(self._placed(app, listers))
+
+    def resubmit(self, key: str, origin: Pod, listers: Listers) -> None:
+        """Place one application afresh, as this pod asks."""
+        self._remove(before := self.apps[key])
+        after = self._add(self._placed(replace(before, origin=origin), listers))
+        if (after.limits, after.rejection) != (before.limits, before.rejection):
+            self.layout = new_generation()
 
     def _app_for(self, entry: PodInfo, listers: Listers) -> App:
         app = self.apps.get(entry.app)

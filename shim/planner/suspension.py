@@ -1,10 +1,9 @@
 """Pods that an operator keeps from starting: by a hold on the pod, or by the state of a queue."""
 
-from shim.cache.pod_info import HELD, PLACED, PodInfo
+from shim.cache.pod_info import PLACED, PodInfo
 from shim.cache.quota_usage import App
 from shim.cache.state import State
 from shim.model.membership import HOLD
-from shim.model.quantity import PODS
 from shim.planner.decisions import SUSPENDED, Wait
 
 
@@ -31,4 +30,4 @@ def _closed_queue(state: State, entry: PodInfo) -> str:
 def _has_started(state: State, app: App, entry: PodInfo) -> bool:
     if app.generated:  # unrelated pods share it, and would keep the queue from ever draining
         return entry.gang is not None and any(member.status in PLACED for member in state.members_of(entry.gang))
-    return app.charged > sum(app.transient.get((status, PODS), 0) for status in HELD)
+    return app.placed > 0

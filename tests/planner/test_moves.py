@@ -1,0 +1,77 @@
+"""A waiting pod whose queue label changes."""
+
+import pytest
+
+from shim.model.membership import HOLD, QUEUE
+from shim.sandbox.objects import node
+from tests.planner.builders import cores, driver, nodes, queued, replicas
+from tests.queues.files import file, queue
+
+PAUSED = {"queue.state": "paused"}
+
+
+def move(sim, path, *names):
+    for name in names:
+        sim.patch(name, metadata={"labels": {QUEUE: f"root.{path}"}, "annotations": {QUEUE: None}})
+    sim.run()
+
+
+def queues_of(sim):
+    return {sim.state.quotas.apps[entry.app].queue.path for entry in sim.state.pods.values()}
+
+
+@pytest.mark.parametrize("app", ["", "job"])
+@pytest.mark.parametrize("first", ["a", "misspelt"])
+def test_it_moves_at_once_and_under_the_new_limit(start, app, first):
+    queues = file(queue("a", properties=PAUSED), queue("b", max=cores(2)))
+    sim = start(node("n1"), *replicas("p", 3, first, app=app), queues=queues)
+    assert sim.placements() == {}
+    move(sim, "b", "p-2", "p-1", "p-0")
+    assert (queues_of(sim), len(sim.placements()), sim.reasons()) == ({"root.b"}, 2, {"QuotaExceeded": 1})
+    sim.restart()
+    assert queues_of(sim) == {"root.b"}
+
+
+@pytest.mark.parametrize("app", ["", "job"])
+def test_the_acl_of_the_new_queue_applies(start, app):
+    queues = file(queue("a", submitacl="*", properties=PAUSED), queue("b", submitacl="sue"), root={})
+    sim = start(node("n1"), queued("p", "a", app=app, user="eve"), queues=queues)
+    move(sim, "b", "p")
+    assert sim.why("p")[0] == "ApplicationRejected"
+
+
+def test_an_application_that_runs_keeps_its_queue(start):
+    sim = start(node("n1"), *replicas("p", 2, "a", app="job"), queues=file(queue("a", max=cores(1)), queue("b")))
+    move(sim, "b", "p-1", "p-0")
+    assert (queues_of(sim), sim.reasons()) == ({"root.a"}, {"QuotaExceeded": 1})
+
+
+def test_a_pod_that_is_being_bound_keeps_its_queue(start):
+    sim = start(queued("p", "a"), queues=file(queue("a"), queue("b", properties=PAUSED)))
+    sim.add(node("n1"))
+    [bind] = sim.step()
+    sim.patch("p", metadata={"annotations": {QUEUE: "root.b"}})
+    assert queues_of(sim) == {"root.a"}
+    sim.apply(bind)
+    assert queues_of(sim) == {"root.a"}
+
+
+def test_a_gang_gets_its_placeholders_in_the_new_queue(start):
+    sim = start(*nodes(3), driver("job", 2, "a"), queues=file(queue("a"), queue("b")))
+    sim.run(0.5)
+    sim.patch("job-driver", metadata={"annotations": {HOLD: "true"}})
+    move(sim, "b", "job-driver")
+    sim.patch("job-driver", metadata={"annotations": {HOLD: None}})
+    sim.run(5)
+    assert (queues_of(sim), len(sim.placements())) == ({"root.b"}, 3)
+
+
+@pytest.mark.parametrize("app", ["", "job"])
+def test_room_won_under_one_guarantee_is_not_taken_along(start, app):
+    queues = file(queue("a", guaranteed=cores(1)), queue("b"), queue("c"))
+    sim = start(node("n1", 1), queued("victim", "c"), queues=queues, slow_victims=True)
+    sim.add(queued("p", "a", app=app))
+    sim.run(60)
+    assert sim.entry("p").pod.nominated == "n1"
+    move(sim, "b", "p")
+    assert not any(hold.owed for hold in sim.state.holds.values())
