@@ -4,23 +4,29 @@ Both directions go through inverted indexes: from a selector to the pods that it
 selectors and affinity terms that match it. So placing a pod costs the same in an empty cluster and in a full one.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 from immutables import Map
 from msgspec import Struct
+from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from shim.cache.copy_on_write import Forkable, Index, counted, indexed, new_generation, stored, unindexed
-from shim.cache.pod_info import EXPECTED, PodInfo, Query
-from shim.cache.pods_per_node import NO_PODS, PodCounts
-from shim.cache.selector_index import Mark, SelectorIndex, anchors_of, marks_of
-from shim.model.affinity import PodTerm
-from shim.model.selectors import Labels
+from shim.cache.existing_terms import Effect, ExistingTerm, ManyTerms, TermTable, terms_of
+from shim.cache.label_tables import LabelTable, keys_of
+from shim.cache.pod_info import PodInfo, Query
+from shim.cache.pods_per_node import NO_PODS, PodCounts, flattened
+from shim.cache.selector_index import INDEXED_SIZE, Mark, SelectorIndex, anchors_of, marks_of, signed_parts
+from shim.model.selectors import NOTHING, Labels
 
-REQUIRED_AFFINITY_WEIGHT = 1
+ANY_CHANGE = Query(frozenset(), NOTHING, 0)
+"""Tracked in place of queries that are too large to keep up to date. It counts no pod, and any pod may change them."""
+MANY_LABELS: Mark = ("", "/")
+"""The one mark of the groups whose labels are too many to index. Every search looks at those."""
 
 
-class LabelGroup(Struct, frozen=True, gc=False):
+class LabelGroup(Struct, frozen=True, cache_hash=True, gc=False):
     """Pods that no selector can tell apart."""
 
     namespace: str
@@ -32,18 +38,13 @@ class LabelGroup(Struct, frozen=True, gc=False):
             return False
         return (query.namespaces is None or self.namespace in query.namespaces) and query.selector.matches(self.labels)
 
-
-class ExistingPodTerm(Struct, frozen=True, cache_hash=True, gc=False):
-    """An affinity term of pods that are on nodes. It applies to each new pod that it selects."""
-
-    term: PodTerm
-    weight: int | None
-    """None for required anti-affinity."""
-
     @property
-    def namespaces(self) -> frozenset[str] | None:
-        """The namespaces of the pods that it can select; None is all of them."""
-        return self.term.namespaces if self.term.namespace_selector is None else None
+    def marks(self) -> tuple[Mark, ...]:
+        return marks_of(self.namespace, self.labels) if len(self.labels) <= INDEXED_SIZE else (MANY_LABELS,)
+
+
+def parts_of(query: Query) -> list[tuple[int, Query]]:
+    return [(sign, replace(query, selector=part)) for sign, part in signed_parts(query.selector)]
 
 
 class AffinityIndex(Forkable):
@@ -51,33 +52,59 @@ class AffinityIndex(Forkable):
         self.label_groups: Map[LabelGroup, PodCounts] = Map()
         self.tracked: Map[Query, PodCounts] = Map()
         self.users: Map[Query, int] = Map()
-        self.existing_terms: Map[ExistingPodTerm, PodCounts] = Map()
+        self.existing_terms: Map[ExistingTerm | ManyTerms, PodCounts] = Map()
         self.generation = 0
         """Of the last change to a count that a rule reads."""
         self._groups_by_mark: Index[Mark, LabelGroup] = Map()
         self._queries: SelectorIndex[Query] = SelectorIndex()
-        self._existing_terms: SelectorIndex[ExistingPodTerm] = SelectorIndex()
+        self._existing_terms: SelectorIndex[ExistingTerm | ManyTerms] = SelectorIndex()
+        self._tables: Map[ManyTerms, TermTable] = Map()
 
-    def count(self, query: Query, size: int) -> PodCounts:
-        """The query of a known pod is kept up to date. Any other is counted now, through the label index."""
+    def count(self, query: Query, size: int) -> NDArray[np.float64]:
+        """The matching pods on each node. The query of a known pod is kept up to date; any other is counted now."""
         if counts := self.tracked.get(query):
-            return counts
-        index = self._groups_by_mark
-        marks = min(anchors_of(query.namespaces, query.selector), key=lambda ms: sum(len(index.get(m, ())) for m in ms))
-        matching = [label_group for mark in marks for label_group in index.get(mark, ()) if label_group.answers(query)]
-        if len(matching) < 2:
-            return self.label_groups[matching[0]] if matching else NO_PODS
-        column = np.zeros(size)
-        for label_group in matching:
-            self.label_groups[label_group].add_to(column)
-        return PodCounts.of(column)
+            return counts.column(size)
+        parts = parts_of(query)
+        if not all(part in self.tracked for _, part in parts):
+            return self.count_now([query], size)[query].column(size)
+        return sum((sign * self.tracked[part].column(size) for sign, part in parts), np.zeros(size))
 
-    def terms_matching(
-        self, namespace: str, labels: Labels, namespace_labels: Labels
-    ) -> Iterator[tuple[ExistingPodTerm, PodCounts]]:
+    def count_now(self, queries: Sequence[Query], size: int) -> dict[Query, PodCounts]:
+        """In one pass over the label groups that any of them could match."""
+        index, marks = self._groups_by_mark, {MANY_LABELS}
+        for query in queries:
+            ways = anchors_of(query.namespaces, query.selector)
+            marks.update(min(ways, key=lambda way: sum(len(index.get(mark, ())) for mark in way)))
+        groups = list({group for mark in marks for group in index.get(mark, ())})
+        if not groups:
+            return dict.fromkeys(queries, NO_PODS)
+        table = LabelTable([group.labels for group in groups], keys_of(query.selector for query in queries))
+        namespaces: dict[str, int] = {}
+        homes = np.array([namespaces.setdefault(group.namespace, len(namespaces)) for group in groups])
+        presence = np.array([group.presence for group in groups])
+        owners, rows, pods = flattened([self.label_groups[group] for group in groups])
+        found, by_matches = {}, dict[bytes, PodCounts]()
+        for query in queries:
+            matches = table.matching(query.selector) & (presence & query.presence > 0)
+            if query.namespaces is not None:
+                matches &= np.fromiter(map(query.namespaces.__contains__, namespaces), np.bool_).take(homes)
+            if (key := matches.tobytes()) not in by_matches:
+                by_matches[key] = PodCounts.of(np.bincount(rows, pods * matches.take(owners), size).astype(np.float64))
+            found[query] = by_matches[key]
+        return found
+
+    def effects_on(
+        self, namespace: str, labels: Labels, namespace_labels: Labels, keys: Collection[str]
+    ) -> Iterator[tuple[Effect, PodCounts]]:
+        """What the terms of the pods on nodes mean for such a pod, under those topology keys. Only the sums count."""
         for existing in self._existing_terms.candidates(namespace, labels):
-            if existing.term.covers(namespace, namespace_labels) and existing.term.selector.matches(labels):
-                yield existing, self.existing_terms[existing]
+            if isinstance(existing, ManyTerms):
+                for effect in self._tables[existing].effects(namespace, labels, namespace_labels, keys):
+                    yield effect, self.existing_terms[existing]
+                continue
+            term = existing.term
+            if term.topology_key in keys and term.covers(namespace, namespace_labels) and term.selector.matches(labels):
+                yield (term.topology_key, existing.apart, existing.weight), self.existing_terms[existing]
 
     def move(self, old: PodInfo | None, new: PodInfo | None, left: int, joined: int, size: int) -> None:
         if not (old and new and left == joined and _alike(old, new)):
@@ -87,8 +114,7 @@ class AffinityIndex(Forkable):
                 self._count(new, lambda counts: counts.plus(joined, 1))
         before, after = old.queries if old else (), new.queries if new else ()
         if before != after:
-            for query in after:
-                self._track(query, size)
+            self._track(after, size)
             for query in before:
                 self._untrack(query)
 
@@ -104,30 +130,36 @@ class AffinityIndex(Forkable):
         self.label_groups = stored(self.label_groups, label_group, counts if counts.total else None)
         if not known or not counts.total:
             refile = unindexed if known else indexed
-            for mark in marks_of(pod.namespace, pod.labels):
+            for mark in label_group.marks:
                 self._groups_by_mark = refile(self._groups_by_mark, mark, label_group)
         for query in self._queries.candidates(pod.namespace, pod.labels):
             if label_group.answers(query):
                 self.tracked = self.tracked.set(query, change(self.tracked[query]))
                 self.generation = new_generation()
+        if self.users and ANY_CHANGE in self.users:
+            self.generation = new_generation()
         if pod.signature.affinity:
             for existing in terms_of(entry):
                 self._count_existing(existing, change)
 
-    def _count_existing(self, existing: ExistingPodTerm, change: Callable[[PodCounts], PodCounts]) -> None:
+    def _count_existing(self, existing: ExistingTerm | ManyTerms, change: Callable[[PodCounts], PodCounts]) -> None:
         known = self.existing_terms.get(existing)
         counts = change(known or NO_PODS)
         self.existing_terms = stored(self.existing_terms, existing, counts if counts.total else None)
         self.generation = new_generation()
         if not known or not counts.total:
             refile = self._existing_terms.remove if known else self._existing_terms.add
-            self._existing_terms = refile(existing, existing.namespaces, existing.term.selector)
+            self._existing_terms = refile(existing, existing.namespaces, existing.selector)
+            if isinstance(existing, ManyTerms):
+                self._tables = stored(self._tables, existing, None if known else TermTable(existing))
 
-    def _track(self, query: Query, size: int) -> None:
-        if query not in self.users:
-            self.tracked = self.tracked.set(query, self.count(query, size))
-            self._queries = self._queries.add(query, query.namespaces, query.selector)
-        self.users = counted(self.users, query, 1)
+    def _track(self, queries: tuple[Query, ...], size: int) -> None:
+        if new := [query for query in queries if query not in self.users]:
+            self.tracked = self.tracked.update(self.count_now(new, size))
+            for query in new:
+                self._queries = self._queries.add(query, query.namespaces, query.selector)
+        for query in queries:
+            self.users = counted(self.users, query, 1)
 
     def _untrack(self, query: Query) -> None:
         self.users = counted(self.users, query, -1)
@@ -139,11 +171,3 @@ class AffinityIndex(Forkable):
 def _alike(old: PodInfo, new: PodInfo) -> bool:
     same_terms = old.pod.signature.affinity == new.pod.signature.affinity
     return same_terms and old.presence == new.presence and old.pod.labels == new.pod.labels
-
-
-def terms_of(entry: PodInfo) -> Iterator[ExistingPodTerm]:
-    if affinity := entry.pod.signature.affinity:
-        yield from (ExistingPodTerm(term, None) for term in affinity.apart)
-        if entry.presence != EXPECTED:
-            yield from (ExistingPodTerm(term, REQUIRED_AFFINITY_WEIGHT) for term in affinity.together)
-            yield from (ExistingPodTerm(term, weight) for weight, term in affinity.preferred)

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from functools import lru_cache, reduce
+from itertools import compress
 from operator import and_
 
 from immutables import Map
 from msgspec import Struct
 from msgspec.structs import replace
 
+from shim.cache.affinity_index import ANY_CHANGE, parts_of
+from shim.cache.label_tables import LabelTable
 from shim.cache.listers import Listers
 from shim.cache.pod_info import EXPECTED, LIVE, TERMINATING, Query
+from shim.cache.selector_index import INDEXED_SIZE
 from shim.model.affinity import Affinity, PodTerm, Spread
 from shim.model.objects import Namespace
 from shim.model.pod import Pod
@@ -26,7 +30,9 @@ class AffinityQueries(Struct, frozen=True, gc=False):
     hard_spread: tuple[tuple[Spread, Query], ...] = ()
     soft_spread: tuple[tuple[Spread, Query], ...] = ()
     queries: tuple[Query, ...] = ()
-    """All of the above, once each."""
+    """Those that the cache keeps up to date for it."""
+    untracked: tuple[Query, ...] = ()
+    """All of the above, if they are too large for that. They are counted at the pod's turn."""
 
 
 NO_QUERIES = AffinityQueries()
@@ -63,14 +69,18 @@ def _queries_of(
     together = query(*affinity.together) if affinity.together else None
     apart = tuple((each.topology_key, query(each, presence=LIVE | TERMINATING | EXPECTED)) for each in affinity.apart)
     preferred = tuple((weight, each.topology_key, query(each)) for weight, each in affinity.preferred)
-    queries = [together, *(each[-1] for each in (*apart, *preferred, *counted))]
+    every = [together, *(each[-1] for each in (*apart, *preferred, *counted))]
+    queries = tuple(dict.fromkeys(each for each in every if isinstance(each, Query)))
+    large = affinity.size + sum(1 + each.selector.size for each, _ in counted) > INDEXED_SIZE
+    parts = [ANY_CHANGE] if large else [part for each in queries for _, part in parts_of(each)]
     return AffinityQueries(
         together,
         apart,
         preferred,
         hard_spread=tuple(each for each in counted if each[0].hard),
         soft_spread=tuple(each for each in counted if not each[0].hard),
-        queries=tuple(dict.fromkeys(each for each in queries if isinstance(each, Query))),
+        queries=tuple(dict.fromkeys(parts)),
+        untracked=queries if large else (),
     )
 
 
@@ -80,7 +90,20 @@ def _scope(term: PodTerm, namespaces: Map[str, Namespace]) -> frozenset[str] | N
         return term.namespaces
     if selector.matches({}):  # kube-scheduler then takes every namespace, even one that the selector excludes
         return None
-    return term.namespaces | {name for name, each in namespaces.items() if selector.matches(each.labels)}
+    selected = _selected(selector, namespaces)
+    return selected | term.namespaces if term.namespaces else selected
+
+
+@lru_cache(maxsize=256)
+def _selected(selector: Selector, namespaces: Map[str, Namespace]) -> frozenset[str]:
+    """One set for all the pods with that selector."""
+    return frozenset(compress(namespaces, _label_table(namespaces).matching(selector).tolist()))
+
+
+@lru_cache(maxsize=1)
+def _label_table(namespaces: Map[str, Namespace]) -> LabelTable:
+    labels = [each.labels for each in namespaces.values()]
+    return LabelTable(labels, set().union(*labels))
 
 
 def _spread_queries(namespace: str, labels: Labels, spread: tuple[Spread, ...]) -> Iterator[tuple[Spread, Query]]:

@@ -10,13 +10,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from shim.cache.affinity_index import LabelGroup, terms_of
+from shim.cache.affinity_index import MANY_LABELS, LabelGroup
 from shim.cache.columns import Columns, clamped
-from shim.cache.nodes import NodeInfo
+from shim.cache.existing_terms import ManyTerms, terms_of
+from shim.cache.nodes import NodeInfo, port_keys
 from shim.cache.pod_info import BOUND, HELD, PENDING, REPLACED, WAITING, PodInfo, requests_of
 from shim.cache.pods_per_node import PodCounts
 from shim.cache.quota_usage import QUEUE_ACCOUNT, Transient, Usage
-from shim.cache.selector_index import Mark, SelectorIndex, anchors_of, marks_of
+from shim.cache.selector_index import Mark, SelectorIndex, anchors_of
 from shim.cache.state import State
 from shim.model.flavor_keys import flavor_of
 from shim.model.grouping import grouped
@@ -77,7 +78,7 @@ def _columns(state: State) -> Iterator[str]:
         return {resource: allocatable(info).get(resource, 0) - size for resource, size in used.items()}
 
     nodes, infos = state.nodes, list(state.nodes.by_name.values())
-    free = {info.row: {**allocatable(info), **left(info, info.used)} for info in infos}
+    free = {info.row: left(info, {name: info.used.get(name, 0) for name in allocatable(info)}) for info in infos}
     unscored = {info.row: left(info, {CPU: info.scored[0], MEMORY: info.scored[1]}) for info in infos}
     yield from _compare_columns("allocatable", nodes.allocatable, {i.row: allocatable(i) for i in infos}, nodes.size)
     yield from _compare_columns("free", nodes.free, free, nodes.size)
@@ -85,10 +86,8 @@ def _columns(state: State) -> Iterator[str]:
 
 
 def _ports(state: State, on_rows: list[tuple[PodInfo, int]]) -> Iterator[str]:
-    rows = grouped((port, row) for entry, row in on_rows for port in entry.pod.signature.ports)
-    yield from _compare_sets("ports", state.nodes.ports, grouped(((p.number, p.protocol), p) for p in rows))
-    counts_by_key = {port: counts for users in state.nodes.ports.values() for port, counts in users.items()}
-    yield from _compare_counts("users of port", counts_by_key, rows)
+    rows = grouped((port, row) for entry, row in on_rows for port in port_keys(entry.pod.signature.ports))
+    yield from _compare_counts("users of port", state.nodes.ports, rows)
 
 
 def _affinity(state: State, on_rows: list[tuple[PodInfo, int]]) -> Iterator[str]:
@@ -96,7 +95,7 @@ def _affinity(state: State, on_rows: list[tuple[PodInfo, int]]) -> Iterator[str]
     label_group = grouped(
         (LabelGroup(entry.pod.namespace, entry.pod.labels, entry.presence), row) for entry, row in on_rows
     )
-    by_mark = grouped((mark, each) for each in label_group for mark in marks_of(each.namespace, each.labels))
+    by_mark = grouped((mark, each) for each in label_group for mark in each.marks)
     yield from _compare_counts("label group", index.label_groups, label_group)
     yield from _compare_sets("label group index", index._groups_by_mark, by_mark)
 
@@ -105,16 +104,18 @@ def _affinity(state: State, on_rows: list[tuple[PodInfo, int]]) -> Iterator[str]
     matches = {}
     for query, ways in anchors.items():
         marks = min(ways, key=lambda way: sum(len(by_mark.get(mark, ())) for mark in way))
-        candidates = (each for mark in marks for each in by_mark.get(mark, ()))
+        candidates = (each for mark in (*marks, MANY_LABELS) for each in by_mark.get(mark, ()))
         matches[query] = [row for each in candidates if each.answers(query) for row in label_group[each]]
     yield from _compare("users of selector", index.users, users)
     yield from _compare_counts("selector count", index.tracked, matches)
     yield from _compare_index("selector index", index._queries, anchors)
 
     existing_terms = grouped((existing, row) for entry, row in on_rows for existing in terms_of(entry))
-    filing = {existing: anchors_of(existing.namespaces, existing.term.selector) for existing in existing_terms}
+    filing = {existing: anchors_of(existing.namespaces, existing.selector) for existing in existing_terms}
     yield from _compare_counts("existing pod term", index.existing_terms, existing_terms)
     yield from _compare_index("existing pod term index", index._existing_terms, filing)
+    tables = {existing: None for existing in existing_terms if isinstance(existing, ManyTerms)}
+    yield from _compare("term table", dict.fromkeys(index._tables), tables)
 
 
 def _applications(state: State) -> Iterator[str]:

@@ -48,13 +48,15 @@ class Nodes(Forkable):
         self.count = 0
         """How many nodes exist."""
         self.free = no_columns()
+        """Zero where the node does not offer the resource, so a name that only pods use gets no column."""
         self.allocatable = no_columns()
         self.unscored = no_columns()
         """CPU and memory left, as scoring counts them."""
         self.generations = no_columns()
         self.layout = 0
         """The latest INDEXED generation."""
-        self.ports: Map[tuple[int, str], Map[Port, PodCounts]] = Map()
+        self.ports: Map[Port, PodCounts] = Map()
+        """The users of each host port, on each address and on SOME_ADDRESS."""
         self._spare: tuple[int, ...] = ()
 
     def fork(self) -> Self:
@@ -129,25 +131,33 @@ class Nodes(Forkable):
             for resource, size in signature.requests:
                 if total := used.pop(resource, 0) + sign * size:
                     used[resource] = total
-                self.free.write(resource, row, allocatable.get(resource, 0) - total)
+                if resource in allocatable:
+                    self.free.write(resource, row, allocatable[resource] - total)
             cpu, memory = cpu + sign * signature.scored_on_node[0], memory + sign * signature.scored_on_node[1]
-            for port in signature.ports:
-                self._count_port(port, row, sign)
+            if signature.ports:
+                self._count_ports(signature.ports, row, sign)
         self.unscored.write(CPU, row, allocatable.get(CPU, 0) - cpu)
         self.unscored.write(MEMORY, row, allocatable.get(MEMORY, 0) - memory)
         return used, (cpu, memory)
 
-    def _count_port(self, port: Port, row: int, change: int) -> None:
-        key = port.number, port.protocol
-        users = self.ports.get(key) or Map()
-        counts = users.get(port, NO_PODS).plus(row, change)
-        self.ports = stored(self.ports, key, stored(users, port, counts if counts.total else None) or None)
+    def _count_ports(self, ports: tuple[Port, ...], row: int, change: int) -> None:
+        changed: dict[PodCounts, PodCounts] = {}  # ports with the same users go on sharing one count
+        with self.ports.mutate() as users:
+            for port in port_keys(ports):
+                before = users.get(port, NO_PODS)
+                after = changed.get(before) or changed.setdefault(before, before.plus(row, change))
+                if after.total:
+                    users[port] = after
+                else:
+                    del users[port]
+            self.ports = users.finish()
 
     def _resize(self, info: NodeInfo, node: Node | None) -> None:
         allocatable = node.allocatable if node else _NOTHING
         for resource in {*allocatable, *(info.node.allocatable if info.node else ())}:
             self.allocatable.write(resource, info.row, allocatable.get(resource, 0))
-            self.free.write(resource, info.row, allocatable.get(resource, 0) - info.used.get(resource, 0))
+            free = allocatable[resource] - info.used.get(resource, 0) if resource in allocatable else 0
+            self.free.write(resource, info.row, free)
         for resource, scored in zip((CPU, MEMORY), info.scored, strict=True):
             self.unscored.write(resource, info.row, allocatable.get(resource, 0) - scored)
         self.layout = new_generation()
@@ -182,6 +192,11 @@ class Nodes(Forkable):
 
 
 _NOTHING: Map[str, int] = Map()
+SOME_ADDRESS = ""
+
+
+def port_keys(ports: tuple[Port, ...]) -> set[Port]:
+    return {*ports, *(Port(port.number, port.protocol, SOME_ADDRESS) for port in ports)}
 
 
 def _is_starting(entry: PodInfo) -> bool:

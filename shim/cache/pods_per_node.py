@@ -1,5 +1,8 @@
 """A count of pods for each node."""
 
+from collections.abc import Sequence
+from itertools import chain
+
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
@@ -48,7 +51,8 @@ class PodCounts(Struct, frozen=True, gc=False, eq=False):
     def by_row(self) -> dict[int, int]:
         if isinstance(self.counts, dict):
             return self.counts
-        return {row: int(self.counts[row]) for row in np.flatnonzero(self.counts).tolist()}
+        rows = np.flatnonzero(self.counts)
+        return dict(zip(rows.tolist(), self.counts[rows].tolist(), strict=True))
 
     def _array(self, size: int) -> NDArray[np.int32]:
         """A copy of at least that size."""
@@ -70,3 +74,11 @@ class PodCounts(Struct, frozen=True, gc=False, eq=False):
 
 
 NO_PODS = PodCounts({}, 0)
+
+
+def flattened(every: Sequence[PodCounts]) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]:
+    """For each count that is not zero: which of these it belongs to, its row, and the count."""
+    by_row = [each.by_row() for each in every]
+    owners = np.repeat(np.arange(len(every)), list(map(len, by_row)))
+    rows = np.fromiter(chain.from_iterable(by_row), np.intp)
+    return owners, rows, np.fromiter(chain.from_iterable(map(dict.values, by_row)), np.float64)

@@ -7,7 +7,7 @@ from immutables import Map
 from msgspec import Struct
 
 from shim.cache.copy_on_write import Index, indexed, unindexed
-from shim.model.selectors import Labels, Selector
+from shim.model.selectors import Labels, Requirement, Selector
 
 T = TypeVar("T", bound=Hashable)
 
@@ -15,6 +15,10 @@ Mark = tuple[str, str]
 """Something that a pod carries: a label and its value, its namespace under the key "", or ANY_POD."""
 
 ANY_POD: Mark = ("", "")
+
+INDEXED_SIZE = 64
+"""What is indexed is paid for by later pods. So rules that list more than this are matched through tables instead."""
+_OPPOSITES = {"NotIn": "In", "DoesNotExist": "Exists"}
 
 
 def marks_of(namespace: str, labels: Labels) -> tuple[Mark, ...]:
@@ -26,7 +30,25 @@ def anchors_of(namespaces: frozenset[str] | None, selector: Selector) -> list[li
     by_label = [
         [(each.key, value) for value in set(each.values)] for each in selector.requirements if each.operator == "In"
     ]
-    return by_label or [[ANY_POD] if namespaces is None else [("", namespace) for namespace in namespaces]]
+    anywhere = namespaces is None or len(namespaces) > INDEXED_SIZE
+    return by_label or [[ANY_POD] if anywhere else [("", namespace) for namespace in namespaces or ()]]
+
+
+def signed_parts(selector: Selector) -> list[tuple[int, Selector]]:
+    """Selectors whose matches, added or subtracted, are this one's: what it demands, less what it forbids.
+
+    `job, job notin (a)` matches nearly every pod, and each job has its own. Its parts are `job`, which all jobs
+    share, and `job in (a)`, which few pods match.
+    """
+    forbidding = [each for each in selector.requirements if each.accepts(None)]
+    if not forbidding:
+        return [(1, selector)]
+    met = [each for each in selector.requirements if each not in forbidding]
+    parts = [(1, Selector.of(met))]
+    for each in forbidding:
+        parts.append((-1, Selector.of([*met, Requirement(each.key, _OPPOSITES[each.operator], each.values)])))
+        met.append(each)
+    return parts
 
 
 class SelectorIndex(Struct, Generic[T], frozen=True):

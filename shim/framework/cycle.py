@@ -7,7 +7,9 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from shim.cache.affinity_queries import AffinityQueries
 from shim.cache.pod_info import Query
+from shim.cache.pods_per_node import PodCounts
 from shim.cache.state import State
 from shim.framework.node_attributes import Mask, NodeIndex, Numbers
 
@@ -30,10 +32,17 @@ class CycleState(Struct, gc=False):
         """The plugin's memo of that class, made at first use."""
         return cast(T, self.memos.get(make) or self.memos.setdefault(make, make()))
 
-    def count(self, query: Query) -> Numbers:
-        """The matching pods on each node."""
-        size = self.state.nodes.size
-        return self.state.affinity.count(query, size).column(size)
+    def count(self, query: Query, among: AffinityQueries) -> Numbers:
+        """The matching pods on each node, for one of a pod's queries."""
+        index, size = self.state.affinity, self.state.nodes.size
+        if not among.untracked:
+            return index.count(query, size)
+        counts: dict[Query, PodCounts]
+        groups, queries, counts = self.memos.get(AffinityQueries, (None, None, {}))
+        if groups is not index.label_groups or queries is not among:
+            counts = index.count_now(among.untracked, size)
+            self.memos[AffinityQueries] = index.label_groups, among, counts
+        return counts[query].column(size)
 
 
 class FilterResult(Struct, frozen=True, gc=False):

@@ -3,7 +3,9 @@
 The index belongs to one planner. It follows whichever snapshot it is shown, by rereading only the rows that differ.
 """
 
-from collections.abc import Callable, Hashable
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -13,7 +15,7 @@ from numpy.typing import NDArray
 from shim.cache.nodes import INDEXED, Nodes
 from shim.model.node import Node
 from shim.model.placement import NODE_NAME_FIELD, NodeTerm, Placement, Taint
-from shim.model.selectors import Requirement, Selector
+from shim.model.selectors import Requirement, Selector, int64
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.float64]
@@ -64,6 +66,8 @@ class NodeIndex:
         self.layout = -1
         self.nodes: list[Node | None] = []
         self.present: Mask = np.zeros(0, np.bool_)
+        self.label_keys, self._images = Counter[str](), Counter[str]()
+        """How many nodes have each. Pods may name any others, so those share one empty column."""
         self._generations = np.zeros(0, np.int64)
         self._columns: LRUCache[Hashable, Coded[Any]] = LRUCache(_LABEL_COLUMNS)
         self._memo: dict[Hashable, Any] = {}  # not an LRUCache, whose lookups would be a tenth of a placement
@@ -76,14 +80,20 @@ class NodeIndex:
             self.nodes, self._generations = [None] * len(generations), np.full(len(generations), -1)
             self.present = np.zeros(len(generations), np.bool_)
             self._columns.clear()
+            self.label_keys, self._images = Counter(), Counter()
         for key in [key for key, column in self._columns.items() if len(column.values) > 2 * len(generations)]:
             del self._columns[key]  # mostly the values of nodes that are gone
         columns = list(self._columns.values())
-        for row in np.flatnonzero(generations != self._generations).tolist():
+        rows = np.flatnonzero(generations != self._generations).tolist()
+        before = [node for row in rows if (node := self.nodes[row])]
+        for row in rows:
             node = self.nodes[row] = nodes.at(row).node if row in nodes.names else None
             self.present[row] = node is not None
             for column in columns:
                 column.reread(row, node)
+        after = [node for row in rows if (node := self.nodes[row])]
+        _recount(self.label_keys, (node.labels for node in before), (node.labels for node in after))
+        _recount(self._images, (node.images for node in before), (node.images for node in after))
         self.layout, self._generations = nodes.layout, generations.copy()
         self._memo.clear()
 
@@ -104,7 +114,12 @@ class NodeIndex:
         return column
 
     def label(self, key: str) -> Coded[str]:
+        if key not in self.label_keys:
+            return self.coded("absent", lambda _: None)
         return self.coded(("label", key), lambda node: node.labels.get(key))
+
+    def image_sizes(self, image: str) -> Coded[int] | None:
+        return self.coded(("image", image), lambda node: node.images.get(image)) if image in self._images else None
 
     def names(self) -> Coded[str]:
         return self.coded("name", lambda node: node.name)
@@ -118,8 +133,20 @@ class NodeIndex:
     def selected(self, selector: Selector) -> Mask:
         mask = self.present.copy()
         for requirement in selector.requirements:
-            mask &= _satisfying(self.label(requirement.key), requirement)
+            if requirement.key in self.label_keys:
+                mask &= self._satisfying(self.label(requirement.key), requirement)
+            elif not requirement.accepts(None):
+                return np.zeros_like(mask)
         return mask
+
+    def _satisfying(self, column: Coded[str], requirement: Requirement) -> Mask:
+        operator, values = requirement.operator, requirement.values
+        if operator in ("In", "NotIn") and values:
+            return column.among(values) if operator == "In" else ~column.among(values)
+        if operator in ("Gt", "Lt") and len(values) == 1 and (bound := int64(values[0])) is not None:
+            known, numbers = self.memo(("numbers", column), lambda: _numbers(column))
+            return known & (numbers > bound if operator == "Gt" else numbers < bound)
+        return np.where(column.codes > 0, requirement.accepts(""), requirement.accepts(None))
 
     def matching(self, terms: tuple[NodeTerm, ...]) -> Mask:
         """The nodes that match any of the terms."""
@@ -127,7 +154,7 @@ class NodeIndex:
         for term in terms:
             matches = self.selected(term.labels)
             for field in term.fields.requirements:
-                matches &= _satisfying(self.names(), field) if _is_name_test(field) else False
+                matches &= self._satisfying(self.names(), field) if _is_name_test(field) else False
             mask |= matches
         return mask
 
@@ -170,8 +197,18 @@ class NodeIndex:
         return self.memo("name order", rank)
 
 
-def _satisfying(column: Coded[str], requirement: Requirement) -> Mask:
-    return column.among(requirement.values) if requirement.operator == "In" else column.where(requirement.accepts)
+def _numbers(column: Coded[str]) -> tuple[Mask, NDArray[np.int64]]:
+    """Where the label is a number, and that number."""
+    numbers = [int64(value) for value in column.values]
+    known = np.array([each is not None for each in numbers])
+    return known.take(column.codes), np.array([each or 0 for each in numbers], np.int64).take(column.codes)
+
+
+def _recount(counts: Counter[str], gone: Iterable[Iterable[str]], come: Iterable[Iterable[str]]) -> None:
+    counts.update(chain.from_iterable(come))
+    for name, number in Counter(chain.from_iterable(gone)).items():
+        if left := counts.pop(name) - number:
+            counts[name] = left
 
 
 def _is_name_test(field: Requirement) -> bool:

@@ -17,6 +17,11 @@ class PodTerm(Struct, frozen=True, cache_hash=True, gc=False):
     namespaces: frozenset[str]
     namespace_selector: Selector | None = None
 
+    @property
+    def size(self) -> int:
+        by_label = self.namespace_selector
+        return 1 + self.selector.size + len(self.namespaces) + (by_label.size if by_label else 0)
+
     def covers(self, namespace: str, namespace_labels: Mapping[str, str]) -> bool:
         if namespace in self.namespaces:
             return True
@@ -28,6 +33,8 @@ class Affinity(Struct, frozen=True, cache_hash=True, gc=False):
     apart: tuple[PodTerm, ...] = ()
     preferred: tuple[tuple[int, PodTerm], ...] = ()
     """Anti-affinity has negative weights."""
+    size: int = 0
+    """Its terms, and all that they list."""
 
 
 class Spread(Struct, frozen=True, cache_hash=True, gc=False):
@@ -82,8 +89,9 @@ def read_affinity(namespace: str, together: WirePodAffinity | None, apart: WireP
         weighted = (wire and wire.preferred_during_scheduling_ignored_during_execution) or ()
         return tuple((sign * each.weight, term(each.pod_affinity_term)) for each in weighted)
 
-    affinity = Affinity(required(together), required(apart), preferred(together, 1) + preferred(apart, -1))
-    return None if affinity == Affinity() else affinity
+    near, far, weighted = required(together), required(apart), preferred(together, 1) + preferred(apart, -1)
+    size = sum(each.size for each in (*near, *far, *(each for _, each in weighted)))
+    return Affinity(near, far, weighted, size) if size else None
 
 
 def read_spread(wire: WireSpread) -> Spread:

@@ -45,7 +45,7 @@ def _shared(pairs: tuple[tuple[str, str], ...]) -> Labels:
     return Labels(pairs)
 
 
-def _int64(text: str | None) -> int | None:
+def int64(text: str | None) -> int | None:
     return int(text) if text and _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
 
 
@@ -66,7 +66,7 @@ class Requirement(Struct, frozen=True, order=True, cache_hash=True, gc=False):
             case "DoesNotExist":
                 return value is None and not self.values
             case "Gt" | "Lt" if len(self.values) == 1:
-                number, bound = _int64(value), _int64(self.values[0])
+                number, bound = int64(value), int64(self.values[0])
                 if number is not None and bound is not None:
                     return number > bound if self.operator == "Gt" else number < bound
         return False
@@ -91,6 +91,11 @@ class Selector(Struct, frozen=True, cache_hash=True, gc=False):
                 return False
         return True
 
+    @property
+    def size(self) -> int:
+        """Its requirements and their values."""
+        return sum([1 + len(each.values) for each in self.requirements])
+
     def __and__(self, other: "Selector") -> "Selector":
         return Selector.of(self.requirements + other.requirements) if self.requirements else other
 
@@ -111,14 +116,19 @@ class WireSelector(Wire):
 
 
 def read_requirements(wire: list[WireRequirement] | None) -> Selector:
-    return Selector.of(Requirement(each.key, each.operator, tuple(sorted(each.values or ()))) for each in wire or ())
+    return Selector.of(_requirements(wire))
+
+
+def _requirements(wire: list[WireRequirement] | None) -> list[Requirement]:
+    return [Requirement(each.key, each.operator, tuple(sorted(each.values or ()))) for each in wire or ()]
 
 
 def read_selector(wire: WireSelector | None) -> Selector:
     """An absent selector selects nothing, an empty one everything."""
     if wire is None:
         return NOTHING
-    return Selector.exactly(wire.match_labels) & read_requirements(wire.match_expressions)
+    exact = [Requirement(key, "In", (value,)) for key, value in (wire.match_labels or {}).items()]
+    return Selector.of(exact + _requirements(wire.match_expressions))
 
 
 def parse_selector(text: str) -> Selector:

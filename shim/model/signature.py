@@ -37,11 +37,6 @@ class Port(Struct, frozen=True, gc=False):
     protocol: str
     address: str
 
-    def collides(self, other: "Port") -> bool:
-        if (self.number, self.protocol) != (other.number, other.protocol):
-            return False
-        return self.address == other.address or ANY_ADDRESS in (self.address, other.address)
-
 
 class PodSignature(Struct, frozen=True, cache_hash=True, gc=False):
     requests: Amounts = ((PODS, 1),)

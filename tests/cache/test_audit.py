@@ -30,6 +30,7 @@ def busy_cluster():
         budget("web", 1),
         pod("running", nodeName="n1", containers=serving, volumes=data, **alone),
         pod("nominee", 1, **alone) | {"status": {"nominatedNodeName": "n1"}},
+        pod("wordy", nodeName="n1", affinity=apart(*(term(f"app-{number}") for number in range(20)))),
         queues=file(queue("default", max={"vcore@pool=a": 9})),
     )
     cluster.patch("running", metadata={"deletionTimestamp": "2027-01-01T00:00:00Z"})
@@ -39,7 +40,7 @@ def busy_cluster():
 def busy_and_emptied():
     cluster = busy_cluster()
     busy = cluster.state
-    cluster.delete("running", "nominee")
+    cluster.delete("running", "nominee", "wordy")
     cluster.delete("web", kind="Service")
     cluster.delete("web", kind="PodDisruptionBudget")
     cluster.delete("n1", kind="Node")

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from shim.cache.nodes import NodeInfo
+from shim.cache.nodes import SOME_ADDRESS, NodeInfo, port_keys
 from shim.cache.pod_info import PodInfo
 from shim.framework.cycle import CycleState, FilterResult
 from shim.framework.interface import NodePlugin
 from shim.model.pod import Pod
+from shim.model.signature import ANY_ADDRESS, Port
 
 TAKEN = "node(s) didn't have free ports for the requested pod ports"
 
@@ -20,12 +21,20 @@ class HostPorts(NodePlugin):
 
     def filter(self, cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
         nodes = cycle.state.nodes
-        for wanted in pod.signature.ports:
-            for port, users in nodes.ports.get((wanted.number, wanted.protocol), {}).items():
-                if wanted.collides(port):
-                    yield FilterResult(users.column(nodes.size) > 0, TAKEN, resolvable=True)
+        for users in {nodes.ports.get(port) for port in _colliding(pod.signature.ports)}:
+            if users:
+                yield FilterResult(users.column(nodes.size) > 0, TAKEN, resolvable=True)
 
     def recheck(self, cycle: CycleState, entry: PodInfo, node: NodeInfo) -> str:
-        taken = (port for each in node.entries.values() for port in each.pod.signature.ports)
-        clash = any(ours.collides(port) for port in taken for ours in entry.pod.signature.ports)
+        colliding = _colliding(entry.pod.signature.ports)
+        clash = any(not colliding.isdisjoint(port_keys(each.pod.signature.ports)) for each in node.entries.values())
         return "a host port has been taken" if clash else ""
+
+
+def _colliding(ports: tuple[Port, ...]) -> set[Port]:
+    """The keys under which the pods that are in the way are counted."""
+    return {
+        Port(port.number, port.protocol, address)
+        for port in ports
+        for address in ((SOME_ADDRESS,) if port.address == ANY_ADDRESS else (port.address, ANY_ADDRESS))
+    }

@@ -1,11 +1,13 @@
 """Inter-pod affinity and anti-affinity, the pod's own and existing pods'. Required terms filter; others score."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
-from shim.cache.affinity_index import ExistingPodTerm, LabelGroup
+from shim.cache.affinity_index import LabelGroup
 from shim.cache.affinity_queries import affinity_queries
+from shim.cache.existing_terms import Effect
 from shim.cache.pod_info import LIVE, Query
 from shim.cache.pods_per_node import PodCounts
 from shim.cache.state import State
@@ -32,48 +34,61 @@ class PodAffinity(NodePlugin):
 
     def active(self, cycle: CycleState, pod: Pod) -> bool:
         state = cycle.state
-        return bool(pod.signature.affinity or (state.affinity.existing_terms and next(_existing(state, pod), None)))
+        return bool(pod.signature.affinity or (state.affinity.existing_terms and next(_effects(cycle, pod), None)))
 
     def filter(self, cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
         state = cycle.state
         if affinity := pod.signature.affinity:
             queries = affinity_queries(pod, state.listers)
-            if queries.together:
-                yield FilterResult(~_together(cycle, pod, affinity.together, queries.together), NOT_TOGETHER)
-            for key, query in queries.apart:
-                yield _apart(cycle, key, cycle.count(query), NOT_APART)
-        for existing, counts in _existing(state, pod):
-            if existing.weight is None:
-                yield _apart(cycle, existing.term.topology_key, counts.column(state.nodes.size), EXISTING_ANTI_AFFINITY)
+            if together := queries.together:
+                peers = cycle.count(together, queries)
+                yield FilterResult(~_together(cycle, pod, affinity.together, together, peers), NOT_TOGETHER)
+            for key, peers in _by_key((key, cycle.count(query, queries)) for key, query in queries.apart).items():
+                yield _apart(cycle, key, peers, NOT_APART)
+        for key, peers in _by_key(_existing(cycle, pod, apart=True)).items():
+            if peers.any():
+                yield _apart(cycle, key, peers, EXISTING_ANTI_AFFINITY)
 
     def score(self, cycle: CycleState, pod: Pod, feasible: Mask) -> Numbers | None:
-        state, size = cycle.state, len(feasible)
-        preferred = affinity_queries(pod, state.listers).preferred
-        terms = [(weight, key, state.affinity.count(query, size)) for weight, key, query in preferred]
-        terms += [
-            (each.weight, each.term.topology_key, counts) for each, counts in _existing(state, pod) if each.weight
-        ]
-        if not terms:
+        queries = affinity_queries(pod, cycle.state.listers)
+        own = ((key, weight * cycle.count(query, queries)) for weight, key, query in queries.preferred)
+        if not (weights := _by_key(chain(own, _existing(cycle, pod, apart=False)))):
             return None
-        total = np.zeros(size)
-        for weight, key, counts in terms:
-            total += weight * cycle.index.domain_totals(key, counts.column(size))
+        total = np.zeros(len(feasible))
+        for key, column in weights.items():
+            total += cycle.index.domain_totals(key, column)
         among = total[feasible]
         least, most = among.min(), among.max()
         # Divided first, as in kube-scheduler: the other order rounds differently.
         return _WEIGHT * np.floor(100 * ((total - least) / (most - least))) if most > least else None
 
 
-def _existing(state: State, pod: Pod) -> Iterator[tuple[ExistingPodTerm, PodCounts]]:
-    return state.affinity.terms_matching(pod.namespace, pod.labels, state.listers.namespace_labels(pod.namespace))
+def _effects(cycle: CycleState, pod: Pod) -> Iterator[tuple[Effect, PodCounts]]:
+    namespace_labels = cycle.state.listers.namespace_labels(pod.namespace)
+    return cycle.state.affinity.effects_on(pod.namespace, pod.labels, namespace_labels, cycle.index.label_keys)
 
 
-def _together(cycle: CycleState, pod: Pod, terms: tuple[PodTerm, ...], query: Query) -> Mask:
-    peers = cycle.count(query)
-    near = [cycle.index.domain_totals(term.topology_key, peers) > 0 for term in terms]
+def _existing(cycle: CycleState, pod: Pod, apart: bool) -> Iterator[tuple[str, Numbers]]:
+    for (key, is_apart, weight), counts in _effects(cycle, pod):
+        if is_apart == apart:
+            column = counts.column(cycle.state.nodes.size)
+            yield key, column if weight == 1 else weight * column
+
+
+def _by_key(columns: Iterable[tuple[str, Numbers]]) -> dict[str, Numbers]:
+    """Their sums for each topology key."""
+    sums: dict[str, Numbers] = {}
+    for key, column in columns:
+        sums[key] = sums[key] + column if key in sums else column
+    return sums
+
+
+def _together(cycle: CycleState, pod: Pod, terms: tuple[PodTerm, ...], query: Query, peers: Numbers) -> Mask:
+    keys = {term.topology_key for term in terms}
+    near = [cycle.index.domain_totals(key, peers) > 0 for key in keys]
     # The first of a series that is affine to itself would otherwise wait for ever.
     if not any(mask.any() for mask in near) and LabelGroup(pod.namespace, pod.labels, LIVE).answers(query):
-        near = [cycle.index.labelled(term.topology_key) for term in terms]
+        near = [cycle.index.labelled(key) for key in keys]
     everywhere: Mask = np.logical_and.reduce(near)
     return everywhere
 

@@ -41,10 +41,11 @@ class TopologySpread(NodePlugin):
     def filter(self, cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
         if not pod.signature.spread:
             return
-        index, constraints = cycle.index, affinity_queries(pod, cycle.state.listers).hard_spread
+        queries = affinity_queries(pod, cycle.state.listers)
+        index, constraints = cycle.index, queries.hard_spread
         keys = _required_keys(pod, constraints)
         for constraint, query in constraints:
-            label, peers = index.label(constraint.topology_key), cycle.count(query)
+            label, peers = index.label(constraint.topology_key), cycle.count(query, queries)
             nodes, domains = _eligible(index, pod.signature.placement, constraint, keys)
             counts = label.sums(peers * nodes)
             enough_domains = np.count_nonzero(domains) >= constraint.min_domains
@@ -54,7 +55,8 @@ class TopologySpread(NodePlugin):
             yield FilterResult((counts > most).take(label.codes, mode="clip"), SKEWED, resolvable=peers > 0)
 
     def score(self, cycle: CycleState, pod: Pod, feasible: Mask) -> Numbers | None:
-        index, constraints = cycle.index, affinity_queries(pod, cycle.state.listers).soft_spread
+        queries = affinity_queries(pod, cycle.state.listers)
+        index, constraints = cycle.index, queries.soft_spread
         keys, scored = _required_keys(pod, constraints), feasible
         for key in keys:
             scored = scored & index.labelled(key)
@@ -62,7 +64,7 @@ class TopologySpread(NodePlugin):
             return None
         crowding = np.zeros(len(feasible))
         for constraint, query in constraints:
-            key, peers, domains = constraint.topology_key, cycle.count(query), scored
+            key, peers, domains = constraint.topology_key, cycle.count(query, queries), scored
             if key != HOSTNAME:  # under which each node is a domain of its own, even if two have the same label
                 peers = index.domain_totals(key, peers * _eligible(index, pod.signature.placement, constraint, keys)[0])
                 domains = np.bincount(index.label(key).codes, scored) > 0  # the nodes without the label count as one
@@ -76,7 +78,7 @@ class TopologySpread(NodePlugin):
 
 def _required_keys(pod: Pod, constraints: tuple[tuple[Spread, Query], ...]) -> tuple[str, ...]:
     """A node without one of these labels is left out. The default constraints also serve nodes without a zone."""
-    return tuple(constraint.topology_key for constraint, _ in constraints) if pod.signature.spread else ()
+    return tuple({constraint.topology_key: None for constraint, _ in constraints}) if pod.signature.spread else ()
 
 
 def _eligible(index: NodeIndex, placement: Placement, constraint: Spread, keys: tuple[str, ...]) -> tuple[Mask, Mask]:
@@ -100,7 +102,8 @@ class _ConstraintCounts:
     """One soft constraint during a batch: the matching pods in each domain, and its nodes that have room."""
 
     def __init__(self, cycle: CycleState, pod: Pod, constraint: Spread, query: Query, keys: tuple[str, ...]) -> None:
-        label, peers = cycle.index.label(constraint.topology_key), cycle.count(query)
+        queries = affinity_queries(pod, cycle.state.listers)
+        label, peers = cycle.index.label(constraint.topology_key), cycle.count(query, queries)
         self.by_host, self.slack = constraint.topology_key == HOSTNAME, constraint.max_skew - 1
         self.counts_replicas = LabelGroup(pod.namespace, pod.labels, LIVE).answers(query)
         self.counted = _eligible(cycle.index, pod.signature.placement, constraint, keys)[0]

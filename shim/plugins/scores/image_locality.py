@@ -5,7 +5,7 @@ import numpy as np
 from shim.cache.columns import Rows
 from shim.framework.cycle import CycleState, Scores
 from shim.framework.interface import NodePlugin
-from shim.framework.node_attributes import NodeIndex, Numbers
+from shim.framework.node_attributes import Coded, NodeIndex, Numbers
 from shim.model.signature import PodSignature
 
 _SMALLEST, _LARGEST_EACH = 23 * 2**20, 1000 * 2**20
@@ -22,14 +22,13 @@ class ImageLocality(NodePlugin):
 
 def _scores(index: NodeIndex, images: tuple[str, ...]) -> Numbers | None:
     total = np.zeros(len(index.present))
-    for image in images:
-        total += np.floor(_weighted_size(index, image))
+    for column in filter(None, map(index.image_sizes, images)):
+        total += np.floor(_weighted_size(index, column))
     largest = _LARGEST_EACH * max(len(images), 1)
     scaled: Numbers = np.floor(100 * (total.clip(_SMALLEST, largest) - _SMALLEST) / (largest - _SMALLEST))
     return scaled if scaled.any() else None
 
 
-def _weighted_size(index: NodeIndex, image: str) -> Numbers:
-    column = index.coded(("image", image), lambda node: node.images.get(image))
+def _weighted_size(index: NodeIndex, column: Coded[int]) -> Numbers:
     sizes = np.array([size or 0 for size in column.values], np.float64).take(column.codes)
     return sizes * (int(np.count_nonzero(column.codes)) / (int(np.count_nonzero(index.present)) or 1))
