@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from shim.cache.affinity_index import ANY_CHANGE
 from shim.cache.affinity_queries import affinity_queries
 from shim.cache.copy_on_write import new_generation
 from shim.cache.nodes import NodeInfo
@@ -81,7 +82,8 @@ def _with_lookups(state: State, old: PodInfo | None, pod: Pod, ours: bool) -> Po
     gang = state.extensions.gang_of(pod, app.partition("/")[2]) if ours and state.ownership.gangs else None
     app = app and state.quotas.key_of(pod, app, state.listers)
     # Kept after the bind, until the pod is gone, so that its next replica finds the counts ready.
-    queries = affinity_queries(pod, state.listers).queries if ours and not pod.node else old.queries if old else ()
+    kept = old.queries if old and ANY_CHANGE not in old.queries else ()
+    queries = affinity_queries(pod, state.listers).queries if ours and not pod.node else kept
     return replace(old or PodInfo(pod), pod=pod, priority=priority, app=app, gang=gang, queries=queries)
 
 
