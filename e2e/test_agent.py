@@ -150,14 +150,13 @@ def test_the_agent_reads_credentials_as_the_scheduler_does(cluster, api, node, t
     assert held_cpus(api) == {}
 
 
-def test_trouble_fails_readiness_and_leaves_the_last_report(api, node, start):
+def test_trouble_fails_readiness_and_if_it_lasts_withdraws_the_report(api, node, start):
     create_node(api)
     with node.kubelet():
         agent = start()
         wait_for(lambda: agent.blames("cannot patch node n1: 403") and agent.blames("cannot watch node n1: 403"))
         grant(api)
         wait_for(agent.ready)
-        published = annotations(api)
 
         node.write(CPU_STATE, '{"policyName": "sta')
         wait_for(lambda: agent.blames("cpu_manager_state"))
@@ -165,7 +164,7 @@ def test_trouble_fails_readiness_and_leaves_the_last_report(api, node, start):
     node.assign_cpus({"a": "4-5"})
     assert agent.get("/healthz")[0] == 200
     assert "shim_agent_ready 0.0" in agent.get("/metrics")[1]
-    assert annotations(api) == published
+    wait_for(lambda: "kubelet.sock" in json.loads(annotations(api)[TOPOLOGY_ANNOTATION]).get("problem", ""))
 
     with node.kubelet():
-        wait_for(lambda: agent.ready() and held_cpus(api) == {"a": "4-5"})
+        wait_for(lambda: agent.ready() and "4-5" in annotations(api)[TOPOLOGY_ANNOTATION])

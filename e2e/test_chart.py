@@ -24,6 +24,7 @@ from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.plugins.predicates.volumes.objects import SELECTED_NODE
 from shim.sandbox import objects
 from shim.sandbox.objects import HOST, config_map, manifest, namespace, node
+from tests.agent import configz
 from tests.agent.nodes import Node
 from tests.chart.rendering import EVERYTHING, OFF, ON, ROOT, HelmError, alert_rules, panels, render
 from tests.queues.files import file, queue
@@ -82,17 +83,18 @@ def running():
         api.create(config_map("yunikorn-configs", {"queues.yaml": QUEUES}, namespace=HOME))
         release = Release(site, "shim-scheduler", HOME)
         notes = release.apply("install", **VALUES)
-        with machine.kubelet(), Kubelet(api) as kubelet:
+        https = configz.Server(configz.SELF_SIGNED, {"cpuManagerPolicy": "static"})
+        with machine.kubelet(), https, Kubelet(api) as kubelet:
             # No webhook answers yet, and its policy is Fail: the release's own pods must not need it.
             parts = {
                 SCHEDULER: release.start("Deployment", SCHEDULER, "system"),
-                AGENT: release.start("DaemonSet", AGENT, "numa", f"--root={root}"),
+                AGENT: release.start("DaemonSet", AGENT, "numa", f"--root={root}", f"--kubelet-url={https.url}"),
                 WEBHOOK: release.start("Deployment", WEBHOOK, "system"),
             }
             for replica in parts.values():
                 replica.wait_until_ready()
             wait_for_webhook(api)
-            yield SimpleNamespace(site=site, release=release, parts=parts, kubelet=kubelet, notes=notes)
+            yield SimpleNamespace(site=site, release=release, parts=parts, kubelet=kubelet, https=https, notes=notes)
 
 
 @pytest.fixture
@@ -184,6 +186,20 @@ def test_every_feature_works_with_the_granted_rights_and_every_right_is_used(api
         roles += [installed["Role", f"{SCHEDULER}-names"]] * (account == SCHEDULER)
         site.wait_until_all_used(user, *roles)
         assert site.forbidden(user) == []
+
+
+def test_a_self_signed_kubelet_is_shown_a_token_that_is_good_for_configz_alone(api, running):
+    token = running.https.shown[0].removeprefix("Bearer ")
+    user = api.create(manifest("authentication.k8s.io/v1", "TokenReview", "", spec={"token": token}))["status"]["user"]
+
+    def may(verb, subresource):
+        asked = {"verb": verb, "resource": "nodes", "subresource": subresource, "name": "numa"}
+        spec = {"user": user["username"], "groups": user["groups"], "resourceAttributes": asked}
+        return api.create(manifest("authorization.k8s.io/v1", "SubjectAccessReview", "", spec=spec))["status"][
+            "allowed"
+        ]
+
+    assert [may("get", "configz"), may("get", "proxy"), may("watch", ""), may("patch", "")] == [True, *[False] * 3]
 
 
 def test_the_api_server_calls_the_webhook_through_its_service(api):

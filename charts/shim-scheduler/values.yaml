@@ -31,6 +31,9 @@ scheduler:
   scoring: spread
   # Place pods only on nodes that match this label selector, such as "pool=gpu" (--node-selector).
   nodePool: ""
+  # On these nodes, aligned pods wait for a topology report (--require-topology): a label selector, true for all nodes,
+  # or false to judge nodes without a report by their totals. Default: the nodes of this release's agent.
+  requireTopology:
   # More flags of `shim run`, such as --log-format=json, --lease-seconds=30 or --open-api.
   extraArgs: []
   # The rest is about the scheduler's own pods. Memory grows with the cluster: see docs/performance.md.
@@ -48,16 +51,18 @@ scheduler:
 agent:
   enabled: true
   kubelet:
-    # The kubelet's --root-dir.
+    # Where it serves /configz, which gives its settings from Kubernetes 1.33.
+    port: 10250
+    # Its --root-dir.
     dir: /var/lib/kubelet
-    # Its --config. Default: config.yaml in dir.
+    # For older kubelets, unless they keep config.yaml in dir: their --config, which every node of the agent must have,
+    # and their --config-dir.
     config: ""
-    # Its --config-dir, if it has drop-ins, such as /etc/kubernetes/kubelet.conf.d.
     configDir: ""
-    # Folders of dir that are covered up, because they hold volumes, keys or sockets. Each must exist on the node.
+    # Folders of dir that are covered up, because they hold volumes, keys or sockets.
     hidden: [pods, plugins, plugins_registry, pki]
-  # Under SELinux, a type that may read the kubelet's files, such as spc_t.
-  seLinuxType: ""
+  # An SELinux type that may read the kubelet's files. Nodes without SELinux ignore it.
+  seLinuxType: spc_t
   resources:
     requests: {cpu: 20m, memory: 128Mi}
   priorityClassName: system-node-critical

@@ -87,6 +87,7 @@ class Site(Sandbox):
             if (target := event.get("objectRef")) and event["responseStatus"]["code"] < 400:
                 resource = "/".join(filter(None, (target["resource"], target.get("subresource"))))
                 used |= {(target.get("apiGroup", ""), resource, event["verb"], n) for n in ("", target.get("name"))}
+        used.add(("", "nodes/configz", "get", ""))  # a kubelet serves it, so this log cannot show it
         return set().union(*map(grants, roles)) - used
 
     def wait_until_all_used(self, user, *roles):
@@ -144,7 +145,7 @@ class Replica:
         env = {"KUBECONFIG": str(site.write_kubeconfig(token=token, namespace=namespace))}
         for variable in self._container.get("env", ()):
             section, field = variable["valueFrom"]["fieldRef"]["fieldPath"].split(".")
-            env[variable["name"]] = pod[section][field]
+            env[variable["name"]] = "127.0.0.1" if field == "hostIP" else pod[section][field]
         self.token, self.process = token, site.spawn([sys.executable, "-m", "shim", *args, *more_args], env)
 
     def get(self, path, port="http"):

@@ -14,7 +14,7 @@ from shim.agent.sources import SourceError
 from shim.agent.sysfs import Machine
 from shim.model.cpulist import CpulistError, format_cpulist, ids_of, mask_of, parse_cpulist
 from shim.model.quantity import MEMORY, spell
-from shim.model.report import MAX_CHARACTERS, VERSION, ReportError, parse_report
+from shim.model.report import MAX_CHARACTERS, UNKNOWN, VERSION, ReportError, parse_report
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +109,7 @@ def _check_every_cpu_is_known(inputs: Inputs, reserved: int) -> None:
     for containers in (inputs.cpus.entries or {}).values():
         for cpus in containers.values():
             known |= _cpus(cpus, CPU_FILE)
-    if "strict-cpu-reservation" in inputs.config.cpu_options:
+    if "strict-cpu-reservation" in inputs.config.cpu_options or inputs.config.topology_policy == UNKNOWN:
         known |= reserved
     if mismatched := known ^ inputs.machine.online:
         raise SourceError(

@@ -1,17 +1,15 @@
 """Reads every source of one node, and reads again while the kubelet is still writing them."""
 
-import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from shim.agent import podresources, sysfs
 from shim.agent.assemble import Document, Inputs, assemble
 from shim.agent.checkpoints import read_states
-from shim.agent.config import KubeletConfig, read_config
+from shim.agent.config import KubeletConfig, UnknownSettingsError
+from shim.agent.settings import Settings
 from shim.agent.sources import SourceError, Sources, exists, read_text, reading
-
-log = logging.getLogger(__name__)
+from shim.model.report import UNKNOWN
 
 SETTLE_SECONDS = 0.1
 SETTLE_READS = 5
@@ -20,21 +18,13 @@ KubeletRun = tuple[int, int]
 """Identifies one run of the kubelet: the inode and mtime of its socket, which it recreates at each start."""
 
 
-@dataclass(frozen=True, slots=True)
-class _StartupState:
-    """What the kubelet reads only when it starts. It ignores later edits, so the report must ignore them too."""
-
-    run: KubeletRun
-    config: KubeletConfig
-    machine: sysfs.Machine
-
-
 class Collector:
-    def __init__(self, sources: Sources, sleep: Callable[[float], None] = time.sleep) -> None:
+    def __init__(self, sources: Sources, settings: Settings, sleep: Callable[[float], None] = time.sleep) -> None:
         self._sources = sources
+        self._settings = settings
         self._sleep = sleep
-        self._startup: _StartupState | None = None
-        self._last_config: KubeletConfig | None = None
+        self._run: KubeletRun | None = None
+        self._machine: sysfs.Machine | None = None
         self._settled: Document | None = None
 
     def collect(self) -> Document:
@@ -60,20 +50,29 @@ class Collector:
 
     def _read(self) -> Document:
         sources = self._sources
-        config = read_config(sources.config, sources.drop_ins)
         run, allocatable = self._ask_kubelet()
-        machine = None
-        if self._startup and self._startup.run == run:
-            if config not in (self._startup.config, self._last_config):
-                log.warning("the kubelet's configuration was edited; the report follows when the kubelet restarts")
-            self._last_config, config = config, self._startup.config
-            if sysfs.read_online(sources.system) == self._startup.machine.online:
-                machine = self._startup.machine
-        machine = machine or sysfs.read_machine(sources.system)
+        if run is None or run != self._run:
+            self._run, self._machine = run, None
+            self._settings.forget()
+        machine = self._machine
+        if machine is None or machine.online != sysfs.read_online(sources.system):
+            machine = sysfs.read_machine(sources.system)
+        try:
+            config, problem = self._settings.read(), ""
+        except UnknownSettingsError as error:
+            config, problem = None, str(error)
+        cpus, memory, devices = read_states(sources, config or KubeletConfig(), allocatable)
+        config = config or KubeletConfig(
+            topologyManagerPolicy=UNKNOWN,
+            topologyManagerScope=UNKNOWN,
+            cpuManagerPolicy=cpus.policy_name,
+            memoryManagerPolicy=memory.policy_name,
+        )
         boot_id = read_text(sources.boot_id) if exists(sources.boot_id) else ""
-        document = assemble(Inputs(boot_id, machine, config, allocatable, *read_states(sources, config, allocatable)))
-        self._startup = _StartupState(run, config, machine) if run else None
-        return document
+        document = assemble(Inputs(boot_id, machine, config, allocatable, cpus, memory, devices))
+        self._machine = machine
+        self._settings.confirm()
+        return document | ({"problem": problem} if problem else {})
 
     def _ask_kubelet(self) -> tuple[KubeletRun | None, podresources.Allocatable]:
         """An answer also proves that the state files belong to a running kubelet, not to an earlier boot."""

@@ -5,30 +5,31 @@ It polls. The pod-resources API has no watch, and sysfs sends no file events, so
 
 import threading
 import time
-from pathlib import Path
+from collections.abc import Callable
 from typing import NoReturn
 
 from shim.agent.assemble import to_annotation
 from shim.agent.collector import Collector
 from shim.agent.node import CallError, NodeClient
 from shim.agent.publisher import PATCH_INTERVAL_SECONDS, Publisher
-from shim.agent.sources import SourceError, Sources
+from shim.agent.sources import SourceError
 from shim.agent.status import Status, serve
-from shim.kube.credentials import find_credentials
 from shim.kube.retry import Backoff
+from shim.model.report import withdrawal
 from shim.runtime.address import parse_address
 
 POLL_SECONDS = 0.5
 FIRST_EVENT_SECONDS = 10
 MAX_REWATCH_SECONDS = 16
+WITHDRAW_SECONDS = 5
+"""How long the sources may fail before the last report is taken back. A kubelet restarts in less."""
 
 
-def run(sources: Sources, node_name: str, kubeconfig: Path | None, listen: str) -> NoReturn:
+def run(collector: Collector, connect: Callable[[], NodeClient], listen: str) -> NoReturn:
     host, port = parse_address(listen)
-    node = NodeClient(find_credentials(kubeconfig), node_name)
-    status = Status()
+    node, status = connect(), Status()
     serve(status, host, port)
-    Agent(Collector(sources), node, status).run()
+    Agent(collector, node, status).run()
 
 
 class Agent:
@@ -38,6 +39,7 @@ class Agent:
         self._status = status
         self._publisher = Publisher(self._patch, time.monotonic)
         self._watch_answered = threading.Event()
+        self._failing_since: float | None = None
 
     def run(self) -> NoReturn:
         watcher = threading.Thread(target=self._watch, name="watch", daemon=True)
@@ -52,18 +54,30 @@ class Agent:
 
     def _round(self) -> None:
         self._status.begin_round()
-        try:
-            annotation = to_annotation(self._collector.collect())
-        except SourceError as error:
-            self._status.failed("read", error)
+        if (annotation := self._read()) is None:
             return
-        self._status.succeeded("read")
         self._status.report_bytes.set(len(annotation.encode()))
         try:
             if self._publisher.publish(annotation):
                 self._status.succeeded("patch")
         except CallError as error:
             self._status.failed("patch", error)
+
+    def _read(self) -> str | None:
+        """What the node's annotation should be. None to leave it as it is."""
+        try:
+            document = self._collector.collect()
+            annotation = to_annotation(document)
+        except SourceError as error:
+            self._status.failed("read", error)
+            self._failing_since = self._failing_since or time.monotonic()
+            return withdrawal(str(error)) if time.monotonic() - self._failing_since >= WITHDRAW_SECONDS else None
+        self._failing_since = None
+        if problem := document.get("problem"):
+            self._status.failed("read", SourceError(problem))
+        else:
+            self._status.succeeded("read")
+        return annotation
 
     def _patch(self, annotation: str) -> None:
         self._node.patch(annotation)

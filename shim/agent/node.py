@@ -1,4 +1,4 @@
-"""The agent's API calls: it watches one node and patches one annotation."""
+"""The agent's API calls: it watches one node, patches one annotation, and asks for a token to show to the kubelet."""
 
 import json
 import random
@@ -22,6 +22,7 @@ from shim.model.node import TOPOLOGY_ANNOTATION
 FIELD_MANAGER = "shim-agent"
 REQUEST_SECONDS = 5
 WATCH_SECONDS = (300, 600)
+TOKEN_SECONDS = 600  # the least that the API server allows
 
 
 class CallError(Exception):
@@ -65,7 +66,7 @@ class NodeClient:
         self._name = name
 
     def patch(self, annotation: str) -> None:
-        with self._calling("patch") as api:
+        with self._calling(f"patch node {self._name}") as api:
             api.patch_node(
                 self._name,
                 {"metadata": {"annotations": {TOPOLOGY_ANNOTATION: annotation}}},
@@ -75,6 +76,14 @@ class NodeClient:
                 _request_timeout=REQUEST_SECONDS,
             ).drain_conn()
 
+    def token_of(self, namespace: str, account: str) -> str:
+        with self._calling(f"get a token of {namespace}/{account}") as api:
+            request = {"spec": {"audiences": [], "expirationSeconds": TOKEN_SECONDS}}
+            reply = api.create_namespaced_service_account_token(
+                account, namespace, request, _preload_content=False, _request_timeout=REQUEST_SECONDS
+            )
+            return str(json.loads(reply.data)["status"]["token"])
+
     def watch(self) -> Iterator[NodeEvent]:
         """One connection's events. At version 0, a watch opens with the server's cached state, so no list is needed.
 
@@ -82,7 +91,7 @@ class NodeClient:
         its progress, that fails until some node changes.
         """
         seconds = random.randint(*WATCH_SECONDS)  # spread out, or a whole cluster's agents would return together
-        with self._calling("watch") as api:
+        with self._calling(f"watch node {self._name}") as api:
             response = api.list_node(
                 watch=True,
                 resource_version="0",
@@ -100,16 +109,19 @@ class NodeClient:
                     annotations = {} if kind == "DELETED" else node["metadata"].get("annotations", {})
                     yield NodeEvent(annotations.get(TOPOLOGY_ANNOTATION), added=kind == "ADDED")
 
-    @contextmanager
-    def _calling(self, verb: str) -> Iterator[Any]:
+    def access(self) -> Access:
         """Credentials in files are read for each call. An exec plugin's are kept until they expire or get a 401."""
-        action = f"cannot {verb} node {self._name}"
+        with self._lock:
+            access = self._access
+            if access is None or access.expires is None or access.expired(time.time()):
+                access = self._access = self._read_access()
+            return access
+
+    @contextmanager
+    def _calling(self, purpose: str) -> Iterator[Any]:
+        action = f"cannot {purpose}"
         try:
-            with self._lock:
-                access = self._access
-                if access is None or access.expires is None or access.expired(time.time()):
-                    access = self._access = self._read_access()
-            yield _core_api(access)
+            yield _core_api(self.access())
         except client.ApiException as error:
             if error.status == 401:
                 self._access = None

@@ -10,7 +10,7 @@ from shim.model.text import decode_text
 
 MAX_FILE_BYTES = 16 * 2**20
 KUBELET_DIR = Path("/var/lib/kubelet")
-USUAL_DROP_INS = Path("/etc/kubernetes/kubelet.conf.d")
+USUAL_DROP_INS = "/etc/kubernetes/kubelet.conf.d"
 
 
 class SourceError(UserError):
@@ -26,35 +26,25 @@ class Sources:
     kubelet_config: Path | None = None
     kubelet_config_dir: Path | None = None
 
-    def _rooted(self, path: Path | str) -> Path:
+    def rooted(self, path: Path | str) -> Path:
         return self.root.absolute() / str(path).lstrip("/")
 
     def kubelet_file(self, name: str) -> Path:
-        return self._rooted(self.kubelet_dir) / name
+        return self.rooted(self.kubelet_dir) / name
 
     @property
     def system(self) -> Path:
-        return self._rooted("/sys/devices/system")
+        return self.rooted("/sys/devices/system")
 
     @property
     def boot_id(self) -> Path:
-        return self._rooted("/proc/sys/kernel/random/boot_id")
-
-    @property
-    def config(self) -> Path:
-        return self._rooted(self.kubelet_config or self.kubelet_dir / "config.yaml")
-
-    @property
-    def drop_ins(self) -> Path | None:
-        """A directory that was named must exist; the usual one need not."""
-        path = self._rooted(self.kubelet_config_dir or USUAL_DROP_INS)
-        return path if self.kubelet_config_dir or exists(path) else None
+        return self.rooted("/proc/sys/kernel/random/boot_id")
 
     @property
     def device_plugins(self) -> Path:
         """The kubelet keeps this directory in its usual place even when its `--root-dir` is another."""
         path = self.kubelet_file("device-plugins")
-        return path if exists(path) else self._rooted(KUBELET_DIR / "device-plugins")
+        return path if exists(path) else self.rooted(KUBELET_DIR / "device-plugins")
 
     @property
     def socket(self) -> Path:
@@ -63,7 +53,7 @@ class Sources:
     @property
     def recorded_answer(self) -> Path:
         """A saved reply of the pod-resources API, read when a copied tree has no socket."""
-        return self._rooted("/pod-resources/GetAllocatableResources.pb")
+        return self.rooted("/pod-resources/GetAllocatableResources.pb")
 
 
 @contextmanager
@@ -82,7 +72,7 @@ def exists(path: Path) -> bool:
     with reading(path):
         try:
             path.stat()
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return False
     return True
 

@@ -14,6 +14,7 @@ from shim.numa.refusal import Refused
 from shim.numa.state import Occupancy
 from shim.numa.zones import zone_occupancy
 
+NO_REPORT = "node(s) had no topology report"
 UNREADABLE = "node(s) had a topology report that cannot be read"
 EARLIER_BOOT = "node(s) had a topology report from an earlier boot"
 
@@ -40,12 +41,19 @@ def predicted_annotation(entry: PodInfo) -> str:
 
 def read_occupancy(info: NodeInfo, arriving: Sequence[Resident] = ()) -> NodeOccupancy:
     report = trusted_report(info)
-    if isinstance(report, Report):
-        return reconcile(report, [*residents(info.entries.values()), *arriving]).occupancy
-    if report is None and info.zones:
+    if info.zones and not _tells_policy(report):
         uncounted = residents(entry for uid, entry in info.entries.items() if uid in info.unreported)
         return zone_occupancy(info.zones, [*uncounted, *arriving])
+    if isinstance(report, Report):
+        return reconcile(report, [*residents(info.entries.values()), *arriving]).occupancy
     return report
+
+
+def _tells_policy(report: Report | Refused | None) -> bool:
+    """False where the agent is absent or says that it does not know, so that a NodeResourceTopology knows better."""
+    if isinstance(report, Report):
+        return report.settings_known()
+    return report is not None and report.reason != NO_REPORT
 
 
 def trusted_report(info: NodeInfo) -> Report | Refused | None:
@@ -57,7 +65,7 @@ def trusted_report(info: NodeInfo) -> Report | Refused | None:
         try:
             report = parse_report(node.report)
         except ReportError as error:
-            report = Refused(UNREADABLE, str(error))
+            report = Refused(NO_REPORT if error.reason == "withdrawn" else UNREADABLE, str(error))
         slot[0] = node.report, report
     if isinstance(report, Report) and report.boot_id and node.boot_id and report.boot_id != node.boot_id:
         return Refused(EARLIER_BOOT, f"the report is from boot {report.boot_id}, and the node is in {node.boot_id}")

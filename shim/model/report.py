@@ -4,6 +4,7 @@ The agent builds a `Report` and writes `to_annotation()`; the scheduler reads it
 reports too, for dry runs, so every refusal names its cause.
 """
 
+import json
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
@@ -17,6 +18,8 @@ from shim.model.quantity import nanos
 from shim.model.text import decode_text
 
 VERSION = 1
+UNKNOWN = "unknown"
+"""A setting that the agent could not read. Schedulers from before this value refuse it as an unknown policy."""
 
 MAX_CHARACTERS = 256 * 1024
 """The API server's limit for all of an object's annotations."""
@@ -40,9 +43,9 @@ _TRUE = {"1", "t", "T", "true", "TRUE", "True"}  # as Go's strconv.ParseBool rea
 _FALSE = {"0", "f", "F", "false", "FALSE", "False"}
 _POLICY_FIELDS = {"topologyPolicy", "topologyScope", "cpuPolicy", "memoryPolicy"}
 
-TopologyPolicy = Literal["none", "best-effort", "restricted", "single-numa-node"]
-TopologyScope = Literal["container", "pod"]
-Problem = Literal["malformed", "inconsistent", "newer version", "unknown policy", "too large"]
+TopologyPolicy = Literal["none", "best-effort", "restricted", "single-numa-node", "unknown"]
+TopologyScope = Literal["container", "pod", "unknown"]
+Problem = Literal["malformed", "inconsistent", "newer version", "unknown policy", "too large", "withdrawn"]
 
 
 class ReportError(ValueError):
@@ -138,10 +141,15 @@ class Report(_Part):
     devices: dict[str, tuple[Device, ...]] = {}
     """The devices of each extended resource."""
     allocations: tuple[ContainerAllocation, ...] = ()
+    problem: str = ""
+    """Why settings are `unknown`, or why the agent has withdrawn the report, which then lists no `cpus`."""
 
     def enabled_options(self) -> frozenset[str]:
         """The policy options that are switched on."""
         return frozenset(name for name, value in (self.topology_options | self.cpu_options).items() if value in _TRUE)
+
+    def settings_known(self) -> bool:
+        return UNKNOWN not in (self.topology_policy, self.topology_scope)
 
     def numa_ids(self) -> list[int]:
         """The machine's NUMA nodes, ascending. Without a `numa` list, they are those that CPUs and devices name."""
@@ -218,6 +226,11 @@ def _check_limits(report: Report) -> None:
         raise ReportError("too large", f"more than {MAX_DEVICES} devices")
 
 
+def withdrawal(problem: str) -> str:
+    """The annotation of a node whose agent can make no report. No version of the scheduler trusts it."""
+    return json.dumps({"version": VERSION, "problem": problem})
+
+
 @lru_cache(maxsize=64)
 def parse_report(text: str) -> Report:
     """Read the annotation's text, or raise `ReportError`."""
@@ -238,6 +251,8 @@ def explain_invalid(error: ValidationError) -> ReportError:
         return cause
     if place == "version" and isinstance(value, int) and value > VERSION:
         return ReportError("newer version", f"version {value!r:.20}; this scheduler reads version {VERSION}")
+    if place == "cpus" and first["type"] == "missing" and isinstance(problem := value.get("problem"), str):
+        return ReportError("withdrawn", problem[:1000])
     if place in _POLICY_FIELDS and isinstance(value, str):
         return ReportError("unknown policy", f"{place} {value[:60]!r}")
     message = first["msg"].removeprefix("Value error, ")

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from shim.model.cpulist import format_cpulist, ids_of
 from shim.model.numa_request import NumaRequest
+from shim.model.report import UNKNOWN
 from shim.numa import refusal
 from shim.numa.allocation import Allocation
 from shim.numa.refusal import Refused
@@ -38,6 +39,8 @@ def admit(occupancy: Occupancy, request: NumaRequest) -> Admitted | Refused:
 
 @lru_cache(maxsize=4096)
 def _admit(occupancy: Occupancy, request: NumaRequest) -> Admitted | Refused:
+    if request.containers and occupancy.machine.policy == UNKNOWN:
+        return Refused(refusal.UNKNOWN_SETTINGS, "its agent cannot read the topology policy; the node's events say why")
     if occupancy.unsettled and request.containers and not placement_is_moot(occupancy.machine, request):
         return Refused(refusal.AWAITING_REPORT, "an unreported pod holds CPUs or memory that cannot be predicted")
     outcome = replay(occupancy, request) if request.containers else Granted(Allocation())

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 from shim.model.cpulist import ids_of, mask_of, parse_cpulist
 from shim.model.grouping import grouped
 from shim.model.quantity import amount
-from shim.model.report import ACROSS_NUMA, FULL_CORES, Device, Report
+from shim.model.report import ACROSS_NUMA, FULL_CORES, UNKNOWN, Device, Report
 
 _LOCAL, _REMOTE = 10, 20  # what Linux assumes where the firmware gives no distances
 
@@ -143,7 +143,7 @@ def _spec_of(report: Report) -> _Spec:
     distances = {node.id: node.distances for node in report.numa}
     pinned = {node.id: node.memory for node in report.numa} if report.memory_policy == "Static" else {}
     return _Spec(
-        policy=report.topology_policy,
+        policy=report.topology_policy if report.settings_known() else UNKNOWN,
         scope=report.topology_scope,
         options=report.enabled_options(),
         pins_cpus=report.cpu_policy == "static",

@@ -18,6 +18,7 @@ NO_MEMORY = "node(s) cannot pin the pod's memory on NUMA nodes"
 CPU_BUG = "node(s) would give the pod a reserved or used CPU (a kubelet bug)"
 UNPREDICTABLE = "node(s) cannot be relied on to align the pod on NUMA nodes"
 AWAITING_REPORT = "node(s) must first report the NUMA placement of an earlier pod"
+UNKNOWN_SETTINGS = "node(s) had a kubelet whose settings are unknown"
 BAD_ZONES = "node(s) have an unusable NodeResourceTopology"
 
 

@@ -1,8 +1,10 @@
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from shim.cli.main import main
 from tests.agent.nodes import Node
 
 
@@ -16,3 +18,15 @@ def root():
 @pytest.fixture
 def node(root):
     return Node(root)
+
+
+@pytest.fixture
+def agent(root, monkeypatch, capsys):
+    def run(*args):
+        monkeypatch.delenv("NODE_NAME", raising=False)
+        monkeypatch.setattr(sys, "argv", ["shim", "agent", "--root", str(root), *args])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    return run

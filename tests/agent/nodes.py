@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import grpc
 
 from shim.agent.collector import Collector
+from shim.agent.settings import Settings
 from shim.agent.sources import Sources
 from shim.model.cpulist import format_cpulist, ids_of, parse_cpulist
 
@@ -111,8 +112,9 @@ class Node:
             finally:
                 server.stop(None).wait()
 
-    def collector(self, sleep=lambda seconds: None, **paths):
-        return Collector(Sources(self.root, **paths), sleep)
+    def collector(self, sleep=lambda seconds: None, ask_configz=None, **paths):
+        sources = Sources(self.root, **paths)
+        return Collector(sources, Settings(sources, ask_configz), sleep)
 
     def report(self, **options):
         with self.kubelet():

@@ -10,7 +10,7 @@ import pytest
 from shim.agent.assemble import to_annotation
 from shim.agent.sources import SourceError
 from shim.model.report import MAX_CHARACTERS, ReportError, parse_report
-from tests.agent.nodes import BOOT_ID, CONFIG, CPU_STATE, DEVICE_STATE, GPU, MEMORY_STATE, SOCKET, SYSTEM, Node
+from tests.agent.nodes import BOOT_ID, CPU_STATE, DEVICE_STATE, GPU, MEMORY_STATE, SOCKET, SYSTEM, Node
 
 
 def use_static_memory(node, numa_nodes, entries):
@@ -81,7 +81,6 @@ def test_managers_with_nothing_to_hand_out_need_no_files(node):
 @pytest.mark.parametrize(
     "name",
     [
-        CONFIG,
         CPU_STATE,
         MEMORY_STATE,
         DEVICE_STATE,

@@ -1,29 +1,15 @@
 """`shim agent --print` against trees copied from a real kubelet, and the command's refusals."""
 
 import json
-import sys
 import tarfile
 from pathlib import Path
 
 import pytest
 
-from shim.cli.main import main
 from shim.model.report import parse_report
 from tests.agent.nodes import CONFIG, RECORDED
 
 CASES = Path(__file__).parent.parent / "cases/agent"
-
-
-@pytest.fixture
-def agent(root, monkeypatch, capsys):
-    def run(*args):
-        monkeypatch.delenv("NODE_NAME", raising=False)
-        monkeypatch.setattr(sys, "argv", ["shim", "agent", "--root", str(root), *args])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.mark.parametrize("case", sorted(CASES.glob("*.json")), ids=lambda path: path.stem)
@@ -59,7 +45,9 @@ def test_the_kubelets_paths_can_be_named(node, agent):
 @pytest.mark.parametrize(
     ("args", "cause"),
     [
-        (["--print"], "config.yaml: No such file or directory"),
+        (["--print"], "kubelet.sock: No such file or directory"),
+        (["--print", "--kubelet-url", "node:10250"], "https://HOST:10250"),
+        (["--print", "--kubelet-reader", "name"], "NAMESPACE/NAME"),
         ([], "--node-name or NODE_NAME"),
         (["--node-name", "a,b"], "not a node's name"),
         (["--node-name", "n1", "--listen", "everywhere"], "HOST:PORT"),

@@ -57,9 +57,22 @@ def test_drop_ins_merge_in_the_order_of_their_names(node):
     assert report["cpuOptions"] == {"full-pcpus-only": "true"}
 
 
-def test_a_named_drop_in_directory_must_exist(node):
+def test_a_named_file_must_exist_but_a_named_drop_in_directory_need_not(node):
+    assert node.report(kubelet_config_dir=Path("/nowhere")) == node.report()
     with pytest.raises(SourceError, match="nowhere: No such file"):
-        node.report(kubelet_config_dir=Path("/nowhere"))
+        node.report(kubelet_config=Path("/nowhere"))
+
+
+def test_drop_ins_alone_do_not_show_that_a_policy_is_off(node):
+    (node.root / CONFIG).unlink()
+    node.write("var/lib/rancher/k3s/agent/etc/kubelet.conf.d/00-k3s-defaults.conf", YAML)
+    assert node.report()["topologyPolicy"] == "unknown"
+
+
+def test_drop_ins_that_are_out_of_sight_leave_the_settings_unknown(node):
+    node.write("var/lib/kubelet/kubeadm-flags.env", 'KUBELET_KUBEADM_ARGS="--config-dir=/etc/more"')
+    report = node.report()
+    assert (report["topologyPolicy"], "/etc/more" in report["problem"]) == ("unknown", True)
 
 
 @pytest.mark.parametrize(

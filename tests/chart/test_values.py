@@ -19,6 +19,7 @@ from tests.chart.rendering import (
     alert_rules,
     args_of,
     by_name,
+    grants,
     helm,
     pod_spec,
     render,
@@ -77,23 +78,57 @@ def test_the_scheduler_reads_queues_and_settings_as_they_were_given(form):
 
 
 @pytest.mark.parametrize(
-    ("kubelet", "folders"),
+    ("kubelet", "more"),
     [
-        ({}, ["/var/lib/kubelet"]),
-        ({"config": "/var/lib/kubelet/own/config.json"}, ["/var/lib/kubelet"]),
-        ({"dir": "/var/lib/kube"}, ["/var/lib/kube", "/var/lib/kubelet/device-plugins"]),
-        ({"config": "/etc/kubelet/config.json", "configDir": "/etc/kubelet/d"}, ["/var/lib/kubelet", "/etc/kubelet"]),
-        ({"configDir": "/etc/kubelet.d"}, ["/var/lib/kubelet", "/etc/kubelet.d"]),
+        ({}, []),
+        ({"config": "/var/lib/kubelet/own/config.json"}, []),
+        ({"dir": "/var/lib/kube"}, ["/var/lib/kubelet/device-plugins"]),
+        ({"config": "/etc/k/config.json", "configDir": "/etc/k/d"}, ["/etc/k/config.json", "/etc/k/d"]),
     ],
 )
-def test_the_agent_mounts_only_the_folders_that_it_reads_and_none_writable(kubelet, folders):
-    agent = render(agent={"kubelet": kubelet})[AGENT]
-    hosts = {each["name"]: each["hostPath"]["path"] for each in pod_spec(agent)["volumes"] if "hostPath" in each}
+def test_the_agent_mounts_only_what_it_reads_and_nothing_writable(kubelet, more):
+    agent, root = render(agent={"kubelet": kubelet})[AGENT], kubelet.get("dir", "/var/lib/kubelet")
+    hosts = [each["hostPath"]["path"] for each in pod_spec(agent)["volumes"] if "hostPath" in each]
     mounts = pod_spec(agent)["containers"][0]["volumeMounts"]
-    assert list(hosts.values()) == [each["mountPath"] for each in mounts if each["name"] in hosts] == folders
-    assert all(each["readOnly"] for each in mounts)
-    assert f"{folders[0]}/pods" in [each["mountPath"] for each in mounts if each["name"] not in hosts]
+    assert hosts == [root, *more, f"{root}/pki/.shim-empty"]
+    covered = [f"{root}/{name}" for name in ("pods", "plugins", "plugins_registry", "pki")]
+    assert [each["mountPath"] for each in mounts if each["readOnly"]] == [root, *more, *covered]
     assert set(kubelet.values()) <= {arg.partition("=")[2] for arg in args_of(agent)}
+
+
+GPU_NODES = [{"key": "pool", "operator": "In", "values": ["a", "b"]}, {"key": "spot", "operator": "DoesNotExist"}]
+ON_GPU_NODES = {
+    "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchExpressions": GPU_NODES}]}
+}
+
+
+@pytest.mark.parametrize(
+    ("values", "selectors"),
+    [
+        ({}, ["kubernetes.io/os=linux"]),
+        ({"agent": {"affinity": {"nodeAffinity": ON_GPU_NODES}}}, ["kubernetes.io/os=linux,pool in (a,b),!spot"]),
+        ({"agent": OFF}, []),
+        ({"agent": OFF, "scheduler": {"requireTopology": True}}, [""]),
+        ({"scheduler": {"requireTopology": "pool=gpu"}}, ["pool=gpu"]),
+        ({"scheduler": {"requireTopology": False}}, []),
+    ],
+)
+def test_aligned_pods_wait_for_a_report_on_the_agents_nodes(values, selectors):
+    flags = [arg.partition("=") for arg in args_of(render(**values)[SCHEDULER])]
+    assert [value for name, _, value in flags if name == "--require-topology"] == selectors
+
+
+def test_openshift_and_gke_get_what_admits_the_agent_and_other_clusters_do_not():
+    flags = ("--api-versions=security.openshift.io/v1", "--kube-version=v1.34.1-gke.100")
+    objects = by_name(helm("template", "shim-scheduler", CHART, *flags, values=IMAGE))
+    constraints, quota = ("SecurityContextConstraints", AGENT[1]), ("ResourceQuota", "shim-scheduler-critical")
+    assert objects.keys() - render().keys() == {constraints, quota}
+    assert ("security.openshift.io", "securitycontextconstraints", "use", AGENT[1]) in grants(
+        objects["ClusterRole", AGENT[1]]
+    )
+    spec = pod_spec(objects[AGENT])
+    assert {kind for volume in spec["volumes"] for kind in volume} - {"name"} <= set(objects[constraints]["volumes"])
+    assert spec["priorityClassName"] in objects[quota]["spec"]["scopeSelector"]["matchExpressions"][0]["values"]
 
 
 def test_values_reach_the_pods():

@@ -6,7 +6,14 @@ from msgspec.structs import replace
 
 from shim.cache.columns import Rows
 from shim.cache.nodes import NodeInfo
-from shim.cache.numa_occupancy import EARLIER_BOOT, UNREADABLE, Prediction, predicted_annotation, read_occupancy
+from shim.cache.numa_occupancy import (
+    EARLIER_BOOT,
+    NO_REPORT,
+    UNREADABLE,
+    Prediction,
+    predicted_annotation,
+    read_occupancy,
+)
 from shim.cache.pod_info import HELD, PodInfo
 from shim.framework.cycle import Confirmed, CycleState, Rejected, Scores
 from shim.framework.interface import NodePlugin
@@ -19,13 +26,12 @@ from shim.model.selectors import Selector
 from shim.model.signature import PodSignature
 from shim.numa.admission import Admitted, admit, aligned, may_be_aligned
 from shim.numa.predictions import Resident
-from shim.numa.refusal import AWAITING_REPORT, BAD_ZONES, Refused
+from shim.numa.refusal import AWAITING_REPORT, BAD_ZONES, UNKNOWN_SETTINGS, Refused
 from shim.numa.state import Occupancy
 
-NO_REPORT = "node(s) had no topology report"
 BACKED_OFF = "node(s) had a kubelet that turned an aligned pod away"
 HELD_FOR_ANOTHER = "node(s) were keeping the NUMA node for a waiting pod"
-_UNRESOLVABLE = (UNREADABLE, EARLIER_BOOT, NO_REPORT, BACKED_OFF, AWAITING_REPORT, BAD_ZONES)
+_UNRESOLVABLE = (UNREADABLE, EARLIER_BOOT, NO_REPORT, BACKED_OFF, AWAITING_REPORT, BAD_ZONES, UNKNOWN_SETTINGS)
 
 
 class NumaAlignment(NodePlugin):

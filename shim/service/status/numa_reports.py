@@ -1,4 +1,4 @@
-"""Warnings about nodes whose topology report cannot be trusted, or shows that the kubelet gave a CPU out twice."""
+"""Warnings about nodes whose topology report is missing, cannot be trusted, or shows a CPU that was given out twice."""
 
 import asyncio
 import logging
@@ -7,7 +7,9 @@ from collections import Counter
 import numpy as np
 
 from shim.cache.nodes import GAINED, NodeInfo
-from shim.cache.numa_occupancy import EARLIER_BOOT, read_occupancy
+from shim.cache.numa_occupancy import EARLIER_BOOT, NO_REPORT, read_occupancy, trusted_report
+from shim.model.report import UNKNOWN, Report
+from shim.model.selectors import Selector
 from shim.numa.refusal import Refused
 from shim.service.handle import Handle
 from shim.service.status.events import WARNING, Subject
@@ -16,26 +18,33 @@ log = logging.getLogger(__name__)
 
 TRUSTED = "trusted"
 _EVENT_REASONS = {
+    "missing": "TopologyReportMissing",
+    "unknown_settings": "KubeletSettingsUnknown",
     "unreadable": "TopologyReportUnreadable",
     "earlier_boot": "TopologyReportOutdated",
     "cpu_conflict": "KubeletCPUConflict",
 }
+_STATES = {NO_REPORT: "missing", EARLIER_BOOT: "earlier_boot"}
+_NO_AGENT = "no agent has reported yet, so aligned pods wait; if this lasts, see the events of the agent's DaemonSet"
 _INTERVAL_SECONDS = 2.0
 _NODES_AT_ONCE = 20
 
 
-def condition_of(info: NodeInfo) -> tuple[str, str] | None:
-    """The state of the node's report, and what is wrong with it. None if it has none."""
+def condition_of(info: NodeInfo, required: Selector | None) -> tuple[str, str] | None:
+    """The state of the node's report, and what is wrong with it. None if it has none and needs none."""
     known = read_occupancy(info)
     if known is None:
-        return None
+        return ("missing", _NO_AGENT) if required and info.node and required.matches(info.node.labels) else None
     if isinstance(known, Refused):
-        return "earlier_boot" if known.reason == EARLIER_BOOT else "unreadable", known.detail
+        return _STATES.get(known.reason, "unreadable"), known.detail
+    if known.machine.policy == UNKNOWN and isinstance(report := trusted_report(info), Report):
+        return "unknown_settings", report.problem[:1000] or "the kubelet's settings are unknown"
     return ("cpu_conflict", "; ".join(known.faults)) if known.faults else (TRUSTED, "")
 
 
 async def watch_reports(handle: Handle) -> None:
     seen = np.zeros(0, np.int64)
+    required = handle.options.planner.require_topology
     conditions: dict[int, tuple[str, str]] = {}
     while True:
         nodes = handle.informers.snapshot().nodes
@@ -44,7 +53,7 @@ async def watch_reports(handle: Handle) -> None:
         seen, read = generations, 0
         for row in rows.tolist():
             info, known = nodes.at(row) if row in nodes.names else None, conditions.pop(row, None)
-            if not (info and info.node and (condition := condition_of(info))):
+            if not (info and info.node and (condition := condition_of(info, required))):
                 continue
             conditions[row] = condition
             if condition != known and condition[0] != TRUSTED:

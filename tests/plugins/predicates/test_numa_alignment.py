@@ -9,6 +9,7 @@ import pytest
 from shim.cache.numa_occupancy import predicted_allocation, predicted_annotation, trusted_report
 from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.pod import ALLOCATION_ANNOTATION
+from shim.model.report import withdrawal
 from shim.model.selectors import EVERYTHING, parse_selector
 from shim.model.signature import NUMA_ANNOTATION
 from shim.numa import refusal
@@ -109,6 +110,31 @@ def test_a_node_without_a_report_is_judged_by_totals_unless_one_is_required(requ
     assert reason(cluster, "a") is None
 
 
+def condition(cluster, required=None):
+    return condition_of(cluster.state.nodes.by_name["n1"], required)
+
+
+def test_a_node_says_why_it_has_no_report():
+    cluster = EvaluatedCluster(host(None), pinned("a", 2))
+    assert (condition(cluster), condition(cluster, EVERYTHING)[0]) == (None, "missing")
+    cluster.add(host(json.loads(withdrawal("CPU 3 is offline"))))
+    assert (reason(cluster, "a"), condition(cluster)) == (
+        topology.NO_REPORT,
+        ("missing", "withdrawn: CPU 3 is offline"),
+    )
+    cluster.add(exporter_zones(4, 4))
+    assert reason(cluster, "a") is None
+
+
+def test_unknown_settings_keep_off_only_the_pods_that_the_kubelet_would_align():
+    report = machine(4, 4, policy="unknown", problem="403")
+    cluster = EvaluatedCluster(host(report), pinned("a", 2), pinned("shared", "500m"))
+    assert (reason(cluster, "a"), reason(cluster, "shared")) == (refusal.UNKNOWN_SETTINGS, None)
+    assert condition(cluster) == ("unknown_settings", "403")
+    cluster.add(host(report | {"cpuPolicy": "none"}))
+    assert reason(cluster, "a") is None
+
+
 def test_a_pod_may_ask_for_one_numa_node_whatever_the_nodes_policy():
     single = {NUMA_ANNOTATION: "single"}
     asking = [pinned("wide", 6, annotations=single), pinned("narrow", 4, annotations=single)]
@@ -173,7 +199,7 @@ def test_zone_counts_under_an_unknown_policy_keep_only_aligned_pods_off_and_are_
     policy = {"attributes": [{"name": "topologyManagerPolicy", "value": "tightest"}]}
     cluster = EvaluatedCluster(host(None), exporter_zones(4, 4) | policy, pinned("a", 2), pod("plain"))
     assert (reason(cluster, "a"), reason(cluster, "plain")) == (refusal.BAD_ZONES, None)
-    assert condition_of(cluster.state.nodes.by_name["n1"]) == ("unreadable", "topologyPolicy 'tightest'")
+    assert condition_of(cluster.state.nodes.by_name["n1"], None) == ("unreadable", "topologyPolicy 'tightest'")
 
 
 def test_a_node_that_once_refused_a_signature_is_asked_again_after_it_changes():

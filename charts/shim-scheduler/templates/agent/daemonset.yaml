@@ -1,15 +1,24 @@
 {{- if .Values.agent.enabled }}
 {{- $part := list . "agent" }}
 {{- $kubelet := .Values.agent.kubelet }}
-{{- /* Folders, never files: the kubelet replaces its files. It keeps device-plugins here whatever its root is. */}}
-{{- $wanted := list $kubelet.dir "/var/lib/kubelet/device-plugins" $kubelet.configDir }}
-{{- with $kubelet.config }}{{ $wanted = append $wanted (dir .) }}{{ end }}
-{{- $folders := list }}
-{{- range $folder := $wanted | compact | uniq }}
-{{- $covered := false }}
-{{- range compact $wanted }}{{ $covered = or $covered (hasPrefix (print . "/") $folder) }}{{ end }}
-{{- if not $covered }}{{ $folders = append $folders $folder }}{{ end }}
+{{- /* The kubelet replaces its state files, so it takes their folder. device-plugins is here whatever its root is. */}}
+{{- $wanted := list (dict "path" $kubelet.dir "type" "Directory") }}
+{{- $wanted = append $wanted (dict "path" "/var/lib/kubelet/device-plugins" "type" "Directory") }}
+{{- /* The file alone: its folder often holds the node's credentials. */}}
+{{- with $kubelet.config }}{{ $wanted = append $wanted (dict "path" . "type" "File") }}{{ end }}
+{{- $dropIns := dict "/etc/kubernetes/kubelet/config.json" "/etc/kubernetes/kubelet/config.json.d" "/etc/kubernetes/kubelet.conf" "/etc/openshift/kubelet.conf.d" }}
+{{- with $kubelet.configDir | default (get $dropIns $kubelet.config) }}
+{{- $wanted = append $wanted (dict "path" . "type" "DirectoryOrCreate") }}
 {{- end }}
+{{- $hostPaths := list }}
+{{- range $wanted }}
+{{- if not (hasPrefix (print $kubelet.dir "/") .path) }}{{ $hostPaths = append $hostPaths . }}{{ end }}
+{{- end }}
+{{- /*
+A cover needs its folder to exist, and every kubelet makes only these. The cover of any other is an empty folder inside
+it, so that the kubelet makes both.
+*/}}
+{{- $alwaysThere := list "pods" "plugins" "plugins_registry" }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {{- include "shim.metadata" $part | nindent 2 }}
@@ -30,6 +39,8 @@ spec:
           args:
             - agent
             - --listen={{ include "shim.host" . }}:9081
+            - --kubelet-url=https://$(HOST_IP):{{ $kubelet.port | default 10250 }}
+            - --kubelet-reader={{ .Release.Namespace }}/{{ include "shim.name" (list . "configz") }}
             - {{ print "--kubelet-dir=" $kubelet.dir | quote }}
             {{- with $kubelet.config }}
             - {{ print "--kubelet-config=" . | quote }}
@@ -39,18 +50,27 @@ spec:
             {{- end }}
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
           ports:
             - {name: http, containerPort: 9081}
           volumeMounts:
-            {{- range $number, $folder := $folders }}
-            - {name: host-{{ $number }}, mountPath: {{ quote $folder }}, readOnly: true, mountPropagation: HostToContainer}
+            {{- range $number, $host := $hostPaths }}
+            - {name: host-{{ $number }}, mountPath: {{ quote $host.path }}, readOnly: true, mountPropagation: HostToContainer}
             {{- end }}
-            {{- range $kubelet.hidden }}
-            - {name: hidden, mountPath: {{ print $kubelet.dir "/" . | quote }}, readOnly: true}
+            {{- range $number, $name := $kubelet.hidden }}
+            - name: hidden{{ if not (has $name $alwaysThere) }}-{{ $number }}{{ end }}
+              mountPath: {{ print $kubelet.dir "/" $name | quote }}
+              readOnly: true
             {{- end }}
       volumes:
-        {{- range $number, $folder := $folders }}
-        - {name: host-{{ $number }}, hostPath: {path: {{ quote $folder }}, type: Directory}}
+        {{- range $number, $host := $hostPaths }}
+        - {name: host-{{ $number }}, hostPath: {{ toJson $host }}}
+        {{- end }}
+        {{- range $number, $name := $kubelet.hidden }}
+        {{- if not (has $name $alwaysThere) }}
+        - name: hidden-{{ $number }}
+          hostPath: {path: {{ print $kubelet.dir "/" $name "/.shim-empty" | quote }}, type: DirectoryOrCreate}
+        {{- end }}
         {{- end }}
         - {name: hidden, emptyDir: {}}
 {{- if .Values.serviceMonitor.enabled }}

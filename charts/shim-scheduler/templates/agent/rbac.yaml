@@ -7,6 +7,13 @@ kind: ClusterRole
 metadata: {{- include "shim.clusterMetadata" $part | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [watch, patch]}
+  - {apiGroups: [""], resources: [nodes/configz], verbs: [get]}
+  {{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [{{ include "shim.name" $part }}]
+    verbs: [use]
+  {{- end }}
 ---
 # RBAC cannot limit an agent to one annotation, or to its own node.
 apiVersion: admissionregistration.k8s.io/v1

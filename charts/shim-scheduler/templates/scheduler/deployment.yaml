@@ -27,6 +27,9 @@ spec:
             {{- with .Values.scheduler.nodePool }}
             - {{ printf "--node-selector=%s" . | quote }}
             {{- end }}
+            {{- with include "shim.requireTopology" . }}
+            - {{ quote . }}
+            {{- end }}
             {{- range .Values.scheduler.extraArgs }}
             - {{ quote . }}
             {{- end }}
