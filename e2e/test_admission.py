@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import urllib.error
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -13,14 +14,14 @@ import yaml
 from e2e.support import wait_for
 from e2e.support.api import Api
 from e2e.support.wipe import DIRECT
-from shim.kube.client import MERGE_PATCH
+from shim.kube.client import MERGE_PATCH, STRATEGIC_PATCH
 from shim.kube.errors import ApiError
-from shim.model.membership import APP_ID, USER_INFO, YUNIKORN
-from shim.model.resources import PODS
+from shim.model.membership import APP_ID, QUEUE, USER_INFO, YUNIKORN
+from shim.model.resources import PODS, Resource
 from shim.sandbox.binaries import binary
 from shim.sandbox.objects import config_map, manifest, namespace, pod
 from shim.sandbox.process import free_port
-from tests.queues.files import file, queue
+from tests.queues.files import file, queue, rule
 
 NAME, HOME = "shim-scheduler-admission", "shim-system"
 MUTATING, VALIDATING = "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"
@@ -128,18 +129,23 @@ def installation(cluster):
         assert not re.search("ERROR|Forbidden", replica.process.logs())
 
 
-@pytest.fixture
-def sue(cluster, api):
-    api.create(manifest("v1", "ServiceAccount", "sue", namespace="default"))
-    group = "rbac.authorization.k8s.io"
+@contextmanager
+def account(cluster, name):
+    """A client that may do anything, so that only the webhook refuses it."""
+    cluster.api.create(manifest("v1", "ServiceAccount", name, namespace="default"))
+    group, subject = "rbac.authorization.k8s.io", {"kind": "User", "name": f"system:serviceaccount:default:{name}"}
     role = {"apiGroup": group, "kind": "ClusterRole", "name": "cluster-admin"}
-    api.create(
-        manifest(f"{group}/v1", "ClusterRoleBinding", "sue", roleRef=role, subjects=[{"kind": "User", "name": SUE}])
-    )
-    client = Api(cluster.server, cluster.authority.certificate, cluster.service_account_token("sue"))
+    cluster.api.create(manifest(f"{group}/v1", "ClusterRoleBinding", name, roleRef=role, subjects=[subject]))
+    client = Api(cluster.server, cluster.authority.certificate, cluster.service_account_token(name))
     wait_for(lambda: not isinstance(tried(client, plain()), ApiError))
     yield client
     client.close()
+
+
+@pytest.fixture
+def sue(cluster, api):
+    with account(cluster, "sue") as client:
+        yield client
 
 
 def test_pods_are_routed_and_keep_their_true_user(installation, api, sue):
@@ -307,6 +313,134 @@ def test_a_pod_that_the_mutating_webhook_missed_is_refused(installation, api, su
     groups = {USER_INFO: json.dumps({"user": SUE, "groups": ["admins"]})}
     for obj in (pod("p", annotations=groups), workload("Job", "j", annotations=groups)):
         assert "was not recorded" in str(tried(sue, obj))
+
+
+OPERATED = [
+    Resource(kind, version, f"{kind.lower()}s", True)
+    for version, kind in (
+        ("kubeflow.org/v1", "PyTorchJob"),
+        ("ray.io/v1", "RayJob"),
+        ("ray.io/v1", "RayCluster"),
+        ("argoproj.io/v1alpha1", "Workflow"),
+        ("jobset.x-k8s.io/v1alpha2", "JobSet"),
+        ("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet"),
+        ("sparkoperator.k8s.io/v1beta2", "SparkApplication"),
+        ("batch.volcano.sh/v1alpha1", "Job"),
+    )
+]
+
+
+@pytest.fixture
+def define_kinds(api):
+    definitions = Resource("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", False)
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    unapproved = {"api-approved.kubernetes.io": "unapproved, a test"}  # a group under k8s.io needs it
+
+    def define():
+        for kind in OPERATED:
+            version = {"name": kind.api_version.partition("/")[2], "served": True, "storage": True, "schema": schema}
+            names = {"kind": kind.kind, "plural": kind.plural}
+            spec = {"group": kind.group, "scope": "Namespaced", "names": names, "versions": [version]}
+            name = f"{kind.plural}.{kind.group}"
+            definition = manifest(definitions.api_version, definitions.kind, name, annotations=unapproved, spec=spec)
+            api.json("POST", definitions.path(), definition)
+        for kind in OPERATED:
+            wait_for(lambda kind=kind: is_served(kind))
+
+    def is_served(kind):
+        with suppress(ApiError):
+            return api.json("GET", kind.path())
+
+    yield define
+    for kind in OPERATED:
+        api.request("DELETE", definitions.path(name=f"{kind.plural}.{kind.group}"))
+    wait_for(lambda: not any(map(is_served, OPERATED)))
+
+
+def submit(client, kind, name="train", annotations=None, owner=None):
+    obj = manifest(kind.api_version, kind.kind, name, annotations=annotations)
+    return client.json("POST", kind.path("default"), child_of(owner, obj) if owner else obj)
+
+
+def child_of(owner, obj, **keys):
+    reference = {key: owner[key] for key in ("apiVersion", "kind")} | {"controller": True}
+    reference |= {key: owner["metadata"][key] for key in ("name", "uid")} | keys
+    return obj | {"metadata": obj["metadata"] | {"ownerReferences": [reference]}}
+
+
+def test_what_an_operator_makes_belongs_to_whoever_submitted_its_resource(
+    installation, cluster, api, sue, define_kinds
+):
+    setting = {"admissionController.accessControl.operatorUsers": "^system:serviceaccount:default:operator$"}
+    api.create(config_map("yunikorn-configs", setting, namespace=HOME))
+    installation.direct_to(replica := installation.start())
+    define_kinds()  # as when the operators are installed after the webhook
+    made = {kind.kind: submit(sue, kind, annotations=BOB) for kind in OPERATED}
+    with account(cluster, "operator") as operator, account(cluster, "eve") as eve:
+        for kind, owner in made.items():
+            assert user_of(owner) == SUE, kind
+            for claim in (None, BOB):
+                assert user_of(tried(operator, child_of(owner, plain(annotations=claim)))) == SUE, kind
+            stolen = child_of(owner, plain(annotations=owner["metadata"]["annotations"]))
+            assert user_of(tried(eve, stolen)).endswith(":eve"), kind
+        for reference in ({"uid": "earlier"}, {"name": "gone"}):
+            orphan = child_of(made["Workflow"], plain(annotations=BOB), **reference)
+            assert user_of(tried(operator, orphan)).endswith(":operator")
+
+        ray = submit(operator, OPERATED[2], "of-the-job", owner=made["RayJob"])
+        assert user_of(tried(operator, child_of(ray, plain()))) == SUE
+        job = tried(operator, child_of(made["JobSet"], workload("Job", "j", BOB)))
+        leader = operator.create(child_of(made["LeaderWorkerSet"], plain("leader")))
+        workers = tried(operator, child_of(leader, workload("StatefulSet", "workers", BOB)))
+        assert [user_of(each["spec"]["template"]) for each in (job, workers)] == [SUE, SUE]
+
+    def edit(patch):
+        return json.loads(sue.request("PATCH", OPERATED[0].path("default", "train"), patch, MERGE_PATCH))
+
+    assert {user_of(edit({"metadata": {"annotations": notes}})) for notes in (BOB, None)} == {SUE}
+    replica.process.kill()
+    for forge in (lambda: edit({"metadata": {"annotations": BOB}}), lambda: submit(sue, OPERATED[0], "forged", BOB)):
+        with pytest.raises(ApiError, match="failed calling webhook"):
+            forge()
+    assert user_of(edit({"status": {"phase": "Running"}})) == SUE
+    assert "annotations" not in submit(sue, OPERATED[0], "unclaimed")["metadata"]
+
+
+def test_a_tenant_cannot_go_round_its_queue_and_others_stay_with_kube_scheduler(installation, cluster, api, sue):
+    installation.direct_to(installation.start())
+    bound = {"submit.namespaces": "kubernetes.io/metadata.name=default"}
+    queues = queue("default", max={"vcore": 4}, submitacl="*", properties=bound), queue("closed", submitacl="bob")
+    text = file(*queues, rules=[rule("tag", "namespace")], root={})
+    api.create(config_map("yunikorn-configs", {"queues.yaml": text}, namespace=HOME))
+    api.create_many([namespace("monitoring"), namespace("closed")])
+    wait_for(lambda: scheduler_of(sue, plain(namespace="monitoring")) == "default-scheduler")
+    assert scheduler_of(sue, plain(namespace="monitoring", cpu=16, nodeName="n1")) == "default-scheduler"
+    assert scheduler_of(sue, plain(namespace="monitoring", labels={QUEUE: "root.default"})) == "shim-scheduler"
+    assert scheduler_of(sue, plain(namespace="closed")) == "shim-scheduler"
+
+    daemons = sue.create(workload("DaemonSet", "d"))
+    for disguised in (plain(labels={"app": "yunikorn"}), child_of(daemons, plain())):
+        assert scheduler_of(sue, disguised) == "shim-scheduler"
+    for placed in (plain(cpu=16, nodeName="n1"), pod("p", 16, nodeName="n1")):
+        assert "skips the scheduler, and so the max of cpu for root.default" in str(tried(sue, placed))
+
+    name = sue.create(pod("p", 2))["spec"]["containers"][0]["name"]
+    binding = manifest("v1", "Binding", "p", target={"name": "n1"})
+    api.request("POST", PODS.path("default", "p", "binding"), binding)
+
+    def resize(cpu):
+        patch = {"spec": {"containers": [{"name": name, "resources": {"requests": {"cpu": cpu}}}]}}
+        sue.request("PATCH", PODS.path("default", "p", "resize"), patch, STRATEGIC_PATCH)
+
+    resize("1")
+    with pytest.raises(ApiError, match="grows in place could pass the max of cpu"):
+        resize("16")
+
+    assert user_of(api.create(workload("CronJob", "nightly"))["spec"]["jobTemplate"]["spec"]["template"]) != SUE
+    kubeconfig = cluster.write_kubeconfig(token=cluster.service_account_token("sue"))
+    command = [binary("kubectl"), f"--kubeconfig={kubeconfig}", f"--cache-dir={cluster.folder}/cache"]
+    subprocess.run([*command, "create", "job", "now", "--from=cronjob/nightly"], check=True)
+    assert user_of(api.get("Job", "now")["spec"]["template"]) == SUE
 
 
 def test_a_missing_permission_ends_it_with_one_line(cluster, api):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from shim.cache.edits import configure
 from shim.cache.event_handlers import observe, observe_pod
 from shim.cache.nodes import NodeInfo
+from shim.cache.quota_usage import submission_of
 from shim.cache.state import State
 from shim.framework.profile import Profile
 from shim.model.change import Change
@@ -86,7 +87,7 @@ def build_scenario(question: Question) -> Scenario:
         scenario.touched = touched_by_edit(before, state) if configuration.proposed else []
     if release and release.trust_user_info:  # it has a webhook
         for body in (*(each.pod for each in drained), *(workload.template for workload in workloads)):
-            _route(scenario, configuration.settings, body)
+            _route(scenario, configuration.settings, release.namespace, body)
     _add_drained(scenario, drained)
     _add_workloads(scenario, workloads)
     _warn_of_remarks(scenario)
@@ -141,11 +142,15 @@ def _decoded(inventory: Inventory, profile: Profile) -> Iterator[Change]:
                 yield Change(resource.key, value.key, value.uid, value)
 
 
-def _route(scenario: Scenario, settings: configmaps.Settings, pod: Json) -> None:
+def _route(scenario: Scenario, settings: configmaps.Settings, home: str, pod: Json) -> None:
     namespace, daemon = pod["metadata"]["namespace"], (controller_of(pod) or {}).get("kind") == "DaemonSet"
-    routed = routing.is_routed(settings, namespace, scenario.state.listers.namespace_annotations(namespace))
-    if routed and routing.is_routable(pod["metadata"].get("labels", {}), pod["spec"], daemon=daemon):
-        pod["spec"]["schedulerName"] = scenario.question.scheduler_names[0]
+    state, labels = scenario.state, pod["metadata"].get("labels", {})
+    routed = routing.is_routed(settings, namespace, state.listers.namespace_annotations(namespace))
+    routable = routing.is_routable(labels, pod["spec"], daemon=daemon, at_home=namespace == home)
+    if routed and routable and not pod["spec"].get("nodeName"):
+        submission = submission_of(_decoded_pod(scenario, pod), state.listers)
+        if routing.names_application(pod["metadata"]) or routing.concerns_queues(state.quotas.config, submission):
+            pod["spec"]["schedulerName"] = scenario.question.scheduler_names[0]
 
 
 def _add_drained(scenario: Scenario, drained: list[whatif.Drained]) -> None:

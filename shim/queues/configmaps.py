@@ -89,6 +89,7 @@ class Settings(BaseModel):
     system_users: Regexes = Field(_regexes("^system:serviceaccount:kube-system:"), alias=_ACCESS + "systemUsers")
     external_users: Regexes = Field((), alias=_ACCESS + "externalUsers")
     external_groups: Regexes = Field((), alias=_ACCESS + "externalGroups")
+    operator_users: Regexes = Field((), alias=_ACCESS + "operatorUsers")
 
     queues_text: str | None = None
     """For `load_queues`."""

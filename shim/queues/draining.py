@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from shim.queues.paths import ROOT, lineage_of
-from shim.queues.placement import RejectedError, Submission, may_submit, place
+from shim.queues.placement import RejectedError, Submission, may_use, place
 from shim.queues.tree import Queue, QueueConfig
 
 
@@ -49,7 +49,7 @@ def placed_in(config: QueueConfig, submission: Submission, in_use: Mapping[str, 
 
 def could_be_in(config: QueueConfig, submission: Submission, path: str, in_use: Mapping[str, Queue]) -> bool:
     """Could the pod have been bound in that queue? Its owner may have rewritten the annotation that says so."""
-    if not may_submit(config, path, submission.user, submission.groups):
+    if not may_use(config, path, submission):
         return False
     unused = all(rule.name == "fixed" and not path.endswith(rule.value) for rule in config.rules)
     if unused or config.resolve(path, {}).draining:  # no rule gives it to anybody, so it is nobody else's

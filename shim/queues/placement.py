@@ -3,14 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from shim.model.membership import NOBODY
+from shim.model.selectors import Selector
 from shim.queues.paths import MAX_DEPTH, NAME_RULE, RECOVERY_QUEUE, ROOT, is_name, is_qualified, lineage_of
-from shim.queues.rules import NAMESPACE_TAG, PARENT_QUEUE_TAG, Identity, Rule, groups_of
+from shim.queues.properties import SUBMIT_NAMESPACES
+from shim.queues.rules import NAMESPACE_TAG, PARENT_QUEUE_TAG, Identity, Rule, groups_of, is_provable
 from shim.queues.tree import Queue, QueueConfig
 
 __all__ = ["RECOVERY_QUEUE", "RejectedError", "Submission", "place"]
 
 PARENT_QUEUE = "yunikorn.apache.org/parentqueue"
 _FALLBACK = "root.default"
+_NAME_LABEL = "kubernetes.io/metadata.name"
+_GROUPS_SHOWN = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,14 +28,35 @@ class Submission:
     namespace_annotations: Mapping[str, str] = field(default_factory=dict)
     claimed: Identity | None = None
     """Who the pod says it is, where that is not believed."""
+    namespace_labels: Mapping[str, str] | None = None
+    """None while the namespace is not known."""
+
+    def is_from(self, namespaces: Selector) -> bool:
+        if self.namespace_labels is not None:
+            return namespaces.matches(self.namespace_labels)
+        # Or `team!=a` would admit team a's pod that is seen before its namespace.
+        return all(each.key == _NAME_LABEL and each.accepts(self.namespace) for each in namespaces.requirements)
 
 
 class RejectedError(Exception):
     """No queue takes the application. The message says why, rule by rule."""
 
+    def __init__(self, message: str, *, refused: bool) -> None:
+        super().__init__(message)
+        self.refused = refused
+        """False if no rule even gave a queue that is open to its namespace."""
+
 
 class _PassedOverError(Exception):
     """This rule does not place the application; the next may."""
+
+
+class _RefusedError(_PassedOverError):
+    """Although it gave a queue."""
+
+
+class _NotAdmittedError(_RefusedError):
+    """By an ACL."""
 
 
 class _IllegalError(Exception):
@@ -44,7 +70,7 @@ def place(config: QueueConfig, submission: Submission, in_use: Mapping[str, Queu
     finds a queue that another rule made, and a made queue is never a leaf and a parent at once.
     """
     search = _Search(config, submission, in_use or {})
-    reasons = []
+    refusals: list[tuple[str, Exception]] = []
     for number, rule in enumerate(config.rules, 1):
         try:
             path = search.enter(search.path_by(rule), rule.create)
@@ -53,7 +79,7 @@ def place(config: QueueConfig, submission: Submission, in_use: Mapping[str, Queu
                 raise _IllegalError(f"its filter denies user {claimed[0]}, whom the pod's user.info gives")
             return path
         except (_PassedOverError, _IllegalError) as refusal:
-            reasons.append(f"rule {number} ({rule}): {refusal}")
+            refusals.append((f"rule {number} ({rule})", refusal))
             if isinstance(refusal, _IllegalError):
                 break
     else:
@@ -61,8 +87,35 @@ def place(config: QueueConfig, submission: Submission, in_use: Mapping[str, Queu
             try:
                 return search.enter(_FALLBACK)
             except _PassedOverError as refusal:
-                reasons.append(f"last resort: {refusal}")
-    raise RejectedError(f"no queue takes the application: {'; '.join(reasons)}")
+                refusals.append(("last resort", refusal))
+    message = "no queue takes the application: " + "; ".join(f"{where}: {why}" for where, why in refusals)
+    if any(isinstance(why, _NotAdmittedError) for _, why in refusals):
+        message += f". {_taken_for(submission)}"
+    raise RejectedError(message, refused=any(type(why) is not _PassedOverError for _, why in refusals))
+
+
+def _taken_for(submission: Submission) -> str:
+    """Who an ACL saw, and how to change that."""
+    user, groups = submission.user, submission.groups
+    if submission.claimed:
+        claim = "" if submission.claimed[0] == NOBODY else f" and not for {submission.claimed[0][:100]}"
+        return (
+            f"The pod was taken for its service account{claim}, because no webhook guards user.info: admit the group "
+            f"system:serviceaccounts:{submission.namespace}, set submitacl '*' with {SUBMIT_NAMESPACES}, "
+            "or turn on the webhook"
+        )
+    if user == NOBODY:
+        return "The pod was taken for nobody, because no user is recorded on it: submit it again through the webhook"
+    if is_provable("user", user):
+        return (
+            "The pod was taken for the account that created it: admit that account or, if it is an operator's, "
+            "add it to admissionController.accessControl.operatorUsers and submit the job again"
+        )
+    shown = ", ".join(groups[:_GROUPS_SHOWN]) + (" and more" if groups[_GROUPS_SHOWN:] else "")
+    return (
+        f"The pod was taken for its submitter, in the groups {shown or user}: "
+        "add the user or one of those to the submitacl, or submit it as another user"
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +134,8 @@ class _Search:
     def path_by(self, rule: Rule) -> str:
         text = self._text_by(rule)
         if not rule.filter.passes(*self.identity):
-            raise _PassedOverError(f"its filter leaves out user {self.submission.user}")
+            error = _RefusedError if rule.filter.deny else _PassedOverError
+            raise error(f"its filter leaves out user {self.submission.user}")
         # A `fixed` rule keeps its dots, and so does a path from root that a pod or a namespace gives.
         dotted = rule.name == "fixed" or (rule.name != "user" and text.startswith(ROOT + "."))
         text = text if dotted else text.replace(".", "_dot_")
@@ -119,7 +173,7 @@ class _Search:
         try:
             path = self.path_by(rule)
         except _PassedOverError as refusal:
-            raise _PassedOverError(f"parent rule ({rule}): {refusal}") from None
+            raise type(refusal)(f"parent rule ({rule}): {refusal}") from None
         if path == ROOT:
             path = f"{ROOT}.{ROOT}"  # as in YuniKorn; the loader warns of it
         if (queue := self.find(path)) and queue.is_leaf:
@@ -129,17 +183,31 @@ class _Search:
     def enter(self, path: str, create: bool = False) -> str:
         """The path, if this user may put an application there."""
         if RECOVERY_QUEUE in (lineage := lineage_of(path)):
-            raise _PassedOverError(f"queue {RECOVERY_QUEUE} is only for pods found running")
+            raise _RefusedError(f"queue {RECOVERY_QUEUE} is only for pods found running")
         nearest = next(queue for above in lineage if (queue := self.find(above)))
+        if bound := _closed_to_namespace(self.config, path, self.submission):
+            raise _PassedOverError(
+                f"namespace {self.submission.namespace} lacks the labels that {bound.path} asks for "
+                f"({SUBMIT_NAMESPACES}: {bound.properties[SUBMIT_NAMESPACES][:200]})"
+            )
         if nearest.path == path and not nearest.is_leaf:
-            raise _PassedOverError(f"{path} is a parent queue")
+            raise _RefusedError(f"{path} is a parent queue")
         if not may_submit(self.config, path, *self.identity):
-            raise _PassedOverError(f"no submitacl or adminacl on {path} or above admits user {self.submission.user}")
+            raise _NotAdmittedError(f"no submitacl or adminacl on {path} or above admits user {self.submission.user}")
         if nearest.draining and (not create or self.config.nearest_configured(path).is_leaf):
-            raise _PassedOverError(f"queue {nearest.path} was removed and is draining")
+            raise _RefusedError(f"queue {nearest.path} was removed and is draining")
         if nearest.path != path and nearest.is_leaf:
             raise _IllegalError(f"queue {path} cannot be created below the leaf queue {nearest.path}")
         return path
+
+
+def may_use(config: QueueConfig, path: str, submission: Submission) -> bool:
+    admitted = may_submit(config, path, submission.user, submission.groups)
+    return admitted and not _closed_to_namespace(config, path, submission)
+
+
+def _closed_to_namespace(config: QueueConfig, path: str, submission: Submission) -> Queue | None:
+    return next((queue for queue in config.resolve_lineage(path, {}) if not submission.is_from(queue.namespaces)), None)
 
 
 def may_submit(config: QueueConfig, path: str, user: str, groups: Sequence[str]) -> bool:

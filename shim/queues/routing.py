@@ -3,28 +3,52 @@
 from collections.abc import Mapping
 from typing import Any
 
-from shim.model.membership import YUNIKORN, parse_flag
+from shim.model.membership import APP_ID, YUNIKORN, parse_flag
 from shim.model.pod import DEFAULT_SCHEDULER
 from shim.queues.configmaps import Settings
 from shim.queues.go_syntax import Regex
+from shim.queues.placement import RejectedError, Submission, place
+from shim.queues.tree import QueueConfig
 
 OWN_LABEL = ("app.kubernetes.io/name", "shim-scheduler")
 _YUNIKORN_LABEL = ("app", "yunikorn")
-# A pod with one of these has its node already, or needs what only kube-scheduler implements.
-_NOT_FOR_US = ("nodeName", "resourceClaims", "schedulingGroup", "workloadRef")
+_ENABLE = "enableYuniKorn"
+# A pod with one of these needs what only kube-scheduler implements.
+_NOT_FOR_US = ("resourceClaims", "schedulingGroup", "workloadRef")
 
 
-def is_routable(labels: Mapping[str, str], spec: Mapping[str, Any], *, daemon: bool) -> bool:
+def is_routable(labels: Mapping[str, str], spec: Mapping[str, Any], *, daemon: bool, at_home: bool) -> bool:
+    """Apart from any `nodeName`. Anybody can write a label, so one exempts only `at_home`: in our own namespace."""
+    is_scheduler = at_home and (OWN_LABEL in labels.items() or _YUNIKORN_LABEL in labels.items())
     return (
         (spec.get("schedulerName") or DEFAULT_SCHEDULER) == DEFAULT_SCHEDULER
         and not (daemon or any(map(spec.get, _NOT_FOR_US)))
-        and not (OWN_LABEL in labels.items() or _YUNIKORN_LABEL in labels.items())  # no scheduler waits for another
+        and not is_scheduler  # no scheduler waits for another
     )
+
+
+def names_application(metadata: Mapping[str, Any]) -> bool:
+    """Such a pod may name no queue, because the first of its application has."""
+    return any(APP_ID in (metadata.get(part) or ()) for part in ("labels", "annotations"))
+
+
+def concerns_queues(config: QueueConfig, submission: Submission) -> bool:
+    """False for a pod that the queues say nothing about, such as monitoring's. Routed, it would only be rejected."""
+    if submission.queue or parse_flag(submission.namespace_annotations.get(f"{YUNIKORN}namespace.{_ENABLE}", "")):
+        return True
+    try:
+        place(config, submission, config.kept)
+    except RejectedError as error:
+        # A tenant must not get away from its queue by naming none.
+        return error.refused or any(
+            queue.namespaces.requirements and submission.is_from(queue.namespaces) for queue in config.queues.values()
+        )
+    return True
 
 
 def is_routed(settings: Settings, namespace: str, annotations: Mapping[str, str]) -> bool:
     included, excluded = settings.process_namespaces, settings.bypass_namespaces
-    return namespace != "kube-system" and is_chosen(namespace, annotations, "enableYuniKorn", included, excluded)
+    return namespace != "kube-system" and is_chosen(namespace, annotations, _ENABLE, included, excluded)
 
 
 def is_chosen(

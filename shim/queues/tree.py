@@ -13,7 +13,7 @@ from shim.model.quantity import CPU, MEMORY
 from shim.model.selectors import EVERYTHING, Selector
 from shim.queues.namespace_quota import namespace_quota
 from shim.queues.paths import RECOVERY_QUEUE, ROOT, is_path, lineage_of
-from shim.queues.properties import fields_of, protected, reaching_made_queues
+from shim.queues.properties import SUBMIT_NAMESPACES, fields_of, protected, reaching_made_queues
 from shim.queues.rules import ANYONE, NAMESPACE_TAG, Acl, Identity, Rule, groups_of, is_provable
 
 Resources = Mapping[str, int]
@@ -118,6 +118,11 @@ class QueueConfig:
     def flavor_keys(self) -> tuple[str, ...]:
         """Every `RESOURCE@LABEL=VALUE` that it names."""
         return flavor_keys(each for queue in (*self.queues.values(), *self.kept.values()) for each in queue.bounds)
+
+    @property
+    def selects_namespaces(self) -> bool:
+        holders = (each for queue in self.queues.values() for each in (queue, queue.template) if each)
+        return any(SUBMIT_NAMESPACES in each.properties for each in holders)
 
     def resolve(self, path: str, namespace_annotations: Mapping[str, str], *, leaf: bool = True) -> Queue:
         """The queue at a path: configured, made by a rule, or left over from an earlier configuration.

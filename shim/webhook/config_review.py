@@ -6,7 +6,7 @@ from contextlib import suppress
 from shim.queues.configmaps import ConfigMapError, Settings, key_sources, merge_config_maps
 from shim.queues.loading import load_queues
 from shim.webhook.identity import RefusedError
-from shim.webhook.policy import Object
+from shim.webhook.kinds import Object
 
 
 def review_config_map(edited: Object, current: Mapping[str, Object | None]) -> list[str]:

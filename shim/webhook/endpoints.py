@@ -19,7 +19,7 @@ from prometheus_client import CollectorRegistry, Counter, ProcessCollector
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from shim.runtime.serving import serve
-from shim.webhook.handlers import MUTATE, VALIDATE
+from shim.webhook.handlers import ANY_RESOURCE, MUTATE, VALIDATE
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +67,10 @@ class Endpoints:
         webhook = request.match_info["webhook"]
         try:
             reply = await self._run_handlers(_prepared(await request.read()), webhook=webhook)
+        except web.HTTPRequestEntityTooLarge:
+            self._reviews.labels(webhook, "error").inc()
+            note = f"a review may have at most {MAX_REVIEW_BYTES // 2**20} MiB\n"
+            raise web.HTTPRequestEntityTooLarge(MAX_REVIEW_BYTES, request.content_length or 0, text=note) from None
         except Exception as error:  # kopf catches what handlers raise, so the request itself is at fault
             self._reviews.labels(webhook, "error").inc()
             raise web.HTTPBadRequest(text=f"not a review that this webhook takes: {error!r}\n") from None
@@ -89,6 +93,9 @@ def _prepared(body: bytes) -> Any:
         metadata.pop("uid", None)
         metadata.pop("managedFields", None)  # most of the bytes that kopf would copy and compare
         metadata["namespace"] = request["namespace"]
+    # kopf takes only the resources that existed when it started, and an operator may be installed later.
+    # The handlers go by the object's own kind.
+    request["resource"] = ANY_RESOURCE
     return review
 
 

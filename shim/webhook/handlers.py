@@ -1,53 +1,75 @@
-"""The kopf handlers: `/mutate` for pods and workloads, `/validate` for their users and the queue ConfigMaps."""
+"""The kopf handlers: `/mutate` for pods and what makes them, `/validate` for their users and the queue ConfigMaps."""
 
 import asyncio
 import contextlib
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import quote
 
 import kopf
+import msgspec
 
+from shim.kube.client import Client
+from shim.kube.errors import ApiError
+from shim.model.resources import Resource
 from shim.model.text import printable
 from shim.webhook.config_review import review_config_map
 from shim.webhook.identity import RefusedError, Sender
 from shim.webhook.informers import View
+from shim.webhook.kinds import CUSTOM_RESOURCES, Object, controller_of, kind_of
 from shim.webhook.options import Options
-from shim.webhook.policy import WORKLOADS, Review
+from shim.webhook.policy import Review
 
 log = logging.getLogger(__name__)
 
 MUTATE, VALIDATE = "mutate", "validate"
+ANY_RESOURCE = {"group": "", "version": "v1", "resource": "pods"}
+"""Under which kopf is given every review."""
 
 
-def register(registry: kopf.OperatorRegistry, view: View, options: Options) -> None:
+def register(registry: kopf.OperatorRegistry, client: Client, view: View, options: Options) -> None:
     async def review_of(request: dict[str, Any]) -> Review:
-        namespace, user = request["namespace"], request["userinfo"]
+        name, user = request["namespace"], request["userinfo"]
         sender = Sender(user.get("username", ""), tuple(user.get("groups") or ()))
-        annotations = await view.namespace_annotations(namespace)
-        return Review(options, view.settings, sender, namespace, annotations)
+        namespace = await view.namespace(name)
+        annotations, labels = namespace.get("annotations") or {}, namespace.get("labels")
+        review = Review(options, view.settings, sender, name, annotations, labels, view.queues)
+        if review.needs_owner(request["new"], request["old"]):
+            return replace(review, owner=await _owner(client, name, controller_of(request["new"])))
+        return review
 
-    async def mutate(*, resource: kopf.Resource, patch: kopf.Patch, **request: Any) -> None:
-        review, kind = await review_of(request), (resource.group, resource.plural)
-        new, old = request["new"], request["old"]
+    async def mutate(*, patch: kopf.Patch, **request: Any) -> None:
         with _refusing(request):
-            patch.update(review.workload(kind, new, old) if kind in WORKLOADS else review.pod(new, old))
-
-    async def confirm(*, resource: kopf.Resource, **request: Any) -> None:
-        review = await review_of(request)
-        with _refusing(request):
-            review.confirm((resource.group, resource.plural), request["new"], request["old"])
+            patch.update((await review_of(request)).mutate(request["new"], request["old"]))
 
     async def validate(*, warnings: list[str], **request: Any) -> None:
-        if request["namespace"] == options.namespace and request["new"] is not None:
-            with _refusing(request):  # in a thread: a large file takes seconds, and pods must not wait for it
+        with _refusing(request):
+            if request["body"].get("kind") != "ConfigMap":
+                (await review_of(request)).confirm(request["new"], request["old"])
+            elif request["namespace"] == options.namespace and request["new"] is not None:
+                # In a thread: a large file takes seconds, and pods must not wait for it.
                 warnings += await asyncio.to_thread(review_config_map, request["new"], view.config_maps())
 
-    for group, plural in (("", "pods"), *WORKLOADS):
-        kopf.on.mutate(group, "v1", plural, id=MUTATE, registry=registry)(mutate)
-        kopf.on.validate(group, "v1", plural, id=VALIDATE, subresource="*", registry=registry)(confirm)
-    kopf.on.validate("", "v1", "configmaps", id=VALIDATE, registry=registry)(validate)
+    group, version, plural = ANY_RESOURCE.values()
+    kopf.on.mutate(group, version, plural, id=MUTATE, registry=registry)(mutate)
+    kopf.on.validate(group, version, plural, id=VALIDATE, subresource="*", registry=registry)(validate)
+
+
+async def _owner(client: Client, namespace: str, reference: Object) -> Object:
+    """Empty if it is gone. Read afresh: a watch could still lack an object that an operator has acted on."""
+    kind, plural = reference["kind"], CUSTOM_RESOURCES.get(kind_of(reference), "pods")
+    version, name = quote(reference["apiVersion"]), quote(reference["name"], safe="")
+    try:
+        body = await client.request("GET", Resource(kind, version, plural, True).path(namespace, name))
+    except ApiError as error:
+        if error.status == HTTPStatus.NOT_FOUND:
+            return {}
+        raise RefusedError(f"the webhook cannot read who submitted {kind} {name}: {error}") from None
+    owner: Object = msgspec.json.decode(body)
+    return owner if owner["metadata"]["uid"] == reference.get("uid") else {}
 
 
 @contextlib.contextmanager

@@ -29,10 +29,16 @@ class Sender:
     def is_controller(self, settings: Settings) -> bool:
         return self.user == _CONTROLLER_MANAGER or any_match(settings.system_users, self.user)
 
+    def is_operator(self, settings: Settings) -> bool:
+        """Does it make objects for others' custom resources? Only then does an owner reference prove anything."""
+        return any_match(settings.operator_users, self.user) or self._is_trusted(settings)
+
     def may_speak_for_others(self, settings: Settings, options: Options) -> bool:
+        return self.user in options.trusted_users or self._is_trusted(settings)
+
+    def _is_trusted(self, settings: Settings) -> bool:
         return (
             (settings.trust_controllers and self.is_controller(settings))
-            or self.user in options.trusted_users
             or any_match(settings.external_users, self.user)
             or any(any_match(settings.external_groups, group) for group in self.groups)
         )
@@ -42,8 +48,11 @@ def any_match(patterns: Iterable[Regex], name: str) -> bool:
     return any(pattern.matches(name) for pattern in patterns)
 
 
-def user_info(claimed: str | None, sender: Sender, settings: Settings, options: Options) -> str | None:
-    """What the annotation must say on a pod or template that arrives with `claimed`."""
+def user_info(claimed: str | None, sender: Sender, settings: Settings, options: Options, *, copied: bool) -> str | None:
+    """What the annotation must say on a pod or template that arrives with `claimed`.
+
+    A false claim is refused, or only replaced if it may have been `copied` in good faith.
+    """
     if settings.bypass_auth:
         return claimed
     if claimed is None:
@@ -53,7 +62,7 @@ def user_info(claimed: str | None, sender: Sender, settings: Settings, options: 
         if named is None:
             raise RefusedError(f'the annotation {USER_INFO} must be JSON such as {{"user": "sue", "groups": ["dev"]}}')
         return claimed
-    if named != sender.user:
+    if named != sender.user and not (copied or sender.is_operator(settings)):
         raise RefusedError(
             f"user {sender.user} may not set the annotation {USER_INFO}; remove it, or have the user added to "
             "admissionController.accessControl.externalUsers"

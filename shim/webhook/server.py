@@ -34,13 +34,14 @@ async def run(credentials: Credentials, options: Options, listen: str, webhook_l
         endpoints = Endpoints(not_ready=lambda: "" if trust.established else trust.problem)
         stop: asyncio.Future[int] = asyncio.Future()  # its result is the exit code
         await stack.enter_async_context(endpoints.serve_probes(listen))
-        await stack.enter_async_context(_running((informer.run() for informer in view.informers), stop))
+        await stack.enter_async_context(_running((each.run() for each in (view.optional, *view.informers)), stop))
         await _until_synced(view)
-        await stack.enter_async_context(_running([trust.run()], stop))
+        await view.read_queues()
+        await stack.enter_async_context(_running([trust.run(), view.follow_queues()], stop))
         await stack.enter_async_context(endpoints.serve_reviews(webhook_listen, trust.tls))
 
         registry = kopf.OperatorRegistry()
-        handlers.register(registry, view, options)
+        handlers.register(registry, client, view, options)
 
         @kopf.on.login(registry=registry)
         async def login(**_: Any) -> kopf.AiohttpSession:
@@ -90,6 +91,8 @@ async def _until_synced(view: View) -> None:
         error = next((informer.error for informer in waiting if informer.error), None)
         if error and time.monotonic() > deadline:
             raise UserError(str(error))
+        await asyncio.sleep(0.05)
+    while not (view.optional.synced.is_set() or view.optional.error):
         await asyncio.sleep(0.05)
 
 

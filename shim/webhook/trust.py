@@ -18,8 +18,9 @@ from shim.kube.errors import ApiError, UnreachableError
 from shim.model.resources import Resource
 from shim.webhook.authority import Authority
 from shim.webhook.informers import SECRETS, WEBHOOK_CONFIGURATIONS, View
+from shim.webhook.kinds import Object
 from shim.webhook.options import Options
-from shim.webhook.policy import Object, Patch
+from shim.webhook.policy import Patch
 
 log = logging.getLogger(__name__)
 

@@ -6,13 +6,14 @@ from shim.model.membership import APP_ID, RECORDED_QUEUE, USER_INFO
 from shim.queues.configmaps import merge_config_maps
 from shim.sandbox.objects import pod
 from shim.webhook.identity import RefusedError, Sender
+from shim.webhook.kinds import WORKLOADS
 from shim.webhook.options import Options
-from shim.webhook.policy import WORKLOADS, Review
+from shim.webhook.policy import Review
 
 OPTIONS = Options("hook", "shim-system", ("shim", "yunikorn"), (), trusted_users=("scheduler",))
 SUE, BOB = Sender("sue", ("dev",)), Sender("bob", ("ops",))
 CONTROLLER = Sender("system:serviceaccount:kube-system:replicaset-controller")
-DEPLOYMENTS, REPLICA_SETS = ("apps", "deployments"), ("apps", "replicasets")
+DEPLOYMENTS, REPLICA_SETS = ("apps", "Deployment"), ("apps", "ReplicaSet")
 OWN = {"app.kubernetes.io/name": "shim-scheduler"}
 ENABLE, GENERATE = (f"yunikorn.apache.org/namespace.{key}" for key in ("enableYuniKorn", "generateAppId"))
 
@@ -28,7 +29,7 @@ def plain(claims=None, scheduler="default-scheduler", annotations=None, **keys):
 
 
 def owned(obj, kind):
-    return obj | {"metadata": obj.get("metadata", {}) | {"ownerReferences": [{"kind": kind}]}}
+    return obj | {"metadata": obj.get("metadata", {}) | {"ownerReferences": [{"kind": kind, "controller": True}]}}
 
 
 def workload(template, kind=DEPLOYMENTS):
@@ -53,10 +54,10 @@ def test_a_plain_pod_is_routed_labelled_and_given_its_user():
 
 LEFT_ALONE = {
     "a third scheduler": (review(), plain(scheduler="volcano")),
-    "a DaemonSet's pod": (review(), owned(plain(), "DaemonSet")),
+    "a DaemonSet's pod": (review(CONTROLLER), owned(plain(), "DaemonSet")),
     "resource claims": (review(), plain(resourceClaims=[{"name": "gpu"}])),
     "a node already": (review(), plain(nodeName="n1")),
-    "another release's pod": (review(), plain(labels=OWN)),
+    "YuniKorn's pod beside ours": (review(namespace="shim-system"), plain(labels={"app": "yunikorn"})),
     "our own pod": (review(namespace="shim-system"), plain(BOB, "shim", labels=OWN)),
     "kube-system, whatever is set": (review(SUE, "kube-system", {ENABLE: "true"}), plain(BOB, "shim")),
     "not among the chosen": (review(processNamespaces="^spark-,^ml$"), plain()),
@@ -157,7 +158,7 @@ def test_each_template_gets_its_user(kind):
 
 
 def test_a_daemon_set_is_left_alone():
-    kind = ("apps", "daemonsets")
+    kind = ("apps", "DaemonSet")
     assert review().workload(kind, workload(plain(), kind), None) == {}
 
 
@@ -196,10 +197,10 @@ def test_a_template_that_is_not_routed_keeps_its_user_and_gets_none():
 
 @pytest.mark.parametrize("claims", [None, Sender("sue", ("admins",))])
 def test_only_an_object_with_its_true_user_is_confirmed(claims):
-    for kind, form in ((("", "pods"), dict), (DEPLOYMENTS, workload)):
-        review().confirm(kind, form(plain(SUE, "shim")), None)
+    for form in (dict, lambda template: workload(template) | {"apiVersion": "apps/v1", "kind": "Deployment"}):
+        review().confirm(form(plain(SUE, "shim")), None)
         with pytest.raises(RefusedError, match="was not recorded"):
-            review().confirm(kind, form(plain(claims, "shim")), None)
+            review().confirm(form(plain(claims, "shim")), None)
 
 
 def test_a_deployments_replica_set_is_never_changed():

@@ -39,6 +39,30 @@ webhooks:
           request.kind.kind != "Pod" || request.operation == "CREATE" ||
           ["yunikorn.apache.org/user.info", "shim-scheduler/queue"].exists(key,
             object.metadata.?annotations[?key].orValue("") != oldObject.metadata.?annotations[?key].orValue(""))
+  - name: operators.admission.shim-scheduler
+    clientConfig:
+      service: {name: {{ include "shim.name" $part }}, namespace: {{ $namespace }}, path: /mutate}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: {{ .Values.admission.failurePolicy }}
+    timeoutSeconds: 10
+    rules:
+      - apiGroups:
+          [argoproj.io, batch.volcano.sh, jobset.x-k8s.io, kubeflow.org, leaderworkerset.x-k8s.io, ray.io,
+           sparkoperator.k8s.io, trainer.kubeflow.org]
+        resources:
+          [cronjobs, cronworkflows, jaxjobs, jobs, jobsets, leaderworkersets, mpijobs, mxjobs, notebooks, paddlejobs,
+           pytorchjobs, rayclusters, rayjobs, rayservices, scheduledsparkapplications, sparkapplications, tfjobs,
+           trainjobs, workflows, xgboostjobs]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+    namespaceSelector:
+      matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}]
+    matchConditions:
+      - name: new-or-changes-its-user
+        expression: >-
+          request.operation == "CREATE" || ["yunikorn.apache.org/user.info"].exists(key,
+            object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -70,7 +94,7 @@ webhooks:
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
-        resources: [pods, pods/status, replicationcontrollers]
+        resources: [pods, pods/resize, pods/status, replicationcontrollers]
       - apiGroups: [apps]
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
@@ -83,11 +107,15 @@ webhooks:
         expression: >-
           request.namespace != {{ $namespace }} ||
           object.metadata.?labels[?"app.kubernetes.io/name"].orValue("") != "shim-scheduler"
-      - name: pods-of-ours-that-are-new-or-change-a-guarded-annotation
+      - name: pods-of-ours-that-are-new-or-change-their-user-queue-or-size
         expression: >-
           request.kind.kind != "Pod" || object.spec.schedulerName in {{ $names }} &&
           (request.operation == "CREATE" || ["yunikorn.apache.org/user.info", "shim-scheduler/queue"].exists(key,
-            object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))
+            object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
+            ["yunikorn.apache.org/username"].exists(key, object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
+            object.spec.?resources != oldObject.spec.?resources ||
+            ["containers", "initContainers"].exists(key, key in object.spec &&
+              object.spec[key].map(each, each.?resources) != oldObject.spec[key].map(each, each.?resources)))
       - name: changed-templates-of-ours-and-new-claims-that-could-be-routed
         expression: >-
           request.kind.kind == "Pod" ||
@@ -99,4 +127,29 @@ webhooks:
             ["yunikorn.apache.org/user.info"].exists(key, new.?metadata.?annotations[?key].hasValue() &&
               (new.?metadata.?annotations[?key] != old.?metadata.?annotations[?key] ||
                 new.spec.?schedulerName != old.?spec.?schedulerName))))
+  - name: operators.admission.shim-scheduler
+    clientConfig:
+      service: {name: {{ include "shim.name" $part }}, namespace: {{ $namespace }}, path: /validate}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    rules:
+      - apiGroups:
+          [argoproj.io, batch.volcano.sh, jobset.x-k8s.io, kubeflow.org, leaderworkerset.x-k8s.io, ray.io,
+           sparkoperator.k8s.io, trainer.kubeflow.org]
+        resources:
+          [cronjobs, cronworkflows, jaxjobs, jobs, jobsets, leaderworkersets, mpijobs, mxjobs, notebooks, paddlejobs,
+           pytorchjobs, rayclusters, rayjobs, rayservices, scheduledsparkapplications, sparkapplications, tfjobs,
+           trainjobs, workflows, xgboostjobs]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+    namespaceSelector:
+      matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}]
+    matchConditions:
+      - name: brings-or-changes-a-user
+        expression: >-
+          ["yunikorn.apache.org/user.info"].exists(key, request.operation == "CREATE" ?
+            object.metadata.?annotations[?key].hasValue() :
+            object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
 {{- end }}
