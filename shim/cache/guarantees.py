@@ -1,10 +1,12 @@
 """How a request stands to a queue's guarantee. It decides who gets room that comes free."""
 
+from collections import Counter
 from collections.abc import Iterable
 from enum import IntEnum
 
 from shim.cache.pod_info import Status
 from shim.cache.quota_usage import QuotaUsage
+from shim.model.flavor_keys import resource_of, split_key
 from shim.model.quantity import is_extended
 from shim.model.sizing import Amounts
 from shim.queues.tree import Queue
@@ -20,6 +22,30 @@ class Entitlement(IntEnum):
     BORROWING = 2
 
 
+def judged_by(queue: Queue, cost: Amounts) -> Amounts:
+    """The part of a cost that the queue's guarantee names. Where a key with a label counts, the plain key has no say.
+
+    Otherwise a queue could fill its plain guarantee with a model that is promised to others.
+    """
+    named = tuple(each for each in cost if each[0] in queue.guaranteed)
+    by_label = _by_label(named)
+    return tuple((key, size) for key, size in named if key not in by_label or by_label[key] < size)
+
+
+def _by_label(amounts: Amounts) -> dict[str, int]:
+    """How much of each resource lies under the keys of one label."""
+    if not (keyed := [each for each in amounts if "@" in each[0]]):
+        return {}
+    sums = Counter[tuple[str, str]]()
+    for key, size in keyed:
+        sums[split_key(key)[:2]] += size
+    return {resource: size for (resource, _), size in reversed(sums.most_common())}
+
+
+def _is_device(key: str) -> bool:
+    return is_extended(resource_of(key))
+
+
 def entitlement(
     quotas: QuotaUsage, queues: Iterable[Queue], wanted: Amounts, charged: bool = False, without: Iterable[Status] = ()
 ) -> Entitlement | None:
@@ -29,13 +55,15 @@ def entitlement(
     """
     worst = None
     for queue in queues:
-        if named := [(resource, size) for resource, size in wanted if resource in queue.guaranteed]:
-            devices = [each for each in named if is_extended(each[0])]
+        if named := judged_by(queue, wanted):
+            devices = tuple(each for each in named if _is_device(each[0]))
             room = [
                 (queue.guaranteed[r] - quotas.lasting(queue.path, r, without=without) + size * charged, size)
                 for r, size in devices or named
             ]
-            covers = bool(devices) or not any(is_extended(resource) for resource, _ in wanted)
+            covers = bool(devices) or not any(_is_device(resource) for resource, _ in wanted)
+            for resource, size in _by_label(devices or named).items():  # a gang may also be on a model not named
+                covers &= resource in queue.guaranteed or size >= dict(wanted)[resource]
             if covers and all(left >= size for left, size in room):
                 worst = worst or Entitlement.OWED
             else:
@@ -47,7 +75,7 @@ def entitlement(
 def scarce(wanted: Amounts) -> list[str]:
     """The devices of a request, or without any all its resources."""
     resources = [resource for resource, _ in wanted]
-    return list(filter(is_extended, resources)) or resources
+    return list(filter(_is_device, resources)) or resources
 
 
 def is_owed(

@@ -120,3 +120,11 @@ def requests_of(entries: Iterable[PodInfo]) -> Counter[str]:
 
 def total_requests(entries: Iterable[PodInfo]) -> Amounts:
     return tuple(requests_of(entries).items())
+
+
+def summed(costs: Iterable[Amounts]) -> Amounts:
+    total: Counter[str] = Counter()
+    for cost, count in Counter(costs).items():
+        for key, size in cost:
+            total[key] += size * count
+    return tuple(total.items())

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from shim.cache.copy_on_write import Forkable, new_generation, stored
 from shim.cache.listers import Listers
 from shim.cache.nodes import NodeInfo
-from shim.cache.pod_info import HELD, PodInfo, Status
+from shim.cache.pod_info import HELD, PodInfo, Status, summed
 from shim.model.flavor_keys import Flavor, flavor_keys, flavor_of, on_flavor
 from shim.model.membership import NOBODY, Membership
 from shim.model.pod import Pod
@@ -147,17 +147,13 @@ class QuotaUsage(Forkable):
         """By node, where any of them counts. A node that is gone has no labels."""
         self._tenants: Map[str, int] = Map()
 
-    def cost(self, entry: PodInfo) -> Amounts:
-        """What a pod costs its queues on the node that it is charged to. All usage is a sum of these."""
+    def cost(self, entry: PodInfo, flavor: Flavor = ()) -> Amounts:
+        """What a pod costs its queues on its node, or would on one of that flavor. All usage is a sum of these."""
         requests = entry.pod.signature.requests
-        return on_flavor(requests, self.flavors.get(entry.node, ())) if self.flavors else requests
+        return on_flavor(requests, flavor or self.flavors.get(entry.node, ())) if self.flavor_keys else requests
 
     def total_cost(self, entries: Iterable[PodInfo]) -> Counter[str]:
-        total: Counter[str] = Counter()
-        for cost, count in Counter(map(self.cost, entries)).items():
-            for key, size in cost:
-                total[key] += size * count
-        return total
+        return Counter(dict(summed(map(self.cost, entries))))
 
     def transient_usage(self, entry: PodInfo | None) -> tuple[tuple[Transient, int], ...]:
         if not (entry and entry.node and (entry.status in HELD or entry.departing)):

@@ -12,7 +12,7 @@ import numpy as np
 
 from shim.cache.state import State
 from shim.framework.cycle import BatchScore, Tier
-from shim.framework.evaluator import NodeEvaluator
+from shim.framework.evaluator import NodeEvaluator, confined
 from shim.framework.node_attributes import Numbers
 from shim.framework.score_cache import UNFIT
 from shim.model.pod import Pod
@@ -26,7 +26,7 @@ _Heaps = dict[Tier, list[tuple[float, int, int]]]
 
 def batch_nodes(evaluator: NodeEvaluator, state: State, pod: Pod, most: int) -> Iterator[str]:
     """Up to `most` nodes. It stops short, perhaps at none, where the pods must be placed one by one."""
-    cycle, profile = evaluator.cycle(state), evaluator.profile
+    cycle, profile, pod = evaluator.cycle(state), evaluator.profile, confined(state, pod)
     if not state.nodes.count or pod.signature.unsupported or not all(each.additive for each in profile.scorers):
         return
     plugins = profile.active(cycle, pod)

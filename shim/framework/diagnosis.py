@@ -1,13 +1,15 @@
 """Why a pod fits nowhere, node by node and in the words of kube-scheduler."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 from msgspec import Struct
 
 from shim.cache.state import State
-from shim.framework.cycle import Rejected
-from shim.framework.evaluator import NodeEvaluator, confirm, pre_filter
+from shim.framework.cycle import CycleState, FilterResult, Rejected
+from shim.framework.evaluator import NodeEvaluator, confined, confirm, pre_filter
 from shim.framework.node_attributes import Mask
 from shim.model.pod import Pod
 
@@ -32,8 +34,9 @@ class Diagnosis(Struct):
         return f"0/{self.total} nodes are available: {self.pre_filter or ', '.join(counted)}."
 
 
-def diagnose(evaluator: NodeEvaluator, state: State, pod: Pod) -> Diagnosis:
-    cycle, profile = evaluator.cycle(state), evaluator.profile
+def diagnose(evaluator: NodeEvaluator, state: State, pod: Pod, last: Iterable[FilterResult] = ()) -> Diagnosis:
+    """`last` are further reasons, for the nodes that pass the plugins' filters."""
+    cycle, profile, pod = evaluator.cycle(state), evaluator.profile, confined(state, pod)
     total, feasible = state.nodes.count, cycle.index.present.copy()
     if not total:
         return Diagnosis(total, feasible, feasible)
@@ -42,13 +45,17 @@ def diagnose(evaluator: NodeEvaluator, state: State, pod: Pod) -> Diagnosis:
         return Diagnosis(total, nowhere, nowhere, reason)
     resolvable, reached = feasible.copy(), feasible
     reasons: dict[str, Mask] = defaultdict(lambda: np.zeros_like(feasible))
-    for plugin in profile.node_plugins:  # inactive ones too: the one that names a lacking resource never is active
-        for result in (*plugin.static_filter(cycle.index, pod.signature.placement), *plugin.filter(cycle, pod)):
-            reached = reached if result.joins else feasible
-            if (rejected := result.nodes & reached).any():
-                reasons[result.reason] |= rejected
-            feasible = feasible & ~result.nodes
-            resolvable &= ~result.nodes | result.resolvable
+    of_plugins = (
+        result
+        for plugin in profile.node_plugins  # inactive ones too: the one that names a lacking resource never is active
+        for result in (*plugin.static_filter(cycle.index, pod.signature.placement), *plugin.filter(cycle, pod))
+    )
+    for result in chain(_outside_its_queues(cycle, pod), of_plugins, last):
+        reached = reached if result.joins else feasible
+        if (rejected := result.nodes & reached).any():
+            reasons[result.reason] |= rejected
+        feasible = feasible & ~result.nodes
+        resolvable &= ~result.nodes | result.resolvable
     details, confirming = {}, [plugin for plugin in active if plugin in profile.confirming]
     for row in np.flatnonzero(feasible).tolist() if confirming else ():
         verdict = confirm(evaluator.cycle(state), pod, confirming, state.nodes.at(row))
@@ -56,3 +63,12 @@ def diagnose(evaluator: NodeEvaluator, state: State, pod: Pod) -> Diagnosis:
             reasons[verdict.reason][row], feasible[row], details[row] = True, False, verdict.detail
             resolvable[row] &= verdict.resolvable
     return Diagnosis(total, feasible, resolvable, reasons=dict(reasons), details=details)
+
+
+def _outside_its_queues(cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
+    """First, or the pod's own selector would get the blame."""
+    entry = cycle.state.pods.get(pod.uid)
+    for queue in cycle.state.quotas.apps[entry.app].lineage if entry and entry.app else ():
+        if queue.nodes.requirements:
+            reason = f"node(s) were outside the nodes.selector of queue {queue.path}"
+            yield FilterResult(~cycle.index.selected(queue.nodes), reason)

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import ASSUMED, PodInfo
@@ -15,6 +17,8 @@ from shim.framework.node_attributes import Mask, NodeIndex, Numbers
 from shim.framework.profile import Profile
 from shim.framework.score_cache import UNFIT, NodeScores, ScoreCache
 from shim.model.pod import Pod
+from shim.model.selectors import Selector
+from shim.model.signature import PodSignature
 
 _SECOND_BESTS = 4
 """How many nodes are compared, at most, while `confirm` passes each with a `second_best` score."""
@@ -57,7 +61,7 @@ class NodeEvaluator:
 
     def suitable(self, state: State, pod: Pod) -> Mask:
         """The nodes that pass the static filters."""
-        return self.profile.suitable(self.cycle(state).index, pod.signature.placement)
+        return self.profile.suitable(self.cycle(state).index, confined(state, pod).signature.placement)
 
     def constraining(self, state: State, pod: Pod) -> frozenset[NodePlugin]:
         """The plugins whose verdict on the pod could change by what happens beyond the node."""
@@ -71,7 +75,7 @@ class NodeEvaluator:
 
     def select(self, state: State, entry: PodInfo, within: Mask | None = None, binpack: bool = False) -> PodInfo | None:
         """The pod as assumed on the best node."""
-        cycle, pod = self.cycle(state, binpack), entry.pod
+        cycle, pod = self.cycle(state, binpack), confined(state, entry.pod)
         if not state.nodes.count or pre_filter(cycle, pod, plugins := self.profile.active(cycle, pod)):
             return None
         scores = (self._binpack_cache if binpack else self.score_cache).of(cycle, pod.signature)
@@ -83,7 +87,7 @@ class NodeEvaluator:
 
     def fits(self, state: State, entry: PodInfo, node: str) -> PodInfo | None:
         """The pod as assumed on that node, if it fits there."""
-        cycle, pod, info = self.cycle(state), entry.pod, state.nodes.by_name.get(node)
+        cycle, pod, info = self.cycle(state), confined(state, entry.pod), state.nodes.by_name.get(node)
         if info is None or not state.nodes.free.cover(pod.signature.requests, info.row):
             return None
         plugins = self.profile.active(cycle, pod)
@@ -93,6 +97,19 @@ class NodeEvaluator:
             return None
         verdict = confirm(cycle, pod, plugins, info)
         return _assumed(cycle, entry, plugins, info, verdict) if isinstance(verdict, Confirmed) else None
+
+
+def confined(state: State, pod: Pod) -> Pod:
+    """The pod as plugins see it: with its queues' `nodes.selector` as a part of its own node selector."""
+    entry = state.pods.get(pod.uid) if state.quotas.config.custom else None
+    if entry and entry.app and (nodes := state.quotas.apps[entry.app].nodes).requirements:
+        return replace(pod, signature=_confined(pod.signature, nodes))
+    return pod
+
+
+@lru_cache(maxsize=128)
+def _confined(signature: PodSignature, nodes: Selector) -> PodSignature:
+    return replace(signature, placement=replace(signature.placement, selector=signature.placement.selector & nodes))
 
 
 def pre_filter(cycle: CycleState, pod: Pod, plugins: list[NodePlugin]) -> str:

@@ -13,18 +13,30 @@ def allocate(
     evaluator: NodeEvaluator, state: State, entry: PodInfo, within: Mask | None = None, binpack: bool = False
 ) -> PodInfo | None:
     """To the node that it held room on, if it fits there, and otherwise to the best."""
-    if not _may_start(state, entry):
-        return None
-    assumed = evaluator.fits(state, entry, entry.node) if entry.node and within is None else None
-    if assumed := assumed or evaluator.select(state, entry, within, binpack):
+    assumed = _fits(evaluator, state, entry, entry.node) if entry.node and within is None else None
+    if not assumed and _may_start(state, entry.unassigned() if entry.node else entry):
+        assumed = select_with_room(evaluator, state, entry, within, binpack)
+    if assumed:
         state.put(assumed)
     return assumed
+
+
+def select_with_room(
+    evaluator: NodeEvaluator, state: State, entry: PodInfo, within: Mask | None = None, binpack: bool = False
+) -> PodInfo | None:
+    """The pod as assumed on the best of the nodes that its limits by node label leave it."""
+    if not (flavors := quota.flavors(evaluator, state, entry)):
+        return evaluator.select(state, entry, within, binpack)
+    for nodes in quota.nodes_with_room(state.quotas, state.quotas.apps[entry.app], flavors):
+        if assumed := evaluator.select(state, entry, nodes if within is None else nodes & within, binpack):
+            return assumed
+    return None
 
 
 def allocate_on(evaluator: NodeEvaluator, state: State, entry: PodInfo, node: str) -> PodInfo | None:
     if entry.node:
         state.unassign([entry])
-    if assumed := evaluator.fits(state, entry, node) if _may_start(state, entry) else None:
+    if assumed := _fits(evaluator, state, entry, node):
         state.put(assumed)
     return assumed
 
@@ -36,12 +48,18 @@ def allocate_batch(evaluator: NodeEvaluator, state: State, replicas: list[PodInf
         suspension(state, first)
         or quota.rejection(state.quotas, first)
         or quota.is_limited(state.quotas.apps[first.app])
+        or quota.flavors(evaluator, state, first)
     ):
         return []
     nodes = list(batch_nodes(evaluator, state, first.pod, len(replicas)))
     if assumed := [entry.at(node, ASSUMED) for entry, node in zip(replicas, nodes, strict=False)]:
         state.put_batch(assumed)
     return assumed
+
+
+def _fits(evaluator: NodeEvaluator, state: State, entry: PodInfo, node: str) -> PodInfo | None:
+    assumed = evaluator.fits(state, entry, node)
+    return assumed if assumed and _may_start(state, assumed) else None
 
 
 def _may_start(state: State, entry: PodInfo) -> bool:

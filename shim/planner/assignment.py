@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 
 import numpy as np
 from msgspec import Struct
 
-from shim.cache.pod_info import PodInfo, total_requests
+from shim.cache.pod_info import PodInfo, summed, total_requests
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
+from shim.framework.flavors import PodFlavor
 from shim.framework.interface import Domain
 from shim.framework.node_attributes import Mask
 from shim.model.quantity import CPU, MEMORY, is_extended
@@ -31,6 +33,8 @@ class AllocationRequest(Struct, frozen=True):
     completes_gang: bool = False
     """The rest of their gang is placed already."""
     may_evict: bool = True
+    flavors: Mapping[str, PodFlavor] = {}
+    """By UID, once a flavor is assigned to each member. It then goes only to those nodes."""
 
     @classmethod
     def of(cls, entry: PodInfo, may_evict: bool = True) -> "AllocationRequest":
@@ -49,7 +53,13 @@ class AllocationRequest(Struct, frozen=True):
 
     @property
     def requests(self) -> Amounts:
-        return total_requests(self.split()[0])
+        """What they cost their queues. The keys with a node label are known only once flavors are assigned."""
+        return summed(each.cost for each in self.flavors.values()) if self.flavors else total_requests(self.split()[0])
+
+    @property
+    def nodes(self) -> Mask | bool:
+        """Those of its flavors, if any are assigned."""
+        return reduce(or_, (each.nodes for each in self.flavors.values())) if self.flavors else True
 
     @property
     def leader(self) -> PodInfo:
@@ -104,8 +114,10 @@ def _fill(
             group, pod = request.group_of(member), member.pod
             if needs[group] <= 0:
                 continue
-            like_last = failed and signature(failed[-1].pod) == signature(pod)
+            like_last = failed and not request.flavors and signature(failed[-1].pod) == signature(pod)
             within = domain.nodes if domain and pod.uid in domain.members else None
+            if flavor := request.flavors.get(pod.uid):
+                within = flavor.nodes if within is None else within & flavor.nodes
             if assumed := None if like_last else place(state, member, within):
                 placed.append(assumed)
                 needs[group] -= 1

@@ -123,6 +123,10 @@ class RequeueHint(Struct, frozen=True):
     app: str = ""
     wanted: Amounts = ()
     """What the pods would charge to that application."""
+    costs: tuple[Amounts, ...] = ()
+    """The same with its keys by node label, for each way to assign the pods their flavors."""
+    over_limit: tuple[Amounts, ...] = ()
+    """Room under the limits for any one of these is worth another try."""
     may_starve: bool = False
     """They would fit if other pods left, so room may be reserved for them."""
     owed: bool = False
@@ -141,6 +145,8 @@ class RequeueHint(Struct, frozen=True):
             min((each.at for each in (self, other) if each.at is not None), default=None),
             self.app or other.app,
             self.wanted or other.wanted,
+            self.costs or other.costs,
+            self.over_limit or other.over_limit,
             self.may_starve or other.may_starve,
             self.owed or other.owed,
             self.nominated or other.nominated,

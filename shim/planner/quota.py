@@ -1,9 +1,17 @@
 """Whether an application's queues, user and group have room for more."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 
+from shim.cache.guarantees import is_owed
 from shim.cache.pod_info import PodInfo
 from shim.cache.quota_usage import QUEUE_ACCOUNT, App, QuotaUsage
+from shim.cache.state import State
+from shim.framework.cycle import FilterResult
+from shim.framework.evaluator import NodeEvaluator
+from shim.framework.flavors import PodFlavor, pod_flavors
+from shim.framework.node_attributes import Mask
 from shim.model.membership import as_service_account
 from shim.model.pod import Pod
 from shim.model.quantity import approximate
@@ -24,9 +32,13 @@ class Excess(Struct, frozen=True):
     most: int
 
     @property
-    def message(self) -> str:
+    def whose(self) -> str:
         queue = f"queue {self.limit.queue}"
-        who = queue if self.limit.account == QUEUE_ACCOUNT else f"{self.limit.account} in {queue}"
+        return queue if self.limit.account == QUEUE_ACCOUNT else f"{self.limit.account} in {queue}"
+
+    @property
+    def message(self) -> str:
+        who = self.whose
         if self.resource == APPLICATIONS:
             return f"{who} already runs {self.used} of at most {self.most} applications"
         used, wanted, most = (approximate(self.resource, size) for size in (self.used, self.wanted, self.most))
@@ -39,8 +51,8 @@ def is_limited(app: App) -> bool:
     return any(limit.max or limit.max_applications for limit in app.limits)
 
 
-def excess(quotas: QuotaUsage, app: App, wanted: Amounts, lasting: bool = False) -> Excess | None:
-    """With `lasting`, once the departing pods have gone."""
+def excess(quotas: QuotaUsage, app: App, wanted: Amounts, lasting: bool = False, starts: bool = True) -> Excess | None:
+    """With `lasting`, once the departing pods have gone. Without `starts`, the number of applications is left aside."""
     for limit in app.limits:
         if not (limit.max or limit.max_applications):
             continue
@@ -51,7 +63,7 @@ def excess(quotas: QuotaUsage, app: App, wanted: Amounts, lasting: bool = False)
             used = quotas.lasting(limit.queue, resource, limit.account) if lasting else usage.used.get(resource, 0)
             if used + size > most:
                 return Excess(limit, resource, used, size, most)
-        if not app.charged and 0 < limit.max_applications <= usage.apps:
+        if starts and not app.charged and 0 < limit.max_applications <= usage.apps:
             return Excess(limit, APPLICATIONS, usage.apps, 1, limit.max_applications)
     return None
 
@@ -96,4 +108,32 @@ def _may_join(quotas: QuotaUsage, app: App, pod: Pod) -> bool:
 
 
 def admits(quotas: QuotaUsage, entry: PodInfo) -> bool:
-    return not (rejection(quotas, entry) or excess(quotas, quotas.apps[entry.app], entry.pod.signature.requests))
+    """On its node, which it is not charged to yet. Without a node, only the limits that hold on all nodes count."""
+    return not (rejection(quotas, entry) or excess(quotas, quotas.apps[entry.app], quotas.cost(entry)))
+
+
+def flavors(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> list[PodFlavor]:
+    return pod_flavors(evaluator.cycle(state).index, state, entry) if state.quotas.apps[entry.app].flavor_keys else []
+
+
+def nodes_with_room(quotas: QuotaUsage, app: App, options: list[PodFlavor]) -> list[Mask]:
+    """Where the limits by node label have room for a pod. First where it is guaranteed, and so safe from eviction."""
+    tiers: dict[bool, Mask] = {}
+    for cost, nodes in options:
+        if not excess(quotas, app, _by_label(cost), starts=False):
+            borrows = not is_owed(quotas, app.lineage, cost)
+            tiers[borrows] = nodes | tiers.get(borrows, False)
+    return [tiers[borrows] for borrows in sorted(tiers)]
+
+
+def full_flavors(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> Iterator[FilterResult]:
+    """The nodes that `nodes_with_room` leaves out, with the reasons."""
+    app = state.quotas.apps[entry.app]
+    for cost, nodes in flavors(evaluator, state, entry):
+        if full := excess(state.quotas, app, _by_label(cost), starts=False):
+            reason = f"node(s) would take {full.whose} past its limit of {full.resource}"
+            yield FilterResult(nodes, reason, resolvable=not beyond_reach(app, cost))
+
+
+def _by_label(cost: Amounts) -> Amounts:
+    return tuple(each for each in cost if "@" in each[0])

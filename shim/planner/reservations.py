@@ -11,9 +11,10 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from shim.cache.guarantees import Entitlement, below_common_ancestor, entitlement, is_owed
-from shim.cache.pod_info import HELD, NOMINATED, PENDING, RESERVED, GangKey, PodInfo, requests_of
+from shim.cache.pod_info import HELD, NOMINATED, PENDING, RESERVED, GangKey, PodInfo
 from shim.cache.state import State
 from shim.framework.node_attributes import Mask
+from shim.model.sizing import Amounts
 from shim.planner import quota
 from shim.planner.assignment import AllocationRequest
 
@@ -84,17 +85,29 @@ def claimants(state: State, holds: Iterable[PodInfo]) -> Iterator[tuple[PodInfo,
         yield hold, leaders.get(hold.gang, hold)
 
 
-def reserves_as_owed(state: State, request: AllocationRequest) -> bool:
-    """Without regard to reservations, or making one could change the order between them."""
-    lineage = state.quotas.apps[request.leader.app].lineage
-    return is_owed(state.quotas, lineage, request.requests, without=(RESERVED,))
+def reserved_as_owed(state: State, assignments: list[AllocationRequest]) -> list[AllocationRequest]:
+    """Those within the guarantee. Without regard to reservations, or making one could change the order between them."""
+    quotas = state.quotas
+    return [
+        each
+        for each in assignments
+        if is_owed(quotas, quotas.apps[each.leader.app].lineage, each.requests, without=(RESERVED,))
+    ]
 
 
-def weaker_holds(state: State, request: AllocationRequest, suitable: Mask | None) -> list[PodInfo]:
+def weaker_holds(
+    state: State, request: AllocationRequest, assignments: list[AllocationRequest], suitable: Mask | None
+) -> list[PodInfo]:
     """The holds, on those nodes or on any, that a request may override when it finds no other room."""
     quotas, asker = state.quotas, request.leader
     queue, owed = quotas.apps[asker.app].queue.path, dict[object, tuple[bool, bool]]()
     nominated = {member.node for member in request.members if member.status is NOMINATED}
+    costs = [(each.requests, each.nodes) for each in assignments]
+
+    def costs_beside(hold: PodInfo) -> list[Amounts]:
+        """What the request would cost on that node. A hold elsewhere can be in the way only under a limit."""
+        row = state.nodes.by_name[hold.node].row
+        return [cost for cost, nodes in costs if isinstance(nodes, bool) or nodes[row]] or [cost for cost, _ in costs]
 
     def yields(hold: PodInfo, claimant: PodInfo) -> bool:
         reserved, app = hold.status is RESERVED, quotas.apps.get(hold.app)
@@ -105,11 +118,16 @@ def weaker_holds(state: State, request: AllocationRequest, suitable: Mask | None
         if app is None:  # its scheduler will bind it there, whatever we do
             return False
         if not quotas.config.custom or app.queue.path == queue:
-            if hold.owed and not reserved and not _within_guarantee_in_place_of(state, request, claimant):
+            if (
+                hold.owed
+                and not reserved
+                and not _within_guarantee_in_place_of(state, asker, costs_beside(hold), claimant)
+            ):
                 return False  # its victims were evicted for a guarantee, and not for a borrower
             return claimant.priority < asker.priority or (reserved and asker.rank < claimant.rank)
-        key = app.queue.path, claimant.pod.signature
-        ours, theirs = owed.get(key) or owed.setdefault(key, _owed(state, request, claimant))
+        holder, asked = claimant if claimant.node else hold, costs_beside(hold)
+        key = app.queue.path, quotas.cost(holder), *asked
+        ours, theirs = owed.get(key) or owed.setdefault(key, _owed(state, asker, asked, holder))
         theirs |= hold.owed and not reserved
         return (ours and (reserved or not theirs)) or (reserved and not theirs and asker.rank < claimant.rank)
 
@@ -130,22 +148,21 @@ def weaker_holds(state: State, request: AllocationRequest, suitable: Mask | None
     return [hold for holds in weakest for hold in holds]
 
 
-def _within_guarantee_in_place_of(state: State, request: AllocationRequest, claimant: PodInfo) -> bool:
+def _within_guarantee_in_place_of(state: State, asker: PodInfo, costs: list[Amounts], claimant: PodInfo) -> bool:
     holds = [each for each in state.members_of(claimant.gang) if each.status in HELD] if claimant.gang else [claimant]
-    freed = requests_of(holds)
-    more = tuple((resource, size - freed[resource]) for resource, size in request.requests)
-    return is_owed(state.quotas, state.quotas.apps[request.leader.app].lineage, more)
+    freed, lineage = state.quotas.total_cost(holds), state.quotas.apps[asker.app].lineage
+    return any(is_owed(state.quotas, lineage, tuple((key, size - freed[key]) for key, size in cost)) for cost in costs)
 
 
-def _owed(state: State, request: AllocationRequest, claimant: PodInfo) -> tuple[bool, bool]:
+def _owed(state: State, asker: PodInfo, costs: list[Amounts], claimant: PodInfo) -> tuple[bool, bool]:
     """Whether the request, and whether the claimant's hold, lies within a guarantee that the other does not share."""
     quotas = state.quotas
     if not (claimant.app and quotas.config.custom):
         return False, False
-    ours, theirs = below_common_ancestor(quotas.apps[request.leader.app].lineage, quotas.apps[claimant.app].lineage)
-    asked = entitlement(quotas, ours, request.requests, charged=bool(state.pods[request.leader.pod.uid].node))
-    held = entitlement(quotas, theirs, claimant.pod.signature.requests, charged=True)
-    return asked is Entitlement.OWED, held is Entitlement.OWED
+    ours, theirs = below_common_ancestor(quotas.apps[asker.app].lineage, quotas.apps[claimant.app].lineage)
+    asked = (entitlement(quotas, ours, cost, charged=bool(state.pods[asker.pod.uid].node)) for cost in costs)
+    held = entitlement(quotas, theirs, quotas.cost(claimant), charged=True)
+    return Entitlement.OWED in asked, held is Entitlement.OWED
 
 
 def restore_holds(state: State, overridden: list[PodInfo], planned: list[PodInfo]) -> None:

@@ -8,7 +8,7 @@ from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.sandbox.objects import GPU, manifest, node
 from tests.cluster import EPOCH
 from tests.planner.builders import pod_group, queued
-from tests.planner.preemption_reference import Budget, Case, Pod, Queue, total
+from tests.planner.preemption_reference import ON, Budget, Case, Pod, Queue, total
 from tests.queues.files import file, queue
 
 _LEAF_PROPERTIES = [
@@ -38,6 +38,35 @@ def random_case(seed):
         for number in range(size)
     ]
     return Case(queues, nodes, running, askers, custom)
+
+
+def mixed_case(seed):
+    """The same on nodes of two models and of none, with guarantees, limits and selectors by model."""
+    case, rng = random_case(seed), random.Random(f"models {seed}")
+    case.models = {name: model for name in case.nodes if (model := rng.choice(("x", "x", "y", "y", "")))}
+    for pod in case.running:
+        pod.model = case.models.get(pod.node, "")
+    for pod in case.askers:
+        pod.model = rng.choice(("", "", "", case.models.get(rng.choice(list(case.nodes)), "")))
+    for each in case.queues if case.custom else ():
+        each.barred = rng.choice("xy") * (rng.random() < 0.05)
+        _bound_by_model(rng, each, [other for other in case.queues if other.parent is each])
+    return case
+
+
+def _bound_by_model(rng, queue, children):
+    """Within the plain amounts, so that the sums of the tree still hold."""
+    for resource, chance in ((GPU, 0.6), ("cpu", 0.2)):
+        left = queue.guaranteed.get(resource, 0 if queue.max or queue.parent else 4)
+        for key in (resource + ON + model for model in "xy"):
+            below = sum(each.guaranteed.get(key, 0) for each in children)
+            if not children and rng.random() < chance and (any(queue.guaranteed.values()) or left):
+                queue.guaranteed[key] = size = rng.randint(not queue.guaranteed, left)
+                left -= size
+            if (children or not queue.parent) and rng.random() < chance / 2:
+                queue.max[key] = max(below + queue.guaranteed.get(key, 0), rng.randint(1, 4))
+            elif queue.parent and rng.random() < chance / 4:
+                queue.user_max[key] = rng.randint(1, 4)
 
 
 def _queues(rng):
@@ -100,23 +129,29 @@ def _running(rng, leaves, custom):
 
 def queue_file(case):
     def amounts(sizes):
-        return {"vcore" if resource == "cpu" else resource: size for resource, size in sizes.items()}
+        return {key.replace("cpu", "vcore"): size for key, size in sizes.items()}
 
     def written(each):
         limits = [{"users": ["*"], "maxresources": amounts(each.user_max)}] if each.user_max else []
         children = [written(child) for child in case.queues if child.parent is each]
         resources = {"guaranteed": amounts(each.guaranteed), "max": amounts(each.max)}
-        return queue(each.name, *children, **resources, properties=each.properties, limits=limits)
+        properties = each.properties | ({"nodes.selector": f"model!={each.barred}"} if each.barred else {})
+        return queue(each.name, *children, **resources, properties=properties, limits=limits)
 
     return file(*(written(each) for each in case.queues if not each.parent)) if case.custom else None
 
 
 def manifests(case):
     pods = case.running + case.askers
-    yield from (node(name, sizes["cpu"], resources={GPU: sizes[GPU]}) for name, sizes in case.nodes.items())
+    for name, sizes in case.nodes.items():
+        yield node(name, sizes["cpu"], resources={GPU: sizes[GPU]}, labels=_model_label(case.models.get(name)))
     yield from (pod_group(gang, minimum) for gang, minimum in {pod.gang: pod.minimum for pod in pods}.items() if gang)
     yield from map(_budget, dict.fromkeys(each for pod in pods for each in pod.budgets))
     yield from (_pod(case, pod) for pod in pods)
+
+
+def _model_label(model):
+    return {"model": model} if model else {}
 
 
 def _budget(budget):
@@ -139,6 +174,7 @@ def _pod(case, pod):
         annotations={ALLOW_PREEMPTION: "false"} if pod.opted_out else {},
         priority=pod.priority,
         nodeName=pod.node,
+        nodeSelector=_model_label(pod.model),
     )
     if pod.node:
         written["status"] = {"phase": "Running", "conditions": [{"type": "Ready", "status": str(pod.ready)}]}

@@ -1,8 +1,11 @@
 """The laws of docs/preemption.md, by trying every set of victims on every placement. It imports nothing from shim."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations, product
+
+ON = "@model="
+"""Between a resource and a model, in a key that counts only on the nodes of that model."""
 
 
 @dataclass(eq=False)
@@ -14,6 +17,8 @@ class Queue:
     user_max: dict = field(default_factory=dict)
     """For each user."""
     properties: dict = field(default_factory=dict)
+    barred: str = ""
+    """The model that its `nodes.selector` leaves out."""
 
     @property
     def lineage(self):
@@ -46,6 +51,8 @@ class Pod:
     driver: bool = False
     ending: str = ""
     """`soon`, `slowly` with a long grace period, or `overdue`."""
+    model: str = ""
+    """Of its node. For an asker, the one that it insists on, if any."""
 
 
 @dataclass
@@ -57,19 +64,41 @@ class Case:
     """One pod, or a gang that needs all its members."""
     custom: bool = True
     """Whether there is a queue file."""
+    models: dict = field(default_factory=dict)
+    """By node, for those that have the label."""
 
 
 def lawful_sets(case):
     """Every set of victims after which the askers fit somewhere, and that no law forbids there."""
-    candidates = [pod for pod in case.running if may_be_victim(case, pod)]
+    placements = [nodes for nodes in product(case.nodes, repeat=len(case.askers)) if may_run_on(case, nodes)]
+    cases = [placed(case, nodes) for nodes in placements]
+    candidates = [pod for pod in case.running if any(may_be_victim(each, pod) for each in cases)]
     sets = [frozenset(each) for size in range(len(candidates) + 1) for each in combinations(candidates, size)]
     sets = [victims for victims in sets if gangs_allow(case, victims) and budgets_allow(victims)]
-    placements = list(product(case.nodes, repeat=len(case.askers)))
-    return [victims for victims in sets if any(makes_room(case, victims, nodes) for nodes in placements)]
+    return [victims for victims in sets if any(_makes_room(each, victims) for each in cases)]
 
 
 def makes_room(case, victims, nodes):
-    return not lacking(case, nodes, victims) and guarantees_allow(case, victims, lacking(case, nodes, ()))
+    return may_run_on(case, nodes) and _makes_room(placed(case, nodes), victims)
+
+
+def _makes_room(case, victims):
+    return (
+        not lacking(case, victims)
+        and all(may_be_victim(case, pod) for pod in victims)
+        and guarantees_allow(case, victims, lacking(case, ()))
+    )
+
+
+def may_run_on(case, nodes):
+    models, barred = [case.models.get(node, "") for node in nodes], {q.barred for q in case.askers[0].queue.lineage}
+    pairs = zip(case.askers, models, strict=True)
+    return all(pod.model in ("", model) and not (model and model in barred) for pod, model in pairs)
+
+
+def placed(case, nodes):
+    pairs = zip(case.askers, nodes, strict=True)
+    return replace(case, askers=[replace(pod, node=node, model=case.models.get(node, "")) for pod, node in pairs])
 
 
 def cost(victims):
@@ -82,8 +111,19 @@ def cost(victims):
     )
 
 
-def total(pods, resource):
-    return sum(pod.requests.get(resource, 0) for pod in pods)
+def total(pods, key):
+    resource, _, model = key.partition(ON)
+    return sum(pod.requests.get(resource, 0) for pod in pods if model in ("", pod.model))
+
+
+def keys(resource, models):
+    return {resource, *(resource + ON + model for model in models if model)}
+
+
+def judged_by(queue, pods):
+    """For each pod and resource, the guarantee for its node's model, or without one the plain guarantee."""
+    pairs = ((r, r + ON + pod.model) for pod in pods for r in pod.requests)
+    return {by_model if by_model in queue.guaranteed else r for r, by_model in pairs} & queue.guaranteed.keys()
 
 
 def used(case, queue, resource, gone=(), user=None):
@@ -92,20 +132,22 @@ def used(case, queue, resource, gone=(), user=None):
 
 
 def asked(case):
-    return {resource: total(case.askers, resource) for pod in case.askers for resource in pod.requests}
+    return {key: total(case.askers, key) for pod in case.askers for r in pod.requests for key in keys(r, [pod.model])}
 
 
-def lacking(case, nodes, victims):
-    """The resources that are short on the askers' nodes or under their limits, once the victims have gone."""
+def lacking(case, victims):
+    """What is short on the askers' nodes or under their limits, once the victims have gone."""
     short, asker = set(), case.askers[0]
-    for node in set(nodes):
-        new = [pod for pod, its in zip(case.askers, nodes, strict=True) if its == node]
+    for node in {pod.node for pod in case.askers}:
+        new = [pod for pod in case.askers if pod.node == node]
         old = [pod for pod in case.running if pod.node == node and pod.ending != "soon" and pod not in victims]
-        short |= {r for r in asked(case) if total(new, r) and total(new + old, r) > case.nodes[node][r]}
+        for r, size in case.nodes[node].items():
+            short |= keys(r, [new[0].model]) if total(new, r) and total(new + old, r) > size else set()
     for queue in asker.queue.lineage:
         for most, user in ((queue.max, None), (queue.user_max, asker.user)):
-            wanted = ((r, size) for r, size in asked(case).items() if r in most)
-            short |= {r for r, size in wanted if used(case, queue, r, victims, user) + size > most[r]}
+            for key, size in asked(case).items():
+                if key in most and used(case, queue, key, victims, user) + size > most[key]:
+                    short |= keys(key.partition(ON)[0], case.models.values())
     return short
 
 
@@ -164,14 +206,14 @@ def guarantees_allow(case, victims, short):
     own, wanted = case.askers[0].queue, asked(case)
     reclaims_any = own.has("preemption.reclaim", "any")
     for pod in (each for each in victims if case.custom and each.queue is not own):
-        named = [(queue, r) for queue in apart(own, pod.queue) for r in wanted if r in queue.guaranteed]
+        named = [(queue, r) for queue in apart(own, pod.queue) for r in judged_by(queue, case.askers)]
         exceeded = {r for queue, r in named if used(case, queue, r) + wanted[r] > queue.guaranteed[r]}
         covered = {r for _, r in named} - exceeded
         if not covered or exceeded & short:
             return False
         for queue in apart(pod.queue, own):
             for unit in (unit for unit in units(case, victims) if pod in unit):
-                judged = {r for r in queue.guaranteed if total(unit, r) and (r in short or not covered & short)}
+                judged = {r for r in judged_by(queue, unit) if r in short or not covered & short}
                 kept = {r for r in judged if used(case, queue, r, victims) >= queue.guaranteed[r]}
                 kept |= {
                     r

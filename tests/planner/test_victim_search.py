@@ -3,10 +3,12 @@
 import os
 from collections import Counter
 
+import pytest
+
 from shim.framework.settings import Settings
 from shim.planner.decisions import Preempt
 from tests.planner import preemption_reference as reference
-from tests.planner.preemption_cases import manifests, queue_file, random_case
+from tests.planner.preemption_cases import manifests, mixed_case, queue_file, random_case
 from tests.simulation import Simulation
 
 CASES = int(os.environ.get("CASES", "600"))
@@ -39,8 +41,9 @@ def verdict(case):
     return "best" if reference.cost(victims) == min(map(reference.cost, lawful)) else "not the best"
 
 
-def test_victims_are_found_lawful_needed_and_nearly_always_the_best():
-    verdicts = {seed: verdict(random_case(seed)) for seed in range(CASES)}
+@pytest.mark.parametrize("make", [random_case, mixed_case])
+def test_victims_are_found_lawful_needed_and_nearly_always_the_best(make):
+    verdicts = {seed: verdict(make(seed)) for seed in range(CASES)}
     counts = Counter(verdicts.values())
     print(counts)
     assert {seed: each for seed, each in verdicts.items() if each in ("missed", "unlawful", "needless victim")} == {}

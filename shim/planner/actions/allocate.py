@@ -41,16 +41,23 @@ def allocate_free_room(attempt: Attempt) -> Outcome | None:
 def allocate_held_room(attempt: Attempt) -> Outcome | None:
     """The holds that it may override stay out of the way for the later actions too."""
     if attempt.trial.holds:
-        attempt.overridden = weaker_holds(attempt.trial, attempt.request, _useful_nodes(attempt))
+        attempt.overridden = weaker_holds(attempt.trial, attempt.request, attempt.assignments, _useful_nodes(attempt))
     attempt.trial.unassign(attempt.overridden)
     return (await_victims(attempt) or allocate_free_room(attempt)) if attempt.overridden else None
 
 
 def _assign(attempt: Attempt) -> Assignment:
     trial, request = attempt.trial, attempt.request
-    if quota.excess(trial.quotas, trial.quotas.apps[request.leader.app], request.requests):
+    if quota.excess(trial.quotas, app := trial.quotas.apps[request.leader.app], request.requests):
         return Assignment(trial, [], request.leader)
-    return assign(attempt.evaluator, trial, request)
+    found = assign(attempt.evaluator, trial, request)
+    if found.failed_pod and found.placed and len(one_of_each(request.members)) > 1:
+        # One member may have used up the limit of the only flavor that would have done for another.
+        for each in attempt.assignments:
+            has_room = each.flavors and not quota.excess(trial.quotas, app, each.requests)
+            if has_room and not (other := assign(attempt.evaluator, trial, each)).failed_pod:
+                return other
+    return found
 
 
 def _useful_nodes(attempt: Attempt) -> Mask | None:

@@ -10,9 +10,11 @@ from shim.cache.pod_info import LONG_GRACE, NOMINATED, PodInfo, Status
 from shim.cache.quota_usage import QUEUE_ACCOUNT
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
+from shim.model.sizing import Amounts
 from shim.planner import quota
 from shim.planner.assignment import AllocationRequest, Assignment
 from shim.planner.decisions import ClusterEvent, Decision, Outcome, RequeueHint, Wait
+from shim.planner.flavor_assignment import attainable, flavor_assignments
 from shim.planner.reservations import ReservationState, restore_holds
 from shim.planner.status.fit_error import FitError, fit_error
 
@@ -47,12 +49,26 @@ class Attempt:
         return fit_error(self.evaluator, self.trial, self.request, self.closest)
 
     @cached_property
-    def owed(self) -> bool:
-        """Does the request lie within its queue's guarantee, and could it run here?"""
-        quotas, request = self.trial.quotas, self.request
-        if (excess := self.error.excess) and excess.limit.account != QUEUE_ACCOUNT:
-            return False  # the queue could have it, but not this user or group
-        return self.error.resolvable and is_owed(quotas, quotas.apps[request.leader.app].lineage, request.requests)
+    def assignments(self) -> list[AllocationRequest]:
+        """The request with each assignment of flavors that could run here."""
+        return attainable(self.trial, flavor_assignments(self.evaluator, self.trial, self.request))
+
+    @cached_property
+    def owed(self) -> list[AllocationRequest]:
+        """The assignments that lie within the queue's guarantee, if the request could run here."""
+        quotas, app = self.trial.quotas, self.trial.quotas.apps[self.request.leader.app]
+
+        def is_theirs(each: AllocationRequest) -> bool:
+            """The queue could have it, but perhaps not this user or group."""
+            excess = quota.excess(quotas, app, each.requests) if each.flavors else self.error.excess
+            return not excess or excess.limit.account == QUEUE_ACCOUNT
+
+        assignments = self.assignments if self.error.resolvable else ()
+        return [each for each in assignments if is_owed(quotas, app.lineage, each.requests) and is_theirs(each)]
+
+    def cost_on(self, entries: Iterable[PodInfo]) -> Amounts:
+        """Of the request, with its members on these nodes."""
+        return tuple((dict(self.trial.quotas.total_cost(entries)) | dict(self.request.requests)).items())
 
     def holds_as(self, status: Status) -> bool:
         return bool(self.holds) and self.holds[0].status is status
@@ -78,11 +94,15 @@ class Attempt:
     def wait(self, *decisions: Decision) -> Outcome:
         error, members = self.error, [self.state.pods[member.pod.uid] for member in self.request.members]
         held = frozenset(member.node for member in members if member.node)
-        limited = bool(held) and quota.is_limited(self.state.quotas.apps[error.hint.app])
+        app = self.trial.quotas.apps[error.hint.app]
+        limited = bool(held) and quota.is_limited(app)
         if any(member.status is NOMINATED for member in members):
             events = frozenset({ClusterEvent.HELD_QUOTA} if limited else ())
+            wanted = self.cost_on(members)
+            # Under a limit it waits for quota, which comes free on any node.
+            pods = () if quota.excess(self.trial.quotas, app, wanted) and app.flavor_keys else error.hint.pods
             hint, remark = (
-                replace(error.hint, nodes=held, events=events, nominated=True),
+                replace(error.hint, pods=pods, nodes=held, events=events, wanted=wanted, nominated=True),
                 f"waiting for the victims to leave{self._slow_victim(held)}",
             )
         else:
@@ -90,7 +110,7 @@ class Attempt:
             at = min((each for each in timers if each and each > self.now), default=None)
             events = frozenset({ClusterEvent.QUEUE_USAGE} if limited else ())
             own = RequeueHint(
-                nodes=held, events=events, at=at, may_starve=error.resolvable and not held, owed=self.owed
+                nodes=held, events=events, at=at, may_starve=error.resolvable and not held, owed=bool(self.owed)
             )
             hint, remark = self.hint | error.hint | own, self.remark
         message = f"{error.message.rstrip('.')}. preemption: {remark}." if remark else error.message

@@ -1,5 +1,7 @@
 """Evicting other pods, and waiting for them to leave."""
 
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
 from shim.cache.pod_info import ASSUMED, LONG_GRACE, NOMINATED, PodInfo
@@ -9,6 +11,7 @@ from shim.model.pod import Pod
 from shim.model.text import printable
 from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
+from shim.planner.assignment import AllocationRequest
 from shim.planner.decisions import ClusterEvent, Eviction, Outcome, Preempt, RequeueHint
 from shim.planner.preemption.evaluator import Preemption, PreemptionEvaluator
 from shim.planner.preemption.failures import Failure, known_failures, search_key
@@ -20,50 +23,68 @@ GIVE_WAY_SECONDS = 120.0
 _TURNED_OFF = "it is turned off, by preemption.enabled: false or by a slip in the queues"
 
 
+class _Case(NamedTuple):
+    """One assignment of flavors, and the laws for what it costs."""
+
+    request: AllocationRequest
+    laws: Laws
+
+
 def await_victims(attempt: Attempt) -> Outcome | None:
     """A nominated pod chooses no more victims while the ones that are leaving will do."""
     if not attempt.holds_as(NOMINATED):
         return None
     trial, app = attempt.trial, attempt.trial.quotas.apps[attempt.request.leader.app]
-    if quota.excess(trial.quotas, app, attempt.request.requests, lasting=True):
+    if quota.excess(trial.quotas, app, cost := attempt.cost_on(attempt.holds), lasting=True):
         return None
     nodes = filter(None, map(trial.nodes.by_name.get, {hold.node for hold in attempt.holds}))
     # Whatever their grace periods, since a restart forgets which of them were its victims.
     leaving = [entry for node in nodes for entry in node.entries.values() if entry.leaving and not entry.overdue]
-    waits = leaving or quota.excess(trial.quotas, app, attempt.request.requests)
+    waits = leaving or quota.excess(trial.quotas, app, cost)
     return attempt.wait() if waits and attempt.fits_after(leaving) else None
 
 
 def preempt(attempt: Attempt) -> Outcome | None:
-    if not (attempt.request.may_evict and attempt.error.resolvable) or (laws := _laws(attempt)) is None:
+    if not (attempt.request.may_evict and attempt.error.resolvable and (cases := _cases(attempt))):
         return None
-    if laws.inside and not laws.by_priority:  # a queue collects its guarantee before it gives up work of its own
-        outside = Laws(laws.state, laws.asker, laws.wanted, may_reclaim=True, foreign=False, inside=False)
-        if outside.may_evict and isinstance(found := _search(attempt, outside), Preemption):
-            return _nominate(attempt, outside, found) if laws.may_reclaim else None
-    if isinstance(found := _search(attempt, laws), Preemption):
-        return _nominate(attempt, laws, found)
-    obstacle, met_gangs, contender = found
-    if contender:
+    if (laws := cases[0].laws).inside and not laws.by_priority:
+        # A queue collects its guarantee before it gives up work of its own.
+        outside = [
+            _Case(request, Laws(laws.state, laws.asker, request.requests, True, foreign=False, inside=False))
+            for request, _ in cases
+        ]
+        if best := _best(attempt, [each for each in outside if each.laws.may_evict])[0]:
+            return _nominate(attempt, *best) if any(each.laws.may_reclaim for each in cases) else None
+    best, failures = _best(attempt, cases)
+    if best:
+        return _nominate(attempt, *best)
+    if contender := next((each.contender for each in failures if each.contender), None):
         _give_way(attempt, contender)
-    if met_gangs:
+    if any(each.met_gangs for each in failures):
         attempt.hint |= RequeueHint.on(ClusterEvent.ANY_NODE, ClusterEvent.GANG_OBJECTS)
+    obstacle = failures[0].obstacle  # of the assignment that is owed, if one is
     if obstacle and not attempt.remark and (attempt.owed or obstacle[1].law < Law.NOT_OWED):
         attempt.remark = f"{_owed(attempt)}pod {obstacle[0].pod.key} {obstacle[1].text}"
     return None
 
 
-def _search(attempt: Attempt, laws: Laws) -> Preemption | Failure:
+def _best(attempt: Attempt, cases: list[_Case]) -> tuple[tuple[Laws, Preemption] | None, list[Failure]]:
+    results = [(each.laws, _search(attempt, each)) for each in cases]
+    found = [(laws, each) for laws, each in results if isinstance(each, Preemption)]
+    best = min(found, key=lambda each: each[1].cost, default=None)
+    return best, [each for _, each in results if isinstance(each, Failure)]
+
+
+def _search(attempt: Attempt, case: _Case) -> Preemption | Failure:
+    request, laws = case
     gives_way = attempt.now < (attempt.reservation.evicts_anyway_at or float("inf"))
-    search, key = (
-        PreemptionEvaluator(attempt.evaluator, laws, gives_way),
-        (search_key(attempt.evaluator, laws), gives_way),
-    )
+    search = PreemptionEvaluator(attempt.evaluator, laws, gives_way)
+    key = search_key(attempt.evaluator, laws), gives_way
     failures = known_failures(attempt.evaluator, laws) if len(attempt.request.members) == 1 else {}
     if key not in failures:
-        if laws.may_evict and (found := search.search(attempt.request)):
+        if laws.may_evict and (found := search.search(request)):
             return found
-        failures[key] = _failure(attempt, search)
+        failures[key] = _failure(attempt, search, request)
     return failures[key]
 
 
@@ -85,36 +106,34 @@ def _nominate(attempt: Attempt, laws: Laws, found: Preemption) -> Outcome:
     return attempt.wait(Preempt(tuple(nominees), tuple(evictions)))
 
 
-def _laws(attempt: Attempt) -> Laws | None:
-    """None if the pod evicts nobody at all. Also notes what could let it evict later."""
+def _cases(attempt: Attempt) -> list[_Case]:
+    """Empty if the pod evicts nobody at all. Also notes what could let it evict later."""
     trial, leader, settings = attempt.trial, attempt.request.leader, attempt.settings
     config, app = trial.quotas.config, trial.quotas.apps[leader.app]
     if not (leader.pod.preempts and config.preemption_enabled):
         cause = _TURNED_OFF if leader.pod.preempts else "the pod has preemptionPolicy: Never"
         attempt.remark = f"{_owed(attempt)}{cause}" if attempt.owed else ""
-        return None
+        return []
     if attempt.error.excess and not config.custom:  # a namespace's quota is no reason to evict anybody
-        return None
+        return []
     due = leader.pod.created + app.queue.preemption_delay if settings.honour_delays else 0.0
-    laws = Laws(
-        _with_nominated_peers(trial, attempt),
-        leader,
-        attempt.request.requests,
-        attempt.now >= due,
-        settings.preempt_foreign,
-    )
+    state = _with_nominated_peers(trial, attempt)
+    cases = [
+        _Case(each, Laws(state, leader, each.requests, attempt.now >= due, settings.preempt_foreign))
+        for each in attempt.assignments
+    ]
     if any(queue.guaranteed for queue in app.lineage):
         attempt.hint |= RequeueHint(events=frozenset({ClusterEvent.QUEUE_USAGE}), at=due if attempt.now < due else None)
     if attempt.owed and attempt.now < due:
         attempt.remark = (
             f"{_owed(attempt)}it evicts only after the preemption.delay of {app.queue.preemption_delay:g} s"
         )
-    if laws.by_priority or laws.may_evict:
+    for laws in (each.laws for each in cases if each.laws.by_priority or each.laws.may_evict):
         ceiling = leader.priority - 1 if laws.by_priority or not laws.may_reclaim else ANY_PRIORITY
         # Under a limit, a victim on any node would do. So would a gang whose last member is bound on any node.
-        anywhere = {ClusterEvent.ANY_NODE} if attempt.error.excess else set()
+        anywhere = {ClusterEvent.ANY_NODE} if ClusterEvent.QUOTA in attempt.error.hint.events else set()
         attempt.hint |= RequeueHint(events=frozenset({ClusterEvent.BUDGETS, *anywhere}), ceiling=ceiling)
-    return laws
+    return cases
 
 
 def _with_nominated_peers(state: State, attempt: Attempt) -> State:
@@ -132,7 +151,7 @@ def _with_nominated_peers(state: State, attempt: Attempt) -> State:
     return future
 
 
-def _failure(attempt: Attempt, search: PreemptionEvaluator) -> Failure:
+def _failure(attempt: Attempt, search: PreemptionEvaluator, request: AllocationRequest) -> Failure:
     if search.contender:
         return Failure(None, search.units.met_gangs, search.contender)
     claims = search.laws.may_evict or attempt.owed
@@ -140,6 +159,8 @@ def _failure(attempt: Attempt, search: PreemptionEvaluator) -> Failure:
         return Failure(None, met_gangs=False)
     failed = attempt.closest.failed_pod or attempt.request.leader
     resolvable = diagnose(attempt.evaluator, attempt.trial, failed.pod).resolvable
+    if flavor := request.flavors.get(failed.pod.uid):
+        resolvable = resolvable & flavor.nodes
     return Failure(chief_obstacle(search, failed, resolvable, only_overdue=not claims), search.units.met_gangs)
 
 

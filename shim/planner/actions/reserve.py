@@ -8,10 +8,11 @@ from shim.model.quantity import is_extended
 from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
 from shim.planner.allocator import allocate
+from shim.planner.assignment import AllocationRequest
 from shim.planner.decisions import Outcome
 from shim.planner.preemption.evaluator import PreemptionEvaluator
 from shim.planner.preemption.laws import AwaitedPods
-from shim.planner.reservations import NEW_NODE_SECONDS, claimants, reserves_as_owed, restore_holds
+from shim.planner.reservations import NEW_NODE_SECONDS, claimants, reserved_as_owed, restore_holds
 
 
 def keep_reservation(attempt: Attempt) -> Outcome | None:
@@ -26,7 +27,7 @@ def keep_reservation(attempt: Attempt) -> Outcome | None:
 def reserve(attempt: Attempt) -> Outcome | None:
     trial, leader = attempt.trial, attempt.request.leader
     # One order decides between reservations, and none ends a nomination, or two could swap the room for ever.
-    owed = reserves_as_owed(trial, attempt.request)
+    owed = bool(within_guarantee := reserved_as_owed(trial, attempt.assignments))
     rivals = claimants(attempt.state, (hold for hold in attempt.overridden if hold.status is RESERVED))
     junior = {hold.pod.uid for hold, its in rivals if (not owed, leader.rank) < (not hold.owed, its.rank)}
     senior = {hold.pod.uid: hold for hold in attempt.overridden if hold.pod.uid not in junior}
@@ -35,7 +36,8 @@ def reserve(attempt: Attempt) -> Outcome | None:
     if not (attempt.settings.honour_delays and quota.may_run(trial.quotas, trial.quotas.apps[leader.app])):
         return None
     starving = attempt.error.resolvable and (attempt.reservation.starving or (attempt.owed and _has_part(attempt)))
-    placed = (_behind_running_pods(attempt) if starving else []) or _on_new_nodes(attempt)
+    placed = _behind_running_pods(attempt, within_guarantee or attempt.assignments) if starving else []
+    placed = placed or _on_new_nodes(attempt)
     if not placed:
         return None
     if {(each.pod.uid, each.node, owed) for each in placed} != {(e.pod.uid, e.node, e.owed) for e in attempt.holds}:
@@ -49,28 +51,30 @@ def _has_part(attempt: Attempt) -> bool:
     if attempt.holds or excess:
         return not excess or excess.used < excess.most
     devices = [trial.nodes.free[resource] > 0 for resource, _ in attempt.request.requests if is_extended(resource)]
-    return bool(devices) and bool(
-        (np.logical_and.reduce(devices) & attempt.evaluator.suitable(trial, attempt.request.leader.pod)).any()
-    )
+    nodes = attempt.evaluator.suitable(trial, attempt.request.leader.pod)
+    return bool(devices) and any((np.logical_and.reduce(devices) & nodes & each.nodes).any() for each in attempt.owed)
 
 
-def _behind_running_pods(attempt: Attempt) -> list[PodInfo]:
-    trial, request = attempt.trial, attempt.request
-    laws = AwaitedPods(trial, request.leader, request.requests, may_reclaim=False, foreign=True)
-    if found := PreemptionEvaluator(attempt.evaluator, laws).search(request):
-        departing = trial.departing_on({entry.node for entry in found.nominees})
-        if awaited := [*found.victims, *departing] or _using_the_quota(attempt):
-            attempt.reservation.reserve(awaited, attempt.now)
-            return found.nominees
+def _behind_running_pods(attempt: Attempt, assignments: list[AllocationRequest]) -> list[PodInfo]:
+    trial = attempt.trial
+    for request in assignments:
+        laws = AwaitedPods(trial, attempt.request.leader, request.requests, may_reclaim=False, foreign=True)
+        if found := PreemptionEvaluator(attempt.evaluator, laws).search(request):
+            departing = trial.departing_on({entry.node for entry in found.nominees})
+            if awaited := [*found.victims, *departing] or _using_the_quota(attempt, request):
+                attempt.reservation.reserve(awaited, attempt.now)
+                return found.nominees
     attempt.reservation.pause(attempt.now)
     return []
 
 
-def _using_the_quota(attempt: Attempt) -> list[PodInfo]:
+def _using_the_quota(attempt: Attempt, request: AllocationRequest) -> list[PodInfo]:
     """The pods whose leaving would make room under the limit that is in the way."""
-    if attempt.error.excess is None:
+    quotas, apps = attempt.trial.quotas, attempt.trial.quotas.apps
+    excess = quota.excess(quotas, apps[request.leader.app], request.requests) or attempt.error.excess
+    if excess is None:
         return []
-    apps, queue = attempt.trial.quotas.apps, attempt.error.excess.limit.queue
+    queue = excess.limit.queue
     return [e for e in attempt.trial.pods.values() if e.app and e.pod.node and queue in apps[e.app].queue.lineage]
 
 

@@ -12,12 +12,14 @@ from shim.cache.quota_usage import App
 from shim.cache.state import State
 from shim.framework.diagnosis import Diagnosis
 from shim.framework.node_attributes import Mask, Numbers
+from shim.model.flavor_keys import flavor_keys, resource_of
 from shim.model.sizing import Amounts
 from shim.planner.preemption import candidates as column
 from shim.planner.preemption.candidates import CandidateIndex
 from shim.planner.preemption.cover import Gap
 from shim.planner.preemption.laws import Laws
 from shim.planner.preemption.units import Cost, Scope, Units
+from shim.queues.tree import Queue
 
 
 class Bounds:
@@ -54,10 +56,13 @@ class Bounds:
     def surplus(self, resource: str, app: App | None) -> float:
         """How much may be taken while the resource is short. Infinite where no guarantee has a say."""
         quotas, guarded = self.laws.state.quotas, self.laws.claim_on(app).guarded
-        named = (queue for queue in guarded if resource in queue.guaranteed)
+        named = (queue for queue in guarded if resource in queue.guaranteed and not _by_label(queue, resource))
         return min(
             (quotas.lasting(q.path, resource, without=HELD) - q.guaranteed[resource] for q in named), default=np.inf
         )
+
+    def guarded_by_label(self, app: App | None) -> bool:
+        return any(flavor_keys([queue.guaranteed]) for queue in self.laws.claim_on(app).guarded)
 
     def _extended(
         self, index: CandidateIndex, name: object, examples: list[Any], read: Callable[[Any], float]
@@ -67,6 +72,11 @@ class Bounds:
         table = self._tables.setdefault(name, [])
         table += map(read, examples[len(table) :])
         return np.array(table, np.float64)
+
+
+def _by_label(queue: Queue, resource: str) -> bool:
+    """Then the plain guarantee has no say on some nodes, and bounds nothing."""
+    return any(key.startswith(f"{resource}@") for key in queue.guaranteed)
 
 
 class NodeBounds:
@@ -89,7 +99,8 @@ class NodeBounds:
             kinds & (table[column.COUNT] > 0) & (table[column.PRIORITY] <= ceilings.take(table[column.ACCOUNT]))
         )
         self._table = table = table.take(self._places, axis=1)
-        self._sizes = {resource: index.sizes(resource, table[column.SIZE]) for resource, _ in requests}
+        keys = (*self._short, *(key for key in state.quotas.flavor_keys if resource_of(key) in self._short))
+        self._sizes = {key: index.sizes(key, table[column.SIZE]) for key in keys}
         self._priority = 1 - table[column.FINITE] if laws.awaits else table[column.PRIORITY]
 
     def nodes(self, diagnosis: Diagnosis, within: Mask, name_order: Numbers) -> Iterator[tuple[Cost, int]]:
@@ -144,7 +155,10 @@ class NodeBounds:
             return counts
         most, borrows = counts.copy(), np.zeros(len(counts), np.bool_)
         for resource, sizes in self._sizes.items():
-            short = (self._short[resource] > 0).take(table[column.ROW])
+            short = (self._short[resource_of(resource)] > 0).take(table[column.ROW])
+            if resource not in self._short:  # a key with a label is short only on its nodes
+                short &= sizes > 0
+                borrows |= bounds.by_account(index, "by label", bounds.guarded_by_label).take(accounts) > 0
             exceeded = bounds.by_account(index, ("exceeded", resource), partial(bounds.exceeds, resource))
             surplus = bounds.by_account(index, ("surplus", resource), partial(bounds.surplus, resource))
             counts[short & (exceeded.take(accounts) > 0)] = 0

@@ -50,7 +50,7 @@ class CandidateIndex:
         self.newest = np.zeros(rows)
         """For each node, when its last pod started."""
         self.accounts, self.budgets, self._sizes = Codes(), Codes(), Codes()
-        """An App or None for each queue and its limits; the keys of the budgets that cover a pod; its requests."""
+        """An App or None for each queue and its limits; the keys of the budgets that cover a pod; its cost."""
         self._amounts: LRUCache[str, Numbers] = LRUCache(64)
 
     @classmethod
@@ -75,7 +75,7 @@ class CandidateIndex:
         return self._table[:, : self._length]
 
     def sizes(self, resource: str, codes: NDArray[np.int64]) -> Numbers:
-        """What one pod of each of these SIZEs requests."""
+        """What one pod of each of these SIZEs costs."""
         known, examples = self._amounts.get(resource, np.zeros(0)), self._sizes.examples
         if len(known) < len(examples):
             known = self._amounts[resource] = np.append(
@@ -119,5 +119,5 @@ class CandidateIndex:
             pod.runs_to_completion or entry.leaving,
             DEPARTING if entry.departing else RUNNING if entry.status is BOUND and not entry.leaving else AWAITED_ONLY,
             self.budgets.of(budgets, budgets),
-            self._sizes.of(requests := pod.signature.requests, dict(requests)),
+            self._sizes.of(cost := state.quotas.cost(entry), dict(cost)),
         )

@@ -160,5 +160,5 @@ def _likeness(unit: Unit) -> object:
         unit.may_cross,
         *unit.frees.items(),
         *unit.allowances.items(),
-        *(loss.claim for loss in unit.losses),
+        *((loss.claim, *loss.sizes.items(), frozenset(loss.judged)) for loss in unit.losses),
     )

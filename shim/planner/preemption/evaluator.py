@@ -6,17 +6,19 @@ first placed member by member. Its victims are then chosen again for the whole: 
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from shim.cache.pod_info import PodInfo, total_requests
+from shim.cache.pod_info import PodInfo, summed, total_requests
 from shim.cache.state import State
 from shim.framework.diagnosis import diagnose
 from shim.framework.evaluator import NodeEvaluator
+from shim.framework.flavors import PodFlavor
 from shim.framework.node_attributes import Mask
+from shim.model.flavor_keys import resource_of
 from shim.model.grouping import grouped
 from shim.model.pod import Pod
 from shim.model.sizing import Amounts
@@ -27,11 +29,12 @@ from shim.planner.preemption.candidates import ACCOUNT, COUNT, SIZE, CandidateIn
 from shim.planner.preemption.cover import Cover, CoverSearch, Gap
 from shim.planner.preemption.laws import Laws
 from shim.planner.preemption.placements import Placement, consolidated, every_placement
-from shim.planner.preemption.units import Cost, Unit, Units
+from shim.planner.preemption.units import Cost, Scope, Unit, Units
 from shim.planner.preemption.victim_set import VictimSet
 
 _NODES_AFTER_A_SUCCESS, _NODES_AFTER_A_MEMBERS_SUCCESS = 32, 8
 _NODES_AT_MOST = 1000
+_ALL_NODES: Scope = "", ""
 _WEIGHED_AT_LEAST = 24
 """For a limit's gap, so many of the cheapest pods are weighed, or as many as would close it twice."""
 
@@ -39,6 +42,7 @@ _WEIGHED_AT_LEAST = 24
 class Preemption(NamedTuple):
     nominees: list[PodInfo]
     units: list[Unit]
+    cost: Cost
 
     @property
     def victims(self) -> list[PodInfo]:
@@ -59,27 +63,34 @@ class PreemptionEvaluator:
         """One of its pods, for which lawful victims were passed over."""
         self.units = Units(evaluator.profile, laws)
         self._bounds = Bounds(laws, self.units)
-        self._limits_short = frozenset(resource for _, resource in self.limit_gaps(self._base, laws.wanted))
+        self._flavors: Mapping[str, PodFlavor] = {}
+        self._limits_short = self._keys_of(self.limit_gaps(self._base, laws.wanted))
         self._fork: State | None = None
         """The rest is what has been chosen on this fork, while a gang is placed member by member."""
         self._earlier, self._short, self._load = VictimSet(laws), self._limits_short, Counter[Gap]()
 
     def search(self, request: AllocationRequest) -> Preemption | None:
+        self._flavors = flavors = request.flavors
         greedy = assign(self._evaluator, self._base, request, self._allocate)
         best = None
         if greedy.failed_pod is None:
             placement = [(self._base.pods[entry.pod.uid], entry.node) for entry in greedy.placed]
             if len(placement) == 1 or self.laws.awaits:
-                return Preemption(greedy.placed, list(self._earlier.units))
+                return Preemption(greedy.placed, list(self._earlier.units), self._earlier.cost)
             known = list(self._earlier.units)
-            for each in filter(None, (placement, consolidated(self._evaluator, greedy.state.fork(), placement))):
+            for each in filter(
+                None, (placement, consolidated(self._evaluator, greedy.state.fork(), placement, flavors))
+            ):
                 best = self._for_whole(each, best, known) or best
         if len(request.members) > 1 and not self.laws.awaits:
             members = [member for member, _ in best.placement] if best else request.split()[0]
             in_use = {node for _, node in best.placement} if best else set()
-            for placement in every_placement(self._evaluator, self._base, members, in_use):
+            for placement in every_placement(self._evaluator, self._base, members, in_use, flavors):
                 best = self._for_whole(placement, best) or best
-        return best and Preemption(self._fit(self._base, best.placement, best.cover.units)[0], best.cover.units)
+        if best is None:
+            return None
+        cost, units = best.cover
+        return Preemption(self._fit(self._base, best.placement, units)[0], units, cost)
 
     def limit_gaps(self, state: State, wanted: Amounts) -> dict[Gap, int]:
         gaps: dict[Gap, int] = {}
@@ -97,7 +108,21 @@ class PreemptionEvaluator:
 
     def short(self, gaps: Iterable[Gap], known: frozenset[str] | None = None) -> frozenset[str]:
         """The resources by which queues are judged. If a filter alone is in the way, all that are requested."""
-        return (known or self._limits_short).union(r for _, r in gaps) or frozenset(dict(self.laws.wanted))
+        return (known or self._limits_short) | self._keys_of(gaps) or self._keys_of(
+            (_ALL_NODES, key) for key, _ in self.laws.wanted
+        )
+
+    def _keys_of(self, gaps: Iterable[Gap]) -> frozenset[str]:
+        """A resource is short under its plain key, and under those with a label: on a node its own, else all."""
+        quotas, keys = self._base.quotas, set[str]()
+        for scope, key in gaps:
+            by_label = quotas.flavors.get(scope, ()) if isinstance(scope, str) else quotas.flavor_keys
+            keys.add(resource := resource_of(key))
+            keys.update(each for each in by_label if resource_of(each) == resource)
+        return frozenset(keys)
+
+    def _cost(self, member: PodInfo) -> Amounts:
+        return self._flavors[member.pod.uid].cost if self._flavors else self._base.quotas.cost(member.unassigned())
 
     def counted_by(self, gap: Gap) -> Iterator[PodInfo]:
         """The running pods that use the resource under that limit, whether or not they may be victims."""
@@ -118,7 +143,7 @@ class PreemptionEvaluator:
         for unit in best.cover.units:
             self._earlier.add(unit)
             state.unassign(unit.pods)
-        self._short = self._short.union(resource for _, resource in self._gaps_so_far(node, requests))
+        self._short = self._short | self._keys_of(self._gaps_so_far(node, requests))
         self._load.update({(node, resource): size for resource, size in requests})
         (assumed,), _ = self._fit(state, best.placement, [])
         state.put(assumed)
@@ -128,14 +153,14 @@ class PreemptionEvaluator:
         return self.node_gaps(self._base, node, tuple((r, size + self._load[node, r]) for r, size in requests))
 
     def _for_one(self, state: State, entry: PodInfo, within: Mask | None) -> _Option | None:
-        requests, evaluator = entry.pod.signature.requests, self._evaluator
-        limit_gaps, free = self.limit_gaps(state, requests), evaluator.select(state, entry, within)
+        requests, cost, evaluator = entry.pod.signature.requests, self._cost(entry), self._evaluator
+        limit_gaps, free = self.limit_gaps(state, cost), evaluator.select(state, entry, within)
         if free and not limit_gaps:
             return _Option([(entry, free.node)], Cover(Cost(), []))
         index, nodes = CandidateIndex.of(evaluator, state), evaluator.cycle(state).index
         bounds, best, failures, rivals = NodeBounds(self._bounds, index, state, requests, limit_gaps), None, 0, 0
         limited = self._under_limits(bounds, limit_gaps)
-        most_rivals = _NODES_AFTER_A_SUCCESS if requests == self.laws.wanted else _NODES_AFTER_A_MEMBERS_SUCCESS
+        most_rivals = _NODES_AFTER_A_SUCCESS if cost == self.laws.wanted else _NODES_AFTER_A_MEMBERS_SUCCESS
 
         def on(node: str) -> _Option | None:
             gaps = self.node_gaps(state, node, requests)
@@ -157,7 +182,7 @@ class PreemptionEvaluator:
         gaps, limited = dict[Gap, int](), []
         for node, pods in grouped((node, member) for member, node in placement).items():
             gaps |= self.node_gaps(base, node, total_requests(pods))
-        if limit_gaps := self.limit_gaps(base, wanted):
+        if limit_gaps := self.limit_gaps(base, summed(self._cost(member) for member, _ in placement)):
             bounds = NodeBounds(self._bounds, CandidateIndex.of(self._evaluator, base), base, wanted, limit_gaps)
             limited = self._under_limits(bounds, limit_gaps)
         gaps |= limit_gaps

@@ -7,7 +7,7 @@ from enum import IntEnum, auto
 from functools import partial
 from typing import NamedTuple
 
-from shim.cache.guarantees import below_common_ancestor, scarce
+from shim.cache.guarantees import below_common_ancestor, judged_by, scarce
 from shim.cache.pod_info import BOUND, PLACED, RESERVED, PodInfo
 from shim.cache.quota_usage import App
 from shim.cache.state import State
@@ -192,7 +192,7 @@ def _standing(state: State, queues: tuple[Queue, ...], wanted: Amounts) -> tuple
 
     A reservation may wait for ever, so it does not use up the guarantee that a pod behind it could collect now.
     """
-    named = [(queue, resource, size) for queue in queues for resource, size in wanted if resource in queue.guaranteed]
+    named = [(queue, resource, size) for queue in queues for resource, size in judged_by(queue, wanted)]
     used = partial(state.quotas.lasting, without=(RESERVED,))
     exceeded = frozenset(r for queue, r, size in named if used(queue.path, r) + size > queue.guaranteed[r])
     return frozenset(resource for _, resource, _ in named) - exceeded, exceeded

@@ -4,6 +4,7 @@ from itertools import islice
 
 import numpy as np
 
+from shim.cache.guarantees import judged_by
 from shim.cache.pod_info import HELD, PLACED, PodInfo
 from shim.framework.node_attributes import Mask
 from shim.planner.preemption.evaluator import PreemptionEvaluator
@@ -68,7 +69,7 @@ def _borrows(search: PreemptionEvaluator, entry: PodInfo, short: frozenset[str])
     """No setting helps against a pod that does not, so none is suggested."""
     quotas = search.laws.state.quotas
     app = quotas.apps.get(entry.app)
-    named = [r for r in short if app and r in app.queue.guaranteed and entry.pod.signature.request(r)]
+    named = [r for r, _ in judged_by(app.queue, quotas.cost(entry)) if r in short] if app else []
     return not (app and named) or any(
         quotas.lasting(app.queue.path, r, without=HELD) > app.queue.guaranteed[r] for r in named
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from shim.cache.guarantees import judged_by
 from shim.cache.pod_info import GangKey, PodInfo
 from shim.framework.gang import Gang
 from shim.framework.profile import Profile
@@ -44,6 +45,8 @@ class Loss(NamedTuple):
     queue: Queue | None
     sizes: dict[str, int]
     """Of the resources that the guarantee names."""
+    judged: set[str]
+    """Those of them that decide whether the pods are borrowed."""
 
 
 class Unit:
@@ -112,7 +115,7 @@ class Units:
             cost = Cost(0, opted_out, max(entry.priority for entry in pods), drivers, len(pods))
         unit, losses = Unit(pods, cost, is_gang or laws.reclaims_any), dict[tuple[Claim, str], Loss]()
         for entry in pods:
-            app, requests = state.quotas.apps.get(entry.app), entry.pod.signature.requests
+            app, requests = state.quotas.apps.get(entry.app), state.quotas.cost(entry)
             limits = [(limit.account, limit.queue) for limit in app.limits] if app and self._limits else ()
             scopes: list[Scope] = [entry.node, *self._limits.intersection(limits)]
             for scope in scopes:
@@ -120,8 +123,11 @@ class Units:
                     unit.frees[scope, resource] += size
             if (claim := laws.claim_on(app)).reclaims:
                 for queue in claim.guarded or (None,):
-                    sizes = losses.setdefault((claim, queue.path if queue else ""), Loss(claim, queue, {})).sizes
-                    sizes.update({r: sizes.get(r, 0) + size for r, size in requests if queue and r in queue.guaranteed})
+                    path = queue.path if queue else ""
+                    *_, sizes, judged = losses.setdefault((claim, path), Loss(claim, queue, {}, set()))
+                    if queue:
+                        sizes.update({r: sizes.get(r, 0) + size for r, size in requests if r in queue.guaranteed})
+                        judged.update(key for key, _ in judged_by(queue, requests))
             if not laws.awaits and state.listers.budgets:
                 unit.allowances.update(self._budgets(entry, app.queue if app else None))
         unit.losses = list(losses.values())

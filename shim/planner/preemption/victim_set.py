@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from typing import TypeVar
 
 from shim.cache.pod_info import HELD
+from shim.model.flavor_keys import resource_of
 from shim.planner.preemption.laws import NO_PRIORITY, OVER_GUARANTEE, Claim, Law, Laws, Obstacle
 from shim.planner.preemption.units import Allowance, Cost, Scope, Unit
 from shim.queues.tree import Queue
@@ -69,10 +70,8 @@ class VictimSet:
         text = f"would leave {queue.path} below its guarantee of {resource}"
         own = self._laws.app.queue
         if short.isdisjoint({*queue.guaranteed, *own.guaranteed, "pods"}):
-            return Obstacle(
-                Law.UNGUARANTEED_RESOURCE,
-                f"{text}; a guarantee of {' and '.join(sorted(short))} on {own.path} would evict it",
-            )
+            lacking = " and ".join(sorted(set(map(resource_of, short))))
+            return Obstacle(Law.UNGUARANTEED_RESOURCE, f"{text}; a guarantee of {lacking} on {own.path} would evict it")
         if self._laws.reclaims_any or not any(self._surplus(queue, each) > 0 for each in judged):
             return Obstacle(Law.GUARANTEE, f"{text}; {NO_CURE}")
         return Obstacle(
@@ -90,9 +89,9 @@ class VictimSet:
                 self._overdrawn[allowance] = excess
             else:
                 self._overdrawn.pop(allowance, None)
-        for claim, queue, sizes in unit.losses:
+        for claim, queue, sizes, judged in unit.losses:
             path = self._queues.setdefault(queue.path, queue).path if queue else ""
-            _adjust(self._losses, (claim, path, frozenset(sizes)), sign)
+            _adjust(self._losses, (claim, path, frozenset(judged)), sign)
             for resource, size in sizes.items():
                 self._taken[path, resource] += sign * size
                 if unit.may_cross:

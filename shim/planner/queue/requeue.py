@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from shim.cache.guarantees import is_owed
 from shim.cache.state import State
-from shim.framework.evaluator import NodeEvaluator
+from shim.framework.evaluator import NodeEvaluator, confined
 from shim.framework.queued_group import QueuedGroup
 from shim.planner.decisions import NO_HINT, PlanningError, RequeueHint
 from shim.planner.queue.queued_gang import QueuedGang
@@ -50,9 +50,9 @@ class Requeuer:
         diff = StateDiff(self._evaluator, before, state)
         freed = {
             key: diff.frees_room_for(state, hint)
-            for key, hint in {_wants(hint): hint for hint in self.owed.values()}.items()
+            for key, hint in {_wants(state, hint): hint for hint in self.owed.values()}.items()
         }
-        helped = [group for group, hint in self.owed.items() if freed[_wants(hint)]]
+        helped = [group for group, hint in self.owed.items() if freed[_wants(state, hint)]]
         for group in helped:
             if group in self._queue.unschedulable and not isinstance(group, QueuedGang):
                 self._requeued_by[group] = diff.frees_room_for
@@ -66,8 +66,8 @@ class Requeuer:
         """Those with a pod that waits within the guarantee, whether or not room is held for it."""
         starved, quotas = set[str](), state.quotas
         hints = list(self.owed.values())  # a copy, as a plan may be under way in a thread
-        asks = {(hint.app, hint.wanted, False) for hint in hints}
-        asks |= {(hold.app, hold.pod.signature.requests, True) for hold in state.holds.values()}
+        asks = {(hint.app, cost, False) for hint in hints for cost in hint.costs}
+        asks |= {(hold.app, quotas.cost(hold), True) for hold in state.holds.values()}
         for key, wanted, charged in asks:
             app = quotas.apps.get(key)
             if app and app.queue.path not in starved and is_owed(quotas, app.lineage, wanted, charged):
@@ -140,5 +140,7 @@ class Requeuer:
         return [group for at, group in timed if at <= now]
 
 
-def _wants(hint: RequeueHint) -> object:
-    return *(resource for resource, _ in hint.wanted), *(each.pod.signature.placement for each in hint.pods)
+def _wants(state: State, hint: RequeueHint) -> object:
+    return *(resource for resource, _ in hint.wanted), *(
+        confined(state, each.pod).signature.placement for each in hint.pods
+    )

@@ -88,7 +88,7 @@ class StateDiff:
             now, after_victims = self._exceeded[key]
             return after_victims or not (now or hint.pods)
         # Holds count as usage, yet these pods may be able to override them.
-        return evicts or bool(state.holds) or not quota.excess(quotas, app, hint.wanted)
+        return evicts or bool(state.holds) or not all(quota.excess(quotas, app, each) for each in hint.over_limit)
 
     def _may_fit(self, requests: Amounts) -> bool:
         """A test without arrays, which rules out most groups."""

@@ -6,7 +6,7 @@ want the same nodes.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from shim.cache.quota_usage import App, QuotaUsage
 from shim.model.placement import Placement
@@ -23,25 +23,35 @@ class AutoscalerBudget:
         self._claims: dict[Hashable, tuple[list[_Account], dict[str, int]]] = {}
 
     def claim(
-        self, owner: Hashable, quotas: QuotaUsage, app: App, wanted: Amounts, count: int, nodes: Placement | None
+        self,
+        owner: Hashable,
+        quotas: QuotaUsage,
+        app: App,
+        costs: Iterable[Amounts],
+        count: int,
+        nodes: Placement | None,
     ) -> tuple[int, str]:
-        """How many times the quota could hold `wanted` beside the earlier claims, and if fewer than `count`, why."""
+        """How often the quota could hold one of `costs` beside the earlier claims, and if less than `count`, why."""
         self.release(owner)
-        limits, excess = [limit for limit in app.limits if limit.max], ""
-        accounts = [(limit.account, limit.queue, nodes) for limit in limits]
-        for limit, account in zip(limits, accounts, strict=True):
-            used, claimed = quotas.usage_of(limit.queue, limit.account).used, self._totals.get(account, Counter())
-            for resource, size in wanted:
-                if (most := limit.max.get(resource)) is None:
-                    continue
-                taken = used.get(resource, 0) + claimed[resource]
-                if (room := max((most - taken) // size, 0)) < count:
-                    broken = quota.Excess(limit, resource, taken + room * size, size, most)
-                    count, excess = room, f"with the pods ahead that wait for a node, {broken.message}"
-        self._claims[owner] = accounts, (amounts := {resource: size * count for resource, size in wanted})
+        limits, left, excess = [limit for limit in app.limits if limit.max], count, ""
+        accounts, amounts = [(limit.account, limit.queue, nodes) for limit in limits], Counter[str]()
+        for cost in costs:
+            times = left
+            for limit, account in zip(limits, accounts, strict=True):
+                used, claimed = quotas.usage_of(limit.queue, limit.account).used, self._totals.get(account, Counter())
+                for key, size in cost:
+                    if (most := limit.max.get(key)) is None:
+                        continue
+                    taken = used.get(key, 0) + claimed[key] + amounts[key]
+                    if (room := max((most - taken) // size, 0)) < times:
+                        broken = quota.Excess(limit, key, taken + room * size, size, most)
+                        times, excess = room, f"with the pods ahead that wait for a node, {broken.message}"
+            amounts.update({key: size * times for key, size in cost})
+            left -= times
+        self._claims[owner] = accounts, amounts
         for account in accounts:
             self._totals[account].update(amounts)
-        return count, excess
+        return count - left, excess if left else ""
 
     def release(self, owner: Hashable) -> None:
         accounts, amounts = self._claims.pop(owner, ([], {}))

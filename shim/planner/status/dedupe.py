@@ -8,6 +8,7 @@ from heapq import nsmallest
 from msgspec import Struct
 
 from shim.cache.state import State
+from shim.framework.evaluator import confined
 from shim.framework.queued_group import QueuedGroup
 from shim.planner import quota
 from shim.planner.decisions import QUOTA_EXCEEDED, UNSCHEDULABLE, RequeueHint, Wait
@@ -58,8 +59,8 @@ class StatusDeduper:
         count, excess = 1 if is_gang else len(group.pods), ""
         if first.reason == UNSCHEDULABLE and quota.is_limited(app) and not first.entry.node:
             self._limited[group] = None
-            nodes = None if told.hint.may_starve else first.entry.pod.signature.placement
-            count, excess = self._budget.claim(group, state.quotas, app, told.hint.wanted, count, nodes)
+            nodes = None if told.hint.may_starve else confined(state, first.entry.pod).signature.placement
+            count, excess = self._budget.claim(group, state.quotas, app, told.hint.costs or [()], count, nodes)
         waits = [(each.entry.pod.uid, each.entry.node, message_key(each.reason, each.message)) for each in told.waits]
         key = (waits, bool(excess)) if is_gang else waits[0][1:]
         changed, told.key = key != told.key, key

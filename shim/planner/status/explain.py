@@ -10,9 +10,11 @@ from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.cycle import Confirmed
 from shim.framework.diagnosis import diagnose
-from shim.framework.evaluator import NodeEvaluator, confirm
+from shim.framework.evaluator import NodeEvaluator, confined, confirm
 from shim.framework.node_attributes import Mask
 from shim.model.pod import Pod
+from shim.planner import quota
+from shim.planner.allocator import select_with_room
 
 
 class Fit(Struct, frozen=True):
@@ -37,13 +39,16 @@ class Explanation(Struct, frozen=True):
 
 
 def explain(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> Explanation:
-    """Nodes only: what the pod's queue or gang has to say is in the planner's Wait."""
+    """Nodes only: what the pod's gang has to say, or a limit that holds on all nodes, is in the planner's Wait."""
     if entry.node:
         state = state.fork()
         state.unassign([entry])
-    diagnosis, names = diagnose(evaluator, state, entry.pod), state.nodes.names
-    chosen = evaluator.select(state, entry)  # `confirm` can overrule the scores
-    fits = _fits(evaluator, state, entry.pod, diagnosis.feasible) if chosen else {}
+    diagnosis, names = (
+        diagnose(evaluator, state, entry.pod, quota.full_flavors(evaluator, state, entry)),
+        state.nodes.names,
+    )
+    chosen = select_with_room(evaluator, state, entry)  # `confirm` can overrule the scores
+    fits = _fits(evaluator, state, confined(state, entry.pod), diagnosis.feasible) if chosen else {}
     first = chosen.node if chosen else ""
     reasons = (
         {diagnosis.pre_filter: evaluator.cycle(state).index.present} if diagnosis.pre_filter else diagnosis.reasons

@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping
 
-from shim.cache.guarantees import Entitlement, entitlement
+from shim.cache.columns import ALL_ROWS
+from shim.cache.guarantees import Entitlement, entitlement, is_owed
+from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
+from shim.framework.flavors import pod_flavors
 from shim.framework.heap import Heap, Key
+from shim.framework.node_attributes import NodeIndex
 from shim.framework.queued_group import QueuedGroup
 from shim.model.sizing import Amounts
 from shim.queues.tree import Queue
@@ -51,6 +55,7 @@ class HierarchicalSort:
         self._capacity: dict[str, float] = {}
         self._layout = self._usage = -1
         self._transient: object = None
+        self._index = NodeIndex()
 
     def first(self) -> QueuedGroup | None:
         found: _Branch | QueuedGroup | None = self._root
@@ -102,7 +107,7 @@ class HierarchicalSort:
     def _rerank(self, branch: _Branch, state: State) -> None:
         while parent := branch.parent:
             if branch.children:
-                _sum_up(branch, state)
+                _sum_up(branch, state, self._index)
                 measure = self._measure(branch, state)
                 order = (-branch.priority, measure) if parent.queue.sort_by_priority else (measure, -branch.priority)
                 parent.children.put(branch, (branch.entitlement, -branch.promotion, *order, *branch.oldest))
@@ -136,13 +141,24 @@ def _used(branch: _Branch, state: State) -> Mapping[str, int]:
     return app.used if app else state.quotas.usage_of(branch.queue.path).used
 
 
-def _sum_up(branch: _Branch, state: State) -> None:
+def _offer(entry: PodInfo, state: State, index: NodeIndex) -> Amounts:
+    """Its cost on the flavor that it would get. To be owed one model is no claim on another that is free."""
+    app = state.quotas.apps.get(entry.app)
+    if not (app and app.flavor_keys and (flavors := pod_flavors(index, state, entry))):
+        return entry.pod.signature.requests
+    free = state.nodes.free.cover(entry.pod.signature.requests, ALL_ROWS)
+    open_now = [each for each in flavors if (each.nodes & free).any() or entry.node]
+    costs = [each.cost for each in open_now or flavors]
+    return next((cost for cost in costs if is_owed(state.quotas, app.lineage, cost)), costs[0])
+
+
+def _sum_up(branch: _Branch, state: State, index: NodeIndex) -> None:
     first, queue = branch.children.first(), branch.queue
     if isinstance(first, QueuedGroup):
         rank = branch.children.keys[first]
         branch.promotion, branch.priority, branch.oldest = -rank[0], -rank[1], rank[2:]
         entry = state.pods.get(first.pods.first()) if first.pods else None  # it may be about to leave the order
-        branch.offer = entry.pod.signature.requests if entry else ()
+        branch.offer = _offer(entry, state, index) if entry else ()
         if entry and first.key == entry.gang:
             branch.offer = tuple((resource, size * len(first.pods)) for resource, size in branch.offer)
         return

@@ -1,0 +1,107 @@
+"""The ways to give each member of a request a flavor. Within one way, what the request costs its queues is known."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, combinations_with_replacement, product
+from math import comb, prod
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from shim.cache.guarantees import is_owed
+from shim.cache.pod_info import PodInfo
+from shim.cache.quota_usage import App
+from shim.cache.state import State
+from shim.framework.evaluator import NodeEvaluator
+from shim.framework.flavors import PodFlavor
+from shim.model.grouping import grouped
+from shim.planner import quota
+from shim.planner.assignment import AllocationRequest
+
+_ALL_TRIED_UP_TO = 32
+
+_Choice = tuple[int, ...]
+"""For each member, group after group, the position of its flavor in its group's list."""
+
+
+class _Group(NamedTuple):
+    members: list[PodInfo]
+    flavors: list[PodFlavor]
+
+
+def flavor_assignments(evaluator: NodeEvaluator, state: State, request: AllocationRequest) -> list[AllocationRequest]:
+    """The request itself if flavors do not matter. First those that are guaranteed, then those within limits."""
+    quotas, app = state.quotas, state.quotas.apps[request.leader.app]
+    if not app.flavor_keys:
+        return [request]
+    alike = grouped((member.pod.signature, member) for member in request.split()[0]).values()
+    groups = [_Group(members, quota.flavors(evaluator, state, members[0])) for members in alike]
+    if not any(group.flavors for group in groups):
+        return [request]
+    for members, flavors in (group for group in groups if not group.flavors):
+        flavors.append(PodFlavor(quotas.cost(members[0].unassigned()), evaluator.cycle(state).index.present))
+    groups.sort(key=lambda group: len(group.flavors))
+    slots = [(member.pod.uid, group.flavors) for group in groups for member in group.members]
+    needed = replace(request, members=tuple(request.split()[0]))
+    assigned = (
+        replace(needed, flavors={uid: flavors[place] for (uid, flavors), place in zip(slots, choice, strict=True)})
+        for choice in dict.fromkeys(_choices(state, app, groups))
+    )
+
+    def merit(each: AllocationRequest) -> tuple[bool, bool, int]:
+        cost = each.requests
+        return not is_owed(quotas, app.lineage, cost), bool(quota.excess(quotas, app, cost)), len(cost)
+
+    return sorted(assigned, key=merit)
+
+
+def attainable(state: State, assignments: list[AllocationRequest]) -> list[AllocationRequest]:
+    """Those that could run on the present nodes, once other pods have left."""
+    return [
+        each
+        for each in assignments
+        if not each.flavors
+        or (
+            all(flavor.nodes.any() for flavor in each.flavors.values())
+            and not quota.beyond_reach(state.quotas.apps[each.leader.app], each.requests)
+        )
+    ]
+
+
+def _choices(state: State, app: App, groups: list[_Group]) -> Iterator[_Choice]:
+    """All, if they are few. Otherwise each flavor in turn is filled first: to its guarantee, its max, or with all."""
+    sizes = [(len(group.flavors), len(group.members)) for group in groups]
+    if prod(comb(flavors + members - 1, members) for flavors, members in sizes) <= _ALL_TRIED_UP_TO:
+        splits = (combinations_with_replacement(range(flavors), members) for flavors, members in sizes)
+        yield from (tuple(chain(*each)) for each in product(*splits))
+        return
+    for first in range(min(max(flavors for flavors, _ in sizes), _ALL_TRIED_UP_TO // 3)):
+        yield _filled(state, app, groups, first, guaranteed_first=True)
+        yield _filled(state, app, groups, first, guaranteed_first=False)
+        yield tuple(first % flavors for flavors, members in sizes for _ in range(members))
+
+
+def _filled(state: State, app: App, groups: list[_Group], first: int, guaranteed_first: bool) -> _Choice:
+    """Each member takes the first flavor whose limits and nodes still have room, as far as one has."""
+    quotas, taken, choice = state.quotas, Counter[str](), list[int]()
+    for members, flavors in groups:
+        order, places = np.roll(range(len(flavors)), -first).tolist(), list[int]()
+        holds = [_capacity(state, members[0], flavor) for flavor in flavors]
+        for _ in members:
+            verdicts = {}
+            for place in order:
+                cost = tuple((key, size + taken[key]) for key, size in flavors[place].cost)
+                borrows = guaranteed_first and not is_owed(quotas, app.lineage, cost)
+                verdicts[place] = bool(quota.excess(quotas, app, cost)), holds[place] <= 0, borrows
+            places.append(best := min(order, key=verdicts.__getitem__))
+            taken.update(dict(flavors[best].cost))
+            holds[best] -= 1
+        choice += sorted(places)
+    return tuple(choice)
+
+
+def _capacity(state: State, member: PodInfo, flavor: PodFlavor) -> int:
+    """How many such pods its nodes would hold if they were empty."""
+    columns, requests = state.nodes.allocatable, member.pod.signature.requests
+    return int(np.minimum.reduce([columns[resource][flavor.nodes] // size for resource, size in requests]).sum())
