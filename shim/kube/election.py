@@ -12,6 +12,7 @@ import contextlib
 import logging
 import math
 import time
+from collections.abc import Awaitable, Iterable
 
 import msgspec
 
@@ -52,7 +53,7 @@ class Elector:
         self.tried = asyncio.Event()
         """Set once the first try at the Lease has ended, whichever way."""
         annotations = {HOME: f"{namespace}/{name}", RECORD: record.encode()} if record else {}
-        me = Contender(identity, duration, renew_deadline / 3, annotations)
+        me = Contender(identity, duration, renew_deadline / 2, annotations)
         self._own = Lease(client, namespace, name, me)
         # In one order for everyone, so that of two who race for the same names, one gets all.
         self._names = [NameLease(client, each, me) for each in sorted(set(record.scheduler_names if record else ()))]
@@ -84,20 +85,24 @@ class Elector:
 
     async def hold(self) -> None:
         """Keep renewing; return as soon as leadership is lost."""
-        pause = self._retry
+        pause = max(self._leader_until - self._renew_deadline + self._retry - time.monotonic(), 0)
         while self.is_leader():
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(self._leader_until - time.monotonic()):
                     await asyncio.sleep(pause)
                     try:
+                        due = time.monotonic() + self._retry
                         await self._renew()
-                        pause, self.error, self._logged = self._retry, None, ""
+                        pause, self.error, self._logged = max(due - time.monotonic(), 0), None, ""
                     except _FAILURES as error:
                         pause = self._note(error)
 
+    def step_down(self) -> None:
+        self._leader_until = -math.inf
+
     async def release(self) -> None:
         """Step down, and let a standby in at once. If a write fails, that Lease simply runs out."""
-        self._leader_until = -math.inf
+        self.step_down()
         for lease in reversed(self._leases):
             for _ in range(3):  # a renewal that is still in flight can overtake us
                 try:
@@ -114,18 +119,22 @@ class Elector:
         if self._is_barred():
             return
         sent = time.monotonic()
-        for lease in self._leases:
+        others = [lease for lease in self._leases if lease.holder != self.identity]
+        await _together(lease.claim() for lease in self._leases if lease not in others)
+        for lease in others:
             await lease.claim()
         if not self._is_barred():
             self._leader_until = sent + self._renew_deadline
 
     async def _renew(self) -> None:
         sent = time.monotonic()
-        for lease in self._leases:
-            if self.is_leader() and not await self._keep(lease):
-                self._leader_until = -math.inf
+        await _together(self._renew_one(lease) for lease in self._leases)
         if self.is_leader():  # leadership that lapsed or was released meanwhile does not come back
             self._leader_until = sent + self._renew_deadline
+
+    async def _renew_one(self, lease: Lease) -> None:
+        if self.is_leader() and not await self._keep(lease):
+            self.step_down()
 
     async def _keep(self, lease: Lease) -> bool:
         try:
@@ -152,6 +161,13 @@ class Elector:
                 log.warning("Cannot %s the Lease %s: %s", verb, self._own, error)
             self.error = error
         return max(self._poll, error.retry_after or 0) if isinstance(error, ApiError) else self._poll
+
+
+async def _together(requests: Iterable[Awaitable[None]]) -> None:
+    """One after another, the delays of a slow API server would add up. A failure is raised once all have ended."""
+    for outcome in await asyncio.gather(*requests, return_exceptions=True):
+        if outcome:
+            raise outcome
 
 
 def _is_conflict(error: Exception) -> bool:

@@ -25,8 +25,8 @@ log = logging.getLogger(__name__)
 BATCH = 500
 FIRST_PAUSE = 0.1
 LONGEST_PAUSE = 5.0
-STEADY_SECONDS = 5.0
-"""A watch that stays open this long resets the back-off."""
+STEADY_SECONDS = 3.0
+"""A watch that stays open this long resets the back-off, and the next one follows at once."""
 ABSENT_POLL_SECONDS = 10.0
 
 
@@ -70,8 +70,9 @@ class Informer:
             try:
                 if not self._version or self._waiters:
                     await self._list()
+                began = time.monotonic()
                 await self._until_list_wanted(self._watch() if self._version else asyncio.sleep(ABSENT_POLL_SECONDS))
-                if not self._waiters:
+                if not self._waiters and time.monotonic() < began + STEADY_SECONDS:
                     await self._backoff.sleep()
             except Exception as error:
                 self._record_failure(error)

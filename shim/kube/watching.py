@@ -9,10 +9,12 @@ import msgspec
 from shim.kube.client import Client
 from shim.kube.errors import ApiError
 from shim.kube.listing import selection
-from shim.model.resources import Resource
+from shim.model.resources import PODS, Resource
 
 # The server ends each watch after this long, or up to half as long again, so a longer silence means a dead socket.
 WATCH_SECONDS = 30
+POD_WATCH_SECONDS = 6
+"""Nothing is scheduled while this watch is dead."""
 GRACE_SECONDS = 5.0
 
 
@@ -51,7 +53,8 @@ def metadata(raw: msgspec.Raw) -> Metadata:
 @contextlib.asynccontextmanager
 async def watch(client: Client, resource: Resource, version: str) -> AsyncIterator[AsyncIterator[list[Event]]]:
     """Open a watch after `version`. No batch is empty; an ERROR event is raised, after the events before it."""
-    seconds = random.randint(WATCH_SECONDS, WATCH_SECONDS * 3 // 2)
+    least = min(WATCH_SECONDS, POD_WATCH_SECONDS) if resource.key == PODS.key else WATCH_SECONDS
+    seconds = random.randint(least, least * 3 // 2)
     params: dict[str, str | int] = {
         **selection(resource),
         "watch": "true",

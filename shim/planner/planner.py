@@ -16,6 +16,7 @@ from shim.planner.actions.attempt import Attempt
 from shim.planner.allocator import allocate, allocate_batch
 from shim.planner.assignment import AllocationRequest
 from shim.planner.decisions import NO_HINT, Bind, Decision, Outcome, Plan, PlanningError, Wait
+from shim.planner.gang.allowance import PlaceholderAllowance
 from shim.planner.gang.reconciler import GangReconciler, GangState
 from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.queue.requeue import Requeuer
@@ -38,6 +39,7 @@ class Planner:
         self.requeuer = Requeuer(self.queue, self.evaluator)
         self._statuses, self._starvation = StatusDeduper(), Starvation()
         self._gang_states: dict[QueuedGroup, GangState] = {}
+        self._allowance = PlaceholderAllowance()
         self._unsent: list[Decision] = []
         self._overdue: QueuedGroup | None = None
         self._unbatched: set[QueuedGroup] = set()
@@ -113,11 +115,12 @@ class Planner:
         timers = self._gang_states.setdefault(queued, GangState(first_seen=now))
         queue.dirty_gangs.pop(queued, None)
         if not (queued.pods or queued.placeholders or queued.extra_members):
+            self._allowance.note(queued.gang, 0)
             timers.was_whole |= all(state.pods[uid].status is BOUND for uid in queued.members)
             return self._fail(state, queued, Outcome(hint=NO_HINT))
         reservation = self._starvation.reservation_of(queued) if queued.pods else ReservationState(now)
         gang = self.evaluator.profile.read_gang(state, queued.gang)
-        reconciler = GangReconciler(self.evaluator, step, gang, timers, reservation, now)
+        reconciler = GangReconciler(self.evaluator, step, gang, timers, reservation, self._allowance, now)
         outcome = reconciler.step(in_turn=queued not in queue.gangs_to_sync or not queued.pods)
         if outcome is None:
             queue.set_extra_members(state, queued, set())
@@ -197,4 +200,5 @@ class Planner:
         self._unbatched.discard(group)
         if isinstance(group, QueuedGang):
             self._gang_states.pop(group, None)
+            self._allowance.note(group.gang, 0)
             self._starvation.reservations.pop(group.gang, None)

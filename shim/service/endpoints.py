@@ -1,10 +1,14 @@
-"""The scheduler's port: probes, metrics, the dashboard and YuniKorn's REST routes."""
+"""The scheduler's port: probes, metrics, the dashboard and YuniKorn's REST routes.
+
+It has an event loop of its own, so its handlers only read: snapshots, and metrics.
+"""
 
 from aiohttp import hdrs, web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from shim.queues.reading.document import MAX_BYTES
 from shim.service.handle import Handle
+from shim.service.loop_thread import Heartbeat
 from shim.service.metrics import Metrics
 from shim.service.web.dashboard import DashboardRoutes
 from shim.service.web.guard import loopback_only
@@ -15,7 +19,8 @@ from shim.service.web.yunikorn import YuniKornRoutes
 
 
 class Endpoints:
-    def __init__(self, metrics: Metrics, open_api: bool) -> None:
+    def __init__(self, metrics: Metrics, open_api: bool, heartbeat: Heartbeat) -> None:
+        self._heartbeat = heartbeat
         self.handle: Handle | None = None
         """Set once every informer has synced. A standby is ready too."""
         self._metrics, self._queue_metrics = metrics, Latest(queue_metrics)
@@ -36,7 +41,9 @@ class Endpoints:
         return self.handle
 
     async def _alive(self, _: web.Request) -> web.Response:
-        """A task that dies ends the process, so an answer shows that all of them run."""
+        """A task that dies ends the process, so the heartbeat shows that all of them run."""
+        if self._heartbeat.has_stopped:
+            raise web.HTTPServiceUnavailable(text="the scheduling loop hangs")
         return web.Response(text="ok\n")
 
     async def _ready(self, _: web.Request) -> web.Response:

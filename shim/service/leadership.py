@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import uuid
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from shim.kube.client import MERGE_PATCH
@@ -13,6 +13,7 @@ from shim.kube.retry import FAILURES
 from shim.model.errors import UserError
 from shim.model.resources import PODS
 from shim.service.handle import Handle
+from shim.service.loop_thread import Heartbeat
 from shim.service.session import serve_session
 from shim.service.writer import field, until
 
@@ -24,7 +25,15 @@ _PAUSE_AFTER_FAULT = 1.0
 
 
 class Leadership:
-    def __init__(self, handle: Handle, elector: Elector | None, stop: asyncio.Event) -> None:
+    def __init__(
+        self,
+        handle: Handle,
+        elector: Elector | None,
+        stop: asyncio.Event,
+        heartbeat: Heartbeat,
+        on_lease_loop: Callable[[Coroutine[Any, Any, Any]], Awaitable[object]],
+    ) -> None:
+        self._heartbeat, self._on_lease_loop = heartbeat, on_lease_loop
         self._handle, self._elector, self._stop = handle, elector, stop
         self._leading = asyncio.Event()
         self._sessions = 0
@@ -40,19 +49,27 @@ class Leadership:
     async def campaign(self) -> None:
         """Runs from the start, so that a lone scheduler has its Lease by the time that it lists the pods."""
         while elector := self._elector:
-            await elector.acquire()
-            log.info("Leading, as %s", elector.identity)
-            self._sessions += 1
-            self._lost = asyncio.Event()
-            self._leading.set()
-            await elector.hold()
+            await self._on_lease_loop(self._one_term(elector, asyncio.get_running_loop()))
             log.warning("No longer leading: a Lease was not renewed in time, or another scheduler has it")
             self._leading.clear()
             self._lost.set()
         self._leading.set()
 
+    async def _one_term(self, elector: Elector, main_loop: asyncio.AbstractEventLoop) -> None:
+        """On the Lease's loop. No term begins before the main loop has seen the last one end."""
+        await elector.acquire()
+        main_loop.call_soon_threadsafe(self._begin_term, elector.identity)
+        await first_of(elector.hold(), self._heartbeat.until_stopped())
+        elector.step_down()
+
+    def _begin_term(self, identity: str) -> None:
+        log.info("Leading, as %s", identity)
+        self._sessions += 1
+        self._lost = asyncio.Event()
+        self._leading.set()
+
     async def before_first_list(self) -> None:
-        await (self._elector.tried if self._elector else self._leading).wait()
+        await (self._on_lease_loop(self._elector.tried.wait()) if self._elector else self._leading.wait())
         self._listed_in = self._sessions if self._leading.is_set() else -1
         if self._elector and isinstance(error := self._elector.error, ApiError) and error.status in (401, 403, 404):
             raise UserError(f"cannot use the Lease: {error}")
@@ -68,7 +85,7 @@ class Leadership:
         """While a binding may still arrive, a successor could give its room away. So then the Lease must run out."""
         if self._elector and self._elector.is_leader():
             if self._settled:
-                await self._elector.release()
+                await self._on_lease_loop(self._elector.release())
             else:
                 log.warning("Leaving the Lease to run out, because some binds have had no answer")
 
@@ -103,7 +120,7 @@ class Leadership:
         path = PODS.path(handle.options.namespace, handle.options.own_pod, "status")
         patch = {"metadata": {"labels": {MARKER: marker}}}
         try:
-            reply = await handle.writer.once("PATCH", path, patch, MERGE_PATCH)
+            reply = await handle.writer.once(handle.options.namespace, "PATCH", path, patch, MERGE_PATCH)
         except FAILURES as error:
             log.warning("Listing all pods again, because the marker cannot be written: %s", error)
             return False

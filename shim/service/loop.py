@@ -13,6 +13,7 @@ from shim.service.dispatch.failures import SCHEDULER_ERROR
 from shim.service.handle import Handle
 
 Observer = Callable[[State, State, Iterable[str]], None]
+NamespaceTest = Callable[[str], bool]
 
 SLICE_SECONDS = 0.01
 OVERDUE_SECONDS = 0.03
@@ -31,13 +32,15 @@ class Loop:
         self,
         handle: Handle,
         planner: Planner,
-        room: Callable[[], int],
+        room: Callable[[Callable[[NamespaceTest], bool]], int],
         carry_out: Callable[[list[Decision]], None],
         observers: list[Observer],
     ) -> None:
         self._handle, self._informers, self._planner = handle, handle.informers, planner
         self._room, self._carry_out, self._observers = room, carry_out, observers
         self._requeue_after = 0.0
+        self._unbound: dict[str, set[str]] = {}
+        """The pending pods, and those assumed since, by namespace."""
         self._sweep_at = time.time() + (handle.options.sweep_seconds or float("inf"))
 
     async def run(self) -> None:
@@ -51,6 +54,7 @@ class Loop:
         informers, planner = self._informers, self._planner
         before, _ = informers.context.take_changes()
         self._apply_quarantine(before)
+        self._follow_unbound(before, before, before.pending)
         members = (uid for gang in before.gangs.values() for uid in gang)
         planner.update(before, self._unquarantined([*before.pending, *members]), time.time())
         while True:
@@ -58,16 +62,32 @@ class Loop:
             (state, changed), now = informers.context.take_changes(), time.time()
             for observer in self._observers:
                 observer(before, state, changed)
+            self._follow_unbound(before, state, changed)
             planner.update(state, self._unquarantined(changed), now)
             next_at = self._requeue(state, now)
-            if planner.has_work and self._room() > 0:
-                before = await self._plan(state, now)
+            if planner.has_work and (room := self._room(self._ready_in_any)):
+                before = await self._plan(state, now, room)
                 await asyncio.sleep(0)
             else:
                 before = state
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(next_at - now, 60)):
                         await informers.changed.wait()
+
+    def _follow_unbound(self, before: State, state: State, uids: Iterable[str]) -> None:
+        for uid in uids:
+            if uid in state.pending:
+                self._unbound.setdefault(state.pods[uid].pod.namespace, set()).add(uid)
+            elif (old := before.pods.get(uid)) and uid in (others := self._unbound.get(old.pod.namespace, set())):
+                others.remove(uid)
+                if not others:
+                    del self._unbound[old.pod.namespace]
+
+    def _ready_in_any(self, passes: NamespaceTest) -> bool:
+        """Whether a namespace that passes the test has a pod that awaits its turn."""
+        queue = self._planner.queue
+        groups = (queue.group_of.get(uid) for each in filter(passes, self._unbound) for uid in self._unbound[each])
+        return bool(queue.gangs_to_sync) or any(group and group not in queue.unschedulable for group in groups)
 
     def _apply_quarantine(self, state: State) -> None:
         """A pod that the planner failed on is left out for a while, so that it stops nobody else."""
@@ -104,10 +124,10 @@ class Loop:
             max(self._requeue_after, now) + _PAUSE_PER_FUTILE_SECOND * seconds, now + _LONGEST_PAUSE
         )
 
-    async def _plan(self, state: State, now: float) -> State:
+    async def _plan(self, state: State, now: float, room: int) -> State:
         """Plans and dispatches one slice. Returns the state with its placements assumed."""
         planner, began = self._planner, time.perf_counter()
-        enough = self._budget(began)
+        enough = self._budget(began, room)
         if planner.next_is_long:
             plan = await self._plan_in_thread(state, now, enough)
         else:
@@ -134,8 +154,8 @@ class Loop:
             return Plan(fresh, fresh, [])
         return again
 
-    def _budget(self, began: float) -> Callable[[int], bool]:
-        planner, room = self._planner, self._room()
+    def _budget(self, began: float, room: int) -> Callable[[int], bool]:
+        planner = self._planner
         last, futile = began, planner.requeuer.futile_turns
 
         def enough(decisions: int) -> bool:

@@ -9,6 +9,7 @@ import uuid
 
 from shim.cache.context import Context
 from shim.cache.state import State
+from shim.kube.borrowed_credentials import BorrowedCredentials
 from shim.kube.client import Client
 from shim.kube.credentials import Credentials
 from shim.kube.election import Elector
@@ -21,6 +22,7 @@ from shim.service.endpoints import Endpoints
 from shim.service.handle import Handle
 from shim.service.informers import Informers
 from shim.service.leadership import Leadership, first_of
+from shim.service.loop_thread import Heartbeat, LoopThread
 from shim.service.metrics import Metrics
 from shim.service.options import Options
 from shim.service.status.events import Recorder
@@ -34,24 +36,32 @@ class _StoppedError(Exception):
 
 
 class Server:
-    def __init__(self, client: Client, options: Options) -> None:
-        self._client, self._options = client, options
+    def __init__(self, client: Client, lease_client: Client, lease_loop: LoopThread, options: Options) -> None:
+        self._client, self._lease_loop, self._options = client, lease_loop, options
+        self._heartbeat = Heartbeat()
         self._metrics = Metrics(options.scheduler_names[0])
         self._stop = asyncio.Event()
         self._identity = f"{options.own_pod or socket.gethostname()}_{uuid.uuid4().hex[:8]}"
-        self._endpoints = Endpoints(self._metrics, options.open_api)
+        self._endpoints = Endpoints(self._metrics, options.open_api, self._heartbeat)
         self._elector = None
         if options.lease:
             seconds = options.lease_seconds
             timing = seconds, seconds * 2 / 3, seconds * 2 / 15
-            self._elector = Elector(client, options.namespace, options.lease, self._identity, *timing, options.record)
+            self._elector = Elector(
+                lease_client, options.namespace, options.lease, self._identity, *timing, options.record
+            )
         self._leadership: Leadership | None = None
 
     async def run(self) -> None:
         for signum in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(signum, self._stop.set)
         try:
-            async with serve("requests", self._endpoints.app, self._options.listen), asyncio.TaskGroup() as tasks:
+            async with (
+                LoopThread() as web_loop,
+                web_loop.within(serve("requests", self._endpoints.app, self._options.listen)),
+                asyncio.TaskGroup() as tasks,
+            ):
+                tasks.create_task(self._heartbeat.run())
                 await first_of(self._start(tasks), self._stop.wait())
                 if self._leadership and not self._stop.is_set():
                     await self._leadership.serve()
@@ -69,7 +79,9 @@ class Server:
         queues = await configuration.start(tasks)
         handle = self._open_handle(configuration)
         handle.informers.configure(queues)
-        self._leadership = leadership = Leadership(handle, self._elector, self._stop)
+        self._leadership = leadership = Leadership(
+            handle, self._elector, self._stop, self._heartbeat, self._lease_loop.run
+        )
         for work in (leadership.campaign(), handle.recorder.run()):
             tasks.create_task(work)
         await handle.informers.follow_the_rest(tasks)
@@ -108,5 +120,9 @@ class Server:
 
 
 async def run(credentials: Credentials, options: Options) -> None:
-    async with Client(credentials) as client:
-        await Server(client, options).run()
+    async with (
+        Client(credentials) as client,
+        LoopThread() as lease_loop,
+        lease_loop.within(Client(BorrowedCredentials(credentials))) as lease_client,
+    ):
+        await Server(client, lease_client, lease_loop, options).run()

@@ -48,7 +48,7 @@ class LeaderSession:
         self._handle, self._tasks = handle, tasks
         self._planner = Planner(handle.profile)
         self._statuses = PodStatuses(handle.writer, handle.recorder, handle.informers.snapshot)
-        failures = FailureHandler(handle.informers, self._statuses, handle.metrics, self._planner.back_off)
+        failures = FailureHandler(handle, self._statuses, self._planner.back_off)
         # The binder has its own evaluator, because the planner's may be in use in a thread.
         self._binder = Binder(handle, tasks, self._statuses, failures, NodeEvaluator(handle.profile))
         self._evictor, self._gangs = Evictor(handle, failures), PlaceholderController(handle)
@@ -56,6 +56,7 @@ class LeaderSession:
     async def serve(self, stop: asyncio.Event) -> bool:
         handle, start = self._handle, self._tasks.create_task
         rejections, pod_groups = KubeletRejections(handle), PodGroupStatuses(handle)
+        handle.metrics.bind_limit.set(self._binder.limit)
         await rejections.recall()
         handle.informers.context.mark_overdue(time.time())
         for work in (
@@ -84,8 +85,10 @@ class LeaderSession:
             await asyncio.sleep(1)
             if informers.context.mark_overdue(time.time()):
                 informers.changed.set()
+            self._handle.metrics.bind_limit.set(self._binder.limit)
+            queues = self._planner.requeuer.starved_queues(informers.snapshot())
             starved.clear()
-            for queue in self._planner.requeuer.starved_queues(informers.snapshot()):
+            for queue in queues:
                 starved.labels(queue).set(1)
 
     def _carry_out(self, decisions: list[Decision]) -> None:

@@ -1,7 +1,7 @@
 """Writes to the API server: counted, repeated where that is safe, and limited in number."""
 
 import asyncio
-from collections import deque
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -9,12 +9,25 @@ import msgspec
 
 from shim.kube.client import JSON, Client
 from shim.kube.errors import ApiError
-from shim.kube.retry import FAILURES, Backoff, is_transient
+from shim.kube.retry import FAILURES, Backoff, Failure, is_transient
 from shim.model.pod import Pod, decode_pod
 from shim.model.resources import PODS
 from shim.service.metrics import Metrics
+from shim.service.slots import RetryBudget, Slots
+from shim.service.tenant_log import TenantLog
+
+log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.02
+_SLOTS = 32
+
+
+class UnwantedError(Exception):
+    """The reason for a write has passed."""
+
+
+def always() -> bool:
+    return True
 
 
 async def until(condition: Callable[[], bool], seconds: float) -> bool:
@@ -28,66 +41,69 @@ async def until(condition: Callable[[], bool], seconds: float) -> bool:
     return True
 
 
-class Throttle:
-    """A semaphore whose size halves on a 429 and creeps back with each success."""
-
-    def __init__(self, most: int) -> None:
-        self.limit = float(most)
-        self._most, self._inside = most, 0
-        self._line: deque[asyncio.Future[None]] = deque()
-        self._halved_at = float("-inf")
-
-    @property
-    def waiting(self) -> int:
-        return len(self._line)
-
-    async def __aenter__(self) -> None:
-        if self._line or self._inside >= int(self.limit):
-            turn = asyncio.get_running_loop().create_future()
-            self._line.append(turn)
-            try:
-                await turn
-            except asyncio.CancelledError:
-                self._inside -= not turn.cancelled()
-                self._admit()
-                raise
-        else:
-            self._inside += 1
-
-    async def __aexit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
-        self._inside -= 1
-        if error is None:
-            self.limit = min(self.limit + 1 / self.limit, self._most)
-        elif isinstance(error, ApiError) and error.status == 429:
-            now = asyncio.get_running_loop().time()
-            if now >= self._halved_at + 0.5:  # the requests that were in flight together fail together
-                self.limit, self._halved_at = max(self.limit / 2, 1), now
-        self._admit()
-
-    def _admit(self) -> None:
-        while self._line and self._inside < int(self.limit):
-            if not (turn := self._line.popleft()).done():
-                self._inside += 1
-                turn.set_result(None)
-
-
 class Writer:
+    """Each write is made for a namespace, whose slots and retries it uses."""
+
     def __init__(self, client: Client, metrics: Metrics) -> None:
         self.client, self._metrics = client, metrics
+        self._log = TenantLog(log)
+        self.retries = RetryBudget()
+        self.slots = Slots(_SLOTS)
+        """For all writes but binds, pods' statuses and events, which have slots of their own."""
 
-    async def once(self, method: str, path: str, body: object = None, content_type: str = JSON) -> bytes:
+    async def once(
+        self, namespace: str, method: str, path: str, body: object = None, content_type: str = JSON
+    ) -> bytes:
+        """The caller holds a slot."""
         try:
-            return await self.client.request(method, path, body, content_type=content_type)
+            reply = await self.client.request(method, path, body, content_type=content_type)
         except FAILURES as error:
             self._metrics.write_errors.labels(error.status if isinstance(error, ApiError) else "none").inc()
             raise
+        self.retries.note_success(namespace)
+        return reply
 
-    async def with_retry(self, method: str, path: str, body: object = None, content_type: str = JSON) -> bytes:
-        """For a request that does no harm if it is applied twice."""
+    async def before_retry(
+        self, namespace: str, backoff: Backoff, error: Failure, wanted: Callable[[], bool] = always
+    ) -> None:
+        """The caller holds no slot."""
+        await backoff.sleep(error)
+        await self.retries.spend(namespace, wanted)
+
+    async def with_retry(
+        self,
+        namespace: str,
+        method: str,
+        path: str,
+        body: object = None,
+        content_type: str = JSON,
+        *,
+        wanted: Callable[[], bool] = always,
+        may_pass: Callable[[Failure], bool] = is_transient,
+    ) -> bytes:
+        """For a request that does no harm if it is applied twice.
+
+        Raises UnwantedError in place of any try, the first or a later one, that is no longer `wanted`.
+        """
         backoff = Backoff()
         while True:
             try:
-                return await self.once(method, path, body, content_type)
+                async with self.slots.of(namespace):
+                    if not wanted():
+                        raise UnwantedError
+                    return await self.once(namespace, method, path, body, content_type)
+            except FAILURES as error:
+                if not may_pass(error):
+                    raise
+                self._log.warning(namespace, "Repeating a write: %s", error)
+                await self.before_retry(namespace, backoff, error, wanted)
+
+    async def get(self, path: str) -> bytes:
+        """A read passes no webhook, so it takes no slot."""
+        backoff = Backoff()
+        while True:
+            try:
+                return await self.client.get(path)
             except FAILURES as error:
                 if not is_transient(error):
                     raise
@@ -96,7 +112,7 @@ class Writer:
     async def read(self, pod: Pod) -> bytes | None:
         """The pod as the API server has it now. None if it is gone, even where another has taken its name."""
         try:
-            raw = await self.with_retry("GET", pod_path(pod))
+            raw = await self.get(pod_path(pod))
         except ApiError as error:
             if error.status != 404:
                 raise

@@ -152,3 +152,18 @@ async def test_another_installation_waits_longer_than_a_standby_and_anew_after_a
             poll.refuse(404)
             (await server.next()).reply(lease("rival"))
     await expect(server, "POST")
+
+
+async def test_all_leases_are_renewed_at_once_so_that_slow_replies_do_not_add_up(server):
+    record = Record(scheduler_names=("a", "b"), namespace="ns", config_maps=())
+    leader = Elector(server.client, "ns", "shim", "me", retry=0.001, record=record)
+    acquiring = start(leader.acquire())
+    for _ in range(3):
+        (await expect(server, "GET")).refuse(404)
+    for _ in range(3):
+        claim = await expect(server, "POST")
+        claim.reply(claim.json())
+    await acquiring
+    start(leader.hold())
+    assert len({(await expect(server, "PUT")).path for _ in range(3)}) == 3
+    assert leader.is_leader()

@@ -1,6 +1,10 @@
+import json
+
 import pytest
 
+from shim.model.membership import TASK_GROUPS
 from shim.planner.decisions import Bind, CreatePlaceholders
+from shim.planner.gang import allowance
 from shim.sandbox.objects import node, pod
 from tests.planner.builders import cores, driver, executors, nodes, queued, workers
 from tests.queues.files import file, queue
@@ -138,3 +142,63 @@ def test_the_timeout_runs_when_only_the_smallest_member_would_fit(start):
     assert sim.why("spark-driver")[1].startswith("only 1 of the 3 pods")
     sim.run(40)
     assert (sim.placements(), sim.placeholders()) == ({"spark-driver": "n1"}, {})
+
+
+@pytest.fixture
+def ten_beyond_room(monkeypatch):
+    monkeypatch.setattr(allowance, "BEYOND_ROOM", 10)
+
+
+def test_a_gang_too_large_for_the_nodes_shows_autoscalers_a_part_until_it_fits(start, ten_beyond_room):
+    sim = start(*nodes(2), driver("job", 30, timeout=900))
+    sim.run(100)
+    assert (len(sim.placeholders()), sim.reasons()) == (2 + 5, {"Unschedulable": 8})
+    sim.add(*nodes(10))
+    sim.run(30)
+    assert (len(sim.placeholders()), sim.placements()) == (10 + 5, {})
+    sim.add(*nodes(31))
+    sim.run(31)
+    assert len(sim.placements()) == 31
+
+
+def test_a_gang_too_large_for_the_nodes_holds_up_no_other_and_times_out(start, ten_beyond_room):
+    sim = start(*nodes(20), *(driver(f"huge{number}", 50_000 - 1) for number in range(5)))
+    sim.run(2)
+    assert len(sim.placeholders()) == 2 * (20 + 5)
+    sim.add(driver("small", 2))
+    sim.run(2)
+    assert len(sim.placements()) == 3
+    sim.run(60)
+    assert {f"huge{number}-driver" for number in range(5)} <= sim.placements().keys()
+
+
+def test_a_namespace_has_few_placeholders_beyond_the_room_and_every_gang_gets_its_turn(start, ten_beyond_room):
+    blocker = pod("blocker", 5, nodeName="n1", priority=9)
+    sim = start(node("n1", 5), blocker, *(driver(f"job{number}", 4, timeout=900) for number in range(6)))
+    sim.run(40)
+    assert len(sim.placeholders()) == 8
+    sim.add(driver("urgent", 4, priority=5), driver("elsewhere", 4, namespace="other"))
+    sim.run(2)
+    assert len(sim.placeholder_manifests()) == 16
+    sim.delete("blocker")
+    sim.add(node("n2", 35))
+    sim.run(20)
+    assert not sim.state.pending
+
+
+def test_a_gang_that_fills_the_nodes_gets_all_its_placeholders_although_they_are_busy(start, ten_beyond_room):
+    sim = start(node("n1", 31), pod("blocker", 31, nodeName="n1"), driver("job", 30))
+    sim.run(2)
+    assert len(sim.placeholders()) == 30
+
+
+@pytest.mark.parametrize(("size", "made"), [(5000, 2), (20_000, 0)])
+def test_placeholders_are_small(start, size, made):
+    first = driver("job", 2)
+    notes = first["metadata"]["annotations"]
+    groups = [group | {"annotations": {"x": "y" * size}} for group in json.loads(notes[TASK_GROUPS])]
+    notes[TASK_GROUPS] = json.dumps(groups)
+    sim = start(*nodes(3), first)
+    sim.run(2)
+    assert [TASK_GROUPS in each["metadata"]["annotations"] for each in sim.placeholder_manifests()] == [False] * made
+    assert sim.placements() if made else sim.why("job-driver")[1].endswith("over the limit of 16 KiB each")

@@ -68,13 +68,15 @@ async def test_a_pod_that_can_no_longer_be_bound_frees_its_room_at_once(harness,
 
 
 async def test_a_rejected_pod_is_told_why_and_is_planned_again(harness, monkeypatch):
+    monkeypatch.setattr("shim.service.dispatch.failures._FIRST_DELAY", 60)
     harness.lead(node("n1", cpu=1), pod("a", 1))
     request = await harness.next("/a/binding")
     harness.add(node("n2", cpu=8))
     request.refuse(403, "denied by a webhook")
     assert await harness.told("a") == "SchedulerError: binding rejected: denied by a webhook"
-    monkeypatch.setattr(time, "time", lambda real=time.time: real() + 600)
-    harness.handle.informers.changed.set()
+    await until(lambda: harness.events.about("a", "FailedScheduling"))
+    loop = asyncio.get_running_loop()
+    monkeypatch.setattr(loop, "time", lambda real=loop.time: real() + 60)
     assert await harness.bind("a") == "n2"
     assert not harness.state.nodes.by_name["n1"].entries
 
@@ -86,7 +88,7 @@ async def test_a_throttled_bind_waits_as_told_and_looks_at_its_node_again(harnes
     first.throttle(0.2)
     second = await harness.next("/a/binding")
     assert second.time - first.time >= 0.19 and second.json()["target"]["name"] == "n2"
-    assert harness.metric("shim_bind_concurrency_limit") == binder.CONCURRENCY / 2
+    await until(lambda: harness.metric("shim_bind_concurrency_limit") == binder.CONCURRENCY / 2)
 
 
 async def test_a_bind_that_keeps_failing_is_reported_once_and_ends_with_its_pod(harness):

@@ -11,11 +11,12 @@ from shim.sandbox.objects import node, pod
 from shim.service import leadership
 from shim.service import session as term
 from shim.service.leadership import MARKER, Leadership
+from shim.service.loop_thread import Heartbeat
 from tests.kube.running import start, until
 
 
 def lead(harness, elector=None):
-    made = Leadership(harness.handle, elector, harness.stop)
+    made = Leadership(harness.handle, elector, harness.stop, Heartbeat(), asyncio.create_task)
     start(made.campaign())
     return made
 

@@ -8,12 +8,17 @@ from collections.abc import Iterator
 from itertools import count, islice
 from typing import Any
 
+import msgspec
+
 from shim.framework.gang import Gang
 from shim.framework.settings import PlaceholderStyle
 from shim.model import membership
 from shim.model.pod import Pod
 from shim.model.task_groups import TaskGroup
 
+MAX_BYTES = 16 * 1024
+_DECLARATION_BYTES = 4096
+"""A declaration up to this size is copied, so that the gang outlasts its first pod."""
 _NOBODY = 65535
 _DO_NOT_DISRUPT = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
 
@@ -31,6 +36,16 @@ def placeholders_for(gang: Gang, missing: Counter[str], style: PlaceholderStyle)
             yield {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, **metadata}, "spec": spec}
 
 
+def oversized(gang: Gang, style: PlaceholderStyle) -> str:
+    """Why the gang gets no placeholders, if a small pod would have much stored through them."""
+    assert gang.declarer is not None
+    for group in gang.groups:
+        parts = _metadata(gang, gang.declarer.pod, group), _spec(gang.declarer.pod, group, style)
+        if len(msgspec.json.encode(parts)) > MAX_BYTES:
+            return f"the placeholders of {group.name[:80]!r} would be over the limit of {MAX_BYTES // 1024} KiB each"
+    return ""
+
+
 def _slug(text: str, length: int) -> str:
     return re.sub("[^a-z0-9]+", "-", text.lower())[:length].strip("-") or "x"
 
@@ -44,7 +59,7 @@ def _metadata(gang: Gang, owner: Pod, group: TaskGroup) -> dict[str, Any]:
         membership.PLACEHOLDER: "true",
         membership.PLACEHOLDER_OF: gang.key.name,
         membership.TASK_GROUP_NAME: group.name,
-        membership.TASK_GROUPS: who.task_groups,
+        membership.TASK_GROUPS: who.task_groups if len(who.task_groups) <= _DECLARATION_BYTES else "",
         membership.GANG_PARAMETERS: who.gang_parameters,
     }
     return {

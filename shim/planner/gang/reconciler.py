@@ -13,6 +13,7 @@ is whole                                        members replace placeholders, th
 
 from collections import Counter
 from functools import reduce
+from itertools import islice
 from operator import or_
 
 import numpy as np
@@ -45,7 +46,8 @@ from shim.planner.decisions import (
     RequeueHint,
     Wait,
 )
-from shim.planner.gang.placeholders import placeholders_for
+from shim.planner.gang.allowance import Grant, PlaceholderAllowance, room_for
+from shim.planner.gang.placeholders import oversized, placeholders_for
 from shim.planner.gang.replacement import outgrows, replace_one, without
 from shim.planner.reservations import ReservationState
 from shim.planner.status.fit_error import fit_error
@@ -54,6 +56,12 @@ from shim.planner.suspension import suspension
 SETTLE_SECONDS = 1.0
 """A controller creates a gang's pods within moments of each other. Those need no placeholders."""
 ASK_AGAIN_SECONDS = 30.0
+ALLOWANCE_SECONDS = 5.0
+"""No event says that other gangs' placeholders have been placed."""
+
+_STAND_IN = "placeholders will stand in for the rest"
+_CROWDED = "it gets placeholders when there is room for them, or when fewer wait in its namespace"
+_TOO_LARGE = "it gets all its placeholders once the cluster is large enough for them"
 
 
 class GangState(Struct):
@@ -65,6 +73,7 @@ class GangState(Struct):
     """When it last gained a pending member."""
     asked: float | None = None
     """When placeholders were last asked for."""
+    grant: Grant = Grant()
     timer: float | None = None
     """When the timeout began to run."""
     resumed: float | None = 0.0
@@ -86,10 +95,12 @@ class GangReconciler:
         gang: Gang,
         timers: GangState,
         reservation: ReservationState,
+        allowance: PlaceholderAllowance,
         now: float,
     ) -> None:
         self._evaluator, self._settings, self._state = evaluator, evaluator.profile.settings, state
         self._gang, self._timers, self._reservation, self._now = gang, timers, reservation, now
+        self._allowance, self._awaited = allowance, 0
         self._decisions: list[Decision] = []
         pending = gang.pending
         waits = (suspension(state, member) for member in pending if not is_placeholder(member))
@@ -103,6 +114,10 @@ class GangReconciler:
             self._timers.resumed = None if self._suspended else self._now
         self._state.unassign([self._state.holds[uid] for uid in self._suspended if uid in self._state.holds])
         outcome = self._step(in_turn)
+        unplaced = sum(self._state.pods[each.pod.uid].status in PENDING for each in self._gang.placeholders)
+        unplaced, grant = max(unplaced, self._awaited), self._timers.grant
+        charged = min(unplaced, grant.beyond_room) if grant.too_large else unplaced
+        self._allowance.note(self._gang.key, charged, self._priority)
         if outcome is None:
             return None
         outcome.decisions[:0] = self._decisions
@@ -112,6 +127,10 @@ class GangReconciler:
             events = frozenset({ClusterEvent.GANG_OBJECTS} if source.kinds else ())
             outcome.hint |= RequeueHint(events=events, at=deadline if deadline and deadline > self._now else None)
         return outcome
+
+    @property
+    def _priority(self) -> int:
+        return max((member.priority for member in self._pending), default=0)
 
     def _end_wait(self) -> None:
         """Should the gang be evicted and come back, that is a new wait with a new timeout."""
@@ -149,8 +168,8 @@ class GangReconciler:
         if not self._placed and (lack := self._lack_of_min_resources(request)):
             return self._wait(UNSCHEDULABLE, lack, RequeueHint.on(ClusterEvent.ANY_NODE))
         outcome = run_actions(Attempt(self._evaluator, self._state, request, self._reservation, self._now))
-        if outcome.fits_in_part and timers.timer is None:
-            timers.timer = self._now
+        if outcome.fits_in_part:
+            self._start_timer()
         if not outcome.waits:
             self._end_wait()
         else:
@@ -227,16 +246,38 @@ class GangReconciler:
             return self._wait(*refusal)
         if len(real) > timers.size:
             timers.size, timers.grew = len(real), now
-        settled = timers.grew + SETTLE_SECONDS * self._settings.honour_delays
-        due = settled if timers.asked is None else timers.asked + ASK_AGAIN_SECONDS
-        if now >= due:
-            if timers.asked is not None and timers.timer is None:
-                timers.timer = now  # they cannot be created, which must not hold a Soft gang up for ever
-            self._decisions.append(
-                CreatePlaceholders(gang.declarer, tuple(placeholders_for(gang, absent, self._settings.placeholders)))
-            )
-            timers.asked, due = now, now + ASK_AGAIN_SECONDS
-        return self._wait(WAITING_FOR_GANG, f"{message}; placeholders will stand in for the rest", RequeueHint(at=due))
+        if timers.asked is None and now < (settled := timers.grew + SETTLE_SECONDS * self._settings.honour_delays):
+            return self._wait(WAITING_FOR_GANG, f"{message}; {_STAND_IN}", RequeueHint(at=settled))
+        if why := oversized(gang, self._settings.placeholders):
+            self._start_timer()
+            return self._wait(WAITING_FOR_GANG, f"{message}; {why}")
+        return self._ask_for_placeholders(gang.declarer, absent, message)
+
+    def _ask_for_placeholders(self, declarer: PodInfo, absent: Counter[str], message: str) -> Outcome:
+        gang, timers, now = self._gang, self._timers, self._now
+        unplaced = Counter(gang.group_of(each) for each in self._pending if is_placeholder(each))
+        if timers.asked is not None and now < timers.asked + ASK_AGAIN_SECONDS:
+            due = timers.asked + ASK_AGAIN_SECONDS
+        else:
+            if timers.asked is not None and unplaced.total() < timers.grant.placeholders:
+                self._start_timer()  # they cannot be created, which must not hold a Soft gang up for ever
+            timers.grant = self._allowance.grant(self._state, gang, self._priority, absent + unplaced)
+            due = now + ALLOWANCE_SECONDS
+            if (more := timers.grant.placeholders - unplaced.total()) > 0:
+                manifests = islice(placeholders_for(gang, absent, self._settings.placeholders), more)
+                self._decisions.append(CreatePlaceholders(declarer, tuple(manifests)))
+                timers.asked, due = now, now + ASK_AGAIN_SECONDS
+            if more < absent.total() and room_for(gang, absent, self._state.nodes.free):
+                self._start_timer()  # a part of it would fit
+        self._awaited = timers.grant.placeholders
+        if timers.grant.too_large:
+            return self._wait(UNSCHEDULABLE, f"{message}; {_TOO_LARGE}", RequeueHint(at=due))
+        outlook = _STAND_IN if self._awaited else _CROWDED
+        return self._wait(WAITING_FOR_GANG, f"{message}; {outlook}", RequeueHint(at=due))
+
+    def _start_timer(self) -> None:
+        if self._timers.timer is None:
+            self._timers.timer = self._now
 
     def _refusal(self, declarer: PodInfo) -> tuple[str, str] | None:
         """A gang that can never run gets no placeholders."""

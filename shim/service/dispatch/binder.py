@@ -6,6 +6,7 @@ An assumed pod stays charged until the watch shows it bound or gone, or until it
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from itertools import count
 
 from shim.cache.pod_info import ASSUMED, PodInfo
@@ -22,9 +23,11 @@ from shim.service.dispatch.failures import FailureHandler
 from shim.service.dispatch.pre_bind import run_pre_bind
 from shim.service.dispatch.removals import delete_pod
 from shim.service.handle import Handle
+from shim.service.slots import Slots
 from shim.service.status.events import NORMAL, WARNING, Subject
 from shim.service.status.pods import PodStatuses
-from shim.service.writer import Throttle, pod_path, until
+from shim.service.tenant_log import TenantLog
+from shim.service.writer import pod_path, until
 
 log = logging.getLogger(__name__)
 
@@ -57,17 +60,26 @@ class Binder:
         self._handle, self._tasks, self._evaluator = handle, tasks, evaluator
         self._statuses, self._failures = statuses, failures
         self._snapshot = handle.informers.snapshot
-        self._throttle, self._order = Throttle(CONCURRENCY), NodeBindOrder(handle.informers.snapshot)
+        self._slots, self._order = Slots(CONCURRENCY), NodeBindOrder(handle.informers.snapshot)
+        self._log = TenantLog(log)
         self._under_way = 0
         """Submissions that a stop waits for: all but those whose volumes are not bound yet."""
         self._full = self._draining = False
-        handle.metrics.bind_limit.set_function(lambda: int(self._throttle.limit))
-        handle.recorder.binds_are_queued = lambda: self._throttle.waiting > 0
+        handle.recorder.binds_are_queued = lambda namespace: self._slots.waiting_in(namespace) > 0
 
-    def room(self) -> int:
-        """How many more binds it accepts. After an answer of none, the loop is woken when half the backlog has gone."""
-        self._full = self._throttle.waiting >= BACKLOG
-        return BACKLOG - self._throttle.waiting
+    @property
+    def limit(self) -> int:
+        return self._slots.lowest_limit()
+
+    def room(self, ready_in_any: Callable[[Callable[[str], bool]], bool]) -> int:
+        """How many more binds it accepts. After an answer of none, the loop is woken when half a backlog has gone.
+
+        One namespace's backlog stops no other: `ready_in_any` says whether one that passes a test has a pod to plan.
+        """
+        self._full = self._slots.waiting >= BACKLOG
+        if not self._full:
+            return BACKLOG - self._slots.waiting
+        return BACKLOG // 2 if ready_in_any(self._has_short_backlog) else 0
 
     def submit(self, binds: list[Bind]) -> None:
         """One pod, or the members of a gang."""
@@ -124,9 +136,7 @@ class Binder:
         handle, placeholder = self._handle, bind.replaces
         try:
             for name, writes in self._pre_binds(bind.entry).items():
-                await run_pre_bind(
-                    handle.writer.client, name, writes, bind.entry, self._snapshot, handle.volume_seconds
-                )
+                await run_pre_bind(handle.writer, name, writes, bind.entry, self._snapshot, handle.volume_seconds)
             if placeholder:
                 await delete_pod(handle.writer, placeholder.pod)
                 if not await until(lambda: placeholder.pod.uid not in self._snapshot().pods, _VACATE_SECONDS):
@@ -137,7 +147,9 @@ class Binder:
 
     async def _all_can_begin(self, entries: list[PodInfo], tickets: list[Ticket | None]) -> bool:
         try:
-            async with self._throttle:  # so that this is the last thing before the first bind
+            # In a slot, so that this is the last thing before the first bind.
+            async with self._slots.of(namespace := entries[0].pod.namespace):
+                self._ask_for_more(namespace)
                 for entry in entries:
                     self._check(entry)
         except _StalePlanError as why:
@@ -151,7 +163,7 @@ class Binder:
             try:
                 if ticket:
                     await self._order.await_turn(ticket)
-                await self._statuses.cancel_pending(entry.pod.uid)
+                await self._statuses.cancel_pending(entry.pod)
                 await self._post(entry)
             finally:
                 self._order.leave(ticket)
@@ -164,14 +176,15 @@ class Binder:
 
     async def _post(self, entry: PodInfo) -> None:
         in_doubt, binding, backoff = False, None, Backoff()
+        writer, namespace = self._handle.writer, entry.pod.namespace
         for tries in count(1):
             try:
-                async with self._throttle:
-                    self._ask_for_more()
+                async with self._slots.of(namespace):
+                    self._ask_for_more(namespace)
                     if not in_doubt:
                         self._check(entry)
                         binding = self._binding(entry)
-                    await self._handle.writer.once("POST", pod_path(entry.pod, "binding"), binding)
+                    await writer.once(namespace, "POST", pod_path(entry.pod, "binding"), binding)
                 return
             except FAILURES as error:
                 in_doubt = in_doubt or may_have_applied(error)
@@ -180,21 +193,28 @@ class Binder:
                         return
                     if tries == _QUIET_TRIES:
                         self._warn_of_retries(entry, error)
-                await backoff.sleep(error)
+                await writer.before_retry(namespace, backoff, error, lambda: self._is_unbound(entry))
             known = self._snapshot().pods.get(entry.pod.uid)
             if known and known.pod.node == entry.node:
                 return
             if known is None or known.pod.node:
                 raise _StalePlanError("it is gone, or bound elsewhere")
 
-    def _ask_for_more(self) -> None:
-        if self._full and self._throttle.waiting <= BACKLOG // 2:
+    def _is_unbound(self, entry: PodInfo) -> bool:
+        known = self._snapshot().pods.get(entry.pod.uid)
+        return known is not None and not known.pod.node
+
+    def _has_short_backlog(self, namespace: str) -> bool:
+        return self._slots.waiting_in(namespace) <= BACKLOG // 2
+
+    def _ask_for_more(self, namespace: str) -> None:
+        if self._full and self._has_short_backlog(namespace):
             self._full = False
             self._handle.informers.changed.set()
 
     def _warn_of_retries(self, entry: PodInfo, error: ApiError) -> None:
         note = f"binding to {entry.node} keeps failing, and is being repeated: {error.message or error}"
-        log.warning("Pod %s: %s", entry.pod.key, note)
+        self._log.warning(entry.pod.namespace, "Pod %s: %s", entry.pod.key, note)
         self._handle.recorder.record(Subject.of(entry.pod), WARNING, "FailedScheduling", "Binding", note)
 
     async def _is_bound(self, entry: PodInfo, error: ApiError, in_doubt: bool) -> bool:

@@ -1,6 +1,5 @@
 """Carrying out a preemption. Evictions have a limit of their own, so a refusal never slows the binds."""
 
-import asyncio
 import logging
 from collections.abc import Callable
 
@@ -8,9 +7,11 @@ from shim.cache.pod_info import NOMINATED, PodInfo
 from shim.kube.errors import ApiError
 from shim.planner.decisions import Eviction, Preempt
 from shim.service.dispatch.failures import FailureHandler
-from shim.service.dispatch.removals import UnwantedError, evict_pod, is_budget_refusal, preempt_pod
+from shim.service.dispatch.removals import evict_pod, is_budget_refusal, preempt_pod
 from shim.service.handle import Handle
+from shim.service.slots import Slots
 from shim.service.status.events import NORMAL, Subject
+from shim.service.writer import UnwantedError
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +21,7 @@ _PLANS_AT_ONCE = 32
 class Evictor:
     def __init__(self, handle: Handle, failures: FailureHandler) -> None:
         self._handle, self._failures = handle, failures
-        self._turns = asyncio.Semaphore(_PLANS_AT_ONCE)
+        self._turns = Slots(_PLANS_AT_ONCE)
 
     async def preempt(self, plan: Preempt) -> None:
         handle, spared = self._handle, list(plan.evictions)
@@ -33,7 +34,7 @@ class Evictor:
             return all(map(self._still_waits, plan.nominees))
 
         try:
-            async with self._turns:
+            async with self._turns.of(spared[0].victim.pod.namespace):
                 await self._dry_run(spared, wanted)
                 while spared:
                     note = await self._evict(spared[0], wanted)

@@ -2,16 +2,17 @@
 
 import asyncio
 import logging
-import time
+import math
 from collections.abc import Callable, Sequence
 
 from cachetools import TTLCache
 
 from shim.cache.pod_info import PodInfo
+from shim.model.pod import Pod
 from shim.planner.decisions import Wait
-from shim.service.informers import Informers
-from shim.service.metrics import Metrics
+from shim.service.handle import Handle
 from shim.service.status.pods import PodStatuses
+from shim.service.tenant_log import TenantLog
 
 log = logging.getLogger(__name__)
 
@@ -22,10 +23,9 @@ _PROMPT_REPLANS = 10
 
 
 class FailureHandler:
-    def __init__(
-        self, informers: Informers, statuses: PodStatuses, metrics: Metrics, back_off: Callable[[str, float], None]
-    ) -> None:
-        self._informers, self._statuses, self._metrics, self._back_off = informers, statuses, metrics, back_off
+    def __init__(self, handle: Handle, statuses: PodStatuses, back_off: Callable[[str, float], None]) -> None:
+        self._handle, self._informers, self._statuses, self._back_off = handle, handle.informers, statuses, back_off
+        self._log = TenantLog(log)
         self._delays: TTLCache[str, float] = TTLCache(65536, 6 * _LONGEST_DELAY)
         self._replans: TTLCache[str, int] = TTLCache(65536, 2 * _LONGEST_DELAY)
 
@@ -44,16 +44,27 @@ class FailureHandler:
 
     async def after_failure(self, entries: Sequence[PodInfo], message: str, also: Sequence[PodInfo] = ()) -> None:
         """An empty message means that the pod was deleted, which the watch has yet to show."""
-        first = entries[0]
-        delay = self._delays.get(first.pod.uid, _FIRST_DELAY)
-        self._delays[first.pod.uid] = min(2 * delay, _LONGEST_DELAY)
+        first = entries[0].pod
+        delay = self._delays.get(first.uid, _FIRST_DELAY)
+        self._delays[first.uid] = min(2 * delay, _LONGEST_DELAY)
         if message:
-            log.warning("Pod %s waits %g s: %s", first.pod.key, delay, message)
-            self._metrics.failed.inc(len(entries))
-        if first.gang:
-            await asyncio.sleep(delay)  # with its room kept, or others would take it and leave the gang partial
+            self._log.warning(first.namespace, "Pod %s waits %g s: %s", first.key, delay, message)
+            self._handle.metrics.failed.inc(len(entries))
+        if entries[0].gang:
+            await self._pause(first, delay)  # with its room kept, or others would take it and leave the gang partial
+            self._give_up(entries, message, also)
         else:
-            self._back_off(first.pod.uid, time.time() + delay)
+            self._back_off(first.uid, math.inf)
+            self._give_up(entries, message, also)
+            await self._pause(first, delay)
+            self._back_off(first.uid, 0)
+            self._informers.changed.set()
+
+    async def _pause(self, pod: Pod, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+        await self._handle.writer.retries.spend(pod.namespace, lambda: pod.uid in self._informers.snapshot().pods)
+
+    def _give_up(self, entries: Sequence[PodInfo], message: str, also: Sequence[PodInfo]) -> None:
         self.at_once([*entries, *also])
         for entry in entries if message else ():
             self._statuses.report(Wait(entry.unassigned(), SCHEDULER_ERROR, message))

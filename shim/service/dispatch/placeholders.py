@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections import deque
 
 from shim.cache.pod_info import PodInfo
 from shim.framework.gang import is_placeholder
@@ -14,7 +14,8 @@ from shim.planner.decisions import CreatePlaceholders, DeletePlaceholders, FailG
 from shim.service.dispatch.removals import delete_pod, evict_pod
 from shim.service.handle import Handle
 from shim.service.status.events import NORMAL, WARNING, Subject
-from shim.service.writer import pod_path
+from shim.service.tenant_log import TenantLog
+from shim.service.writer import UnwantedError, pod_path
 
 log = logging.getLogger(__name__)
 
@@ -27,32 +28,50 @@ _RETRY_SECONDS = 10.0
 class PlaceholderController:
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._log = TenantLog(log)
+        self._to_create: dict[str, deque[object]] = {}
+        """By the UID of their owner."""
 
     async def create(self, decision: CreatePlaceholders) -> None:
-        """The planner asks again for any that stay missing."""
-        declarer, manifests = decision.declarer, iter(decision.manifests)
-        try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(min(_AT_ONCE, len(decision.manifests))):
-                    workers.create_task(self._create_some(declarer.pod, manifests))
-        except* ApiError as refusals:
-            cause = next(each.message for each in refusals.exceptions if isinstance(each, ApiError))
+        """The planner asks again for any that stay missing, and its latest list replaces what is left of this one."""
+        declarer, manifests = decision.declarer, deque[object](decision.manifests)
+        if declarer.pod.uid in self._to_create:
+            self._to_create[declarer.pod.uid].clear()
+        self._to_create[declarer.pod.uid] = manifests
+        # One goes ahead, so that a refusal costs one request. No worker is cancelled in the middle of a request.
+        refusals = [await self._create_one(declarer.pod, manifests)]
+        async with asyncio.TaskGroup() as tasks:
+            workers = [tasks.create_task(self._create_some(declarer.pod, manifests)) for _ in range(_AT_ONCE)]
+        if self._to_create.get(declarer.pod.uid) is not manifests:
+            return
+        del self._to_create[declarer.pod.uid]
+        if cause := next(filter(None, [*refusals, *(each.result() for each in workers)]), ""):
             self.tell(declarer, WARNING, f"cannot create placeholders: {cause}")
-        else:
-            if declarer.pod.uid in self._handle.informers.snapshot().pods:
-                self.tell(declarer, NORMAL, f"created {len(decision.manifests)} placeholders")
+        elif declarer.pod.uid in self._handle.informers.snapshot().pods:
+            self.tell(declarer, NORMAL, f"created {len(decision.manifests)} placeholders")
 
-    async def _create_some(self, owner: Pod, manifests: Iterator[object]) -> None:
-        for manifest in manifests:
-            try:
-                async with self._turns:
-                    if owner.uid not in self._handle.informers.snapshot().pods:
-                        return
-                    await self._handle.writer.with_retry("POST", PODS.path(owner.namespace), manifest)
-            except ApiError as error:
-                if error.status != 409:  # an earlier try, or an earlier leader, has created it
-                    raise
+    async def _create_some(self, owner: Pod, manifests: deque[object]) -> str:
+        refusal = ""
+        while manifests:
+            refusal = await self._create_one(owner, manifests)
+        return refusal
+
+    async def _create_one(self, owner: Pod, manifests: deque[object]) -> str:
+        """Returns why it was refused, if it was. Then no more are tried."""
+
+        def wanted() -> bool:
+            return self._to_create.get(owner.uid) is manifests and owner.uid in self._handle.informers.snapshot().pods
+
+        try:
+            path = PODS.path(owner.namespace)
+            await self._handle.writer.with_retry(owner.namespace, "POST", path, manifests.popleft(), wanted=wanted)
+        except UnwantedError:
+            manifests.clear()
+        except ApiError as error:
+            if error.status != 409:  # an earlier try, or an earlier leader, has created it
+                manifests.clear()
+                return error.message or str(error)
+        return ""
 
     async def release(self, decision: DeletePlaceholders | FailGang) -> None:
         if isinstance(decision, FailGang):
@@ -67,21 +86,21 @@ class PlaceholderController:
     async def _remove(self, entry: PodInfo, why: str) -> None:
         writer, pod = self._handle.writer, entry.pod
         try:
-            async with self._turns:
-                if is_placeholder(entry):
-                    await delete_pod(writer, pod)
-                    return
-                if entry.node:
-                    await evict_pod(writer, pod)
-                else:
-                    status = {"phase": "Failed", "reason": TIMED_OUT, "message": why}
-                    patch = {"metadata": {"uid": pod.uid}, "status": status}
-                    await writer.with_retry("PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
+            if is_placeholder(entry):
+                await delete_pod(writer, pod)
+                return
+            if entry.node:
+                await evict_pod(writer, pod)
+            else:
+                status = {"phase": "Failed", "reason": TIMED_OUT, "message": why}
+                patch = {"metadata": {"uid": pod.uid}, "status": status}
+                await writer.with_retry(pod.namespace, "PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
             self.tell(entry, WARNING, why)
         except ApiError as error:
             if error.status != 404:
-                log.warning("Cannot remove %s: %s", pod.key, error)
+                self._log.warning(pod.namespace, "Cannot remove %s: %s", pod.key, error)
             await asyncio.sleep(_RETRY_SECONDS)
+            await writer.retries.spend(pod.namespace, lambda: pod.uid in self._handle.informers.snapshot().pods)
             self._handle.informers.forget([pod.uid])
 
     def tell(self, entry: PodInfo, kind: str, note: str) -> None:

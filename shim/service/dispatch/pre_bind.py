@@ -6,10 +6,10 @@ from collections.abc import Callable
 from shim.cache.pod_info import ASSUMED, PodInfo
 from shim.cache.state import State
 from shim.framework.writes import PreBind, PreBindError, Update
-from shim.kube.client import MERGE_PATCH, Client
+from shim.kube.client import MERGE_PATCH
 from shim.kube.errors import ApiError
 from shim.kube.retry import FAILURES, Backoff, is_transient
-from shim.service.writer import field
+from shim.service.writer import Writer, field
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.02, 1.0
 LAG_SECONDS = 1.0
@@ -17,9 +17,9 @@ LAG_SECONDS = 1.0
 
 
 async def run_pre_bind(
-    client: Client, name: str, writes: PreBind, entry: PodInfo, snapshot: Callable[[], State], timeout: float
+    writer: Writer, name: str, writes: PreBind, entry: PodInfo, snapshot: Callable[[], State], timeout: float
 ) -> None:
-    run = _Run(client, writes, entry, snapshot)
+    run = _Run(writer, writes, entry, snapshot)
     try:
         async with asyncio.timeout(timeout):
             await run.to_the_end()
@@ -30,8 +30,8 @@ async def run_pre_bind(
 
 
 class _Run:
-    def __init__(self, client: Client, writes: PreBind, entry: PodInfo, snapshot: Callable[[], State]) -> None:
-        self._client, self._writes, self._entry, self._snapshot = client, writes, entry, snapshot
+    def __init__(self, writer: Writer, writes: PreBind, entry: PodInfo, snapshot: Callable[[], State]) -> None:
+        self._writer, self._writes, self._entry, self._snapshot = writer, writes, entry, snapshot
         self.stage = ""
 
     async def to_the_end(self) -> None:
@@ -58,18 +58,19 @@ class _Run:
                 if not (is_transient(error) or (isinstance(error, ApiError) and error.status == 409)):
                     raise
                 self.stage = f"({error})"
-                await backoff.sleep(error)
+                await self._writer.before_retry(self._entry.pod.namespace, backoff, error)
 
     async def _update(self, update: Update) -> None:
         path = update.kind.path(*update.key.rpartition("/")[::2])
-        raw = await self._client.get(path)
+        raw = await self._writer.client.get(path)
         outcome = update.decide(raw)
         if isinstance(outcome, Update):
             await self._update(outcome)
         elif outcome:
-            self._awaited()  # the reads took time
             outcome.setdefault("metadata", {})["resourceVersion"] = field(raw, "metadata", "resourceVersion")
-            await self._client.request("PATCH", path, outcome, content_type=MERGE_PATCH)
+            async with self._writer.slots.of(namespace := self._entry.pod.namespace):
+                self._awaited()  # the reads and the slot took time
+                await self._writer.once(namespace, "PATCH", path, outcome, MERGE_PATCH)
 
     def _awaited(self) -> str:
         """Raises if waiting is of no use."""

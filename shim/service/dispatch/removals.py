@@ -4,18 +4,14 @@ from collections.abc import Callable
 
 from shim.kube.client import STRATEGIC_PATCH
 from shim.kube.errors import ApiError
-from shim.kube.retry import FAILURES, Backoff, Failure, is_transient
+from shim.kube.retry import Failure, is_transient
 from shim.model.pod import Pod
-from shim.service.writer import Writer, pod_path
-
-
-class UnwantedError(Exception):
-    """The reason for an eviction has passed."""
+from shim.service.writer import Writer, always, pod_path
 
 
 async def delete_pod(writer: Writer, pod: Pod, grace_seconds: int | None = None) -> None:
     try:
-        await writer.with_retry("DELETE", pod_path(pod), _options(pod, grace_seconds))
+        await writer.with_retry(pod.namespace, "DELETE", pod_path(pod), _options(pod, grace_seconds))
     except ApiError as error:
         if error.status not in (404, 409):
             raise
@@ -25,14 +21,14 @@ async def preempt_pod(writer: Writer, pod: Pod, note: str, grace_seconds: int | 
     """Whatever its budgets say. The condition is kube-scheduler's, by which a Job knows that the pod did not fail."""
     condition = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler", "message": note}
     patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
-    await writer.with_retry("PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
+    await writer.with_retry(pod.namespace, "PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
     await delete_pod(writer, pod, grace_seconds)
 
 
 async def evict_pod(
     writer: Writer,
     pod: Pod,
-    wanted: Callable[[], bool] = lambda: True,
+    wanted: Callable[[], bool] = always,
     dry_run: bool = False,
     grace_seconds: int | None = None,
 ) -> None:
@@ -46,29 +42,20 @@ async def evict_pod(
         "metadata": {"name": pod.name, "namespace": pod.namespace},
         "deleteOptions": _options(pod, grace_seconds) | {"dryRun": ["All"] if dry_run else None},
     }
-    backoff = Backoff()
-    while True:
-        if not wanted():
-            raise UnwantedError
-        try:
-            await writer.once("POST", pod_path(pod, "eviction"), eviction)
-            return
-        except FAILURES as error:
-            if is_transient(error) and not is_budget_refusal(error):
-                await backoff.sleep(error)
-            elif await _is_gone(writer, pod, error):
-                return
-            else:
-                raise
+    try:
+        path = pod_path(pod, "eviction")
+        await writer.with_retry(pod.namespace, "POST", path, eviction, wanted=wanted, may_pass=_may_pass)
+    except ApiError as error:
+        if not (error.status == 404 or (error.status == 409 and await writer.read(pod) is None)):
+            raise
 
 
 def _options(pod: Pod, grace_seconds: int | None) -> dict[str, object]:
     return {"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": grace_seconds}
 
 
-async def _is_gone(writer: Writer, pod: Pod, error: Failure) -> bool:
-    status = error.status if isinstance(error, ApiError) else None
-    return status == 404 or (status == 409 and await writer.read(pod) is None)
+def _may_pass(error: Failure) -> bool:
+    return is_transient(error) and not is_budget_refusal(error)
 
 
 def is_budget_refusal(error: Failure) -> bool:

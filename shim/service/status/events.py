@@ -1,11 +1,9 @@
-"""Kubernetes events. They have connections of their own and a bounded backlog, so they never hold up a bind."""
+"""Kubernetes events. They have slots of their own and a bounded backlog, so they never hold up a bind."""
 
-import asyncio
 import logging
 import time
-from collections import deque
 from collections.abc import Callable, Hashable
-from contextlib import suppress
+from itertools import count
 
 from cachetools import TTLCache
 from msgspec import Struct
@@ -18,6 +16,8 @@ from shim.model.pod import Pod
 from shim.model.resources import EVENTS
 from shim.planner.status.dedupe import message_key
 from shim.service.metrics import Metrics
+from shim.service.slots import Slots
+from shim.service.status.outbox import Outbox
 from shim.service.writer import Writer, until
 
 log = logging.getLogger(__name__)
@@ -51,51 +51,50 @@ class _Event(Struct, frozen=True, gc=False):
     note: str
     at: float
 
+    @property
+    def namespace(self) -> str:
+        return self.subject.namespace or "default"
+
 
 class Recorder:
     def __init__(self, writer: Writer, metrics: Metrics, controller: str, instance: str) -> None:
         self._writer, self._metrics = writer, metrics
         self._reporter = {"reportingController": controller, "reportingInstance": instance[:128]}
-        self._backlog: deque[_Event] = deque()
-        self._filled = asyncio.Event()
-        self._writing = 0
+        self._backlog: Outbox[_Event] = Outbox(self._deliver, self._writers_for)
+        self._slots, self._serial = Slots(_WRITERS), count()
         self._series: TTLCache[Hashable, tuple[str, int]] = TTLCache(2048, _SERIES_SECONDS)
         self._last_failure = ""
-        self.binds_are_queued: Callable[[], bool] = lambda: False
-        metrics.events_waiting.set_function(lambda: len(self._backlog) + self._writing)
+        self.binds_are_queued: Callable[[str], bool] = lambda _namespace: False
+        metrics.events_waiting.set_function(self._unwritten)
 
     def record(self, subject: Subject, kind: str, reason: str, action: str, note: str) -> None:
-        if len(self._backlog) >= _BACKLOG:
-            self._backlog.popleft()
+        if self._backlog.waiting >= _BACKLOG:
+            self._backlog.shed()
             self._metrics.events_dropped.inc()
-        self._backlog.append(_Event(subject, kind, reason, action, note, time.time()))
-        self._filled.set()
+        event = _Event(subject, kind, reason, action, note, time.time())
+        self._backlog.put(event.namespace, next(self._serial), event)
 
     async def run(self) -> None:
-        await asyncio.gather(*(self._work(gives_way=number > 0) for number in range(_WRITERS)))
+        await self._backlog.run()
 
     async def flush(self, seconds: float) -> None:
-        await until(lambda: not (self._backlog or self._writing), seconds)
+        await until(lambda: not self._unwritten(), seconds)
 
-    async def _work(self, gives_way: bool) -> None:
+    def _unwritten(self) -> int:
+        return self._backlog.waiting + len(self._backlog.sending)
+
+    def _writers_for(self, namespace: str) -> int:
         """While the API server is the limit, each event delays a bind. So in a burst only one writer continues."""
-        while True:
-            while not self._backlog:
-                self._filled.clear()
-                await self._filled.wait()
-            if gives_way and self.binds_are_queued() and len(self._backlog) < _BACKLOG // 2:
-                await asyncio.sleep(0.1)
-                continue
-            self._writing += 1
-            with suppress(NotLeaderError):
-                await self._deliver(self._backlog.popleft())
-            self._writing -= 1
+        return 1 if self.binds_are_queued(namespace) and self._backlog.waiting < _BACKLOG // 2 else _WRITERS
 
     async def _deliver(self, event: _Event) -> None:
         backoff = Backoff(1, 4)
         for tries in range(1, _TRIES + 1):
             try:
-                return await self._write(event)
+                async with self._slots.of(event.namespace):
+                    return await self._write(event)
+            except NotLeaderError:
+                return None
             except FAILURES as error:
                 if isinstance(error, ApiError) and error.status == 409:  # an earlier try did arrive
                     return None
@@ -105,18 +104,18 @@ class Recorder:
                         self._last_failure = failure
                         log.warning("Cannot write an event: %s", error)
                     return None
-                await backoff.sleep(error)
+                await self._writer.before_retry(event.namespace, backoff, error)
         return None
 
     async def _write(self, event: _Event) -> None:
-        subject, namespace = event.subject, event.subject.namespace or "default"
+        subject, namespace = event.subject, event.namespace
         key = (subject, message_key(event.reason, event.note)) if event.type == WARNING else None
         if known := self._series.get(key):
-            name, count = known[0], known[1] + 1
-            series = {"series": {"count": count, "lastObservedTime": micro_time(event.at)}}
+            name, times = known[0], known[1] + 1
+            series = {"series": {"count": times, "lastObservedTime": micro_time(event.at)}}
             try:
-                await self._writer.once("PATCH", EVENTS.path(namespace, name), series, MERGE_PATCH)
-                self._series[key] = name, count
+                await self._writer.once(namespace, "PATCH", EVENTS.path(namespace, name), series, MERGE_PATCH)
+                self._series[key] = name, times
                 return
             except ApiError as error:
                 if error.status != 404:
@@ -132,6 +131,6 @@ class Recorder:
             "regarding": subject,
             **self._reporter,
         }
-        await self._writer.once("POST", EVENTS.path(namespace), body)
+        await self._writer.once(namespace, "POST", EVENTS.path(namespace), body)
         if key:
             self._series[key] = name, 1

@@ -15,6 +15,8 @@ from shim.kube.client import MERGE_PATCH
 from shim.kube.errors import ApiError
 from shim.model.resources import PODS
 from shim.service.handle import Handle
+from shim.service.status.outbox import Outbox
+from shim.service.tenant_log import TenantLog
 from shim.service.writer import field
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,8 @@ class PodGroupStatuses:
         self._handle, self._profile = handle, handle.profile
         self._changed = set(handle.informers.snapshot().gangs)
         self._written: LRUCache[str, Patch] = LRUCache(4096)
+        self._due: Outbox[GangKey] = Outbox(self._deliver, lambda _: 1)
+        self._log = TenantLog(log)
 
     def notice(self, before: State, after: State, uids: Iterable[str]) -> None:
         if self._profile.gang_generation(before) != self._profile.gang_generation(after):
@@ -38,26 +42,31 @@ class PodGroupStatuses:
                 self._changed.add(member.gang)
 
     async def run(self) -> None:
-        while True:
-            await asyncio.sleep(_INTERVAL_SECONDS)
-            changed, self._changed = self._changed, set()
-            for key in sorted(changed):
-                if patch := self._patch(self._handle.informers.snapshot(), key):
-                    try:
-                        await self._update(key, patch)
-                    except ApiError as error:
-                        level = logging.DEBUG if error.status == 404 else logging.WARNING
-                        log.log(level, "%s %s: %s", key.source, key, error)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._due.run())
+            while True:
+                await asyncio.sleep(_INTERVAL_SECONDS)
+                changed, self._changed = self._changed, set()
+                for key in sorted(changed):
+                    self._due.put(key.namespace, key, key)
+
+    async def _deliver(self, key: GangKey) -> None:
+        try:
+            if patch := self._patch(self._handle.informers.snapshot(), key):
+                await self._update(key, patch)
+        except ApiError as error:
+            if error.status != 404:
+                self._log.warning(key.namespace, "%s %s: %s", key.source, key, error)
 
     def _patch(self, state: State, key: GangKey) -> StatusPatch | None:
         return self._profile.gang_sources[key.source].status_patch(state, key)
 
     async def _update(self, key: GangKey, patch: StatusPatch) -> None:
         writer, query = self._handle.writer, urlencode({"labelSelector": patch.selector})
-        pods = field(await writer.with_retry("GET", f"{PODS.path(key.namespace)}?{query}"), "items") or ()
+        pods = field(await writer.get(f"{PODS.path(key.namespace)}?{query}"), "items") or ()
         status = patch.status(patch.owner, Counter(pod["status"].get("phase") for pod in pods))
         if self._written.get(patch.owner.uid) != status:
             served = self._handle.informers.by_kind[patch.kind.key].resource
             path = served.path(key.namespace, key.name, "status")
-            await writer.with_retry("PATCH", path, {"status": status}, MERGE_PATCH)
+            await writer.with_retry(key.namespace, "PATCH", path, {"status": status}, MERGE_PATCH)
             self._written[patch.owner.uid] = status

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 
 from cachetools import TTLCache
@@ -17,7 +16,10 @@ from shim.kube.timestamps import rfc3339
 from shim.model.pod import Pod
 from shim.planner.decisions import Wait
 from shim.planner.status.dedupe import message_key
+from shim.service.slots import Slots
 from shim.service.status.events import WARNING, Recorder, Subject
+from shim.service.status.outbox import Outbox
+from shim.service.tenant_log import TenantLog
 from shim.service.writer import Writer, pod_path
 
 log = logging.getLogger(__name__)
@@ -33,46 +35,37 @@ class PodStatuses:
 
     def __init__(self, writer: Writer, recorder: Recorder, snapshot: Callable[[], State]) -> None:
         self._writer, self._recorder, self._snapshot = writer, recorder, snapshot
-        self._due: OrderedDict[str, Wait] = OrderedDict()
-        self._filled = asyncio.Event()
+        self._due: Outbox[Wait] = Outbox(self._deliver, lambda _: _WRITERS)
+        self._slots, self._log = Slots(_WRITERS), TenantLog(log)
         self._in_flight: dict[str, asyncio.Event] = {}
         self._written: TTLCache[str, Hashable] = TTLCache(65536, _LAG_SECONDS)
         """What the cache may not show yet."""
 
     def report(self, wait: Wait) -> None:
-        self._due[wait.entry.pod.uid] = wait
-        if wait.entry.status is NOMINATED:
-            self._due.move_to_end(wait.entry.pod.uid, last=False)
-        self._filled.set()
+        self._due.put(wait.entry.pod.namespace, wait.entry.pod.uid, wait, urgent=wait.entry.status is NOMINATED)
 
-    async def cancel_pending(self, uid: str) -> None:
+    async def cancel_pending(self, pod: Pod) -> None:
         """For a bind: a status write that arrived after it would say that a bound pod is not scheduled."""
-        self._due.pop(uid, None)
-        if written := self._in_flight.get(uid):
+        self._due.discard(pod.namespace, pod.uid)
+        if written := self._in_flight.get(pod.uid):
             await written.wait()
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as workers:
-            for _ in range(_WRITERS):
-                workers.create_task(self._work())
+        await self._due.run()
 
-    async def _work(self) -> None:
-        while True:
-            uid = next((uid for uid in self._due if uid not in self._in_flight), None)
-            if uid is None:
-                self._filled.clear()
-                await self._filled.wait()
-                continue
-            wait, state = self._due.pop(uid), self._snapshot()
-            try:
-                if uid in state.pending:
-                    await self._write(state.pods[uid].pod, wait)
-            except FAILURES as error:
-                if is_transient(error):
-                    self._due.setdefault(uid, wait)
-                    await Backoff(1, 1).sleep(error)
-                elif isinstance(error, ApiError) and error.status not in _GONE:
-                    log.warning("Cannot write the status of pod %s: %s", wait.entry.pod.key, error)
+    async def _deliver(self, wait: Wait) -> None:
+        pod = wait.entry.pod
+        try:
+            async with self._slots.of(pod.namespace):
+                if pod.uid in (state := self._snapshot()).pending:
+                    await self._write(state.pods[pod.uid].pod, wait)
+        except FAILURES as error:
+            if is_transient(error):
+                if not self._due.has(pod.namespace, pod.uid):
+                    self._due.put(pod.namespace, pod.uid, wait)
+                await self._writer.before_retry(pod.namespace, Backoff(1, 1), error)
+            elif isinstance(error, ApiError) and error.status not in _GONE:
+                self._log.warning(pod.namespace, "Cannot write the status of pod %s: %s", pod.key, error)
 
     async def _write(self, pod: Pod, wait: Wait) -> None:
         nominated = wait.entry.node if wait.entry.status is NOMINATED else ""
@@ -86,7 +79,7 @@ class PodStatuses:
         self._written[pod.uid], self._in_flight[pod.uid] = "unknown", asyncio.Event()
         try:
             patch = {"metadata": {"uid": pod.uid}, "status": status}
-            await self._writer.once("PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
+            await self._writer.once(pod.namespace, "PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
         finally:
             self._in_flight.pop(pod.uid).set()
         self._written[pod.uid] = wanted

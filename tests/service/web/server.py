@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from aiohttp.test_utils import TestClient, TestServer
 
 from shim.service.endpoints import Endpoints
+from shim.service.loop_thread import Heartbeat
 from shim.service.metrics import Metrics
 
 PARTITION = "/ws/v1/partition/default"
@@ -15,7 +16,7 @@ def endpoints_for(cluster, open_api=False):
     """The Handle has nothing to write or plan with. Without a cluster, the first list is still under way."""
     metrics = Metrics("shim-scheduler")
     metrics.config_valid.set(1)
-    endpoints = Endpoints(metrics, open_api)
+    endpoints = Endpoints(metrics, open_api, Heartbeat())
     if cluster:
         informers = SimpleNamespace(snapshot=lambda: cluster.state)
         options = SimpleNamespace(scheduler_names=("shim-scheduler",))

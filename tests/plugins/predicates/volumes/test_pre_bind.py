@@ -9,6 +9,8 @@ from shim.plugins.predicates.volumes.objects import SELECTED_NODE
 from shim.plugins.predicates.volumes.pre_bind import VolumeBinding
 from shim.service.dispatch import pre_bind as volumes
 from shim.service.dispatch.pre_bind import run_pre_bind
+from shim.service.metrics import Metrics
+from shim.service.writer import Writer
 from tests.kube.running import start
 from tests.kube.server import Server
 from tests.plugins.predicates.volumes.cluster import CLAIM, VOLUME, VolumeCluster
@@ -23,9 +25,9 @@ class Binder(Server):
     def begin(self, *objects, timeout=60):
         self.cluster, self.ahead = VolumeCluster(*objects), {}
         assert self.cluster.assume("a")
-        entry = self.cluster.entry("a")
+        entry, writer = self.cluster.entry("a"), Writer(self.client, Metrics("shim-scheduler"))
         self.task = start(
-            run_pre_bind(self.client, "volumes", VolumeBinding(entry), entry, self.cluster.context.snapshot, timeout)
+            run_pre_bind(writer, "volumes", VolumeBinding(entry), entry, self.cluster.context.snapshot, timeout)
         )
         return self.cluster
 
