@@ -34,6 +34,8 @@ NOT_RUN_HERE = {
     r"docker build .*": "e2e/test_image.py::test_the_entry_point_schedules_and_stops_on_sigterm",
     r"shim agent (--root DIR )?--print": "tests/agent/test_command.py::test_a_copied_tree_gives_what_its_kubelet_did",
     r"shim agent --node-name \S+": "e2e/test_agent.py::test_the_annotation_follows_the_kubelet_and_is_put_back",
+    r"shim (hold|release|promote) .+": "e2e/test_control.py::test_a_hold_and_a_promotion_survive_a_restart",
+    r"shim move .+": "e2e/test_control.py::test_jobs_move_out_of_a_paused_queue_under_the_acl_of_the_new_one",
     r"shim run --open-api": "tests/service/web/test_guard.py::test_open_api_answers_anyone_under_any_name",
     r"python3 - > GetAllocatableResources\.pb .*": "none can: it needs a kubelet's socket",
     r"kubectl port-forward .+": "none can: it needs a kubelet",

@@ -8,6 +8,7 @@ import typer
 
 from shim.cli.admission import admission
 from shim.cli.agent import agent
+from shim.cli.control import hold, move, promote, release
 from shim.cli.demo import demo
 from shim.cli.offline import check, dry_run, dump, explain, topology
 from shim.cli.run import run
@@ -39,7 +40,7 @@ def _root(
     """A secondary scheduler for Kubernetes, and tools that say what it would do."""
 
 
-for command in (demo, dry_run, explain, topology, dump, check, run, agent, admission):
+for command in (demo, dry_run, explain, topology, dump, check, hold, release, move, promote, run, agent, admission):
     app.command()(command)
 
 

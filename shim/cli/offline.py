@@ -15,7 +15,7 @@ from shim.model.text import printable
 PODS_WAIT = 1
 
 
-@offline_io.with_scenario_options
+@options.sharing(offline_io.read_scenario)
 def dry_run(output: options.Output = Format.TEXT, **question: Any) -> None:
     """Say where pods would go, without changing anything.
 
@@ -42,7 +42,7 @@ def dry_run(output: options.Output = Format.TEXT, **question: Any) -> None:
     raise Exit(0 if result.passes else PODS_WAIT)
 
 
-@offline_io.with_scenario_options
+@options.sharing(offline_io.read_scenario)
 def explain(
     pods: Annotated[
         list[str] | None, Argument(metavar="NAMESPACE/POD", help="Default: every waiting pod.", show_default=False)

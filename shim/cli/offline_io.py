@@ -1,10 +1,9 @@
 """The input and output that the offline commands share: the cluster and its options in, text or JSON out."""
 
 import gc
-import inspect
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -24,6 +23,8 @@ def read_scenario(
     cluster: options.ClusterFile = None,
     filename: options.Files = None,
     namespace: options.Namespace = "",
+    as_user: options.AsUser = "",
+    as_group: options.AsGroups = None,
     everybody: options.Everybody = False,
     drain: options.Drains = None,
     add_nodes: options.Additions = None,
@@ -54,12 +55,18 @@ def read_scenario(
     options.check_names(*names, *config_maps, *filter(None, (namespace, config_namespace)))
     if [str(cluster), *(filename or ())].count("-") > 1:
         raise UserError("standard input can be read only once, but - is given twice")
+    if as_group and not as_user:
+        raise UserError("--as-group needs --as")
+    if as_user and not filename:
+        raise UserError("--as names who submits the pods of -f, but there is no -f")
     question = Question(
         kubeconfig=kubeconfig,
         context=context,
         cluster_file=cluster,
         files=tuple(filename or ()),
         namespace=namespace,
+        user=as_user,
+        groups=tuple(as_group or ()),
         scheduler_names=names,
         everybody=everybody,
         drains=tuple(dict.fromkeys(drain or ())),
@@ -70,15 +77,6 @@ def read_scenario(
         planner=planner,
     )
     return build_scenario(question)
-
-
-def with_scenario_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of `read_scenario`, in place of its `**question`. Typer goes by the signature."""
-    own = list(inspect.signature(command).parameters.values())[:-1]
-    shared = inspect.signature(read_scenario).parameters.values()
-    vars(command)["__signature__"] = inspect.Signature([*own, *shared])
-    command.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}
-    return command
 
 
 def warn(warnings: Iterable[str]) -> None:

@@ -1,5 +1,7 @@
 """The options that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -76,10 +78,28 @@ Drains = Annotated[list[str] | None, Option(metavar="NODE", help="What if this n
 Additions = Annotated[
     list[str] | None, Option(metavar="COUNT:NODE", help="What if there were more nodes like this one? Repeatable.")
 ]
+AsUser = Annotated[
+    str,
+    Option("--as", metavar="USER", help="Plan the pods of -f as this user's. Default: as yours.", show_default=False),
+]
+AsGroups = Annotated[list[str] | None, Option("--as-group", metavar="GROUP", help="A group of that user. Repeatable.")]
 ConfigNamespace = Annotated[
     str, Option(metavar="NAME", help="Of the queue ConfigMaps. Default: the release's, the context's, or the only one.")
 ]
 Output = Annotated[Format, Option("--output", "-o", help="For people, or for scripts.")]
+
+
+def sharing(source: Callable[..., object]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the optional parameters of `source`, in place of its `**keywords`. Typer goes by the signature."""
+
+    def extend(command: Callable[..., None]) -> Callable[..., None]:
+        own = list(inspect.signature(command).parameters.values())[:-1]
+        shared = [each for each in inspect.signature(source).parameters.values() if each.default is not each.empty]
+        vars(command)["__signature__"] = inspect.Signature([*own, *shared])
+        command.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}
+        return command
+
+    return extend
 
 
 def planner_settings(scoring: Scoring, node_selector: str, require_topology: str | None, foreign: bool) -> "Settings":

@@ -32,6 +32,7 @@ from shim.offline.reading.kinds import known_kinds
 from shim.offline.reading.shapes import Json
 from shim.offline.scenario import REFUSED, Denial, Manifest, Scenario
 from shim.offline.sources import load_cluster
+from shim.offline.submitter import record_submitter
 from shim.plugins.registry import new_profile
 from shim.queues import configmaps, routing
 from shim.queues.configmaps import CONFIG_MAPS
@@ -85,6 +86,7 @@ def build_scenario(question: Question) -> Scenario:
         before = state.fork()
         configure(state, queues)
         scenario.touched = touched_by_edit(before, state) if configuration.proposed else []
+    record_submitter(scenario, configuration, workloads)
     if release and release.trust_user_info:  # it has a webhook
         for body in (*(each.pod for each in drained), *(workload.template for workload in workloads)):
             _route(scenario, configuration.settings, release.namespace, body)

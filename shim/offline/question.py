@@ -24,6 +24,9 @@ class Question:
     files: tuple[str, ...] = ()
     namespace: str = ""
     """For the objects and pod names that give none."""
+    user: str = ""
+    """Who submits `files`, with `groups`. Empty for the caller."""
+    groups: tuple[str, ...] = ()
     scheduler_names: tuple[str, ...] = ()
     everybody: bool = False
     """Other schedulers' waiting pods are planned too."""
