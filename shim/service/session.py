@@ -69,7 +69,9 @@ class LeaderSession:
             start(work)
         for queue in ("active", "unschedulable", "backoff", "gated"):
             handle.metrics.pending.labels(queue).set_function(partial(self._count, queue))
-        observers: list[Observer] = [rejections.notice, pod_groups.notice, QuotaWarnings(handle.recorder).notice]
+        observers: list[Observer] = [
+            each.notice for each in (rejections, pod_groups, QuotaWarnings(handle.recorder), self._binder.give_way)
+        ]
         loop = start(Loop(handle, self._planner, self._binder.room, self._carry_out, observers).run())
         await stop.wait()
         loop.cancel()

@@ -20,6 +20,7 @@ from shim.planner.decisions import Bind
 from shim.planner.recheck import pre_bind_check
 from shim.service.dispatch.bind_order import NodeBindOrder, Ticket
 from shim.service.dispatch.failures import FailureHandler
+from shim.service.dispatch.give_way import GiveWay
 from shim.service.dispatch.pre_bind import run_pre_bind
 from shim.service.dispatch.removals import delete_pod
 from shim.service.handle import Handle
@@ -61,7 +62,7 @@ class Binder:
         self._statuses, self._failures = statuses, failures
         self._snapshot = handle.informers.snapshot
         self._slots, self._order = Slots(CONCURRENCY), NodeBindOrder(handle.informers.snapshot)
-        self._log = TenantLog(log)
+        self._log, self.give_way = TenantLog(log), GiveWay(self._snapshot, evaluator)
         self._under_way = 0
         """Submissions that a stop waits for: all but those whose volumes are not bound yet."""
         self._full = self._draining = False
@@ -100,6 +101,7 @@ class Binder:
 
     async def _bind_all(self, entries: list[PodInfo], tickets: list[Ticket | None], began: float) -> None:
         try:
+            await self.give_way.wait(entry.node for entry in entries)
             if len(entries) == 1:
                 await self._bind(entries[0], tickets[0], began)
             elif await self._all_can_begin(entries, tickets):
