@@ -17,6 +17,7 @@ from yarl import URL
 from shim.kube.connection import Access, is_loopback
 from shim.kube.credentials import Credentials
 from shim.kube.errors import ApiError, NotLeaderError, UnreachableError, one_line
+from shim.kube.socks import Connector
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
@@ -161,7 +162,7 @@ class Client:
 
 def _session(connections: int, request_class: type[aiohttp.ClientRequest]) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=connections),
+        connector=Connector(limit=connections),
         request_class=request_class,
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),

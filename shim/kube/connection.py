@@ -16,6 +16,9 @@ from urllib.request import getproxies_environment
 
 from shim.model.errors import UserError
 
+SOCKS = "socks5h"
+"""SOCKS5 where the proxy resolves names, which is how Go reads `socks5` too."""
+
 
 @dataclass(frozen=True, slots=True)
 class Access:
@@ -87,9 +90,9 @@ def choose_proxy(server: str, configured: str | None = None) -> str | None:
     if not proxy:
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"
-    if (scheme := urlsplit(proxy).scheme) not in ("http", "https"):
-        raise UserError(f"a {scheme} proxy is not supported: use an http or https proxy")
-    return proxy
+    if (scheme := urlsplit(proxy).scheme) not in ("http", "https", "socks5", SOCKS):
+        raise UserError(f"a {scheme} proxy is not supported: use an http, https or socks5 proxy")
+    return SOCKS + proxy[len(scheme) :] if scheme == "socks5" else proxy
 
 
 def is_loopback(server: str) -> bool:

@@ -1,4 +1,4 @@
-"""Run a kubeconfig's credential plugin. The official client's runner has no timeout and only logs a failure."""
+"""Run a kubeconfig's credential plugin. The official client's runner hides its prompts and only logs a failure."""
 
 import json
 import os
@@ -10,10 +10,11 @@ from typing import Any
 import msgspec
 
 from shim.kube.errors import one_line
+from shim.kube.kuberc import check_plugin_allowed
 from shim.model.errors import UserError
 
 TIMEOUT = 30.0
-INTERACTIVE_TIMEOUT = 300.0
+"""For a renewal. The first run has no limit, because somebody may be logging in."""
 
 
 class Credential(msgspec.Struct, rename="camel"):
@@ -29,7 +30,10 @@ class _Output(msgspec.Struct):
 
 def run_plugin(plugin: dict[str, Any], cluster: dict[str, Any], may_prompt: bool) -> Credential:
     command = plugin["command"]
+    check_plugin_allowed(command)
     interactive = may_prompt and plugin.get("interactiveMode") != "Never" and bool(sys.stdin and sys.stdin.isatty())
+    if plugin.get("interactiveMode") == "Always" and may_prompt and not interactive:
+        raise UserError(f"the credential plugin {command} needs a terminal on standard input")
     spec = {"interactive": interactive} | ({"cluster": cluster} if plugin.get("provideClusterInfo") else {})
     request = {"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec}
     variables = {entry["name"]: str(entry["value"]) for entry in plugin.get("env") or ()}
@@ -39,8 +43,7 @@ def run_plugin(plugin: dict[str, Any], cluster: dict[str, Any], may_prompt: bool
             env={**os.environ, **variables, "KUBERNETES_EXEC_INFO": json.dumps(request)},
             stdin=None if interactive else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=None if interactive else subprocess.PIPE,
-            timeout=INTERACTIVE_TIMEOUT if interactive else TIMEOUT,
+            timeout=None if may_prompt else TIMEOUT,
             check=False,
         )
     except OSError as error:
@@ -49,8 +52,7 @@ def run_plugin(plugin: dict[str, Any], cluster: dict[str, Any], may_prompt: bool
     except subprocess.TimeoutExpired as error:
         raise UserError(f"the credential plugin {command} gave no answer in {error.timeout:g} s") from error
     if result.returncode:
-        said = (result.stderr or b"").decode(errors="replace")
-        raise UserError(one_line(f"the credential plugin {command} exited with code {result.returncode}. {said}"))
+        raise UserError(one_line(f"the credential plugin {command} exited with code {result.returncode}"))
     try:
         credential = msgspec.json.decode(result.stdout, type=_Output).status
     except msgspec.DecodeError as error:

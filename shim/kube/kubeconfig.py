@@ -1,47 +1,36 @@
-"""Read kubeconfig files as kubectl does.
+"""Read kubeconfig files as kubectl does. They are never written.
 
-The official client finds the user's token, and refreshes it for an auth-provider. Files are merged here, because
-it lets the last `current-context` win, refuses an empty file and looks for a user's certificate beside the wrong file.
+The official client finds the user's token. Files are merged here, because it lets the last `current-context` win,
+refuses an empty file and looks for a user's certificate beside the wrong file.
 Certificates and keys are read here, because it would copy embedded ones to disk.
 """
 
 import base64
 import binascii
-import logging
+import json
 import math
-import os
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
-import certifi
 import yaml
 
 from shim.kube.connection import Access, choose_proxy, tls_context
 from shim.kube.errors import one_line
 from shim.kube.exec_plugin import run_plugin
-from shim.kube.safe_edit import editing
 from shim.model.errors import UserError
 from shim.model.text import decode_text
-
-log = logging.getLogger(__name__)
 
 Fields = dict[str, Any]
 FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 _TOLD_TO_PLUGINS = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
+_IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
+_IN_HEADER_NAMES = "!#$&'*+^`|"
+"""Beside letters, digits and `-._~`. All else is percent-encoded."""
 EXEC_EXTENSION = "client.authentication.k8s.io/exec"
-
-
-@dataclass(frozen=True)
-class _Entry:
-    """A context, cluster or user, with the file that defines it."""
-
-    name: str
-    fields: Fields
-    path: Path
 
 
 class Kubeconfig:
@@ -49,8 +38,6 @@ class Kubeconfig:
         self._paths = paths
         self._context = context
         self._first_read = True
-        self._unsaved: tuple[Fields, Fields] = ({}, {})
-        """An auth-provider's settings in a file that could not be written, and the tokens refreshed since."""
 
     def read(self) -> Access:
         """Read the files afresh. The context stays the one first chosen, whatever kubectl switches to."""
@@ -67,50 +54,31 @@ class Kubeconfig:
         self._context = self._context or next(filter(None, current), None)
         if not self._context:
             raise UserError("no current context is set")
-        context = _find(documents, "context", self._context).fields
-        cluster = _find(documents, "cluster", context["cluster"]).fields
-        user = _find(documents, "user", context["user"]) if context.get("user") else _Entry("", {}, Path())
+        context = _find(documents, "context", self._context)
+        cluster = _find(documents, "cluster", context["cluster"])
+        user = _find(documents, "user", context["user"]) if context.get("user") else {}
         server = _server(cluster["server"])
-        authority = _pem(cluster, "certificate-authority")
-        certificate, key = _pem(user.fields, "client-certificate"), _pem(user.fields, "client-key")
-        authorization, expires = self._authorization(user), None
-        if "auth-provider" in user.fields and not authorization:
-            raise UserError(f"the auth-provider {user.fields['auth-provider']['name']!r} gave no token")
-        if "exec" in user.fields and not (authorization or certificate):
-            credential = run_plugin(user.fields["exec"], _cluster_info(cluster, authority), may_prompt=self._first_read)
+        authority, verify = _pem(cluster, "certificate-authority"), cluster.get("insecure-skip-tls-verify") is not True
+        if authority and not verify:
+            raise UserError("a cluster cannot have both a certificate authority and insecure-skip-tls-verify")
+        if urlsplit(server).scheme == "http":  # no secret is sent in the clear
+            user = {key: user[key] for key in user.keys() & _IMPERSONATION}
+        certificate, key = _pem(user, "client-certificate"), _pem(user, "client-key")
+        authorization, expires = _load_token(user), None
+        if "exec" in user and not (authorization or certificate):
+            credential = run_plugin(user["exec"], _cluster_info(cluster, authority), may_prompt=self._first_read)
             authorization = credential.token.strip() and f"Bearer {credential.token.strip()}"
             certificate, key = credential.client_certificate_data.encode(), credential.client_key_data.encode()
             expires = credential.expiration_timestamp.timestamp() if credential.expiration_timestamp else math.inf
         return Access(
             server=server,
             namespace=str(context.get("namespace", "default")),
-            tls=tls_context(authority, certificate, key, verify=not cluster.get("insecure-skip-tls-verify")),
-            headers=_headers(authorization, user.fields),
+            tls=tls_context(authority, certificate, key, verify),
+            headers=_headers(authorization, user),
             server_name=cluster.get("tls-server-name"),
             proxy=choose_proxy(server, cluster.get("proxy-url")),
             expires=expires,
         )
-
-    def _authorization(self, user: _Entry) -> str:
-        """The Authorization header. Refreshed tokens are saved, because a refresh token may be good for one use."""
-        provider = user.fields.get("auth-provider")
-        if not provider:
-            return _load_token(user.fields)
-        stored = provider.get("config") or {}
-        unsaved = self._unsaved[1] if self._unsaved[0] == stored else {}
-        # Given no authority, the official client would not verify the issuer that tells it where to send the secrets.
-        before = (
-            {"idp-certificate-authority": os.environ.get("REQUESTS_CA_BUNDLE") or certifi.where()} | stored | unsaved
-        )
-        after = dict(before)
-        authorization = _load_token(user.fields | {"auth-provider": provider | {"config": after}})
-        if tokens := {key: value for key, value in after.items() if value != before.get(key)}:
-            try:
-                _save_tokens(user, unsaved | tokens)
-            except OSError as error:
-                log.warning("Cannot save the refreshed token in %s: %s", user.path, error)
-                self._unsaved = stored, unsaved | tokens
-        return authorization
 
 
 def _parse(path: Path) -> Fields:
@@ -120,7 +88,7 @@ def _parse(path: Path) -> Fields:
     return document
 
 
-def _find(documents: dict[Path, Fields], kind: str, name: str) -> _Entry:
+def _find(documents: dict[Path, Fields], kind: str, name: str) -> Fields:
     for path, document in documents.items():
         for entry in document.get(f"{kind}s") or ():
             if str(entry["name"]) == str(name):
@@ -129,7 +97,7 @@ def _find(documents: dict[Path, Fields], kind: str, name: str) -> _Entry:
                     fields[key] = str(path.absolute().parent / fields[key])
                 if "/" in (command := fields.get("exec", {}).get("command", "")):
                     fields["exec"] = fields["exec"] | {"command": str(path.absolute().parent / command)}
-                return _Entry(name, fields, path)
+                return fields
     raise UserError(f"there is no {kind} named {name!r}")
 
 
@@ -150,6 +118,8 @@ def _pem(fields: Fields, key: str) -> bytes:
 def _load_token(user: Fields) -> str:
     from kubernetes.config.kube_config import KubeConfigLoader
 
+    if "auth-provider" in user:  # the official client would refresh it, and without verifying the issuer
+        return f"Bearer {_id_token(user['auth-provider'])}"
     ignored = {"exec", "token"} if "tokenFile" in user else {"exec"}
     config = {
         "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
@@ -162,14 +132,18 @@ def _load_token(user: Fields) -> str:
     return str(settings.api_key.get("BearerToken", "")).strip()
 
 
-def _save_tokens(user: _Entry, tokens: Fields) -> None:
-    """Read the file again under the lock, so that what kubectl wrote during the refresh is kept."""
-    with editing(user.path) as file:
-        document = _parse(user.path)
-        entry = next(each for each in document["users"] if str(each["name"]) == str(user.name))
-        provider = entry["user"]["auth-provider"]
-        provider["config"] = (provider.get("config") or {}) | tokens
-        yaml.safe_dump(document, file, encoding="utf-8", sort_keys=False)
+def _id_token(provider: Fields) -> str:
+    """A refresh token may be good for one use, so only kubectl, which saves the next one, may spend it."""
+    if provider["name"] != "oidc":
+        raise UserError(f"the auth-provider {provider['name']!r} is gone from kubectl too: use its credential plugin")
+    token = str((provider.get("config") or {}).get("id-token") or "")
+    try:
+        valid = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"] > time.time()
+    except (IndexError, ValueError, KeyError, TypeError):
+        valid = False
+    if not valid:
+        raise UserError("the OIDC id-token is missing or has expired: any kubectl request to the cluster renews it")
+    return token
 
 
 def _cluster_info(cluster: Fields, authority: bytes) -> Fields:
@@ -189,7 +163,7 @@ def _headers(authorization: str, user: Fields) -> tuple[tuple[str, str], ...]:
         ("Impersonate-Uid", user.get("as-uid")),
         *(("Impersonate-Group", group) for group in user.get("as-groups", ())),
         *(
-            (f"Impersonate-Extra-{key}", each)
+            (f"Impersonate-Extra-{quote(key, _IN_HEADER_NAMES)}", each)
             for key, values in user.get("as-user-extra", {}).items()
             for each in values
         ),

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 
 import msgspec
 
-from shim.kube.client import Client
+from shim.kube.client import Client, Params
 from shim.kube.errors import ApiError, UnreachableError
 from shim.kube.retry import Backoff
 from shim.model.resources import Resource
@@ -37,7 +37,7 @@ async def discover(client: Client, resource: Resource) -> Resource:
     """The resource at the first of its versions that is served. If none is, it is unchanged, and a list gives 404."""
     for candidate in resource.at_each_version() if resource.other_versions else ():
         try:
-            body = await client.request("GET", candidate.root)
+            body = await _get(client, candidate.root)
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -83,18 +83,26 @@ def selection(resource: Resource) -> dict[str, str | int]:
 
 async def _fetch(client: Client, resource: Resource, token: str) -> Page:
     params = selection(resource) | {"limit": PAGE_SIZE} | ({"continue": token} if token else {})
+    try:
+        return msgspec.json.decode(await _get(client, resource.path(), params), type=Page)
+    except msgspec.DecodeError as error:
+        where = client.credentials.server + resource.path()
+        raise UnreachableError(f"{where} did not answer as an API server does: {error}") from error
+    except ApiError as error:
+        if error.status == 404 and resource.optional and not token:
+            return Page(_Position(), None)
+        raise
+
+
+async def _get(client: Client, path: str, params: Params | None = None) -> bytes:
+    """Repeated while the server throttles, or says when to come back, as one that is restarting does."""
     tries, backoff = 0, Backoff(0.05, 2)
     while True:
         try:
-            body = await client.request("GET", resource.path(), params=params, timeout=PAGE_SECONDS)
-            return msgspec.json.decode(body, type=Page)
-        except msgspec.DecodeError as error:
-            where = client.credentials.server + resource.path()
-            raise UnreachableError(f"{where} did not answer as an API server does: {error}") from error
+            return await client.request("GET", path, params=params, timeout=PAGE_SECONDS)
         except ApiError as error:
-            if error.status == 404 and resource.optional and not token:
-                return Page(_Position(), None)
             tries += 1
-            if error.status != 429 or tries == THROTTLED_TRIES:
+            invited = error.status == 429 or (error.status >= 500 and error.retry_after is not None)
+            if not invited or tries == THROTTLED_TRIES:
                 raise
             await backoff.sleep(error)

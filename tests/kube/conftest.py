@@ -22,7 +22,7 @@ def _short_pauses(monkeypatch):
 def _no_outside_cluster(monkeypatch, tmp_path):
     """No test may find this machine's own kubeconfig, cluster or proxy."""
     for name in list(os.environ):
-        if name.startswith(("KUBECONFIG", "KUBERNETES_")) or name.lower().endswith("_proxy"):
+        if name.startswith(("KUBECONFIG", "KUBERNETES_", "KUBERC", "KUBECTL_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr("shim.kube.credentials.SERVICE_ACCOUNT", tmp_path / "serviceaccount")

@@ -3,15 +3,16 @@
 import asyncio
 import base64
 import json
+import shutil
 import ssl
-import sys
 import time
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
 
 from shim.kube.client import Client
-from shim.kube.credentials import load_credentials
+from shim.kube.credentials import find_credentials, load_credentials
 from shim.kube.errors import ApiError, UnreachableError
 from shim.kube.timestamps import rfc3339
 from shim.model.errors import UserError
@@ -73,6 +74,7 @@ def secure(authority):
     return Server(tls)
 
 
+GIVE_TOKEN = """echo '{"status": {"token": "t"}}'"""
 TRUSTING = {"certificate-authority": "ca.crt", "tls-server-name": "api.test"}
 
 
@@ -80,26 +82,28 @@ def common_name(request):
     return dict(pair for [pair] in request.peer_certificate["subject"])["commonName"]
 
 
-async def test_a_rotated_token_file_is_picked_up_within_a_minute(server, kubeconfig, tmp_path, clock):
+async def test_a_rotated_token_file_is_picked_up_within_a_minute(secure, kubeconfig, tmp_path, clock):
     (tmp_path / "token").write_text("first")
-    async with Client(load_credentials(kubeconfig(server.url, {"tokenFile": "token", "token": "stale"}))) as client:
+    async with Client(
+        load_credentials(kubeconfig(secure.url, {"tokenFile": "token", "token": "stale"}, TRUSTING))
+    ) as client:
         (tmp_path / "token").write_text("second")
-        assert await token(client, server) == "first"
+        assert await token(client, secure) == "first"
         clock.now += 60
-        while await token(client, server) != "second":
+        while await token(client, secure) != "second":
             pass
 
 
-async def test_a_burst_of_401s_runs_the_plugin_once_and_each_request_is_retried(server, kubeconfig, plugin):
+async def test_a_burst_of_401s_runs_the_plugin_once_and_each_request_is_retried(secure, kubeconfig, plugin):
     plugin.give(token="revoked")
-    async with Client(load_credentials(kubeconfig(server.url, plugin.user))) as client:
+    async with Client(load_credentials(kubeconfig(secure.url, plugin.user, TRUSTING))) as client:
         plugin.give(token="fresh")
         binds = [start(client.request("POST", "/bind", b"{}")) for _ in range(5)]
         for _ in range(10):
-            request = await server.next()
+            request = await secure.next()
             request.reply(status=201 if request.headers["Authorization"] == "Bearer fresh" else 401)
         await asyncio.gather(*binds)
-    assert [run["spec"]["cluster"]["server"] for run in plugin.runs()] == [server.url] * 2
+    assert [run["spec"]["cluster"]["server"] for run in plugin.runs()] == [secure.url] * 2
 
 
 async def test_a_second_401_is_an_error(server):
@@ -110,35 +114,36 @@ async def test_a_second_401_is_an_error(server):
         await read
 
 
-async def test_a_plugins_token_is_cached_until_it_expires(server, kubeconfig, plugin, clock):
+async def test_a_plugins_token_is_cached_until_it_expires(secure, kubeconfig, plugin, clock):
     plugin.give(token="first", expirationTimestamp=rfc3339(clock.now + 240))
-    async with Client(load_credentials(kubeconfig(server.url, plugin.user))) as client:
+    async with Client(load_credentials(kubeconfig(secure.url, plugin.user, TRUSTING))) as client:
         plugin.give(token="second")
-        assert [await token(client, server) for _ in range(3)] == ["first"] * 3
+        assert [await token(client, secure) for _ in range(3)] == ["first"] * 3
         assert len(plugin.runs()) == 1
         clock.now += 240
-        assert await token(client, server) == "second"
+        assert await token(client, secure) == "second"
 
 
-async def test_a_failing_plugin_matters_only_once_the_token_has_expired(server, kubeconfig, plugin, clock):
+async def test_a_failing_plugin_matters_only_once_the_token_has_expired(secure, kubeconfig, plugin, clock):
     plugin.give(token="first", expirationTimestamp=rfc3339(clock.now + 240))
-    async with Client(load_credentials(kubeconfig(server.url, plugin.user))) as client:
+    async with Client(load_credentials(kubeconfig(secure.url, plugin.user, TRUSTING))) as client:
         plugin.fail()
         clock.now += 200
-        assert await token(client, server) == "first"
+        assert await token(client, secure) == "first"
         clock.now += 40
         with pytest.raises(UnreachableError, match=r"cannot renew the credentials.*exited with code 1"):
             await client.get("/x")
         plugin.give(token="second")
         clock.now += 5
-        assert await token(client, server) == "second"
+        assert await token(client, secure) == "second"
 
 
 @pytest.mark.parametrize(
     ("user", "cause"),
     [
         (shell("", command="./absent", installHint="Install it\nfirst."), "cannot run .*absent.* Install it first"),
-        (shell("echo please log in >&2; exit 3"), "exited with code 3. please log in"),
+        (shell("exit 3"), "exited with code 3"),
+        (shell("", interactiveMode="Always"), "needs a terminal"),
         (shell("echo hello"), "did not print an ExecCredential"),
         (shell("""echo '{"status": {}}'"""), "neither a token nor a client certificate"),
     ],
@@ -148,20 +153,67 @@ def test_a_broken_plugin_is_named(kubeconfig, user, cause):
         load_credentials(kubeconfig(user=user))
 
 
-def test_a_plugin_that_hangs_is_ended(kubeconfig, monkeypatch):
-    monkeypatch.setattr("shim.kube.exec_plugin.TIMEOUT", 0.05)
-    with pytest.raises(UserError, match=r"gave no answer in 0\.05 s"):
-        load_credentials(kubeconfig(user=shell("", command=sys.executable, args=["-c", "import time; time.sleep(60)"])))
+def test_only_a_renewal_that_hangs_is_ended(kubeconfig, monkeypatch):
+    monkeypatch.setattr("shim.kube.exec_plugin.TIMEOUT", 0.02)
+    read = find_credentials(kubeconfig(user=shell(f"sleep 0.1; {GIVE_TOKEN}")))
+    assert read().headers == (("Authorization", "Bearer t"),)
+    kubeconfig(user=shell("exec sleep 60"))
+    with pytest.raises(UserError, match=r"gave no answer in 0\.02 s"):
+        read()
 
 
-async def test_another_clusters_token_is_never_sent_to_ours(server, kubeconfig):
-    async with Client(load_credentials(kubeconfig(server.url, {"token": "ours"}))) as client:
+def test_a_plugins_prompt_is_shown_without_a_terminal(kubeconfig, capfd):
+    load_credentials(kubeconfig(user=shell(f"echo enter the code ABCD >&2; {GIVE_TOKEN}")))
+    assert capfd.readouterr() == ("", "enter the code ABCD\n")
+
+
+@pytest.mark.parametrize(
+    ("policy", "allowlist", "runs"),
+    [
+        (None, None, True),
+        ("AllowAll", None, True),
+        ("DenyAll", None, False),
+        ("Allowlist", [{"name": "sh"}], True),
+        ("Allowlist", [{"command": "other"}, {"command": shutil.which("sh")}], True),
+        ("Allowlist", [{"command": "/elsewhere/sh"}], False),
+        ("Allowlist", "sh", False),
+        ("Denyall", None, False),
+        (None, [{"command": "other"}], False),
+    ],
+)
+def test_a_plugin_runs_only_if_the_kuberc_allows_it(kubeconfig, tmp_path, monkeypatch, policy, allowlist, runs):
+    path = kubeconfig(user=shell(f"touch {tmp_path}/ran; {GIVE_TOKEN}"), name=".kube/config")
+    preferences = {"kind": "Preference", "credentialPluginPolicy": policy, "credentialPluginAllowlist": allowlist}
+    path.with_name("kuberc").write_text(json.dumps(preferences))
+    with nullcontext() if runs else pytest.raises(UserError, match=r"\.kube/kuberc"):
+        load_credentials()
+    assert (tmp_path / "ran").exists() == runs
+    monkeypatch.setenv("KUBERC", "off")
+    assert load_credentials().server == "https://127.0.0.1:1"
+
+
+@pytest.mark.parametrize("secret", [{"token": "s3cret"}, {"username": "me", "password": "s3cret"}, shell("exit 1")])
+async def test_plain_http_gets_the_impersonation_and_no_secret(server, kubeconfig, secret):
+    user = secret | {"as": "sue", "as-user-extra": {"example.com/a b%": ["x"]}}
+    async with Client(load_credentials(kubeconfig(server.url, user))) as client:
+        headers = (await sent(client, server)).headers
+    assert "Authorization" not in headers
+    assert (headers["Impersonate-User"], headers["Impersonate-Extra-example.com%2Fa%20b%25"]) == ("sue", "x")
+
+
+def test_only_true_switches_verification_off(kubeconfig):
+    access = find_credentials(kubeconfig(cluster={"insecure-skip-tls-verify": "false"}))()
+    assert access.tls.verify_mode == ssl.CERT_REQUIRED
+
+
+async def test_another_clusters_token_is_never_sent_to_ours(secure, kubeconfig):
+    async with Client(load_credentials(kubeconfig(secure.url, {"token": "ours"}, TRUSTING))) as client:
         kubeconfig("https://127.0.0.1:1", {"token": "theirs"})
         read = start(client.get("/x"))
-        (await server.next()).refuse(401)
+        (await secure.next()).refuse(401)
         with pytest.raises(UnreachableError, match="restart to change cluster"):
             await read
-        assert await token(client, server) == "ours"
+        assert await token(client, secure) == "ours"
 
 
 @pytest.mark.parametrize("embedded", [True, False])
@@ -213,20 +265,46 @@ async def test_verification_can_be_switched_off(secure, kubeconfig):
         assert await token(client, secure) == "t"
 
 
+async def relay(reader, writer, server):
+    async def pump(source, sink):
+        while data := await source.read(2**16):
+            sink.write(data)
+        sink.close()
+
+    far_reader, far_writer = await asyncio.open_connection("127.0.0.1", int(server.url.rpartition(":")[2]))
+    start(pump(reader, far_writer))
+    start(pump(far_reader, writer))
+
+
+async def test_a_socks_proxy_resolves_the_name_and_the_server_is_still_verified(secure, kubeconfig):
+    asked = []
+
+    async def tunnel(reader, writer):
+        for reply in b"\5\2", b"\1\0", b"\5\0\0\1" + bytes(6):  # to the greeting, the password and the request
+            asked.append(await reader.read(512))
+            writer.write(reply)
+        await relay(reader, writer, secure)
+
+    proxy = await asyncio.start_server(tunnel, "127.0.0.1", 0)
+    cluster = {"proxy-url": f"socks5://me:pw@127.0.0.1:{proxy.sockets[0].getsockname()[1]}"}
+    async with Client(
+        load_credentials(kubeconfig("https://localhost:1", {"token": "t"}, cluster | TRUSTING))
+    ) as client:
+        assert await token(client, secure) == "t"
+    assert asked[1:] == [b"\1\2me\2pw", b"\5\1\0\3\11localhost\0\1"]
+    async with Client(load_credentials(kubeconfig("https://localhost:1", {"token": "t"}, cluster))) as client:
+        with pytest.raises(UnreachableError, match="certificate verify failed"):
+            await client.get("/x")
+    proxy.close()
+
+
 async def test_a_proxy_tunnels_the_request_and_never_sees_the_token(secure, kubeconfig):
     heads = []
 
-    async def pump(reader, writer):
-        while data := await reader.read(2**16):
-            writer.write(data)
-        writer.close()
-
     async def tunnel(reader, writer):
         heads.append((await reader.readuntil(b"\r\n\r\n")).decode())
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", int(secure.url.rpartition(":")[2]))
         writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
-        start(pump(reader, far_writer))
-        start(pump(far_reader, writer))
+        await relay(reader, writer, secure)
 
     proxy = await asyncio.start_server(tunnel, "127.0.0.1", 0)
     cluster = TRUSTING | {"proxy-url": f"http://me:pw@127.0.0.1:{proxy.sockets[0].getsockname()[1]}"}

@@ -295,6 +295,14 @@ async def test_list_all_gives_up_on_endless_throttling(server):
     assert items.exception().status == 429
 
 
+async def test_list_all_comes_back_when_a_restarting_server_says_when(server):
+    items = start(listing.list_all(server.client, PODS))
+    (await server.next()).reply(b"starting", 503, Retry_After=0)
+    (await server.next()).refuse(500)
+    await until(items.done)
+    assert items.exception().status == 500
+
+
 async def test_list_all_names_a_server_that_is_not_kubernetes(server):
     items = start(listing.list_all(server.client, PODS))
     (await server.next()).reply(b"<html>Please sign in</html>")

@@ -95,11 +95,12 @@ def test_a_broken_file_gives_one_line_that_names_it(tmp_path, text, cause):
         ({"cluster": {"certificate-authority": "gone.crt"}}, "cannot read .*gone.crt"),
         ({"cluster": {"certificate-authority-data": "aGk="}}, "not a PEM certificate"),
         ({"cluster": {"certificate-authority-data": "aGk"}}, "not valid base64"),
-        ({"cluster": {"proxy-url": "socks5://127.0.0.1:1"}}, "socks5 proxy is not supported"),
+        ({"cluster": {"proxy-url": "socks4://127.0.0.1:1"}}, "socks4 proxy is not supported"),
         ({"user": {"client-certificate-data": "aGk=", "client-key-data": "aGk="}}, "not a matching"),
         ({"user": {"tokenFile": "gone"}}, "cannot read .*gone"),
         ({"user": {"token": "a\nb"}}, "line break"),
-        ({"user": {"auth-provider": {"name": "azure"}}}, "auth-provider 'azure' gave no token"),
+        ({"user": {"auth-provider": {"name": "azure"}}}, "auth-provider 'azure' is gone from kubectl"),
+        ({"cluster": {"certificate-authority-data": "aGk=", "insecure-skip-tls-verify": True}}, "cannot have both"),
     ],
 )
 def test_a_broken_entry_is_named(kubeconfig, fields, cause):

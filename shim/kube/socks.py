@@ -1,0 +1,30 @@
+"""Connections through a SOCKS5 proxy, such as an SSH tunnel. aiohttp itself knows only HTTP proxies."""
+
+import asyncio
+from typing import Any
+
+import aiohttp
+import socks
+from aiohttp.client_proto import ResponseHandler
+
+from shim.kube.connection import SOCKS
+
+
+class Connector(aiohttp.TCPConnector):
+    async def _create_proxy_connection(
+        self, req: aiohttp.ClientRequest, traces: list[Any], timeout: aiohttp.ClientTimeout
+    ) -> tuple[asyncio.BaseTransport, ResponseHandler]:
+        if req.proxy is None or req.proxy.scheme != SOCKS:
+            return await super()._create_proxy_connection(req, traces, timeout)
+        tunnel = await asyncio.to_thread(
+            socks.create_connection,
+            (req.host, req.port),
+            timeout.sock_connect,
+            proxy_type=socks.SOCKS5,
+            proxy_addr=req.proxy.host,
+            proxy_port=req.proxy.port,
+            proxy_username=req.proxy.user,
+            proxy_password=req.proxy.password,
+        )
+        tls = {"ssl": req.ssl, "server_hostname": req.server_hostname or req.host} if req.is_ssl() else {}
+        return await self._loop.create_connection(self._factory, sock=tunnel, **tls)  # type: ignore[call-overload,no-any-return]
