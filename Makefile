@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint format bench chaos soak record-parity record-kubelet
+.PHONY: demo test test-versions lint format bench chaos soak record-parity record-kubelet
 
 demo: $(READY)
 	$(BIN)/shim demo
@@ -10,6 +10,13 @@ demo: $(READY)
 # The slow files go first. They mostly wait for servers, so three workers suit even two cores.
 test: $(READY)
 	$(BIN)/pytest -rfEs -n 3 --dist loadfile --no-loadscope-reorder e2e tests
+
+# The end-to-end tests on the oldest release that is supported, and on the newest that conda-forge has.
+KUBE_VERSIONS ?= 1.30 1.34
+test-versions: $(READY)
+	for version in $(KUBE_VERSIONS); do \
+	  KUBE_VERSION=$$version $(BIN)/pytest -rfEs -n 3 --dist loadfile --no-loadscope-reorder e2e || exit; \
+	done
 
 # The three below take from twenty minutes to an hour each. docs/performance.md says what they show.
 bench: $(READY)

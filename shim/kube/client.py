@@ -24,7 +24,7 @@ MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 USER_AGENT = "shim-scheduler"  # also the field manager that the API server records
-WRITE_CONNECTIONS = 256
+WRITE_CONNECTIONS = 512  # more than the service's slots add up to, so that no namespace waits here for another
 CONNECT_SECONDS = 10.0
 
 Params = Mapping[str, str | int]

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from datetime import datetime
 from typing import Any
 
@@ -15,6 +16,9 @@ from shim.model.errors import UserError
 
 TIMEOUT = 30.0
 """For a renewal. The first run has no limit, because somebody may be logging in."""
+
+PROMPTING = threading.Event()
+"""Set while a plugin has the terminal."""
 
 
 class Credential(msgspec.Struct, rename="camel"):
@@ -37,6 +41,7 @@ def run_plugin(plugin: dict[str, Any], cluster: dict[str, Any], may_prompt: bool
     spec = {"interactive": interactive} | ({"cluster": cluster} if plugin.get("provideClusterInfo") else {})
     request = {"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec}
     variables = {entry["name"]: str(entry["value"]) for entry in plugin.get("env") or ()}
+    PROMPTING.set()
     try:
         result = subprocess.run(
             [command, *map(str, plugin.get("args") or ())],
@@ -51,6 +56,8 @@ def run_plugin(plugin: dict[str, Any], cluster: dict[str, Any], may_prompt: bool
         raise UserError(one_line(f"cannot run the credential plugin {command}: {error.strerror}. {hint}")) from error
     except subprocess.TimeoutExpired as error:
         raise UserError(f"the credential plugin {command} gave no answer in {error.timeout:g} s") from error
+    finally:
+        PROMPTING.clear()
     if result.returncode:
         raise UserError(one_line(f"the credential plugin {command} exited with code {result.returncode}"))
     try:

@@ -11,7 +11,8 @@ from pathlib import Path
 from shim.kube.errors import one_line
 from shim.model.errors import UserError
 
-KUBERNETES = "1.34"
+KUBERNETES = os.environ.get("KUBE_VERSION") or "1.34"
+"""A minor release. The default is the newest that conda-forge has."""
 PACKAGES = {
     "etcd": "etcd",
     "kube-apiserver": f"kubernetes-server {KUBERNETES}.*",

@@ -115,3 +115,26 @@ def test_a_request_of_zero_takes_no_room_but_reaches_the_kubelets_managers():
     assert dict(signature.requests) == {"cpu": 1000, "memory": 1, "pods": 1}
     (main,) = signature.numa_request.containers
     assert (main.devices, main.memory) == (((GPU, 0),), (("hugepages-2Mi", 0), ("memory", 1)))
+
+
+@pytest.mark.parametrize(
+    ("spec", "allocated", "actual", "reason", "expected"),
+    [(1, 4, 2, "Deferred", 4000), (1, 2, 3, "", 3000), (64, 2, 2, "Deferred", 64000), (64, 2, 2, "Infeasible", 2000)],
+)
+def test_a_resize_at_pod_level_counts_likewise(spec, allocated, actual, reason, expected):
+    held = {"allocatedResources": {"cpu": allocated}, "resources": {"requests": {"cpu": actual}}}
+    pending = {"type": "PodResizePending", "status": "True", "reason": reason}
+    assert cpu_charged(pod("a", 1, resources={"requests": {"cpu": spec}}), conditions=[pending], **held) == expected
+
+
+def test_before_1_33_an_infeasible_resize_is_a_field_of_the_status():
+    held = {"name": "main", "resources": {"requests": {"cpu": 2}}}
+    assert cpu_charged(pod("a", 64), containerStatuses=[held], resize="Infeasible") == 2000
+
+
+def test_what_claims_take_of_the_node_is_added_unless_pod_level_requests_cover_it():
+    overhead = [{"name": "cpu", "perPod": "100m", "perContainer": "10m"}]
+    newer = {"containers": ["x", "y"], "mapping": [{"name": "cpu", "quantity": "4"}], "overhead": overhead}
+    status = {"nodeAllocatableResourceClaimStatuses": [{"resources": {"cpu": "2"}}, newer]}
+    assert cpu_charged(pod("a", 1), **status) == 7120
+    assert cpu_charged(pod("a", 1, resources={"requests": {"cpu": 8}}), **status) == 8000

@@ -5,6 +5,8 @@ import threading
 import time
 from typing import Self
 
+from shim.kube.exec_plugin import PROMPTING
+
 _SILENT_SECONDS = 2.0
 _SECONDS_ON_A_TERMINAL, _SECONDS_IN_A_LOG = 0.25, 10.0
 _CLEAR_LINE = "\r\x1b[K"
@@ -32,7 +34,8 @@ class Progress:
         if self._done.wait(_SILENT_SECONDS):
             return
         while not self._done.wait(_SECONDS_ON_A_TERMINAL):
-            _write(f"{_CLEAR_LINE}{self._text or 'Reading'} ({time.monotonic() - began:.0f} s)")
+            if not PROMPTING.is_set():
+                _write(f"{_CLEAR_LINE}{self._text or 'Reading'} ({time.monotonic() - began:.0f} s)")
         _write(_CLEAR_LINE)
 
     def _log(self) -> None:

@@ -18,6 +18,9 @@ class TaskGroups(GangSource):
         membership = pod.membership
         if membership.placeholder and membership.placeholder_of:
             return membership.placeholder_of.removeprefix("app:")  # as release 0.1.0 wrote it
+        if membership.placeholder and not pod.node:
+            # YuniKorn's own does not name the gang's user. Set apart, it is deleted, and ours takes its place.
+            return f"{app_id} (left by YuniKorn)"
         if not (membership.task_groups or membership.task_group):
             return ""
         shares_app = not membership.app_id or membership.app_id.endswith("-autogen")

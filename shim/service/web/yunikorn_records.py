@@ -80,6 +80,12 @@ def queue(cluster: ClusterSummary, summary: QueueSummary, subtree: bool) -> Reco
         maxRunningApps=own.max_applications or None,
         runningApps=summary.apps[RUNNING],
         sortingPolicy="fair" if own.fair or not own.is_leaf else "fifo",
+        prioritySorting=own.sort_by_priority,
+        isPriorityFence=own.priority_fence,
+        priorityOffset=own.priority_offset or None,
+        preemptionEnabled=own.preemption_policy != "disabled",
+        isPreemptionFence=own.preemption_policy == "fence",
+        preemptionDelay=_duration(own.preemption_delay),
         properties=dict(own.properties),
         template=own.template and _template(own.template),
         childNames=[child.queue.path for child in summary.children],
@@ -88,7 +94,9 @@ def queue(cluster: ClusterSummary, summary: QueueSummary, subtree: bool) -> Reco
 
 
 def application(cluster: ClusterSummary, app: App) -> Record:
-    entries = cluster.pods_by_app[app.key]
+    entries, waiting = cluster.pods_by_app[app.key], cluster.waiting_by_app.get(app.key, ())
+    reservations = sorted({entry.node for entry in entries if entry.status in HELD})
+    bound = [entry.pod.scheduled for entry in entries if entry.pod.scheduled and not is_placeholder(entry)]
     return record(
         applicationID=app.id,
         partition=PARTITION,
@@ -97,13 +105,16 @@ def application(cluster: ClusterSummary, app: App) -> Record:
         groups=app.origin.membership.groups,
         applicationState=cluster.state_of(app),
         submissionTime=nanoseconds(min(entry.pod.created for entry in entries)),
+        startTime=round(min(bound) * 1000) if bound else None,  # YuniKorn gives this one time in milliseconds
+        maxRequestPriority=max((entry.priority for entry in waiting), default=None),
         usedResource=resources(cluster.allocated_to(app)),
         pendingResource=resources(cluster.pending_for(app)),
         rejectedMessage=app.rejection,
-        reservations=sorted({entry.node for entry in entries if entry.status in HELD}),
+        hasReserved=bool(reservations) or None,
+        reservations=reservations,
         placeholderData=[row for gang in sorted({e.gang for e in entries if e.gang}) for row in _groups(cluster, gang)],
         allocations=[_allocation(entry) for entry in entries if entry.status in PLACED],
-        requests=[_request(entry) for entry in cluster.waiting_by_app.get(app.key, ())],
+        requests=[_request(entry) for entry in waiting],
     )
 
 
@@ -138,6 +149,15 @@ def placement_rule(rule: Rule) -> Record:
         filter=(who or rule.filter.deny or None) and {"type": "deny" if rule.filter.deny else "allow", **who},
         parentRule=rule.parent and placement_rule(rule.parent),
     )
+
+
+def _duration(seconds: float) -> str:
+    """As Go prints one, to the millisecond."""
+    if seconds < 1:
+        return f"{seconds * 1000:g}ms"
+    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
+    hours, minutes = divmod(minutes, 60)
+    return (f"{hours}h{minutes}m" if hours else f"{minutes}m" if minutes else "") + f"{milliseconds / 1000:g}s"
 
 
 def _names(kind: str, names: frozenset[str] | Regex | None) -> Record:

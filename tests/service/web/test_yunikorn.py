@@ -9,6 +9,7 @@ from shim.queues.reading.document import MAX_BYTES
 from shim.sandbox.objects import node, pod
 from tests.cluster import EPOCH, Cluster
 from tests.numa.machines import GI, GPU
+from tests.queues.files import file, queue
 from tests.service.web import sample_cluster
 from tests.service.web.server import PARTITION, client_for
 
@@ -98,8 +99,8 @@ async def test_room_kept_for_a_preemptor_is_pending_and_not_allocated():
     async with client_for(cluster) as client:
         root = await client.json(f"{PARTITION}/queues")
         [app], [n1] = await client.json(f"{PARTITION}/applications/active"), await client.json(f"{PARTITION}/nodes")
-    for queue in (root, *root["children"]):
-        amounts = [queue[f"{state}Resource"]["vcore"] for state in ("allocated", "pending", "preempting")]
+    for each in (root, *root["children"]):
+        amounts = [each[f"{state}Resource"]["vcore"] for state in ("allocated", "pending", "preempting")]
         assert amounts == [4000, 3000, 4000]
     assert (app["usedResource"]["vcore"], app["reservations"], n1["isReserved"]) == (4000, ["n1"], True)
 
@@ -179,3 +180,28 @@ async def test_queue_metrics_stand_beside_the_schedulers_own(client, path):
     assert of("yunikorn_queue_resource", "root.research.notebooks", "maxRunningApps", "apps") == 4
     assert [of("yunikorn_queue_app", "root.research.training", state) for state in ("accepted", "running")] == [1, 1]
     assert (of("yunikorn_scheduler_node", "active"), of("shim_queue_config_valid")) == (3, 1)
+
+
+@pytest.mark.parametrize(("delay", "shown"), [("90s", "1m30s"), ("1h", "1h0m0s"), ("2.5s", "2.5s"), ("0.5s", "500ms")])
+async def test_a_queue_shows_what_its_properties_mean(delay, shown):
+    fenced = {
+        "preemption.policy": "fence",
+        "preemption.delay": delay,
+        "priority.policy": "fence",
+        "priority.offset": "7",
+    }
+    off = {"preemption.policy": "disabled", "application.sort.priority": "disabled"}
+    async with client_for(Cluster(queues=file(queue("a", properties=fenced), queue("b", properties=off)))) as client:
+        queues = (await client.json(f"{PARTITION}/queues"))["children"]
+    flags = ("preemptionEnabled", "isPreemptionFence", "isPriorityFence", "prioritySorting")
+    assert [[each[flag] for flag in flags] for each in queues] == [[True] * 4, [False] * 4]
+    assert [(each["preemptionDelay"], each.get("priorityOffset")) for each in queues] == [(shown, 7), ("30s", None)]
+
+
+async def test_an_application_shows_its_start_its_highest_request_and_its_reservations():
+    labels, bound = {"applicationId": "job"}, {"type": "PodScheduled", "lastTransitionTime": "2027-01-01T00:00:00Z"}
+    running = pod("a", labels=labels, nodeName="n1", priority=9) | {"status": {"conditions": [bound]}}
+    nominated = pod("b", labels=labels, priority=3) | {"status": {"nominatedNodeName": "n1"}}
+    async with client_for(Cluster(node("n1"), running, nominated, pod("c", labels=labels, priority=5))) as client:
+        app = await client.json(f"{PARTITION}/application/job")
+    assert (app["startTime"], app["maxRequestPriority"], app["hasReserved"]) == (1_798_761_600_000, 5, True)

@@ -137,3 +137,15 @@ def test_a_pod_with_resource_claims_is_never_placed():
     assert cluster.assume("a") is None
     assert cluster.evaluator.fits(cluster.state, cluster.entry("a"), "n1") is None
     assert "spec.resourceClaims (dynamic resource allocation) is not supported" in cluster.explain("a").message
+
+
+def test_a_driver_can_keep_its_volumes_off_the_nodes_where_it_has_not_registered():
+    cluster = VolumeCluster(csi_driver(False), csi_node("n2", 5, "other"), *bound("c"), user("a", "c"), pod("b"))
+    assert cluster.fits("a") == {"n1", "n2"}
+    cluster.patch(DRIVER, "CSIDriver", spec={"preventPodSchedulingIfMissing": True})
+    assert f"2 node(s) didn't have the CSI driver {DRIVER}" in cluster.explain("a").message
+    assert cluster.fits("b") == {"n1", "n2"}
+    cluster.add(csi_node("n1", None))
+    assert cluster.fits("a") == {"n1"}
+    cluster.patch("n1", "CSINode", spec={"drivers": []})
+    assert cluster.fits("a") == set()
