@@ -15,13 +15,11 @@ from shim.planner.suspension import suspension
 def refuse(attempt: Attempt) -> Outcome | None:
     """What no node and no eviction can mend. Only a change to the pod or to the queues can, and both requeue it."""
     members = attempt.request.members
-    if len(members) == 1 and (wait := suspension(attempt.state, members[0])):  # a gang leaves such members out
-        attempt.state.unassign(attempt.holds)
-        return Outcome(waits=[wait], hint=NO_HINT)
     for member in attempt.request.split()[0]:
         rejected = quota.rejection(attempt.state.quotas, member)
-        if cause := rejected or member.pod.signature.unsupported:
-            reason = REJECTED if rejected else UNSUPPORTED
+        suspended = suspension(attempt.state, member)
+        if cause := suspended.message if suspended else rejected or member.pod.signature.unsupported:
+            reason = suspended.reason if suspended else REJECTED if rejected else UNSUPPORTED
             message = cause if len(members) == 1 else f"gang member {member.pod.name}: {cause}"
             attempt.state.unassign(attempt.holds)
             return Outcome(waits=[Wait(each.unassigned(), reason, message) for each in members], hint=NO_HINT)
