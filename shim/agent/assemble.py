@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from shim.agent.checkpoints import CPU_FILE, MEMORY_FILE, NO_NUMA_NODE, CpuState, DeviceData, MemoryState
-from shim.agent.config import KubeletConfig
+from shim.agent.checkpoints import CPU_FILE, MEMORY_FILE, NO_NUMA_NODE, CpuState, DeviceData, MemoryBlock, MemoryState
+from shim.agent.config import POD_LEVEL_MANAGERS, KubeletConfig
 from shim.agent.podresources import Allocatable, DeviceNodes
 from shim.agent.sources import SourceError
 from shim.agent.sysfs import Machine
 from shim.model.cpulist import CpulistError, format_cpulist, ids_of, mask_of, parse_cpulist
+from shim.model.numa_request import POOL
 from shim.model.quantity import MEMORY, spell
 from shim.model.report import MAX_CHARACTERS, UNKNOWN, VERSION, ReportError, parse_report
 
@@ -39,6 +40,8 @@ def assemble(inputs: Inputs) -> Document:
     config = inputs.config
     _check_policy("cpuManagerPolicy", config.cpu_policy, CPU_FILE, inputs.cpus.policy_name)
     _check_policy("memoryManagerPolicy", config.memory_policy, MEMORY_FILE, inputs.memory.policy_name)
+    has_pools = bool(inputs.cpus.pod_entries or inputs.memory.pod_entries)
+    pod_level = has_pools or config.feature_gates.get(POD_LEVEL_MANAGERS)
     return {
         "version": VERSION,
         **({"bootId": inputs.boot_id} if inputs.boot_id else {}),
@@ -48,6 +51,7 @@ def assemble(inputs: Inputs) -> Document:
         "cpuPolicy": config.cpu_policy,
         "cpuOptions": config.cpu_options,
         "memoryPolicy": config.memory_policy,
+        **({} if pod_level is None else {"podLevelManagers": pod_level}),
         "reservedCpus": format_cpulist(_reserved_cpus(inputs)),
         "cpus": _cpu_groups(inputs.machine),
         "numa": _numa_nodes(inputs.machine, inputs.memory),
@@ -106,7 +110,7 @@ def _reserved_cpus(inputs: Inputs) -> int:
 def _check_every_cpu_is_known(inputs: Inputs, reserved: int) -> None:
     """A CPU leaves the shared pool and enters a container in two writes; between them it is in neither."""
     known = _cpus(inputs.cpus.default_cpu_set, CPU_FILE)
-    for containers in (inputs.cpus.entries or {}).values():
+    for containers in _cpus_by_pod(inputs.cpus).values():
         for cpus in containers.values():
             known |= _cpus(cpus, CPU_FILE)
     if "strict-cpu-reservation" in inputs.config.cpu_options or inputs.config.topology_policy == UNKNOWN:
@@ -164,16 +168,25 @@ def _devices(healthy: DeviceNodes, state: DeviceData) -> dict[str, list[Document
     }
 
 
+def _cpus_by_pod(state: CpuState) -> dict[str, dict[str, str]]:
+    """A pod's pool takes the place of its containers' entries, which only divide it."""
+    return (state.entries or {}) | {pod: {POOL: pool.cpu_set} for pod, pool in (state.pod_entries or {}).items()}
+
+
+def _memory_by_pod(state: MemoryState) -> dict[str, dict[str, list[MemoryBlock] | None]]:
+    return (state.entries or {}) | {pod: {POOL: pool.memory_blocks} for pod, pool in (state.pod_entries or {}).items()}
+
+
 def _allocations(inputs: Inputs) -> list[Document]:
     """Entries of deleted pods stay, as in the kubelet's files. The scheduler sees deletions sooner, and drops them."""
     held: dict[tuple[str, str], Document] = defaultdict(dict)
-    for pod, cpulists in (inputs.cpus.entries or {}).items():
+    for pod, cpulists in _cpus_by_pod(inputs.cpus).items():
         for container, cpus in cpulists.items():
             held[pod, container]["cpus"] = cpus
     for entry in sorted(inputs.devices.pod_device_entries or (), key=lambda entry: entry.resource):
         ids = {device for on_node in entry.ids_by_numa_node.values() for device in on_node}
         held[entry.pod, entry.container].setdefault("devices", {})[entry.resource] = sorted(ids)
-    for pod, containers in (inputs.memory.entries or {}).items():
+    for pod, containers in _memory_by_pod(inputs.memory).items():
         for container, blocks in containers.items():
             held[pod, container]["memory"] = [
                 {"resource": block.type, "numa": block.numa_affinity, "size": spell(block.type, block.size)}

@@ -22,11 +22,16 @@ State = TypeVar("State")
 # Go writes an empty map or list as null, or leaves it out: hence `| None` throughout.
 
 
+class PodCpus(msgspec.Struct, rename="camel"):
+    cpu_set: str = ""
+
+
 class CpuState(msgspec.Struct, rename="camel"):
     policy_name: str
     default_cpu_set: str
     entries: dict[str, dict[str, str]] | None = None
     """Pod UID, then container, to a cpulist."""
+    pod_entries: dict[str, PodCpus] | None = None
 
 
 class MemoryTable(msgspec.Struct):
@@ -43,10 +48,20 @@ class MemoryBlock(msgspec.Struct, rename="camel"):
     size: int
 
 
+class PodMemory(msgspec.Struct, rename="camel"):
+    memory_blocks: list[MemoryBlock] | None = None
+
+
 class MemoryState(msgspec.Struct, rename="camel"):
     policy_name: str
     machine_state: dict[int, NumaMemory] | None
     entries: dict[str, dict[str, list[MemoryBlock] | None]] | None = None
+    pod_entries: dict[str, PodMemory] | None = None
+
+
+class _Envelope(msgspec.Struct):
+    data: str = ""
+    """From Kubernetes 1.37, the state as JSON text. The keys beside it are only a copy for downgrades."""
 
 
 class DeviceEntry(msgspec.Struct):
@@ -83,4 +98,5 @@ def read_states(
 
 def _read(path: Path, kind: type[State]) -> State:
     with reading(path):
-        return msgspec.json.decode(read_text(path), type=kind)
+        text = read_text(path)
+        return msgspec.json.decode(msgspec.json.decode(text, type=_Envelope).data or text, type=kind)

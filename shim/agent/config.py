@@ -7,6 +7,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from shim.agent.sources import SourceError
 
+POD_LEVEL_MANAGERS = "PodLevelResourceManagers"
+
 
 class UnknownSettingsError(SourceError):
     """Nothing that the agent can reach says what the settings are."""
@@ -32,6 +34,7 @@ class KubeletConfig(BaseModel):
     cpu_options: dict[str, Text] = Field({}, alias="cpuManagerPolicyOptions")
     memory_policy: str = Field("None", alias="memoryManagerPolicy")
     reserved_cpus: Text = Field("", alias="reservedSystemCPUs")
+    feature_gates: dict[str, bool] = Field({}, alias="featureGates")
 
 
 def validated(settings: dict[str, Any], source: object) -> KubeletConfig:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import urllib3
 
-from shim.agent.config import KubeletConfig, validated
+from shim.agent.config import POD_LEVEL_MANAGERS, KubeletConfig, validated
 from shim.agent.node import CallError
 from shim.agent.sources import MAX_FILE_BYTES, SourceError
 from shim.kube.connection import Access, tls_context
@@ -52,8 +52,11 @@ class Configz:
             # The kubelet fills in its defaults. Without this check, any other answer would read as "all is off".
             if not any(field.alias in settings for field in KubeletConfig.model_fields.values()):
                 raise KeyError
-            return validated(dict(settings), self._url)
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            gates = dict(settings.get("featureGates") or {})
+            if not (gates.get("AllAlpha") or gates.get("AllBeta")):  # no flag is hidden here, so it has its default
+                gates.setdefault(POD_LEVEL_MANAGERS, False)
+            return validated({**settings, "featureGates": gates}, self._url)
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise SourceError(f"{self._url} did not answer with a kubelet's configuration") from error
 
     def _fetch(self) -> bytes:

@@ -5,6 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 Role = Literal["init", "sidecar", "app"]
+POOL = "*"
+"""In place of a container's name: the CPUs and memory that the kubelet sets aside for a whole pod."""
 
 
 class ContainerRequest(Struct, frozen=True, cache_hash=True):
@@ -23,3 +25,5 @@ class NumaRequest(Struct, frozen=True, cache_hash=True):
     """In the kubelet's order: init containers and sidecars, then app containers."""
     single_numa: bool = False
     """The pod asks for one NUMA node, whatever the node's policy."""
+    pod_level: tuple[ContainerRequest, ...] = ()
+    """If Guaranteed by pod-level resources, what `PodLevelResourceManagers` sees: its pool, then each container."""

@@ -37,8 +37,11 @@ ACROSS_CORES = "distribute-cpus-across-cores"
 BY_SOCKET = "align-by-socket"
 BY_L3 = "prefer-align-cpus-by-uncorecache"
 CLOSEST_NUMA = "prefer-closest-numa-nodes"
-_CPU_OPTIONS = {FULL_CORES, ACROSS_NUMA, ACROSS_CORES, BY_SOCKET, BY_L3, "strict-cpu-reservation"}
-_TOPOLOGY_OPTIONS = {CLOSEST_NUMA, "max-allowable-numa-nodes"}
+NUMA_STRATEGY = "numa-allocation-strategy"
+_CPU_OPTIONS = {FULL_CORES, ACROSS_NUMA, ACROSS_CORES, BY_SOCKET, BY_L3, "strict-cpu-reservation", "scale-delay-time"}
+_TOPOLOGY_OPTIONS = {CLOSEST_NUMA, "max-allowable-numa-nodes", NUMA_STRATEGY, "numa-score-weights"}
+_NO_SWITCHES = {"max-allowable-numa-nodes", "scale-delay-time", NUMA_STRATEGY, "numa-score-weights"}
+_STRATEGIES = ("most-allocated", "least-allocated")
 _TRUE = {"1", "t", "T", "true", "TRUE", "True"}  # as Go's strconv.ParseBool reads them
 _FALSE = {"0", "f", "F", "false", "FALSE", "False"}
 _POLICY_FIELDS = {"topologyPolicy", "topologyScope", "cpuPolicy", "memoryPolicy"}
@@ -117,6 +120,7 @@ class ContainerAllocation(_Part):
     pod: str
     """The pod's UID, as the kubelet knows it."""
     container: str
+    """Its name, or `*` for the pool of a pod with pod-level resources."""
     cpus: Cpulist = ""
     devices: dict[str, tuple[str, ...]] = {}
     """Device ids, by resource."""
@@ -135,6 +139,8 @@ class Report(_Part):
     cpu_policy: Literal["none", "static"] = "none"
     cpu_options: dict[str, str] = {}
     memory_policy: Literal["None", "Static"] = "None"
+    pod_level_managers: bool | None = None
+    """The feature gate `PodLevelResourceManagers`. Absent if it is not known."""
     reserved_cpus: Cpulist = ""
     cpus: tuple[CpuGroup, ...] = Field(min_length=1)
     numa: tuple[NumaNode, ...] = ()
@@ -146,7 +152,8 @@ class Report(_Part):
 
     def enabled_options(self) -> frozenset[str]:
         """The policy options that are switched on."""
-        return frozenset(name for name, value in (self.topology_options | self.cpu_options).items() if value in _TRUE)
+        options = self.topology_options | self.cpu_options
+        return frozenset(name for name, value in options.items() if value in _TRUE or value in _STRATEGIES)
 
     def settings_known(self) -> bool:
         return UNKNOWN not in (self.topology_policy, self.topology_scope)
@@ -155,6 +162,19 @@ class Report(_Part):
         """The machine's NUMA nodes, ascending. Without a `numa` list, they are those that CPUs and devices name."""
         if self.numa:
             return sorted(node.id for node in self.numa)
+        return self._equipped_numa_ids()
+
+    def replayed_numa_ids(self) -> list[int]:
+        """Past the limit, as on a GB200, those that hold only memory are left out unless memory is pinned.
+
+        The kubelets that work on such a machine make no hints for them.
+        """
+        ids = self.numa_ids()
+        if len(ids) <= MAX_ALIGNED_NUMA_NODES or self.memory_policy == "Static":
+            return ids
+        return sorted(set(ids).intersection(self._equipped_numa_ids()))
+
+    def _equipped_numa_ids(self) -> list[int]:
         near_devices = {node for pool in self.devices.values() for device in pool for node in device.numa if node >= 0}
         return sorted({group.numa for group in self.cpus} | near_devices)
 
@@ -173,7 +193,9 @@ def _check_options(report: Report) -> None:
         for name, value in options.items():
             if name not in known and value not in _FALSE:
                 raise ReportError("unknown policy", f"the option {name[:60]!r} is not implemented")
-            if name != "max-allowable-numa-nodes" and value not in _TRUE and value not in _FALSE:
+            if name == NUMA_STRATEGY and value not in ("", "none", *_STRATEGIES):
+                raise ReportError("unknown policy", f"{name} {value[:60]!r}")
+            if name not in _NO_SWITCHES and value not in _TRUE and value not in _FALSE:
                 raise ReportError("malformed", f"the option {name} must be true or false")
 
 
@@ -220,7 +242,7 @@ def _check_limits(report: Report) -> None:
     tries_subsets = (
         report.topology_policy != "none" or report.memory_policy == "Static" or ACROSS_NUMA in report.enabled_options()
     )
-    if tries_subsets and len(report.numa_ids()) > MAX_ALIGNED_NUMA_NODES:
+    if tries_subsets and len(report.replayed_numa_ids()) > MAX_ALIGNED_NUMA_NODES:
         raise ReportError("too large", f"these policies are replayed on at most {MAX_ALIGNED_NUMA_NODES} NUMA nodes")
     if sum(map(len, report.devices.values())) > MAX_DEVICES:
         raise ReportError("too large", f"more than {MAX_DEVICES} devices")

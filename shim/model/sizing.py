@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Struct, field
 
-from shim.model.numa_request import ContainerRequest, NumaRequest, Role
+from shim.model.numa_request import POOL, ContainerRequest, NumaRequest, Role
 from shim.model.quantity import CPU, HUGE_PAGES, MEMORY, PODS, Quantity, is_extended, nanos, round_up
 from shim.model.wire import Count, Wire
 
@@ -173,18 +173,22 @@ def _is_pod_level(resource: str) -> bool:
 def read_numa_request(containers: Containers, pod_level: WireResources | None, single_numa: bool) -> NumaRequest:
     pooled = pod_level is not None and any(map(_is_pod_level, _requested(pod_level)))
     pinned = not pooled and all(_is_guaranteed(container.resources) for _, container in containers)
+    demands = tuple(_demand(each.name, role, each.resources, pinned) for role, each in containers)
+    if not (pooled and _is_guaranteed(pod_level)):
+        return NumaRequest(demands, single_numa)
+    slices = (_demand(each.name, role, each.resources, _is_guaranteed(each.resources)) for role, each in containers)
+    return NumaRequest(demands, single_numa, (_demand(POOL, "sidecar", pod_level, pinned=True), *slices))
 
-    def demand(role: Role, container: WireContainer) -> ContainerRequest:
-        # Zeros stay: the kubelet makes hints for `gpu: 0`, and they take part in the merge.
-        size = {name: round_up(name, each) for name, each in sorted(_requested(container.resources).items())}
-        devices = tuple((name, count) for name, count in size.items() if is_extended(name))
-        if not pinned:
-            return ContainerRequest(container.name, role, devices=devices)
-        cpus, fraction = divmod(size[CPU], 1000)
-        memory = tuple((name, count) for name, count in size.items() if name != CPU and _is_pod_level(name))
-        return ContainerRequest(container.name, role, 0 if fraction else cpus, memory, devices)
 
-    return NumaRequest(tuple(demand(role, container) for role, container in containers), single_numa)
+def _demand(container: str, role: Role, resources: WireResources | None, pinned: bool) -> ContainerRequest:
+    # Zeros stay: the kubelet makes hints for `gpu: 0`, and they take part in the merge.
+    size = {name: round_up(name, each) for name, each in sorted(_requested(resources).items())}
+    devices = tuple((name, count) for name, count in size.items() if is_extended(name))
+    if not pinned:
+        return ContainerRequest(container, role, devices=devices)
+    cpus, fraction = divmod(size[CPU], 1000)
+    memory = tuple((name, count) for name, count in size.items() if name != CPU and _is_pod_level(name))
+    return ContainerRequest(container, role, 0 if fraction else cpus, memory, devices)
 
 
 def _is_guaranteed(resources: WireResources | None) -> bool:

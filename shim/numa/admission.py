@@ -12,7 +12,7 @@ from shim.numa import refusal
 from shim.numa.allocation import Allocation
 from shim.numa.refusal import Refused
 from shim.numa.replay import Granted, Undecided, placement_is_moot, replay
-from shim.numa.requests import asks_for_any, managed
+from shim.numa.requests import asks_for_any, at_pod_level, exhausts_pool, managed
 from shim.numa.score import score
 from shim.numa.state import Occupancy
 
@@ -25,16 +25,26 @@ class Admitted(Struct, frozen=True, gc=False):
 
 def may_be_aligned(request: NumaRequest) -> bool:
     """Could some kubelet give the pod exclusive CPUs, pinned memory or devices?"""
-    return request.single_numa or any(map(asks_for_any, request.containers))
+    return request.single_numa or bool(request.pod_level) or any(map(asks_for_any, request.containers))
 
 
 def aligned(request: NumaRequest, occupancy: Occupancy) -> bool:
     """Does this kubelet align the pod, or does the pod ask for one NUMA node? If neither, `admit` always admits."""
-    return request.single_numa or bool(managed(occupancy.machine, request).containers)
+    machine = occupancy.machine
+    if request.pod_level and machine.pod_level_managers is None:
+        request = at_pod_level(machine, request)
+    return request.single_numa or bool(managed(machine, request).containers)
 
 
 def admit(occupancy: Occupancy, request: NumaRequest) -> Admitted | Refused:
-    return _admit(occupancy, managed(occupancy.machine, request))
+    machine = occupancy.machine
+    if request.pod_level and machine.pod_level_managers is not False:
+        if exhausts_pool(machine, request):
+            return Refused(refusal.EMPTY_POOL, "its Guaranteed containers take all of the pod-level resources")
+        # Where the gate is not known, the pod must pass with it too.
+        if isinstance(verdict := _admit(occupancy, managed(machine, at_pod_level(machine, request))), Refused):
+            return verdict
+    return _admit(occupancy, managed(machine, request))
 
 
 @lru_cache(maxsize=4096)

@@ -111,9 +111,13 @@ def _by_distance(machine: Machine, width: int) -> tuple[int, ...]:
     return tuple(sorted(masks_of_width(machine.all_numa, width), key=machine.mean_distance))
 
 
+def _by_closeness(machine: Machine) -> bool:
+    return CLOSEST_NUMA in machine.options and machine.policy != "single-numa-node"
+
+
 def _ranked(machine: Machine, width: int) -> tuple[int, ...]:
     """The masks of one width, best first."""
-    if CLOSEST_NUMA in machine.options and machine.policy != "single-numa-node":
+    if _by_closeness(machine):
         return _by_distance(machine, width)
     return masks_of_width(machine.all_numa, width)
 
@@ -135,10 +139,23 @@ def merge(machine: Machine, lists: Sequence[Hints]) -> Affinity | None:
     best = next(preferred_masks(machine, lists), 0) if lists else machine.all_numa
     if best:
         return Affinity(0 if machine.policy == "single-numa-node" and best == machine.all_numa else best, True)
-    return Affinity(_best_effort(machine, lists)) if machine.policy == "best-effort" else None
+    return Affinity(next(_best_effort(machine, lists))) if machine.policy == "best-effort" else None
 
 
-def _best_effort(machine: Machine, lists: Sequence[Hints]) -> int:
+def tied_with(best: Affinity, machine: Machine, lists: Sequence[Hints]) -> list[Affinity]:
+    """The merged hints that only their bit value ranks behind `best`, and `best` itself."""
+    if not (lists and best.nodes):
+        return [best]
+
+    def rank(mask: int) -> tuple[int, float]:
+        return mask.bit_count(), machine.mean_distance(mask) if _by_closeness(machine) else 0
+
+    masks = preferred_masks(machine, lists) if best.preferred else _best_effort(machine, lists)
+    return [Affinity(mask, best.preferred) for mask in masks if rank(mask) == rank(best.nodes)]
+
+
+def _best_effort(machine: Machine, lists: Sequence[Hints]) -> Iterator[int]:
+    """The masks of the best width, best first."""
     masks = subsets(machine.all_numa)
     widths = np.bitwise_count(masks)
     merged, target = None, 0
@@ -149,11 +166,11 @@ def _best_effort(machine: Machine, lists: Sequence[Hints]) -> int:
             for _ in hints.needs:
                 merged = offered if merged is None else _intersections(merged, offered)
     if merged is None or not merged.any():
-        return machine.all_numa
+        return iter([machine.all_numa])
     reached = set(widths[merged].tolist())
     width = max((width for width in reached if width <= target), default=min(reached))
     best = set(masks[merged & (widths == width)].tolist())
-    return next(mask for mask in _ranked(machine, width) if mask in best)
+    return (mask for mask in _ranked(machine, width) if mask in best)
 
 
 def _intersections(left: Flags, right: Flags) -> Flags:

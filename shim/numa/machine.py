@@ -7,6 +7,7 @@ so only their number matters, and machines that differ only in device ids are th
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import compress
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -33,6 +34,7 @@ class _Spec(NamedTuple):
     scope: str
     options: frozenset[str]
     pins_cpus: bool
+    pod_level_managers: bool | None
     reserved: int
     groups: tuple[_Group, ...]
     distances: tuple[tuple[int, tuple[int, ...]], ...]
@@ -67,6 +69,7 @@ class Machine:
         self.pod_scope = spec.scope == "pod"
         self.options = spec.options
         self.pins_cpus = spec.pins_cpus
+        self.pod_level_managers = spec.pod_level_managers
 
         self.numa_ids = tuple(node for node, _ in spec.distances)
         self.all_numa = mask_of(self.numa_ids)
@@ -138,15 +141,16 @@ def machine_of(report: Report) -> Machine:
 
 
 def _spec_of(report: Report) -> _Spec:
-    ids = report.numa_ids()
+    ids, every_id = report.replayed_numa_ids(), report.numa_ids()
     all_numa = mask_of(ids)
-    distances = {node.id: node.distances for node in report.numa}
+    distances = {node.id: tuple(compress(node.distances, map(ids.__contains__, every_id))) for node in report.numa}
     pinned = {node.id: node.memory for node in report.numa} if report.memory_policy == "Static" else {}
     return _Spec(
         policy=report.topology_policy if report.settings_known() else UNKNOWN,
         scope=report.topology_scope,
         options=report.enabled_options(),
         pins_cpus=report.cpu_policy == "static",
+        pod_level_managers=report.pod_level_managers,
         reserved=parse_cpulist(report.reserved_cpus),
         groups=tuple(
             _Group(g.numa, g.socket, g.socket if g.l3 is None else g.l3, tuple(map(parse_cpulist, g.cores)))

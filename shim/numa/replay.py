@@ -9,11 +9,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from shim.model.numa_request import ContainerRequest, NumaRequest
+from shim.model.report import NUMA_STRATEGY
 from shim.numa import refusal
 from shim.numa.allocation import Allocation, Block, Draw, Grant
 from shim.numa.cpus import CpuManager
 from shim.numa.devices import MAX_OUTCOMES, ChoiceEnumerator, DeviceManager, ImpossibleDrawError
-from shim.numa.hints import Affinity, merge
+from shim.numa.hints import Affinity, merge, tied_with
 from shim.numa.machine import Machine
 from shim.numa.memory import MemoryManager
 from shim.numa.refusal import Refused, RejectionError, why_misaligned
@@ -81,6 +82,8 @@ def _left_to_chance(occupancy: Occupancy, request: NumaRequest, refusals: Sequen
     if unknown := sorted(asked & {draw.resource for draw in occupancy.open_draws}):
         detail = f"depends on which {refusal.listed(unknown)} the kubelet picked for an earlier pod{risk}"
         return Refused(refusal.AWAITING_REPORT, detail)
+    if NUMA_STRATEGY in occupancy.machine.options:
+        return Refused(refusal.UNPREDICTABLE, f"depends on which NUMA nodes the kubelet's {NUMA_STRATEGY} picks{risk}")
     detail = f"depends on which {refusal.listed(sorted(asked))} the kubelet picks, at random, for an earlier container"
     return Refused(refusal.UNPREDICTABLE, detail + risk)
 
@@ -119,6 +122,7 @@ class _Admission:
     ) -> None:
         self._machine = occupancy.machine
         self._demand = request
+        self._choices = choices
         self._held = {grant.container: grant for grant in held}
         self._cpus = CpuManager(occupancy.machine, occupancy.cpus)
         self._memory = MemoryManager(occupancy) if occupancy.machine.memory else None
@@ -161,6 +165,9 @@ class _Admission:
             return Affinity(held.nodes)
         if affinity is None:
             raise RejectionError(refusal.MISALIGNED, why_misaligned(self._machine, lists))
+        if NUMA_STRATEGY in self._machine.options:  # its scores are not replayed, so it may break a tie either way
+            tied = tied_with(affinity, self._machine, lists)
+            return tied[self._choices.choose(len(tied))]
         return affinity
 
     def _allocate(self, container: ContainerRequest, held: Grant, affinity: Affinity) -> Grant:

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from shim.model.numa_request import ContainerRequest, NumaRequest
-from shim.model.quantity import CPU
+from shim.model.quantity import CPU, MEMORY
 from shim.numa.machine import Machine
 
 
@@ -16,6 +18,8 @@ def asks_for_any(container: ContainerRequest) -> bool:
 @lru_cache(maxsize=4096)
 def managed(machine: Machine, request: NumaRequest) -> NumaRequest:
     """Only what the machine's managers hand out. No containers are left if that is nothing."""
+    if request.pod_level and machine.pod_level_managers:
+        request = at_pod_level(machine, request)
     containers = [
         ContainerRequest(
             container.name,
@@ -30,6 +34,33 @@ def managed(machine: Machine, request: NumaRequest) -> NumaRequest:
         containers = []
     # A limit of 0 devices stays: it gets nothing, but its hints take part in the merge.
     return NumaRequest(tuple(c for c in containers if c.cpus or c.memory or c.devices), request.single_numa)
+
+
+def at_pod_level(machine: Machine, request: NumaRequest) -> NumaRequest:
+    """Under `PodLevelResourceManagers`. In pod scope, the containers' CPUs and memory come out of the pod's pool."""
+    pool, *containers = request.pod_level
+    if machine.pod_scope:
+        containers = [pool, *(replace(container, cpus=0, memory=()) for container in containers)]
+    return NumaRequest(tuple(containers), request.single_numa)
+
+
+def exhausts_pool(machine: Machine, request: NumaRequest) -> bool:
+    """Would the Guaranteed containers take all of the pod's pool, while another container has to run in the rest?"""
+    pool, *containers = request.pod_level
+
+    def exhausts(size: Callable[[ContainerRequest], int]) -> bool:
+        left, shared = size(pool), False
+        for container in containers:
+            if container.role != "init":
+                left, shared = left - size(container), shared or not size(container)
+            elif left <= 0 and not size(container):
+                return True
+        return shared and left <= 0
+
+    return machine.pod_scope and (
+        (machine.pins_cpus and pool.cpus > 0 and exhausts(lambda container: container.cpus))
+        or (bool(machine.memory) and exhausts(lambda container: dict(container.memory).get(MEMORY, 0)))
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -91,6 +91,7 @@ def _reported(policy: str, scope: str, zones: tuple[Zone, ...]) -> Occupancy:
         "topologyScope": scope,
         "cpuPolicy": "static" if CPU in names else "none",
         "memoryPolicy": "Static" if pinned else "None",
+        "podLevelManagers": False,  # the object can never tell, and the gate is off by default
         "reservedCpus": format_cpulist(reserved),
         "cpus": groups if first else [CpuGroup(numa=zones[0].id, cores=("0",))],
         "numa": [

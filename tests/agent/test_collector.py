@@ -192,3 +192,25 @@ def test_a_very_large_node_stays_below_the_annotation_limit(root, device_id, sha
     annotation = to_annotation(big_node(root, device_id).report())
     assert len(json.loads(annotation)["allocations"]) == 250
     assert len(annotation) < share * MAX_CHARACTERS
+
+
+def test_a_state_file_counts_by_its_data_and_not_by_the_copy_beside_it(node):
+    state = {"policyName": "static", "defaultCpuSet": "0-1,4-7", "entries": {"a": {"main": "2-3"}}}
+    for copy in ({}, {"policyName": "static", "defaultCpuSet": "0-7"}):
+        node.write(CPU_STATE, copy | {"data": json.dumps(state), "dataChecksum": 1})
+        node.write(MEMORY_STATE, {"data": json.dumps({"policyName": "None", "machineState": {}})})
+        assert node.report()["allocations"] == [{"pod": "a", "container": "main", "cpus": "2-3"}]
+
+
+def test_a_pods_pool_takes_the_place_of_its_containers_shares(node):
+    def block(size):
+        return [{"type": "memory", "size": size * 2**30, "numaAffinity": [1]}]
+
+    use_static_memory(node, 2, {"a": {"main": block(1)}})
+    memory = json.loads((node.root / MEMORY_STATE).read_text())
+    node.write(MEMORY_STATE, memory | {"podEntries": {"a": {"memoryBlocks": block(2)}}})
+    cpus = {"policyName": "static", "defaultCpuSet": "0-3", "entries": {"a": {"main": "4-5", "log": "4-5"}}}
+    node.write(CPU_STATE, cpus | {"podEntries": {"a": {"cpuSet": "4-7"}}})
+    report = node.report()
+    held = {"cpus": "4-7", "memory": [{"resource": "memory", "numa": [1], "size": "2Gi"}]}
+    assert (report["podLevelManagers"], report["allocations"]) == (True, [{"pod": "a", "container": "*", **held}])

@@ -89,3 +89,12 @@ def test_a_mounted_file_that_the_node_has_replaced_ends_the_agent(node):
         (node.root / CONFIG).unlink()
         with pytest.raises(StaleMountError):
             node.report(kubelet_config="/mounted")
+
+
+@pytest.mark.parametrize(
+    ("gates", "reported"), [(None, False), ({"PodLevelResourceManagers": True}, True), ({"AllBeta": True}, None)]
+)
+def test_the_gate_for_pod_level_managers_is_reported_if_it_is_known(node, agent, gates, reported):
+    with Server(settings=IN_FORCE | {"featureGates": gates}) as kubelet, node.kubelet():
+        _, out, _ = agent("--print", f"--kubelet-url={kubelet.url}")
+    assert json.loads(out).get("podLevelManagers") is reported

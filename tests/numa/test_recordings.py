@@ -42,7 +42,7 @@ class Step:
 class Recording:
     def __init__(self, path):
         case = json.loads(gzip.decompress(path.read_bytes()))
-        self.topology = case["topology"]
+        self.topology = case["topology"] | {"podLevelManagers": False}  # Kubernetes 1.34 has no such gate
         self.steps = [Step(step) if "add" in step else step["delete"] for step in case["steps"]]
 
     def admissions(self):

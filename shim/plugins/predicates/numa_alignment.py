@@ -26,12 +26,21 @@ from shim.model.selectors import Selector
 from shim.model.signature import PodSignature
 from shim.numa.admission import Admitted, admit, aligned, may_be_aligned
 from shim.numa.predictions import Resident
-from shim.numa.refusal import AWAITING_REPORT, BAD_ZONES, UNKNOWN_SETTINGS, Refused
+from shim.numa.refusal import AWAITING_REPORT, BAD_ZONES, EMPTY_POOL, UNKNOWN_SETTINGS, Refused
 from shim.numa.state import Occupancy
 
 BACKED_OFF = "node(s) had a kubelet that turned an aligned pod away"
 HELD_FOR_ANOTHER = "node(s) were keeping the NUMA node for a waiting pod"
-_UNRESOLVABLE = (UNREADABLE, EARLIER_BOOT, NO_REPORT, BACKED_OFF, AWAITING_REPORT, BAD_ZONES, UNKNOWN_SETTINGS)
+_UNRESOLVABLE = (
+    UNREADABLE,
+    EARLIER_BOOT,
+    NO_REPORT,
+    BACKED_OFF,
+    AWAITING_REPORT,
+    BAD_ZONES,
+    UNKNOWN_SETTINGS,
+    EMPTY_POOL,
+)
 
 
 class NumaAlignment(NodePlugin):
