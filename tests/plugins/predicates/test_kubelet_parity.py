@@ -20,7 +20,7 @@ def manifest_of(step, **spec):
 
 def host(case, reported):
     held = [{"pod": s["add"]["metadata"]["uid"], **each} for s in reported for each in s.get("allocations", [])]
-    report = json.dumps({**case["topology"], "allocations": held})
+    report = json.dumps({**case["topology"], "podLevelManagers": False, "allocations": held})
     return node("n1", resources=case["allocatable"], annotations={TOPOLOGY_ANNOTATION: report})
 
 
