@@ -75,6 +75,7 @@ def test_one_of_two_pods_gets_the_last_local_volume_and_the_other_the_next(api):
 def test_a_pod_keeps_its_room_while_its_volume_is_provisioned(api):
     create(api, dynamic_class("n2"), claim("c", DYNAMIC), user("a", "c", cpu=1))
     assert wait_for(lambda: selected_node(api, "c")) == "n2"
+    assert wait_for(lambda: api.get("Pod", "a")["status"].get("nominatedNodeName")) == "n2"
     create(api, pod("second", cpu=1), pod("third", cpu=1))
     wait_for(lambda: "2 Insufficient cpu" in complaint(api, "third"))
     assert node_of(api, "second") == "n1"

@@ -170,6 +170,18 @@ async def test_an_aligned_pod_does_not_overtake_one_that_waits_for_its_volume(ha
     assert not harness.unanswered("/b/binding")
 
 
+async def test_a_pod_is_nominated_while_its_volume_is_awaited_and_no_longer(harness):
+    harness.lead(node("n1"), storage.dynamic_class(), storage.claim("data", storage.DYNAMIC), storage.user("a", "data"))
+    nomination = await harness.next("/a/status")
+    assert nomination.json()["status"] == {"nominatedNodeName": "n1"}
+    nomination.reply()
+    harness.patch("a", status={"nominatedNodeName": "n1"})
+    assert harness.entry("a").status is ASSUMED
+
+    (await harness.next("/data")).refuse(403)
+    assert (await harness.next("/a/status")).json()["status"]["nominatedNodeName"] is None
+
+
 async def test_a_stop_says_whether_a_bind_may_still_arrive(harness, monkeypatch):
     monkeypatch.setattr(term, "DRAIN_SECONDS", 0.05)
     harness.lead(node("n1"), pod("a", 1))

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from shim.model.membership import APP_ID, RECORDED_QUEUE, USER_INFO
+from shim.model.membership import APP_ID, RECORDED_QUEUE, USER_INFO, USER_LABEL
 from shim.queues.configmaps import merge_config_maps
 from shim.sandbox.objects import pod
 from shim.webhook.identity import RefusedError, Sender
@@ -146,6 +146,12 @@ def test_a_new_pod_loses_a_recorded_queue():
 def test_the_user_and_queue_of_a_pod_are_fixed(edited):
     with pytest.raises(RefusedError, match="cannot be changed"):
         review(CONTROLLER).pod(edited, plain(SUE, "shim"))
+
+
+def test_the_user_label_is_fixed_where_it_names_the_user():
+    with pytest.raises(RefusedError, match="names this pod's user"):
+        review().pod(plain(None, "shim", labels={USER_LABEL: "bob"}), plain(None, "shim"))
+    assert review().pod(plain(SUE, "shim", labels={USER_LABEL: "bob"}), plain(SUE, "shim")) == {}
 
 
 def test_an_older_pod_is_not_routed_when_it_is_edited():

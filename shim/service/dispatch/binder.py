@@ -114,6 +114,8 @@ class Binder:
     async def _prepare(self, binds: list[Bind], tickets: list[Ticket | None], began: float) -> None:
         entries = [bind.entry for bind in binds]
         brief = not any(map(self._pre_binds, entries))  # a swap takes moments, and volumes may take minutes
+        for entry in () if brief else entries:
+            self._statuses.nominate(entry)
         self._under_way += brief
         try:
             async with asyncio.TaskGroup() as members:

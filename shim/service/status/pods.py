@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 
 from cachetools import TTLCache
 
-from shim.cache.pod_info import NOMINATED
+from shim.cache.pod_info import ASSUMED, NOMINATED, PodInfo
 from shim.cache.state import State
 from shim.kube.client import STRATEGIC_PATCH
 from shim.kube.errors import ApiError
@@ -35,14 +35,18 @@ class PodStatuses:
 
     def __init__(self, writer: Writer, recorder: Recorder, snapshot: Callable[[], State]) -> None:
         self._writer, self._recorder, self._snapshot = writer, recorder, snapshot
-        self._due: Outbox[Wait] = Outbox(self._deliver, lambda _: _WRITERS)
+        self._due: Outbox[Wait | PodInfo] = Outbox(self._deliver, lambda _: _WRITERS)
         self._slots, self._log = Slots(_WRITERS), TenantLog(log)
         self._in_flight: dict[str, asyncio.Event] = {}
-        self._written: TTLCache[str, Hashable] = TTLCache(65536, _LAG_SECONDS)
+        self._written: TTLCache[str, tuple[Hashable, str]] = TTLCache(65536, _LAG_SECONDS)
         """What the cache may not show yet."""
 
     def report(self, wait: Wait) -> None:
         self._due.put(wait.entry.pod.namespace, wait.entry.pod.uid, wait, urgent=wait.entry.status is NOMINATED)
+
+    def nominate(self, entry: PodInfo) -> None:
+        """For an assumed pod whose bind must wait: autoscalers and other schedulers then count it on its node."""
+        self._due.put(entry.pod.namespace, entry.pod.uid, entry, urgent=True)
 
     async def cancel_pending(self, pod: Pod) -> None:
         """For a bind: a status write that arrived after it would say that a bound pod is not scheduled."""
@@ -53,34 +57,47 @@ class PodStatuses:
     async def run(self) -> None:
         await self._due.run()
 
-    async def _deliver(self, wait: Wait) -> None:
-        pod = wait.entry.pod
+    async def _deliver(self, due: Wait | PodInfo) -> None:
+        pod = due.entry.pod if isinstance(due, Wait) else due.pod
         try:
             async with self._slots.of(pod.namespace):
-                if pod.uid in (state := self._snapshot()).pending:
-                    await self._write(state.pods[pod.uid].pod, wait)
+                state = self._snapshot()
+                if isinstance(due, Wait):
+                    if pod.uid in state.pending:
+                        await self._write(state.pods[pod.uid].pod, due)
+                elif (now := state.pods.get(pod.uid)) and now.status is ASSUMED:
+                    await self._write_nomination(now.pod, now.node)
         except FAILURES as error:
             if is_transient(error):
                 if not self._due.has(pod.namespace, pod.uid):
-                    self._due.put(pod.namespace, pod.uid, wait)
+                    self._due.put(pod.namespace, pod.uid, due)
                 await self._writer.before_retry(pod.namespace, Backoff(1, 1), error)
             elif isinstance(error, ApiError) and error.status not in _GONE:
                 self._log.warning(pod.namespace, "Cannot write the status of pod %s: %s", pod.key, error)
 
+    def _shown(self, pod: Pod) -> tuple[Hashable, str]:
+        return self._written.get(pod.uid) or (message_key(*pod.condition) if pod.condition else None, pod.nominated)
+
+    async def _write_nomination(self, pod: Pod, node: str) -> None:
+        reason, nominated = self._shown(pod)
+        if nominated != node:
+            await self._patch(pod, {"nominatedNodeName": node}, (reason, node))
+
     async def _write(self, pod: Pod, wait: Wait) -> None:
         nominated = wait.entry.node if wait.entry.status is NOMINATED else ""
-        shown = self._written.get(pod.uid) or (message_key(*pod.condition) if pod.condition else None, pod.nominated)
-        if shown == (wanted := (message_key(wait.reason, wait.message), nominated)):
+        if self._shown(pod) == (wanted := (message_key(wait.reason, wait.message), nominated)):
             return
         condition = {"type": "PodScheduled", "status": "False", "reason": wait.reason, "message": wait.message}
         if pod.condition is None:
             condition["lastTransitionTime"] = rfc3339(time.time())
-        status = {"conditions": [condition], "nominatedNodeName": nominated or None}
-        self._written[pod.uid], self._in_flight[pod.uid] = "unknown", asyncio.Event()
+        await self._patch(pod, {"conditions": [condition], "nominatedNodeName": nominated or None}, wanted)
+        self._recorder.record(Subject.of(pod), WARNING, "FailedScheduling", "Scheduling", wait.message)
+
+    async def _patch(self, pod: Pod, status: object, wanted: tuple[Hashable, str]) -> None:
+        self._written[pod.uid], self._in_flight[pod.uid] = ("unknown", ""), asyncio.Event()
         try:
             patch = {"metadata": {"uid": pod.uid}, "status": status}
             await self._writer.once(pod.namespace, "PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
         finally:
             self._in_flight.pop(pod.uid).set()
         self._written[pod.uid] = wanted
-        self._recorder.record(Subject.of(pod), WARNING, "FailedScheduling", "Scheduling", wait.message)
