@@ -106,12 +106,14 @@ def test_defaults_and_refusals_are_the_api_servers(cluster, api, apply, wait_for
     # Admission plugins learn of the new objects through their own watches.
     wait_for(lambda: not any(map(refusal, ACCEPTED)) and all(map(refusal, REFUSED)))
     wait_for(lambda: on_server(ACCEPTED[0])["spec"]["priority"] == 10)
+    accepted = list(filter(api.keeps, ACCEPTED))
+    assert all(each in accepted or each["metadata"]["name"].startswith(("pod-", "label-keys")) for each in ACCEPTED)
 
     for source, extra in ((lambda: live(cluster.kubeconfig), []), (Inventory, SURROUNDINGS)):
         inventory = source()
-        workloads = apply(inventory, *ACCEPTED, *extra)
+        workloads = apply(inventory, *accepted, *extra)
         assert inventory.warnings == []
-        for body, ours in zip(ACCEPTED, workloads, strict=True):
+        for body, ours in zip(accepted, workloads, strict=True):
             assert as_scheduled(ours.template) == as_scheduled(on_server(body)), ours.name
         assert not any(each.refusal for each in workloads)
         assert [bool(each.refusal) for each in apply(inventory, *REFUSED)] == [True] * len(REFUSED)

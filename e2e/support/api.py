@@ -30,6 +30,17 @@ class Watch:
             self._response.shutdown()
 
 
+def _field_paths(value: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _field_paths(inner, (*path, key))
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _field_paths(inner, path)
+    elif value:
+        yield path
+
+
 class Api(api.Api):
     def create(self, obj: Object) -> Object:
         """Create an object, with its status if it has one."""
@@ -56,6 +67,15 @@ class Api(api.Api):
     def delete(self, kind: str, name: str, namespace: str = "default", grace: int | None = 0) -> None:
         """Delete at once. With `grace=None` a bound pod keeps its own grace period, and stays until a kubelet acts."""
         self.request("DELETE", self.resource(kind).path(namespace, name), {"gracePeriodSeconds": grace})
+
+    def serves(self, group_version: str) -> bool:
+        groups = self.json("GET", "/apis")["groups"]
+        return any(version["groupVersion"] == group_version for group in groups for version in group["versions"])
+
+    def keeps(self, obj: Object) -> bool:
+        """Whether the object would have all its fields. A server drops those that it lacks, or has switched off."""
+        path = self.resource(obj["kind"]).path(obj["metadata"].get("namespace", "default"))
+        return set(_field_paths(obj)) <= set(_field_paths(self.json("POST", f"{path}?dryRun=All", obj)))
 
     def bind(self, name: str, node: str, namespace: str = "default") -> None:
         """Bind a pod, as another scheduler would."""
