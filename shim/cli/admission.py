@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from shim.cli.options import DEFAULT_NAME, ConfigMaps, Kubeconfig, Probes, check_names
+from shim.model.errors import UserError
 
 
 def admission(
@@ -27,6 +28,9 @@ def admission(
         list[str] | None,
         Option(metavar="USER", help="May create pods for other users, as the scheduler's account must. Repeatable."),
     ] = None,
+    node_selector: Annotated[
+        str, Option(metavar="LABELS", help="The scheduler's node pool. Its pods are given this selector.")
+    ] = "",
     listen: Probes = "127.0.0.1:9082",
     webhook_listen: Annotated[
         str, Option(metavar="HOST:PORT", help="Serves /mutate and /validate over TLS.")
@@ -46,10 +50,15 @@ def admission(
         import asyncio
 
         from shim.kube.credentials import load_credentials
+        from shim.model.selectors import parse_selector
         from shim.queues.configmaps import CONFIG_MAPS
         from shim.webhook.options import Options
         from shim.webhook.server import run
 
+        try:
+            node_pool = parse_selector(node_selector)
+        except ValueError as error:
+            raise UserError(str(error)) from None
         credentials = load_credentials(kubeconfig)
         options = Options(
             name=name,
@@ -57,5 +66,6 @@ def admission(
             scheduler_names=tuple(scheduler_name or [DEFAULT_NAME]),
             config_maps=tuple(config_map or CONFIG_MAPS),
             trusted_users=tuple(trusted_user or ()),
+            node_pool=node_pool,
         )
         raise Exit(asyncio.run(run(credentials, options, listen, webhook_listen)))

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from shim.model.selectors import EVERYTHING, Selector
+
 
 @dataclass(frozen=True, slots=True)
 class Options:
@@ -12,3 +14,4 @@ class Options:
     """Pods are routed to the first."""
     config_maps: tuple[str, ...]
     trusted_users: tuple[str, ...] = ()
+    node_pool: Selector = EVERYTHING

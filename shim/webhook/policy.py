@@ -10,7 +10,7 @@ from shim.queues import routing
 from shim.queues.configmaps import Settings
 from shim.queues.placement import Submission
 from shim.queues.tree import DEFAULT_CONFIG, QueueConfig
-from shim.webhook import bypasses
+from shim.webhook import bypasses, node_pool
 from shim.webhook.identity import RefusedError, Sender, user_info
 from shim.webhook.kinds import (
     CUSTOM_RESOURCES,
@@ -95,9 +95,10 @@ class Review:
         if RECORDED_QUEUE in annotations_of(pod):  # copied from another pod; only a Binding may write it
             annotations[RECORDED_QUEUE] = None
         patch: Patch = {"metadata": {"annotations": annotations, "labels": self._app_id_labels(pod)}}
+        spec = {} if new.node else node_pool.confine(at(pod, ("spec",)), self.options.node_pool)
         if not self._names_us(pod):
-            patch["spec"] = {"schedulerName": self.options.scheduler_names[0]}
-        return patch
+            spec["schedulerName"] = self.options.scheduler_names[0]
+        return patch | ({"spec": spec} if spec else {})
 
     def custom_resource(self, obj: Object, old: Object | None) -> Patch:
         """The user goes on the object itself. Its templates are left alone, since no claim in them is believed."""

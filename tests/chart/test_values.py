@@ -131,6 +131,11 @@ def test_openshift_and_gke_get_what_admits_the_agent_and_other_clusters_do_not()
     assert spec["priorityClassName"] in objects[quota]["spec"]["scopeSelector"]["matchExpressions"][0]["values"]
 
 
+def test_aks_is_told_to_leave_the_webhook_configurations_alone():
+    hooks = [obj for (kind, _), obj in render(admission=ON).items() if kind.endswith("WebhookConfiguration")]
+    assert [each["metadata"]["annotations"]["admissions.enforcer/disabled"] for each in hooks] == ["true", "true"]
+
+
 def test_values_reach_the_pods():
     objects = render(
         image={"repository": "example.com:5000/shim", "tag": 20270101, "pullSecrets": ["pull"]},
@@ -144,6 +149,7 @@ def test_values_reach_the_pods():
         assert spec["containers"][0]["image"] == "example.com:5000/shim:20270101"
         assert spec["imagePullSecrets"] == [{"name": "pull"}]
     assert {"--listen=[::]:9080", "--node-selector=pool in (a, b)", "--open-api"} <= set(args_of(objects[SCHEDULER]))
+    assert "--node-selector=pool in (a, b)" in args_of(objects[WEBHOOK])
     assert (list(scheduler["affinity"]), list(webhook["affinity"])) == (["nodeAffinity"], ["podAntiAffinity"])
     assert agent["securityContext"]["seLinuxOptions"] == {"type": "spc_t"}
     assert agent["tolerations"] == [{"key": "gpu", "operator": "Exists"}]

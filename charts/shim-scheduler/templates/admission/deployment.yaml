@@ -24,6 +24,9 @@ spec:
             - --name={{ include "shim.name" $part }}
             - --trusted-user={{ include "shim.user" (list . "scheduler") }}
             {{- include "shim.sharedArgs" . | nindent 12 }}
+            {{- with .Values.scheduler.nodePool }}
+            - {{ printf "--node-selector=%s" . | quote }}
+            {{- end }}
           ports:
             - {name: http, containerPort: 9082}
             - {name: webhook, containerPort: 9443}

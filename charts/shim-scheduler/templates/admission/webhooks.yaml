@@ -10,6 +10,7 @@ metadata: {{- include "shim.metadata" $part | nindent 2 }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata: {{- include "shim.clusterMetadata" $part | nindent 2 }}
+  annotations: {admissions.enforcer/disabled: "true"}  # or AKS edits namespaceSelector, and upgrades meet a conflict
 webhooks:
   - name: pods.admission.shim-scheduler
     clientConfig:
@@ -67,6 +68,7 @@ webhooks:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {{- include "shim.clusterMetadata" $part | nindent 2 }}
+  annotations: {admissions.enforcer/disabled: "true"}  # or AKS edits namespaceSelector, and upgrades meet a conflict
 webhooks:
   - name: queues.admission.shim-scheduler
     clientConfig:
