@@ -3,10 +3,11 @@ import json
 import pytest
 
 from shim.model.membership import TASK_GROUPS
+from shim.numa.admission import may_be_aligned
 from shim.planner.decisions import Bind, CreatePlaceholders
 from shim.planner.gang import allowance
 from shim.sandbox.objects import node, pod
-from tests.planner.builders import cores, driver, executors, nodes, queued, workers
+from tests.planner.builders import cores, declaring, driver, executors, nodes, queued, task_group, workers
 from tests.queues.files import file, queue
 
 
@@ -202,3 +203,19 @@ def test_placeholders_are_small(start, size, made):
     sim.run(2)
     assert [TASK_GROUPS in each["metadata"]["annotations"] for each in sim.placeholder_manifests()] == [False] * made
     assert sim.placements() if made else sim.why("job-driver")[1].endswith("over the limit of 16 KiB each")
+
+
+@pytest.mark.parametrize(
+    ("pinned_driver", "pinned_executor", "aligned"),
+    [(False, None, False), (True, None, True), (True, False, False), (False, True, True)],
+)
+def test_a_placeholder_is_aligned_only_if_its_member_would_be(start, pinned_driver, pinned_executor, aligned):
+    groups = task_group("driver", 1), task_group("executor", 2, minResource={"cpu": "2", "memory": "1Gi"})
+    notes = declaring(*groups, member_of="driver")
+    pods = [queued("driver", app="job", annotations=notes, memory="1Gi", guaranteed=pinned_driver)]
+    if pinned_executor is not None:
+        pods += executors("job", 1, cpu=2, memory="1Gi", guaranteed=pinned_executor)
+    sim = start(*nodes(3, 2), *pods)
+    sim.run(1)
+    signatures = {sim.entry(name).pod.signature for name in sim.placeholders()}
+    assert {(may_be_aligned(each.numa_request), dict(each.requests)["cpu"]) for each in signatures} == {(aligned, 2000)}

@@ -14,6 +14,7 @@ from shim.framework.gang import Gang
 from shim.framework.settings import PlaceholderStyle
 from shim.model import membership
 from shim.model.pod import Pod
+from shim.model.quantity import CPU, amount
 from shim.model.task_groups import TaskGroup
 
 MAX_BYTES = 16 * 1024
@@ -31,7 +32,7 @@ def placeholders_for(gang: Gang, missing: Counter[str], style: PlaceholderStyle)
         digest = hashlib.sha256(f"{owner.uid} {group.name}".encode()).hexdigest()[:8]
         stem = f"tg-{_slug(owner.membership.app_id or owner.name, 24)}-{_slug(group.name, 18)}-{digest}"
         names = (name for number in count() if (name := f"{stem}-{number}") not in taken)
-        metadata, spec = _metadata(gang, owner, group), _spec(owner, group, style)
+        metadata, spec = _metadata(gang, owner, group), _spec(gang, owner, group, style)
         for name in islice(names, missing[group.name]):
             yield {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, **metadata}, "spec": spec}
 
@@ -40,7 +41,7 @@ def oversized(gang: Gang, style: PlaceholderStyle) -> str:
     """Why the gang gets no placeholders, if a small pod would have much stored through them."""
     assert gang.declarer is not None
     for group in gang.groups:
-        parts = _metadata(gang, gang.declarer.pod, group), _spec(gang.declarer.pod, group, style)
+        parts = _metadata(gang, gang.declarer.pod, group), _spec(gang, gang.declarer.pod, group, style)
         if len(msgspec.json.encode(parts)) > MAX_BYTES:
             return f"the placeholders of {group.name[:80]!r} would be over the limit of {MAX_BYTES // 1024} KiB each"
     return ""
@@ -70,12 +71,24 @@ def _metadata(gang: Gang, owner: Pod, group: TaskGroup) -> dict[str, Any]:
     }
 
 
-def _spec(owner: Pod, group: TaskGroup, style: PlaceholderStyle) -> dict[str, Any]:
-    resources = {name: str(quantity) for name, quantity in group.min_resource.items()}
+def _resources(gang: Gang, owner: Pod, group: TaskGroup) -> dict[str, dict[str, str]]:
+    """Guaranteed only if the group's members get exclusive CPUs. Until one of them exists, the owner stands for them.
+
+    Otherwise the CPU limit is a little higher. Leaving it out would not do: a ResourceQuota may demand one.
+    """
+    requests = {name: str(quantity) for name, quantity in group.min_resource.items()}
+    real = (each.pod for each in gang.members if not each.pod.membership.placeholder)
+    member = next((pod for pod in real if pod.membership.task_group == group.name), owner)
+    if CPU not in requests or any(container.cpus for container in member.signature.numa_request.containers):
+        return {"requests": requests, "limits": requests}
+    return {"requests": requests, "limits": requests | {CPU: f"{amount(CPU, requests[CPU]) + 1}m"}}
+
+
+def _spec(gang: Gang, owner: Pod, group: TaskGroup, style: PlaceholderStyle) -> dict[str, Any]:
     container = {
         "name": "pause",
         "image": style.image,
-        "resources": {"requests": resources, "limits": resources},
+        "resources": _resources(gang, owner, group),
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
     security = {
