@@ -24,6 +24,7 @@ ANY_CHANGE = Query(frozenset(), NOTHING, 0)
 """Tracked in place of queries that are too large to keep up to date. It counts no pod, and any pod may change them."""
 MANY_LABELS: Mark = ("", "/")
 """The one mark of the groups whose labels are too many to index. Every search looks at those."""
+_REVISIONS = 512
 
 
 class LabelGroup(Struct, frozen=True, cache_hash=True, gc=False):
@@ -43,6 +44,14 @@ class LabelGroup(Struct, frozen=True, cache_hash=True, gc=False):
         return marks_of(self.namespace, self.labels) if len(self.labels) <= INDEXED_SIZE else (MANY_LABELS,)
 
 
+class Revision(Struct, frozen=True, eq=False):
+    """One change to the label groups, and the changes before it."""
+
+    changed: LabelGroup
+    parent: "Revision | None"
+    depth: int
+
+
 def parts_of(query: Query) -> list[tuple[int, Query]]:
     return [(sign, replace(query, selector=part)) for sign, part in signed_parts(query.selector)]
 
@@ -55,6 +64,8 @@ class AffinityIndex(Forkable):
         self.existing_terms: Map[ExistingTerm | ManyTerms, PodCounts] = Map()
         self.generation = 0
         """Of the last change to a count that a rule reads."""
+        self.revision: Revision | None = None
+        """Kept only while some pod's queries are untracked."""
         self._groups_by_mark: Index[Mark, LabelGroup] = Map()
         self._queries: SelectorIndex[Query] = SelectorIndex()
         self._existing_terms: SelectorIndex[ExistingTerm | ManyTerms] = SelectorIndex()
@@ -137,6 +148,8 @@ class AffinityIndex(Forkable):
                 self.tracked = self.tracked.set(query, change(self.tracked[query]))
                 self.generation = new_generation()
         if self.users and ANY_CHANGE in self.users:
+            parent = self.revision if self.revision and self.revision.depth < _REVISIONS else None
+            self.revision = Revision(label_group, parent, parent.depth + 1 if parent else 0)
             self.generation = new_generation()
         if pod.signature.affinity:
             for existing in terms_of(entry):
@@ -156,6 +169,8 @@ class AffinityIndex(Forkable):
     def _track(self, queries: tuple[Query, ...], size: int) -> None:
         if new := [query for query in queries if query not in self.users]:
             self.tracked = self.tracked.update(self.count_now(new, size))
+            if ANY_CHANGE in new:
+                self.revision = Revision(LabelGroup("", Labels(), 0), None, 0)
             for query in new:
                 self._queries = self._queries.add(query, query.namespaces, query.selector)
         for query in queries:
@@ -166,6 +181,8 @@ class AffinityIndex(Forkable):
         if query not in self.users:
             self.tracked = self.tracked.delete(query)
             self._queries = self._queries.remove(query, query.namespaces, query.selector)
+            if query == ANY_CHANGE:
+                self.revision = None
 
 
 def _alike(old: PodInfo, new: PodInfo) -> bool:

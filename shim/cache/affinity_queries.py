@@ -1,7 +1,7 @@
 """The selectors by which a pod's affinity terms and spread constraints count other pods."""
 
 from collections.abc import Iterator
-from functools import lru_cache, reduce
+from functools import reduce
 from itertools import compress
 from operator import and_
 
@@ -15,6 +15,7 @@ from shim.cache.listers import Listers
 from shim.cache.pod_info import EXPECTED, LIVE, TERMINATING, Query
 from shim.cache.selector_index import INDEXED_SIZE
 from shim.model.affinity import Affinity, PodTerm, Spread
+from shim.model.memos import memo
 from shim.model.objects import Namespace
 from shim.model.pod import Pod
 from shim.model.selectors import EVERYTHING, HOSTNAME, NOTHING, ZONE, Labels, Selector
@@ -48,7 +49,7 @@ def affinity_queries(pod: Pod, listers: Listers) -> AffinityQueries:
     return _queries_of(pod.namespace, pod.labels, signature.affinity, signature.spread, siblings, listers.namespaces)
 
 
-@lru_cache(maxsize=2048)
+@memo(maxsize=2048)
 def _queries_of(
     namespace: str,
     labels: Labels,
@@ -94,13 +95,13 @@ def _scope(term: PodTerm, namespaces: Map[str, Namespace]) -> frozenset[str] | N
     return selected | term.namespaces if term.namespaces else selected
 
 
-@lru_cache(maxsize=256)
+@memo(maxsize=256)
 def _selected(selector: Selector, namespaces: Map[str, Namespace]) -> frozenset[str]:
     """One set for all the pods with that selector."""
     return frozenset(compress(namespaces, _label_table(namespaces).matching(selector).tolist()))
 
 
-@lru_cache(maxsize=1)
+@memo(maxsize=1)
 def _label_table(namespaces: Map[str, Namespace]) -> LabelTable:
     labels = [each.labels for each in namespaces.values()]
     return LabelTable(labels, set().union(*labels))

@@ -1,11 +1,11 @@
 """Which of a node's CPUs and devices are taken: its topology report, plus the pods that the report lacks so far."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import HELD, PodInfo
+from shim.model.memos import memo
 from shim.model.report import Report, ReportError, parse_report
 from shim.numa.allocation import Allocation
 from shim.numa.occupancy import reconcile
@@ -85,7 +85,7 @@ def _resident(entry: PodInfo) -> Resident:
     )
 
 
-@lru_cache(maxsize=8192)
+@memo(maxsize=8192)
 def _slot_of(_row: int) -> list[tuple[str | None, Report | Refused | None]]:
     """Holds a row's latest report only. Old reports, and those of nodes that are gone, would fill a memo."""
     return [(None, None)]

@@ -4,13 +4,14 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from cachetools import LRUCache
 from msgspec import Struct
 from numpy.typing import NDArray
 
 from shim.cache.affinity_queries import AffinityQueries
 from shim.cache.pod_info import Query
-from shim.cache.pods_per_node import PodCounts
 from shim.cache.state import State
+from shim.cache.untracked_counts import UntrackedCounts
 from shim.framework.node_attributes import Mask, NodeIndex, Numbers
 
 T = TypeVar("T")
@@ -37,12 +38,10 @@ class CycleState(Struct, gc=False):
         index, size = self.state.affinity, self.state.nodes.size
         if not among.untracked:
             return index.count(query, size)
-        counts: dict[Query, PodCounts]
-        groups, queries, counts = self.memos.get(AffinityQueries, (None, None, {}))
-        if groups is not index.label_groups or queries is not among:
-            counts = index.count_now(among.untracked, size)
-            self.memos[AffinityQueries] = index.label_groups, among, counts
-        return counts[query].column(size)
+        kept: LRUCache[tuple[Query, ...], UntrackedCounts] = self.memos.setdefault(UntrackedCounts, LRUCache(8))
+        if (counts := kept.get(among.untracked)) is None:
+            counts = kept[among.untracked] = UntrackedCounts(among.untracked, index, size)
+        return counts.of(query, index, size).column(size)
 
 
 class FilterResult(Struct, frozen=True, gc=False):

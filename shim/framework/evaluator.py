@@ -16,6 +16,7 @@ from shim.framework.interface import NodePlugin
 from shim.framework.node_attributes import Mask, NodeIndex, Numbers
 from shim.framework.profile import Profile
 from shim.framework.score_cache import UNFIT, NodeScores, ScoreCache
+from shim.model import memos
 from shim.model.pod import Pod
 from shim.model.selectors import Selector
 from shim.model.signature import PodSignature
@@ -34,11 +35,21 @@ class NodeEvaluator:
 
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
-        self.score_cache, self._binpack_cache = ScoreCache(profile), ScoreCache(profile)
         self._overdue: Callable[[], bool] | None = None
         self._index = NodeIndex()
-        self._memos: dict[Hashable, Any] = {}
         self._all_nodes = frozenset(profile.implementing("filter", "score"))
+        self._forget()
+
+    def _forget(self) -> None:
+        self.score_cache, self._binpack_cache = ScoreCache(self.profile), ScoreCache(self.profile)
+        self._memos: dict[Hashable, Any] = {}
+        self._index.forget()
+        self._memo_generation = memos.generation
+
+    def tidy(self) -> None:
+        """Let go of what the memos hold of bulky pods that have gone."""
+        if self._memo_generation != memos.generation:
+            self._forget()
 
     @contextmanager
     def until(self, overdue: Callable[[], bool] | None) -> Iterator[None]:

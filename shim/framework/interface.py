@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple, Protocol
 
 from shim.cache.columns import Rows
 from shim.cache.extensions import PluginState
+from shim.cache.listers import Listers
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import GangKey, PodInfo
 from shim.cache.state import State
@@ -103,7 +104,7 @@ class NodePlugin(Plugin):
 
 
 class GangSource(Plugin):
-    """One way to declare a gang. A change to any of its `kinds` has its gangs looked at again."""
+    """One way to declare a gang."""
 
     def gang_of(self, pod: Pod, app_id: str) -> str:
         """The name of the pod's gang within its namespace, if it declares one this way."""
@@ -112,6 +113,10 @@ class GangSource(Plugin):
     def read(self, state: State, gang: Gang) -> Gang:
         """The gang, which has only its key and members so far, with its minimum or else its fault."""
         raise NotImplementedError
+
+    def declaration(self, listers: Listers, key: GangKey) -> object:
+        """What `read` takes from its `kinds` for that gang. When it changes, the gang is looked at again."""
+        return listers.generation_of(self.kinds)
 
     def status_patch(self, state: State, key: GangKey) -> StatusPatch | None:
         return None

@@ -95,6 +95,9 @@ class NodeIndex:
         _recount(self.label_keys, (node.labels for node in before), (node.labels for node in after))
         _recount(self._images, (node.images for node in before), (node.images for node in after))
         self.layout, self._generations = nodes.layout, generations.copy()
+        self.forget()
+
+    def forget(self) -> None:
         self._memo.clear()
 
     def memo(self, key: Hashable, make: Callable[[], T]) -> T:

@@ -4,7 +4,6 @@ The estimate ranks all nodes at once. The replay of the kubelet then accepts or 
 """
 
 from collections import Counter
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from shim.cache.nodes import CHANGED, NodeInfo
 from shim.cache.numa_occupancy import NodeOccupancy, read_occupancy
 from shim.framework.cycle import CycleState, Scores
 from shim.framework.node_attributes import Numbers
+from shim.model.memos import memo
 from shim.model.numa_request import NumaRequest
 from shim.model.quantity import CPU
 from shim.numa.machine import Machine
@@ -111,7 +111,7 @@ def _score(numa_nodes: list[_NumaNode], needs: Needs) -> int:
     return 0
 
 
-@lru_cache(maxsize=2048)
+@memo(maxsize=2048)
 def needs_of(request: NumaRequest) -> Needs:
     """The whole CPUs and devices that the pod keeps while it runs."""
     total: Counter[str] = Counter()
@@ -121,7 +121,7 @@ def needs_of(request: NumaRequest) -> Needs:
     return tuple((+total).items())
 
 
-@lru_cache(maxsize=2048)
+@memo(maxsize=2048)
 def _numa_nodes(known: Occupancy) -> list[_NumaNode]:
     free = _free(known)
     largest = max(free, key=lambda amounts: sum(amounts.values()), default={})
@@ -129,7 +129,7 @@ def _numa_nodes(known: Occupancy) -> list[_NumaNode]:
     return [_NumaNode(now, now == whole) for now, whole in zip(free, empty, strict=True)]
 
 
-@lru_cache(maxsize=1024)
+@memo(maxsize=1024)
 def _when_empty(machine: Machine) -> list[dict[str, int]]:
     devices = tuple(tuple(count for _, count in pool.capacity) for pool in machine.pools.values())
     return _free(Occupancy(machine, machine.online & ~machine.reserved, devices, (), Memory()))

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 
 import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from shim.model.memos import memo
 from shim.model.selectors import Labels
 from shim.model.wire import interner
 
@@ -82,7 +82,7 @@ def parse_flag(text: str) -> bool | None:
     )
 
 
-@lru_cache(maxsize=2048)
+@memo(maxsize=2048)
 def read_membership(labels: Labels, notes: MembershipAnnotations) -> Membership:
     app_ids = _given(labels.get(APP_ID), notes.app_id, labels.get("applicationId"))
     queues = _given(labels.get(QUEUE), notes.queue, labels.get("queue"))
@@ -110,7 +110,7 @@ def read_membership(labels: Labels, notes: MembershipAnnotations) -> Membership:
     )
 
 
-@lru_cache(maxsize=2048)
+@memo(maxsize=2048)
 def as_service_account(membership: Membership, namespace: str, name: str) -> Membership:
     """With the user and groups that the API server gives that account."""
     groups = "system:serviceaccounts", f"system:serviceaccounts:{namespace}", "system:authenticated"

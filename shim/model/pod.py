@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from functools import lru_cache
 from sys import intern
 from typing import Annotated, Generic, Literal, TypeVar
 
@@ -11,9 +10,10 @@ from immutables import Map
 from msgspec import Raw, Struct, field
 
 from shim.model.membership import Membership, MembershipAnnotations, read_membership
+from shim.model.memos import BULKY_BYTES, memo
 from shim.model.mounts import WireVolume
 from shim.model.selectors import Labels, share_labels
-from shim.model.signature import NUMA_ANNOTATION, PodSignature, WireSpec, read_signature
+from shim.model.signature import NUMA_ANNOTATION, PodSignature, WireSpec, oversized, read_signature
 from shim.model.sizing import Quantities, WireClaimStatus, WireContainerStatus, WirePort, WireResources, WireVolumeMount
 from shim.model.wire import Mandatory, Named, OwnerReference, Wire, seconds
 
@@ -63,6 +63,12 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def name(self) -> str:
         return self.key[len(self.namespace) + 1 :]
+
+    @property
+    def bulky(self) -> bool:
+        """The memos that it has filled are worth emptying once it has gone."""
+        who = self.membership
+        return self.signature.bulky or len(self.labels) > 64 or len(who.task_groups) + len(who.groups) > BULKY_BYTES
 
     @property
     def finished(self) -> bool:
@@ -211,12 +217,14 @@ def _read(wire: _Pod[A]) -> Pod:
     spec.volumes = [volume for volume in spec.volumes or () if volume.matters()]
     statuses = [*(status.init_container_statuses or ()), *(status.container_statuses or ())]
     holdings = statuses, status.resources, status.allocated_resources, status.claims, resize_infeasible
+    essentials = _encode((namespace, spec, holdings, notes.numa))
+    refused = None if node or status.nominated_node_name else oversized(essentials)
     return Pod(
         key=key,
         uid=metadata.uid or key,
         namespace=namespace,
         labels=labels,
-        signature=read_signature(_encode((namespace, spec, holdings, notes.numa))),
+        signature=refused or read_signature(essentials),
         membership=read_membership(labels, notes),
         scheduler=intern(spec.scheduler_name or DEFAULT_SCHEDULER),
         service_account=intern(account),
@@ -244,6 +252,6 @@ def _read(wire: _Pod[A]) -> Pod:
     )
 
 
-@lru_cache(maxsize=2048)
+@memo(maxsize=2048)
 def _controller(owners: tuple[OwnerReference, ...]) -> OwnerReference | None:
     return next((owner for owner in owners if owner.controller), None)

@@ -1,17 +1,19 @@
 """Labels, and the selectors that pick objects by them."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from typing import Annotated, Literal
 
 from msgspec import Struct
 
+from shim.model.memos import memo
 from shim.model.wire import Mandatory, Wire
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 
+_SEARCHED = 8
 _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 _WORD = r"[\w./-]"
 _CLAUSE = re.compile(
@@ -40,7 +42,7 @@ def share_labels(labels: Mapping[str, str] | None) -> Labels:
     return _shared(tuple(labels.items()) if labels else ())
 
 
-@lru_cache(maxsize=2048)
+@memo(maxsize=2048)
 def _shared(pairs: tuple[tuple[str, str], ...]) -> Labels:
     return Labels(pairs)
 
@@ -49,18 +51,23 @@ def int64(text: str | None) -> int | None:
     return int(text) if text and _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
 
 
+def _among(value: str | None, ordered: tuple[str, ...]) -> bool:
+    return value is not None and ordered[bisect_right(ordered, value) - 1] == value
+
+
 class Requirement(Struct, frozen=True, order=True, cache_hash=True, gc=False):
     key: str
     operator: str
     values: tuple[str, ...] = ()
+    """Sorted."""
 
     def accepts(self, value: str | None) -> bool:
         """Test a label's value; None is an absent label. A requirement that makes no sense accepts nothing."""
         match self.operator:
             case "In":
-                return value in self.values
+                return value in self.values if len(self.values) < _SEARCHED else _among(value, self.values)
             case "NotIn":
-                return bool(self.values) and value not in self.values
+                return bool(self.values) and not _among(value, self.values)
             case "Exists":
                 return value is not None and not self.values
             case "DoesNotExist":

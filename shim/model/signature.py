@@ -1,13 +1,13 @@
 """What the rules read of a pod's spec. Replicas share one signature, so work done for one serves them all."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from shim.model.affinity import Affinity, Spread, WirePodAffinity, WireSpread, read_affinity, read_spread
+from shim.model.memos import BULKY_BYTES, memo
 from shim.model.mounts import Mounts, WireVolume, read_mounts
 from shim.model.numa_request import NumaRequest, Role
 from shim.model.placement import Placement, Toleration, WireNodeAffinity, read_placement
@@ -30,6 +30,7 @@ from shim.model.wire import Wire, interner
 
 NUMA_ANNOTATION = "shim-scheduler/numa"
 ANY_ADDRESS = "0.0.0.0"
+MOST_VALUES = 8192
 
 
 class Port(Struct, frozen=True, gc=False):
@@ -53,6 +54,7 @@ class PodSignature(Struct, frozen=True, cache_hash=True, gc=False):
     numa_request: NumaRequest = NumaRequest(())
     unsupported: str = ""
     """Why no node may take the pod: it asks for something that is not implemented, or cannot be read."""
+    bulky: bool = False
 
     def request(self, resource: str) -> int:
         for name, size in self.requests:
@@ -90,13 +92,22 @@ _shared: Callable[[PodSignature], PodSignature] = interner()
 _shared_placement = interner()
 
 
-@lru_cache(maxsize=2048)
+@memo(maxsize=2048)
 def read_signature(essentials: bytes) -> PodSignature:
     """From the JSON of [namespace, spec, holdings, the NUMA annotation]."""
     try:
-        return _shared(_read(*_DECODER.decode(essentials)))
+        signature = _read(*_DECODER.decode(essentials))
+        return _shared(replace(signature, bulky=True) if len(essentials) > BULKY_BYTES else signature)
     except (msgspec.ValidationError, QuantityError) as error:
-        return PodSignature(unsupported=f"the pod cannot be read: {str(error).replace('$[1]', 'spec')}")
+        cause = str(error).replace("$[1]", "spec")
+        return PodSignature(unsupported=f"the pod cannot be read: {cause}", bulky=len(essentials) > BULKY_BYTES)
+
+
+def oversized(essentials: bytes) -> PodSignature | None:
+    """For a pod that is on no node: one limit on all lists and maps together, so that it is refused unread."""
+    if len(essentials) > MOST_VALUES and (count := essentials.count(b",")) > MOST_VALUES:
+        return PodSignature(unsupported=f"the pod has {count} values that scheduling reads; the limit is {MOST_VALUES}")
+    return None
 
 
 def _read(namespace: str, spec: WireSpec, held: Holdings, numa: str) -> PodSignature:
@@ -161,6 +172,13 @@ def _past_a_limit(signature: PodSignature) -> str:
     """Each is far above real use. Placing a pod beyond one would hold up every other tenant's."""
     affinity, placement = signature.affinity or Affinity(), signature.placement
     terms = [*affinity.together, *affinity.apart, *(term for _, term in affinity.preferred)]
+    node_terms = [*(placement.required or ()), *(term for _, term in placement.preferred)]
+    selectors = [
+        placement.selector,
+        *(each for term in node_terms for each in (term.labels, term.fields)),
+        *(each for term in terms for each in (term.selector, term.namespace_selector)),
+        *(each.selector for each in signature.spread),
+    ]
     limits = (
         ("containers", len(signature.images), 256),
         ("resource names", len(signature.requests) - 1, 128),  # without the pod's own slot
@@ -170,7 +188,8 @@ def _past_a_limit(signature: PodSignature) -> str:
             len({each.topology_key for each in terms} | {each.topology_key for each in signature.spread}),
             16,
         ),
-        ("node affinity terms", len(placement.required or ()) + len(placement.preferred), 512),
+        ("node affinity terms", len(node_terms), 512),
+        ("selector requirements", sum(len(each.requirements) for each in selectors if each), 1024),
     )
     passed = (f"the pod has {count} {what}; the limit is {most}" for what, count, most in limits if count > most)
     return next(passed, "")

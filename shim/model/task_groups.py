@@ -1,12 +1,12 @@
 """YuniKorn's gang declaration: the annotations `task-groups` and `schedulingPolicyParameters`."""
 
 import re
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
+from shim.model.memos import memo
 from shim.model.quantity import Quantity, nanos
 
 MAX_MEMBERS = 50_000
@@ -59,7 +59,7 @@ class TaskGroup(BaseModel):
 _TASK_GROUPS = TypeAdapter(tuple[TaskGroup, ...])
 
 
-@lru_cache(maxsize=1024)
+@memo(maxsize=1024)
 def parse_task_groups(text: str) -> tuple[TaskGroup, ...] | str:
     """The groups, or what is wrong with them."""
     try:

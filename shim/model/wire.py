@@ -6,10 +6,11 @@ decoded as A and checked as B too: msgspec ignores B, so a decoder takes whateve
 
 from collections.abc import Callable
 from datetime import datetime
-from functools import lru_cache
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 from msgspec import Raw, Struct
+
+from shim.model.memos import memo
 
 T = TypeVar("T")
 MANDATORY, NOT_NEGATIVE = "mandatory", "not negative"
@@ -64,4 +65,4 @@ def seconds(moment: datetime | None) -> float:
 
 def interner(size: int = 2048) -> Callable[[Any], Any]:
     """A function that gives one object for all equal values: they then share memory, and compare as pointers."""
-    return lru_cache(size)(lambda value: value)
+    return memo(size)(lambda value: value)

@@ -4,10 +4,11 @@ The number of NUMA nodes divides the score, so one node always beats two. Within
 and a pod that joins a node in use, or fills one, beats a pod that breaks into an untouched one.
 """
 
-from functools import lru_cache, reduce
+from functools import reduce
 from operator import or_
 
 from shim.model.cpulist import ids_of
+from shim.model.memos import memo
 from shim.numa.allocation import Allocation
 from shim.numa.machine import Machine
 from shim.numa.state import Occupancy
@@ -25,7 +26,7 @@ def score(occupancy: Occupancy, allocation: Allocation) -> int:
     return round((_NEARNESS * _nearness(occupancy.machine, nodes) + _KEEPS_WHOLE * (1 - broken / width)) / width)
 
 
-@lru_cache(maxsize=4096)
+@memo(maxsize=4096)
 def _nearness(machine: Machine, nodes: int) -> float:
     """1 for a single node, and less the farther apart they are."""
     local, mean = machine.mean_distance(nodes & -nodes), machine.mean_distance(nodes)

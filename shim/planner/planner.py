@@ -18,6 +18,8 @@ from shim.planner.assignment import AllocationRequest
 from shim.planner.decisions import NO_HINT, Bind, Decision, Outcome, Plan, PlanningError, Wait
 from shim.planner.gang.allowance import PlaceholderAllowance
 from shim.planner.gang.reconciler import GangReconciler, GangState
+from shim.planner.queue.contention import Contention
+from shim.planner.queue.overtaking import Overtaking
 from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.queue.requeue import Requeuer
 from shim.planner.queue.scheduling_queue import SchedulingQueue
@@ -37,6 +39,7 @@ class Planner:
         self.evaluator = NodeEvaluator(profile)
         self.queue = SchedulingQueue(profile, self._close)
         self.requeuer = Requeuer(self.queue, self.evaluator)
+        self.overtaking = Overtaking(self.queue, self.requeuer, self.evaluator)
         self._statuses, self._starvation = StatusDeduper(), Starvation()
         self._gang_states: dict[QueuedGroup, GangState] = {}
         self._allowance = PlaceholderAllowance()
@@ -57,6 +60,15 @@ class Planner:
         """
         plan, self._unsent, self._unbatched, turns = Plan(base, base.fork(), self._unsent), [], set(), 0
         self.queue.sort.refresh(base)
+        for each, contention in self.overtaking.overtakers(plan.state, now):
+            try:
+                plan.decisions += self._overtake(plan.state, each, now, contention, overdue)
+            except OverdueError:
+                break
+            except Exception as error:
+                raise PlanningError(getattr(error, "uids", each.pods.keys)) from error
+            if enough(len(plan.decisions)):
+                break
         while (group := self.queue.first()) and not ((long := self._is_long(group)) and turns):
             self._overdue, turns = None, turns + 1
             try:
@@ -70,7 +82,31 @@ class Planner:
         for group in [each for each in self.queue.newcomers if each in self.queue.unschedulable]:
             plan.decisions += self._statuses.tell(plan.state, group, self.queue.newcomers.pop(group))
         self.requeuer.planned(plan.state)
+        self.overtaking.note_slice(now)
         return plan
+
+    def _overtake(
+        self, state: State, group: QueuedGroup, now: float, contention: Contention, overdue: Callable[[], bool] | None
+    ) -> list[Decision]:
+        """A turn out of order, for room that is not contended."""
+        self.overtaking.tried.add(group)
+        decisions: list[Decision] = []
+        if isinstance(group, QueuedGang):
+            if not self._is_long(group) and contention.spares(group):
+                with self.evaluator.until(overdue):
+                    if group in self.queue.gangs_to_sync:
+                        decisions += self._reconcile(state, group, now)
+                    if group.pods and group not in self.queue.unschedulable and not decisions:
+                        decisions += self._reconcile(state, group, now)
+            return decisions
+        for entry in [state.pods[uid] for uid in group.pods.leading(_SMALLEST_BATCH)]:
+            spared = not entry.node and contention.spares_quota(entry)
+            if not (assumed := allocate(self.evaluator, state, entry, ~contention.nodes) if spared else None):
+                return decisions
+            self.queue.update(state, [entry.pod.uid])
+            decisions.append(Bind(assumed))
+        self.overtaking.tried.discard(group)
+        return decisions
 
     def _schedule_one(
         self, state: State, group: QueuedGroup, now: float, batch: int, overdue: Callable[[], bool] | None
@@ -163,9 +199,11 @@ class Planner:
 
     def update(self, state: State, uids: Iterable[str], now: float) -> None:
         uids = list(uids)
+        self.evaluator.tidy()
         self.requeuer.follow(state)
         self._starvation.note_changes(state, uids, self.queue.group_of, now)
         self.queue.update(state, uids)
+        self.queue.follow_declarations(state.listers)
         for group in self.requeuer.requeue_owed(state):
             if group.pods:
                 self._starvation.reservation_of(group).starving = True
@@ -197,6 +235,7 @@ class Planner:
     def _close(self, group: QueuedGroup) -> None:
         self._statuses.close(group)
         self.requeuer.close(group)
+        self.overtaking.close(group)
         self._unbatched.discard(group)
         if isinstance(group, QueuedGang):
             self._gang_states.pop(group, None)

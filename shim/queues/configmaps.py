@@ -49,7 +49,8 @@ _QUEUE_FILE = re.compile(r"""^[ {]*["']?partitions["']? *:""", re.MULTILINE)
 
 
 def _regexes(text: str) -> tuple[Regex, ...]:
-    return tuple(go_syntax.regex(part.strip()) for part in text.split(",") if part.strip())
+    budget = go_syntax.RegexBudget()
+    return tuple(budget.regex(part.strip()) for part in text.split(",") if part.strip())
 
 
 Flag = Annotated[bool, PlainValidator(go_syntax.boolean)]

@@ -8,6 +8,7 @@ _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1
 _DURATION_PART = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
 _DURATION = re.compile(rf"\+?(?:{_DURATION_PART.pattern})+")
 _LONGEST = 2**63 / 1e9
+_REGEX_BYTES, _INSTRUCTIONS, _LEAST_INSTRUCTIONS = 2**21, 200_000, 200
 
 
 def positive_duration(text: str) -> float:
@@ -44,12 +45,31 @@ class Regex:
         return self._search(name.encode(errors="replace")) is not None
 
 
-def regex(text: str) -> Regex:
-    import re2
+class RegexBudget:
+    """For the expressions of one file. A few bytes, such as `\\pL{400}`, can cost RE2 megabytes."""
 
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return Regex(text, re2.compile(text.encode(errors="replace"), options).search)
-    except re2.error as error:
-        raise ValueError(f"not a regular expression ({error.args[0].decode(errors='replace')})") from None
+    def __init__(self) -> None:
+        self._left = _INSTRUCTIONS
+
+    def regex(self, text: str) -> Regex:
+        import re2
+
+        too_large = f"too large: the regular expressions may compile to {_INSTRUCTIONS:,} instructions in all"
+        if self._left <= 0:
+            raise ValueError(too_large)
+        options = re2.Options()
+        options.log_errors, options.max_mem = False, _REGEX_BYTES
+        try:
+            compiled = re2.compile(text.encode(errors="replace"), options)
+        except re2.error as error:
+            cause = error.args[0].decode(errors="replace")
+            self._left -= _INSTRUCTIONS if "too large" in cause else _LEAST_INSTRUCTIONS
+            raise ValueError(too_large if self._left < 0 else f"not a regular expression ({cause})") from None
+        self._left -= max(compiled.programsize, _LEAST_INSTRUCTIONS)
+        if self._left < 0:
+            raise ValueError(too_large)
+        return Regex(text, compiled.search)
+
+
+def regex(text: str) -> Regex:
+    return RegexBudget().regex(text)

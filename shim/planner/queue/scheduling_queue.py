@@ -4,7 +4,9 @@ All of it derives from the state: whenever a pod changes, the queue is told its 
 """
 
 from collections.abc import Callable, Hashable, Iterable
+from itertools import chain
 
+from shim.cache.listers import Listers
 from shim.cache.pod_info import PENDING, PLACED, GangKey, PodInfo
 from shim.cache.state import State
 from shim.framework.profile import Profile
@@ -51,9 +53,24 @@ class SchedulingQueue:
         self._profile, self._on_close, self._layout = profile, on_close, 0
         self._groups: dict[Hashable, QueuedGroup] = {}
         self._gang_of: dict[str, QueuedGang] = {}
+        self._listers = Listers()
 
     def first(self) -> QueuedGroup | None:
         return next(iter(self.gangs_to_sync)) if self.gangs_to_sync else self.sort.first()
+
+    def ready(self) -> list[QueuedGroup]:
+        """In no order."""
+        groups = chain(self._groups.values(), self.gangs.values())
+        return [group for group in groups if group not in self.unschedulable and group.pods]
+
+    def follow_declarations(self, listers: Listers) -> None:
+        """A gang whose own PodGroup, or the like, has changed is looked at again."""
+        before, self._listers = self._listers, listers
+        for name, source in self._profile.gang_sources.items():
+            if before.generation_of(source.kinds) != listers.generation_of(source.kinds):
+                for key, gang in self.gangs.items():
+                    if key.source == name and source.declaration(before, key) != source.declaration(listers, key):
+                        self.dirty_gangs[gang] = None
 
     def pending_counts(self, state: State) -> dict[str, int]:
         """The pending pods, under the names of kube-scheduler's queues."""

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Hashable, Iterable
-from functools import lru_cache
 from heapq import nsmallest
 
 from msgspec import Struct
@@ -10,6 +9,7 @@ from msgspec import Struct
 from shim.cache.state import State
 from shim.framework.evaluator import confined
 from shim.framework.queued_group import QueuedGroup
+from shim.model.memos import memo
 from shim.planner import quota
 from shim.planner.decisions import QUOTA_EXCEEDED, UNSCHEDULABLE, RequeueHint, Wait
 from shim.planner.queue.queued_gang import QueuedGang
@@ -18,7 +18,7 @@ from shim.planner.status.autoscaler import AutoscalerBudget
 _NUMBER = re.compile(r"(?<![\w./-])\d[\w./]*")
 
 
-@lru_cache(maxsize=4096)
+@memo(maxsize=4096)
 def message_key(reason: str, message: str) -> Hashable:
     """A message without its numbers, which change all the time, and without the order that they give."""
     return reason, frozenset(re.split(r"[,:.] |\.$", _NUMBER.sub("#", message)))

@@ -6,6 +6,7 @@ from msgspec import Raw, Struct
 from msgspec.json import decode
 from msgspec.structs import replace
 
+from shim.cache.listers import Listers
 from shim.cache.pod_info import GangKey
 from shim.cache.state import State
 from shim.framework.gang import Gang
@@ -61,6 +62,9 @@ class Coscheduling(GangSource):
         if group and group.min_member:
             return replace(gang, minimum={"": group.min_member}, min_resources=group.min_resources)
         return replace(gang, fault=f"PodGroup {gang.key} {'has no spec.minMember' if group else 'does not exist'}")
+
+    def declaration(self, listers: Listers, key: GangKey) -> object:
+        return listers.get(POD_GROUPS, str(key))
 
     def status_patch(self, state: State, key: GangKey) -> StatusPatch | None:
         group = state.listers.get(POD_GROUPS, str(key))

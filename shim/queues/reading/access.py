@@ -64,7 +64,7 @@ def _filter_names(
         return None
     if len(entries) == 1 and _REGEX_SIGN.search(entries[0]):
         try:
-            return go_syntax.regex(entries[0])
+            return findings.regexes.regex(entries[0])
         except ValueError as error:
             findings.fault((*at, 0), f"filter {kind} {quoted(entries[0])} is {error}")
             return None

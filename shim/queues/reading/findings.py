@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from shim.model.text import printable
 from shim.model.yaml_tree import Document, Finding
+from shim.queues.go_syntax import RegexBudget
 from shim.queues.reading.document import Place
 from shim.queues.spelling import likely_meant
 
@@ -45,6 +46,7 @@ class Findings:
     """Resources that the file also names in a way that YuniKorn does not know, such as `cpu`."""
     damaged: set[Place] = field(default_factory=set)
     """Values that broke the schema, and the objects that held them. Further findings there are dropped."""
+    regexes: RegexBudget = field(default_factory=RegexBudget)
 
     def fault(self, place: Place, message: str) -> None:
         if place not in self.damaged:

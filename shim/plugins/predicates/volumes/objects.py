@@ -276,7 +276,7 @@ def _migrated(reach: Reach, labels: Labels, csi_key: str) -> Reach:
     if any(each.key == zone_key and each.values for each in tests):
         renamed[zone_key] = csi_key
     elif zones := sorted(filter(None, labels.get(zone_key, "").split("__"))):
-        added = Selector((Requirement(csi_key, "In", tuple(zones)),))
+        added = Selector((Requirement(csi_key, "In", tuple(sorted(zones))),))
     return tuple(
         added & Selector.of(replace(each, key=renamed.get(each.key, each.key)) for each in selector.requirements)
         for selector in reach
@@ -292,7 +292,9 @@ class _Topology(Wire):
     match_label_expressions: list[_LabelValues] | None = None
 
     def selector(self) -> Selector:
-        tests = [Requirement(each.key, "In", tuple(each.values or ())) for each in self.match_label_expressions or ()]
+        tests = [
+            Requirement(each.key, "In", tuple(sorted(each.values or ()))) for each in self.match_label_expressions or ()
+        ]
         return Selector.of(tests) if tests else NOTHING
 
 

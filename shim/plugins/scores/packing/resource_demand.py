@@ -5,7 +5,6 @@ Sizes and counts are rounded, so that the summary seldom changes. It does not de
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from functools import lru_cache
 
 from immutables import Map
 from msgspec import Struct
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 
 from shim.cache.state import State
 from shim.framework.numa_columns import needs_of
+from shim.model.memos import memo
 from shim.model.placement import Placement
 from shim.model.quantity import is_extended
 from shim.model.signature import PodSignature
@@ -24,7 +24,7 @@ MOST_TYPICAL = 64
 MOST_RESOURCES = 8
 _SIZE_BITS = 2
 _shared: Callable[["TypicalPod"], "TypicalPod"] = interner(4096)
-_spelled = lru_cache(maxsize=4096)(repr)
+_spelled = memo(maxsize=4096)(repr)
 """Breaks ties the same way in every process."""
 _NEGLIGIBLE = 64
 """A typical pod is left out while the one that asks for the most, in all, asks for this many times as much."""
@@ -79,7 +79,7 @@ class DemandTracker:
             self._demands = demands
 
 
-@lru_cache(maxsize=4096)
+@memo(maxsize=4096)
 def _typical_of(signature: PodSignature, by_numa: bool) -> TypicalPod | None:
     sizes = needs_of(signature.numa_request) if by_numa else signature.requests
     if signature.unsupported or not any(by_numa or is_extended(name) for name, _ in sizes):

@@ -1,0 +1,100 @@
+"""Shares the planner's time between namespaces, without changing who gets room that is short.
+
+Turns follow the queues' order, so a namespace with thousands of pods to try, or a few costly ones, would keep all
+behind it waiting. While a backlog lasts, the namespaces with the fewest groups therefore get turns out of order, for
+room that the others do not need.
+"""
+
+from collections.abc import Iterable
+from heapq import nsmallest
+from itertools import chain, islice
+
+from shim.cache.state import State
+from shim.framework.evaluator import NodeEvaluator
+from shim.framework.queued_group import QueuedGroup
+from shim.model.grouping import grouped
+from shim.planner.queue.contention import Contention
+from shim.planner.queue.requeue import Requeuer
+from shim.planner.queue.scheduling_queue import SchedulingQueue
+from shim.planner.queue.state_diff import StateDiff
+
+PATIENCE_SECONDS = 0.02
+"""How long a backlog lasts before anybody overtakes it, and the least time from one look at it to the next."""
+_SECONDS_PER_GROUP = 20e-6
+"""A look takes a few microseconds for each group. With this pause, looking stays a small part of the time."""
+_AT_ONCE = 16
+
+
+class Overtaking:
+    def __init__(self, queue: SchedulingQueue, requeuer: Requeuer, evaluator: NodeEvaluator) -> None:
+        self._queue, self._requeuer, self._evaluator = queue, requeuer, evaluator
+        self._next_look: float | None = None
+        self.tried: set[QueuedGroup] = set()
+        """Those that did not get room out of order. They wait for their turn."""
+        self.next_wake = 0.0
+        self._woken: set[QueuedGroup] = set()
+        self._woken_since: int | None = None
+
+    def note_slice(self, now: float) -> None:
+        if self._queue.first() is None:
+            self._next_look = None
+            self.tried.clear()
+        elif self._next_look is None:
+            self._next_look = now + PATIENCE_SECONDS
+
+    def overtakers(self, state: State, now: float) -> list[tuple[QueuedGroup, Contention]]:
+        """The ready groups that may go ahead in this slice, and the room that they must leave alone."""
+        if self._next_look is None or now < self._next_look or (first := self._queue.first()) is None:
+            return []
+        ready = self._queue.ready()
+        self._next_look = now + _pause(ready)
+        by_namespace = _by_namespace(state, ready)
+        if first.pods:
+            del by_namespace[_namespace(state, first)]
+        untried = ([each for each in groups if each not in self.tried] for groups in by_namespace.values())
+        in_order = (nsmallest(_AT_ONCE, groups, key=lambda each: each.rank) for groups in sorted(untried, key=len))
+        if not (chosen := list(islice(chain.from_iterable(in_order), _AT_ONCE))):
+            return []
+        contention = Contention(self._evaluator, state, ready, self._requeuer.owed)
+        return [(group, contention) for group in chosen]
+
+    def wake(self, state: State, now: float) -> None:
+        """While requeueing is put off, because retries have failed: wake the namespaces that have few groups.
+
+        Each group is woken once at most until the next requeue, so that its own failures are put off too.
+        """
+        queue, seen = self._queue, self._requeuer.seen
+        if now < self.next_wake:
+            return
+        if self._woken_since != seen.generation:
+            self._woken_since, self._woken = seen.generation, set()
+        waiting = [group for group in queue.unschedulable if group.pods]
+        self.next_wake = now + _pause(waiting)
+        few = (groups for groups in _by_namespace(state, waiting).values() if len(groups) <= _AT_ONCE)
+        diff, helped = StateDiff(self._evaluator, seen, state), []
+        for group in chain.from_iterable(few):
+            if group in queue.dirty_gangs:  # as a new pod would be
+                queue.activate(state, group)
+            elif group not in self._woken and diff.should_requeue(state, queue.unschedulable[group]):
+                helped.append(group)
+        if helped:
+            contention = Contention(self._evaluator, state, {*waiting, *queue.ready()}, self._requeuer.owed)
+            self._woken.update(helped[:_AT_ONCE])
+            for group in filter(contention.spares, helped[:_AT_ONCE]):
+                queue.activate(state, group)
+
+    def close(self, group: QueuedGroup) -> None:
+        self.tried.discard(group)
+        self._woken.discard(group)
+
+
+def _pause(groups: list[QueuedGroup]) -> float:
+    return max(PATIENCE_SECONDS, _SECONDS_PER_GROUP * len(groups))
+
+
+def _namespace(state: State, group: QueuedGroup) -> str:
+    return state.pods[group.pods.first()].pod.namespace
+
+
+def _by_namespace(state: State, groups: Iterable[QueuedGroup]) -> dict[str, list[QueuedGroup]]:
+    return grouped((_namespace(state, group), group) for group in groups)

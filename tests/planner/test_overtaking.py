@@ -1,0 +1,83 @@
+"""Namespaces share the planner's time. A slice here is one turn, and takes 10 ms of the hand-set clock."""
+
+import pytest
+
+from shim.planner.decisions import Bind
+from shim.sandbox.objects import manifest, node, pod
+from tests.queues.files import file, queue
+
+BURST = 200
+
+
+def unfit():
+    return [pod(f"unfit-{n}", 99, f"{n + 1}Ki", namespace="noisy") for n in range(BURST)]
+
+
+def pod_group(name, size, namespace="default"):
+    return manifest("scheduling.x-k8s.io/v1alpha1", "PodGroup", name, namespace=namespace, spec={"minMember": size})
+
+
+def members(name, count, cpu, **fields):
+    return [pod(f"{name}-{n}", cpu, labels={"scheduling.x-k8s.io/pod-group": name}, **fields) for n in range(count)]
+
+
+def binds(sim, slices):
+    placed = {}
+    for _ in range(slices):
+        decisions = sim.plan(enough=lambda _: True)
+        placed |= {each.entry.pod.name: each.entry.node for each in decisions if isinstance(each, Bind)}
+        sim.now += 0.01
+    return placed
+
+
+def later(sim, *objects):
+    sim.now += 5
+    sim.add(*objects)
+
+
+@pytest.mark.parametrize("queues", [None, file(queue("default", max={"vcore": 8}))])
+def test_a_burst_of_unfit_pods_delays_no_pod_or_gang_of_another_namespace(start, queues):
+    sim = start(node("n1"), queues=queues)
+    later(sim, *unfit())
+    later(sim, pod("one", 1), pod_group("g", 2), *members("g", 2, 1))
+    assert binds(sim, 6).keys() == {"one", "g-0", "g-1"}
+    assert sim.planner.has_work
+
+
+@pytest.mark.parametrize(
+    ("nodes", "queues"), [([node("n1", 4)], None), ([node("n1", 64)], file(queue("default", max={"vcore": 4})))]
+)
+def test_room_or_quota_that_is_short_goes_by_the_order(start, nodes, queues):
+    sim = start(*nodes, queues=queues)
+    later(sim, *unfit())
+    later(sim, pod("older", 3, namespace="noisy"))
+    later(sim, pod("younger", 3))
+    assert binds(sim, 2 * BURST).keys() == {"older"}
+
+
+def test_a_pod_that_overtakes_leaves_alone_the_node_that_one_ahead_needs(start):
+    sim = start(node("large", 64, labels={"pool": "a"}), node("small", 4))
+    later(sim, *unfit(), pod("whole", 64, namespace="noisy", nodeSelector={"pool": "a"}))
+    later(sim, pod("younger", 1))
+    assert binds(sim, 6) == {"younger": "small"}
+    assert binds(sim, BURST) == {"whole": "large"}
+
+
+@pytest.mark.parametrize(("rivals", "woken"), [([], True), ([pod("older", 3, namespace="noisy")], False)])
+def test_while_retries_are_put_off_a_quiet_namespace_gets_freed_room_that_nobody_else_wants(start, rivals, woken):
+    sim = start(node("n1", 4), pod("running", 4, nodeName="n1"), *unfit(), *rivals)
+    later(sim, pod("quiet", 3))
+    sim.run()
+    sim.delete("running")
+    sim.planner.update(*sim.context.take_changes(), sim.now)
+    sim.planner.overtaking.wake(sim.state, sim.now)
+    assert [group.pods.first() for group in sim.planner.queue.ready()] == [sim.entry("quiet").pod.uid] * woken
+
+
+def test_a_new_pod_group_retries_its_own_gang_alone(start):
+    sim = start(node("n1"), pod_group("large", 2), *members("large", 2, 99), *members("late", 2, 1))
+    before = sim.planner.requeuer.futile_turns
+    sim.add(pod_group("late", 2))
+    sim.run()
+    assert sim.placements().keys() == {"late-0", "late-1"}
+    assert sim.planner.requeuer.futile_turns == before
