@@ -14,6 +14,7 @@ from random import Random
 import msgspec
 
 from e2e.bench import workloads
+from shim.kube.informer import LARGE_BYTES
 from shim.model.change import Change
 from shim.model.resources import PODS
 from shim.offline.reading.shapes import ListOf, MapOf, OneOf, Record, Scalar, shape_of
@@ -111,6 +112,7 @@ class Bench:
             for i in range(RUNNING)
         ]
         self.cluster, self._serial = Cluster(*workloads.fleet(NODES), *running), count()
+        self.slowest_decoding = 0
         self.shape = shape_of(self.cluster.profile.kinds[PODS].wire)
         self._come_and_go(self._encoded({}))
         gc.collect()
@@ -161,6 +163,8 @@ class Bench:
                     timed(cluster.plan)
 
         value = timed(lambda: cluster.profile.decode_pod(raw))
+        if len(raw) > LARGE_BYTES:  # in a thread
+            self.slowest_decoding, times[0] = max(self.slowest_decoding, times[0]), 0
         timed(lambda: cluster.context.apply([Change(PODS.key, value.key, value.uid, value)]))
         times[:2] = [sum(times[:2])]
         settle()
@@ -222,4 +226,5 @@ if __name__ == "__main__":
             )
     longest, later = map(max, zip(*results, strict=True))
     print(f"{len(results)} pods: the longest stretch took {longest:.0f} ms, and the slowest next pod {later:.1f} ms")
+    print(f"In its thread, the slowest decoding took {bench.slowest_decoding:.0f} ms")
     sys.exit(longest >= MOST_MS)

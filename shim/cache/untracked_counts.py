@@ -39,7 +39,7 @@ class UntrackedCounts:
 
 def _changed_between(one: Revision | None, other: Revision | None) -> set[LabelGroup] | None:
     """Since their common ancestor. None if that is no longer known."""
-    changed = set()
+    changed: set[LabelGroup] = set()
     while one and other:
         if one is other:
             return changed

@@ -23,6 +23,8 @@ from shim.model.resources import Resource
 log = logging.getLogger(__name__)
 
 BATCH = 500
+LARGE_BYTES = 64 * 1024
+"""An object beyond this is decoded in a thread. The largest take most of a second."""
 FIRST_PAUSE = 0.1
 LONGEST_PAUSE = 5.0
 STEADY_SECONDS = 3.0
@@ -95,8 +97,9 @@ class Informer:
                 for start in range(0, len(items), BATCH):
                     await asyncio.sleep(0)
                     changes: list[Change] = []
-                    for raw in items[start : start + BATCH]:
-                        unseen.discard(self._put(raw, changes))
+                    large = await self._decode_large(batch := items[start : start + BATCH])
+                    for raw in batch:
+                        unseen.discard(self._put(raw, changes, large))
                     self._send(changes)
         gone = sorted(unseen)
         for start in range(0, len(gone), BATCH):
@@ -118,28 +121,38 @@ class Informer:
             opened = time.monotonic()
             try:
                 async for events in batches:
-                    self._send(self._changes(events))
+                    large = await self._decode_large([each.object for each in events if each.type != "DELETED"])
+                    self._send(self._changes(events, large))
                     self._version = metadata(events[-1].object).resource_version
                     await asyncio.sleep(0)
             finally:
                 if time.monotonic() - opened >= STEADY_SECONDS:
                     self._backoff.reset()
 
-    def _changes(self, events: list[Event]) -> list[Change]:
+    async def _decode_large(self, objects: list[msgspec.Raw]) -> dict[int, Any]:
+        """By the `id` of the raw object."""
+        decoded = {}
+        for raw in objects:
+            if len(raw) > LARGE_BYTES:
+                with contextlib.suppress(Exception):  # `_put` reports it
+                    decoded[id(raw)] = await asyncio.to_thread(self._decode, raw)
+        return decoded
+
+    def _changes(self, events: list[Event], large: dict[int, Any]) -> list[Change]:
         changes: list[Change] = []
         for event in events:
             if event.type in ("ADDED", "MODIFIED"):
-                self._put(event.object, changes)
+                self._put(event.object, changes, large)
             elif event.type == "DELETED" and (key := self._identify(event.object)[0]) in self._uids:
                 changes.append(self._drop(key))
         return changes
 
-    def _put(self, raw: msgspec.Raw, changes: list[Change]) -> str:
+    def _put(self, raw: msgspec.Raw, changes: list[Change], large: dict[int, Any]) -> str:
         """Append an update, after a deletion if the object replaces one with another UID. Return its key."""
         key: str
         problem = None
         try:
-            value = self._decode(raw)
+            value = large.get(id(raw)) or self._decode(raw)
             key, uid = value.key, value.uid
         except Exception as error:
             problem, (key, uid) = one_line(error), self._identify(raw)

@@ -1,11 +1,10 @@
 """Will this node's kubelet admit the pod, and with what? The one question that the scheduler asks of the replay."""
 
-from functools import lru_cache
-
 from msgspec import Struct
 from msgspec.structs import replace
 
 from shim.model.cpulist import format_cpulist, ids_of
+from shim.model.memos import memo
 from shim.model.numa_request import NumaRequest
 from shim.model.report import UNKNOWN
 from shim.numa import refusal
@@ -47,7 +46,7 @@ def admit(occupancy: Occupancy, request: NumaRequest) -> Admitted | Refused:
     return _admit(occupancy, managed(machine, request))
 
 
-@lru_cache(maxsize=4096)
+@memo(maxsize=4096)
 def _admit(occupancy: Occupancy, request: NumaRequest) -> Admitted | Refused:
     if request.containers and occupancy.machine.policy == UNKNOWN:
         return Refused(refusal.UNKNOWN_SETTINGS, "its agent cannot read the topology policy; the node's events say why")

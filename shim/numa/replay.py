@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache, reduce
+from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from shim.model.memos import memo
 from shim.model.numa_request import ContainerRequest, NumaRequest
 from shim.model.report import NUMA_STRATEGY
 from shim.numa import refusal
@@ -62,7 +63,7 @@ def replay(occupancy: Occupancy, request: NumaRequest, held: tuple[Grant, ...] =
     return Undecided(_left_to_chance(occupancy, request, refusals))
 
 
-remembered_replay = lru_cache(maxsize=4096)(replay)
+remembered_replay = memo(maxsize=4096)(replay)
 
 
 def placement_is_moot(machine: Machine, request: NumaRequest) -> bool:

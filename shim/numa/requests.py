@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 
 from msgspec.structs import replace
 
+from shim.model.memos import memo
 from shim.model.numa_request import ContainerRequest, NumaRequest
 from shim.model.quantity import CPU, MEMORY
 from shim.numa.machine import Machine
@@ -15,7 +15,7 @@ def asks_for_any(container: ContainerRequest) -> bool:
     return bool(container.cpus or container.memory or any(count for _, count in container.devices))
 
 
-@lru_cache(maxsize=4096)
+@memo(maxsize=4096)
 def managed(machine: Machine, request: NumaRequest) -> NumaRequest:
     """Only what the machine's managers hand out. No containers are left if that is nothing."""
     if request.pod_level and machine.pod_level_managers:
@@ -63,7 +63,7 @@ def exhausts_pool(machine: Machine, request: NumaRequest) -> bool:
     )
 
 
-@lru_cache(maxsize=4096)
+@memo(maxsize=4096)
 def whole_pod(request: NumaRequest) -> ContainerRequest:
     """What the pod scope makes hints for."""
     # The memory manager overlooks a huge page size that no app container asks for.

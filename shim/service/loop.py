@@ -116,6 +116,10 @@ class Loop:
             planner.requeue(state, now)
             self._pause_requeueing(time.perf_counter() - began)
             due = planner.requeuer.next_time(state)
+        elif due is not None and now >= due:  # put off, but not for those who had no part in that
+            if now < planner.overtaking.next_wake:
+                return min(planner.overtaking.next_wake, self._requeue_after, self._sweep_at)
+            planner.overtaking.wake(state, now)
         return self._sweep_at if due is None else min(max(due, self._requeue_after), self._sweep_at)
 
     def _pause_requeueing(self, seconds: float) -> None:

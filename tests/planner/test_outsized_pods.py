@@ -22,6 +22,10 @@ def node_terms(count):
     return {"affinity": {"nodeAffinity": required}}
 
 
+def yes(count):
+    return {f"key-{number}": "yes" for number in range(count)}
+
+
 def devices(count):
     return {f"example.com/device-{number}": 1 for number in range(count)}
 
@@ -32,6 +36,7 @@ LIMITS = {
     "pod affinity terms and spread constraints": (128, lambda count: apart([term(n) for n in range(count)])),
     "topology keys": (16, spread),
     "node affinity terms": (512, node_terms),
+    "selector requirements": (1024, lambda count: apart([term(0) | {"labelSelector": {"matchLabels": yes(count)}}])),
 }
 
 
@@ -48,3 +53,24 @@ def test_a_bound_pod_past_a_limit_keeps_its_room_and_its_anti_affinity(start):
     large = pod("large", 3, nodeName="n1", **apart([term(number) for number in range(200)]))
     sim = start(node("n1", 4), large, pod("shunned", labels={"key-199": "yes"}), pod("two", 2), pod("one", 1))
     assert sim.placements().keys() == {"large", "one"}
+
+
+def test_one_limit_covers_every_list_but_not_a_pod_that_is_bound(start):
+    many = {"tolerations": [{"key": f"key-{number}"} for number in range(9000)]}
+    sim = start(node("n1", 4), pod("past", **many), pod("bound", 3, nodeName="n1", **many), pod("two", 2))
+    assert sim.placements().keys() == {"bound"}
+    assert sim.why("past")[1].endswith("values that scheduling reads; the limit is 8192")
+
+
+def test_a_pod_with_many_terms_preempts_for_them_and_is_woken_for_them(start):
+    shunning = apart([term(number) for number in range(100)])
+    peers = (pod(f"peer-{n}", labels={f"key-{n}": "yes"}, nodeName=f"n{n}", priority=9 * n) for n in (0, 1))
+    sim = start(node("n0"), node("n1"), *peers, pod("strong", priority=5, labels={"key-7": "yes"}, **shunning))
+    assert (sim.evicted, sim.placements()["strong"]) == (["peer-0"], "n0")
+    sim.add(pod("weak", **shunning))
+    sim.run()
+    assert "weak" not in sim.placements()
+    sim.delete("peer-1")
+    sim.run()
+    assert sim.placements()["weak"] == "n1"
+    assert not sim.state.affinity.tracked
