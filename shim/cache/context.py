@@ -75,13 +75,18 @@ class Context:
             refresh_pods(state, [uid for uid in uids if uid in state.pending])
 
     def mark_overdue(self, now: float) -> bool:
-        """No event says that a terminating pod should have gone by now. True if one should."""
+        """No event says that a terminating pod should have gone by now, or that a grace has ended. True if so."""
         overdue = [entry.pod.uid for deadline, entry in self._state.deadlines() if deadline <= now]
-        if overdue:
+        grace = self._state.quotas.grace.next_time
+        grace_is_due = grace is not None and grace <= now
+        if overdue or grace_is_due:
             with self._writing() as state:
+                if grace_is_due:
+                    state.quotas.end_grace(now)
+                    state.generation = state.quotas.generation
                 for entry in filter(None, map(state.pods.get, overdue)):
                     state.put(replace(entry, overdue=True))
-        return bool(overdue)
+        return bool(overdue) or grace_is_due
 
     def note_refusal(self, node: str, refusal: str) -> None:
         """Keep aligned pods off a node whose kubelet has rejected one, or with "" let them try again."""

@@ -4,10 +4,11 @@ from msgspec.structs import replace
 
 from shim.cache.affinity_index import ANY_CHANGE
 from shim.cache.affinity_queries import affinity_queries
+from shim.cache.application_keys import app_key
 from shim.cache.copy_on_write import new_generation
+from shim.cache.edits import configure
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, REPLACED, WAITING, PodInfo
-from shim.cache.quota_usage import app_key
 from shim.cache.state import State
 from shim.model.change import Change
 from shim.model.membership import as_service_account
@@ -24,7 +25,7 @@ def observe(state: State, change: Change) -> None:
         if pod := change.value_as(Pod):
             observe_pod(state, pod)
         else:
-            state.drop(change.uid)
+            _end(state, change.uid)
             state.foreign_pending = state.foreign_pending.with_pod(change.uid, None)
         return
     if change.kind == _NODES:
@@ -56,11 +57,17 @@ def observe_pod(state: State, pod: Pod) -> None:
         state.foreign_pending = state.foreign_pending.with_pod(pod.uid, pod if waits else None)
     assumed = old is not None and old.status is ASSUMED
     if pod.finished or not (pod.node or assumed or ((ours or pod.nominated) and not pod.deleting)):
-        state.drop(pod.uid)
+        _end(state, pod.uid)
     else:
         state.put(_with_status(_with_lookups(state, old, pod, ours), old))
         if old and pod.uid in state.pending and pod.membership.queue != old.pod.membership.queue:
             _change_queue(state, state.pods[pod.uid])
+
+
+def _end(state: State, uid: str) -> None:
+    if (entry := state.pods.get(uid)) and entry.status is BOUND and not entry.evicting:
+        state.quotas.begin_grace(entry)
+    state.drop(uid)
 
 
 def _change_queue(state: State, entry: PodInfo) -> None:
@@ -75,16 +82,19 @@ def _change_queue(state: State, entry: PodInfo) -> None:
 
 def _with_lookups(state: State, old: PodInfo | None, pod: Pod, ours: bool) -> PodInfo:
     priority = state.listers.priority_of(pod)
+    of_node = pod.belongs_to_node and (not ours or state.listers.trusts_daemon_sets(pod.namespace))
     # A placed pod stays in its application, whatever becomes of its labels.
     if old and (old.pod.node or (old.status is ASSUMED and not pod.node)):
-        return replace(old, pod=pod, priority=priority)
-    app = app_key(pod, state.ownership.unique_app_ids) if ours else ""
+        return replace(old, pod=pod, priority=priority, belongs_to_node=of_node)
+    app = app_key(state, pod) if ours else ""
     gang = state.extensions.gang_of(pod, app.partition("/")[2]) if ours and state.ownership.gangs else None
     app = app and state.quotas.key_of(pod, app, state.listers)
     # Kept after the bind, until the pod is gone, so that its next replica finds the counts ready.
     kept = old.queries if old and ANY_CHANGE not in old.queries else ()
     queries = affinity_queries(pod, state.listers).queries if ours and not pod.node else kept
-    return replace(old or PodInfo(pod), pod=pod, priority=priority, app=app, gang=gang, queries=queries)
+    return replace(
+        old or PodInfo(pod), pod=pod, priority=priority, app=app, gang=gang, queries=queries, belongs_to_node=of_node
+    )
 
 
 def _with_status(entry: PodInfo, old: PodInfo | None) -> PodInfo:
@@ -102,8 +112,14 @@ def _observe_listers(state: State, change: Change) -> None:
     before = state.listers.fork()
     known = state.listers
     known.observe(change)
+    if known.namespace_labels(change.key) != before.namespace_labels(change.key):
+        has_pods = any(app.origin.namespace == change.key for app in state.quotas.apps.values())
+        if has_pods and state.quotas.config.selects_namespaces:
+            configure(state, state.quotas.config)  # as after an edit, running pods stay in their queues
     if known.namespace_annotations(change.key) != before.namespace_annotations(change.key):
         state.quotas.reconfigure(state.quotas.config, known, namespace=change.key)
+    if known.trusts_daemon_sets(change.key) != before.trusts_daemon_sets(change.key):
+        refresh_pods(state, [uid for uid, entry in state.pods.items() if entry.app and entry.pod.belongs_to_node])
     if known.priority_classes is not before.priority_classes:
         refresh_pods(state, [uid for uid in state.pending if state.pods[uid].pod.priority is None])
     if known.namespaces is not before.namespaces:
@@ -111,7 +127,7 @@ def _observe_listers(state: State, change: Change) -> None:
 
 
 def refresh_pods(state: State, uids: list[str]) -> None:
-    """Look up the priority and the affinity queries of these waiting pods again."""
+    """Look up again what other objects say about these pods of ours."""
     for entry in (state.pods[uid] for uid in uids):
         if (refreshed := _with_lookups(state, entry, entry.pod, ours=True)) != entry:
             state.put(refreshed)

@@ -24,6 +24,7 @@ from shim.model.selectors import EVERYTHING, Labels, Selector
 
 _CONTROLLERS = {each.key: each.kind for each in (REPLICA_SETS, STATEFUL_SETS, REPLICATION_CONTROLLERS)}
 _NO_LABELS = Labels()
+TRUSTS_DAEMON_SETS = "shim-scheduler/trust-daemonsets"
 
 
 class Listers(Forkable):
@@ -78,6 +79,10 @@ class Listers(Forkable):
     def namespace_annotations(self, name: str) -> Map[str, str]:
         namespace = self.namespaces.get(name)
         return namespace.annotations if namespace else Map()
+
+    def trusts_daemon_sets(self, namespace: str) -> bool:
+        """A tenant can name any owner, and often create a true DaemonSet. Only an administrator labels a namespace."""
+        return namespace == "kube-system" or self.namespace_labels(namespace).get(TRUSTS_DAEMON_SETS) == "true"
 
     def priority_of(self, pod: Pod) -> int:
         """The API server fills in `spec.priority`. Where it has not, do as it would."""

@@ -72,6 +72,8 @@ class PodInfo(Struct, frozen=True, gc=False):
     gang: GangKey | None = None
     queries: tuple[Query, ...] = ()
     """The selector counts that are kept up to date because its rules read them."""
+    belongs_to_node: bool = False
+    """It says so, and is believed: it is another scheduler's, or in a namespace that is trusted with that."""
     evicting: bool = False
     """Chosen as a victim."""
     overdue: bool = False

@@ -3,7 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from functools import lru_cache, reduce
+from functools import reduce
 from operator import and_
 from sys import intern
 from typing import TypeVar
@@ -12,12 +12,12 @@ from immutables import Map
 from msgspec import Struct
 from msgspec.structs import replace
 
+from shim.cache.application_grace import Grace
 from shim.cache.copy_on_write import Forkable, new_generation, stored
 from shim.cache.listers import Listers
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import HELD, PodInfo, Status, summed
 from shim.model.flavor_keys import Flavor, flavor_keys, flavor_of, on_flavor
-from shim.model.membership import NOBODY, Membership
 from shim.model.pod import Pod
 from shim.model.quantity import PODS
 from shim.model.selectors import EVERYTHING, Selector
@@ -36,13 +36,13 @@ DEPARTING = "departing"
 """Usage that is about to end. The other transient usage is that of holds, under their status."""
 Transient = tuple[Hashable, str]
 
-_GENERATED, _GENERATED_UNIQUE = "-autogen", "-uniqueautogen"
+GENERATED = "-autogen"
 _LEFT_IN = " in="
 
 
 class App(Struct, frozen=True, gc=False):
     key: str
-    """`namespace/id`. Anybody can write any id, so one counts only within its namespace."""
+    """`namespace/id`: see `application_keys.py`."""
     origin: Pod
     """The pod that fixed its queue and user: the oldest that we have bound, or else the oldest."""
     lineage: tuple[Queue, ...]
@@ -78,7 +78,7 @@ class App(Struct, frozen=True, gc=False):
     @property
     def generated(self) -> bool:
         """Not an application in truth, only the pods of a namespace that name none."""
-        return _is_generated(self.key)
+        return is_generated(self.key)
 
     @property
     def rules_key(self) -> str:
@@ -97,34 +97,12 @@ _UNUSED = Usage()
 
 def submission_of(pod: Pod, listers: Listers) -> Submission:
     who, annotations = pod.membership, listers.namespace_annotations(pod.namespace)
-    return Submission(who.queue, who.user, who.groups, pod.namespace, annotations, who.claimed)
+    labels = listers.namespace_labels(pod.namespace) or None
+    return Submission(who.queue, who.user, who.groups, pod.namespace, annotations, who.claimed, labels)
 
 
-def _is_generated(key: str) -> bool:
-    return key.partition(" ")[0].endswith(_GENERATED)
-
-
-def app_key(pod: Pod, unique: bool) -> str:
-    return intern(f"{pod.namespace}/{_app_id(pod, unique)}")
-
-
-def _app_id(pod: Pod, unique: bool) -> str:
-    given = pod.membership.app_id
-    if given.endswith(_GENERATED_UNIQUE):
-        return f"{given.removesuffix(_GENERATED_UNIQUE)}-{pod.uid}"
-    if not given and unique:
-        return f"{pod.namespace[:26]}-{pod.uid}"
-    return _shared_key(pod.namespace, pod.membership) if not given or given.endswith(_GENERATED) else given
-
-
-@lru_cache(maxsize=2048)
-def _shared_key(namespace: str, membership: Membership) -> str:
-    """Unrelated pods share a generated id. Each still gets the queue that it asks for, as the user that it is."""
-    parts = [membership.app_id or f"yunikorn-{namespace}{_GENERATED}"]
-    parts += [f"queue={membership.queue}"] if membership.queue else []
-    parts += [f"user={membership.user}"] if membership.user != NOBODY else []
-    parts += [f"claims={membership.claimed[0]}"] if membership.claimed and membership.claimed[0] != NOBODY else []
-    return " ".join(part.replace(" ", "_") for part in parts)
+def is_generated(key: str) -> bool:
+    return key.partition(" ")[0].endswith(GENERATED)
 
 
 class QuotaUsage(Forkable):
@@ -145,6 +123,7 @@ class QuotaUsage(Forkable):
         """Those that usage is counted under, in all queues."""
         self.flavors: Map[str, Flavor] = Map()
         """By node, where any of them counts. A node that is gone has no labels."""
+        self.grace = Grace()
         self._tenants: Map[str, int] = Map()
 
     def cost(self, entry: PodInfo, flavor: Flavor = ()) -> Amounts:
@@ -182,9 +161,22 @@ class QuotaUsage(Forkable):
     def usage_of(self, queue: str, account: str = QUEUE_ACCOUNT) -> Usage:
         return self.usage.get((account, queue), _UNUSED)
 
+    def places_taken(self, limit: Limit, asker: App) -> int:
+        """Under its `maxapplications`, by others than this application, which does not run."""
+        resting = (key for key in self.grace.keepers(limit) if not (key in self.apps and self.apps[key].charged))
+        return self.usage_of(limit.queue, limit.account).apps + sum(key != asker.key for key in resting)
+
+    def begin_grace(self, ended: PodInfo) -> None:
+        """Before a pod that has ended is dropped."""
+        if (app := self.apps.get(ended.app)) and app.queue.application_grace and app.placed <= 1:
+            self.grace = self.grace.begun(app.key, app.limits, app.queue.application_grace)
+
+    def end_grace(self, now: float) -> None:
+        self.grace, self.generation = self.grace.at(now), new_generation()
+
     def key_of(self, pod: Pod, key: str, listers: Listers) -> str:
         """A generated application follows the rules, so its pods that run in another queue form one of their own."""
-        if not (pod.node and self.config.custom and _is_generated(key)):
+        if not (pod.node and self.config.custom and is_generated(key)):
             return key
         app = self.apps.get(key)
         if app and app.queue.path == pod.membership.recorded_queue:
@@ -370,12 +362,13 @@ class QuotaUsage(Forkable):
         self.generation = new_generation()
 
 
-def _seniority(pod: Pod) -> tuple[bool, bool, bool, bool, float, str]:
+def _seniority(pod: Pod) -> tuple[bool, bool, bool, bool, bool, float, str]:
     return (
         not (pod.node and pod.membership.recorded_queue),
         pod.membership.placeholder and not pod.membership.placeholder_of,  # YuniKorn's own do not name the user
         not pod.node,
         pod.membership.placeholder,
+        pod.owner is not None and pod.owner.kind == "Pod",  # an executor may be made in the same second as its driver
         pod.created,
         pod.key,
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from shim.cache.application_keys import may_join
 from shim.cache.guarantees import is_owed
 from shim.cache.pod_info import PodInfo
 from shim.cache.quota_usage import QUEUE_ACCOUNT, App, QuotaUsage
@@ -12,11 +13,8 @@ from shim.framework.cycle import FilterResult
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.flavors import PodFlavor, pod_flavors
 from shim.framework.node_attributes import Mask
-from shim.model.membership import as_service_account
-from shim.model.pod import Pod
 from shim.model.quantity import approximate
 from shim.model.sizing import Amounts
-from shim.queues.placement import may_submit
 from shim.queues.tree import Limit
 
 APPLICATIONS = "applications"
@@ -63,8 +61,8 @@ def excess(quotas: QuotaUsage, app: App, wanted: Amounts, lasting: bool = False,
             used = quotas.lasting(limit.queue, resource, limit.account) if lasting else usage.used.get(resource, 0)
             if used + size > most:
                 return Excess(limit, resource, used, size, most)
-        if starts and not app.charged and 0 < limit.max_applications <= usage.apps:
-            return Excess(limit, APPLICATIONS, usage.apps, 1, limit.max_applications)
+        if starts and not app.charged and 0 < limit.max_applications <= (taken := quotas.places_taken(limit, app)):
+            return Excess(limit, APPLICATIONS, taken, 1, limit.max_applications)
     return None
 
 
@@ -88,23 +86,10 @@ def rejection(quotas: QuotaUsage, entry: PodInfo) -> str:
     if app.queue.fault:
         return f"queue {app.queue.path} starts no pod: {app.queue.fault}"
     user, owner = entry.pod.membership.user, app.origin.membership.user
-    if app.rejection or user == owner or _may_join(quotas, app, entry.pod):
+    # It could when it came, but an edit or an older pod may have changed the application since.
+    if app.rejection or user == owner or may_join(quotas, app, entry.pod):
         return app.rejection
     return f"application {app.id} is {owner}'s, and {user} needs an id of their own"
-
-
-def _may_join(quotas: QuotaUsage, app: App, pod: Pod) -> bool:
-    """Another user's pod runs on the application's ACL and limits. So it must be one that the first pod has created,
-    as a Spark driver does its executors, or gain nothing by that.
-    """
-    who, path, origin = pod.membership, app.queue.path, app.origin
-    if who.user == as_service_account(who, origin.namespace, origin.service_account).user:
-        return True
-    own = tuple(limit for limit in app.limits if limit.account != QUEUE_ACCOUNT)
-    return (
-        may_submit(quotas.config, path, who.user, who.groups)
-        and quotas.config.limits(path, who.user, who.groups, who.claimed) == own
-    )
 
 
 def admits(quotas: QuotaUsage, entry: PodInfo) -> bool:

@@ -74,6 +74,7 @@ class Settings(BaseModel):
     cluster_id: str = Field("mycluster", alias="service.clusterId")
     volume_bind_timeout: Seconds = Field(600.0, alias="service.volumeBindTimeout")
     disable_gang_scheduling: Flag = Field(False, alias="service.disableGangScheduling")
+    application_per_owner: Flag = Field(False, alias="service.applicationPerOwner")
     hot_refresh: Flag = Field(True, alias="service.enableConfigHotRefresh")
     placeholder_image: str | None = Field(None, alias="service.placeholderImage")
     placeholder_user: UnixId = Field(None, alias="service.placeholderRunAsUser")

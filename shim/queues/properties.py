@@ -64,6 +64,8 @@ PROPERTIES = {
     "preemption.inside": Property("preempts_inside", _choice({"disabled": False, "priority": True}), "all"),
     "preemption.reclaim": Property("reclaims_any", _choice({"surplus": False, "any": True}), "all"),
     "preemption.budgets": Property("breaks_budgets", _choice({"respect": False, "best-effort": True}), "all"),
+    "preemption.grace": Property("preemption_grace", go_syntax.positive_duration, "all"),
+    "application.grace": Property("application_grace", go_syntax.positive_duration, "all"),
     "gang.policy": Property("strict_gangs", _choice({"strict": True, "declared": False}), "all"),
     SUBMIT_NAMESPACES: Property("namespaces", _selector, "none", "confines"),
     NODES_SELECTOR: Property("nodes", _selector, "none", "confines"),

@@ -67,6 +67,8 @@ class Queue:
     preempts_inside: bool = False
     reclaims_any: bool = False
     breaks_budgets: bool = False
+    preemption_grace: float = 600.0
+    application_grace: float = 0.0
     strict_gangs: bool = True
     namespaces: Selector = EVERYTHING
     nodes: Selector = EVERYTHING

@@ -13,7 +13,13 @@ from shim.queues import configmaps
 
 def ownership_from(names: Iterable[str], given: configmaps.Settings, trust_user_info: bool = True) -> Ownership:
     trusts = trust_user_info or given.bypass_auth
-    return Ownership(frozenset(names), given.generate_unique_app_id, not given.disable_gang_scheduling, trusts)
+    return Ownership(
+        frozenset(names),
+        given.generate_unique_app_id,
+        not given.disable_gang_scheduling,
+        given.application_per_owner,
+        trusts,
+    )
 
 
 def profile_from(flags: Settings, given: configmaps.Settings) -> Profile:

@@ -55,7 +55,7 @@ class SimulatedCluster:
     def next_time(self) -> float | None:
         """When there is next something to plan without any event; 0 for now."""
         times = (self.planner.requeuer.next_time(self.state), *(deadline for deadline, _ in self.state.deadlines()))
-        return min((each for each in times if each is not None), default=None)
+        return min((each for each in (*times, self.state.quotas.grace.next_time) if each is not None), default=None)
 
     def carry_out(self, decisions: Iterable[Decision]) -> None:
         """Victims are left terminating, for `remove`."""

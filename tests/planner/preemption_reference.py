@@ -158,7 +158,8 @@ def apart(ours, theirs):
 
 def may_be_victim(case, pod):
     asker = case.askers[0]
-    if pod.ending or pod.queue.has("preemption.policy", "disabled"):
+    cut_short = pod.ending == "slowly" and case.custom and pod.queue is not asker.queue
+    if (pod.ending and not cut_short) or pod.queue.has("preemption.policy", "disabled"):
         return False
     if not case.custom:
         return pod.priority < asker.priority
@@ -187,12 +188,13 @@ def members(case, gang):
 
 def gangs_allow(case, victims):
     """A gang keeps its minimum, or goes whole."""
-    left = ((members(case, pod.gang) - victims, pod.minimum) for pod in victims if pod.gang)
+    left = ((members(case, pod.gang) - victims, pod.minimum) for pod in victims if pod.gang and not pod.ending)
     return all(not staying or len(staying) >= minimum for staying, minimum in left)
 
 
 def broken_budgets(victims):
     """How many of these evictions the eviction API would refuse."""
+    victims = [pod for pod in victims if not pod.ending]
     alone = [pod for pod in victims if len(pod.budgets) == 1]
     counted = Counter(pod.budgets[0] for pod in alone if pod.ready or not pod.budgets[0].evicts_unready)
     return sum(len(pod.budgets) > 1 for pod in victims) + sum(max(n - each.allowed, 0) for each, n in counted.items())
@@ -227,7 +229,9 @@ def guarantees_allow(case, victims, short):
 
 def units(case, victims):
     """Whole gangs as sets, and the other victims as lists of one."""
-    return [members(case, p.gang) if p.gang and members(case, p.gang) <= victims else [p] for p in victims]
+    return [
+        members(case, p.gang) if p.gang and not p.ending and members(case, p.gang) <= victims else [p] for p in victims
+    ]
 
 
 def only_the_last_crosses(case, queue, resource, victims, reclaims_any):

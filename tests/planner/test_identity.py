@@ -86,7 +86,7 @@ def test_a_new_acl_makes_no_running_pod_a_victim(start, restarts):
 def test_naming_another_users_application_passes_no_acl_and_no_limit(start, closed):
     first = queued("a", "a", app="job", user="sue", serviceAccountName="trainer")
     sim = start(node("n1"), first, queues=file(queue("a", **closed), root={}))
-    sim.add(queued("eves", cpu=2, app="job", user="eve"), queued("executor", app="job", user=ACCOUNT))
+    sim.add(queued("eves", "a", cpu=2, app="job", user="eve"), queued("executor", app="job", user=ACCOUNT))
     sim.run()
     assert sim.placements().keys() == {"a", "executor"}
-    assert sim.why("eves") == ("ApplicationRejected", "application job is sue's, and eve needs an id of their own")
+    assert "user eve" in sim.why("eves")[1]

@@ -54,7 +54,7 @@ def test_a_pod_that_opts_out_goes_last(start):
 
 
 def owned_by(kind):
-    manifest = running("old")
+    manifest = running("old", namespace="kube-system")
     manifest["metadata"]["ownerReferences"] = [{"kind": kind, "name": "x", "uid": "x", "controller": True}]
     return manifest
 
@@ -68,7 +68,11 @@ def owned_by(kind):
         pytest.param(running("old"), urgent(nodeSelector={"disk": "ssd"}), id="from an unsuitable node"),
         pytest.param(running("old", scheduler="other"), urgent(), id="of another scheduler"),
         pytest.param(owned_by("DaemonSet"), urgent(), id="of a DaemonSet"),
-        pytest.param(running("old", annotations={"kubernetes.io/config.mirror": "x"}), urgent(), id="that is static"),
+        pytest.param(
+            running("old", namespace="kube-system", annotations={"kubernetes.io/config.mirror": "x"}),
+            urgent(),
+            id="that is static",
+        ),
         pytest.param(running("old", labels=WEB), urgent(affinity=together(term("web"))), id="that must be near"),
     ],
 )

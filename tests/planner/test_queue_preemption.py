@@ -208,16 +208,13 @@ def test_a_budget_that_spans_two_queues_is_counted_once(contest):
     assert contest(first, [queued("a", "a", 2)], owed("a", 2), queue("b"), queue("c")).evicted == []
 
 
-@pytest.mark.parametrize(
-    ("reclaim", "grace", "told"), [("any", 600, "leave."), ("surplus", None, "period of 86400 s.")]
-)
-def test_only_reclaim_any_shortens_a_long_grace_period(start, reclaim, grace, told):
-    queues = file(owed("a", 1, properties={"preemption.reclaim": reclaim}), queue("b"))
+@pytest.mark.parametrize(("properties", "grace"), [({}, 600), ({"preemption.grace": "24h"}, None)])
+def test_a_guarantee_shortens_a_long_grace_period(start, properties, grace):
+    queues = file(owed("a", 1), queue("b", properties=properties))
     sim = start(node("n1", 1), queued("b", "b", terminationGracePeriodSeconds=86400), queues=queues, slow_victims=True)
     sim.add(queued("a", "a"))
     (plan,) = [each for each in sim.run(30) if isinstance(each, Preempt)]
     assert plan.evictions[0].grace_seconds == grace
-    assert sim.why("a")[1].endswith(told)
 
 
 def test_a_pod_that_its_users_limit_holds_is_not_starved(start):

@@ -261,8 +261,9 @@ def test_a_preemptor_whose_victim_never_leaves_turns_to_another(start):
 
 @pytest.mark.parametrize("restarts", [False, True], ids=["live", "restarted"])
 def test_a_victim_with_a_long_grace_period_is_the_only_one(start, restarts):
+    queues = file(team("a", 1), queue("b", properties={"preemption.grace": "1h"}))
     slow = replicas("b", 3, "b", terminationGracePeriodSeconds=3600, **gpus())
-    sim = start(*machines(3, 1), *slow, queues=file(team("a", 1), queue("b")), slow_victims=True)
+    sim = start(*machines(3, 1), *slow, queues=queues, slow_victims=True)
     sim.add(queued("a-0", "a", **gpus()))
     sim.run(DELAY)
     terminate(sim, sim.evicted[0], after=3600)

@@ -39,7 +39,9 @@ patterns:
   priority.policy: default|fence
   priority.offset: '[+-]?[0-9]+'
   preemption.policy: default|fence|disabled
-  preemption.delay: '\+?([0-9.]+(ns|us|µs|μs|ms|s|m|h))+'
+  preemption.delay: &duration '\+?([0-9.]+(ns|us|µs|μs|ms|s|m|h))+'
+  preemption.grace: *duration
+  application.grace: *duration
   preemption.inside: disabled|priority
   preemption.reclaim: surplus|any
   preemption.budgets: respect|best-effort

@@ -119,8 +119,9 @@ class Attempt:
         )
 
     def _slow_victim(self, nodes: frozenset[str]) -> str:
-        shortens = self.state.quotas.apps[self.request.leader.app].queue.reclaims_any
         entries = (each for node in nodes for each in self.state.nodes.by_name[node].entries.values())
+        # A guarantee may cut a victim's grace period short. The pod shows that once it is being deleted.
+        shortens = self.state.quotas.config.custom
         pods = (each.pod for each in entries if each.pod.deleting or (each.evicting and not shortens))
         slow = max((pod for pod in pods if pod.grace_seconds > LONG_GRACE), key=lambda pod: pod.key, default=None)
         return f"; pod {slow.key} has a grace period of {slow.grace_seconds} s" if slow else ""

@@ -1,10 +1,11 @@
 """Evicting other pods, and waiting for them to leave."""
 
+import math
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from shim.cache.pod_info import ASSUMED, LONG_GRACE, NOMINATED, PodInfo
+from shim.cache.pod_info import ASSUMED, NOMINATED, PodInfo
 from shim.cache.state import State
 from shim.framework.diagnosis import diagnose
 from shim.model.pod import Pod
@@ -15,7 +16,7 @@ from shim.planner.assignment import AllocationRequest
 from shim.planner.decisions import ClusterEvent, Eviction, Outcome, Preempt, RequeueHint
 from shim.planner.preemption.evaluator import Preemption, PreemptionEvaluator
 from shim.planner.preemption.failures import Failure, known_failures, search_key
-from shim.planner.preemption.laws import ANY_PRIORITY, Law, Laws
+from shim.planner.preemption.laws import ANY_PRIORITY, Law, Laws, overstays
 from shim.planner.preemption.obstacles import chief_obstacle
 from shim.planner.preemption.units import Unit
 
@@ -40,6 +41,10 @@ def await_victims(attempt: Attempt) -> Outcome | None:
     nodes = filter(None, map(trial.nodes.by_name.get, {hold.node for hold in attempt.holds}))
     # Whatever their grace periods, since a restart forgets which of them were its victims.
     leaving = [entry for node in nodes for entry in node.entries.values() if entry.leaving and not entry.overdue]
+    if trial.quotas.config.custom:  # but the victims of a guarantee have had theirs cut short
+        leaving = [
+            e for e in leaving if not overstays(trial, e) or trial.quotas.apps[e.app].queue.path == app.queue.path
+        ]
     waits = leaving or quota.excess(trial.quotas, app, cost)
     return attempt.wait() if waits and attempt.fits_after(leaving) else None
 
@@ -182,7 +187,8 @@ def _evictions(laws: Laws, unit: Unit) -> list[Eviction]:
         note += f": {_describe(laws, laws.asker)} evicts {_describe(laws, victim)}, because {law}"
         breaks = bool(app and app.queue.breaks_budgets and laws.state.listers.budgets_counting(victim.pod))
         # Or a borrower could keep what it has borrowed, by giving itself a grace period of days.
-        grace = LONG_GRACE if claim.reclaims and laws.reclaims_any and victim.pod.grace_seconds > LONG_GRACE else None
+        most = math.ceil(app.queue.preemption_grace) if app and claim.reclaims else None
+        grace = most if most and victim.pod.grace_seconds > most else None
         evictions.append(Eviction(replace(victim, evicting=True), printable(note), breaks, grace))
     return evictions
 

@@ -95,7 +95,7 @@ class CandidateIndex:
         )
         alike: dict[tuple[int, ...], list[str]] = defaultdict(list)
         for entry in entries:
-            if entry.departing or not (entry.overdue or entry.pod.belongs_to_node):
+            if entry.departing or not (entry.overdue or entry.belongs_to_node):
                 alike[self._key(state, entry)].append(entry.pod.uid)
         self.newest[row] = max((entry.pod.started for entry in entries), default=0)
         if not alike:
@@ -109,6 +109,7 @@ class CandidateIndex:
 
     def _key(self, state: State, entry: PodInfo) -> tuple[int, ...]:
         pod, listers, app = entry.pod, state.listers, state.quotas.apps.get(entry.app)
+        runs = entry.status is BOUND and not (entry.evicting or entry.overdue)  # though it may be terminating slowly
         budgets = tuple(each.key for each in listers.budgets_counting(pod)) if listers.budgets and pod.ready else ()
         return (
             self.accounts.of(app and (app.queue.path, app.unconfirmed, *[limit.account for limit in app.limits]), app),
@@ -117,7 +118,7 @@ class CandidateIndex:
             is_driver(state, entry),
             entry.gang is not None,
             pod.runs_to_completion or entry.leaving,
-            DEPARTING if entry.departing else RUNNING if entry.status is BOUND and not entry.leaving else AWAITED_ONLY,
+            DEPARTING if entry.departing else RUNNING if runs else AWAITED_ONLY,
             self.budgets.of(budgets, budgets),
             self._sizes.of(cost := state.quotas.cost(entry), dict(cost)),
         )

@@ -3,6 +3,7 @@
 docs/preemption.md states the laws, and tests/planner/preemption_reference.py is their slow, obvious form.
 """
 
+import math
 from enum import IntEnum, auto
 from functools import partial
 from typing import NamedTuple
@@ -85,7 +86,7 @@ class Laws:
     ) -> None:
         self.state, self.asker, self.wanted = state, asker, wanted
         self.app = app = state.quotas.apps[asker.app]
-        self.by_priority = not state.quotas.config.custom or asker.pod.belongs_to_node
+        self.by_priority = not state.quotas.config.custom or asker.belongs_to_node
         self.reclaims_any = app.queue.reclaims_any
         self.inside = inside and app.queue.preempts_inside
         self._foreign = foreign
@@ -112,9 +113,11 @@ class Laws:
 
     def obstacle(self, entry: PodInfo) -> Obstacle | None:
         """Why the pod is no victim, whoever else is."""
-        if entry.pod.belongs_to_node:
+        if entry.belongs_to_node:
             return Obstacle(Law.BELONGS_TO_NODE, "belongs to its node")
-        if entry.leaving:
+        if entry.leaving and not (
+            overstays(self.state, entry) and self.claim_on(self.state.quotas.apps[entry.app]).reclaims
+        ):
             return Obstacle(
                 Law.TERMINATING, "is past its deletion time: delete it by force" if entry.overdue else "is terminating"
             )
@@ -172,11 +175,18 @@ class AwaitedPods(Laws):
     def obstacle(self, entry: PodInfo) -> Obstacle | None:
         own_gang = entry.gang and entry.gang == self.asker.gang  # its members must run at the same time
         ends = entry.app or entry.pod.runs_to_completion or entry.leaving
-        stays = entry.pod.belongs_to_node or entry.overdue or entry.departing or own_gang or not ends
+        stays = entry.belongs_to_node or entry.overdue or entry.departing or own_gang or not ends
         return OVER_GUARANTEE if stays or entry.status not in PLACED else None
 
     def _claim(self, app: App | None) -> Claim:
         return Claim(ANY_PRIORITY, OVER_GUARANTEE)
+
+
+def overstays(state: State, entry: PodInfo) -> bool:
+    """Is it being deleted with so long a grace period that a guarantee may cut that short?"""
+    if not (entry.pod.deleting and entry.app) or entry.departing or entry.overdue:
+        return False
+    return entry.pod.grace_seconds > math.ceil(state.quotas.apps[entry.app].queue.preemption_grace)
 
 
 def is_driver(state: State, entry: PodInfo) -> bool:

@@ -85,7 +85,7 @@ class Units:
         return list(found)
 
     def _units_of(self, entry: PodInfo) -> list[Unit]:
-        if entry.gang is None or self._laws.awaits:
+        if entry.gang is None or entry.leaving or self._laws.awaits:
             return [self._unit([entry])]
         gang, placed, whole = self._gangs.get(entry.gang) or self._gangs.setdefault(entry.gang, self._read(entry.gang))
         units, group = [whole] if whole else [], gang.group_of(entry)

@@ -17,6 +17,9 @@ class TaskGroups(GangSource):
     def gang_of(self, pod: Pod, app_id: str) -> str:
         membership = pod.membership
         if membership.placeholder and membership.placeholder_of:
+            # Where users share an id, a restart may give their applications each other's keys.
+            if membership.app_id and not membership.app_id.endswith("autogen"):
+                return app_id
             return membership.placeholder_of.removeprefix("app:")  # as release 0.1.0 wrote it
         if membership.placeholder and not pod.node:
             # YuniKorn's own does not name the gang's user. Set apart, it is deleted, and ours takes its place.
