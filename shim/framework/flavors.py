@@ -1,6 +1,6 @@
 """The nodes that a pod could run on, divided by what it would cost its queues there."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from shim.framework.node_attributes import Mask, NodeIndex
 from shim.framework.profile import profile_of
 from shim.model.flavor_keys import Flavor, flavor_of, resource_of, split_key
 from shim.model.placement import Placement
+from shim.model.selectors import Requirement, Selector
 from shim.model.signature import PodSignature
 from shim.model.sizing import Amounts
 
@@ -49,7 +50,23 @@ def _divided(index: NodeIndex, state: State, keys: tuple[str, ...], signature: P
     return found | {flavor: np.zeros_like(usable) for flavor in absent}
 
 
+@lru_cache(maxsize=128)
+def required_flavor(keys: tuple[str, ...], placement: Placement) -> Flavor:
+    """The keys that count on every node that the pod accepts, whatever nodes there are."""
+    alternatives = _alternatives(placement)
+    labels = [{one.key: one.values[0] for one in each.requirements if _is_exact(one)} for each in alternatives]
+    return tuple(key for key in keys if all(flavor_of((key,), each) for each in labels))
+
+
+def _is_exact(requirement: Requirement) -> bool:
+    return requirement.operator == "In" and len(requirement.values) == 1
+
+
 def _accepts(placement: Placement, label: str, value: str | None) -> bool:
     """Could it run on a node with that value of the label, given the right other labels?"""
-    selectors = [placement.selector & term.labels for term in placement.required or ()] or [placement.selector]
-    return any(all(each.accepts(value) for each in one.requirements if each.key == label) for one in selectors)
+    alternatives = _alternatives(placement)
+    return any(all(one.accepts(value) for one in each.requirements if one.key == label) for each in alternatives)
+
+
+def _alternatives(placement: Placement) -> list[Selector]:
+    return [placement.selector & term.labels for term in placement.required or ()] or [placement.selector]

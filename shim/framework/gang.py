@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct
 
 from shim.cache.pod_info import PENDING, PLACED, REPLACED, GangKey, PodInfo
+from shim.model.flavor_keys import flavor_of, on_flavor
 from shim.model.quantity import PODS, amount
 from shim.model.sizing import Amounts
 from shim.model.task_groups import TaskGroup
@@ -45,12 +46,13 @@ class Gang(Struct, frozen=True):
     def placeholders(self) -> list[PodInfo]:
         return [e for e in self.members if is_placeholder(e) and not e.leaving and e.status is not REPLACED]
 
-    @property
-    def declared(self) -> Amounts:
-        """What its task groups add up to."""
-        total = Counter({PODS: sum(self.minimum.values())})
+    def declared(self, flavor_keys: tuple[str, ...]) -> Amounts:
+        """What its task groups add up to, also under those of the keys that their node selectors name."""
+        total = Counter[str]()
         for group in self.groups:
-            total.update({name: amount(name, size) * group.min_member for name, size in group.min_resource.items()})
+            sizes = {PODS: 1} | {name: amount(name, size) for name, size in group.min_resource.items()}
+            cost = on_flavor(tuple(sizes.items()), flavor_of(flavor_keys, group.node_selector or {}))
+            total.update({key: size * group.min_member for key, size in cost})
         return tuple(total.items())
 
 

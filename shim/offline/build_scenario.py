@@ -26,6 +26,8 @@ from shim.offline.leader_settings import find_release
 from shim.offline.manifests.apply import apply_manifests
 from shim.offline.manifests.live_pods import is_active, is_unready
 from shim.offline.manifests.workload import Workload, controller_of, enumerate_some
+from shim.framework.node_attributes import NodeIndex
+from shim.framework.unmatched import unmatched
 from shim.offline.question import DEFAULT_NAME, Question
 from shim.offline.reading.files import display_name
 from shim.offline.reading.kinds import known_kinds
@@ -94,6 +96,8 @@ def build_scenario(question: Question) -> Scenario:
     _add_workloads(scenario, workloads)
     _warn_of_remarks(scenario)
     _warn_of_namespace_quotas(scenario)
+    for warning in unmatched(NodeIndex(), state):
+        inventory.warn(warning)
     scenario.state = state.fork()
     return scenario
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import msgspec
 
+from shim.framework.node_attributes import NodeIndex
+from shim.framework.unmatched import unmatched
 from shim.kube.client import Client
 from shim.kube.informer import Informer
 from shim.kube.watching import metadata
@@ -63,6 +65,10 @@ class Configuration:
         self._source: object = None
         self._complaint: tuple[str, str] | None = None
         """The reason and note of the event that says what is wrong with the latest configuration."""
+        self._index = NodeIndex()
+        self._compared: QueueConfig | None = None
+        self._unmatched: set[str] = set()
+        """What has been said of those queues. A pool that comes and goes is named once."""
 
     async def start(self, tasks: asyncio.TaskGroup) -> QueueConfig:
         """The queues under which the running pods were bound. `catch_up` then applies what was edited since.
@@ -97,6 +103,8 @@ class Configuration:
             led, before = handle.writer.client.guard(), led
             if led and not before and self._complaint:
                 self._announce(handle, WARNING, *self._complaint)
+            if led:
+                self._compare_with_nodes(handle)
             if led and not self._in_doubt:
                 await self._save(handle)
             with suppress(TimeoutError):
@@ -105,6 +113,17 @@ class Configuration:
             if (source := self._fingerprint()) != self._source:
                 self._source = source
                 await self._reload(handle)
+
+    def _compare_with_nodes(self, handle: Handle) -> None:
+        state = handle.informers.snapshot()
+        if state.quotas.config != self._compared:
+            self._compared, self._unmatched = state.quotas.config, set()
+        elif state.nodes.layout == self._index.layout:
+            return
+        for warning in unmatched(self._index, state):
+            if warning not in self._unmatched:
+                self._unmatched.add(warning)
+                self._announce(handle, WARNING, "QueuesWarning", warning)
 
     async def _save(self, handle: Handle) -> None:
         before = self._last_good.problem

@@ -20,6 +20,9 @@ BROKEN = {
     "0.5Ti is not a whole number": file(queue("a", max={"memory": "0.5Ti"})),
     "1.5 is not a whole number": file(queue("a", max={"vcore": 1.5})),
     "max.gpu: no pod asks": file(queue("a", max={"gpu": 1})),
+    "max.gpu@a/b=c: no pod asks": file(queue("a", max={"gpu@a/b=c": 1})),
+    "write RESOURCE@LABEL=VALUE": file(queue("a", max={"nvidia.com/gpu@H100": 1})),
+    "guaranteed of pods is above": file(queue("a", guaranteed={"pods@m=x": 2, "pods@m=y": 2}, max={"pods": 3})),
     "default|fence|disabled": file(queue("a", properties={"preemption.policy": "disable"})),
     "provided|user": file(rules=[rule("namespace")]),
     "root: cannot have": file(root={"max": {"vcore": 1}}),
@@ -34,6 +37,7 @@ BROKEN = {
 THIRDS = [queue(name, guaranteed={"vcore": "100m"}) for name in ("b", "c", 0)]
 GOOD = [*EXAMPLES, unmarked(MARKED), file(queue("a", *THIRDS, max={"vcore": "300m", "memory": 2**40})), "none"]
 GOOD += ["\ufeff# on purpose\r\nnone\r\n", "%YAML 1.2\n---\n" + file(), "---\n# draft\n---\n" + file()]
+GOOD.append(file(queue("a", guaranteed={"cpu@m=x": 2, "cpu@zone=y": 2}, max={"cpu": 3, "memory@m=x": "1Gi"})))
 GOOD.append(file() + "- {name: idle, queues: [{name: a, resources: {max: {gpu: 1}}}]}\n")
 
 

@@ -51,8 +51,11 @@
   {{- range $key, $item := $value }}
     {{- $here := print $at "." $key }}
     {{- if eq $shape "amounts" }}
-      {{- if not (or $table.idle (regexMatch "(?i)^(requests\\.)?(vcore|cpu|memory|pods|ephemeral-storage|hugepages-.+|.+/.+)$" (trim $key))) }}
+      {{- if not (or $table.idle (regexMatch "(?i)^(requests\\.)?(vcore|cpu|memory|pods|ephemeral-storage|hugepages-.+|.+/.+)$" (splitList "@" $key | first | trim))) }}
         {{- include "shim.refuseQueues" (list $here "no pod asks for this resource") }}
+      {{- end }}
+      {{- if not (or $table.idle (regexMatch "^[^@]*(@([a-z0-9.-]+/)?[\\w.-]+=[\\w.-]+)?$" $key)) }}
+        {{- include "shim.refuseQueues" (list $here "write RESOURCE@LABEL=VALUE, with one label and one value") }}
       {{- end }}
       {{- $whole := or (not (kindIs "float64" $item)) (eq (float64 $item) (floor $item)) }}
       {{- if not (and $whole (regexMatch "^[0-9]+\\s*(m|k|[MGTPE]i?|Ki)?$" (include "shim.text" $item | trim))) }}
@@ -97,8 +100,17 @@
   {{- end }}
   {{- $most := deepCopy $above }}
   {{- range $key := list "max" "guaranteed" }}
+    {{- $sizes := dict }}{{ $byLabel := dict }}
     {{- range $resource, $quantity := get ($queue.resources | default dict) $key | default dict }}
-      {{- $size := include "shim.amount" $quantity | float64 }}
+      {{- $size := include "shim.amount" $quantity | float64 }}{{ $label := splitList "=" $resource | first }}
+      {{- $_ = set $sizes $resource $size }}{{ $_ = set $byLabel $label (addf $size (get $byLabel $label | default 0)) }}
+    {{- end }}
+    {{- /* What is guaranteed on the values of one node label adds up under the plain key. */}}
+    {{- range $label, $size := eq $key "max" | ternary dict $byLabel }}
+      {{- $resource := splitList "@" $label | first }}
+      {{- $_ = set $sizes $resource (maxf $size (get $sizes $resource | default 0)) }}
+    {{- end }}
+    {{- range $resource, $size := $sizes }}
       {{- if and (hasKey $most $resource) (gt $size (float64 (get $most $resource))) }}
         {{- include "shim.refuseQueues" (list $here (printf "its %s of %s is above a max" $key $resource)) }}
       {{- end }}

@@ -283,7 +283,8 @@ class GangReconciler:
         """A gang that can never run gets no placeholders."""
         if rejected := quota.rejection(self._state.quotas, declarer):
             return REJECTED, rejected
-        broken = quota.beyond_reach(self._state.quotas.apps[declarer.app], self._gang.declared)
+        app = self._state.quotas.apps[declarer.app]
+        broken = quota.beyond_reach(app, self._gang.declared(app.flavor_keys))
         return (QUOTA_EXCEEDED, broken.message) if broken else None
 
     def _lack_of_min_resources(self, request: AllocationRequest) -> str:

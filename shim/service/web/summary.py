@@ -7,9 +7,12 @@ from functools import cached_property
 from operator import attrgetter
 
 from shim.cache.nodes import NodeInfo
-from shim.cache.pod_info import GangKey, PodInfo, requests_of
+from shim.cache.pod_info import GangKey, PodInfo, requests_of, summed
 from shim.cache.quota_usage import App
 from shim.cache.state import State
+from shim.framework.evaluator import confined
+from shim.framework.flavors import required_flavor
+from shim.model.flavor_keys import on_flavor, resource_of
 from shim.model.grouping import grouped
 from shim.model.node import Node
 from shim.queues.paths import RECOVERY_QUEUE, ROOT
@@ -53,6 +56,16 @@ class ClusterSummary:
     def capacity(self) -> dict[str, int]:
         columns = self.state.nodes.allocatable
         return {name: total for name in columns.names() if (total := sum(columns[name].tolist()))}
+
+    @cached_property
+    def capacity_by_key(self) -> dict[str, int]:
+        """With each key of the queues that names a node label."""
+        quotas, nodes = self.state.quotas, self.state.nodes
+        totals = dict.fromkeys(quotas.flavor_keys, 0)
+        for name, flavor in quotas.flavors.items():
+            for key in flavor:
+                totals[key] += nodes.allocatable[resource_of(key)].item(nodes.by_name[name].row)
+        return self.capacity | totals
 
     @cached_property
     def requested(self) -> dict[str, int]:
@@ -113,18 +126,18 @@ class ClusterSummary:
     def allocated_to(self, app: App) -> Resources:
         """Without the room that is only held for waiting pods, which the cache counts as used."""
         held = self._held_by_app.get(app.key)
-        return Counter(app.used) - requests_of(held) if held else app.used
+        return Counter(app.used) - self.state.quotas.total_cost(held) if held else app.used
 
     def pending_for(self, app: App) -> Resources:
-        return requests_of(entry for entry in self.waiting_by_app.get(app.key, ()) if not entry.pod.gated)
+        return self._asked_by(self.waiting_by_app.get(app.key, ()))
 
     def max_of(self, queue: Queue) -> Resources:
         """Root's max is the cluster's capacity."""
-        return queue.max if queue.parent else self.capacity
+        return queue.max if queue.parent else self.capacity_by_key
 
     def ceiling_of(self, queue: Queue) -> dict[str, int]:
         """The lowest max on the way to root."""
-        ceiling = dict(self.capacity)
+        ceiling = dict(self.capacity_by_key)
         for path in queue.lineage:
             for name, size in self.queues[path].queue.max.items():
                 ceiling[name] = min(size, ceiling.get(name, size))
@@ -138,6 +151,15 @@ class ClusterSummary:
     def _held_by_app(self) -> Mapping[str, list[PodInfo]]:
         return _by_app(self.state.holds.values())
 
+    def _asked_by(self, entries: Iterable[PodInfo]) -> Counter[str]:
+        """Waiting pods count under a key with a node label only where they can run on no other nodes."""
+        quotas, asking = self.state.quotas, [entry for entry in entries if not entry.pod.gated]
+        if not quotas.flavor_keys:
+            return requests_of(asking)
+        signatures = (confined(self.state, entry.pod).signature for entry in asking)
+        costs = (on_flavor(each.requests, required_flavor(quotas.flavor_keys, each.placement)) for each in signatures)
+        return Counter(dict(summed(costs)))
+
     def _fill_leaves(self, summaries: Mapping[str, QueueSummary]) -> None:
         apps = self.state.quotas.apps
         for (path, state), count in Counter((app.queue.path, self.state_of(app)) for app in apps.values()).items():
@@ -146,11 +168,11 @@ class ClusterSummary:
         accepted = ((apps[entry.app].queue.path, entry) for entry in self._pending if not apps[entry.app].rejection)
         for path, entries in grouped(accepted).items():
             summaries[path].waiting = len(entries)
-            summaries[path].pending = requests_of(entry for entry in entries if not entry.pod.gated)
+            summaries[path].pending = self._asked_by(entries)
         for key, entries in self._held_by_app.items():
-            summaries[apps[key].queue.path].allocated.subtract(requests_of(entries))
+            summaries[apps[key].queue.path].allocated.subtract(self.state.quotas.total_cost(entries))
         for key, entries in _by_app(entry for entry in self.state.leaving.values() if entry.evicting).items():
-            summaries[apps[key].queue.path].preempting.update(requests_of(entries))
+            summaries[apps[key].queue.path].preempting.update(self.state.quotas.total_cost(entries))
 
 
 def _by_app(entries: Iterable[PodInfo]) -> dict[str, list[PodInfo]]:

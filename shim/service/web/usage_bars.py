@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from shim.model.flavor_keys import resource_of
 from shim.model.quantity import CPU, HUGE_PAGES, MEMORY, PODS, approximate, is_extended
 from shim.queues.tree import Resources
 from shim.service.web.yunikorn_records import Record
@@ -22,7 +23,8 @@ def filled(used: Resources, capacity: Resources, also: Iterable[str] = ()) -> li
     return [gauge(name, present.get(name, 0), used=used.get(name, 0), max=present.get(name, 0)) for name in names]
 
 
-def is_notable(resource: str) -> bool:
+def is_notable(key: str) -> bool:
+    resource = resource_of(key)
     return resource in (CPU, MEMORY) or resource.startswith(HUGE_PAGES) or is_extended(resource)
 
 

@@ -15,9 +15,13 @@ from shim.model.node import Node
 from shim.model.quantity import CPU, MEMORY, PODS
 from shim.model.text import printable
 from shim.planner.decisions import GATED
+from shim.queues.properties import NODES_SELECTOR
 from shim.service.web.numa_map import numa_map
+from shim.queues.properties import NODES_SELECTOR
 from shim.service.web.summary import ACCEPTED, REJECTED, RUNNING, ClusterSummary, QueueSummary
+from shim.queues.properties import NODES_SELECTOR
 from shim.service.web.usage_bars import filled, gauge, in_order, in_words, is_notable
+from shim.queues.properties import NODES_SELECTOR
 from shim.service.web.yunikorn_records import Record
 
 T = TypeVar("T")
@@ -125,6 +129,7 @@ def _queue(cluster: ClusterSummary, summary: QueueSummary) -> Record:
         "path": queue.path,
         "tags": [tag for tag, applies in tags.items() if applies],
         "notes": [queue.fault] if queue.fault else [],
+        "nodes": queue.properties.get(NODES_SELECTOR, "") if queue.nodes.requirements else "",
         "running": summary.apps[RUNNING],
         "applications": summary.apps[RUNNING] + summary.apps[ACCEPTED],
         "maxApplications": queue.max_applications,

@@ -12,6 +12,7 @@ from shim.framework.profile import profile_of
 from shim.model.node import Node
 from shim.model.quantity import CPU, amount
 from shim.queues.go_syntax import Regex
+from shim.model.flavor_keys import renamed
 from shim.queues.paths import ROOT
 from shim.queues.rules import Rule
 from shim.queues.spelling import VCORE
@@ -26,7 +27,7 @@ _TAG = "kubernetes.io/meta/"
 
 
 def resources(amounts: Mapping[str, N]) -> dict[str, N]:
-    return {VCORE if name == CPU else name: size for name, size in amounts.items()}
+    return {renamed(name, {CPU: VCORE}): size for name, size in amounts.items()}
 
 
 def nanoseconds(seconds: float) -> int:
