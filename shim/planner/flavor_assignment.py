@@ -91,7 +91,7 @@ def _filled(state: State, app: App, groups: list[_Group], first: int, guaranteed
         for _ in members:
             verdicts = {}
             for place in order:
-                cost = tuple((key, size + taken[key]) for key, size in flavors[place].cost)
+                cost = tuple((taken + Counter(dict(flavors[place].cost))).items())
                 borrows = guaranteed_first and not is_owed(quotas, app.lineage, cost)
                 verdicts[place] = bool(quota.excess(quotas, app, cost)), holds[place] <= 0, borrows
             places.append(best := min(order, key=verdicts.__getitem__))

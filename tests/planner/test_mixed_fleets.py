@@ -79,7 +79,7 @@ def test_a_batch_is_counted_by_model_in_a_queue_that_names_none():
 
 def test_the_count_follows_a_node_that_is_relabelled_deleted_or_back():
     sim = fleet(queue("a", max={H100: 2, L4: 9}), h100=2, l4=0)
-    run(sim, *jobs("a", 2, "a", nodeName="h100-0"), *jobs("next", 1, "a"))
+    run(sim, *jobs("a", 2, "a", nodeName="h100-0"), *jobs("next", 1, "a", "H100"))
     assert sim.why("next-0")[0] == QUOTA_EXCEEDED
     sim.patch("h100-0", "Node", metadata={"labels": {MODEL: "L4"}})
     assert used(sim) == {GPU: 2, L4: 2}

@@ -3,7 +3,7 @@ from shim.service.web.queue_metrics import queue_metrics
 from shim.service.web.summary import ClusterSummary
 from tests.planner.fleet import H100, L4, MODEL, jobs, machines
 from tests.queues.files import file, queue
-from tests.service.web.server import client_for
+from tests.service.web.server import PARTITION, client_for
 from tests.simulation import Simulation
 
 
@@ -16,11 +16,19 @@ def busy():
 
 
 async def test_the_dashboard_has_a_bar_for_each_model():
-    (_, shown) = (await client_for(busy()).view("queues"))["items"]
+    async with client_for(busy()) as client:
+        (_, shown) = (await client.view("queues"))["items"]
     gauges = {each.pop("resource"): each for each in shown["gauges"]}
     assert gauges[L4] == {"used": {"text": "1", "share": 0.125}, "guaranteed": {"text": "2", "share": 0.25}}
     assert {name: each["text"] for name, each in gauges[H100].items()} == {"used": "2", "pending": "1", "max": "2"}
     assert (gauges[f"cpu@{MODEL}=H100"]["max"]["text"], shown["nodes"]) == ("9", MODEL)
+
+
+async def test_the_rest_routes_have_each_key():
+    async with client_for(busy()) as client:
+        shown = await client.json(f"{PARTITION}/queue/root.a")
+    assert [shown[name][H100] for name in ("maxResource", "allocatedResource", "pendingResource")] == [2, 2, 1]
+    assert (shown["headroom"][H100], shown["headroom"][L4], shown["absUsedCapacity"][H100]) == (0, 7, 100)
 
 
 def test_the_metrics_have_each_key_under_yunikorns_names():

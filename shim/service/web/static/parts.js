@@ -71,20 +71,20 @@ export function bar(solid, hatched, mark) {
   );
 }
 
-export function meter(label, value, most, drawn, remarks = []) {
+export function meter(label, value, most, drawn, remarks = [], title = label) {
   return element(
     "div.gauge",
-    element("div.figures", element("span.label", { title: label }, label), element("span", element("b", value), most && ` / ${most}`)),
+    element("div.figures", element("span.label", { title }, label), element("span", element("b", value), most && ` / ${most}`)),
     drawn,
     faint(present(remarks).join(" · ")),
   );
 }
 
 export function gauge({ resource, used, pending, guaranteed, max }) {
-  return meter(resource, used.text, max?.text, bar(used.share, pending?.share, guaranteed?.share), [
-    guaranteed && `${guaranteed.text} guaranteed`,
-    pending && `${pending.text} waiting`,
-  ]);
+  // A long label is cut at its end, so of RESOURCE@LABEL=VALUE the value goes first.
+  const label = resource.replace(/^(.+)@.+=(.+)$/, "$2 · $1");
+  const remarks = [guaranteed && `${guaranteed.text} guaranteed`, pending && `${pending.text} waiting`];
+  return meter(label, used.text, max?.text, bar(used.share, pending?.share, guaranteed?.share), remarks, resource);
 }
 
 export const gauges = (all) => element("div.gauges", all.map(gauge));

@@ -12,6 +12,7 @@ const key = (drawn, text) => element("span.key", drawn, text);
 function branch(queue) {
   const names = queue.path.split(".");
   const made = element("div.branch", { title: queue.path }, name(names.at(-1)), tags(queue.tags), notes(queue.notes));
+  if (queue.nodes) made.append(element("div", faint(`on nodes with ${queue.nodes}`)));
   made.classList.toggle("child", names.length > 1);
   made.style.setProperty("--depth", names.length - 1);
   return made;
