@@ -188,3 +188,16 @@ def test_last_good_queues_that_cannot_be_read_stop_nothing_and_are_written_anew(
     process = scheduler(*ALONE)
     wait_for(lambda: running(api, "a") == 1 and "draining.json.gz" in api.get("ConfigMap", KEPT)["binaryData"])
     assert "it lacks draining.json.gz" in process.logs() and "root.a" in kept(api).queues
+
+
+def test_a_limit_by_label_follows_a_relabelled_node_and_a_label_that_no_node_has_is_reported(api, scheduler):
+    limits = {"vcore@model=x": 1, "vcore@model=y": 2, "vcore@modle=z": 1}
+    nodes = [node(name, labels={"model": name}) for name in "xy"]
+    api.create_many([*nodes, queues({"name": "a", "resources": {"max": limits}})])
+    scheduler(*ALONE)
+    (event,) = wait_for(lambda: events(api, "QueuesWarning", "yunikorn-configs"))
+    assert "no node has the label modle; did you mean model?" in event["note"]
+    api.create_many(team("a", 4))
+    wait_for(lambda: sorted(api.placements().values()) == ["x", "y", "y"])
+    api.patch("Node", "x", {"metadata": {"labels": {"model": "unlimited"}}})
+    wait_for(lambda: sorted(api.placements().values()) == ["x", "x", "y", "y"])

@@ -21,7 +21,7 @@ from shim.model.sizing import Amounts
 class PodFlavor(NamedTuple):
     cost: Amounts
     nodes: Mask
-    """Those that could take the pod if they were empty. None, if only an autoscaler could bring one."""
+    """Those that could take the pod if they were empty. There are none if only an autoscaler could bring one."""
 
 
 def pod_flavors(index: NodeIndex, state: State, entry: PodInfo) -> list[PodFlavor]:
@@ -44,8 +44,9 @@ def _divided(index: NodeIndex, state: State, keys: tuple[str, ...], signature: P
     found = {flavor: masks[flavor] & usable for flavor in sorted(masks) if (masks[flavor] & usable).any()}
     # An autoscaler may bring a model that is scaled to zero or, if no node suits the pod, any that it accepts.
     present = {key for flavor, nodes in masks.items() if nodes.any() for key in flavor} if found else set()
-    absent: list[Flavor] = [(key,) for key in keys if key not in present and _accepts(placement, *split_key(key)[1:])]
-    if not found and (not absent or all(_accepts(placement, split_key(key).label, None) for key in keys)):
+    accepts = partial(_accepts, _alternatives(placement))
+    absent: list[Flavor] = [(key,) for key in keys if key not in present and accepts(*split_key(key)[1:])]
+    if not found and (not absent or all(accepts(split_key(key).label, None) for key in keys)):
         absent.append(())
     return found | {flavor: np.zeros_like(usable) for flavor in absent}
 
@@ -62,9 +63,8 @@ def _is_exact(requirement: Requirement) -> bool:
     return requirement.operator == "In" and len(requirement.values) == 1
 
 
-def _accepts(placement: Placement, label: str, value: str | None) -> bool:
+def _accepts(alternatives: list[Selector], label: str, value: str | None) -> bool:
     """Could it run on a node with that value of the label, given the right other labels?"""
-    alternatives = _alternatives(placement)
     return any(all(one.accepts(value) for one in each.requirements if one.key == label) for each in alternatives)
 
 

@@ -1,7 +1,9 @@
 """The ways to give each member of a request a flavor. Within one way, what the request costs its queues is known."""
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, combinations_with_replacement, product
 from math import comb, prod
 from typing import NamedTuple
@@ -72,7 +74,8 @@ def attainable(state: State, assignments: list[AllocationRequest]) -> list[Alloc
 def _choices(state: State, app: App, groups: list[_Group]) -> Iterator[_Choice]:
     """All, if they are few. Otherwise each flavor in turn is filled first: to its guarantee, its max, or with all."""
     sizes = [(len(group.flavors), len(group.members)) for group in groups]
-    if prod(comb(flavors + members - 1, members) for flavors, members in sizes) <= _ALL_TRIED_UP_TO:
+    ways = prod(comb(flavors + members - 1, members) for flavors, members in sizes)
+    if ways <= max(_ALL_TRIED_UP_TO, sizes[-1][0]):  # a single pod always tries each of its flavors
         splits = (combinations_with_replacement(range(flavors), members) for flavors, members in sizes)
         yield from (tuple(chain(*each)) for each in product(*splits))
         return
@@ -83,20 +86,24 @@ def _choices(state: State, app: App, groups: list[_Group]) -> Iterator[_Choice]:
 
 
 def _filled(state: State, app: App, groups: list[_Group], first: int, guaranteed_first: bool) -> _Choice:
-    """Each member takes the first flavor whose limits and nodes still have room, as far as one has."""
+    """Members take the first flavor whose limits and nodes still have room, as far as one has."""
     quotas, taken, choice = state.quotas, Counter[str](), list[int]()
+
+    def verdict(flavor: PodFlavor, capacity: int, count: int) -> tuple[bool, bool, bool]:
+        cost = tuple((taken + Counter({key: size * count for key, size in flavor.cost})).items())
+        borrows = guaranteed_first and not is_owed(quotas, app.lineage, cost)
+        return bool(quota.excess(quotas, app, cost)), count > capacity, borrows
+
     for members, flavors in groups:
         order, places = np.roll(range(len(flavors)), -first).tolist(), list[int]()
-        holds = [_capacity(state, members[0], flavor) for flavor in flavors]
-        for _ in members:
-            verdicts = {}
-            for place in order:
-                cost = tuple((taken + Counter(dict(flavors[place].cost))).items())
-                borrows = guaranteed_first and not is_owed(quotas, app.lineage, cost)
-                verdicts[place] = bool(quota.excess(quotas, app, cost)), holds[place] <= 0, borrows
-            places.append(best := min(order, key=verdicts.__getitem__))
-            taken.update(dict(flavors[best].cost))
-            holds[best] -= 1
+        capacities = [_capacity(state, members[0], flavor) for flavor in flavors]
+        while left := len(members) - len(places):
+            verdicts = {place: verdict(flavors[place], capacities[place], 1) for place in order}
+            best = min(order, key=verdicts.__getitem__)
+            count = 1 + bisect(range(2, left + 1), verdicts[best], key=partial(verdict, flavors[best], capacities[best]))
+            taken.update({key: size * count for key, size in flavors[best].cost})
+            capacities[best] -= count
+            places += [best] * count
         choice += sorted(places)
     return tuple(choice)
 

@@ -24,7 +24,8 @@ def test_explain_names_the_queue_whose_selector_is_in_the_way(shim):
     assert verdict["rejected"] == {"h100-0": ["node(s) were outside the nodes.selector of queue root.a"]}
 
 
-def test_a_dry_run_shows_the_use_of_each_model(shim):
+def test_a_dry_run_shows_the_use_of_each_model(shim, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
     result = shim("dry-run", cluster=cluster(max={H100: 1, L4: 2}), new=jobs("new", 4, "a"))
     assert result.code == 1
     assert f"{H100} 0 1 1 {L4} 0 2 2" in result.words

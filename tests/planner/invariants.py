@@ -17,6 +17,15 @@ def cpu_of(entries):
     return sum(entry.pod.signature.request("cpu") for entry in entries)
 
 
+def model_key(state, entry):
+    node = state.nodes.by_name[entry.node].node
+    return f"cpu@model={node and node.labels.get('model')}"
+
+
+def under(state, key, entries):
+    return [entry for entry in entries if key in ("cpu", model_key(state, entry))]
+
+
 def placed_in(state):
     return [entry for entry in state.pods.values() if entry.status in PLACED]
 
@@ -31,6 +40,7 @@ def check_plan(base, state, decisions):
             case Bind(entry):
                 _check_limits(base, state, decision)
                 info = state.nodes.by_name[entry.node]
+                assert all(each.nodes.matches(info.node.labels) for each in state.quotas.apps[entry.app].lineage)
                 assert cpu_of(e for e in placed_in(state) if e.node == entry.node) <= info.node.allocatable["cpu"]
                 if entry.gang and not profile_of(base).read_gang(base, entry.gang).placed:
                     gang = profile_of(state).read_gang(state, entry.gang)
@@ -51,7 +61,8 @@ def _check_limits(base, state, bind):
     starts = all(entry.app != bind.entry.app for entry in placed_in(base))
     for limit in apps[bind.entry.app].limits:
         charged = accounts[limit.account, limit.queue]
-        assert bind.replaces or cpu_of(charged) <= limit.max.get("cpu", cpu_of(charged)), f"{limit} is exceeded"
+        for key in {"cpu", model_key(state, bind.entry)} & limit.max.keys():
+            assert bind.replaces or cpu_of(under(state, key, charged)) <= limit.max[key], f"{limit} is exceeded"
         if starts and limit.max_applications:
             assert len({entry.app for entry in charged}) <= limit.max_applications, f"{limit} is exceeded"
 
@@ -67,12 +78,13 @@ def _check_victims(state, asker, victims, later_victims):
             assert victim.priority < asker.priority
         for queue in apps[victim.app].lineage:
             if queue.path not in apps[asker.app].queue.lineage:
-                left = cpu_of(entry for entry in staying if queue.path in apps[entry.app].queue.lineage)
+                key = model_key(state, victim) if model_key(state, victim) in queue.guaranteed else "cpu"
+                left = cpu_of(entry for entry in under(state, key, staying) if queue.path in apps[entry.app].queue.lineage)
                 # One gang, or under `reclaim: any` one pod, may go although only a part of it is borrowed.
                 units = [[e for e in victims if e.gang == each.gang] for each in victims if each.gang]
                 units += [[each] for each in victims if apps[asker.app].queue.reclaims_any]
                 slack = max((cpu_of(unit) - 1 for unit in units), default=0)
-                assert left + slack >= queue.guaranteed.get("cpu", 0), f"{queue.path} is pushed below its guarantee"
+                assert left + slack >= queue.guaranteed.get(key, 0), f"{queue.path} is pushed below its guarantee"
 
 
 def _check_nominees_will_fit(state, nominees):

@@ -1,6 +1,7 @@
 """Limits and guarantees by node label, and queues that have their own nodes."""
 
 from pathlib import Path
+from textwrap import indent
 
 import pytest
 
@@ -12,7 +13,9 @@ from tests.planner.fleet import H100, L4, MODEL, jobs, machines, models, on
 from tests.queues.files import file, queue
 from tests.simulation import Simulation
 
-EXAMPLE = (Path(__file__).parents[2] / "examples/mixed-fleet.yaml").read_text()
+ROOT = Path(__file__).parents[2]
+EXAMPLE = (ROOT / "examples/mixed-fleet.yaml").read_text()
+FAST, SMALL = "NVIDIA-H100-80GB-HBM3", "NVIDIA-L4"
 ONLY_L4 = {"nodes.selector": f"{MODEL}=L4"}
 
 
@@ -233,17 +236,29 @@ def test_a_queue_evicts_and_spreads_only_within_its_selector():
     assert (models(sim, "a"), models(sim, "b")) == ({"L4": 4}, {"H100": 4})
 
 
-def test_the_three_teams_of_the_example_borrow_and_get_their_guarantees_back():
-    h100, l4 = "NVIDIA-H100-80GB-HBM3", "NVIDIA-L4"
+def example():
     teams = [namespace(team, labels={"team": team}) for team in ("research", "product", "serving")]
-    sim = Simulation(*machines(h100, 2, 8), *machines(l4, 16), *teams, queues=EXAMPLE)
-    assert load_queues(EXAMPLE).warnings == ()
+    return Simulation(*machines(FAST, 2, 8), *machines(SMALL, 16), *teams, queues=EXAMPLE)
 
-    run(sim, *jobs("product", 44, "", namespace="product"), *jobs("stranger", 1, "research"))
-    assert models(sim) == {h100: 8, l4: 32}
-    run(sim, *jobs("research", 44, "", namespace="research"), seconds=60)
-    run(sim, *jobs("serving", 28, "", namespace="serving"), seconds=60)
-    assert models(sim, "research") == {h100: 12, l4: 16}
-    assert models(sim, "product") == {h100: 4, l4: 24}
-    assert models(sim, "serving") == {l4: 24}
+
+@pytest.mark.parametrize(("team", "h100s", "l4s"), [("research", 16, 64), ("product", 8, 32), ("serving", 0, 24)])
+def test_a_team_of_the_example_borrows_up_to_its_limits(team, h100s, l4s):
+    run(sim := example(), *jobs(team, 24, "", gpus=4, namespace=team))
+    assert (4 * models(sim)[FAST], 4 * models(sim)[SMALL]) == (h100s, l4s)
+
+
+def test_the_three_teams_of_the_example_get_their_guarantees_back():
+    sim = example()
+    for team in ("product", "research", "serving"):
+        run(sim, *jobs(team, 44, "", namespace=team), seconds=60)
+    assert models(sim, "research") == {FAST: 12, SMALL: 16}
+    assert models(sim, "product") == {FAST: 4, SMALL: 24}
+    assert models(sim, "serving") == {SMALL: 24}
+
+
+def test_the_example_admits_no_other_namespace_and_is_quoted_in_the_manual():
+    run(sim := example(), *jobs("stranger", 1, "research"))
     assert sim.why("stranger-0")[0] == "ApplicationRejected"
+    assert load_queues(EXAMPLE).warnings == ()
+    quoted = (ROOT / "docs/queues.md").read_text().partition("## Mixed fleets")[2].split("```")[1].removeprefix("yaml")
+    assert indent(quoted, " " * 10) in EXAMPLE

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from shim.framework.profile import profile_of
+from tests.planner.fleet_world import FleetWorld
 from tests.planner.invariants import may_give_up, overlooked, remembered_pods
 from tests.planner.machine_world import MachineWorld
 from tests.planner.world import World
@@ -31,7 +32,7 @@ def live(world, seconds, finishing=True):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("kind", [World, MachineWorld])
+@pytest.mark.parametrize("kind", [World, MachineWorld, FleetWorld])
 def test_limits_hold_evictions_stop_and_every_job_gets_its_turn(kind, seed):
     world = kind(seed)
     for _ in range(16):

@@ -62,6 +62,9 @@ class World(Simulation):
         self.jobs, self._numbers = [], count()
         self._slow_binds, self._in_flight = rng.random() < 0.3, []
 
+    def queue_file(self):
+        return random_queues(self.rng)
+
     def apply(self, decision):
         if self._slow_binds and isinstance(decision, Bind):
             self._in_flight.append(decision)
@@ -114,7 +117,7 @@ class World(Simulation):
                     self.apply(decision)
                 self.restart()
             case "reload" if self.state.quotas.config.custom:
-                self.configure(random_queues(rng))
+                self.configure(self.queue_file())
             case "cancel" if self.jobs:
                 self._end(rng.choice(self.jobs))
 
