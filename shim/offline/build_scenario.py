@@ -12,7 +12,9 @@ from shim.cache.event_handlers import observe, observe_pod
 from shim.cache.nodes import NodeInfo
 from shim.cache.quota_usage import submission_of
 from shim.cache.state import State
+from shim.framework.node_attributes import NodeIndex
 from shim.framework.profile import Profile
+from shim.framework.unmatched import unmatched
 from shim.model.change import Change
 from shim.model.errors import UserError
 from shim.model.membership import remarks_on
@@ -26,8 +28,6 @@ from shim.offline.leader_settings import find_release
 from shim.offline.manifests.apply import apply_manifests
 from shim.offline.manifests.live_pods import is_active, is_unready
 from shim.offline.manifests.workload import Workload, controller_of, enumerate_some
-from shim.framework.node_attributes import NodeIndex
-from shim.framework.unmatched import unmatched
 from shim.offline.question import DEFAULT_NAME, Question
 from shim.offline.reading.files import display_name
 from shim.offline.reading.kinds import known_kinds

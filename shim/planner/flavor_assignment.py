@@ -100,7 +100,9 @@ def _filled(state: State, app: App, groups: list[_Group], first: int, guaranteed
         while left := len(members) - len(places):
             verdicts = {place: verdict(flavors[place], capacities[place], 1) for place in order}
             best = min(order, key=verdicts.__getitem__)
-            count = 1 + bisect(range(2, left + 1), verdicts[best], key=partial(verdict, flavors[best], capacities[best]))
+            count = 1 + bisect(
+                range(2, left + 1), verdicts[best], key=partial(verdict, flavors[best], capacities[best])
+            )
             taken.update({key: size * count for key, size in flavors[best].cost})
             capacities[best] -= count
             places += [best] * count

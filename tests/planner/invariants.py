@@ -79,7 +79,9 @@ def _check_victims(state, asker, victims, later_victims):
         for queue in apps[victim.app].lineage:
             if queue.path not in apps[asker.app].queue.lineage:
                 key = model_key(state, victim) if model_key(state, victim) in queue.guaranteed else "cpu"
-                left = cpu_of(entry for entry in under(state, key, staying) if queue.path in apps[entry.app].queue.lineage)
+                left = cpu_of(
+                    entry for entry in under(state, key, staying) if queue.path in apps[entry.app].queue.lineage
+                )
                 # One gang, or under `reclaim: any` one pod, may go although only a part of it is borrowed.
                 units = [[e for e in victims if e.gang == each.gang] for each in victims if each.gang]
                 units += [[each] for each in victims if apps[asker.app].queue.reclaims_any]

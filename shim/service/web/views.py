@@ -17,11 +17,8 @@ from shim.model.text import printable
 from shim.planner.decisions import GATED
 from shim.queues.properties import NODES_SELECTOR
 from shim.service.web.numa_map import numa_map
-from shim.queues.properties import NODES_SELECTOR
 from shim.service.web.summary import ACCEPTED, REJECTED, RUNNING, ClusterSummary, QueueSummary
-from shim.queues.properties import NODES_SELECTOR
 from shim.service.web.usage_bars import filled, gauge, in_order, in_words, is_notable
-from shim.queues.properties import NODES_SELECTOR
 from shim.service.web.yunikorn_records import Record
 
 T = TypeVar("T")

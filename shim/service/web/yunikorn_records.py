@@ -9,10 +9,10 @@ from shim.cache.pod_info import HELD, PLACED, GangKey, PodInfo, requests_of
 from shim.cache.quota_usage import App
 from shim.framework.gang import is_placeholder
 from shim.framework.profile import profile_of
+from shim.model.flavor_keys import renamed
 from shim.model.node import Node
 from shim.model.quantity import CPU, amount
 from shim.queues.go_syntax import Regex
-from shim.model.flavor_keys import renamed
 from shim.queues.paths import ROOT
 from shim.queues.rules import Rule
 from shim.queues.spelling import VCORE
