@@ -7,6 +7,7 @@ import pytest
 
 from e2e.support import overcommitted, wait_for, why_waiting
 from e2e.support.proxy import Fault
+from e2e.support.scheduler import Scheduler
 from shim.sandbox.objects import node, pod
 
 FOR_EVER = ("--lease-seconds", 3600, "--sweep-seconds", 0)
@@ -76,3 +77,37 @@ def test_a_leader_that_is_paused_past_its_lease_writes_nothing_more_and_can_lead
     assert new.stop() == 0
     api.delete("Pod", "first")
     wait_for(lambda: api.placements().keys() == {"second", "third"})
+
+
+HANGS = """
+import runpy, signal, time
+from shim.planner.planner import Planner
+from shim.service import loop_thread
+
+def hang(*_, **__):
+    print("planning hangs")
+    signal.sigwait([signal.SIGUSR1])
+    loop_thread.STUCK_SECONDS = 0
+    time.sleep(600)
+
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+Planner.plan, loop_thread.STUCK_SECONDS = hang, 600
+runpy.run_module("shim", run_name="__main__")
+"""
+
+
+def test_the_lease_and_the_probes_outlast_a_busy_planner_but_not_one_that_hangs(cluster, api, tmp_path):
+    def renewed():
+        return api.get("Lease", "shim-scheduler")["spec"]["renewTime"]
+
+    api.create(pod("a"))
+    leader = Scheduler(cluster.kubeconfig, tmp_path / "log", program=("-c", HANGS))
+    try:
+        leader.wait_until(lambda: "planning hangs" in leader.logs())
+        before = renewed()
+        wait_for(lambda: renewed() != before)
+        assert leader.get("/healthz")[0] == 200 and leader.ready() and leader.leads()
+        leader.signal(signal.SIGUSR1)
+        wait_for(lambda: leader.get("/healthz")[0] == 503 and not leader.leads())
+    finally:
+        leader.kill()

@@ -15,10 +15,10 @@ ALONE = ("--no-leader-elect", "--sweep-seconds", 0)
 
 
 class Scheduler(Process):
-    def __init__(self, kubeconfig, log, args=(), env=None):
+    def __init__(self, kubeconfig, log, args=(), env=None, program=("-m", "shim")):
         address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{address}"
-        command = [sys.executable, "-m", "shim", "run", "--kubeconfig", kubeconfig, "--listen", address]
+        command = [sys.executable, *program, "run", "--kubeconfig", kubeconfig, "--listen", address]
         super().__init__([*command, *map(str, args)], log, {"PYTHONUNBUFFERED": "1", **(env or {})})
         self.name = "shim run"
 

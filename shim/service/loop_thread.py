@@ -59,4 +59,4 @@ class Heartbeat:
 
     async def until_stopped(self) -> None:
         while not self.has_stopped:
-            await asyncio.sleep(max(self._last + STUCK_SECONDS - time.monotonic(), 0.01))
+            await asyncio.sleep(1)

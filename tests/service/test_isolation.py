@@ -12,9 +12,9 @@ from e2e.support.workloads import member
 from shim.kube.borrowed_credentials import BorrowedCredentials
 from shim.kube.errors import ApiError
 from shim.sandbox.objects import node, pod
-from shim.service import loop_thread, slots
+from shim.service import slots
 from shim.service.dispatch import binder
-from shim.service.loop_thread import Heartbeat, LoopThread
+from shim.service.loop_thread import LoopThread
 from shim.service.slots import OVERDRAFT, RetryBudget, Slots
 from shim.service.status import events
 from shim.service.status.events import NORMAL, Recorder, Subject
@@ -152,11 +152,3 @@ async def test_a_loop_thread_has_credentials_while_the_main_loop_is_held(harness
         held.set()
         assert got.wait(60)
         await fetching
-
-
-async def test_a_heartbeat_that_does_not_run_is_seen_to_stop(monkeypatch):
-    heartbeat = Heartbeat()
-    assert not heartbeat.has_stopped
-    monkeypatch.setattr(loop_thread, "STUCK_SECONDS", 0.01)
-    await heartbeat.until_stopped()
-    assert heartbeat.has_stopped
