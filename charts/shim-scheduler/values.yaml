@@ -61,6 +61,8 @@ agent:
     configDir: ""
     # Folders of dir that are covered up, because they hold volumes, keys or sockets.
     hidden: [pods, plugins, plugins_registry, pki]
+    # Files of dir that are covered up. Every node of the agent must have each. On OpenShift, config.json always is.
+    hiddenFiles: []
   # An SELinux type that may read the kubelet's files. Nodes without SELinux ignore it.
   seLinuxType: spc_t
   resources:

@@ -47,7 +47,7 @@ _FLAGS = {
     "memory-manager-policy": "memoryManagerPolicy",
     "reserved-cpus": "reservedSystemCPUs",
 }
-_FLAG = re.compile(r"""--([a-z-]+)[= ]["']?(?!--)([^\s"']+)""")
+_FLAG = re.compile(r"""--([a-z-]+)(?:=|\s+)["']?(?!--)([^\s"']+)""")
 
 
 class StaleMountError(UserError):

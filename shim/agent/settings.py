@@ -11,7 +11,7 @@ from shim.kube.retry import Backoff
 
 log = logging.getLogger(__name__)
 
-MAX_RETRY_SECONDS = 120
+MAX_RETRY_SECONDS = 600
 
 
 class Settings:

@@ -63,6 +63,21 @@ def test_a_named_file_must_exist_but_a_named_drop_in_directory_need_not(node):
         node.report(kubelet_config=Path("/nowhere"))
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        'KUBELET_KUBEADM_ARGS="--v=2 --topology-manager-policy=restricted --cpu-manager-policy-options=a=1,b=0"',
+        "\ufeff--rotate-certificates --topology-manager-policy 'restricted'\r\n--cpu-manager-policy-options=a=1,b=0",
+        "--topology-manager-policy   restricted --cpu-manager-policy-options=a=1,b=0\n# --topology-manager-policy=x",
+    ],
+)
+def test_flags_win_over_the_files(node, flags):
+    node.configure(topologyManagerPolicy="best-effort")
+    node.write("var/lib/kubelet/kubeadm-flags.env", flags)
+    report = node.report()
+    assert (report["topologyPolicy"], report["cpuOptions"]) == ("restricted", {"a": "1", "b": "0"})
+
+
 def test_drop_ins_alone_do_not_show_that_a_policy_is_off(node):
     (node.root / CONFIG).unlink()
     node.write("var/lib/rancher/k3s/agent/etc/kubelet.conf.d/00-k3s-defaults.conf", YAML)

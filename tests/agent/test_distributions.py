@@ -1,6 +1,7 @@
 """Each distribution's node, of which the agent gets only what the rendered chart would show it."""
 
 import json
+import os
 import shutil
 from functools import cache
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import pytest
 
 from tests.agent.configz import CLUSTER, SELF_SIGNED, Server, write_kubeconfig
 from tests.agent.nodes import CONFIG, Node
-from tests.chart.rendering import args_of, pod_spec, render
+from tests.chart.rendering import CHART, IMAGE, args_of, by_name, helm, pod_spec
 
 ALIGNING = {"topologyManagerPolicy": "single-numa-node", "topologyManagerScope": "pod"}
 PINNING = {"cpuManagerPolicy": "static", "reservedSystemCPUs": "0-1"}
@@ -51,7 +52,7 @@ DISTRIBUTIONS = {
     ),
     "OpenShift": Distribution(
         {OPENSHIFT: KIND | PINNING, "etc/openshift/kubelet.conf.d/50-numa.conf": KIND | ALIGNING},
-        (PKI, "etc/kubernetes/kubeconfig"),
+        (PKI, "etc/kubernetes/kubeconfig", f"{ROOT}/config.json"),
         SELF_SIGNED,  # its signer is not in a pod's ca.crt
     ),
     "MicroK8s": Distribution(
@@ -66,6 +67,7 @@ each_distribution = pytest.mark.parametrize("name", DISTRIBUTIONS)
 def lay_out(folder, name):
     distribution, host = DISTRIBUTIONS[name], Node(folder)
     host.assign_cpus({"a": "2-3"})
+    host.write("dev/null", "")
     (folder / CONFIG).unlink()
     for path, content in distribution.settings.items():
         host.write(path, content)
@@ -80,8 +82,10 @@ def lay_out(folder, name):
 
 
 @cache
-def daemon_set(**kubelet):
-    return render(agent={"kubelet": kubelet})["DaemonSet", "shim-scheduler-agent"]
+def daemon_set(openshift, **kubelet):
+    apis = [f"--api-versions={group}.openshift.io/v1" for group in ("security", "machineconfiguration") if openshift]
+    text = helm("template", "shim-scheduler", CHART, *apis, values=IMAGE | {"agent": {"kubelet": kubelet}})
+    return by_name(text)["DaemonSet", "shim-scheduler-agent"]
 
 
 def mount(workload, host, container):
@@ -92,7 +96,7 @@ def mount(workload, host, container):
         path = host / source["path"][1:]
         if source["type"] == "DirectoryOrCreate":
             path.mkdir(parents=True, exist_ok=True)
-        assert path.is_file() if source["type"] == "File" else path.is_dir()
+        assert path.is_dir() if source["type"].startswith("Directory") else path.is_file()
     for folder in ("sys", "proc"):
         shutil.copytree(host / folder, container / folder)
     made = []
@@ -100,19 +104,21 @@ def mount(workload, host, container):
         assert each["readOnly"]
         target, source = container / each["mountPath"][1:], sources[each["name"]]
         if any(map(target.is_relative_to, made)):
-            shutil.rmtree(target)
+            (shutil.rmtree if target.is_dir() else os.remove)(target)
         target.parent.mkdir(parents=True, exist_ok=True)
         if source is None:
             target.mkdir()
         else:
-            (shutil.copy if source["type"] == "File" else shutil.copytree)(host / source["path"][1:], target)
+            (shutil.copytree if source["type"].startswith("Directory") else shutil.copy)(
+                host / source["path"][1:], target
+            )
         made.append(target)
 
 
 @pytest.fixture
 def in_pod(root, tmp_path, agent):
     def report(name, configz_status, **kubelet):
-        workload, host = daemon_set(**kubelet), lay_out(tmp_path / "host", name)
+        workload, host = daemon_set(name == "OpenShift", **kubelet), lay_out(tmp_path / "host", name)
         mount(workload, host.root, root)
         assert not [path for path in root.rglob("*") if path.is_file() and path.read_text() == SECRET]
         host.root = root

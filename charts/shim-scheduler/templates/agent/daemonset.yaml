@@ -19,6 +19,10 @@ A cover needs its folder to exist, and every kubelet makes only these. The cover
 it, so that the kubelet makes both.
 */}}
 {{- $alwaysThere := list "pods" "plugins" "plugins_registry" }}
+{{- $hiddenFiles := $kubelet.hiddenFiles | default list }}
+{{- if .Capabilities.APIVersions.Has "machineconfiguration.openshift.io/v1" }}
+{{- $hiddenFiles = append $hiddenFiles "config.json" }}{{/* the cluster's pull secret */}}
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {{- include "shim.metadata" $part | nindent 2 }}
@@ -62,7 +66,13 @@ spec:
               mountPath: {{ print $kubelet.dir "/" $name | quote }}
               readOnly: true
             {{- end }}
+            {{- range uniq $hiddenFiles }}
+            - {name: hidden-file, mountPath: {{ print $kubelet.dir "/" . | quote }}, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if $hiddenFiles }}
+        - {name: hidden-file, hostPath: {path: /dev/null, type: CharDevice}}
+        {{- end }}
         {{- range $number, $host := $hostPaths }}
         - {name: host-{{ $number }}, hostPath: {{ toJson $host }}}
         {{- end }}
