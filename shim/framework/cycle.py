@@ -54,6 +54,8 @@ class FilterResult(Struct, frozen=True, gc=False):
     """Where evicting pods from that same node might help."""
     joins: bool = False
     """Reported beside the result before it. Otherwise a node that is already rejected is not reported again."""
+    unseen: str = ""
+    """For a rule that kube-scheduler lacks, what it is that autoscalers do not know of."""
 
 
 class Rejected(Struct, frozen=True, gc=False):
@@ -63,6 +65,8 @@ class Rejected(Struct, frozen=True, gc=False):
     resolvable: bool = False
     node_local: bool = False
     """It holds for every pod of that signature until the node changes, so the node need not be asked again."""
+    unseen: str = ""
+    """As in `FilterResult`."""
 
 
 class Confirmed(Struct, frozen=True, gc=False):

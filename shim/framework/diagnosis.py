@@ -25,13 +25,18 @@ class Diagnosis(Struct):
     """Each node is under the reasons of the first filter that rejects it."""
     details: dict[int, str] = {}
     """By row, the numbers behind a rejection by `confirm`."""
+    unseen: tuple[str, ...] = ()
+    """What keeps the pod off the nodes that an autoscaler takes to fit it. It adds no node for such a pod."""
 
     @property
     def message(self) -> str:
         if not self.total:
             return "no nodes available to schedule pods"
         counted = sorted(f"{np.count_nonzero(nodes)} {reason}" for reason, nodes in self.reasons.items())
-        return f"0/{self.total} nodes are available: {self.pre_filter or ', '.join(counted)}."
+        message = f"0/{self.total} nodes are available: {self.pre_filter or ', '.join(counted)}."
+        if self.unseen:
+            message += f" No autoscaler will add a node for this pod: none sees {', or '.join(self.unseen)}."
+        return message
 
 
 def diagnose(evaluator: NodeEvaluator, state: State, pod: Pod, last: Iterable[FilterResult] = ()) -> Diagnosis:
@@ -45,6 +50,7 @@ def diagnose(evaluator: NodeEvaluator, state: State, pod: Pod, last: Iterable[Fi
         return Diagnosis(total, nowhere, nowhere, reason)
     resolvable, reached = feasible.copy(), feasible
     reasons: dict[str, Mask] = defaultdict(lambda: np.zeros_like(feasible))
+    seems_to_fit, hidden = feasible.copy(), []
     of_plugins = (
         result
         for plugin in profile.node_plugins  # inactive ones too: the one that names a lacking resource never is active
@@ -56,13 +62,21 @@ def diagnose(evaluator: NodeEvaluator, state: State, pod: Pod, last: Iterable[Fi
             reasons[result.reason] |= rejected
         feasible = feasible & ~result.nodes
         resolvable &= ~result.nodes | result.resolvable
+        if result.unseen:
+            hidden.append(result)
+        else:
+            seems_to_fit &= ~result.nodes
+    unseen = {result.unseen for result in hidden if (result.nodes & seems_to_fit).any()}
     details, confirming = {}, [plugin for plugin in active if plugin in profile.confirming]
     for row in np.flatnonzero(feasible).tolist() if confirming else ():
         verdict = confirm(evaluator.cycle(state), pod, confirming, state.nodes.at(row))
         if isinstance(verdict, Rejected):
             reasons[verdict.reason][row], feasible[row], details[row] = True, False, verdict.detail
             resolvable[row] &= verdict.resolvable
-    return Diagnosis(total, feasible, resolvable, reasons=dict(reasons), details=details)
+            unseen.add(verdict.unseen)
+    return Diagnosis(
+        total, feasible, resolvable, reasons=dict(reasons), details=details, unseen=tuple(sorted(unseen - {""}))
+    )
 
 
 def _outside_its_queues(cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:

@@ -11,6 +11,16 @@ FOLDER = Path(__file__).parents[1] / "cases" / "upstream"
 
 # For each file and its flags, what becomes of each pending pod: "on NODE", or how "REASON: MESSAGE" begins.
 CASES = {
+    "autoscaler-node-pool": {"lab/next": "on general-1"},
+    "autoscaler-node-pool --node-selector pool=batch": {
+        "lab/next": "Unschedulable: 0/2 nodes are available: 1 Insufficient cpu, 1 node(s) were outside this "
+        "scheduler's node selector. No autoscaler will add a node for this pod: none sees the node pool unless"
+    },
+    "autoscaler-numa-only": {
+        "lab/sim": "Unschedulable: 0/1 nodes are available: 1 node(s) cannot align the pod on NUMA nodes. "
+        "No autoscaler will add a node for this pod: none sees NUMA alignment."
+    },
+    "autoscaler-numa-only --add-nodes 1:n1": {"lab/sim": "on n1-"},
     "csi-driver-missing": {"lab/db": "on ready"},
     "declared-features": {"lab/worker": "on new-kubelet"},
     "dra-node-allocatable": {"lab/new": "Unschedulable: 0/1 nodes are available: 1 Insufficient cpu."},

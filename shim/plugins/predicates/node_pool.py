@@ -10,6 +10,7 @@ from shim.model.selectors import Selector
 
 OUTSIDE = "node(s) were outside this scheduler's node selector"
 UNREADABLE = "node(s) had allocatable resources that cannot be read"
+_UNSEEN = "the node pool unless the pod has its selector"
 
 
 class NodePool(NodePlugin):
@@ -19,5 +20,5 @@ class NodePool(NodePlugin):
         self._selector = selector
 
     def static_filter(self, index: NodeIndex, placement: Placement) -> Iterator[FilterResult]:
-        yield FilterResult(index.memo("outside", lambda: ~index.selected(self._selector)), OUTSIDE)
+        yield FilterResult(index.memo("outside", lambda: ~index.selected(self._selector)), OUTSIDE, unseen=_UNSEEN)
         yield FilterResult(index.coded("unreadable", lambda node: node.fault or None).codes > 0, UNREADABLE)

@@ -62,7 +62,9 @@ class NumaAlignment(NodePlugin):
     def confirm(self, cycle: CycleState, pod: Pod, node: NodeInfo) -> Confirmed | Rejected | None:
         verdict = self._admission(cycle, node, pod.signature.numa_request)
         if isinstance(verdict, Refused):
-            return Rejected(verdict.reason, verdict.detail, verdict.reason not in _UNRESOLVABLE, node_local=True)
+            return Rejected(
+                verdict.reason, verdict.detail, verdict.reason not in _UNRESOLVABLE, node_local=True, unseen=self.name
+            )
         if verdict is None:
             return None
         split = verdict.allocation.nodes.bit_count() > 1

@@ -110,6 +110,14 @@ def test_a_node_without_a_report_is_judged_by_totals_unless_one_is_required(requ
     assert reason(cluster, "a") is None
 
 
+def test_autoscalers_are_mentioned_only_if_the_pod_fits_a_node_by_their_rules():
+    cluster = EvaluatedCluster(host(machine(4, 4), cpu=8), pinned("split", 5), pinned("huge", 9))
+    assert cluster.explain("split").message.endswith("none sees NUMA alignment.")
+    assert "autoscaler" not in cluster.explain("huge").message
+    pooled = EvaluatedCluster(host(None, cpu=8), pod("huge", 9), pod("small", 1), node_selector=parse_selector("a=b"))
+    assert ["autoscaler" in pooled.explain(name).message for name in ("small", "huge")] == [True, False]
+
+
 def condition(cluster, required=None):
     return condition_of(cluster.state.nodes.by_name["n1"], required)
 
