@@ -22,6 +22,7 @@ test-versions: $(READY)
 bench: $(READY)
 	$(BIN)/python -m e2e.bench.planning
 	$(BIN)/python -m e2e.bench.preemption
+	$(BIN)/python -m e2e.bench.outsized
 	$(BIN)/python -m e2e.bench.dry_run
 	$(BIN)/python -m e2e.bench.race
 	$(BIN)/python -m e2e.bench.race basic --only 'bindings only'

@@ -13,7 +13,8 @@ import numpy as np
 from shim.cache.affinity_index import MANY_LABELS, LabelGroup
 from shim.cache.columns import Columns, clamped
 from shim.cache.existing_terms import ManyTerms, terms_of
-from shim.cache.nodes import NodeInfo, port_keys
+from shim.cache.host_ports import MANY_PORTS, PortList, port_keys
+from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import BOUND, HELD, PENDING, REPLACED, WAITING, PodInfo, requests_of
 from shim.cache.pods_per_node import PodCounts
 from shim.cache.quota_usage import QUEUE_ACCOUNT, Transient, Usage
@@ -86,7 +87,10 @@ def _columns(state: State) -> Iterator[str]:
 
 
 def _ports(state: State, on_rows: list[tuple[PodInfo, int]]) -> Iterator[str]:
-    rows = grouped((port, row) for entry, row in on_rows for port in port_keys(entry.pod.signature.ports))
+    users = [(entry.pod.signature.ports, row) for entry, row in on_rows]
+    lists = grouped((PortList(ports), row) for ports, row in users if len(ports) > MANY_PORTS)
+    yield from _compare_counts("users of ports", state.nodes.port_lists, lists)
+    rows = grouped((port, row) for ports, row in users if len(ports) <= MANY_PORTS for port in port_keys(ports))
     yield from _compare_counts("users of port", state.nodes.ports, rows)
 
 

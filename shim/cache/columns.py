@@ -36,6 +36,9 @@ class Columns:
     def names(self) -> list[str]:
         return sorted(self._arrays)
 
+    def __len__(self) -> int:
+        return len(self._arrays)
+
     def __getitem__(self, name: str) -> Column:
         return self._arrays.get(name, self._zeros)
 

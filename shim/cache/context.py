@@ -14,7 +14,9 @@ from shim.cache.edits import configure
 from shim.cache.event_handlers import observe, refresh_pods
 from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, REPLACED
 from shim.cache.state import State
+from shim.model import memos
 from shim.model.change import Change
+from shim.model.pod import Pod
 from shim.queues.tree import QueueConfig
 
 
@@ -37,8 +39,13 @@ class Context:
     def apply(self, changes: Iterable[Change]) -> None:
         changes = list(changes)  # a generator could run anything
         with self._writing() as state:
+            before = state.pods
             for change in changes:
                 observe(state, change)
+        gone = (each for each in changes if each.uid not in state.pods)
+        pods = (entry.pod if (entry := before.get(each.uid)) else each.value for each in gone)
+        if any(isinstance(pod, Pod) and pod.bulky for pod in pods):
+            memos.forget()
 
     def configure(self, queues: QueueConfig) -> None:
         with self._writing() as state:

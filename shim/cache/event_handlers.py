@@ -10,6 +10,7 @@ from shim.cache.edits import configure
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, REPLACED, WAITING, PodInfo
 from shim.cache.state import State
+from shim.cache.unoffered import charge_newly_offered, with_offered_requests
 from shim.model.change import Change
 from shim.model.membership import as_service_account
 from shim.model.node import Node
@@ -32,8 +33,11 @@ def observe(state: State, change: Change) -> None:
         info, node = state.nodes.by_name.get(change.key), change.value_as(Node)
         if (info.node if info else None) == node:
             return  # a heartbeat
+        offered = len(state.nodes.allocatable)
         state.nodes.set_node(change.key, node)
         state.quotas.relabel(state.nodes.by_name.get(change.key) or NodeInfo(change.key, -1))
+        if len(state.nodes.allocatable) > offered:
+            charge_newly_offered(state)
     elif change.kind == _ZONES:
         info, zones = state.nodes.by_name.get(change.key), change.value_as(Zones)
         if (info.zones if info else None) != zones:
@@ -50,6 +54,8 @@ def observe_pod(state: State, pod: Pod) -> None:
     old, ours = state.pods.get(pod.uid), pod.scheduler in state.ownership.scheduler_names
     if ours and not state.ownership.trusts_user_info:
         pod = replace(pod, membership=as_service_account(pod.membership, pod.namespace, pod.service_account))
+    if pod.node:
+        pod = with_offered_requests(state, pod)
     if old and old.pod == pod:
         return
     if pod.scheduler == DEFAULT_SCHEDULER:

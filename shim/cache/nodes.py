@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from shim.cache.columns import no_columns
-from shim.cache.copy_on_write import Forkable, new_generation, stored
+from shim.cache.copy_on_write import Forkable, K, new_generation, stored
+from shim.cache.host_ports import MANY_PORTS, PortList, port_keys
 from shim.cache.pod_info import PLACED, PodInfo
 from shim.cache.pods_per_node import NO_PODS, PodCounts
 from shim.model.node import Node
@@ -57,6 +58,8 @@ class Nodes(Forkable):
         """The latest INDEXED generation."""
         self.ports: Map[Port, PodCounts] = Map()
         """The users of each host port, on each address and on SOME_ADDRESS."""
+        self.port_lists: Map[PortList, PodCounts] = Map()
+        """The same for pods with too many ports to count each."""
         self._spare: tuple[int, ...] = ()
 
     def fork(self) -> Self:
@@ -141,16 +144,11 @@ class Nodes(Forkable):
         return used, (cpu, memory)
 
     def _count_ports(self, ports: tuple[Port, ...], row: int, change: int) -> None:
-        changed: dict[PodCounts, PodCounts] = {}  # ports with the same users go on sharing one count
-        with self.ports.mutate() as users:
-            for port in port_keys(ports):
-                before = users.get(port, NO_PODS)
-                after = changed.get(before) or changed.setdefault(before, before.plus(row, change))
-                if after.total:
-                    users[port] = after
-                else:
-                    del users[port]
-            self.ports = users.finish()
+        if len(ports) > MANY_PORTS:
+            self.port_lists = _with_user(self.port_lists, PortList(ports), row, change)
+            return
+        for port in port_keys(ports):
+            self.ports = _with_user(self.ports, port, row, change)
 
     def _resize(self, info: NodeInfo, node: Node | None) -> None:
         allocatable = node.allocatable if node else _NOTHING
@@ -192,11 +190,11 @@ class Nodes(Forkable):
 
 
 _NOTHING: Map[str, int] = Map()
-SOME_ADDRESS = ""
 
 
-def port_keys(ports: tuple[Port, ...]) -> set[Port]:
-    return {*ports, *(Port(port.number, port.protocol, SOME_ADDRESS) for port in ports)}
+def _with_user(users: Map[K, PodCounts], key: K, row: int, change: int) -> Map[K, PodCounts]:
+    counts = users.get(key, NO_PODS).plus(row, change)
+    return stored(users, key, counts if counts.total else None)
 
 
 def _is_starting(entry: PodInfo) -> bool:

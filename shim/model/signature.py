@@ -55,6 +55,8 @@ class PodSignature(Struct, frozen=True, cache_hash=True, gc=False):
     unsupported: str = ""
     """Why no node may take the pod: it asks for something that is not implemented, or cannot be read."""
     bulky: bool = False
+    unoffered: Amounts = ()
+    """Requests that the cache has set aside, because no node has the resource."""
 
     def request(self, resource: str) -> int:
         for name, size in self.requests:

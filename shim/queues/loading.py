@@ -5,9 +5,10 @@ takes: it is refused as an edit, but a scheduler that finds it at start runs wit
 marks what has no effect and lets nothing through.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from shim.model.yaml_tree import DocumentError, Finding
+from shim.model.yaml_tree import Document, DocumentError, Finding
 from shim.queues.reading.document import Place, read_documents
 from shim.queues.reading.findings import Findings, finding, in_order, quoted, repeated_keys
 from shim.queues.reading.limits import LimitReader
@@ -43,9 +44,9 @@ class Loaded:
         return in_order([*self.faults, *self.slips])
 
 
-def load_queues(text: str | None) -> Loaded:
-    """No text, one with only comments, and `NO_QUEUES` give `DEFAULT_CONFIG`."""
-    documents = read_documents(text or "")
+def load_queues(text: str | None, documents: Iterator[Document] | None = None) -> Loaded:
+    """No text, one with only comments, and `NO_QUEUES` give `DEFAULT_CONFIG`. `documents` saves parsing it again."""
+    documents = documents or read_documents(text or "")
     try:
         document = next(documents, None)
     except DocumentError as error:

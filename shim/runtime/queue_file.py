@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from shim.model.errors import UserError
@@ -21,11 +22,12 @@ def load_file(path: Path | str) -> Loaded:
     """Raises a UserError if the file cannot be read as text at all."""
     text = _read(Path(path))
     with suppress(DocumentError):
-        first = next(read_documents(text), None)
+        first = next(documents := read_documents(text), None)
         if first is None:  # an empty file is valid, but may be what a failed export left
             return replace(load_queues(text), warnings=(Finding(1, "the file is empty"),))
         if _entries(first.root).keys() & {"kind", "apiVersion"}:
             return _load_manifests(text)
+        return load_queues(text, chain([first], documents))
     return load_queues(text)
 
 

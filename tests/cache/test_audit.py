@@ -23,6 +23,7 @@ NOT_DERIVED = {
 def busy_cluster():
     alone = {"labels": {"app": "web", "scheduling.x-k8s.io/pod-group": "g"}, "affinity": apart(term("web"))}
     serving = [container("main", 1, ports=[{"hostPort": 80}])]
+    listening = [container("main", ports=[{"hostPort": 1000 + number} for number in range(300)])]
     data = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
     cluster = EvaluatedCluster(
         node("n1", labels={"pool": "a"}),
@@ -30,7 +31,12 @@ def busy_cluster():
         budget("web", 1),
         pod("running", nodeName="n1", containers=serving, volumes=data, **alone),
         pod("nominee", 1, **alone) | {"status": {"nominatedNodeName": "n1"}},
-        pod("wordy", nodeName="n1", affinity=apart(*(term(f"app-{number}") for number in range(20)))),
+        pod(
+            "wordy",
+            nodeName="n1",
+            containers=listening,
+            affinity=apart(*map(term, "abcdefghijklmnopqrst")),
+        ),
         queues=file(queue("default", max={"vcore@pool=a": 9})),
     )
     cluster.patch("running", metadata={"deletionTimestamp": "2027-01-01T00:00:00Z"})

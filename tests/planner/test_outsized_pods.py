@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from shim.sandbox.objects import HOST, container, node, pod
@@ -55,6 +57,29 @@ def test_a_bound_pod_past_a_limit_keeps_its_room_and_its_anti_affinity(start):
     assert sim.placements().keys() == {"large", "one"}
 
 
+def test_resources_that_no_node_offers_stay_out_of_the_totals_until_one_does(start):
+    sim = start(node("n1"), pod("large", 1, requests=devices(200), nodeName="n1"))
+    assert sim.state.quotas.usage_of("root").used == sim.state.nodes.by_name["n1"].used == {"cpu": 1000, "pods": 1}
+    sim.add(node("n1", resources=devices(1)), pod("late", requests=devices(1)))
+    sim.run()
+    assert "Insufficient example.com/device-0" in sim.why("late")[1]
+    assert sim.state.quotas.usage_of("root").used == {"cpu": 1000, "pods": 1, "example.com/device-0": 1}
+    sim.check()
+
+
+@pytest.mark.parametrize("count", [1, 300])
+@pytest.mark.parametrize(("held", "asked", "fits"), [(1, 1, 0), (1, 2, 1), (1, "", 0), ("", 2, 0)])
+def test_host_ports_clash_however_many_a_bound_pod_has(start, count, held, asked, fits):
+    def listening(name, address, count, **spec):
+        ports = [
+            {"hostPort": 80 + n, "hostIP": address and f"127.0.0.{address}"} for n in range(count)
+        ]
+        return pod(name, containers=[container("main", ports=ports)], **spec)
+
+    sim = start(node("n1"), listening("bound", held, count, nodeName="n1"), listening("new", asked, 1))
+    assert len(sim.placements()) == 1 + fits
+
+
 def test_one_limit_covers_every_list_but_not_a_pod_that_is_bound(start):
     many = {"tolerations": [{"key": f"key-{number}"} for number in range(9000)]}
     sim = start(node("n1", 4), pod("past", **many), pod("bound", 3, nodeName="n1", **many), pod("two", 2))
@@ -74,3 +99,16 @@ def test_a_pod_with_many_terms_preempts_for_them_and_is_woken_for_them(start):
     sim.run()
     assert sim.placements()["weak"] == "n1"
     assert not sim.state.affinity.tracked
+
+
+@pytest.mark.parametrize("home", [None, "n1"])
+def test_nothing_of_a_bulky_pod_is_kept_once_it_has_gone(start, home):
+    sim = start(node("n1", resources={"example.com/gpu": 1}), pod("other"))
+    terms = [term(0) | {"labelSelector": {"matchLabels": {f"bulky-{n:030}": "yes" for n in range(500)}}}]
+    sim.add(pod("p", requests={"example.com/gpu": 1}, nodeName=home, **apart(terms)))
+    sim.run()
+    key = sim.entry("p").pod.signature.affinity.apart[0].selector.requirements[0]
+    sim.delete("p")
+    sim.run()
+    sim.decisions.clear()
+    assert sys.getrefcount(key) == 2  # ours, and the argument

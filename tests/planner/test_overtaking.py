@@ -72,3 +72,12 @@ def test_while_retries_are_put_off_a_quiet_namespace_gets_freed_room_that_nobody
     sim.planner.update(*sim.context.take_changes(), sim.now)
     sim.planner.overtaking.wake(sim.state, sim.now)
     assert [group.pods.first() for group in sim.planner.queue.ready()] == [sim.entry("quiet").pod.uid] * woken
+
+
+def test_a_new_pod_group_retries_its_own_gang_alone(start):
+    sim = start(node("n1"), pod_group("large", 2), *members("large", 2, 99), *members("late", 2, 1))
+    before = sim.planner.requeuer.futile_turns
+    sim.add(pod_group("late", 2))
+    sim.run()
+    assert sim.placements().keys() == {"late-0", "late-1"}
+    assert sim.planner.requeuer.futile_turns == before

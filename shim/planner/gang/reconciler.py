@@ -123,9 +123,8 @@ class GangReconciler:
         outcome.decisions[:0] = self._decisions
         if outcome.hint:
             outcome.waits += self._suspended.values()
-            deadline, source = self._deadline(), self._evaluator.profile.gang_sources[self._gang.key.source]
-            events = frozenset({ClusterEvent.GANG_OBJECTS} if source.kinds else ())
-            outcome.hint |= RequeueHint(events=events, at=deadline if deadline and deadline > self._now else None)
+            deadline = self._deadline()
+            outcome.hint |= RequeueHint(at=deadline if deadline and deadline > self._now else None)
         return outcome
 
     @property
