@@ -277,6 +277,11 @@ class TestReleases:
         exempt = namespace("default", annotations={"yunikorn.apache.org/namespace.enableYuniKorn": "false"})
         assert shim(JSON, cluster=[*cluster, exempt], new=new).code == 0
 
+    def test_pods_that_no_queue_concerns_stay_with_kube_scheduler(self, shim):
+        others = config_map("yunikorn-configs", {"queues.yaml": file(queue("other"))}, namespace="shim")
+        cluster = [node("n1"), others, lease(trust_user_info=True)]
+        assert shim(JSON, cluster=cluster, new=[workload(pods=template(cpu=2))]).code == 0
+
     def test_queues_that_it_reads_from_a_file_are_missing(self, shim):
         result = shim(JSON, cluster=[node("n1"), queues("shim", **self.TIGHT), lease(queues_from_file=True)])
         assert ([gap["kind"] for gap in result.json["missing"]], result.json["queuesFrom"]) == (["QueueFile"], None)
