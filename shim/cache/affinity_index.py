@@ -13,11 +13,12 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from shim.cache.copy_on_write import Forkable, Index, counted, indexed, new_generation, stored, unindexed
-from shim.cache.existing_terms import Effect, ExistingTerm, ManyTerms, TermTable, terms_of
-from shim.cache.label_tables import LabelTable, keys_of
+from shim.cache.existing_terms import ExistingTerm, ManyTerms, terms_of
 from shim.cache.pod_info import PodInfo, Query
 from shim.cache.pods_per_node import NO_PODS, PodCounts, flattened
-from shim.cache.selector_index import INDEXED_SIZE, Mark, SelectorIndex, anchors_of, marks_of, signed_parts
+from shim.cache.selector_index import Mark, SelectorIndex, anchors_of, marks_of, signed_parts
+from shim.model.affinity import Effect
+from shim.model.label_tables import INDEXED_SIZE, LabelTable, keys_of
 from shim.model.selectors import NOTHING, Labels
 
 ANY_CHANGE = Query(frozenset(), NOTHING, 0)
@@ -69,7 +70,6 @@ class AffinityIndex(Forkable):
         self._groups_by_mark: Index[Mark, LabelGroup] = Map()
         self._queries: SelectorIndex[Query] = SelectorIndex()
         self._existing_terms: SelectorIndex[ExistingTerm | ManyTerms] = SelectorIndex()
-        self._tables: Map[ManyTerms, TermTable] = Map()
 
     def count(self, query: Query, size: int) -> NDArray[np.float64]:
         """The matching pods on each node. The query of a known pod is kept up to date; any other is counted now."""
@@ -110,7 +110,7 @@ class AffinityIndex(Forkable):
         """What the terms of the pods on nodes mean for such a pod, under those topology keys. Only the sums count."""
         for existing in self._existing_terms.candidates(namespace, labels):
             if isinstance(existing, ManyTerms):
-                for effect in self._tables[existing].effects(namespace, labels, namespace_labels, keys):
+                for effect in existing.effects(namespace, labels, namespace_labels, keys):
                     yield effect, self.existing_terms[existing]
                 continue
             term = existing.term
@@ -163,8 +163,6 @@ class AffinityIndex(Forkable):
         if not known or not counts.total:
             refile = self._existing_terms.remove if known else self._existing_terms.add
             self._existing_terms = refile(existing, existing.namespaces, existing.selector)
-            if isinstance(existing, ManyTerms):
-                self._tables = stored(self._tables, existing, None if known else TermTable(existing))
 
     def _track(self, queries: tuple[Query, ...], size: int) -> None:
         if new := [query for query in queries if query not in self.users]:

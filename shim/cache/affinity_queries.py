@@ -10,11 +10,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from shim.cache.affinity_index import ANY_CHANGE, parts_of
-from shim.cache.label_tables import LabelTable
 from shim.cache.listers import Listers
 from shim.cache.pod_info import EXPECTED, LIVE, TERMINATING, Query
-from shim.cache.selector_index import INDEXED_SIZE
 from shim.model.affinity import Affinity, PodTerm, Spread
+from shim.model.label_tables import INDEXED_SIZE, LabelTable
 from shim.model.memos import memo
 from shim.model.objects import Namespace
 from shim.model.pod import Pod

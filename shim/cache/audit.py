@@ -12,7 +12,7 @@ import numpy as np
 
 from shim.cache.affinity_index import MANY_LABELS, LabelGroup
 from shim.cache.columns import Columns, clamped
-from shim.cache.existing_terms import ManyTerms, terms_of
+from shim.cache.existing_terms import terms_of
 from shim.cache.host_ports import MANY_PORTS, PortList, port_keys
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import BOUND, HELD, PENDING, REPLACED, WAITING, PodInfo, requests_of
@@ -118,8 +118,6 @@ def _affinity(state: State, on_rows: list[tuple[PodInfo, int]]) -> Iterator[str]
     filing = {existing: anchors_of(existing.namespaces, existing.selector) for existing in existing_terms}
     yield from _compare_counts("existing pod term", index.existing_terms, existing_terms)
     yield from _compare_index("existing pod term index", index._existing_terms, filing)
-    tables = {existing: None for existing in existing_terms if isinstance(existing, ManyTerms)}
-    yield from _compare("term table", dict.fromkeys(index._tables), tables)
 
 
 def _applications(state: State) -> Iterator[str]:

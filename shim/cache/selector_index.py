@@ -7,6 +7,7 @@ from immutables import Map
 from msgspec import Struct
 
 from shim.cache.copy_on_write import Index, indexed, unindexed
+from shim.model.label_tables import INDEXED_SIZE
 from shim.model.selectors import Labels, Requirement, Selector
 
 T = TypeVar("T", bound=Hashable)
@@ -16,8 +17,6 @@ Mark = tuple[str, str]
 
 ANY_POD: Mark = ("", "")
 
-INDEXED_SIZE = 64
-"""What is indexed is paid for by later pods. So rules that list more than this are matched through tables instead."""
 _OPPOSITES = {"NotIn": "In", "DoesNotExist": "Exists"}
 
 

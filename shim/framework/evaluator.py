@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from cachetools import Cache
 from msgspec.structs import replace
 
 from shim.cache.nodes import NodeInfo
@@ -37,12 +38,15 @@ class NodeEvaluator:
         self.profile = profile
         self._overdue: Callable[[], bool] | None = None
         self._index = NodeIndex()
+        self._memos: dict[Hashable, Any] = {}
         self._all_nodes = frozenset(profile.implementing("filter", "score"))
         self._forget()
 
     def _forget(self) -> None:
         self.score_cache, self._binpack_cache = ScoreCache(self.profile), ScoreCache(self.profile)
-        self._memos: dict[Hashable, Any] = {}
+        for each in self._memos.values():
+            if isinstance(each, Cache):  # the others follow the state, and would be costly to make again
+                each.clear()
         self._index.forget()
         self._memo_generation = memos.generation
 

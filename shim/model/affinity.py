@@ -1,12 +1,21 @@
 """Where a pod may go, judged by other pods: inter-pod affinity and topology spread."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Literal
 
+import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from shim.model.selectors import Selector, WireSelector, read_selector
+from shim.model.grouping import grouped
+from shim.model.label_tables import INDEXED_SIZE, SelectorTable
+from shim.model.selectors import NOTHING, Labels, Selector, WireSelector, read_selector
 from shim.model.wire import Count, Mandatory, Wire
+
+REQUIRED_AFFINITY_WEIGHT = 1
+
+Effect = tuple[str, bool, int]
+"""A topology key; whether it is required anti-affinity; and the weight, or else a count, that each pod adds."""
 
 
 class PodTerm(Struct, frozen=True, cache_hash=True, gc=False):
@@ -35,6 +44,48 @@ class Affinity(Struct, frozen=True, cache_hash=True, gc=False):
     """Anti-affinity has negative weights."""
     size: int = 0
     """Its terms, and all that they list."""
+    table: "TermTable | None" = None
+    """If it is too large to index. It is made as the pod is decoded, which for a large pod is off the event loop."""
+
+    def weighted(self) -> list[tuple[bool, int, PodTerm]]:
+        """As its terms bear on later pods: whether each is required anti-affinity, and its weight."""
+        return [
+            *((True, 1, term) for term in self.apart),
+            *((False, REQUIRED_AFFINITY_WEIGHT, term) for term in self.together),
+            *((False, weight, term) for weight, term in self.preferred),
+        ]
+
+
+class TermTable:
+    """Which of many terms select a pod, in a few array operations. It derives from them, so all tables are equal."""
+
+    def __init__(self, affinity: Affinity) -> None:
+        apart, weights, terms = zip(*affinity.weighted(), strict=True)
+        self._apart, self._weights = np.array(apart), np.array(weights, np.float64)
+        self._selectors = SelectorTable(term.selector for term in terms)
+        self._namespace_selectors = SelectorTable(term.namespace_selector or NOTHING for term in terms)
+        self._keys: dict[str, int] = {}
+        self._key_codes = np.array([self._keys.setdefault(term.topology_key, len(self._keys)) for term in terms])
+        self._by_namespace = grouped((name, number) for number, term in enumerate(terms) for name in term.namespaces)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TermTable)
+
+    def __hash__(self) -> int:
+        return 0
+
+    def effects(self, namespace: str, labels: Labels, namespace_labels: Labels, keys: Collection[str]) -> list[Effect]:
+        """Under those topology keys."""
+        matching = self._namespace_selectors.matching(namespace_labels)
+        matching[self._by_namespace.get(namespace, [])] = True
+        if not (matching.any() and (matching := matching & self._selectors.matching(labels)).any()):
+            return []
+        known = [(key, self._keys[key]) for key in keys if key in self._keys]
+        effects = []
+        for apart in (True, False):
+            sums = np.bincount(self._key_codes, self._weights * (matching & (self._apart == apart)))
+            effects += [(key, apart, int(sums[code])) for key, code in known if sums[code]]
+        return effects
 
 
 class Spread(Struct, frozen=True, cache_hash=True, gc=False):
@@ -91,7 +142,8 @@ def read_affinity(namespace: str, together: WirePodAffinity | None, apart: WireP
 
     near, far, weighted = required(together), required(apart), preferred(together, 1) + preferred(apart, -1)
     size = sum(each.size for each in (*near, *far, *(each for _, each in weighted)))
-    return Affinity(near, far, weighted, size) if size else None
+    affinity = Affinity(near, far, weighted, size)
+    return replace(affinity, table=TermTable(affinity)) if size > INDEXED_SIZE else affinity if size else None
 
 
 def read_spread(wire: WireSpread) -> Spread:

@@ -71,9 +71,7 @@ def test_resources_that_no_node_offers_stay_out_of_the_totals_until_one_does(sta
 @pytest.mark.parametrize(("held", "asked", "fits"), [(1, 1, 0), (1, 2, 1), (1, "", 0), ("", 2, 0)])
 def test_host_ports_clash_however_many_a_bound_pod_has(start, count, held, asked, fits):
     def listening(name, address, count, **spec):
-        ports = [
-            {"hostPort": 80 + n, "hostIP": address and f"127.0.0.{address}"} for n in range(count)
-        ]
+        ports = [{"hostPort": 80 + n, "hostIP": address and f"127.0.0.{address}"} for n in range(count)]
         return pod(name, containers=[container("main", ports=ports)], **spec)
 
     sim = start(node("n1"), listening("bound", held, count, nodeName="n1"), listening("new", asked, 1))

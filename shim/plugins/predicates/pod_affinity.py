@@ -7,14 +7,13 @@ import numpy as np
 
 from shim.cache.affinity_index import LabelGroup
 from shim.cache.affinity_queries import affinity_queries
-from shim.cache.existing_terms import Effect
 from shim.cache.pod_info import LIVE, Query
 from shim.cache.pods_per_node import PodCounts
 from shim.cache.state import State
 from shim.framework.cycle import CycleState, FilterResult
 from shim.framework.interface import NodePlugin
 from shim.framework.node_attributes import Mask, Numbers
-from shim.model.affinity import PodTerm
+from shim.model.affinity import Effect, PodTerm
 from shim.model.pod import Pod
 
 NOT_TOGETHER = "node(s) didn't match pod affinity rules"

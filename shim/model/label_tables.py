@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from shim.model.selectors import Labels, Requirement, Selector
 
+INDEXED_SIZE = 64
+"""What is indexed is paid for by later pods. So rules that list more than this are matched through tables instead."""
+
 
 class LabelTable:
     """Sets of labels, for selectors that name only these keys."""
