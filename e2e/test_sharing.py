@@ -124,3 +124,15 @@ def test_a_starved_guarantee_shows_until_it_is_collected_and_the_eviction_leaves
     )
     assert (event["regarding"]["name"], event["note"], event.get("series")) == ("borrower", note, None)
     assert [note in line for line in process.logs().splitlines() if "Preempted" in line] == [True]
+
+
+def test_a_borrower_that_its_owner_deletes_with_days_of_grace_is_cut_short(api, kubelet, scheduler):
+    api.create_many([node("n1", resources={GPU: 1}), teams(), gpu_pod("borrower", "speech")])
+    scheduler(*ALONE, "--trust-user-info")
+    wait_for(lambda: running(api) == {"borrower"})
+    kubelet.pause()
+    api.delete("Pod", "borrower", grace=3 * 86400)
+    api.create(gpu_pod("owed", "vision"))
+    wait_for(lambda: api.get("Pod", "borrower")["metadata"]["deletionGracePeriodSeconds"] == 600)
+    kubelet.resume()
+    wait_for(lambda: running(api) == {"owed"})
