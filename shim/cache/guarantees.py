@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from enum import IntEnum
+from functools import lru_cache
 
 from shim.cache.pod_info import Status
 from shim.cache.quota_usage import QuotaUsage
@@ -22,17 +23,18 @@ class Entitlement(IntEnum):
     BORROWING = 2
 
 
-def judged_by(queue: Queue, cost: Amounts) -> Amounts:
+def judged_by(queue: Queue, cost: Amounts) -> list[tuple[str, int]]:
     """The part of a cost that the queue's guarantee names. Where a key with a label counts, the plain key has no say.
 
     Otherwise a queue could fill its plain guarantee with a model that is promised to others.
     """
-    named = tuple(each for each in cost if each[0] in queue.guaranteed)
-    by_label = _by_label(named)
-    return tuple((key, size) for key, size in named if key not in by_label or by_label[key] < size)
+    named = [each for each in cost if each[0] in queue.guaranteed]
+    if named[1:] and (by_label := _by_label(named)):
+        return [(key, size) for key, size in named if key not in by_label or by_label[key] < size]
+    return named
 
 
-def _by_label(amounts: Amounts) -> dict[str, int]:
+def _by_label(amounts: Iterable[tuple[str, int]]) -> dict[str, int]:
     """How much of each resource lies under the keys of one label."""
     if not (keyed := [each for each in amounts if "@" in each[0]]):
         return {}
@@ -42,6 +44,7 @@ def _by_label(amounts: Amounts) -> dict[str, int]:
     return {resource: size for (resource, _), size in reversed(sums.most_common())}
 
 
+@lru_cache(maxsize=1024)
 def _is_device(key: str) -> bool:
     return is_extended(resource_of(key))
 
@@ -56,14 +59,15 @@ def entitlement(
     worst = None
     for queue in queues:
         if named := judged_by(queue, wanted):
-            devices = tuple(each for each in named if _is_device(each[0]))
+            devices = [each for each in named if _is_device(each[0])]
             room = [
                 (queue.guaranteed[r] - quotas.lasting(queue.path, r, without=without) + size * charged, size)
                 for r, size in devices or named
             ]
             covers = bool(devices) or not any(_is_device(resource) for resource, _ in wanted)
-            for resource, size in _by_label(devices or named).items():  # a gang may also be on a model not named
-                covers &= resource in queue.guaranteed or size >= dict(wanted)[resource]
+            if covers and quotas.flavor_keys:  # a part of a gang may be on a model that the guarantee does not name
+                parts = _by_label(devices or named).items()
+                covers = all(r in queue.guaranteed or size >= dict(wanted)[r] for r, size in parts)
             if covers and all(left >= size for left, size in room):
                 worst = worst or Entitlement.OWED
             else:

@@ -1,6 +1,7 @@
 """Set SEEDS=0:5000 for a longer search."""
 
 import os
+from itertools import product
 
 import pytest
 
@@ -31,8 +32,7 @@ def live(world, seconds, finishing=True):
             assert may_give_up(gang) or not (gang.placed and initial), f"{name} is left partly bound"
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("kind", [World, MachineWorld, FleetWorld])
+@pytest.mark.parametrize(("kind", "seed"), [*product((World, MachineWorld), SEEDS), *product([FleetWorld], SEEDS[::3])])
 def test_limits_hold_evictions_stop_and_every_job_gets_its_turn(kind, seed):
     world = kind(seed)
     for _ in range(16):

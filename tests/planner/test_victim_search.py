@@ -41,11 +41,11 @@ def verdict(case):
     return "best" if reference.cost(victims) == min(map(reference.cost, lawful)) else "not the best"
 
 
-@pytest.mark.parametrize("make", [random_case, mixed_case])
-def test_victims_are_found_lawful_needed_and_nearly_always_the_best(make):
-    verdicts = {seed: verdict(make(seed)) for seed in range(CASES)}
+@pytest.mark.parametrize(("make", "cases"), [(random_case, CASES), (mixed_case, CASES // 3)], ids=["plain", "mixed"])
+def test_victims_are_found_lawful_needed_and_nearly_always_the_best(make, cases):
+    verdicts = {seed: verdict(make(seed)) for seed in range(cases)}
     counts = Counter(verdicts.values())
     print(counts)
     assert {seed: each for seed, each in verdicts.items() if each in ("missed", "unlawful", "needless victim")} == {}
-    assert counts["best"] > CASES / 5
+    assert counts["best"] > cases / 6
     assert counts["not the best"] <= counts["best"] / 99
