@@ -1,15 +1,40 @@
 """A gang, whichever API declares it. It is read from the pods each time, so a restart finds it as it was."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from enum import Enum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from shim.cache.pod_info import PENDING, PLACED, REPLACED, GangKey, PodInfo
 from shim.model.flavor_keys import flavor_of, on_flavor
+from shim.model.pod import Pod
 from shim.model.quantity import PODS, amount
 from shim.model.sizing import Amounts
 from shim.model.task_groups import TaskGroup
+
+
+class Disruption(Enum):
+    """How a gang's members may be evicted."""
+
+    ABOVE_MINIMUM = "above minimum"
+    """Singly while the gang keeps its minimum, and otherwise all together."""
+    SINGLE = "single"
+    ALL = "all"
+
+
+class TopologyRequest(Struct, frozen=True):
+    """That all members lie in one domain of a level, as the gang's API states it. At most one field names the level."""
+
+    required: bool
+    field: str
+    """Where it is written, for messages."""
+    label: str = ""
+    """A node label."""
+    tier: int | None = None
+    """The highest of Volcano's tiers that is allowed. A lower tier is closer."""
+    tier_name: str = ""
 
 
 class Gang(Struct, frozen=True):
@@ -17,7 +42,7 @@ class Gang(Struct, frozen=True):
     members: tuple[PodInfo, ...]
     """Real pods in their order, then placeholders."""
     minimum: Mapping[str, int] = {}
-    """By task group; a gang without task groups has one, "". Empty where there is a `fault`."""
+    """By task group or role; a gang with neither has one, "". Empty where there is a `fault`, or no gang after all."""
     groups: tuple[TaskGroup, ...] = ()
     declarer: PodInfo | None = None
     timeout: float | None = None
@@ -27,9 +52,27 @@ class Gang(Struct, frozen=True):
     min_resources: Amounts = ()
     fault: str = ""
     """Why its minimum is not known. Its pods wait until it is."""
+    roles: Mapping[str, str] = {}
+    """By UID, the members that count towards a role's minimum. All others count towards that of the unnamed role."""
+    disruption: Disruption = Disruption.ABOVE_MINIMUM
+    queue: str = ""
+    """The queue that its object names."""
+    priority: int | None = None
+    """Its object's. It is no ground for preemption: no admission rule holds it to what the pods may have."""
+    topology: TopologyRequest | None = None
+
+    def with_roles(self, total: int, by_role: Mapping[str, int], role_of: Callable[[Pod], str]) -> "Gang":
+        """It needs so many of each role, and any members for the rest of the total."""
+        unfilled, roles = Counter(by_role), {}
+        rest = total - unfilled.total()
+        for entry in (*self.placed, *self.pending):
+            if unfilled[role := role_of(entry.pod)] > 0:
+                unfilled[role] -= 1
+                roles[entry.pod.uid] = role
+        return replace(self, minimum=dict(Counter(by_role) + Counter({"": rest})), roles=roles)
 
     def group_of(self, entry: PodInfo) -> str:
-        return entry.pod.membership.task_group if self.groups else ""
+        return entry.pod.membership.task_group if self.groups else self.roles.get(entry.pod.uid, "")
 
     def shortfall(self, members: Iterable[PodInfo]) -> Counter[str]:
         return Counter(self.minimum) - Counter(map(self.group_of, members))

@@ -29,7 +29,8 @@ class AllocationRequest(Struct, frozen=True):
     """In order of preference, where there are more than are needed."""
     needs: Mapping[str, int]
     """How many must be placed of each task group."""
-    by_task_group: bool = False
+    groups: Mapping[str, str] = {}
+    """By UID, each member's key in `needs`, unless that is the empty one."""
     completes_gang: bool = False
     """The rest of their gang is placed already."""
     may_evict: bool = True
@@ -41,7 +42,7 @@ class AllocationRequest(Struct, frozen=True):
         return cls((entry,), {"": 1}, may_evict=may_evict)
 
     def group_of(self, entry: PodInfo) -> str:
-        return entry.pod.membership.task_group if self.by_task_group else ""
+        return self.groups.get(entry.pod.uid, "")
 
     def split(self) -> tuple[list[PodInfo], list[PodInfo]]:
         """Those that are needed, and those that can stand in for them."""

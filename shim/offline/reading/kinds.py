@@ -107,7 +107,6 @@ _DRY_RUN_FIELDS = {
     resources.CRON_JOBS: record(
         spec=record("", "schedule", suspend=bool, jobTemplate=record(metadata=_TEMPLATE_METADATA, spec=_JOB))
     ),
-    resources.POD_GROUPS: record(spec=record(scheduleTimeoutSeconds=Count)),
     resources.VOLUMES: record(spec=record("", "azureFile", csi=record("", "volumeAttributes"))),
 }
 

@@ -210,9 +210,8 @@ class GangReconciler:
 
     def _request(self, members: list[PodInfo], needs: Counter[str]) -> AllocationRequest:
         needed = tuple(each for each in members if needs[self._gang.group_of(each)])
-        return AllocationRequest(
-            needed, needs, by_task_group=bool(self._gang.groups), completes_gang=bool(self._placed)
-        )
+        groups = {each.pod.uid: group for each in needed if (group := self._gang.group_of(each))}
+        return AllocationRequest(needed, needs, groups, completes_gang=bool(self._placed))
 
     def _began(self) -> float | None:
         return min((entry.pod.scheduled for entry in self._placed if entry.pod.scheduled), default=None)

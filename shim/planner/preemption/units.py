@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from shim.cache.guarantees import judged_by
 from shim.cache.pod_info import GangKey, PodInfo
-from shim.framework.gang import Gang
+from shim.framework.gang import Disruption, Gang
 from shim.framework.profile import Profile
 from shim.planner.preemption.laws import NO_PRIORITY, Claim, Law, Laws, Obstacle, is_driver
 from shim.queues.tree import Queue
@@ -88,10 +88,12 @@ class Units:
         if entry.gang is None or entry.leaving or self._laws.awaits:
             return [self._unit([entry])]
         gang, placed, whole = self._gangs.get(entry.gang) or self._gangs.setdefault(entry.gang, self._read(entry.gang))
+        if gang.disruption is Disruption.SINGLE:
+            return [self._unit([entry])]
         units, group = [whole] if whole else [], gang.group_of(entry)
         # A gang that is below its minimum already, or whose minimum is unknown, has no member to spare.
         spare = placed[group] - gang.minimum.get(group, 0)
-        if spare > 0 and not (gang.fault or Counter(gang.minimum) - placed):
+        if spare > 0 and not (gang.fault or gang.disruption is Disruption.ALL or Counter(gang.minimum) - placed):
             units.append(single := self._unit([entry]))
             single.allowances[Allowance((gang.key, group), spare, _needed_by(gang))] = 1
             single.allowances[Allowance(gang.key, placed.total(), _needed_by(gang))] = 1
@@ -100,7 +102,9 @@ class Units:
     def _read(self, key: GangKey) -> tuple[Gang, Counter[str], Unit | None]:
         gang = self._profile.read_gang(self._state, key)
         placed, whole = gang.placed, None
-        if (gang.minimum or gang.fault) and not any(map(self._laws.obstacle, placed)):
+        if (gang.minimum or gang.fault or gang.disruption is Disruption.ALL) and not any(
+            map(self._laws.obstacle, placed)
+        ):
             whole = self._unit(placed, is_gang=True)
             whole.allowances[Allowance(key, len(placed), _needed_by(gang))] = len(placed)  # so no member goes twice
         return gang, Counter(map(gang.group_of, placed)), whole

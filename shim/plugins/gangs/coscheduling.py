@@ -28,11 +28,13 @@ class PodGroup(Struct, frozen=True, gc=False):
     min_member: int
     """0 where the object gives none."""
     min_resources: Amounts = ()
+    timeout: int | None = None
 
 
 class _Spec(Wire):
     min_member: Count | None = None
     min_resources: dict[str, Quantity] | None = None
+    schedule_timeout_seconds: Count | None = None
 
 
 class _PodGroup(Wire):
@@ -45,7 +47,8 @@ def decode_pod_group(raw: bytes | Raw) -> PodGroup:
     spec = wire.spec or _Spec()
     resources = tuple((name, amount(name, quantity)) for name, quantity in sorted((spec.min_resources or {}).items()))
     minimum = 0 if spec.min_member is None else max(spec.min_member, 1)
-    return PodGroup(wire.metadata.key, wire.metadata.uid, minimum, resources)
+    timeout = max(spec.schedule_timeout_seconds or 0, 0) or None  # the MPI operator writes 0 for none
+    return PodGroup(wire.metadata.key, wire.metadata.uid, minimum, resources, timeout)
 
 
 class Coscheduling(GangSource):
@@ -60,7 +63,9 @@ class Coscheduling(GangSource):
     def read(self, state: State, gang: Gang) -> Gang:
         group = state.listers.get(POD_GROUPS, str(gang.key))
         if group and group.min_member:
-            return replace(gang, minimum={"": group.min_member}, min_resources=group.min_resources)
+            return replace(
+                gang, minimum={"": group.min_member}, min_resources=group.min_resources, timeout=group.timeout
+            )
         return replace(gang, fault=f"PodGroup {gang.key} {'has no spec.minMember' if group else 'does not exist'}")
 
     def declaration(self, listers: Listers, key: GangKey) -> object:

@@ -46,7 +46,8 @@ class TaskGroups(GangSource):
             return replace(gang, fault=fault)
         minimum = {group.name: group.min_member for group in groups if group.min_member}
         gives_up = parameters.given or not state.quotas.apps[declarer.app].queue.strict_gangs
-        return Gang(gang.key, gang.members, minimum, groups, declarer, parameters.timeout, parameters.hard, gives_up)
+        declared = replace(gang, minimum=minimum, groups=groups, declarer=declarer)
+        return replace(declared, timeout=parameters.timeout, hard=parameters.hard, gives_up=gives_up)
 
 
 def _misnamed_group(members: tuple[PodInfo, ...], groups: tuple[TaskGroup, ...]) -> str:
