@@ -15,11 +15,12 @@ from itertools import count, pairwise
 from statistics import quantiles
 
 from e2e.bench import workloads
-from e2e.bench.contest import Binds, resident_mib
+from e2e.bench.contest import Binds, cpu_seconds, resident_mib
 from e2e.support import wait_for
 from e2e.support.cluster import Sandbox
 from e2e.support.proxy import Fault, FaultProxy
 from e2e.support.scheduler import Scheduler
+from shim.kube.errors import ApiError
 from shim.model.membership import TASK_GROUP_NAME, TASK_GROUPS
 from shim.sandbox.objects import HOST, container, manifest, namespace, pod
 
@@ -217,6 +218,7 @@ class Trial:
         self._probe(until=lambda: len(self._binds.times) >= 10)
         memory = resident_mib(leader)
         next(steps)
+        cpu = cpu_seconds(leader)
         with ThreadPoolExecutor(2) as threads:
             leases, end = self.api.watch("Lease", fieldSelector="metadata.name=shim-scheduler"), time.time() + seconds
             renewals = threads.submit(lambda: [*(time.monotonic() for _ in leases), time.monotonic()])
@@ -226,11 +228,12 @@ class Trial:
             finally:
                 leases.close()
             acting.result()
+        cpu = cpu_seconds(leader) - cpu
         second, ready_again = self._start()
         second.kill()
         self.clear()
-        with suppress(AssertionError):
-            wait_for(lambda: resident_mib(leader) <= MOST["memory x"] * memory, timeout=8)
+        end = time.time() + 5
+        self._probe(until=lambda: time.time() > end or resident_mib(leader) <= MOST["memory x"] * memory)
         cuts = quantiles(waits, n=100, method="inclusive")
         return {
             "p50 ms": round(cuts[49]),
@@ -238,6 +241,7 @@ class Trial:
             "Lease gap s": round(max(b - a for a, b in pairwise(renewals.result())), 1),
             "memory x": round(resident_mib(leader) / memory, 2),
             "ready x": round(ready_again / ready, 2),
+            "CPU s": round(cpu, 1),
             "log lines": len(self._log(0).read_text().splitlines()),
         }
 
@@ -246,8 +250,14 @@ class Trial:
         wait_for(lambda: self.api.get("Pod", "gang", "quiet")["spec"].get("nodeName"), timeout=3)
 
     def clear(self):
-        for path in ("noisy/pods", "quiet/pods", "noisy/resourcequotas"):
-            self.api.request("DELETE", f"/api/v1/namespaces/{path}?gracePeriodSeconds=0")
+        def delete(each):
+            with suppress(ApiError):  # the scheduler deletes placeholders too
+                self.api.delete("Pod", each["metadata"]["name"], each["metadata"]["namespace"])
+
+        with ThreadPoolExecutor(8) as threads:  # one request for a large collection would time out
+            while pods := self.api.list("Pod"):
+                list(threads.map(delete, pods))
+        self.api.request("DELETE", "/api/v1/namespaces/noisy/resourcequotas")
         if self.proxy:
             self.proxy.heal()
 
@@ -306,6 +316,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     if unknown := set(args.loads) - LOADS.keys():
         parser.error(f"no such load: {', '.join(sorted(unknown))}")
+    sys.setswitchinterval(0.0005)  # or the threads that make the load would delay those that measure it
     with Sandbox() as sandbox:
         (sandbox.folder / "queues.yaml").write_text(QUEUES)
         sandbox.api.create_many([namespace("quiet"), namespace("noisy"), *workloads.fleet(NODES)])

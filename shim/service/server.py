@@ -23,6 +23,7 @@ from shim.service.handle import Handle
 from shim.service.informers import Informers
 from shim.service.leadership import Leadership, first_of
 from shim.service.loop_thread import Heartbeat, LoopThread
+from shim.service.memory import return_freed_memory
 from shim.service.metrics import Metrics
 from shim.service.options import Options
 from shim.service.status.events import Recorder
@@ -89,6 +90,7 @@ class Server:
         await handle.informers.follow_pods(tasks)
         configuration.catch_up(handle)
         tasks.create_task(configuration.follow(handle))
+        tasks.create_task(return_freed_memory())
         self._publish_sizes(handle.informers, [*handle.informers.by_kind.values(), *configuration.informers])
         self._endpoints.handle, state = handle, handle.informers.snapshot()
         log.info("Ready after %.1f s: %d nodes, %d pods", time.monotonic() - began, state.nodes.count, len(state.pods))
