@@ -163,7 +163,8 @@ def failing_deletions(trial):
 def _binds_that(trial, fault, **how):
     trial.proxy.inject(fault, path="/noisy/pods/.*/binding$", **how)
     yield
-    trial.api.create_many(noisy(f"p{i}") for i in range(300))
+    for i in range(300):  # from one thread, because the proxy shares this process
+        trial.api.create(noisy(f"p{i}"))
 
 
 @load(faults=True)
