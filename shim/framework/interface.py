@@ -5,7 +5,7 @@ default is the safe one, so a plugin that only defines `filter` is obeyed everyw
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import ClassVar, NamedTuple, Protocol
+from typing import ClassVar, Protocol
 
 from shim.cache.columns import Rows
 from shim.cache.extensions import PluginState
@@ -14,6 +14,7 @@ from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import GangKey, PodInfo
 from shim.cache.state import State
 from shim.framework.cycle import BatchScore, Confirmed, CycleState, FilterResult, Rejected, Scores
+from shim.framework.domains import Domain, DomainRequest
 from shim.framework.gang import Gang
 from shim.framework.node_attributes import Mask, NodeIndex, Numbers
 from shim.framework.queued_group import QueuedGroup
@@ -139,12 +140,6 @@ class QueueSort(Protocol):
         """Catch up with the usage of all queues."""
 
 
-class Domain(NamedTuple):
-    nodes: Mask
-    members: frozenset[str]
-    """The UIDs of those that must stay on these nodes."""
-
-
 class DomainSource(Protocol):
-    def __call__(self, cycle: CycleState, members: Sequence[PodInfo], preempting: bool) -> Iterable[Domain]:
-        """Sets of nodes in which to try a gang that did not fit at the first try, the best first."""
+    def __call__(self, cycle: CycleState, request: DomainRequest) -> Iterable[Domain]:
+        """The only domains in which a gang is tried, the best first. `ANYWHERE` stands for the whole cluster."""

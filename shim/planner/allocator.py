@@ -13,7 +13,8 @@ def allocate(
     evaluator: NodeEvaluator, state: State, entry: PodInfo, within: Mask | None = None, binpack: bool = False
 ) -> PodInfo | None:
     """To the node that it held room on, if it fits there, and otherwise to the best."""
-    assumed = _fits(evaluator, state, entry, entry.node) if entry.node and within is None else None
+    held = state.nodes.by_name.get(entry.node) if entry.node else None
+    assumed = _fits(evaluator, state, entry, entry.node) if held and (within is None or within[held.row]) else None
     if not assumed and _may_start(state, entry.unassigned() if entry.node else entry):
         assumed = select_with_room(evaluator, state, entry, within, binpack)
     if assumed:

@@ -1,7 +1,7 @@
 """Places several pods whole or not at all. Each try is made on a fork, so undoing it is dropping the fork."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from operator import or_
 
@@ -10,9 +10,10 @@ from msgspec import Struct
 
 from shim.cache.pod_info import PodInfo, summed, total_requests
 from shim.cache.state import State
+from shim.framework.domains import ANYWHERE, Domain, DomainRequest
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.flavors import PodFlavor
-from shim.framework.interface import Domain
+from shim.framework.interface import DomainSource
 from shim.framework.node_attributes import Mask
 from shim.model.quantity import CPU, MEMORY, is_extended
 from shim.model.sizing import Amounts
@@ -72,6 +73,8 @@ class Assignment(Struct):
     placed: list[PodInfo]
     failed_pod: PodInfo | None = None
     """The first pod that found no node, if the whole did not fit."""
+    domain: Domain = ANYWHERE
+    """In which it was tried."""
 
 
 def assign(
@@ -79,21 +82,18 @@ def assign(
 ) -> Assignment:
     """The first assignment that is whole, or else the one that came closest. `evicting` may make room for a pod."""
     ways: list[Allocate] = [evicting or partial(allocate, evaluator)]
-    if len(request.members) == 1:
-        return _fill(evaluator, state.fork(), request, list(request.members), ways[0], None)
     first, spare = request.split()
-    order = [*sorted(first, key=_difficulty(evaluator, state, first)), *spare]
+    order = [*sorted(first, key=_difficulty(evaluator, state, first)), *spare] if first[1:] else [*first, *spare]
     if not evicting and len({member.pod.signature.requests for member in first}) > 1:
         ways.append(partial(allocate, evaluator, binpack=True))  # spread out, the large ones can leave only small gaps
     closest = None
-    for domain in _domains(evaluator, state, first, bool(evicting)):
+    for domain in domains(evaluator, state, request, bool(evicting)):
         for way in ways:
             tried = _fill(evaluator, state.fork(), request, order, way, domain)
             if tried.failed_pod is None:
                 return tried
             closest = tried if closest is None or len(tried.placed) > len(closest.placed) else closest
-    assert closest is not None
-    return closest
+    return closest or Assignment(state, [], order[0])
 
 
 def _fill(
@@ -102,7 +102,7 @@ def _fill(
     request: AllocationRequest,
     order: list[PodInfo],
     place: Allocate,
-    domain: Domain | None,
+    domain: Domain,
 ) -> Assignment:
     needs, placed, signature = Counter(request.needs), list[PodInfo](), evaluator.profile.signature
     slack = Counter(map(request.group_of, order))
@@ -115,10 +115,9 @@ def _fill(
             group, pod = request.group_of(member), member.pod
             if needs[group] <= 0:
                 continue
-            like_last = failed and not request.flavors and signature(failed[-1].pod) == signature(pod)
-            within = domain.nodes if domain and pod.uid in domain.members else None
-            if flavor := request.flavors.get(pod.uid):
-                within = flavor.nodes if within is None else within & flavor.nodes
+            within = domain.nodes.get(pod.uid)
+            last = failed[-1].pod if failed else None
+            like_last = last and domain.nodes.get(last.uid) is within and signature(last) == signature(pod)
             if assumed := None if like_last else place(state, member, within):
                 placed.append(assumed)
                 needs[group] -= 1
@@ -128,9 +127,9 @@ def _fill(
             if slack[group] < 0 and not rounds:
                 break
         if not +needs:
-            return Assignment(state, placed)
+            return Assignment(state, placed, None, domain)
         if not rounds or len(placed) == before:
-            return Assignment(state, placed, failed[0])
+            return Assignment(state, placed, failed[0], domain)
         order = failed
 
 
@@ -153,7 +152,16 @@ def _difficulty(evaluator: NodeEvaluator, state: State, members: list[PodInfo]) 
     return lambda member: keys[member.pod.signature]
 
 
-def _domains(evaluator: NodeEvaluator, state: State, members: list[PodInfo], evicting: bool) -> Iterator[Domain | None]:
-    yield None
-    for source in evaluator.profile.domain_sources:
-        yield from source(evaluator.cycle(state), members, evicting)
+def domains(evaluator: NodeEvaluator, state: State, request: AllocationRequest, preempting: bool) -> Iterator[Domain]:
+    """Each of the first source's domains, narrowed to each of the second's, and so on. All within the flavors."""
+    needed, spare = request.split()
+
+    def narrowed(within: Domain, sources: Sequence[DomainSource]) -> Iterator[Domain]:
+        if not sources:
+            yield within
+            return
+        for domain in sources[0](evaluator.cycle(state), DomainRequest(needed, spare, preempting, within)):
+            yield from narrowed(within & domain, sources[1:])
+
+    flavors = Domain({uid: flavor.nodes for uid, flavor in request.flavors.items()})
+    return narrowed(flavors, evaluator.profile.domain_sources if request.members[0].gang else ())

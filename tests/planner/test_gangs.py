@@ -2,6 +2,7 @@ import itertools
 
 import pytest
 
+from shim.framework.domains import DomainRequest
 from shim.planner.decisions import Bind
 from shim.plugins.domains.self_affinity import self_affinity_domains
 from shim.plugins.gangs.coscheduling import POD_GROUP
@@ -229,8 +230,9 @@ def test_a_rack_is_ruled_out_by_how_many_members_its_nodes_hold(start):
     )
     sim.add(*members("g", 4, cpu=2, affinity=together(term("g", ZONE))))
     cycle, pods = sim.planner.evaluator.cycle(sim.state), [sim.entry(name) for name in names("g", 4)]
-    (domain,) = self_affinity_domains(cycle, pods, preempting=False)
-    assert {sim.state.nodes.names[row] for row in domain.nodes.nonzero()[0].tolist()} == {"b0", "b1", "b2"}
+    _, domain = self_affinity_domains(cycle, DomainRequest(pods, [], preempting=False))
+    rows = domain.nodes[pods[0].pod.uid].nonzero()[0].tolist()
+    assert {sim.state.nodes.names[row] for row in rows} == {"b0", "b1", "b2"}
 
 
 def test_an_overdue_search_is_dropped_whole_and_gets_a_slice_of_its_own(start):

@@ -22,7 +22,7 @@ from shim.model.flavor_keys import resource_of
 from shim.model.grouping import grouped
 from shim.model.pod import Pod
 from shim.model.sizing import Amounts
-from shim.planner.assignment import AllocationRequest, assign
+from shim.planner.assignment import AllocationRequest, assign, domains
 from shim.planner.contention import contender
 from shim.planner.preemption.bounds import Bounds, NodeBounds
 from shim.planner.preemption.candidates import ACCOUNT, COUNT, SIZE, CandidateIndex
@@ -34,6 +34,7 @@ from shim.planner.preemption.victim_set import VictimSet
 
 _NODES_AFTER_A_SUCCESS, _NODES_AFTER_A_MEMBERS_SUCCESS = 32, 8
 _NODES_AT_MOST = 1000
+_DOMAINS_AT_MOST = 8
 _ALL_NODES: Scope = "", ""
 _WEIGHED_AT_LEAST = 24
 """For a limit's gap, so many of the cheapest pods are weighed, or as many as would close it twice."""
@@ -70,7 +71,7 @@ class PreemptionEvaluator:
         self._earlier, self._short, self._load = VictimSet(laws), self._limits_short, Counter[Gap]()
 
     def search(self, request: AllocationRequest) -> Preemption | None:
-        self._flavors = flavors = request.flavors
+        self._flavors = request.flavors
         greedy = assign(self._evaluator, self._base, request, self._allocate)
         best = None
         if greedy.failed_pod is None:
@@ -79,14 +80,16 @@ class PreemptionEvaluator:
                 return Preemption(greedy.placed, list(self._earlier.units), self._earlier.cost)
             known = list(self._earlier.units)
             for each in filter(
-                None, (placement, consolidated(self._evaluator, greedy.state.fork(), placement, flavors))
+                None, (placement, consolidated(self._evaluator, greedy.state.fork(), placement, greedy.domain))
             ):
                 best = self._for_whole(each, best, known) or best
         if len(request.members) > 1 and not self.laws.awaits:
             members = [member for member, _ in best.placement] if best else request.split()[0]
             in_use = {node for _, node in best.placement} if best else set()
-            for placement in every_placement(self._evaluator, self._base, members, in_use, flavors):
-                best = self._for_whole(placement, best) or best
+            whole = (each for each in domains(self._evaluator, self._base, request, True) if not each.guess)
+            for domain in [greedy.domain] if best else islice(whole, _DOMAINS_AT_MOST):
+                for placement in every_placement(self._evaluator, self._base, members, in_use, domain):
+                    best = self._for_whole(placement, best) or best
         if best is None:
             return None
         cost, units = best.cover

@@ -1,6 +1,6 @@
 """Other placements of a gang than the one that was found member by member, for which fewer victims may do."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from itertools import chain, combinations_with_replacement, product
 from math import comb, prod
 
@@ -8,9 +8,8 @@ import numpy as np
 
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
+from shim.framework.domains import Domain
 from shim.framework.evaluator import NodeEvaluator
-from shim.framework.flavors import PodFlavor
-from shim.framework.node_attributes import Mask
 from shim.model.grouping import grouped
 
 Placement = list[tuple[PodInfo, str]]
@@ -18,14 +17,12 @@ Placement = list[tuple[PodInfo, str]]
 _PLACEMENTS_AT_MOST = 500
 
 
-def consolidated(
-    evaluator: NodeEvaluator, state: State, placement: Placement, flavors: Mapping[str, PodFlavor]
-) -> Placement | None:
+def consolidated(evaluator: NodeEvaluator, state: State, placement: Placement, domain: Domain) -> Placement | None:
     """With members moved into the room that later members' victims have left over. None if none can be."""
     moved, elsewhere = [], np.ones(state.nodes.size, np.bool_)
     for member, node in placement:
         elsewhere[row := state.nodes.by_name[node].row] = False
-        if better := evaluator.select(state, member, elsewhere & _nodes_of(member, flavors)):
+        if better := evaluator.select(state, member, elsewhere & domain.nodes.get(member.pod.uid, True)):
             state.put(better)
         else:
             elsewhere[row] = True
@@ -34,15 +31,15 @@ def consolidated(
 
 
 def every_placement(
-    evaluator: NodeEvaluator, state: State, members: list[PodInfo], in_use: set[str], flavors: Mapping[str, PodFlavor]
+    evaluator: NodeEvaluator, state: State, members: list[PodInfo], in_use: set[str], domain: Domain
 ) -> Iterator[Placement]:
     """All of them if they are few, or else all on the nodes `in_use` if those are few."""
     nodes = state.nodes
-    groups = list(grouped((_likeness(evaluator, each, flavors), each) for each in members).values())
+    groups = list(grouped((_likeness(evaluator, each, domain), each) for each in members).values())
     masks = [
         evaluator.suitable(state, each.pod)
         & nodes.allocatable.cover(each.pod.signature.requests, slice(None))
-        & _nodes_of(each, flavors)
+        & domain.nodes.get(each.pod.uid, True)
         for each, *_ in groups
     ]
     used = np.isin(np.arange(nodes.size), [nodes.by_name[node].row for node in in_use])
@@ -56,9 +53,5 @@ def every_placement(
             return
 
 
-def _likeness(evaluator: NodeEvaluator, member: PodInfo, flavors: Mapping[str, PodFlavor]) -> Hashable:
-    return evaluator.profile.signature(member.pod), flavors[member.pod.uid].cost if flavors else None
-
-
-def _nodes_of(member: PodInfo, flavors: Mapping[str, PodFlavor]) -> Mask | bool:
-    return flavors[member.pod.uid].nodes if flavors else True
+def _likeness(evaluator: NodeEvaluator, member: PodInfo, domain: Domain) -> Hashable:
+    return evaluator.profile.signature(member.pod), id(domain.nodes.get(member.pod.uid))
