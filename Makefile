@@ -27,6 +27,7 @@ bench: $(READY)
 	$(BIN)/python -m e2e.bench.race
 	$(BIN)/python -m e2e.bench.race basic --only 'bindings only'
 	$(BIN)/python -m e2e.bench.live
+	$(BIN)/python -m e2e.bench.two_schedulers
 	$(BIN)/python -m e2e.bench.failover
 	$(BIN)/python -m e2e.bench.packing
 	$(BIN)/python -m e2e.bench.isolation

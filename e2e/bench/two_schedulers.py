@@ -1,18 +1,18 @@
 """This scheduler and kube-scheduler on the same 50 nodes: python -m e2e.bench.two_schedulers [--rounds N]
 
 Each round fills the nodes, and refills them as pods end, until every pod has run. All pods have one size, so a
-preemptor needs one victim. A stand-in kubelet fails each pod that would overfill its node.
+preemptor needs one victim. A stand-in kubelet fails each pod that would overfill its node. An eviction was for nothing
+if the victim's room did not go to a preemptor.
 """
 
 import argparse
 import random
-import re
 import time
 from collections import Counter, defaultdict
 from statistics import median
 
 from e2e.bench.contest import SHIM, start
-from e2e.support import events, wait_for
+from e2e.support import condition, wait_for
 from e2e.support.cluster import Sandbox
 from e2e.support.kubelet import Kubelet
 from shim.model.pod import DEFAULT_SCHEDULER as THEIRS
@@ -26,6 +26,7 @@ class AdmittingKubelet(Kubelet):
     def __init__(self, api):
         super().__init__(api)
         self.running, self.admitted, self.refused = defaultdict(set), {}, set()
+        self.vacated, self.evictions, self.useful_evictions = Counter(), 0, 0
         self.refuse("OutOfcpu", self._overfills)
 
     def _overfills(self, pod):
@@ -33,8 +34,11 @@ class AdmittingKubelet(Kubelet):
         if name in self.refused or len(self.running[host] - {name}) >= SLOTS:
             self.refused.add(name)
             return True
+        if name not in self.admitted and self.vacated[host]:
+            self.vacated[host] -= 1
+            self.useful_evictions += pod["spec"]["priorityClassName"] == "high"
         self.running[host].add(name)
-        self.admitted.setdefault(name, (host, time.monotonic()))
+        self.admitted.setdefault(name, time.monotonic())
         return False
 
     def _follow(self, watch):
@@ -42,15 +46,19 @@ class AdmittingKubelet(Kubelet):
 
     def _forget_deleted(self, event):
         if event["type"] == "DELETED":
-            self.running[event["object"]["spec"]["nodeName"]].discard(event["object"]["metadata"]["name"])
+            pod = event["object"]
+            self.running[host := pod["spec"]["nodeName"]].discard(pod["metadata"]["name"])
+            if condition(pod, "DisruptionTarget"):
+                self.vacated[host] += 1
+                self.evictions += 1
         return event
 
 
 class Contest:
     def __init__(self, api, kubelet):
         self.api, self.kubelet, self.rng = api, kubelet, random.Random(1)
-        self.pods = {}
-        """By name: the manifest, and when it was submitted."""
+        self.submitted = {}
+        """By name: each pod's scheduler, and when it was created."""
 
     def submit(self, *batches):
         """Batches of (count, scheduler, priority class), shuffled together."""
@@ -58,19 +66,24 @@ class Contest:
         self.rng.shuffle(kinds)
         pods = [
             pod(f"pod-{number}", 4, scheduler=scheduler, priorityClassName=rank)
-            for number, (scheduler, rank) in enumerate(kinds, len(self.pods))
+            for number, (scheduler, rank) in enumerate(kinds, len(self.submitted))
         ]
-        self.pods |= {each["metadata"]["name"]: (each, time.monotonic()) for each in self.api.create_many(pods)}
+        now = time.monotonic()
+        self.submitted |= {each["metadata"]["name"]: (each["spec"]["schedulerName"], now) for each in pods}
+        self.api.create_many(pods)
 
     def run_out(self):
         """End random pods, until none waits."""
-        while self.api.list("Pod", fieldSelector="spec.nodeName="):
+        while waiting := self.api.list("Pod", fieldSelector="spec.nodeName="):
             running = [name for names in list(self.kubelet.running.values()) for name in list(names)]
-            if running and self.api.find("Pod", name := self.rng.choice(sorted(running))):
+            # Not while a victim is leaving: its preemptor would take this room, as it would with one scheduler.
+            preempting = any("nominatedNodeName" in each["status"] for each in waiting)
+            if running and not preempting and self.api.find("Pod", name := self.rng.choice(sorted(running))):
                 self.api.delete("Pod", name)
             time.sleep(1 / ENDINGS_A_SECOND)
         self.api.request("DELETE", "/api/v1/namespaces/default/pods", {"gracePeriodSeconds": 0})
         wait_for(lambda: not any(self.kubelet.running.values()))
+        self.kubelet.vacated.clear()
 
     def fill_with_victims(self):
         self.submit((NODES * SLOTS, OURS, "low"))
@@ -88,19 +101,15 @@ class Contest:
             self.run_out()
 
     def figures(self):
-        admitted, uids = self.kubelet.admitted, {each["metadata"]["uid"]: name for name, (each, _) in self.pods.items()}
-        notes = (re.match(r"Preempted by pod (\S+) on node ([\w-]+)", e["note"]) for e in events(self.api, "Preempted"))
-        victims = Counter((uids[found[1]], found[2]) for found in notes)
-        useful = sum(name in admitted and admitted[name][0] == host for name, host in victims)
-        waits = defaultdict(list)
-        for name, (_, at) in admitted.items():
-            manifest, submitted = self.pods[name]
-            waits[manifest["spec"]["schedulerName"]].append(max(at - submitted, 0))
+        kubelet, waits = self.kubelet, defaultdict(list)
+        for name, at in kubelet.admitted.items():
+            scheduler, submitted = self.submitted[name]
+            waits[scheduler].append(max(at - submitted, 0))
         return {
-            "binds": len(admitted) + len(self.kubelet.refused),
-            "binds that overfilled a node": len(self.kubelet.refused),
-            "evictions": victims.total(),
-            "evictions for nothing": victims.total() - useful,
+            "binds": len(kubelet.admitted) + len(kubelet.refused),
+            "binds that overfilled a node": len(kubelet.refused),
+            "evictions": kubelet.evictions,
+            "evictions for nothing": kubelet.evictions - kubelet.useful_evictions,
             **{f"median wait of {who}'s pods, s": round(median(each), 2) for who, each in waits.items()},
         }
 
@@ -124,5 +133,5 @@ def main(rounds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     main(parser.parse_args().rounds)
