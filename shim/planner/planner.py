@@ -25,6 +25,7 @@ from shim.planner.queue.requeue import Requeuer
 from shim.planner.queue.scheduling_queue import SchedulingQueue
 from shim.planner.queue.starvation import Starvation
 from shim.planner.reservations import ReservationState
+from shim.planner.search.budget import SearchAllowance
 from shim.planner.status.dedupe import StatusDeduper
 
 _SMALLEST_BATCH = 12
@@ -42,7 +43,7 @@ class Planner:
         self.overtaking = Overtaking(self.queue, self.requeuer, self.evaluator)
         self._statuses, self._starvation = StatusDeduper(), Starvation()
         self._gang_states: dict[QueuedGroup, GangState] = {}
-        self._allowance = PlaceholderAllowance()
+        self._allowance, self._searches = PlaceholderAllowance(), SearchAllowance()
         self._unsent: list[Decision] = []
         self._overdue: QueuedGroup | None = None
         self._unbatched: set[QueuedGroup] = set()
@@ -141,7 +142,8 @@ class Planner:
         request = AllocationRequest.of(
             entry, may_evict=not (gang and gang.gave_up)
         )  # a lone member is not worth an eviction
-        outcome = run_actions(Attempt(self.evaluator, step, request, self._starvation.reservation_of(group), now))
+        reservation = self._starvation.reservation_of(group)
+        outcome = run_actions(Attempt(self.evaluator, step, request, reservation, self._searches, now))
         self._adopt(state, step)
         regrouped = self.queue.group_of.get(entry.pod.uid)  # a pod that now holds room, or has lost it, has moved
         return self._fail(state, regrouped, outcome) if regrouped else outcome.decisions
@@ -156,7 +158,9 @@ class Planner:
             return self._fail(state, queued, Outcome(hint=NO_HINT))
         reservation = self._starvation.reservation_of(queued) if queued.pods else ReservationState(now)
         gang = self.evaluator.profile.read_gang(state, queued.gang)
-        reconciler = GangReconciler(self.evaluator, step, gang, timers, reservation, self._allowance, now)
+        reconciler = GangReconciler(
+            self.evaluator, step, gang, timers, reservation, self._allowance, self._searches, now
+        )
         outcome = reconciler.step(in_turn=queued not in queue.gangs_to_sync or not queued.pods)
         if outcome is None:
             queue.set_extra_members(state, queued, set())

@@ -16,6 +16,7 @@ from shim.planner.assignment import AllocationRequest, Assignment
 from shim.planner.decisions import ClusterEvent, Decision, Outcome, RequeueHint, Wait
 from shim.planner.flavor_assignment import attainable, flavor_assignments
 from shim.planner.reservations import ReservationState, restore_holds
+from shim.planner.search.budget import SearchAllowance
 from shim.planner.status.fit_error import FitError, fit_error
 
 
@@ -26,10 +27,11 @@ class Attempt:
         state: State,
         request: AllocationRequest,
         reservation: ReservationState,
+        searches: SearchAllowance,
         now: float,
     ) -> None:
         self.evaluator, self.settings, self.state = evaluator, evaluator.profile.settings, state
-        self.request, self.reservation, self.now = request, reservation, now
+        self.request, self.reservation, self.searches, self.now = request, reservation, searches, now
         self.holds = [member for member in request.members if member.node]
         """The members that held room when the attempt began."""
         self.overridden: list[PodInfo] = []

@@ -50,6 +50,7 @@ from shim.planner.gang.allowance import Grant, PlaceholderAllowance, room_for
 from shim.planner.gang.placeholders import oversized, placeholders_for
 from shim.planner.gang.replacement import outgrows, replace_one, without
 from shim.planner.reservations import ReservationState
+from shim.planner.search.budget import SearchAllowance
 from shim.planner.status.fit_error import fit_error
 from shim.planner.suspension import suspension
 
@@ -96,11 +97,12 @@ class GangReconciler:
         timers: GangState,
         reservation: ReservationState,
         allowance: PlaceholderAllowance,
+        searches: SearchAllowance,
         now: float,
     ) -> None:
         self._evaluator, self._settings, self._state = evaluator, evaluator.profile.settings, state
         self._gang, self._timers, self._reservation, self._now = gang, timers, reservation, now
-        self._allowance, self._awaited = allowance, 0
+        self._allowance, self._searches, self._awaited = allowance, searches, 0
         self._decisions: list[Decision] = []
         pending = gang.pending
         waits = (suspension(state, member) for member in pending if not is_placeholder(member))
@@ -166,7 +168,9 @@ class GangReconciler:
             return None
         if not self._placed and (lack := self._lack_of_min_resources(request)):
             return self._wait(UNSCHEDULABLE, lack, RequeueHint.on(ClusterEvent.ANY_NODE))
-        outcome = run_actions(Attempt(self._evaluator, self._state, request, self._reservation, self._now))
+        outcome = run_actions(
+            Attempt(self._evaluator, self._state, request, self._reservation, self._searches, self._now)
+        )
         if outcome.fits_in_part:
             self._start_timer()
         if not outcome.waits:

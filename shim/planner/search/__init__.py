@@ -1,0 +1,1 @@
+"""The exhaustive search for a gang's placement, after the greedy pass has found none."""

@@ -1,0 +1,50 @@
+"""How long a search may run, and how much of the planner one namespace's searches may take.
+
+The planner reads no clock, so both are in steps. A step tries one member on a node, or counts the room for one shape.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+STEPS = 10_000
+STEPS_A_SECOND = 200
+"""What a namespace earns, up to STEPS. It is a few hundredths of what the planner can do."""
+
+
+class GaveUpError(Exception):
+    """It is not known whether the gang fits."""
+
+    def __init__(self, why: str, retry_at: float | None = None) -> None:
+        super().__init__(f"the search for a placement gave up, since {why}; the gang may yet fit")
+        self.retry_at = retry_at
+        """When a longer search is allowed, if this one was cut short."""
+
+
+class Budget:
+    def __init__(self, steps: int = STEPS, whole_at: float | None = None) -> None:
+        self.spent, self._steps, self._whole_at = 0, steps, whole_at
+
+    def spend(self, steps: int) -> None:
+        if self.spent + steps <= self._steps:
+            self.spent += steps
+        elif self._whole_at is None:
+            raise GaveUpError(f"it reached its limit of {STEPS:,} steps")
+        else:
+            raise GaveUpError("its namespace has used its share of searching for now", self._whole_at)
+
+
+class SearchAllowance:
+    def __init__(self) -> None:
+        self._whole_at: dict[str, float] = {}
+        """For each namespace that has searched lately, when it has earned the steps back."""
+
+    @contextmanager
+    def budget(self, namespace: str, now: float) -> Iterator[Budget]:
+        self._whole_at = {name: at for name, at in self._whole_at.items() if at > now}
+        whole_at = self._whole_at.get(namespace, now)
+        owed = round((whole_at - now) * STEPS_A_SECOND)
+        budget = Budget(max(STEPS - owed, 0), now + STEPS / STEPS_A_SECOND if owed else None)
+        try:
+            yield budget
+        finally:
+            self._whole_at[namespace] = whole_at + budget.spent / STEPS_A_SECOND
