@@ -120,6 +120,8 @@ def _still_holds(base: State, planned: State, now: State) -> bool:
             now.nodes.by_name.get(n) is not base.nodes.by_name.get(n) for n in (before.node, planned.pods[uid].node)
         ):
             return False
+        if now.quotas.moved.get(before.app) != base.quotas.moved.get(before.app):
+            return False
         if before.gang and now.gangs.get(before.gang) is not base.gangs.get(before.gang):
             return False
     return True

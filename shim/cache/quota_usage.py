@@ -118,7 +118,9 @@ class QuotaUsage(Forkable):
         self.generation = 0
         """Of the last change to usage."""
         self.layout = 0
-        """The generation of the last time that applications may have moved to other queues or limits."""
+        """The generation of the last time that any application may have moved to other queues or limits."""
+        self.moved: Map[str, int] = Map()
+        """The same by application, for one that moves before it starts. Any tenant can cause that, at any rate."""
         self.flavor_keys: tuple[str, ...] = ()
         """Those that usage is counted under, in all queues."""
         self.flavors: Map[str, Flavor] = Map()
@@ -232,8 +234,12 @@ class QuotaUsage(Forkable):
         """Place one application afresh, as this pod asks."""
         self._remove(before := self.apps[key])
         after = self._add(self._placed(replace(before, origin=origin), listers))
-        if (after.limits, after.rejection) != (before.limits, before.rejection):
+        if _treatment(after) == _treatment(before):
+            return
+        if before.placed:
             self.layout = new_generation()
+        else:
+            self.moved = self.moved.set(key, new_generation())
 
     def _app_for(self, entry: PodInfo, listers: Listers) -> App:
         app = self.apps.get(entry.app)
@@ -244,9 +250,8 @@ class QuotaUsage(Forkable):
         # Lists come in name order, so the first pod of an application need not be the first that we see.
         if entry.pod.membership == app.origin.membership and app.key not in self.config.homes:
             return replace(app, origin=entry.pod)
-        self._remove(app)
-        self.layout = new_generation()
-        return self._add(self._placed(replace(app, origin=entry.pod), listers))
+        self.resubmit(app.key, entry.pod, listers)
+        return self.apps[app.key]
 
     def _update(self, app: App, old: PodInfo | None, new: PodInfo | None) -> None:
         refund = self.cost(old) if old and old.node and not old.overdue else ()
@@ -267,6 +272,7 @@ class QuotaUsage(Forkable):
             self.apps = self.apps.set(app.key, app)
         else:
             self._remove(app)
+            self.moved = stored(self.moved, app.key, None) if app.key in self.moved else self.moved
 
     def _home(self, pod: Pod, key: str, submission: Submission) -> str:
         """The queue that a running pod keeps. Empty if it goes where the rules put it."""
@@ -360,6 +366,11 @@ class QuotaUsage(Forkable):
             used = _plus(usage.used, change)
             self.usage = self.usage.set(account, Usage(used, usage.apps + apps)) if used else self.usage.delete(account)
         self.generation = new_generation()
+
+
+def _treatment(app: App) -> tuple[object, ...]:
+    """What decides whether its pods may start or be evicted."""
+    return app.limits, app.rejection, app.unconfirmed, app.origin.membership.user
 
 
 def _seniority(pod: Pod) -> tuple[bool, bool, bool, bool, bool, float, str]:

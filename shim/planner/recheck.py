@@ -41,6 +41,8 @@ def _same_grounds(evaluator: NodeEvaluator, plan: Plan, state: State) -> bool:
         before, now = base.pods[uid], state.pods.get(uid)
         if now is None or replace(now, pod=before.pod) != before or now.leaving != before.leaving:
             return False
+        if state.quotas.moved.get(before.app) != base.quotas.moved.get(before.app):
+            return False
     for key in {gang for uid in plan.state.touched if (gang := base.pods[uid].gang)}:
         old, new = read_gang(base, key), read_gang(state, key)
         if (old.minimum, old.shortfall(old.placed)) != (new.minimum, new.shortfall(new.placed)):

@@ -15,7 +15,7 @@ NOT_DERIVED = {
     *("extensions", "ownership", "touched", "pods", "foreign_pending", "quotas.config", "quotas.flavor_keys"),
     *(f"listers.{name}" for name in ("namespaces", "priority_classes", "budgets", "services", "controllers")),
     *("listers._objects", "listers._generations", "quotas.grace"),
-    *("nodes.size", "nodes.layout", "nodes.generations", "quotas.layout", "affinity.revision"),
+    *("nodes.size", "nodes.layout", "nodes.generations", "quotas.layout", "quotas.moved", "affinity.revision"),
 }
 """Inputs, change counters, and a size that only grows. Any other field is tested, a new one too."""
 

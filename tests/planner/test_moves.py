@@ -3,8 +3,9 @@
 import pytest
 
 from shim.model.membership import HOLD, QUEUE
+from shim.planner.recheck import revalidate
 from shim.sandbox.objects import node
-from tests.planner.builders import cores, driver, nodes, queued, replicas
+from tests.planner.builders import cores, driver, gang, nodes, queued, replicas
 from tests.queues.files import file, queue
 
 PAUSED = {"queue.state": "paused"}
@@ -75,3 +76,38 @@ def test_room_won_under_one_guarantee_is_not_taken_along(start, app):
     assert sim.entry("p").pod.nominated == "n1"
     move(sim, "b", "p")
     assert not any(hold.owed for hold in sim.state.holds.values())
+
+
+def relabel(sim):
+    sim.patch("p-1", metadata={"annotations": {QUEUE: "root.b"}})
+
+
+def add_an_older_pod(sim):
+    sim.add(queued("p-0", "b", 99, app="job"))
+
+
+@pytest.mark.parametrize("cause", [relabel, add_an_older_pod])
+def test_a_move_retries_the_whole_application_and_nobody_else(start, cause):
+    queues = file(queue("a", properties=PAUSED), queue("b"))
+    sim = start(node("n1"), *replicas("big", 2, "b", 99), *gang("g", 2, "b", 99), queues=queues)
+    sim.add(queued("p-1", "a", 99, app="job"), queued("p-2", app="job"))
+    sim.run()
+    cause(sim)
+    sim.planner.update(*sim.context.take_changes(), sim.now)
+    ready = {sim.state.pods[group.pods.first()].app for group in sim.planner.queue.ready()}
+    assert ready == {"default/job"}
+    sim.run()
+    assert sim.placements().keys() == {"p-2"}
+
+
+@pytest.mark.parametrize(("app", "stands"), [("other", True), ("job", False)])
+def test_a_move_voids_only_the_plans_for_its_own_application(start, app, stands):
+    sim = start(queued("p-1", "a", 99, app="job"), queued("q", "a", app=app), queues=file(queue("a"), queue("b")))
+    sim.add(node("n1"))
+    state, changed = sim.context.take_changes()
+    sim.planner.update(state, changed, sim.now)
+    sim.planner.requeue(state, sim.now)
+    plan = sim.planner.plan(state, sim.now)
+    relabel(sim)
+    assert bool(revalidate(sim.planner.evaluator, plan, sim.state)) == stands
+    assert sim.context.assume(plan.base, plan.state) == stands

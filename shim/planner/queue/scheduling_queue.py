@@ -6,6 +6,8 @@ All of it derives from the state: whenever a pod changes, the queue is told its 
 from collections.abc import Callable, Hashable, Iterable
 from itertools import chain
 
+from immutables import Map
+
 from shim.cache.listers import Listers
 from shim.cache.pod_info import PENDING, PLACED, GangKey, PodInfo
 from shim.cache.state import State
@@ -16,14 +18,14 @@ from shim.planner.queue.queued_gang import QueuedGang
 from shim.queues.tree import DEFAULT_CONFIG
 
 
-def group_key(profile: Profile, entry: PodInfo) -> Hashable:
-    """Equal for pods that would fail together. One that holds room is alone."""
+def group_key(profile: Profile, entry: PodInfo) -> tuple[Hashable, ...]:
+    """Equal for pods that would fail together. One that holds room is alone. The application comes first."""
     pod = entry.pod
     own = (pod.uid, entry.node) if entry.node else None
     return (
+        entry.app,
         profile.signature(pod),
         entry.priority,
-        entry.app,
         entry.gang,
         pod.membership,
         pod.preempts,
@@ -51,7 +53,8 @@ class SchedulingQueue:
         """Pods that are left out until a time."""
         self.sort = profile.new_sort(DEFAULT_CONFIG)
         self._profile, self._on_close, self._layout = profile, on_close, 0
-        self._groups: dict[Hashable, QueuedGroup] = {}
+        self._moved: Map[str, int] = Map()
+        self._groups: dict[tuple[Hashable, ...], QueuedGroup] = {}
         self._gang_of: dict[str, QueuedGang] = {}
         self._listers = Listers()
 
@@ -86,6 +89,8 @@ class SchedulingQueue:
                 self._file(state, uid, moved)
             except Exception as error:
                 raise PlanningError([uid]) from error
+        if state.quotas.moved is not self._moved:
+            self._follow_moves(state)
         if state.quotas.layout != self._layout:  # any application may be in another queue now
             self._layout, self.sort = state.quotas.layout, self._profile.new_sort(state.quotas.config)
             self.sort.refresh(state)
@@ -121,6 +126,22 @@ class SchedulingQueue:
     def set_extra_members(self, state: State, gang: QueuedGang, uids: set[str]) -> None:
         changed, gang.extra_members = uids ^ gang.extra_members, uids
         self.update(state, sorted(changed))
+
+    def _follow_moves(self, state: State) -> None:
+        """The groups of an application that has moved start afresh, in its new queue."""
+        before, self._moved = self._moved, state.quotas.moved
+        if not (apps := {app for app, generation in self._moved.items() if before.get(app) != generation}):
+            return
+        namespaces = {app.partition("/")[0] for app in apps}
+        gangs = (
+            gang
+            for key, gang in self.gangs.items()
+            if key.namespace in namespaces and any(member.app in apps for member in state.members_of(key))
+        )
+        groups = (group for key, group in self._groups.items() if key[0] in apps)
+        for group in chain(groups, gangs):
+            self.last_hints.pop(group, None)
+            self.activate(state, group)
 
     def _is_open(self, group: QueuedGroup) -> bool:
         return (self.gangs.get(group.gang) if isinstance(group, QueuedGang) else self._groups.get(group.key)) is group
