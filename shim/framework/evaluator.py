@@ -78,6 +78,16 @@ class NodeEvaluator:
         """The nodes that pass the static filters."""
         return self.profile.suitable(self.cycle(state).index, confined(state, pod).signature.placement)
 
+    def passing(self, state: State, pod: Pod) -> Mask:
+        """The nodes that pass all filters but those that `confirm`, whether or not they have room."""
+        nodes, cycle, pod = self.suitable(state, pod).copy(), self.cycle(state), confined(state, pod)
+        plugins = self.profile.active(cycle, pod)
+        if pre_filter(cycle, pod, plugins):
+            return np.zeros_like(nodes)
+        for result in (result for plugin in plugins for result in plugin.filter(cycle, pod)):
+            nodes &= ~result.nodes
+        return nodes
+
     def constraining(self, state: State, pod: Pod) -> frozenset[NodePlugin]:
         """The plugins whose verdict on the pod could change by what happens beyond the node."""
         cycle = self.cycle(state)

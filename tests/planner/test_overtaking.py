@@ -3,8 +3,10 @@
 import pytest
 
 from shim.planner.decisions import Bind
-from shim.sandbox.objects import manifest, node, pod
+from shim.sandbox.objects import HOST, manifest, node, pod
+from tests.planner.builders import queued
 from tests.queues.files import file, queue
+from tests.volumes import builders as storage
 
 BURST = 200
 
@@ -61,6 +63,54 @@ def test_a_pod_that_overtakes_leaves_alone_the_node_that_one_ahead_needs(start):
     later(sim, pod("younger", 1))
     assert binds(sim, 6) == {"younger": "small"}
     assert binds(sim, BURST) == {"whole": "large"}
+
+
+def tied(queue="noisy", **fields):
+    return queued("tied", queue, 16, namespace="noisy", **fields)
+
+
+def in_noisy(objects):
+    for each in objects:
+        if each["kind"] == "PersistentVolumeClaim":
+            each["metadata"]["namespace"] = "noisy"
+        else:
+            each["spec"]["claimRef"]["namespace"] = "noisy"
+    return objects
+
+
+BESIDE_PEER = [{"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": "peer"}}}]
+TIES = {
+    "a volume": [
+        *in_noisy(storage.bound("data", "wanted")),
+        tied(volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]),
+    ],
+    "pod affinity": [
+        pod("peer", namespace="noisy", labels={"app": "peer"}, nodeName="wanted", scheduler="other"),
+        tied(affinity={"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": BESIDE_PEER}}),
+    ],
+    "its queue's nodes": [queued("anywhere", "noisy", "1m", namespace="noisy"), tied("confined")],
+    "a limit by node label": [tied("limited")],
+}
+
+
+@pytest.mark.parametrize("objects", TIES.values(), ids=TIES)
+def test_a_pod_that_overtakes_leaves_alone_the_node_that_one_ahead_is_tied_to(start, objects):
+    queues = file(
+        queue("noisy"),
+        queue("confined", properties={"nodes.selector": "pool=a"}),
+        queue("limited", max={"vcore@pool=b": 1}),
+        queue("quiet"),
+    )
+    spare = [node(f"spare-{n}", 16, labels={"pool": "b"}) for n in range(4)]
+    sim = start(node("wanted", 16, labels={"pool": "a"}), *spare, queues=queues)
+    later(sim, *(queued(f"unfit-{n}", "noisy", 99, memory=f"{n + 1}Ki", namespace="noisy") for n in range(20)))
+    later(sim, *objects)
+    prefers = [
+        {"weight": 100, "preference": {"matchExpressions": [{"key": "pool", "operator": "In", "values": ["a"]}]}}
+    ]
+    affinity = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": prefers}}
+    later(sim, queued("younger", "quiet", affinity=affinity))
+    assert binds(sim, 6)["younger"] != "wanted"
 
 
 @pytest.mark.parametrize(("rivals", "woken"), [([], True), ([pod("older", 3, namespace="noisy")], False)])

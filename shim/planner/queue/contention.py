@@ -1,31 +1,35 @@
 """Where the order of some queued groups matters, because there is not room for them all."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable
-from functools import cache
+from collections.abc import Container, Hashable, Iterable
+from functools import cache, reduce
+from operator import or_
 
 import numpy as np
 
+from shim.cache.affinity_index import ANY_CHANGE
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_attributes import Mask, Numbers
 from shim.framework.queued_group import QueuedGroup
-from shim.model.placement import Placement
 from shim.planner import quota
 from shim.planner.queue.queued_gang import QueuedGang
 
-_PLACEMENTS = 16
-"""The nodes of so many of the first in rank are looked up. The rest are taken to run anywhere."""
+_LOOKUPS = 16
+"""Of each kind in `_nodes_of`, for the first in rank. For the rest, only a cheaper kind counts."""
 
 
 class Contention:
-    """It goes by requests, quotas and the static filters alone, since any more would cost as much as their turns."""
+    """It goes by requests and quotas, and by the filters of only some groups: more would cost as much as the turns."""
 
     def __init__(
         self, evaluator: NodeEvaluator, state: State, groups: Iterable[QueuedGroup], owed: Container[QueuedGroup]
     ) -> None:
         self._evaluator, self._state = evaluator, state
+        self._by_placement: dict[Hashable, Mask | None] = {}
+        self._by_flavor: dict[Hashable, Mask | None] = {}
+        self._present, self._filtered = evaluator.cycle(state).index.present, 0
         most_free = cache(lambda resource: state.nodes.free[resource].max(initial=0).item())
         self.nodes: Mask = np.zeros(state.nodes.size, np.bool_)
         """Those that some group may use, of which that group might not get enough."""
@@ -78,27 +82,65 @@ class Contention:
 
     def _mark_nodes(self, rivals: list[tuple[PodInfo, int]]) -> None:
         """A rival is safe if its nodes have room for it even after all the others have gone to those same nodes."""
-        state, present = self._state, self._evaluator.cycle(self._state).index.present
-        masks: dict[Placement, Mask | None] = {}
-        counts = np.zeros(len(rivals))
+        state, counts = self._state, np.zeros(len(rivals))
         sizes: defaultdict[str, Numbers] = defaultdict(lambda: np.zeros(len(rivals)))
         kinds: dict[tuple[int, tuple[str, ...]], tuple[Mask, list[int]]] = {}
         for number, (entry, count) in enumerate(sorted(rivals, key=lambda each: each[0].rank)):
-            placement, requests = entry.pod.signature.placement, entry.pod.signature.requests
-            if placement not in masks and len(masks) < _PLACEMENTS:
-                suitable = self._evaluator.suitable(state, entry.pod)
-                masks[placement] = suitable if suitable.any() else None
-            if (nodes := masks.get(placement, present)) is not None:
+            nodes, requests = self._nodes_of(entry), entry.pod.signature.requests
+            if nodes is not None:
                 counts[number] = count
                 kinds.setdefault((id(nodes), tuple([name for name, _ in requests])), (nodes, []))[1].append(number)
                 for resource, size in requests:
                     sizes[resource][number] = size
+        demand = {resource: float(each @ counts) for resource, each in sizes.items()}
         for (_, resources), (nodes, members) in kinds.items():
             slot = {resource: sizes[resource][members].max() for resource in resources}
             slots = np.minimum.reduce([state.nodes.free[name][nodes] // size for name, size in slot.items()]).clip(0)
             taken = np.maximum.reduce([np.ceil(sizes[name] / size) for name, size in slot.items()])
-            if slots.sum() < taken @ counts:
+            if slots.sum() < taken @ counts and not _one_stays_free(state, nodes, slot, demand):
                 self.nodes |= nodes
+
+    def _nodes_of(self, entry: PodInfo) -> Mask | None:
+        """Where it may go by its placement, by its limits on node labels, and by its other filters. None is nowhere."""
+        evaluator, state, signature = self._evaluator, self._state, entry.pod.signature
+        app = state.quotas.apps[entry.app]
+        key: Hashable = signature.placement, app.nodes
+        if key not in self._by_placement and len(self._by_placement) < _LOOKUPS:
+            self._by_placement[key] = _unless_empty(evaluator.suitable(state, entry.pod))
+        nodes = self._by_placement.get(key, self._present)
+        if nodes is not None and app.flavor_keys:
+            key = key, signature.requests, *[(limit.queue, limit.account) for limit in app.limits]
+            if key not in self._by_flavor and len(self._by_flavor) < _LOOKUPS:
+                flavors = quota.flavors(evaluator, state, entry)
+                tiers = quota.nodes_with_room(state.quotas, app, flavors) if flavors else [nodes]
+                self._by_flavor[key] = _unless_empty(nodes & reduce(or_, tiers, np.zeros_like(nodes)))
+            nodes = self._by_flavor.get(key, nodes)
+        if nodes is not None and self._filtered < _LOOKUPS and _is_worth_filtering(entry):
+            self._filtered += 1
+            passing = evaluator.passing(state, entry.pod) & nodes
+            return passing if passing.any() else nodes  # the pods that it must be near may be rivals too
+        return nodes
+
+
+def _one_stays_free(state: State, nodes: Mask, size: dict[str, float], demand: dict[str, float]) -> bool:
+    """However the whole demand is spread. Counting in slots would take a large rival for thousands of small ones."""
+    slack = {name: state.nodes.free[name][nodes] - each for name, each in size.items()}
+    roomy = np.logical_and.reduce([each >= 0 for each in slack.values()])
+    filled = sum(int((np.sort(each[roomy] + 1).cumsum() <= demand[name]).sum()) for name, each in slack.items())
+    return bool(filled < roomy.sum())
+
+
+def _unless_empty(nodes: Mask) -> Mask | None:
+    return nodes if nodes.any() else None
+
+
+def _is_worth_filtering(entry: PodInfo) -> bool:
+    """It has rules that may tie it to a few nodes, and they are quick to apply."""
+    signature, affinity = entry.pod.signature, entry.pod.signature.affinity
+    required = (affinity and (affinity.together or affinity.apart)) or any(each.hard for each in signature.spread)
+    return bool(required or signature.mounts or signature.ports) and not (
+        signature.bulky or ANY_CHANGE in entry.queries
+    )
 
 
 def _asks(state: State, group: QueuedGroup) -> Iterable[tuple[PodInfo, int]]:
