@@ -10,8 +10,11 @@ from shim.model.memos import memo
 from shim.model.quantity import Quantity, nanos
 
 MAX_MEMBERS = 50_000
+MAX_GROUPS = 128
+MAX_VALUES = 4096
 DEFAULT_TIMEOUT = 900
 
+_LONGEST_PARAMETERS = 1024
 _TIMEOUT, _STYLE = "placeholderTimeoutInSeconds", "gangSchedulingStyle"
 
 
@@ -62,11 +65,15 @@ _TASK_GROUPS = TypeAdapter(tuple[TaskGroup, ...])
 @memo(maxsize=1024)
 def parse_task_groups(text: str) -> tuple[TaskGroup, ...] | str:
     """The groups, or what is wrong with them."""
+    if (values := text.count(",")) > MAX_VALUES:
+        return f"it has {values} values; the limit is {MAX_VALUES}"
     try:
         groups = _TASK_GROUPS.validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
         return " ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"])))
+    if len(groups) > MAX_GROUPS:
+        return f"it has {len(groups)} task groups; the limit is {MAX_GROUPS}"
     if len({group.name for group in groups}) < len(groups):
         return "two task groups have the same name"
     if sum(group.min_member for group in groups) > MAX_MEMBERS:
@@ -76,6 +83,8 @@ def parse_task_groups(text: str) -> tuple[TaskGroup, ...] | str:
 
 def parse_gang_parameters(text: str) -> GangParameters | str:
     """The parameters, or what is wrong with them."""
+    if len(text) > _LONGEST_PARAMETERS:
+        return f"it has {len(text)} characters; the limit is {_LONGEST_PARAMETERS}"
     timeout, style = 0, ""
     for pair in re.findall(r"[^\s,;]+", re.sub(r"\s*=\s*", "=", re.sub("[\"']", "", text))):
         key, _, value = pair.lower().partition("=")

@@ -2,7 +2,9 @@ import sys
 
 import pytest
 
+from shim.model.membership import GANG_PARAMETERS
 from shim.sandbox.objects import HOST, container, node, pod
+from tests.planner.builders import declaring, task_group
 
 
 def term(number, key=HOST):
@@ -110,3 +112,17 @@ def test_nothing_of_a_bulky_pod_is_kept_once_it_has_gone(start, home):
     sim.run()
     sim.decisions.clear()
     assert sys.getrefcount(key) == 2  # ours, and the argument
+
+
+@pytest.mark.parametrize(
+    ("notes", "told"),
+    [
+        (declaring(*(task_group(f"g{n}", 1) for n in range(129)), member_of="g0"), "129 task groups; the limit is 128"),
+        (declaring(task_group("g", 1, labels=yes(5000)), member_of="g"), "values; the limit is 4096"),
+        (declaring(task_group("g", 1), member_of="g") | {GANG_PARAMETERS: " " * 250_000}, "the limit is 1024"),
+    ],
+    ids=["groups", "values", "parameters"],
+)
+def test_a_gang_s_declaration_has_limits_too(start, notes, told):
+    sim = start(node("n1"), pod("p", annotations=notes))
+    assert told in sim.why("p")[1]

@@ -5,6 +5,7 @@ All of it derives from the state: whenever a pod changes, the queue is told its 
 
 from collections.abc import Callable, Hashable, Iterable
 from itertools import chain
+from typing import Any
 
 from immutables import Map
 
@@ -54,7 +55,8 @@ class SchedulingQueue:
         self.sort = profile.new_sort(DEFAULT_CONFIG)
         self._profile, self._on_close, self._layout = profile, on_close, 0
         self._moved: Map[str, int] = Map()
-        self._groups: dict[tuple[Hashable, ...], QueuedGroup] = {}
+        self._groups: dict[Any, QueuedGroup] = {}
+        """By `group_key`."""
         self._gang_of: dict[str, QueuedGang] = {}
         self._listers = Listers()
 
