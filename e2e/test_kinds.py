@@ -3,13 +3,14 @@
 import json
 from pathlib import Path
 
-from e2e.support import wait_for
+from e2e.support import wait_for, why_waiting
 from e2e.support.workloads import pod_group_definition
 from e2e.test_informer import Mirror
 from shim.kube import informer
 from shim.kube.client import Client
 from shim.kube.credentials import load_credentials
 from shim.model.resources import NODE_RESOURCE_TOPOLOGIES, POD_GROUPS
+from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.sandbox.objects import manifest, node, pod
 from tests.cli.test_dry_run import JSON, nodes_of
 from tests.kube.running import until
@@ -36,7 +37,7 @@ def create_group(api, resource, name, **spec):
 def test_a_forbidden_kind_stops_nothing_else_and_is_followed_once_allowed(api, proxy, scheduler):
     define(api, POD_GROUPS)
     create_group(api, POD_GROUPS, "broken", minMember="two")
-    api.create_many([node("n1", 8), pod("alone", 1), *gang("g", 2)])
+    api.create_many([node("n1", 8), pod("alone", 1), pod("b", labels={POD_GROUP: "broken"}), *gang("g", 2)])
     refusal = proxy.inject(403, path="/podgroups")
     process = scheduler(kubeconfig=proxy.kubeconfig)
     wait_for(lambda: api.placements().keys() == {"alone"})
@@ -46,7 +47,7 @@ def test_a_forbidden_kind_stops_nothing_else_and_is_followed_once_allowed(api, p
     proxy.remove(refusal)
     wait_for(lambda: len(api.placements()) == 3)
     assert process.metric("shim_kind_unavailable", kind=POD_GROUPS.key) == 0
-    assert process.metric("shim_unreadable_objects", kind=POD_GROUPS.key) == 1
+    wait_for(lambda: "PodGroup default/broken: spec.minMember: Expected `int" in why_waiting(api, "b"))
 
 
 async def test_a_kind_is_followed_at_the_version_that_appears(cluster, api, monkeypatch):

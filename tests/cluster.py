@@ -15,7 +15,8 @@ from shim.queues.loading import load_queues
 from shim.simulator.cluster import SimulatedCluster
 
 EPOCH = 1_800_000_000.0
-DECODERS = {resource.kind: each.decode for resource, each in new_profile().kinds.items()}
+DECODERS = {resource.kind: each.decode for resource, each in reversed(new_profile().kinds.items())}
+"""Of several kinds with one name, the first."""
 
 
 class Cluster(SimulatedCluster):
@@ -29,7 +30,7 @@ class Cluster(SimulatedCluster):
         self.stored = {}
         """By kind and key, the last change to each object, also by a decision."""
         self._uids = count()
-        self._resources = {(each.api_version, each.kind): each for each in profile.kinds}
+        self._resources = {(at.api_version, at.kind): each for each in profile.kinds for at in each.at_each_version()}
         if queues:
             self.configure(queues)
         self.add(*objects)

@@ -34,6 +34,8 @@ scheduler:
   # On these nodes, aligned pods wait for a topology report (--require-topology): a label selector, true for all nodes,
   # or false to judge nodes without a report by their totals. Default: the nodes of this release's agent.
   requireTopology:
+  # Volcano's scheduler does not run here, so set its PodGroups Inqueue (--admit-volcano-groups).
+  admitVolcanoGroups: false
   # More flags of `shim run`, such as --log-format=json, --lease-seconds=30 or --open-api.
   extraArgs: []
   # The rest is about the scheduler's own pods. Memory grows with the cluster: see docs/performance.md.

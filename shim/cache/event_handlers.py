@@ -54,6 +54,8 @@ def observe_pod(state: State, pod: Pod) -> None:
     old, ours = state.pods.get(pod.uid), pod.scheduler in state.ownership.scheduler_names
     if ours and not state.ownership.trusts_user_info:
         pod = replace(pod, membership=as_service_account(pod.membership, pod.namespace, pod.service_account))
+    if ours:
+        pod = state.extensions.as_member(state.listers, pod, not state.ownership.gangs)
     if pod.node:
         pod = with_offered_requests(state, pod)
     if old and old.pod == pod:
@@ -93,7 +95,7 @@ def _with_lookups(state: State, old: PodInfo | None, pod: Pod, ours: bool) -> Po
     if old and (old.pod.node or (old.status is ASSUMED and not pod.node)):
         return replace(old, pod=pod, priority=priority, belongs_to_node=of_node)
     app = app_key(state, pod) if ours else ""
-    gang = state.extensions.gang_of(pod, app.partition("/")[2]) if ours and state.ownership.gangs else None
+    gang = state.extensions.gang_of(pod, app.partition("/")[2], not state.ownership.gangs) if ours else None
     app = app and state.quotas.key_of(pod, app, state.listers)
     # Kept after the bind, until the pod is gone, so that its next replica finds the counts ready.
     kept = old.queries if old and ANY_CHANGE not in old.queries else ()
@@ -126,6 +128,10 @@ def _observe_listers(state: State, change: Change) -> None:
         state.quotas.reconfigure(state.quotas.config, known, namespace=change.key)
     if known.trusts_daemon_sets(change.key) != before.trusts_daemon_sets(change.key):
         refresh_pods(state, [uid for uid, entry in state.pods.items() if entry.app and entry.pod.belongs_to_node])
+    for gang in state.extensions.gangs_declared_by(change):
+        for entry in sorted(state.members_of(gang), key=lambda member: member.rank):
+            if entry.pod.uid in state.pending:
+                observe_pod(state, entry.pod)
     if known.priority_classes is not before.priority_classes:
         refresh_pods(state, [uid for uid in state.pending if state.pods[uid].pod.priority is None])
     if known.namespaces is not before.namespaces:

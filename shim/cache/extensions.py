@@ -4,6 +4,7 @@ from collections.abc import Collection, Hashable, Iterable
 from typing import TYPE_CHECKING, Self
 
 from shim.cache.copy_on_write import Forkable
+from shim.cache.listers import Listers
 from shim.cache.pod_info import GangKey, PodInfo
 from shim.model.change import Change
 from shim.model.pod import Pod
@@ -44,8 +45,14 @@ class Extensions:
     def new_states(self) -> Iterable[PluginState]:
         return ()
 
-    def gang_of(self, pod: Pod, app_id: str) -> GangKey | None:
+    def gang_of(self, pod: Pod, app_id: str, native_only: bool = False) -> GangKey | None:
         return None
+
+    def as_member(self, listers: Listers, pod: Pod, native_only: bool = False) -> Pod:
+        return pod
+
+    def gangs_declared_by(self, change: Change) -> Iterable[GangKey]:
+        return ()
 
     def generations(self, state: "State") -> Hashable:
         """Differs between two states wherever a plugin could give the same pod on the same node another verdict."""

@@ -69,6 +69,10 @@ class Listers(Forkable):
         """An object of a kind that a plugin has declared, or None."""
         return self._objects.get((kind.key, key))
 
+    def all_of(self, kind: Resource) -> list[Any]:
+        wanted = kind.key
+        return [each for (its_kind, _), each in self._objects.items() if its_kind == wanted]
+
     def generation_of(self, kinds: Iterable[Resource]) -> Hashable:
         return tuple(self._generations.get(kind.key) for kind in kinds)
 

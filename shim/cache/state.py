@@ -29,6 +29,7 @@ class Ownership(Struct, frozen=True):
     scheduler_names: frozenset[str] = frozenset({"shim-scheduler"})
     unique_app_ids: bool = False
     gangs: bool = True
+    """False leaves only those that kube-scheduler honours too."""
     app_per_owner: bool = False
     trusts_user_info: bool = True
     """Anybody can write `user.info`, so without a webhook that guards it a pod's user is its service account."""

@@ -34,6 +34,10 @@ def run(
     node_selector: options.NodeSelector = "",
     require_topology: options.RequireTopology = None,
     preempt_foreign: options.PreemptForeign = False,
+    admit_volcano_groups: Annotated[
+        bool,
+        Option("--admit-volcano-groups", help="Volcano's scheduler does not run: write the status of its PodGroups."),
+    ] = False,
     trust_user_info: Annotated[
         bool,
         Option("--trust-user-info", help="A webhook guards user.info. Otherwise a pod's user is its service account."),
@@ -58,6 +62,7 @@ def run(
     """Schedule the pods that name this scheduler."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for every CPU of the node
     import uvloop
+    from msgspec.structs import replace
 
     from shim.kube.credentials import load_credentials
     from shim.model.leader_record import Record
@@ -87,7 +92,7 @@ def run(
         namespace=record.namespace,
         config_maps=config_maps,
         queue_file=queues,
-        planner=planner,
+        planner=replace(planner, admit_volcano_groups=admit_volcano_groups),
         listen=listen,
         open_api=open_api,
         lease=(lease or names[0]) if leader_elect else None,

@@ -107,6 +107,9 @@ class NodePlugin(Plugin):
 class GangSource(Plugin):
     """One way to declare a gang."""
 
+    native: ClassVar[bool] = False
+    """Whether kube-scheduler honours it too."""
+
     def gang_of(self, pod: Pod, app_id: str) -> str:
         """The name of the pod's gang within its namespace, if it declares one this way."""
         raise NotImplementedError
@@ -118,6 +121,14 @@ class GangSource(Plugin):
     def declaration(self, listers: Listers, key: GangKey) -> object:
         """What `read` takes from its `kinds` for that gang. When it changes, the gang is looked at again."""
         return listers.generation_of(self.kinds)
+
+    def as_member(self, listers: Listers, pod: Pod) -> Pod:
+        """The pod, with what its gang's object says for it. Waiting pods come again when that object changes."""
+        return pod
+
+    def awaiting_admission(self, listers: Listers) -> Iterable[GangKey]:
+        """Gangs whose status must be written before their controller creates any pod."""
+        return ()
 
     def status_patch(self, state: State, key: GangKey) -> StatusPatch | None:
         return None

@@ -6,6 +6,7 @@ from copy import copy
 from msgspec.structs import replace
 
 from shim.cache.extensions import Extensions, PluginState
+from shim.cache.listers import Listers
 from shim.cache.pod_info import GangKey, PodInfo
 from shim.cache.state import State
 from shim.framework.cycle import CycleState
@@ -14,6 +15,7 @@ from shim.framework.interface import DomainSource, GangSource, NodePlugin, Plugi
 from shim.framework.node_attributes import Mask, NodeIndex
 from shim.framework.settings import Settings
 from shim.model import objects
+from shim.model.change import Change
 from shim.model.membership import RECORDED_QUEUE
 from shim.model.node import NODE_DECODER
 from shim.model.placement import Placement
@@ -34,6 +36,7 @@ class Profile(Extensions):
     ) -> None:
         self.settings, self.node_plugins = settings, node_plugins
         self.gang_sources = {source.name: source for source in gang_sources}
+        self._gang_kinds = [(source.name, kind.key) for source in gang_sources for kind in source.kinds]
         self.domain_sources, self.new_sort = domain_sources, new_sort
         self._plugins: list[Plugin] = [*node_plugins, *gang_sources]
         self.annotations = [key for plugin in self._plugins for key in plugin.annotations]
@@ -96,11 +99,21 @@ class Profile(Extensions):
     def new_states(self) -> Iterable[PluginState]:
         return filter(None, (plugin.new_state() for plugin in self._plugins))
 
-    def gang_of(self, pod: Pod, app_id: str) -> GangKey | None:
+    def gang_of(self, pod: Pod, app_id: str, native_only: bool = False) -> GangKey | None:
         for source in self.gang_sources.values():
-            if name := source.gang_of(pod, app_id):
+            if (source.native or not native_only) and (name := source.gang_of(pod, app_id)):
                 return GangKey(source.name, pod.namespace, name)
         return None
+
+    def as_member(self, listers: Listers, pod: Pod, native_only: bool = False) -> Pod:
+        for source in self.gang_sources.values():
+            if source.kinds and (source.native or not native_only):
+                pod = source.as_member(listers, pod)
+        return pod
+
+    def gangs_declared_by(self, change: Change) -> Iterable[GangKey]:
+        namespace, _, name = change.key.partition("/")
+        return (GangKey(source, namespace, name) for source, kind in self._gang_kinds if kind == change.kind)
 
     def generations(self, state: State) -> Hashable:
         return self.gang_generation(state), *(plugin.generation(state) for plugin in self.nonlocal_filters)

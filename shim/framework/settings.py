@@ -19,6 +19,8 @@ class Settings(Struct, frozen=True):
     """The nodes on which aligned pods wait for a trusted report."""
     pack: bool = False
     preempt_foreign: bool = False
+    admit_volcano_groups: bool = False
+    """Volcano's scheduler does not run, so the status of its PodGroups is ours to write."""
     honour_delays: bool = True
     """False in a dry run: every delay has passed, no timeout comes, and no room is reserved."""
     placeholders: PlaceholderStyle = PlaceholderStyle()

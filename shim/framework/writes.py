@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from shim.cache.state import State
+from shim.framework.gang import Gang
 from shim.model.resources import Resource
 
 Patch = dict[str, Any]
@@ -36,13 +37,34 @@ class PreBind(Protocol):
         """Reads that tell whether a write that the cache does not show has been undone."""
 
 
+class Progress(NamedTuple):
+    """What the status of a gang's object is worked out from."""
+
+    gang: Gang
+    phases: Counter[str]
+    """The number of its pods in each phase."""
+    evicted: bool
+    """Whether this scheduler has evicted a member since the last status."""
+    status: Patch
+    """As the API server has it."""
+    api_version: str
+    time: str
+
+    @property
+    def is_bound(self) -> bool:
+        gang = self.gang
+        return bool(gang.minimum) and not gang.shortfall(entry for entry in gang.placed if entry.pod.node)
+
+
 class StatusPatch(NamedTuple):
     """The status of the object that declares a gang."""
 
     kind: Resource
     owner: Any
     """The object, as decoded."""
-    selector: str
-    """Selects the gang's pods. The cache has no finished ones, so they are listed."""
-    status: Callable[[Any, Counter[str]], Patch]
-    """From the object, and the number of its pods in each phase."""
+    status: Callable[[Any, Progress], Patch]
+    """The fields to set."""
+    selector: str = ""
+    """Selects the gang's pods, if finished ones are to be counted. Those are then listed."""
+    subresource: str = "status"
+    """Empty for a kind whose status is written with the object."""

@@ -25,6 +25,8 @@ RECORDED_QUEUE = "shim-scheduler/queue"
 PLACEHOLDER_OF = "shim-scheduler/gang"
 HOLD = "shim-scheduler/hold"
 PRIORITY = "shim-scheduler/priority"
+MIN_MEMBERS = "shim-scheduler/min-members"
+VOLCANO_GROUP = "scheduling.k8s.io/group-name"
 NOBODY = "nobody"
 _WHOLE_NUMBER = re.compile(r"\s*[-+]?[0-9]{1,18}\s*")
 _shared: Callable[["Membership"], "Membership"] = interner()
@@ -67,6 +69,8 @@ class Membership(Struct, frozen=True, cache_hash=True, gc=False):
     """Set where the pod's labels and annotations disagree with each other."""
     claimed: tuple[str, tuple[str, ...]] | None = None
     """The user and groups of a `user.info` that is not believed. They can only cost the pod something."""
+    queue_is_groups: bool = False
+    """The pod names no queue, and `queue` is that of its PodGroup."""
 
 
 class UserInfo(Struct, omit_defaults=True):
@@ -116,6 +120,14 @@ def as_service_account(membership: Membership, namespace: str, name: str) -> Mem
     groups = "system:serviceaccounts", f"system:serviceaccounts:{namespace}", "system:authenticated"
     claimed = membership.claimed or (membership.user, membership.groups)
     return replace(membership, user=f"system:serviceaccount:{namespace}:{name}", groups=groups, claimed=claimed)
+
+
+@memo(maxsize=2048)
+def in_queue_of_group(membership: Membership, queue: str) -> Membership:
+    """A queue that the pod itself names wins."""
+    if membership.queue and not membership.queue_is_groups:
+        return membership
+    return replace(membership, queue=queue, queue_is_groups=bool(queue))
 
 
 def remarks_on(who: Membership) -> Iterator[tuple[str, str]]:

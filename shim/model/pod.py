@@ -13,7 +13,7 @@ from shim.model.membership import Membership, MembershipAnnotations, read_member
 from shim.model.memos import BULKY_BYTES, memo
 from shim.model.mounts import WireVolume
 from shim.model.selectors import Labels, share_labels
-from shim.model.signature import NUMA_ANNOTATION, PodSignature, WireSpec, oversized, read_signature
+from shim.model.signature import NUMA_ANNOTATION, PodSignature, WireSchedulingGroup, WireSpec, oversized, read_signature
 from shim.model.sizing import Quantities, WireClaimStatus, WireContainerStatus, WirePort, WireResources, WireVolumeMount
 from shim.model.wire import Mandatory, Named, OwnerReference, Wire, seconds
 
@@ -59,6 +59,8 @@ class Pod(Struct, frozen=True, gc=False):
     """Kept only where the pod declares a gang, whose placeholders need them."""
     annotations: Map[str, str] = Map()
     """Only those that a plugin has declared."""
+    scheduling_group: str = ""
+    """The name of its PodGroup, of Kubernetes' own kind."""
 
     @property
     def name(self) -> str:
@@ -123,7 +125,7 @@ class _Spec(Wire):
     tolerations: Raw = _NULL
     topology_spread_constraints: Raw = _NULL
     resource_claims: Raw = _NULL
-    scheduling_group: Raw = _NULL
+    scheduling_group: WireSchedulingGroup | None = None
     workload_ref: Raw = _NULL
     host_network: bool | None = None
     host_users: bool | None = None
@@ -214,6 +216,8 @@ def _read(wire: _Pod[A]) -> Pod:
     deleting = metadata.deletion_timestamp is not None
     node, spec.node_name = spec.node_name or "", None
     account, spec.service_account_name = spec.service_account_name or "default", None
+    if group := (spec.scheduling_group and spec.scheduling_group.pod_group_name) or "":
+        spec.scheduling_group = None  # like pods of different groups share a signature
     spec.volumes = [volume for volume in spec.volumes or () if volume.matters()]
     statuses = [*(status.init_container_statuses or ()), *(status.container_statuses or ())]
     holdings = statuses, status.resources, status.allocated_resources, status.claims, resize_infeasible
@@ -249,6 +253,7 @@ def _read(wire: _Pod[A]) -> Pod:
         started=seconds(status.start_time),
         condition=(scheduled.reason, intern(scheduled.message)) if scheduled.status == "False" else None,
         pull_secrets=tuple(each.name for each in spec.image_pull_secrets or ()) if notes.task_groups else (),
+        scheduling_group=intern(group),
     )
 
 

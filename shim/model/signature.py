@@ -71,6 +71,10 @@ class _WireAffinity(Wire):
     pod_anti_affinity: WirePodAffinity | None = None
 
 
+class WireSchedulingGroup(Wire):
+    pod_group_name: str | None = None
+
+
 class WireSpec(Wire):
     containers: list[WireContainer] | None = None
     init_containers: list[WireContainer] | None = None
@@ -82,7 +86,7 @@ class WireSpec(Wire):
     topology_spread_constraints: list[WireSpread] | None = None
     volumes: list[WireVolume] | None = None
     resource_claims: list[object] | None = None
-    scheduling_group: object = None
+    scheduling_group: WireSchedulingGroup | None = None
     workload_ref: object = None
     host_network: bool | None = None
     host_users: bool | None = None
@@ -163,8 +167,10 @@ def _tagged(image: str) -> str:
 def _unsupported(spec: WireSpec, numa: str) -> str:
     if spec.resource_claims:
         return "spec.resourceClaims (dynamic resource allocation) is not supported by this scheduler"
-    if spec.scheduling_group or spec.workload_ref:
-        return "spec.schedulingGroup and spec.workloadRef are not supported by this scheduler"
+    if spec.scheduling_group:
+        return "spec.schedulingGroup is supported only with a podGroupName"
+    if spec.workload_ref:
+        return "spec.workloadRef is not supported by this scheduler"
     if numa not in ("", "single"):
         return f'the annotation {NUMA_ANNOTATION} must be "single", not {numa[:64]!r}'
     return ""

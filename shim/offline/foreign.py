@@ -1,4 +1,4 @@
-"""Pods that another scheduler would get, planned by kube-scheduler's rules: no queue, no gang, victims by priority."""
+"""Pods that another scheduler would get, planned by kube-scheduler's rules: no queue, and victims by priority."""
 
 from collections.abc import Collection
 

@@ -6,9 +6,13 @@ from shim.model.errors import UserError
 from shim.model.pod import Pod
 from shim.model.text import printable
 from shim.plugins.gangs.coscheduling import Coscheduling
+from shim.plugins.gangs.kueue import Kueue
+from shim.plugins.gangs.native import Native
+from shim.plugins.gangs.volcano import Volcano
 from shim.queues.spelling import likely_meant
 
 POD, APPLICATION, POD_GROUP = "pod", "app", "podgroup"
+_NAMED_GROUPS = Coscheduling(), Volcano(), Kueue(), Native()
 _SHORT_KINDS = {"po": POD, "application": APPLICATION, "pg": POD_GROUP, "rs": "replicaset", "sts": "statefulset"}
 
 
@@ -22,7 +26,7 @@ def names_of(pod: Pod) -> Iterator[tuple[str, str]]:
     """Each kind and name by which the pod is found."""
     if app_id := application_of(pod):
         yield APPLICATION, app_id
-    if group := Coscheduling().gang_of(pod, ""):
+    if group := next(filter(None, (source.gang_of(pod, "") for source in _NAMED_GROUPS)), ""):
         yield POD_GROUP, group
     if pod.owner and pod.owner.kind != "Pod":  # `pod/DRIVER` is the driver alone
         yield pod.owner.kind.lower(), pod.owner.name

@@ -5,8 +5,11 @@ from shim.framework.profile import Profile
 from shim.framework.settings import Settings
 from shim.plugins.domains.self_affinity import self_affinity_domains
 from shim.plugins.gangs.coscheduling import Coscheduling
+from shim.plugins.gangs.kueue import Kueue
+from shim.plugins.gangs.native import Native
 from shim.plugins.gangs.task_groups import TaskGroups
 from shim.plugins.gangs.volcano import Volcano
+from shim.plugins.gangs.workload import Workload
 from shim.plugins.predicates.declared_features import DeclaredFeatures
 from shim.plugins.predicates.host_ports import HostPorts
 from shim.plugins.predicates.node_affinity import NodeAffinity, NodeNameAffinity
@@ -44,9 +47,9 @@ def node_plugins(settings: Settings) -> list[NodePlugin]:
     ]
 
 
-def gang_sources() -> list[GangSource]:
-    """A pod that declares a gang in several ways belongs to the first."""
-    return [TaskGroups(), Coscheduling(), Volcano()]
+def gang_sources(settings: Settings) -> list[GangSource]:
+    """A pod that declares a gang in several ways belongs to the first. Any Job's pod may have a native group."""
+    return [TaskGroups(), Coscheduling(), Volcano(settings.admit_volcano_groups), Workload(), Kueue(), Native()]
 
 
 def domain_sources() -> list[DomainSource]:
@@ -59,4 +62,4 @@ def queue_sort(config: QueueConfig) -> QueueSort:
 
 def new_profile(settings: Settings | None = None) -> Profile:
     settings = settings or Settings()
-    return Profile(settings, node_plugins(settings), gang_sources(), domain_sources(), queue_sort)
+    return Profile(settings, node_plugins(settings), gang_sources(settings), domain_sources(), queue_sort)

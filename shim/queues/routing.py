@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from shim.model.membership import APP_ID, YUNIKORN, parse_flag
+from shim.model.membership import APP_ID, MIN_MEMBERS, VOLCANO_GROUP, YUNIKORN, parse_flag
 from shim.model.pod import DEFAULT_SCHEDULER
 from shim.queues.configmaps import Settings
 from shim.queues.go_syntax import Regex
@@ -14,7 +14,7 @@ OWN_LABEL = ("app.kubernetes.io/name", "shim-scheduler")
 _YUNIKORN_LABEL = ("app", "yunikorn")
 _ENABLE = "enableYuniKorn"
 # A pod with one of these needs what only kube-scheduler implements.
-_NOT_FOR_US = ("resourceClaims", "schedulingGroup", "workloadRef")
+_NOT_FOR_US = ("resourceClaims", "workloadRef")
 
 
 def is_routable(labels: Mapping[str, str], spec: Mapping[str, Any], *, daemon: bool, at_home: bool) -> bool:
@@ -28,8 +28,9 @@ def is_routable(labels: Mapping[str, str], spec: Mapping[str, Any], *, daemon: b
 
 
 def names_application(metadata: Mapping[str, Any]) -> bool:
-    """Such a pod may name no queue, because the first of its application has."""
-    return any(APP_ID in (metadata.get(part) or ()) for part in ("labels", "annotations"))
+    """Or a gang that kube-scheduler would split. Such a pod may leave the queue to its first pod or its PodGroup."""
+    notes = metadata.get("annotations") or ()
+    return APP_ID in (metadata.get("labels") or ()) or any(key in notes for key in (APP_ID, VOLCANO_GROUP, MIN_MEMBERS))
 
 
 def concerns_queues(config: QueueConfig, submission: Submission) -> bool:

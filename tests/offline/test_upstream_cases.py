@@ -25,11 +25,15 @@ CASES = {
     "declared-features": {"lab/worker": "on new-kubelet"},
     "dra-node-allocatable": {"lab/new": "Unschedulable: 0/1 nodes are available: 1 Insufficient cpu."},
     "many-numa-nodes": {"lab/train": "on gb200"},
+    "native-gang": {"lab/train-0": "on n1", "lab/train-1": "on n1"},
+    "native-gang-victim --preempt-foreign": {"lab/urgent": "on n1"},
     "new-policy-option": {"lab/sim": "on n1"},
     "nominated-by-kube-scheduler": {"lab/urgent": "Unschedulable: 0/1 nodes are available: 1 Insufficient cpu."},
     "pod-level-managers": {"lab/sim": "Unschedulable: 0/1 nodes are available: 1 node(s) cannot align the pod"},
     "pod-level-resize": {"lab/new": "Unschedulable: 0/1 nodes are available: 1 Insufficient cpu."},
+    "task-group-case": dict.fromkeys(("lab/w0", "lab/w1"), "Unschedulable: only 1 of the 2 pods"),
     "toleration-gt": {"lab/web": "on n1"},
+    "volcano-gang": {f"lab/train-{number}": "Unschedulable: only 2 of the 3 pods" for number in range(3)},
     "yunikorn-placeholders --scheduler-name yunikorn": {"lab/exec-0": "on n1", "lab/exec-1": "on n1"},
     "yunikorn-user-label --scheduler-name yunikorn": {"lab/job": "on n1"},
 }
@@ -47,3 +51,10 @@ def test_each_pod_gets_what_the_header_wants(case, source, shim, save, load):  #
     fates |= {each["pod"]: f"{each['reason']}: {each['message']}" for each in answer["waiting"]}
     assert fates.keys() == CASES[case].keys()
     assert {pod: fates[pod][: len(wanted)] for pod, wanted in CASES[case].items()} == CASES[case]
+
+
+@pytest.mark.parametrize(("mode", "victims"), [("all", 2), ("single", 1)])
+def test_another_schedulers_group_is_evicted_as_its_disruption_mode_says(mode, victims, shim, save):  # noqa: F811
+    content = (FOLDER / "native-gang-victim.yaml").read_text().replace("all: {}", f"{mode}: {{}}")
+    (urgent,) = shim(f"dry-run --cluster {save(content)} -o json --preempt-foreign").json["placed"]
+    assert len(urgent["victims"]) == victims

@@ -244,9 +244,3 @@ def test_an_overdue_search_is_dropped_whole_and_gets_a_slice_of_its_own(start):
     assert (plan.decisions, plan.state.touched, sim.planner.next_is_long) == ([], {}, True)
     sim.run()
     assert len(sim.placements()) == 4
-
-
-def test_the_pods_of_a_volcano_gang_wait_with_a_reason(start):
-    sim = start(*nodes(2), *replicas("g", 4, annotations={"scheduling.k8s.io/group-name": "train"}))
-    assert (sim.placements(), sim.reasons()) == ({}, {"WaitingForGang": 4})
-    assert "default/train is a PodGroup of Volcano's" in sim.why("g-0")[1]

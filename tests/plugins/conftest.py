@@ -14,7 +14,7 @@ def registered(monkeypatch):
     """Each example plugin gets its line in the registry."""
     node_plugins, gang_sources = registry.node_plugins, registry.gang_sources
     monkeypatch.setattr(registry, "node_plugins", lambda settings: [*node_plugins(settings), Maintenance()])
-    monkeypatch.setattr(registry, "gang_sources", lambda: [*gang_sources(), ExampleGroups()])
+    monkeypatch.setattr(registry, "gang_sources", lambda settings: [*gang_sources(settings), ExampleGroups()])
     known_kinds.cache_clear()
     kept_annotations.cache_clear()
     yield

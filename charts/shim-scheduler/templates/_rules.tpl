@@ -6,7 +6,7 @@
 - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [{{ . }}]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [{{ . }}]}
 - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [{{ . }}]}
-- {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [{{ . }}]}
+- {apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: [{{ . }}]}
 - apiGroups: [storage.k8s.io]
   resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
   verbs: [{{ . }}]

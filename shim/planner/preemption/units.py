@@ -1,15 +1,18 @@
 """The units in which pods are evicted: one pod, or a whole gang. Each carries what the search needs to weigh it."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from shim.cache.guarantees import judged_by
 from shim.cache.pod_info import GangKey, PodInfo
 from shim.framework.gang import Disruption, Gang
 from shim.framework.profile import Profile
+from shim.model.grouping import grouped
 from shim.planner.preemption.laws import NO_PRIORITY, Claim, Law, Laws, Obstacle, is_driver
 from shim.queues.tree import Queue
 
@@ -85,9 +88,10 @@ class Units:
         return list(found)
 
     def _units_of(self, entry: PodInfo) -> list[Unit]:
-        if entry.gang is None or entry.leaving or self._laws.awaits:
+        key = entry.gang or self._foreign_gang(entry)
+        if key is None or entry.leaving or self._laws.awaits:
             return [self._unit([entry])]
-        gang, placed, whole = self._gangs.get(entry.gang) or self._gangs.setdefault(entry.gang, self._read(entry.gang))
+        gang, placed, whole = self._gangs.get(key) or self._gangs.setdefault(key, self._read(key))
         if gang.disruption is Disruption.SINGLE:
             return [self._unit([entry])]
         units, group = [whole] if whole else [], gang.group_of(entry)
@@ -99,8 +103,19 @@ class Units:
             single.allowances[Allowance(gang.key, placed.total(), _needed_by(gang))] = 1
         return units
 
+    def _foreign_gang(self, entry: PodInfo) -> GangKey | None:
+        """The cache files only our own pods under gangs, but Kubernetes' PodGroups bind every scheduler."""
+        return None if entry.app else self._profile.gang_of(entry.pod, "", native_only=True)
+
+    @cached_property
+    def _foreign_members(self) -> Mapping[GangKey | None, list[PodInfo]]:
+        entries = self._state.pods.values()
+        return grouped((self._foreign_gang(each), each) for each in entries if each.pod.scheduling_group)
+
     def _read(self, key: GangKey) -> tuple[Gang, Counter[str], Unit | None]:
         gang = self._profile.read_gang(self._state, key)
+        if not gang.members:
+            gang = replace(gang, members=tuple(self._foreign_members[key]))
         placed, whole = gang.placed, None
         if (gang.minimum or gang.fault or gang.disruption is Disruption.ALL) and not any(
             map(self._laws.obstacle, placed)

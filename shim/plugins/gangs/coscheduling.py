@@ -1,40 +1,24 @@
 """The coscheduling plugin's PodGroup, which pods name in a label."""
 
-from collections import Counter
-
-from msgspec import Raw, Struct
-from msgspec.json import decode
 from msgspec.structs import replace
 
-from shim.cache.listers import Listers
 from shim.cache.pod_info import GangKey
 from shim.cache.state import State
-from shim.framework.gang import Gang
-from shim.framework.interface import GangSource
-from shim.framework.writes import Patch, StatusPatch
+from shim.framework.declarations import PodGroup, PodGroupSource, group_decoder, member_count, min_resources
+from shim.framework.writes import Patch, Progress, StatusPatch
 from shim.model.pod import Pod
-from shim.model.quantity import Quantity, amount
+from shim.model.quantity import Quantity
 from shim.model.resources import POD_GROUPS
-from shim.model.sizing import Amounts
-from shim.model.wire import Count, Decoder, Named, Wire
+from shim.model.wire import Named, Wire
 
 POD_GROUP = "scheduling.x-k8s.io/pod-group"
 _OLD_POD_GROUP = "pod-group.scheduling.sigs.k8s.io"
 
 
-class PodGroup(Struct, frozen=True, gc=False):
-    key: str
-    uid: str
-    min_member: int
-    """0 where the object gives none."""
-    min_resources: Amounts = ()
-    timeout: int | None = None
-
-
 class _Spec(Wire):
-    min_member: Count | None = None
+    min_member: int | None = None
     min_resources: dict[str, Quantity] | None = None
-    schedule_timeout_seconds: Count | None = None
+    schedule_timeout_seconds: int | None = None
 
 
 class _PodGroup(Wire):
@@ -42,50 +26,43 @@ class _PodGroup(Wire):
     spec: _Spec | None = None
 
 
-def decode_pod_group(raw: bytes | Raw) -> PodGroup:
-    wire = decode(raw, type=_PodGroup)
+def _read(wire: _PodGroup, group: PodGroup) -> PodGroup:
     spec = wire.spec or _Spec()
-    resources = tuple((name, amount(name, quantity)) for name, quantity in sorted((spec.min_resources or {}).items()))
-    minimum = 0 if spec.min_member is None else max(spec.min_member, 1)
-    timeout = max(spec.schedule_timeout_seconds or 0, 0) or None  # the MPI operator writes 0 for none
-    return PodGroup(wire.metadata.key, wire.metadata.uid, minimum, resources, timeout)
+    return replace(
+        group,
+        size=member_count("spec.minMember", spec.min_member) or 1,
+        min_resources=min_resources(spec.min_resources),
+        timeout=max(spec.schedule_timeout_seconds or 0, 0) or None,  # the MPI operator writes 0 for none
+    )
 
 
-class Coscheduling(GangSource):
+class Coscheduling(PodGroupSource):
     name = "PodGroup"
-    kinds = {POD_GROUPS: Decoder(decode_pod_group, _PodGroup, "the sizes of PodGroups are unknown")}
+    kind = POD_GROUPS
+    kinds = {kind: group_decoder(_PodGroup, _read, "the sizes of PodGroups are unknown")}
     annotations = (POD_GROUP,)
 
     def gang_of(self, pod: Pod, app_id: str) -> str:
         """The older label counts too, as does the label written as an annotation: ignored, they would split a gang."""
         return pod.labels.get(POD_GROUP) or pod.labels.get(_OLD_POD_GROUP) or pod.annotations.get(POD_GROUP) or ""
 
-    def read(self, state: State, gang: Gang) -> Gang:
-        group = state.listers.get(POD_GROUPS, str(gang.key))
-        if group and group.min_member:
-            return replace(
-                gang, minimum={"": group.min_member}, min_resources=group.min_resources, timeout=group.timeout
-            )
-        return replace(gang, fault=f"PodGroup {gang.key} {'has no spec.minMember' if group else 'does not exist'}")
-
-    def declaration(self, listers: Listers, key: GangKey) -> object:
-        return listers.get(POD_GROUPS, str(key))
-
     def status_patch(self, state: State, key: GangKey) -> StatusPatch | None:
-        group = state.listers.get(POD_GROUPS, str(key))
-        selector = f"{POD_GROUP}={key.name}"
-        return StatusPatch(POD_GROUPS, group, selector, status_of) if group and group.min_member else None
+        group = self.declaration(state.listers, key)
+        return StatusPatch(self.kind, group, _status, f"{POD_GROUP}={key.name}") if group and group.size else None
 
 
-def status_of(group: PodGroup, phases: Counter[str]) -> Patch:
-    """As the coscheduling plugin's controller writes it."""
+def _status(group: PodGroup, progress: Progress) -> Patch:
+    """As the coscheduling plugin's controller writes it, so that the two agree where both run."""
+    if progress.status.get("phase") in ("Finished", "Failed"):
+        return {}
+    phases = progress.phases
     running, succeeded, failed = phases["Running"], phases["Succeeded"], phases["Failed"]
-    if succeeded >= group.min_member:
+    if succeeded >= group.size:
         phase = "Finished"
-    elif failed and running + succeeded + failed >= group.min_member > running + succeeded:
+    elif failed and running + succeeded + failed >= group.size:
         phase = "Failed"
-    elif running + succeeded >= group.min_member:
+    elif running + succeeded >= group.size:
         phase = "Running"
     else:
-        phase = "Scheduling" if phases.total() >= group.min_member else "Pending"
+        phase = "Scheduling" if phases.total() >= group.size else "Pending"
     return {"phase": phase, "running": running, "succeeded": succeeded, "failed": failed}

@@ -2,15 +2,14 @@
 
 import asyncio
 import logging
+import time
 from collections import Counter
 from collections.abc import Iterable
 from urllib.parse import urlencode
 
-from cachetools import LRUCache
-
-from shim.cache.pod_info import GangKey
+from shim.cache.pod_info import GangKey, PodInfo
 from shim.cache.state import State
-from shim.framework.writes import Patch, StatusPatch
+from shim.framework.writes import Progress, StatusPatch
 from shim.kube.client import MERGE_PATCH
 from shim.kube.errors import ApiError
 from shim.model.resources import PODS
@@ -28,7 +27,8 @@ class PodGroupStatuses:
     def __init__(self, handle: Handle) -> None:
         self._handle, self._profile = handle, handle.profile
         self._changed = set(handle.informers.snapshot().gangs)
-        self._written: LRUCache[str, Patch] = LRUCache(4096)
+        self._evicted: set[GangKey] = set()
+        """A victim may be gone before its gang's status is due."""
         self._due: Outbox[GangKey] = Outbox(self._deliver, lambda _: 1)
         self._log = TenantLog(log)
 
@@ -37,36 +37,64 @@ class PodGroupStatuses:
             self._changed.update(key for key in after.gangs if self._patch(before, key) != self._patch(after, key))
         for uid in uids if before.gangs or after.gangs else ():
             old, entry = before.pods.get(uid), after.pods.get(uid)
-            same_phase = old and entry and old.pod.phase == entry.pod.phase
-            if (member := entry or old) and member.gang and not same_phase:
+            if (member := entry or old) and member.gang and _standing(old) != _standing(entry):
                 self._changed.add(member.gang)
+                if member.evicting:
+                    self._evicted.add(member.gang)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._due.run())
+            seen, asked = None, dict[GangKey, object]()
             while True:
                 await asyncio.sleep(_INTERVAL_SECONDS)
+                state = self._handle.informers.snapshot()
+                if seen != (generation := self._profile.gang_generation(state)):
+                    awaiting = self._awaiting_admission(state)
+                    self._changed.update(key for key, group in awaiting.items() if asked.get(key) != group)
+                    seen, asked = generation, awaiting
                 changed, self._changed = self._changed, set()
                 for key in sorted(changed):
                     self._due.put(key.namespace, key, key)
 
+    def _awaiting_admission(self, state: State) -> dict[GangKey, object]:
+        listers, sources = state.listers, self._profile.gang_sources.values()
+        return {key: each.declaration(listers, key) for each in sources for key in each.awaiting_admission(listers)}
+
     async def _deliver(self, key: GangKey) -> None:
+        evicted = key in self._evicted
+        self._evicted.discard(key)
         try:
             if patch := self._patch(self._handle.informers.snapshot(), key):
-                await self._update(key, patch)
+                await self._update(key, patch, evicted)
         except ApiError as error:
             if error.status != 404:
                 self._log.warning(key.namespace, "%s %s: %s", key.source, key, error)
+            # No pod will come to ask again for a group that has not been admitted.
+            if error.status == 409 or (error.status != 404 and key not in self._handle.informers.snapshot().gangs):
+                self._changed.add(key)
+                self._evicted.update([key] if evicted else ())
 
     def _patch(self, state: State, key: GangKey) -> StatusPatch | None:
         return self._profile.gang_sources[key.source].status_patch(state, key)
 
-    async def _update(self, key: GangKey, patch: StatusPatch) -> None:
-        writer, query = self._handle.writer, urlencode({"labelSelector": patch.selector})
-        pods = field(await writer.get(f"{PODS.path(key.namespace)}?{query}"), "items") or ()
-        status = patch.status(patch.owner, Counter(pod["status"].get("phase") for pod in pods))
-        if self._written.get(patch.owner.uid) != status:
-            served = self._handle.informers.by_kind[patch.kind.key].resource
-            path = served.path(key.namespace, key.name, "status")
-            await writer.with_retry(key.namespace, "PATCH", path, {"status": status}, MERGE_PATCH)
-            self._written[patch.owner.uid] = status
+    async def _update(self, key: GangKey, patch: StatusPatch, evicted: bool) -> None:
+        writer, served = self._handle.writer, self._handle.informers.by_kind[patch.kind.key].resource
+        current = field(await writer.get(served.path(key.namespace, key.name)))
+        gang, old = self._profile.read_gang(self._handle.informers.snapshot(), key), current.get("status") or {}
+        if patch.selector:
+            listed = await writer.get(f"{PODS.path(key.namespace)}?{urlencode({'labelSelector': patch.selector})}")
+            phases = Counter(pod["status"].get("phase") for pod in field(listed, "items") or ())
+        else:
+            phases = Counter(entry.pod.phase for entry in gang.members)
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        status = patch.status(patch.owner, Progress(gang, phases, evicted, old, served.api_version, now))
+        if old | status != old:
+            # A list of conditions is replaced whole, so nobody else may have written meanwhile.
+            body = {"metadata": {"resourceVersion": current["metadata"]["resourceVersion"]}, "status": status}
+            path = served.path(key.namespace, key.name, patch.subresource)
+            await writer.with_retry(key.namespace, "PATCH", path, body, MERGE_PATCH)
+
+
+def _standing(entry: PodInfo | None) -> object:
+    return entry and (entry.pod.phase, entry.pod.node, entry.pod.condition, entry.evicting)

@@ -21,6 +21,9 @@ spec:
             - --lease={{ include "shim.name" $part }}
             {{- include "shim.sharedArgs" . | nindent 12 }}
             - --scoring={{ .Values.scheduler.scoring }}
+            {{- if .Values.scheduler.admitVolcanoGroups }}
+            - --admit-volcano-groups
+            {{- end }}
             {{- if .Values.admission.enabled }}
             - --trust-user-info
             {{- end }}

@@ -23,7 +23,12 @@ rules:
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
+  - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io], resources: [podgroups], verbs: [get]}
+  - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
+  {{- if .Values.scheduler.admitVolcanoGroups }}
+  # Volcano's definition has no status subresource.
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, patch]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
