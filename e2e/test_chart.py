@@ -19,11 +19,12 @@ from e2e.support.release import Release, Site
 from shim.kube.errors import ApiError
 from shim.model import membership
 from shim.model.node import TOPOLOGY_ANNOTATION
-from shim.model.resources import NODE_RESOURCE_TOPOLOGIES, POD_GROUPS
+from shim.model.resources import NODE_RESOURCE_TOPOLOGIES, POD_GROUPS, Resource
 from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.plugins.predicates.volumes.objects import SELECTED_NODE
 from shim.sandbox import objects
 from shim.sandbox.objects import HOST, config_map, manifest, namespace, node
+from shim.webhook.kinds import CUSTOM_RESOURCES
 from tests.agent import configz
 from tests.agent.nodes import Node
 from tests.chart.rendering import EVERYTHING, OFF, ON, ROOT, HelmError, alert_rules, panels, render
@@ -157,6 +158,30 @@ def warn_twice_of_a_setting(api, _):
     wait_for(edit_and_find_a_series)
 
 
+def read_who_submitted_an_owner(api, _):
+    def name_operators(pattern):
+        edit = {"admissionController.accessControl.operatorUsers": pattern}
+        api.patch("ConfigMap", "yunikorn-configs", {"data": edit}, HOME)
+
+    def read(owner):
+        child = pod("child")
+        reference = {key: owner[key] for key in ("apiVersion", "kind")} | {"controller": True}
+        child["metadata"]["ownerReferences"] = [reference | {key: owner["metadata"][key] for key in ("name", "uid")}]
+        return refusal(api, "POST", "/api/v1/namespaces/default/pods", child)
+
+    def create(kind):
+        body = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": "owner"}}
+        wait_for(lambda: not refusal(api, "POST", kind.path("default"), body))
+        return json.loads(api.request("POST", kind.path("default"), body, "application/json"))
+
+    kinds = [Resource(kind, f"{group}/v1", plural, True) for (group, kind), plural in CUSTOM_RESOURCES.items()]
+    api.create_many([definition(kind) for kind in kinds])
+    name_operators("^admin$")
+    owners = [*map(create, kinds), api.get("Pod", "aligned")]
+    assert {read(owner) for owner in owners} == {""}
+    name_operators(None)
+
+
 def hand_over_to_a_standby(api, running):
     standby = running.release.start("Deployment", SCHEDULER, "system").wait_until_ready()
     leader, running.parts[SCHEDULER] = running.parts[SCHEDULER], standby
@@ -175,6 +200,7 @@ def test_every_feature_works_with_the_granted_rights_and_every_right_is_used(api
         choose_volumes,
         notice_a_kubelet_s_refusal,
         warn_twice_of_a_setting,
+        read_who_submitted_an_owner,
         hand_over_to_a_standby,
     ):
         feature(api, running)
@@ -239,6 +265,7 @@ def test_scheduler_and_webhook_pass_the_restricted_pod_security_level(api, runni
     def verdict(kind, name):
         candidate = running.release.pod_of(kind, name, "system")
         candidate["metadata"]["namespace"] = "strict"
+        del candidate["spec"]["nodeName"]  # outside the release's namespace, the webhook would refuse that first
         return refusal(api, "POST", "/api/v1/namespaces/strict/pods", candidate)
 
     assert "hostPath" in wait_for(lambda: verdict("DaemonSet", AGENT))

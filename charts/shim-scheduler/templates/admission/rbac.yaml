@@ -9,14 +9,16 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   # To read who submitted the owner of what an operator makes.
   - {apiGroups: [""], resources: [pods], verbs: [get]}
-  - apiGroups:
-      [argoproj.io, batch.volcano.sh, jobset.x-k8s.io, kubeflow.org, leaderworkerset.x-k8s.io, ray.io,
-       sparkoperator.k8s.io, trainer.kubeflow.org]
-    resources:
-      [cronjobs, cronworkflows, jaxjobs, jobs, jobsets, leaderworkersets, mpijobs, mxjobs, notebooks, paddlejobs,
-       pytorchjobs, rayclusters, rayjobs, rayservices, scheduledsparkapplications, sparkapplications, tfjobs,
-       trainjobs, workflows, xgboostjobs]
+  - {apiGroups: [argoproj.io], resources: [cronworkflows, workflows], verbs: [get]}
+  - {apiGroups: [batch.volcano.sh], resources: [cronjobs, jobs], verbs: [get]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
+  - apiGroups: [kubeflow.org]
+    resources: [jaxjobs, mpijobs, mxjobs, notebooks, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
     verbs: [get]
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [get]}
+  - {apiGroups: [sparkoperator.k8s.io], resources: [scheduledsparkapplications, sparkapplications], verbs: [get]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ include "shim.name" $part }}]
