@@ -8,6 +8,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -24,12 +25,17 @@ log = logging.getLogger(__name__)
 
 BATCH = 500
 LARGE_BYTES = 64 * 1024
-"""An object beyond this is decoded in a thread. The largest take most of a second."""
+"""An object beyond this is decoded in a thread, while other objects' events go ahead. The largest take a second."""
 FIRST_PAUSE = 0.1
 LONGEST_PAUSE = 5.0
 STEADY_SECONDS = 3.0
 """A watch that stays open this long resets the back-off, and the next one follows at once."""
 ABSENT_POLL_SECONDS = 10.0
+
+
+@dataclass
+class _Latest:
+    raw: msgspec.Raw
 
 
 class Informer:
@@ -60,11 +66,14 @@ class Informer:
         self._backoff = Backoff(FIRST_PAUSE, LONGEST_PAUSE)
         self._waiters: list[asyncio.Future[None]] = []
         self._list_wanted = asyncio.Event()
+        self._large: dict[str, _Latest] = {}
+        """By key, the large objects that the watch has shown and that are yet to be delivered."""
+        self._large_came = asyncio.Event()
 
     @property
-    def is_listing(self) -> bool:
-        """Whether a list is due or partly delivered, so that some objects may be older than others."""
-        return not self._version
+    def is_behind(self) -> bool:
+        """Whether a list or a large object is yet to be delivered, so that some objects may be older than others."""
+        return not self._version or bool(self._large)
 
     async def run(self) -> None:
         """Ends only by cancellation."""
@@ -89,6 +98,7 @@ class Informer:
 
     async def _list(self) -> None:
         self._list_wanted.clear()
+        self._large.clear()
         self._version, served, unseen = "", len(self._waiters), set(self._uids)
         self.resource = await discover(self._client, self._declared)
         async with contextlib.aclosing(pages(self._client, self.resource)) as snapshot:
@@ -121,8 +131,7 @@ class Informer:
             opened = time.monotonic()
             try:
                 async for events in batches:
-                    large = await self._decode_large([each.object for each in events if each.type != "DELETED"])
-                    self._send(self._changes(events, large))
+                    self._send(self._changes(events))
                     self._version = metadata(events[-1].object).resource_version
                     await asyncio.sleep(0)
             finally:
@@ -138,12 +147,35 @@ class Informer:
                     decoded[id(raw)] = await asyncio.to_thread(self._decode, raw)
         return decoded
 
-    def _changes(self, events: list[Event], large: dict[int, Any]) -> list[Change]:
+    async def _deliver_large(self) -> None:
+        """In turns, so that an object that keeps changing neither stays unseen nor holds up the others."""
+        while True:
+            while not self._large:
+                self._large_came.clear()
+                await self._large_came.wait()
+            key, latest = next(iter(self._large.items()))
+            decoded = await self._decode_large([raw := latest.raw])
+            if self._large.get(key) is latest:  # else it has gone, or has been delivered in a later and smaller form
+                del self._large[key]
+                if latest.raw is not raw:
+                    self._large[key] = latest
+                changes: list[Change] = []
+                self._put(raw, changes, decoded)
+                self._send(changes)
+
+    def _changes(self, events: list[Event]) -> list[Change]:
         changes: list[Change] = []
         for event in events:
-            if event.type in ("ADDED", "MODIFIED"):
-                self._put(event.object, changes, large)
-            elif event.type == "DELETED" and (key := self._identify(event.object)[0]) in self._uids:
+            exists, raw = event.type in ("ADDED", "MODIFIED"), event.object
+            if exists and len(raw) > LARGE_BYTES:
+                self._large.setdefault(self._identify(raw)[0], _Latest(raw)).raw = raw
+                self._large_came.set()
+                continue
+            if self._large:
+                self._large.pop(self._identify(raw)[0], None)
+            if exists:
+                self._put(raw, changes, {})
+            elif event.type == "DELETED" and (key := self._identify(raw)[0]) in self._uids:
                 changes.append(self._drop(key))
         return changes
 
@@ -192,15 +224,15 @@ class Informer:
             raise
 
     async def _until_list_wanted(self, work: Coroutine[None, None, None]) -> None:
-        working, wanted = asyncio.create_task(work), asyncio.create_task(self._list_wanted.wait())
+        tasks = [asyncio.create_task(each) for each in (self._deliver_large(), work, self._list_wanted.wait())]
         try:
-            await asyncio.wait([working, wanted], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            working.cancel()
-            wanted.cancel()
-            outcome, _ = await asyncio.gather(working, wanted, return_exceptions=True)
-        if isinstance(outcome, Exception):
-            raise outcome
+            for task in tasks:
+                task.cancel()
+            outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+        if error := next((each for each in outcomes if isinstance(each, Exception)), None):
+            raise error
 
     def _record_failure(self, error: Exception) -> None:
         if isinstance(error, ApiError) and self._needs_relist(error):

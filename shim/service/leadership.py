@@ -128,8 +128,8 @@ class Leadership:
 
         def shown() -> bool:
             entry = handle.informers.snapshot().pods.get(uid)
-            # A list comes in the order of names, so it proves nothing until it is whole.
-            return entry is not None and entry.pod.labels.get(MARKER) == marker and not handle.informers.pods.is_listing
+            # A list comes in the order of names, and large pods come late, so it proves nothing until all are there.
+            return entry is not None and entry.pod.labels.get(MARKER) == marker and not handle.informers.pods.is_behind
 
         return await until(shown, _MARKER_SECONDS)
 

@@ -1,6 +1,7 @@
 """Each way in which a list or a watch can go wrong, and what the informer must deliver."""
 
 import json
+import threading
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -16,8 +17,15 @@ from tests.kube.server import item, line
 EXPIRED = {"kind": "Status", "code": 410, "reason": "Expired", "message": "too old resource version"}
 
 
+LARGE = "x" * informer.LARGE_BYTES
+DECODING, MAY_FINISH = threading.Event(), threading.Event()
+
+
 def decode(raw):
     fields = json.loads(bytes(raw))
+    if fields.get("slow"):
+        DECODING.set()
+        assert threading.current_thread() is not threading.main_thread() and MAY_FINISH.wait(60)
     if fields.get("broken"):
         raise ValueError("cpu: 1K is not a quantity")
     return SimpleNamespace(key=f"ns/{fields['metadata']['name']}", uid=fields["metadata"]["uid"], fields=fields)
@@ -149,7 +157,7 @@ async def test_an_event_of_a_megabyte_split_inside_a_character_is_decoded_whole(
     data = line(("ADDED", item("big", note="é" * 2**19)))
     for start_at in range(0, len(data), 100_001):
         watch.send_bytes(data[start_at : start_at + 100_001])
-    await resumed(server, watch)
+    await until(lambda: follower.batches)
     assert [change.value.fields["note"] for [change] in follower.batches] == ["é" * 2**19]
 
 
@@ -308,3 +316,55 @@ async def test_list_all_names_a_server_that_is_not_kubernetes(server):
     (await server.next()).reply(b"<html>Please sign in</html>")
     with pytest.raises(UnreachableError, match="did not answer as an API server does"):
         await items
+
+
+@pytest.fixture
+def slow():
+    """A large object whose decoding lasts until the test lets it finish."""
+    DECODING.clear()
+    MAY_FINISH.clear()
+    yield item("large", slow=True, size=LARGE, edition=1)
+    MAY_FINISH.set()
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "editions"),
+    [
+        ([], [1]),
+        ([("MODIFIED", item("large", size=LARGE, edition=n)) for n in (2, 3)], [1, 3]),
+        ([("MODIFIED", item("large", edition=2))], [2]),
+        ([("DELETED", item("large", size=LARGE))], []),
+        ([("DELETED", item("large")), ("ADDED", item("large", "new", size=LARGE, edition=2))], [2]),
+    ],
+    ids=["nothing", "it changes", "it shrinks", "it goes", "it is replaced"],
+)
+async def test_a_large_object_holds_up_no_other_and_its_own_events_keep_their_order(server, slow, meanwhile, editions):
+    follower, watch = await synced(server)
+    watch.send(("ADDED", slow))
+    await until(DECODING.is_set)
+    watch.send(*meanwhile, ("ADDED", item("small")), ("ADDED", item("last", size=LARGE)))
+    await until(lambda: follower.log.endswith("+small"))
+    assert follower.informer.is_behind
+    MAY_FINISH.set()
+    await until(lambda: not follower.informer.is_behind)
+    changes = [change for batch in follower.batches for change in batch if change.key == "ns/large"]
+    assert ([change.value.fields["edition"] for change in changes], "+last" in follower.log) == (editions, True)
+
+
+async def test_a_large_object_outlasts_the_watch_that_showed_it(server, slow):
+    follower, watch = await synced(server)
+    watch.send(("ADDED", slow))
+    await resumed(server, watch)
+    MAY_FINISH.set()
+    await until(lambda: not follower.informer.is_behind)
+    assert follower.log == "+large"
+
+
+async def test_a_list_waits_for_its_large_objects_and_skips_one_that_cannot_be_read(server, slow):
+    follower = Follower(server)
+    (await server.next()).page(slow, item("bad", size=LARGE, broken=True), item("small"))
+    await until(DECODING.is_set)
+    assert not follower.informer.synced.is_set()
+    MAY_FINISH.set()
+    await follower.informer.synced.wait()
+    assert (follower.log, follower.informer.unreadable) == ("+large +small", {"bad"})
