@@ -1,11 +1,12 @@
 """How long one valid but outsized pod holds the event loop, on 5,000 nodes: python -m e2e.bench.outsized [WORD]...
 
-Each list and map that the pod decoder reads is grown in turn: to the longest at which the pod is still placed, and to
-`--kib`, waiting and bound. Random pairs of them follow. With WORDs, only the paths that contain one are grown.
+Each list, map and annotation that is read of a pod is grown in turn: to the longest at which the pod is still placed,
+and to `--kib`, waiting and bound. Random pairs follow. With WORDs, only the paths that contain one are grown.
 """
 
 import argparse
 import gc
+import json
 import sys
 import time
 from itertools import count
@@ -16,18 +17,47 @@ import msgspec
 from e2e.bench import workloads
 from shim.kube.informer import LARGE_BYTES
 from shim.model.change import Change
+from shim.model.membership import GANG_PARAMETERS, TASK_GROUP_NAME, TASK_GROUPS, USER_INFO, UserInfo
 from shim.model.resources import PODS
-from shim.offline.reading.shapes import ListOf, MapOf, OneOf, Record, Scalar, shape_of
+from shim.model.task_groups import parse_task_groups
+from shim.offline.reading.shapes import ListOf, MapOf, OneOf, Record, Scalar, record, shape_of
 from shim.sandbox.objects import HOST, ZONE, pod
 from shim.service.loop import OVERDUE_SECONDS, SLICE_SECONDS
 from tests.cluster import Cluster
+from tests.planner.builders import task_group
+from tests.queues.files import file, queue, rule
 
 NODES, RUNNING, MOST_MS = 5000, 15_000, 100
 EACH = "*"
+ANNOTATIONS, ANNOTATION_BYTES = ("metadata", "annotations"), 256 * 1024
+QUEUES = file(
+    queue(
+        "default",
+        guaranteed={"vcore": 100},
+        max={"vcore": 100_000, f"vcore@{ZONE}=zone-0": 50_000},
+        limits=[{"groups": ["staff"], "maxresources": {"vcore": 1000}}, {"users": ["*"], "maxapplications": 1000}],
+    ),
+    rules=[rule("fixed", "root.default", filter={"type": "deny", "groups": ["^guest-.*"]})],
+)
+
+
+def with_json_annotations(shape):
+    """A pod's shape, with that of the JSON in place of the text of those annotations."""
+    spec, metadata = shape.fields["spec"].fields, shape.fields["metadata"]
+    group = record(
+        "name minMember minResource",
+        **{name: spec[name] for name in ("nodeSelector", "tolerations", "affinity", "topologySpreadConstraints")},
+        **dict.fromkeys(("labels", "annotations"), dict[str, str]),
+        name=str,
+        minMember=int,
+        minResource=MapOf(Scalar.QUANTITY),
+    )
+    notes = metadata.fields["annotations"].fields | {TASK_GROUPS: ListOf(group), USER_INFO: shape_of(UserInfo)}
+    return Record(shape.fields | {"metadata": Record(metadata.fields | {"annotations": Record(notes)})})
 
 
 def collections_in(shape, path=()):
-    """The path to each list and map."""
+    """The path to each list, map and annotation."""
     match shape:
         case Record(fields):
             for name, field in fields.items():
@@ -35,6 +65,8 @@ def collections_in(shape, path=()):
         case ListOf(inner) | MapOf(inner):
             yield path
             yield from collections_in(inner, (*path, EACH))
+        case Scalar.TEXT if path[:-1] == ANNOTATIONS:
+            yield path
 
 
 class Generator:
@@ -88,6 +120,8 @@ class Generator:
         return made | {"operator": operator, "values": made["values"] if operator.endswith("In") else []}
 
     def _text(self, path):
+        if path in self._lengths:
+            return self._random.choice([" ", "1", "a=1,"]) * self._lengths[path]
         if self._known and path[-1] == "topologyKey":
             return self._random.choice([HOST, ZONE])
         if self._known and path[-1] == "key":
@@ -111,9 +145,12 @@ class Bench:
             )
             for i in range(RUNNING)
         ]
-        self.cluster, self._serial = Cluster(*workloads.fleet(NODES), *running), count()
-        self.slowest_decoding = 0
-        self.shape = shape_of(self.cluster.profile.kinds[PODS].wire)
+        nodes = workloads.numa_fleet(NODES)
+        for number, each in enumerate(nodes):
+            each["metadata"]["labels"][ZONE] = f"zone-{number % 3}"
+        self.cluster, self._serial = Cluster(*nodes, *running, queues=QUEUES), count()
+        self.slowest_decoding = self.slowest_turn = 0
+        self.shape = with_json_annotations(shape_of(self.cluster.profile.kinds[PODS].wire))
         self._come_and_go(self._encoded({}))
         gc.collect()
         gc.freeze()
@@ -129,6 +166,7 @@ class Bench:
         return length
 
     def longest_within(self, seed, path, size):
+        size = min(size, ANNOTATION_BYTES) if path[:2] == ANNOTATIONS else size
         small, large = (len(self.pod(seed, {path: length})) for length in (1, 65))
         return max((size - small) * 64 // max(large - small, 64), 1)
 
@@ -139,13 +177,23 @@ class Bench:
         return max(*longest, *(each for times in later for each in times)), sum(later[-1])
 
     def _refused(self, raw):
-        return "the limit is" in self.cluster.profile.decode_pod(raw).signature.unsupported
+        made = self.cluster.profile.decode_pod(raw)
+        groups = parse_task_groups(made.membership.task_groups)
+        return "the limit is" in made.signature.unsupported + (groups if isinstance(groups, str) else "")
 
     def _encoded(self, grown, **spec):
         name = f"p{next(self._serial)}"
         made = pod(name, "10m", labels={"id": name}, **spec)
         made["metadata"] |= grown.get("metadata", {}) | {"uid": name}
         made["spec"] |= grown.get("spec", {})
+        for number, each in enumerate([*made["spec"].get("initContainers", ()), *made["spec"]["containers"]]):
+            size = {"cpu": "1" if number < 40 else "10m", "memory": "1Mi"}  # aligned, and within one socket
+            given = each.get("resources", {})
+            each["resources"] = given | {part: given.get(part, {}) | size for part in ("requests", "limits")}
+        if notes := made["metadata"].get("annotations"):
+            if notes.keys() & {GANG_PARAMETERS, TASK_GROUP_NAME}:
+                notes.setdefault(TASK_GROUPS, [task_group("worker", 2)])
+            notes |= {key: json.dumps(each) for key, each in notes.items() if not isinstance(each, str)}
         return msgspec.json.encode(made | {"status": grown.get("status", {})})
 
     def _come_and_go(self, raw, meanwhile=lambda: None):
@@ -159,8 +207,9 @@ class Bench:
 
         def settle():
             while timed(self._slice):
-                if cluster.planner.next_is_long:  # in a thread, and yet no other pod is planned meanwhile
+                if cluster.planner.next_is_long:  # in a thread
                     timed(cluster.plan)
+                    self.slowest_turn = max(self.slowest_turn, times.pop())
 
         value = timed(lambda: cluster.profile.decode_pod(raw))
         if len(raw) > LARGE_BYTES:  # in a thread
@@ -226,5 +275,7 @@ if __name__ == "__main__":
             )
     longest, later = map(max, zip(*results, strict=True))
     print(f"{len(results)} pods: the longest stretch took {longest:.0f} ms, and the slowest next pod {later:.1f} ms")
-    print(f"In its thread, the slowest decoding took {bench.slowest_decoding:.0f} ms")
+    print(
+        f"In their threads, decoding took up to {bench.slowest_decoding:.0f} ms and a turn {bench.slowest_turn:.0f} ms"
+    )
     sys.exit(longest >= MOST_MS)

@@ -9,9 +9,12 @@ import numpy as np
 from cachetools import Cache
 from msgspec.structs import replace
 
+from shim.cache.affinity_index import ANY_CHANGE
+from shim.cache.affinity_queries import affinity_queries
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import ASSUMED, PodInfo
 from shim.cache.state import State
+from shim.cache.untracked_counts import UntrackedCounts
 from shim.framework.cycle import Confirmed, CycleState, Rejected
 from shim.framework.interface import NodePlugin
 from shim.framework.node_attributes import Mask, NodeIndex, Numbers
@@ -22,6 +25,7 @@ from shim.model.pod import Pod
 from shim.model.selectors import Selector
 from shim.model.signature import PodSignature
 
+MANY_LABEL_GROUPS = 1000
 _SECOND_BESTS = 4
 """How many nodes are compared, at most, while `confirm` passes each with a `second_best` score."""
 _PLAIN = Confirmed()
@@ -73,6 +77,12 @@ class NodeEvaluator:
             self.check_time()
         self._index.follow(state.nodes)
         return CycleState(state, self._index, self._memos, binpack)
+
+    def counts_slowly(self, state: State, entry: PodInfo) -> bool:
+        """Its rules are too large to be kept up to date, and their first count would read many sets of labels."""
+        if ANY_CHANGE not in entry.queries or len(state.affinity.label_groups) <= MANY_LABEL_GROUPS:
+            return False
+        return affinity_queries(entry.pod, state.listers).untracked not in self._memos.get(UntrackedCounts, ())
 
     def suitable(self, state: State, pod: Pod) -> Mask:
         """The nodes that pass the static filters."""

@@ -92,6 +92,8 @@ class Planner:
         """A turn out of order, for room that is not contended."""
         self.overtaking.tried.add(group)
         decisions: list[Decision] = []
+        if self._counts_slowly(state, group):
+            return decisions
         if isinstance(group, QueuedGang):
             if not self._is_long(group) and contention.spares(group):
                 with self.evaluator.until(overdue):
@@ -115,6 +117,8 @@ class Planner:
         """The cycle: a group is placed at once if it can be, and otherwise reconciled or taken through the actions."""
         if self.requeuer.skips_turn(state, group):
             return []
+        if overdue and self._counts_slowly(state, group):
+            raise OverdueError
         if not isinstance(group, QueuedGang) and (assumed := self._allocate(state, group, batch)):
             self._starvation.note_placement(assumed[-1].rank)
             self.queue.update(state, [entry.pod.uid for entry in assumed])
@@ -123,6 +127,9 @@ class Planner:
             if isinstance(group, QueuedGang):
                 return self._reconcile(state, group, now)
             return self._attempt(state, group, now)
+
+    def _counts_slowly(self, state: State, group: QueuedGroup) -> bool:
+        return bool(group.pods) and self.evaluator.counts_slowly(state, state.pods[group.pods.first()])
 
     def _allocate(self, state: State, group: QueuedGroup, most: int) -> list[PodInfo]:
         """The usual case: there is free room for the first pod, or for a batch of them."""

@@ -2,6 +2,7 @@ import sys
 
 import pytest
 
+from shim.framework import evaluator
 from shim.model.membership import GANG_PARAMETERS
 from shim.sandbox.objects import HOST, container, node, pod
 from tests.planner.builders import declaring, task_group
@@ -126,3 +127,19 @@ def test_nothing_of_a_bulky_pod_is_kept_once_it_has_gone(start, home):
 def test_a_gang_s_declaration_has_limits_too(start, notes, told):
     sim = start(node("n1"), pod("p", annotations=notes))
     assert told in sim.why("p")[1]
+
+
+def test_large_rules_are_first_counted_in_the_planning_thread(start, monkeypatch):
+    monkeypatch.setattr(evaluator, "MANY_LABEL_GROUPS", 1)
+    sim = start(node("n1"), *(pod(name, labels={"id": name}, nodeName="n1") for name in "ab"))
+    sim.add(*(pod(name, **apart([term(n) for n in range(100)])) for name in ("first", "second")))
+    sim.planner.update(*sim.context.take_changes(), sim.now)
+
+    def turn(**where):
+        plan = sim.planner.plan(sim.state, sim.now, lambda _: True, **where)
+        sim.context.assume(plan.base, plan.state)
+        return [each.entry.pod.name for each in plan.decisions], sim.planner.next_is_long
+
+    assert turn(overdue=lambda: False) == ([], True)
+    assert turn() == (["first"], False)
+    assert turn(overdue=lambda: False) == (["second"], False)
