@@ -6,10 +6,9 @@ import pytest
 
 from shim.framework.gang import TopologyRequest
 from shim.model.membership import MIN_MEMBERS, TASK_GROUP_NAME, TASK_GROUPS, VOLCANO_GROUP
-from shim.plugins.gangs.native import NATIVE_POD_GROUPS
-from shim.plugins.gangs.volcano import VOLCANO_POD_GROUPS
 from shim.plugins.gangs import kueue
-from shim.plugins.gangs.volcano import ROLE
+from shim.plugins.gangs.native import NATIVE_POD_GROUPS
+from shim.plugins.gangs.volcano import ROLE, VOLCANO_POD_GROUPS
 from shim.plugins.gangs.workload import JOB_SET, LEADER_WORKER_SET
 from shim.sandbox.objects import manifest, node, pod, priority_class
 from tests.planner.builders import members, nodes, pod_group, queued, replicas

@@ -14,7 +14,9 @@ from shim.model.pod import Pod, PreemptionPolicy
 from shim.model.resources import Resource
 from shim.model.wire import Named, Wire
 
-NATIVE_POD_GROUPS = Resource("PodGroup", "scheduling.k8s.io/v1beta1", "podgroups", True, optional=True, other_versions=("v1alpha3", "v1alpha2"))
+NATIVE_POD_GROUPS = Resource(
+    "PodGroup", "scheduling.k8s.io/v1beta1", "podgroups", True, optional=True, other_versions=("v1alpha3", "v1alpha2")
+)
 _DISRUPTION_TARGET = "DisruptionTarget"
 _MODES = {"Pod": Disruption.SINGLE, "single": Disruption.SINGLE, "PodGroup": Disruption.ALL, "all": Disruption.ALL}
 
