@@ -58,11 +58,11 @@ class TestRefusals:
         assert (result.code, reasons_of(result)) == (1, {"default/a": "Refused"})
 
     def test_pods_that_cannot_be_planned_do_not_pass(self, shim):
-        job = manifest("kubeflow.org/v1", "PyTorchJob", "train", spec={"workers": [{"template": template()}]})
+        job = manifest("kubeflow.org/v1", "TFJob", "train", spec={"workers": [{"template": template()}]})
         monitor = manifest("monitoring.coreos.com/v1", "ServiceMonitor", "web", spec={"endpoints": []})
         assert shim(JSON, cluster=[node("n1")], new=[pod("a"), monitor]).code == 0
         result = shim(JSON, cluster=[node("n1")], new=[job, pod("a")])
-        assert (result.code, result.json["unplanned"]) == (1, ["new.json:5: PyTorchJob"])
+        assert (result.code, result.json["unplanned"]) == (1, ["new.json:5: TFJob"])
         assert "the answer is not yes" in shim("dry-run", cluster=[node("n1")], new=[job, pod("a")]).words
 
     @pytest.mark.parametrize(

@@ -138,7 +138,7 @@ def test_a_new_budget_gets_the_status_that_its_controller_would_write(apply, spe
 
 
 WARNED = {
-    "not planned: Job (batch.volcano.sh/v1alpha1)": manifest("batch.volcano.sh/v1alpha1", "Job", "train"),
+    "not planned: Job (example.com/v1)": manifest("example.com/v1", "Job", "train"),
     "Deployment default/web asks for no pods": workload(replicas=0),
     "Job default/web is suspended": workload("Job", suspend=True),
     "Pod default/a replaces the one at in.yaml:5": pod("a"),
@@ -157,7 +157,7 @@ def test_warnings(apply, message):
     ("objects", "message"),
     [
         ([], "no pod to plan in in.yaml: expected one of Pod, "),
-        ([manifest("ray.io/v1", "RayJob", "a")], "no pod to plan in in.yaml: these cannot be expanded: RayJob"),
+        ([manifest("ray.io/v1", "RayService", "a")], "no pod to plan in in.yaml: these cannot be expanded: RayService"),
         ([workload(replicas=0)], "every workload asks for 0"),
         ([workload(pods={"spec": {}})], "in.yaml:5: Deployment default/web has no spec.template.spec.containers"),
         ([workload("StatefulSet"), pod("web-0")], "needs the name of another pod, web-0"),

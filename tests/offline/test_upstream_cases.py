@@ -58,3 +58,9 @@ def test_another_schedulers_group_is_evicted_as_its_disruption_mode_says(mode, v
     content = (FOLDER / "native-gang-victim.yaml").read_text().replace("all: {}", f"{mode}: {{}}")
     (urgent,) = shim(f"dry-run --cluster {save(content)} -o json --preempt-foreign").json["placed"]
     assert len(urgent["victims"]) == victims
+
+
+@pytest.mark.parametrize("flags", ["", "--all"], ids=["kube-scheduler's", "ours"])
+def test_a_job_that_asks_for_a_gang_waits_whole(flags, shim):  # noqa: F811
+    answer = shim(f"dry-run --cluster {FOLDER}/one-node.yaml -f {FOLDER}/job-gang.yaml -o json {flags}").json
+    assert (answer["placed"], answer["warnings"], len(answer["waiting"])) == ([], [], 3)

@@ -10,12 +10,15 @@ from shim.offline.cluster_objects import Inventory
 from shim.offline.manifests.controllers import TEMPLATE_PATHS
 from shim.offline.manifests.expand import expand
 from shim.offline.manifests.live_pods import Outline, owners
+from shim.offline.manifests.operators.registry import OPERATORS, operator_of
 from shim.offline.manifests.other_objects import add_surroundings, ensure_namespace
 from shim.offline.manifests.quotas import check_quotas
 from shim.offline.manifests.workload import Workload, enumerate_some, title
 from shim.offline.reading.files import display_name
+from shim.offline.reading.kinds import METADATA
 from shim.offline.reading.objects import Found, generated_name, read_objects
 from shim.offline.reading.other_kinds import may_make_pods
+from shim.offline.reading.shapes import record
 from shim.offline.reading.tree import excerpt
 
 
@@ -27,20 +30,23 @@ def apply_manifests(
     `namespace` is for the objects that name none. `add_nodes` may copy the files' nodes, and DaemonSets get its.
     """
     found = [each for path in paths for each in read_objects(path, inventory.warnings, inventory.config_maps)]
-    unexpanded = _unexpanded(found)
+    found = [_checked(each, inventory) for each in found]
+    unknown = [each for each in found if not (each.kind or operator_of(each.body))]
+    unexpanded = _unexpanded(unknown)
     if unexpanded:
         inventory.warn(f"not expanded, so any pods that they make are not planned: {unexpanded}")
-    inventory.unplanned += [_label(each) for each in found if _holds_unplanned_pods(each)]
-    objects = _distinct([each for each in found if each.kind], namespace, inventory)
-    makers = _outermost([each for each in objects if each.body["kind"] in TEMPLATE_PATHS])
-    claims = add_surroundings([each for each in objects if each.body["kind"] not in TEMPLATE_PATHS], inventory)
+    inventory.unplanned += [_label(each) for each in unknown if _holds_unplanned_pods(each)]
+    objects = _distinct([each for each in found if each.kind or operator_of(each.body)], namespace, inventory)
+    makers = _outermost([each for each in objects if _makes_pods(each)])
+    claims = add_surroundings([each for each in objects if not _makes_pods(each)], inventory)
     add_nodes()
     workloads = expand(makers, inventory, claims)
     if not workloads:
         if unexpanded:
             cause = f"these cannot be expanded: {unexpanded}"
         else:
-            cause = "every workload asks for 0" if makers else f"expected one of {', '.join(TEMPLATE_PATHS)}"
+            kinds = ", ".join(dict.fromkeys((*TEMPLATE_PATHS, *(kind for _, kind in OPERATORS))))
+            cause = "every workload asks for 0" if makers else f"expected one of {kinds}"
         raise UserError(f"no pod to plan in {', '.join(map(display_name, paths))}: {cause}")
     for name in dict.fromkeys(workload.namespace for workload in workloads):
         ensure_namespace(name, inventory)
@@ -48,8 +54,18 @@ def apply_manifests(
     return workloads
 
 
+def _checked(found: Found, inventory: Inventory) -> Found:
+    if operator := operator_of(found.body):
+        return found.checked(record("metadata spec", metadata=METADATA, spec=operator.spec), inventory.warn)
+    return found
+
+
+def _makes_pods(found: Found) -> bool:
+    return found.kind is None or found.body["kind"] in TEMPLATE_PATHS
+
+
 def _unexpanded(found: list[Found]) -> str:
-    types = dict.fromkeys((each.body["kind"], each.body["apiVersion"]) for each in found if not each.kind)
+    types = dict.fromkeys((each.body["kind"], each.body["apiVersion"]) for each in found)
     return enumerate_some(
         [excerpt(f"{kind} ({version})" if version else kind) for kind, version in types if may_make_pods(kind, version)]
     )
@@ -58,7 +74,7 @@ def _unexpanded(found: list[Found]) -> str:
 def _holds_unplanned_pods(found: Found) -> bool:
     """In any group, since some operators' end in `k8s.io` too. A definition only holds defaults for others."""
     body = found.body
-    return not found.kind and body["kind"] != "CustomResourceDefinition" and _asks_for_room(body.get("spec"))
+    return body["kind"] != "CustomResourceDefinition" and _asks_for_room(body.get("spec"))
 
 
 def _asks_for_room(value: object, key: str = "") -> bool:
@@ -84,9 +100,9 @@ def _distinct(found: list[Found], namespace: str, inventory: Inventory) -> list[
     for each in found:
         metadata = each.body["metadata"]
         stated = metadata.pop("namespace", None)
-        if each.kind and each.kind.resource.namespaced:
+        if each.kind is None or each.kind.resource.namespaced:
             metadata["namespace"] = stated or namespace
-        key = each.kind, metadata.get("namespace"), metadata["name"]
+        key = each.kind or each.body["kind"], metadata.get("namespace"), metadata["name"]
         if key in objects and metadata["name"] == generated_name(metadata.get("generateName")):
             metadata["name"] += f"-{len(objects)}"
             key = *key[:2], metadata["name"]

@@ -11,6 +11,7 @@ from shim.offline.cluster_objects import Inventory
 from shim.offline.manifests.live_pods import TEMPLATE_HASH, is_active
 from shim.offline.manifests.workload import dig, owned_by, planned_uid
 from shim.offline.reading.shapes import Json
+from shim.plugins.gangs.native import NATIVE_POD_GROUPS
 
 TEMPLATE_PATHS: dict[str, tuple[str, ...]] = {
     "Pod": (),
@@ -37,14 +38,42 @@ def pod_count(manifest: Json, live: Json | None, running: list[Json]) -> int:
     if manifest["kind"] == "Pod":
         return 1
     if manifest["kind"] in _JOBS:
-        job = _job_spec(manifest)
-        parallelism: int = job.get("parallelism", 1)
-        completions: int = job.get("completions", parallelism)
-        return min(parallelism, completions)
+        return job_size(_job_spec(manifest))
     for body in (manifest, live or {}):
         if (replicas := dig(body, "spec", "replicas")) is not None:
             return int(replicas)
     return sum(map(is_active, running)) or 1
+
+
+def job_size(spec: Json) -> int:
+    parallelism: int = spec.get("parallelism", 1)
+    completions: int = spec.get("completions", parallelism)
+    return min(parallelism, completions)
+
+
+def job_labels(job: Json) -> dict[str, str]:
+    metadata = job["metadata"]
+    identity = {"job-name": metadata["name"], "controller-uid": metadata.get("uid") or planned_uid(job)}
+    return identity | {f"batch.kubernetes.io/{key}": value for key, value in identity.items()}
+
+
+def native_group(job: Json, spec: Json) -> Json | None:
+    """The PodGroup that the Job controller makes of `spec.scheduling`, unless the template names one."""
+    if "scheduling" not in spec or dig(spec, "template", "spec", "schedulingGroup"):
+        return None
+    policy = dig(spec, "scheduling", "schedulingPolicy") or {"basic": {}}
+    if "gang" in policy:
+        policy = policy | {"gang": {"minCount": spec.get("parallelism", 1)} | policy["gang"]}
+    return {
+        "apiVersion": NATIVE_POD_GROUPS.api_version,
+        "kind": NATIVE_POD_GROUPS.kind,
+        "metadata": {"name": f"{job['metadata']['name']}-job", "namespace": job["metadata"]["namespace"]},
+        "spec": spec["scheduling"] | {"schedulingPolicy": policy},
+    }
+
+
+def group_of_job(manifest: Json) -> Json | None:
+    return native_group(manifest, _job_spec(manifest)) if manifest["kind"] in _JOBS else None
 
 
 def is_suspended(manifest: Json) -> bool:
@@ -67,26 +96,30 @@ def share(count_or_percent: int | str, total: int, *, round_up: bool) -> int:
     return (int(count_or_percent.removesuffix("%")) * total + (99 if round_up else 0)) // 100
 
 
-def first_pod(manifest: Json) -> tuple[Json, Json | None]:
-    """The pod as its controller sends it to the API server, and that controller. The pod is a copy."""
-    namespace = manifest["metadata"]["namespace"]
+def pod_from(template: Json, name: str, namespace: str) -> Json:
     # Through JSON, because a deep copy would keep what YAML's aliases share.
-    encoded = msgspec.json.encode(dig(manifest, *TEMPLATE_PATHS[manifest["kind"]]), order="sorted")
-    template = msgspec.json.decode(encoded)
-    kept = {key: dig(template, "metadata", key) or {} for key in ("labels", "annotations")}
-    metadata: Json = {"name": manifest["metadata"]["name"], "namespace": namespace, **kept}
-    pod = {
+    copied = msgspec.json.decode(msgspec.json.encode(template, order="sorted"))
+    kept = {key: dig(copied, "metadata", key) or {} for key in ("labels", "annotations")}
+    metadata = {"name": name, "namespace": namespace, **kept}
+    return {
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": metadata,
-        "spec": template["spec"],
+        "spec": copied["spec"],
         "status": {"phase": "Pending"},
     }
+
+
+def first_pod(manifest: Json) -> tuple[Json, Json | None]:
+    """The pod as its controller sends it to the API server, and that controller. The pod is a copy."""
+    template = dig(manifest, *TEMPLATE_PATHS[manifest["kind"]])
+    pod = pod_from(template, manifest["metadata"]["name"], manifest["metadata"]["namespace"])
+    metadata = pod["metadata"]
     if manifest["kind"] == "Pod":
         return pod, None
     if manifest["kind"] == "DaemonSet":
-        _add_daemon_tolerations(template["spec"])
-    revision = hashlib.sha256(encoded).hexdigest()[:10]
+        _add_daemon_tolerations(pod["spec"])
+    revision = hashlib.sha256(msgspec.json.encode(template, order="sorted")).hexdigest()[:10]
     controller = _controller(manifest, metadata["labels"], revision)
     metadata["labels"] = metadata["labels"] | _labels_from(controller, revision, manifest["kind"])
     metadata["ownerReferences"] = owned_by(controller)
@@ -122,10 +155,7 @@ def _labels_from(controller: Json, revision: str, kind: str) -> dict[str, str]:
         return {"controller-revision-hash": f"{name}-{revision}"}
     if kind == "DaemonSet":
         return {"controller-revision-hash": revision}
-    if kind in _JOBS:
-        identity = {"job-name": name, "controller-uid": controller["metadata"].get("uid") or planned_uid(controller)}
-        return identity | {f"batch.kubernetes.io/{key}": value for key, value in identity.items()}
-    return {}
+    return job_labels(controller) if kind in _JOBS else {}
 
 
 def _add_daemon_tolerations(spec: Json) -> None:

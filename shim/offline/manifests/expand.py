@@ -13,10 +13,12 @@ from shim.offline.manifests import controllers
 from shim.offline.manifests.claims import CLAIM, Claims, ephemeral_volumes
 from shim.offline.manifests.defaults import admit
 from shim.offline.manifests.live_pods import RunningPods
+from shim.offline.manifests.operators.pod_sets import Operator, PodSet
+from shim.offline.manifests.operators.registry import operator_of
 from shim.offline.manifests.pod_totals import selector_of
 from shim.offline.manifests.quotas import ObjectQuotas
 from shim.offline.manifests.revisions import changes_template
-from shim.offline.manifests.workload import REQUIRED, Workload, dig, title
+from shim.offline.manifests.workload import REQUIRED, Workload, dig, owned_by, title
 from shim.offline.reading import limits
 from shim.offline.reading.objects import Found
 from shim.offline.reading.shapes import Json
@@ -35,6 +37,8 @@ class _Request:
     rolls: bool
     nodes: list[str]
     """A DaemonSet's: one for each pod."""
+    pod_set: PodSet | None = None
+    """An operator's resource makes one request for each."""
 
 
 def expand(manifests: list[Found], inventory: Inventory, claims: Claims) -> list[Workload]:
@@ -55,24 +59,51 @@ def _requests(manifests: list[Found], inventory: Inventory) -> list[_Request]:
     requests = []
     total = 0
     for found in manifests:
-        manifest, metadata = found.body, found.body["metadata"]
-        path = (*controllers.TEMPLATE_PATHS[manifest["kind"]], "spec", "containers")
-        if not dig(manifest, *path):
-            raise UserError(f"{found.place}: {title(manifest)} has no {'.'.join(path)}")
-        live = inventory.get(manifest["kind"], metadata["name"], metadata["namespace"])
-        replaced = running.take(manifest)
-        if manifest["kind"] == "DaemonSet":
-            nodes = controllers.daemon_nodes(controllers.first_pod(manifest)[0], inventory)
-            count = len(nodes)
-        else:
-            nodes, count = [], controllers.pod_count(manifest, live, replaced)
-        total += count
-        if total > limits.PODS:
-            raise UserError(f"{found.place}: {title(manifest)} makes it {total:,} pods; the limit is {limits.PODS:,}")
-        rolls = bool(replaced) and changes_template(manifest, live)
-        faults = (*found.faults, *quotas.admit(manifest, exists=bool(live or replaced), rolls=rolls))
-        requests.append(_Request(manifest, found.place, count, replaced, faults, rolls, nodes))
+        operator = operator_of(found.body)
+        for request in (
+            _of_operator(found, operator, running) if operator else [_request(found, inventory, running, quotas)]
+        ):
+            total += request.count
+            if total > limits.PODS:
+                subject = f"{found.place}: {title(found.body)}"
+                raise UserError(f"{subject} makes it {total:,} pods; the limit is {limits.PODS:,}")
+            requests.append(request)
     return requests
+
+
+def _request(found: Found, inventory: Inventory, running: RunningPods, quotas: ObjectQuotas) -> _Request:
+    manifest, metadata = found.body, found.body["metadata"]
+    path = (*controllers.TEMPLATE_PATHS[manifest["kind"]], "spec", "containers")
+    if not dig(manifest, *path):
+        raise UserError(f"{found.place}: {title(manifest)} has no {'.'.join(path)}")
+    live = inventory.get(manifest["kind"], metadata["name"], metadata["namespace"])
+    replaced = running.take(manifest)
+    if manifest["kind"] == "DaemonSet":
+        nodes = controllers.daemon_nodes(controllers.first_pod(manifest)[0], inventory)
+        count = len(nodes)
+    else:
+        nodes, count = [], controllers.pod_count(manifest, live, replaced)
+    rolls = bool(replaced) and changes_template(manifest, live)
+    faults = (*found.faults, *quotas.admit(manifest, exists=bool(live or replaced), rolls=rolls))
+    return _Request(manifest, found.place, count, replaced, faults, rolls, nodes)
+
+
+def _of_operator(found: Found, operator: Operator, running: RunningPods) -> Iterator[_Request]:
+    manifest, subject = found.body, f"{found.place}: {title(found.body)}"
+    try:
+        sets = (each for each in operator.pod_sets(manifest) if each.size)
+    except UserError as error:
+        raise UserError(f"{subject}: {error}") from None
+    replaced = running.take_labelled(manifest, operator.label)
+    if (first := next(sets, None)) is None:
+        yield _Request(manifest, found.place, 0, replaced, found.faults, False, [])
+        return
+    for each in itertools.chain([first], sets):
+        if not dig(each.template, "spec", "containers"):
+            raise UserError(f"{subject} has no {printable(each.path)}.spec.containers")
+        yield _Request(
+            manifest, found.place, each.size, replaced if each is first else [], found.faults, False, [], each
+        )
 
 
 def _pod_names(requests: list[_Request], inventory: Inventory) -> list[list[str]]:
@@ -81,7 +112,8 @@ def _pod_names(requests: list[_Request], inventory: Inventory) -> list[list[str]
     names: dict[int, list[str]] = {}
     for index, request in sorted(enumerate(requests), key=lambda each: each[1].manifest["kind"] not in _FIXED_NAMES):
         manifest = request.manifest
-        namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
+        namespace = manifest["metadata"]["namespace"]
+        name = request.pod_set.name if request.pod_set else manifest["metadata"]["name"]
         if namespace not in taken:
             taken[namespace] = set(inventory.names("Pod", namespace))
         used = taken[namespace]
@@ -124,10 +156,28 @@ def _workloads(request: _Request, names: list[str], inventory: Inventory, claims
     return workloads
 
 
+def _first_pod(request: _Request, inventory: Inventory) -> tuple[Json, Json | None]:
+    """And its controller, if that is a built-in one. The PodGroup that is made for it joins the inventory."""
+    manifest, controller = request.manifest, None
+    if pod_set := request.pod_set:
+        pod, group = (
+            controllers.pod_from(pod_set.template, pod_set.name, manifest["metadata"]["namespace"]),
+            pod_set.group,
+        )
+        pod["metadata"]["ownerReferences"] = owned_by(pod_set.owner or manifest)
+    else:
+        pod, controller = controllers.first_pod(manifest)
+        if group := controllers.group_of_job(manifest):
+            pod["spec"]["schedulingGroup"] = {"podGroupName": group["metadata"]["name"]}
+    if group:
+        inventory.add(group)
+    return pod, controller
+
+
 def _admitted_pod(request: _Request, inventory: Inventory) -> tuple[Json, str]:
     """With the reasons for which the API server would refuse it, if any."""
     subject = f"{request.place}: {title(request.manifest)}"
-    pod, controller = controllers.first_pod(request.manifest)
+    pod, controller = _first_pod(request, inventory)
     faults = [*request.faults, *_name_faults(pod), *_selector_faults(controller, pod), *admit(pod, inventory)]
     if controller and controller["kind"] != "Job":
         inventory.add(controller)

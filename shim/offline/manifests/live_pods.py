@@ -92,6 +92,15 @@ class RunningPods:
         """Remove the manifest's live pods from the inventory, and return those that are not finished."""
         namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
         names = [name] if manifest["kind"] == "Pod" else self._owned(namespace).get((manifest["kind"], name), [])
+        return self._remove(names, namespace)
+
+    def take_labelled(self, manifest: Json, label: str) -> list[Json]:
+        """Likewise, for an operator that puts the manifest's name in this label."""
+        namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
+        pods = (pod.metadata for pod in self._inventory.views("Pod", Outline, namespace))
+        return self._remove([pod.name for pod in pods if pod.labels.get(label) == name], namespace)
+
+    def _remove(self, names: list[str], namespace: str) -> list[Json]:
         pods = [pod for each in names if (pod := self._inventory.get("Pod", each, namespace))]
         for pod in pods:
             self._inventory.remove(pod)

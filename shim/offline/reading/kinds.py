@@ -17,6 +17,7 @@ from shim.model.sizing import Quantities
 from shim.model.wire import Count, Metadata, OwnerReference
 from shim.offline.reading.shapes import Record, merged, record
 from shim.offline.reading.tree import excerpt
+from shim.plugins.gangs.native import Constraints, Policy
 from shim.plugins.predicates.volumes.objects import WireClaimSpec
 from shim.plugins.registry import new_profile
 
@@ -24,7 +25,7 @@ DUMP_NOTES = Resource("DumpNotes", "shim-scheduler/v1", "", False)
 """What `shim dump` knew besides the objects. No API server has this kind, so no tenant can write one."""
 
 _Labels = dict[str, str]
-_METADATA = merged(
+METADATA = merged(
     Metadata, record("name", "generateName", creationTimestamp=datetime, ownerReferences=[OwnerReference])
 )
 _TEMPLATE_METADATA = record("", "namespace", name=str, labels=_Labels, annotations=_Labels)
@@ -67,13 +68,22 @@ _POD_STATUS = record(
     initContainerStatuses=[_CONTAINER_STATUS],
 )
 
-_TEMPLATE = record(metadata=_TEMPLATE_METADATA, spec=POD_SPEC)
-_REPLICAS = record(replicas=Count, template=_TEMPLATE)
+POD_TEMPLATE = record(metadata=_TEMPLATE_METADATA, spec=POD_SPEC)
+_REPLICAS = record(replicas=Count, template=POD_TEMPLATE)
 _STRATEGY = record(
     type=Literal["RollingUpdate", "Recreate"], rollingUpdate=record(maxSurge=int | str, maxUnavailable=int | str)
 )
 _SET_CLAIM = merged(_CLAIM_TEMPLATE, record("metadata", metadata=record("name")))
-_JOB = record("", "completionMode", parallelism=Count, completions=Count, suspend=bool, template=_TEMPLATE)
+_SCHEDULING = record(schedulingPolicy=Policy, schedulingConstraints=Constraints, disruptionMode=dict[str, object])
+JOB_SPEC = record(
+    "",
+    "completionMode",
+    parallelism=Count,
+    completions=Count,
+    suspend=bool,
+    template=POD_TEMPLATE,
+    scheduling=_SCHEDULING,
+)
 _BOUNDS = dict.fromkeys(("default", "defaultRequest", "min", "max", "maxLimitRequestRatio"), Quantities)
 _SCOPE = record("scopeName operator", scopeName=str, operator=str, values=[str])
 
@@ -102,10 +112,10 @@ _DRY_RUN_FIELDS = {
     resources.STATEFUL_SETS: record(
         spec=merged(_REPLICAS, record(ordinals=record(start=Count), volumeClaimTemplates=[_SET_CLAIM]))
     ),
-    resources.DAEMON_SETS: record(spec=record(selector=WireSelector, template=_TEMPLATE)),
-    resources.JOBS: record(spec=_JOB),
+    resources.DAEMON_SETS: record(spec=record(selector=WireSelector, template=POD_TEMPLATE)),
+    resources.JOBS: record(spec=JOB_SPEC),
     resources.CRON_JOBS: record(
-        spec=record("", "schedule", suspend=bool, jobTemplate=record(metadata=_TEMPLATE_METADATA, spec=_JOB))
+        spec=record("", "schedule", suspend=bool, jobTemplate=record(metadata=_TEMPLATE_METADATA, spec=JOB_SPEC))
     ),
     resources.VOLUMES: record(spec=record("", "azureFile", csi=record("", "volumeAttributes"))),
 }
@@ -127,7 +137,7 @@ def known_kinds() -> dict[str, Kind]:
     decoders, kinds = new_profile().kinds, dict[str, Kind]()
     for resource in _DRY_RUN_FIELDS | decoders:
         wire = merged(record(metadata=record()), decoders[resource].wire if resource in decoders else record())
-        shape = merged(wire, _DRY_RUN_FIELDS.get(resource, record()), record("metadata", metadata=_METADATA))
+        shape = merged(wire, _DRY_RUN_FIELDS.get(resource, record()), record("metadata", metadata=METADATA))
         notes = wire.fields["metadata"].fields.get("annotations")
         name = resource.key if resource.kind in kinds else resource.kind
         kinds[resource.key] = kinds[name] = Kind(name, resource, shape, tuple(getattr(notes, "fields", ())))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from shim.offline.reading.conform import conform
 from shim.offline.reading.json_text import Envelope, LineFinder, looks_like_json, read_json, split_lists
 from shim.offline.reading.kinds import Kind, find_kind, version_fault
 from shim.offline.reading.other_kinds import misspelling
-from shim.offline.reading.shapes import Json, strict_type
+from shim.offline.reading.shapes import Json, Record, strict_type
 from shim.offline.reading.tree import Source, excerpt
 from shim.offline.reading.yaml_text import KUBECTL
 from shim.queues import last_good
@@ -35,6 +35,16 @@ class Found:
     place: str
     faults: tuple[str, ...] = ()
     """Why `kubectl apply` would fail, though the object can be understood."""
+    written: tuple[Mapping, int, Source] | None = None
+    """Of an unchecked object: its tree, its line and its file."""
+
+    def checked(self, shape: Record, warn: Callable[[str], None]) -> "Found":
+        """An unchecked object, held to this shape after all."""
+        assert self.written
+        value, line, source = self.written
+        _settle_name(value, line)
+        body, faults = conform(value, shape, line, replace(source, report=warn))
+        return Found(None, self.body | body, self.place, tuple(faults))
 
 
 class Unparsed(NamedTuple):
@@ -166,7 +176,8 @@ def _object(value: Mapping, line: int, implied: _Type, source: Source) -> Iterat
         api_version = api_version or kind.resource.api_version
     else:
         kind, body, faults = None, value, []
-    yield Found(kind, {**body, "apiVersion": api_version, "kind": name}, f"{source.name}:{line}", tuple(faults))
+    body, written = {**body, "apiVersion": api_version, "kind": name}, None if kind else (value, line, source)
+    yield Found(kind, body, f"{source.name}:{line}", tuple(faults), written)
 
 
 def _item_type(list_kind: str, api_version: str) -> _Type:
