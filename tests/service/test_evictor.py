@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.support.workloads import budget
+from e2e.support.workloads import budget, gang
 from shim.sandbox.objects import node, pod
 from shim.service.dispatch.binder import CONCURRENCY
 from tests.kube.running import until
@@ -61,3 +61,16 @@ async def test_a_session_that_ends_forgets_what_it_had_only_planned(harness):
     harness.session.cancel()
     await until(harness.session.done)
     assert not harness.state.leaving and not harness.entry("tiny").node
+
+
+async def test_a_gang_goes_whole_even_if_its_first_member_made_room(harness):
+    group, *members = gang("g", 2)
+    for number, member in enumerate(members):
+        member["spec"]["nodeName"] = f"n{number}"
+    harness.lead(node("n0", cpu=1), node("n1", cpu=1), group, *members, pod("p", 1, priority=9))
+    first = await harness.next("/eviction")
+    await harness.told("p")
+    harness.delete(victim_of(first))
+    await harness.bind("p")
+    first.reply(status=201)
+    assert {victim_of(first), victim_of(await harness.next("/eviction"))} == {"g-0", "g-1"}

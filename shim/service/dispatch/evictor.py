@@ -1,17 +1,19 @@
 """Carrying out a preemption. Evictions have a limit of their own, so a refusal never slows the binds."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from shim.cache.pod_info import NOMINATED, PodInfo
+from shim.cache.pod_info import NOMINATED, GangKey, PodInfo
+from shim.framework.gang import Disruption
 from shim.kube.errors import ApiError
+from shim.model.grouping import grouped
 from shim.planner.decisions import Eviction, Preempt
 from shim.service.dispatch.failures import FailureHandler
 from shim.service.dispatch.removals import evict_pod, is_budget_refusal, preempt_pod
 from shim.service.handle import Handle
 from shim.service.slots import Slots
 from shim.service.status.events import NORMAL, Subject
-from shim.service.writer import UnwantedError
+from shim.service.writer import UnwantedError, always
 
 log = logging.getLogger(__name__)
 
@@ -33,17 +35,31 @@ class Evictor:
         def wanted() -> bool:
             return all(map(self._still_waits, plan.nominees))
 
+        whole, begun = self._whole_gangs(plan.victims), set[GangKey | None]()
         try:
             async with self._turns.of(spared[0].victim.pod.namespace):
                 await self._dry_run(spared, wanted)
                 while spared:
-                    note = await self._evict(spared[0], wanted)
+                    # The first member's room may be all that the nominee needs, but the rest cannot work without it.
+                    gang = whole.get(spared[0].victim.pod.uid)
+                    note = await self._evict(spared[0], always if gang and gang in begun else wanted)
+                    begun.add(gang)
                     self._announce(spared.pop(0).victim, note)
         except ApiError as error:
             message = f"preemption: an eviction was refused: {error.message or error}"
             await self._failures.after_failure(plan.nominees, message, also=[each.victim for each in spared])
         except UnwantedError:
             self._failures.at_once([each.victim for each in spared])
+
+    def _whole_gangs(self, victims: Iterable[PodInfo]) -> dict[str, GangKey]:
+        """By UID, the gang of each victim that goes together with all its members."""
+        profile, state, found = self._handle.profile, self._handle.informers.snapshot(), dict[str, GangKey]()
+        keys = ((each.gang or profile.gang_of(each.pod, "", native_only=True), each.pod.uid) for each in victims)
+        for key, uids in grouped(keys).items():
+            gang = profile.read_gang(state, key) if key else None
+            if gang and (gang.minimum or gang.fault) and gang.disruption is not Disruption.SINGLE and not gang.placed:
+                found |= dict.fromkeys(uids, gang.key)
+        return found
 
     async def _dry_run(self, evictions: list[Eviction], wanted: Callable[[], bool]) -> None:
         """Ask first, so that one victim is not lost to a plan that a budget then stops."""
