@@ -61,7 +61,7 @@ async def test_a_paged_list_then_adds_changes_and_deletions(api, client, proxy):
     api.create(pod("large", annotations={"note": "x" * 250_000}))
     api.bind("p0", "n")
     api.delete("Pod", "p1")
-    api.patch("Pod", "p2", {"status": {"phase": "Succeeded"}}, subresource="status")
+    api.patch("Pod", "p2", {"status": {"phase": "Failed"}}, subresource="status")
     await pods.catches_up(api)
     assert (len(pods), len(proxy.seen("GET"))) == (9, 4)
 

@@ -13,6 +13,7 @@ class Simulation(Cluster):
     def __init__(self, *objects, slow_victims=False, **options):
         """`slow_victims` stay, terminating, until the test deletes them."""
         super().__init__(*objects, **options)
+        self.context.keep_vacancies(True)
         self.slow_victims, self.grace_seconds = slow_victims, 10**6
         self.decisions, self.evicted, self.failed = [], [], []
         self.failing_binds = set()
@@ -37,6 +38,7 @@ class Simulation(Cluster):
         old = self.state
         self.context, self.planner = Context(State(self.profile, old.ownership)), Planner(self.profile)
         self.context.configure(old.quotas.config)
+        self.context.keep_vacancies(True)
         self.publish(sorted(self.stored.values(), key=lambda each: (each.kind == "Pod", each.key.rpartition("/")[2])))
 
     def pods(self):
@@ -46,7 +48,7 @@ class Simulation(Cluster):
         return {name: pod.node for name, pod in self.pods().items() if pod.node}
 
     def placeholders(self):
-        return {entry.pod.name: entry.node for entry in self.state.pods.values() if entry.pod.membership.placeholder}
+        return {e.pod.name: e.node for e in self.state.pods.values() if e.pod.membership.placeholder and not e.vacancy}
 
     def placeholder_manifests(self):
         return [each for made in self.decisions if isinstance(made, CreatePlaceholders) for each in made.manifests]

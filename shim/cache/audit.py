@@ -44,7 +44,10 @@ def _pods(state: State) -> Iterator[str]:
         misplaced = entry.status is BOUND and entry.node != entry.pod.node
         if uid != entry.pod.uid or misplaced or bool(entry.node) == (entry.status in (WAITING, REPLACED)):
             yield f"pod {entry.pod.key}: filed under {uid} as {entry.status.value} on {entry.node!r}"
-    yield from _compare("pending", state.pending, {uid: None for uid, e in pods if e.app and e.status in PENDING})
+    pending = {uid: None for uid, e in pods if e.app and e.status in PENDING and not e.vacancy}
+    yield from _compare("pending", state.pending, pending)
+    vacancies = grouped((e.vacancy.workload, uid) for uid, e in pods if e.vacancy)
+    yield from _compare_sets("vacancies", state.vacancies, vacancies)
     yield from _compare("holds", state.holds, {uid: e for uid, e in pods if e.status in HELD})
     yield from _compare("leaving", state.leaving, {uid: e for uid, e in pods if e.node and e.leaving})
     yield from _compare("priorities", state.priorities, Counter(e.priority for e in entries if e.status is BOUND))

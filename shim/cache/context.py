@@ -14,6 +14,7 @@ from shim.cache.edits import configure
 from shim.cache.event_handlers import observe, refresh_pods
 from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, REPLACED
 from shim.cache.state import State
+from shim.cache.vacancies import all_vacancies, expire_vacancies, next_expiry
 from shim.model import memos
 from shim.model.change import Change
 from shim.model.pod import Pod
@@ -82,18 +83,27 @@ class Context:
             refresh_pods(state, [uid for uid in uids if uid in state.pending])
 
     def mark_overdue(self, now: float) -> bool:
-        """No event says that a terminating pod should have gone by now, or that a grace has ended. True if so."""
+        """No event says that a terminating pod should have gone by now, or that kept room has lapsed. True if so."""
         overdue = [entry.pod.uid for deadline, entry in self._state.deadlines() if deadline <= now]
         grace = self._state.quotas.grace.next_time
         grace_is_due = grace is not None and grace <= now
-        if overdue or grace_is_due:
+        vacancy_is_due = (expiry := next_expiry(self._state)) is not None and expiry <= now
+        if overdue or grace_is_due or vacancy_is_due:
             with self._writing() as state:
+                expire_vacancies(state, now)
                 if grace_is_due:
                     state.quotas.end_grace(now)
                     state.generation = state.quotas.generation
                 for entry in filter(None, map(state.pods.get, overdue)):
                     state.put(replace(entry, overdue=True))
-        return bool(overdue) or grace_is_due
+        return bool(overdue) or grace_is_due or vacancy_is_due
+
+    def keep_vacancies(self, keep: bool) -> None:
+        """Whoever turns this on must call `mark_overdue` from then on."""
+        with self._writing() as state:
+            state.keeps_vacancies = keep
+            for entry, _ in [] if keep else list(all_vacancies(state)):
+                state.drop(entry.pod.uid)
 
     def note_refusal(self, node: str, refusal: str) -> None:
         """Keep aligned pods off a node whose kubelet has rejected one, or with "" let them try again."""
@@ -113,8 +123,8 @@ def _still_holds(base: State, planned: State, now: State) -> bool:
     if _shared_generations(base) != _shared_generations(now):
         return False
     for uid in planned.touched:
-        before = base.pods.get(uid)
-        if before is None or now.pods.get(uid) is not before:
+        before = base.pods.get(uid) or planned.pods[uid]  # a plan may add vacancies
+        if now.pods.get(uid) is not base.pods.get(uid):
             return False
         if any(
             now.nodes.by_name.get(n) is not base.nodes.by_name.get(n) for n in (before.node, planned.pods[uid].node)

@@ -8,9 +8,10 @@ from shim.cache.application_keys import app_key
 from shim.cache.copy_on_write import new_generation
 from shim.cache.edits import configure
 from shim.cache.nodes import NodeInfo
-from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, REPLACED, WAITING, PodInfo
+from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, REPLACED, WAITING, GangKey, PodInfo
 from shim.cache.state import State
 from shim.cache.unoffered import charge_newly_offered, with_offered_requests
+from shim.cache.vacancies import fill_vacancy, open_vacancy, vacancies_of
 from shim.model.change import Change
 from shim.model.membership import as_service_account
 from shim.model.node import Node
@@ -27,6 +28,8 @@ def observe(state: State, change: Change) -> None:
             observe_pod(state, pod)
         else:
             _end(state, change.uid)
+            if change.uid in state.succeeded.by_uid:
+                state.succeeded, state.generation = state.succeeded.without(change.uid), new_generation()
             state.foreign_pending = state.foreign_pending.with_pod(change.uid, None)
         return
     if change.kind == _NODES:
@@ -64,18 +67,39 @@ def observe_pod(state: State, pod: Pod) -> None:
         waits = not (ours or pod.node or pod.gated or pod.deleting or pod.finished)
         state.foreign_pending = state.foreign_pending.with_pod(pod.uid, pod if waits else None)
     assumed = old is not None and old.status is ASSUMED
+    # A pod that is being deleted ends as Succeeded too, if it exits cleanly when it is told to stop.
+    succeeded = pod.phase == "Succeeded" and not pod.deleting
+    if succeeded and ours and not pod.membership.placeholder:
+        _count_success(state, old, pod)
     if pod.finished or not (pod.node or assumed or ((ours or pod.nominated) and not pod.deleting)):
-        _end(state, pod.uid)
+        _end(state, pod.uid, replaced=not succeeded)
     else:
         state.put(_with_status(_with_lookups(state, old, pod, ours), old))
+        if pod.node and old and not old.pod.node:
+            fill_vacancy(state, old)
         if old and pod.uid in state.pending and pod.membership.queue != old.pod.membership.queue:
             _change_queue(state, state.pods[pod.uid])
 
 
-def _end(state: State, uid: str) -> None:
+def _count_success(state: State, old: PodInfo | None, pod: Pod) -> None:
+    if gang := old.gang if old else _gang_of(state, pod, app_key(state, pod)):
+        state.succeeded = state.succeeded.with_pod(pod.uid, state.extensions.part_of(gang, pod), pod.scheduled)
+        state.generation = new_generation()
+
+
+def _gang_of(state: State, pod: Pod, app: str) -> GangKey | None:
+    return state.extensions.gang_of(pod, app.partition("/")[2], not state.ownership.gangs)
+
+
+def _end(state: State, uid: str, replaced: bool = True) -> None:
     if (entry := state.pods.get(uid)) and entry.status is BOUND and not entry.evicting:
         state.quotas.begin_grace(entry)
+        if replaced:
+            open_vacancy(state, entry)
     state.drop(uid)
+    if entry and entry.gang and entry.gang not in state.gangs:
+        for vacancy in vacancies_of(state, entry.gang):
+            state.drop(vacancy.pod.uid)
 
 
 def _change_queue(state: State, entry: PodInfo) -> None:
@@ -95,7 +119,7 @@ def _with_lookups(state: State, old: PodInfo | None, pod: Pod, ours: bool) -> Po
     if old and (old.pod.node or (old.status is ASSUMED and not pod.node)):
         return replace(old, pod=pod, priority=priority, belongs_to_node=of_node)
     app = app_key(state, pod) if ours else ""
-    gang = state.extensions.gang_of(pod, app.partition("/")[2], not state.ownership.gangs) if ours else None
+    gang = _gang_of(state, pod, app) if ours else None
     app = app and state.quotas.key_of(pod, app, state.listers)
     # Kept after the bind, until the pod is gone, so that its next replica finds the counts ready.
     kept = old.queries if old and ANY_CHANGE not in old.queries else ()

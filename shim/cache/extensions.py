@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self
 from shim.cache.copy_on_write import Forkable
 from shim.cache.listers import Listers
 from shim.cache.pod_info import GangKey, PodInfo
+from shim.cache.succeeded import Part
 from shim.model.change import Change
 from shim.model.pod import Pod
 
@@ -47,6 +48,9 @@ class Extensions:
 
     def gang_of(self, pod: Pod, app_id: str, native_only: bool = False) -> GangKey | None:
         return None
+
+    def part_of(self, gang: GangKey, pod: Pod) -> Part:
+        return Part(gang, "", "")
 
     def as_member(self, listers: Listers, pod: Pod, native_only: bool = False) -> Pod:
         return pod

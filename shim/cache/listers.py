@@ -8,7 +8,7 @@ from immutables import Map
 from shim.cache.copy_on_write import Forkable, new_generation, stored
 from shim.cache.selector_index import SelectorIndex
 from shim.model.change import Change
-from shim.model.objects import Budget, Namespace, PodSet, PriorityClass
+from shim.model.objects import Budget, Namespace, PodSet, PriorityClass, ResourceQuota
 from shim.model.pod import Pod
 from shim.model.resources import (
     DISRUPTION_BUDGETS,
@@ -16,6 +16,7 @@ from shim.model.resources import (
     PRIORITY_CLASSES,
     REPLICA_SETS,
     REPLICATION_CONTROLLERS,
+    RESOURCE_QUOTAS,
     SERVICES,
     STATEFUL_SETS,
     Resource,
@@ -36,6 +37,7 @@ class Listers(Forkable):
         self.controllers: Map[tuple[str, str], PodSet] = Map()
         self.selection_generation = 0
         """Of the last change to what a pod's rules select: namespaces, Services and controllers."""
+        self._resource_quotas: Map[str, Map[str, ResourceQuota]] = Map()
         self._objects: Map[tuple[str, str], Any] = Map()
         self._generations: Map[str, int] = Map()
         self._budgets: SelectorIndex[str] = SelectorIndex()
@@ -49,6 +51,10 @@ class Listers(Forkable):
             budget = change.value_as(Budget)
             self._budgets = _refiled(self._budgets, key, self.budgets.get(key), budget)
             self.budgets = stored(self.budgets, key, budget)
+        elif change.kind == RESOURCE_QUOTAS.key:
+            namespace = key.partition("/")[0]
+            quotas = stored(self._resource_quotas.get(namespace, Map()), key, change.value_as(ResourceQuota))
+            self._resource_quotas = stored(self._resource_quotas, namespace, quotas or None)
         elif change.kind == NAMESPACES.key:
             if self.namespaces.get(key) != value:
                 self.namespaces = stored(self.namespaces, key, change.value_as(Namespace))
@@ -75,6 +81,9 @@ class Listers(Forkable):
 
     def generation_of(self, kinds: Iterable[Resource]) -> Hashable:
         return tuple(self._generations.get(kind.key) for kind in kinds)
+
+    def resource_quotas_in(self, namespace: str) -> list[ResourceQuota]:
+        return [quota for _, quota in sorted(self._resource_quotas.get(namespace, Map()).items())]
 
     def namespace_labels(self, name: str) -> Labels:
         namespace = self.namespaces.get(name)

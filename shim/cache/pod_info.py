@@ -61,6 +61,15 @@ class GangKey(NamedTuple):
         return f"{self.namespace}/{self.name}"
 
 
+class Vacancy(NamedTuple):
+    """Marks an entry that is no pod, but room kept for one: see `vacancies.py`."""
+
+    workload: Hashable
+    seconds: float = 0.0
+    until: float = 0.0
+    """0 until the time is next told, because an event has none. It then lasts for `seconds`."""
+
+
 class PodInfo(Struct, frozen=True, gc=False):
     pod: Pod
     status: Status = WAITING
@@ -82,6 +91,17 @@ class PodInfo(Struct, frozen=True, gc=False):
     """It holds its room within its queue's guarantee, and so comes before borrowers."""
     choices: tuple[Hashable, ...] = ()
     """What plugins chose for it on that node, such as volumes or CPUs, until it is bound."""
+    vacancy: Vacancy | None = None
+
+    @property
+    def workload(self) -> Hashable:
+        """Equal for a pod and its replacement: a gang, a Deployment or a StatefulSet's pod. None for any other pod."""
+        pod = self.pod
+        if self.gang or not pod.owner:
+            return self.gang
+        if pod.owner.kind == "ReplicaSet":
+            return pod.namespace, pod.owner.name.removesuffix(f"-{pod.labels.get('pod-template-hash')}")
+        return pod.key if pod.owner.kind == "StatefulSet" else None
 
     @property
     def leaving(self) -> bool:

@@ -18,6 +18,7 @@ from shim.cache.listers import Listers
 from shim.cache.nodes import Nodes
 from shim.cache.pod_info import ASSUMED, BOUND, HELD, OVERDUE_SECONDS, PENDING, WAITING, GangKey, PodInfo
 from shim.cache.quota_usage import QuotaUsage
+from shim.cache.succeeded import Succeeded
 from shim.model.signature import PodSignature
 
 S = TypeVar("S", bound=PluginState)
@@ -50,6 +51,11 @@ class State(Forkable):
         self.signatures: Map[PodSignature, int] = Map()
         """How many pods, waiting or placed, have each signature."""
         self.gangs: Index[GangKey, str] = Map()
+        self.succeeded = Succeeded()
+        self.vacancies: Index[Hashable, str] = Map()
+        """By workload."""
+        self.keeps_vacancies = False
+        """Only a leader does, because nothing else tells the time."""
         self.foreign_pending = ForeignPending()
         self.nodes = Nodes()
         self.affinity = AffinityIndex()
@@ -135,7 +141,7 @@ class State(Forkable):
         self._index(uid, old, new)
 
     def _index(self, uid: str, old: PodInfo | None, new: PodInfo | None) -> None:
-        if new and new.app and new.status in PENDING:
+        if new and new.app and new.status in PENDING and not new.vacancy:
             self.pending = self.pending.set(uid, None)
         elif uid in self.pending:
             self.pending = self.pending.delete(uid)
@@ -152,6 +158,10 @@ class State(Forkable):
                 self.signatures = counted(self.signatures, old.pod.signature, -1)
             if new:
                 self.signatures = counted(self.signatures, new.pod.signature, 1)
+        if old and old.vacancy:
+            self.vacancies = unindexed(self.vacancies, old.vacancy.workload, uid)
+        if new and new.vacancy:
+            self.vacancies = indexed(self.vacancies, new.vacancy.workload, uid)
         if old and old.gang:
             self.gangs = unindexed(self.gangs, old.gang, uid)
         if new and new.gang:

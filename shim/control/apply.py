@@ -33,7 +33,7 @@ async def select(client: Client, jobs: Sequence[str], namespace: str, names: Seq
     """`names` are the scheduler's. Without any, they are those that running releases publish, and the default."""
     try:
         pods = list(map(new_profile().decode_pod, await list_all(client, PODS.within(namespace))))
-        found = {job: [p for p in pods_of(job, namespace, pods) if _is_real(p)] for job in jobs}
+        found = {job: [p for p in pods_of(job, namespace, pods) if _is_real(p) and not p.finished] for job in jobs}
         named = list({pod.uid: pod for each in found.values() for pod in each}.values())
         waiting = [pod for pod in named if not pod.node]
         names = names or [DEFAULT_NAME, *await _published(client, {pod.scheduler for pod in waiting} - {DEFAULT_NAME})]

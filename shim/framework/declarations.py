@@ -12,7 +12,6 @@ from shim.cache.pod_info import GangKey
 from shim.cache.state import State
 from shim.framework.gang import Disruption, Gang, TopologyRequest
 from shim.framework.interface import GangSource
-from shim.model.pod import Pod
 from shim.model.quantity import Quantity, QuantityError, amount
 from shim.model.resources import Resource
 from shim.model.sizing import Amounts
@@ -91,9 +90,6 @@ class PodGroupSource(GangSource):
     """An API whose pods name a PodGroup in their namespace."""
 
     kind: ClassVar[Resource]
-
-    def role_of(self, pod: Pod) -> str:
-        return ""
 
     def group(self, listers: Listers, namespace: str, name: str) -> PodGroup | None:
         group: PodGroup | None = listers.get(self.kind, f"{namespace}/{name}")

@@ -7,8 +7,10 @@ from enum import Enum
 from msgspec import Struct
 from msgspec.structs import replace
 
-from shim.cache.pod_info import PENDING, PLACED, REPLACED, GangKey, PodInfo
+from shim.cache.pod_info import BOUND, PENDING, PLACED, REPLACED, GangKey, PodInfo
+from shim.cache.state import State
 from shim.model.flavor_keys import flavor_of, on_flavor
+from shim.model.forerunners import Forerunner, forerunner
 from shim.model.pod import Pod
 from shim.model.quantity import PODS, amount
 from shim.model.sizing import Amounts
@@ -41,6 +43,8 @@ class Gang(Struct, frozen=True):
     key: GangKey
     members: tuple[PodInfo, ...]
     """Real pods in their order, then placeholders."""
+    succeeded: Mapping[str, int] = {}
+    """How many members of its present run have succeeded, by `GangSource.role_of`. They count towards its minimum."""
     minimum: Mapping[str, int] = {}
     """By task group or role; a gang with neither has one, "". Empty where there is a `fault`, or no gang after all."""
     groups: tuple[TaskGroup, ...] = ()
@@ -63,8 +67,8 @@ class Gang(Struct, frozen=True):
 
     def with_roles(self, total: int, by_role: Mapping[str, int], role_of: Callable[[Pod], str]) -> "Gang":
         """It needs so many of each role, and any members for the rest of the total."""
-        unfilled, roles = Counter(by_role), {}
-        rest = total - unfilled.total()
+        unfilled, roles = Counter(by_role) - Counter(self.succeeded), {}
+        rest = total - sum(by_role.values())
         for entry in (*self.placed, *self.pending):
             if unfilled[role := role_of(entry.pod)] > 0:
                 unfilled[role] -= 1
@@ -75,7 +79,37 @@ class Gang(Struct, frozen=True):
         return entry.pod.membership.task_group if self.groups else self.roles.get(entry.pod.uid, "")
 
     def shortfall(self, members: Iterable[PodInfo]) -> Counter[str]:
-        return Counter(self.minimum) - Counter(map(self.group_of, members))
+        counted = Counter(map(self.group_of, members))
+        for role, pods in self.succeeded.items():
+            in_role = pods if self.groups or not role else min(pods, self.minimum.get(role, 0))
+            counted[role] += in_role
+            counted[""] += pods - in_role
+        return Counter(self.minimum) - counted
+
+    def as_in(self, state: State) -> "Gang":
+        """With its members as they now stand in a fork of the state that it was read from."""
+        return replace(self, members=tuple(state.pods[each.pod.uid] for each in self.members))
+
+    @property
+    def forerunners(self) -> Forerunner | None:
+        """What all its members are, if the rest of its minimum may come only after them."""
+        staying = [entry for entry in self.members if not entry.leaving]
+        kind = forerunner(staying[0].pod) if staying and not self.groups else None
+        if kind is None or any(entry.pod.gated or forerunner(entry.pod) is not kind for entry in staying):
+            return None
+        absent = self.shortfall(staying).total()
+        return kind if (absent == 1 if kind is Forerunner.MPI_WORKER else absent) else None
+
+    @property
+    def degraded(self) -> str:
+        """In words, if it runs below its minimum. Task groups shrink by design, so there only while members wait."""
+        placed = self.placed
+        missing = self.shortfall(placed) if any(e.status is BOUND and not is_placeholder(e) for e in placed) else None
+        if missing and self.groups:
+            missing &= Counter(self.group_of(entry) for entry in self.pending if not is_placeholder(entry))
+        if not missing or (self.forerunners and not self.pending):
+            return ""
+        return f"it runs without {missing.total()} of the {sum(self.minimum.values())} members that it needs"
 
     @property
     def placed(self) -> list[PodInfo]:

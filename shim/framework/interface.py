@@ -118,6 +118,16 @@ class GangSource(Plugin):
         """The gang, which has only its key and members so far, with its minimum or else its fault."""
         raise NotImplementedError
 
+    def role_of(self, pod: Pod) -> str:
+        """Its task group or role, where the minimum is counted by those."""
+        return ""
+
+    def run_of(self, pod: Pod) -> str:
+        """Equal for the pods of one job. What has succeeded in an earlier job does not count for the next."""
+        if job_set := pod.labels.get("jobset.sigs.k8s.io/jobset-uid"):
+            return f"{job_set}/{pod.labels.get('jobset.sigs.k8s.io/restart-attempt')}"
+        return pod.owner.uid if pod.owner else pod.uid
+
     def declaration(self, listers: Listers, key: GangKey) -> object:
         """What `read` takes from its `kinds` for that gang. When it changes, the gang is looked at again."""
         return listers.generation_of(self.kinds)

@@ -1,7 +1,9 @@
 """One scheduler's plugins and settings, and all that follows from what the plugins declare."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from copy import copy
+from math import inf
 
 from msgspec.structs import replace
 
@@ -9,6 +11,7 @@ from shim.cache.extensions import Extensions, PluginState
 from shim.cache.listers import Listers
 from shim.cache.pod_info import GangKey, PodInfo
 from shim.cache.state import State
+from shim.cache.succeeded import Part
 from shim.framework.cycle import CycleState
 from shim.framework.gang import Gang, is_placeholder
 from shim.framework.interface import DomainSource, GangSource, NodePlugin, Plugin, QueueSort
@@ -91,7 +94,16 @@ class Profile(Extensions):
 
     def read_gang(self, state: State, key: GangKey) -> Gang:
         members = sorted(state.members_of(key), key=lambda entry: (is_placeholder(entry), entry.rank))
-        return self.gang_sources[key.source].read(state, Gang(key, tuple(members)))
+        source, succeeded = self.gang_sources[key.source], Counter[str]()
+        if key in state.succeeded.by_gang:
+            pods = [entry.pod for entry in members if not (entry.leaving or is_placeholder(entry))]
+            since = min((pod.created for pod in pods), default=inf)
+            succeeded = state.succeeded.by_role(key, set(map(source.run_of, pods)), since)
+        return source.read(state, Gang(key, tuple(members), succeeded))
+
+    def part_of(self, gang: GangKey, pod: Pod) -> Part:
+        source = self.gang_sources[gang.source]
+        return Part(gang, source.run_of(pod), source.role_of(pod))
 
     def gang_generation(self, state: State) -> Hashable:
         return state.listers.generation_of(kind for source in self.gang_sources.values() for kind in source.kinds)

@@ -6,8 +6,10 @@ from msgspec.json import decode
 
 from shim.model import resources
 from shim.model.membership import ALLOW_PREEMPTION, YUNIKORN, parse_flag
+from shim.model.quantity import amount
 from shim.model.resources import Resource
 from shim.model.selectors import Labels, Selector, WireSelector, read_selector, share_labels
+from shim.model.sizing import Amounts, Quantities
 from shim.model.wire import Count, Decoder, Mandatory, Metadata, Named, Wire
 
 
@@ -44,6 +46,13 @@ class Budget(Struct, frozen=True, gc=False):
     """The pods whose eviction `allowed` already reflects."""
     ignores_unready: bool = False
     """Whether the eviction API now lets a pod that is not ready go uncounted."""
+
+
+class ResourceQuota(Struct, frozen=True, gc=False):
+    key: str
+    uid: str
+    left: Amounts
+    """What new pods may still request. A bound on limits is taken as one on requests, which are no larger."""
 
 
 class _PriorityClass(Wire):
@@ -130,6 +139,31 @@ def decode_budget(raw: bytes | Raw) -> Budget:
 
 
 _SPREADING = "the default spreading of replicas is not scored"
+
+
+class _QuotaSpec(Wire):
+    hard: Quantities | None = None
+
+
+class _QuotaStatus(Wire):
+    used: Quantities | None = None
+
+
+class _ResourceQuota(Wire):
+    metadata: Named
+    spec: _QuotaSpec | None = None
+    status: _QuotaStatus | None = None
+
+
+def decode_resource_quota(raw: bytes | Raw) -> ResourceQuota:
+    wire = decode(raw, type=_ResourceQuota)
+    hard, used, left = (wire.spec or _QuotaSpec()).hard or {}, (wire.status or _QuotaStatus()).used or {}, []
+    for key, most in hard.items():
+        name = key.removeprefix("requests.").removeprefix("limits.").removeprefix("count/")
+        left.append((name, amount(name, most) - amount(name, used.get(key, 0))))
+    return ResourceQuota(wire.metadata.key, wire.metadata.uid, tuple(left))
+
+
 KINDS: dict[Resource, Decoder] = {
     resources.NAMESPACES: Decoder(
         decode_namespace, _Namespace, "namespace selectors and namespaces' queue annotations are not judged"
@@ -138,6 +172,7 @@ KINDS: dict[Resource, Decoder] = {
         decode_priority_class, _PriorityClass, "new pods have priority 0, and classes protect no victims"
     ),
     resources.DISRUPTION_BUDGETS: Decoder(decode_budget, _Budget, "no eviction is certain"),
+    resources.RESOURCE_QUOTAS: Decoder(decode_resource_quota, _ResourceQuota, "quotas are not checked"),
     resources.SERVICES: Decoder(decode_labelled_set, _ByLabels, _SPREADING),
     resources.REPLICA_SETS: Decoder(decode_selected_set, _BySelector, _SPREADING),
     resources.STATEFUL_SETS: Decoder(decode_selected_set, _BySelector, _SPREADING),

@@ -45,7 +45,8 @@ class Resource:
 
 
 NODES = Resource("Node", "v1", "nodes", False)
-PODS = Resource("Pod", "v1", "pods", True, field_selector="status.phase!=Succeeded,status.phase!=Failed")
+PODS = Resource("Pod", "v1", "pods", True, field_selector="status.phase!=Failed")
+"""Those that have succeeded count towards their gang."""
 PRIORITY_CLASSES = Resource("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", False)
 NAMESPACES = Resource("Namespace", "v1", "namespaces", False)
 SERVICES = Resource("Service", "v1", "services", True)
@@ -66,7 +67,7 @@ STORAGE_CAPACITIES = Resource("CSIStorageCapacity", "storage.k8s.io/v1", "csisto
 VOLUME_ATTACHMENTS = Resource("VolumeAttachment", "storage.k8s.io/v1", "volumeattachments", False)
 CONFIG_MAPS = Resource("ConfigMap", "v1", "configmaps", True)
 LIMIT_RANGES = Resource("LimitRange", "v1", "limitranges", True)
-RESOURCE_QUOTAS = Resource("ResourceQuota", "v1", "resourcequotas", True)
+RESOURCE_QUOTAS = Resource("ResourceQuota", "v1", "resourcequotas", True, optional=True)
 RUNTIME_CLASSES = Resource("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", False)
 LEASES = Resource("Lease", "coordination.k8s.io/v1", "leases", True)
 EVENTS = Resource("Event", "events.k8s.io/v1", "events", True)

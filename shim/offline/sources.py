@@ -38,7 +38,6 @@ _QUEUES = "the cluster's queues are not judged"
 _FOR_NEW_PODS = {
     resources.RUNTIME_CLASSES: "new pods lack their runtime's overhead, node selector and tolerations",
     resources.LIMIT_RANGES: "new pods lack their namespace's default requests",
-    resources.RESOURCE_QUOTAS: "quotas are not checked",
     resources.DEPLOYMENTS: "a Deployment that gives no replicas is counted by its pods",
 }
 

@@ -67,20 +67,20 @@ class DeletePlaceholders(Struct, frozen=True):
 
 
 class FailGang(Struct, frozen=True):
-    """A Hard gang's time is up: fail the members that wait, and evict those that run."""
+    """A gang's time is up. Of these members, fail those that wait, and evict those that run."""
 
     members: tuple[PodInfo, ...]
     why: str
 
 
-class GiveUp(Struct, frozen=True):
-    """A Soft gang's time is up: tell this member that it now goes alone."""
+class GangWarning(Struct, frozen=True):
+    """An event on this member, about its gang."""
 
     entry: PodInfo
     why: str
 
 
-Decision = Bind | Wait | Preempt | CreatePlaceholders | DeletePlaceholders | FailGang | GiveUp
+Decision = Bind | Wait | Preempt | CreatePlaceholders | DeletePlaceholders | FailGang | GangWarning
 
 
 class Plan(Struct):

@@ -4,9 +4,10 @@ Its caller repeats three calls. `update` queues the pods that have changed; `req
 that something could have helped; `plan` gives the ready ones their turns, for one short slice, on a fork of the state.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 
-from shim.cache.pod_info import BOUND, PodInfo
+from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator, OverdueError
 from shim.framework.profile import Profile
@@ -17,7 +18,9 @@ from shim.planner.allocator import allocate, allocate_batch
 from shim.planner.assignment import AllocationRequest
 from shim.planner.decisions import NO_HINT, Bind, Decision, Outcome, Plan, PlanningError, Wait
 from shim.planner.gang.allowance import PlaceholderAllowance
-from shim.planner.gang.reconciler import GangReconciler, GangState
+from shim.planner.gang.reconciler import GangReconciler
+from shim.planner.gang.step import GangStep
+from shim.planner.gang.timers import GangState
 from shim.planner.queue.contention import Contention
 from shim.planner.queue.overtaking import Overtaking
 from shim.planner.queue.queued_gang import QueuedGang
@@ -42,7 +45,7 @@ class Planner:
         self.requeuer = Requeuer(self.queue, self.evaluator)
         self.overtaking = Overtaking(self.queue, self.requeuer, self.evaluator)
         self._statuses, self._starvation = StatusDeduper(), Starvation()
-        self._gang_states: dict[QueuedGroup, GangState] = {}
+        self._gang_states: dict[QueuedGang, GangState] = {}
         self._allowance, self._searches = PlaceholderAllowance(), SearchAllowance()
         self._unsent: list[Decision] = []
         self._overdue: QueuedGroup | None = None
@@ -146,9 +149,7 @@ class Planner:
     def _attempt(self, state: State, group: QueuedGroup, now: float) -> list[Decision]:
         entry, step = state.pods[group.pods.first()], state.fork()
         gang = self._gang_states.get(self.queue.gangs[entry.gang]) if entry.gang else None
-        request = AllocationRequest.of(
-            entry, may_evict=not (gang and gang.gave_up)
-        )  # a lone member is not worth an eviction
+        request = AllocationRequest.of(entry, may_evict=not gang or gang.may_evict)
         reservation = self._starvation.reservation_of(group)
         outcome = run_actions(Attempt(self.evaluator, step, request, reservation, self._searches, now))
         self._adopt(state, step)
@@ -156,27 +157,23 @@ class Planner:
         return self._fail(state, regrouped, outcome) if regrouped else outcome.decisions
 
     def _reconcile(self, state: State, queued: QueuedGang, now: float) -> list[Decision]:
-        queue, step = self.queue, state.fork()
+        queue, trial = self.queue, state.fork()
         timers = self._gang_states.setdefault(queued, GangState(first_seen=now))
         queue.dirty_gangs.pop(queued, None)
-        if not (queued.pods or queued.placeholders or queued.extra_members):
-            self._allowance.note(queued.gang, 0)
-            timers.was_whole |= all(state.pods[uid].status is BOUND for uid in queued.members)
-            return self._fail(state, queued, Outcome(hint=NO_HINT))
         reservation = self._starvation.reservation_of(queued) if queued.pods else ReservationState(now)
-        gang = self.evaluator.profile.read_gang(state, queued.gang)
-        reconciler = GangReconciler(
-            self.evaluator, step, gang, timers, reservation, self._allowance, self._searches, now
+        step = GangStep(self.evaluator, trial, self.evaluator.profile.read_gang(state, queued.gang), timers, now)
+        outcome = GangReconciler(step, reservation, self._allowance, self._searches).reconcile(
+            in_turn=queued not in queue.gangs_to_sync or not queued.pods,
+            idle=not (queued.pods or queued.placeholders or queued.extra_members),
         )
-        outcome = reconciler.step(in_turn=queued not in queue.gangs_to_sync or not queued.pods)
         if outcome is None:
             queue.set_extra_members(state, queued, set())
             queue.await_turn(state, queued)
             return []
         if queued.pods and any(isinstance(each, Bind) for each in outcome.decisions):
             self._starvation.note_placement(queued.rank)
-        self._adopt(state, step)
-        queue.set_extra_members(state, queued, reconciler.extra_members)
+        self._adopt(state, trial)
+        queue.set_extra_members(state, queued, step.extra_members)
         queue.dirty_gangs.pop(queued, None)  # it changed only by its own doing
         if outcome.hint is None:
             queue.activate(state, queued)
@@ -196,6 +193,13 @@ class Planner:
         untold += [wait.entry.pod.uid for wait in outcome.waits if wait.entry.pod.nominated != wait.entry.node]
         return [*outcome.decisions, *self._statuses.record(state, group, outcome.waits, hint, untold)]
 
+    def degraded_gangs(self, state: State, now: float) -> Counter[str]:
+        """By queue."""
+        states = list(self._gang_states.items())  # a copy, as a plan may be under way in a thread
+        keys = (each.gang for each, timers in states if (since := timers.degraded_since) is not None and since <= now)
+        members = (next(state.members_of(key), None) for key in keys)
+        return Counter(state.quotas.apps[each.app].queue.path for each in members if each)
+
     @property
     def has_work(self) -> bool:
         return bool(self._unsent or self.queue.newcomers) or self.queue.first() is not None
@@ -214,7 +218,7 @@ class Planner:
         self.requeuer.follow(state)
         self._starvation.note_changes(state, uids, self.queue.group_of, now)
         self.queue.update(state, uids)
-        self.queue.follow_declarations(state.listers)
+        self.queue.follow_gangs(state)
         for group in self.requeuer.requeue_owed(state):
             if group.pods:
                 self._starvation.reservation_of(group).starving = True

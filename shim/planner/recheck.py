@@ -37,6 +37,8 @@ def revalidate(evaluator: NodeEvaluator, plan: Plan, state: State) -> Plan | Non
 def _same_grounds(evaluator: NodeEvaluator, plan: Plan, state: State) -> bool:
     """Its pods, their gangs and their queues are as they were. For an eviction, so are the budgets and queues' use."""
     base, read_gang = plan.base, evaluator.profile.read_gang
+    if any(uid not in base.pods for uid in plan.state.touched):  # it adds vacancies, whose room is not checked here
+        return False
     for uid in plan.state.touched:
         before, now = base.pods[uid], state.pods.get(uid)
         if now is None or replace(now, pod=before.pod) != before or now.leaving != before.leaving:

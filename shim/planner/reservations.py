@@ -3,7 +3,7 @@
 A *hold* is a pending pod that is charged to a node: it is nominated to the node, or has reserved room on it.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from heapq import nlargest
 
@@ -102,7 +102,7 @@ def weaker_holds(
     quotas, asker = state.quotas, request.leader
     queue, owed = quotas.apps[asker.app].queue.path, dict[object, tuple[bool, bool]]()
     nominated = {member.node for member in request.members if member.status is NOMINATED}
-    costs = [(each.requests, each.nodes) for each in assignments]
+    costs, workload = [(each.requests, each.nodes) for each in assignments], asker.workload
 
     def costs_beside(hold: PodInfo) -> list[Amounts]:
         """What the request would cost on that node. A hold elsewhere can be in the way only under a limit."""
@@ -111,12 +111,16 @@ def weaker_holds(
 
     def yields(hold: PodInfo, claimant: PodInfo) -> bool:
         reserved, app = hold.status is RESERVED, quotas.apps.get(hold.app)
-        if reserved and request.completes_gang:  # the reservation may be waiting for that very gang to end
+        if hold.vacancy and hold.vacancy.workload == workload:
+            return True
+        # A reservation may be waiting for that very gang to end.
+        if reserved and request.completes_gang and not hold.vacancy:
             return True
         if reserved and hold.node in nominated:  # it waits for other pods than those that were evicted for this one
             return True
         if app is None:  # its scheduler will bind it there, whatever we do
             return False
+        outranks = asker.priority > hold.priority if hold.vacancy else asker.rank < claimant.rank
         if not quotas.config.custom or app.queue.path == queue:
             if (
                 hold.owed
@@ -124,12 +128,12 @@ def weaker_holds(
                 and not _within_guarantee_in_place_of(state, asker, costs_beside(hold), claimant)
             ):
                 return False  # its victims were evicted for a guarantee, and not for a borrower
-            return claimant.priority < asker.priority or (reserved and asker.rank < claimant.rank)
+            return claimant.priority < asker.priority or (reserved and outranks)
         holder, asked = claimant if claimant.node else hold, costs_beside(hold)
         key = app.queue.path, quotas.cost(holder), *asked
         ours, theirs = owed.get(key) or owed.setdefault(key, _owed(state, asker, asked, holder))
         theirs |= hold.owed and not reserved
-        return (ours and (reserved or not theirs)) or (reserved and not theirs and asker.rank < claimant.rank)
+        return (ours and (reserved or not theirs)) or (reserved and not theirs and outranks)
 
     priority, guaranteed = asker.priority, any(each.guaranteed for each in quotas.apps[asker.app].lineage)
     others = [
@@ -169,7 +173,12 @@ def restore_holds(state: State, overridden: list[PodInfo], planned: list[PodInfo
     """Put back the holds that a plan overrode, except on the nodes that it took. A gang loses all or none."""
     taken = {entry.node for entry in planned if not entry.evicting}
     broken = {hold.gang for hold in overridden if hold.gang and hold.node in taken}
-    for hold in overridden:
+    arrivals = Counter(entry.workload for entry in planned if not entry.evicting)
+    for hold in sorted(overridden, key=lambda each: each.node not in taken):
         app = state.quotas.apps[hold.app]  # the hold makes it count as running
-        if hold.node not in taken and hold.gang not in broken and quota.may_run(state.quotas, app):
+        if hold.vacancy and (workload := hold.vacancy.workload) in arrivals:  # each of its own pods fills one
+            arrivals[workload] -= 1
+            if arrivals[workload] < 0:
+                state.put(hold)
+        elif hold.node not in taken and hold.gang not in broken and quota.may_run(state.quotas, app):
             state.put(hold)

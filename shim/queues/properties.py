@@ -67,6 +67,7 @@ PROPERTIES = {
     "preemption.grace": Property("preemption_grace", go_syntax.positive_duration, "all"),
     "application.grace": Property("application_grace", go_syntax.positive_duration, "all"),
     "gang.policy": Property("strict_gangs", _choice({"strict": True, "declared": False}), "all"),
+    "gang.grace": Property("gang_grace", go_syntax.positive_duration, "all"),
     SUBMIT_NAMESPACES: Property("namespaces", _selector, "none", "confines"),
     NODES_SELECTOR: Property("nodes", _selector, "none", "confines"),
     QUEUE_STATE: Property("state", _words("open", "draining", "paused"), "none", "confines"),

@@ -70,6 +70,7 @@ class Queue:
     preemption_grace: float = 600.0
     application_grace: float = 0.0
     strict_gangs: bool = True
+    gang_grace: float = 0.0
     namespaces: Selector = EVERYTHING
     nodes: Selector = EVERYTHING
     state: Literal["open", "draining", "paused"] = "open"

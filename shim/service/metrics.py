@@ -52,6 +52,7 @@ class Metrics:
         self.internal_errors = counter("shim_internal_errors", "Faults of the scheduler's own, which it survived.")
         self.config_valid = gauge("shim_queue_config_valid", "0 while the latest queues are refused or have a slip.")
         self.starved = gauge("shim_guarantee_starved", "1 while a pod waits within its queue's guarantee.", ["queue"])
+        self.degraded = gauge("shim_gangs_degraded", "Gangs that run below their minimum.", ["queue"])
         self.kubelet_refusals = counter("shim_kubelet_refusals", "Our pods that a kubelet turned away.", ["reason"])
         self.topology_nodes = gauge("shim_topology_nodes", "Nodes with a topology report, by its state.", ["state"])
 

@@ -15,7 +15,7 @@ from shim.planner.decisions import (
     Decision,
     DeletePlaceholders,
     FailGang,
-    GiveUp,
+    GangWarning,
     Preempt,
     Wait,
 )
@@ -59,6 +59,7 @@ class LeaderSession:
         handle.metrics.bind_limit.set(self._binder.limit)
         await rejections.recall()
         handle.informers.context.mark_overdue(time.time())
+        handle.informers.context.keep_vacancies(True)
         for work in (
             self._each_second(),
             self._statuses.run(),
@@ -83,6 +84,7 @@ class LeaderSession:
     async def _each_second(self) -> None:
         """What no event announces."""
         informers, starved = self._handle.informers, self._handle.metrics.starved
+        degraded = self._handle.metrics.degraded
         while True:
             await asyncio.sleep(1)
             if informers.context.mark_overdue(time.time()):
@@ -92,6 +94,9 @@ class LeaderSession:
             starved.clear()
             for queue in queues:
                 starved.labels(queue).set(1)
+            degraded.clear()
+            for queue, gangs in self._planner.degraded_gangs(informers.snapshot(), time.time()).items():
+                degraded.labels(queue).set(gangs)
 
     def _carry_out(self, decisions: list[Decision]) -> None:
         gangs = grouped((each.entry.gang, each) for each in decisions if isinstance(each, Bind) and each.with_gang)
@@ -109,7 +114,7 @@ class LeaderSession:
                     self._tasks.create_task(self._evictor.preempt(decision))
                 case CreatePlaceholders():
                     self._tasks.create_task(self._gangs.create(decision))
-                case GiveUp(entry, why):
+                case GangWarning(entry, why):
                     self._gangs.tell(entry, WARNING, why)
                 case DeletePlaceholders() | FailGang():
                     self._tasks.create_task(self._gangs.release(decision))
@@ -133,6 +138,8 @@ async def serve_session(handle: Handle, stop: asyncio.Event) -> bool:
         handle.metrics.pending.clear()
         handle.metrics.topology_nodes.clear()
         handle.metrics.starved.clear()
+        handle.metrics.degraded.clear()
+        handle.informers.context.keep_vacancies(False)
         entries = handle.informers.snapshot().pods.values() if not stop.is_set() else ()
         handle.informers.forget(each.pod.uid for each in entries if each.evicting or each.status in (ASSUMED, REPLACED))
     return settled

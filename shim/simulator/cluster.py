@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from shim.cache.context import Context
 from shim.cache.pod_info import NOMINATED, PodInfo
 from shim.cache.state import State
+from shim.cache.vacancies import next_expiry
 from shim.framework.profile import Profile
 from shim.model.change import Change
 from shim.model.membership import RECORDED_QUEUE
@@ -22,7 +23,7 @@ from shim.planner.decisions import (
     Decision,
     DeletePlaceholders,
     FailGang,
-    GiveUp,
+    GangWarning,
     Preempt,
     Wait,
 )
@@ -55,7 +56,8 @@ class SimulatedCluster:
     def next_time(self) -> float | None:
         """When there is next something to plan without any event; 0 for now."""
         times = (self.planner.requeuer.next_time(self.state), *(deadline for deadline, _ in self.state.deadlines()))
-        return min((each for each in (*times, self.state.quotas.grace.next_time) if each is not None), default=None)
+        kept = self.state.quotas.grace.next_time, next_expiry(self.state)
+        return min((each for each in (*times, *kept) if each is not None), default=None)
 
     def carry_out(self, decisions: Iterable[Decision]) -> None:
         """Victims are left terminating, for `remove`."""
@@ -95,7 +97,7 @@ class SimulatedCluster:
                 yield from (_written(self._created(manifest, declarer)) for manifest in manifests)
             case DeletePlaceholders(gone) | FailGang(gone):
                 yield from map(_deleted, gone)
-            case GiveUp():
+            case GangWarning():
                 pass  # only an event
             case _:
                 assert_never(decision)

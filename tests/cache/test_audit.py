@@ -5,7 +5,9 @@ from msgspec.structs import replace
 
 from shim.cache.audit import discrepancies
 from shim.cache.copy_on_write import Forkable
+from shim.cache.pod_info import Vacancy
 from shim.cache.state import State
+from shim.cache.vacancies import vacancy_like
 from shim.sandbox.objects import container, node, pod
 from tests.evaluating import EvaluatedCluster, apart, service, term
 from tests.planner.builders import budget
@@ -14,7 +16,8 @@ from tests.queues.files import file, queue
 NOT_DERIVED = {
     *("extensions", "ownership", "touched", "pods", "foreign_pending", "quotas.config", "quotas.flavor_keys"),
     *(f"listers.{name}" for name in ("namespaces", "priority_classes", "budgets", "services", "controllers")),
-    *("listers._objects", "listers._generations", "quotas.grace"),
+    *("listers._objects", "listers._generations", "quotas.grace", "listers._resource_quotas"),
+    *("succeeded", "keeps_vacancies"),
     *("nodes.size", "nodes.layout", "nodes.generations", "quotas.layout", "quotas.moved", "affinity.revision"),
 }
 """Inputs, change counters, and a size that only grows. Any other field is tested, a new one too."""
@@ -40,12 +43,17 @@ def busy_cluster():
         queues=file(queue("default", max={"vcore@pool=a": 9})),
     )
     cluster.patch("running", metadata={"deletionTimestamp": "2027-01-01T00:00:00Z"})
+    kept = vacancy_like(cluster.entry("nominee"), Vacancy("workload"))
+    planned = cluster.state.fork()
+    planned.put(kept)
+    cluster.context.assume(cluster.state, planned)
     return cluster
 
 
 def busy_and_emptied():
     cluster = busy_cluster()
     busy = cluster.state
+    cluster.context.keep_vacancies(False)
     cluster.delete("running", "nominee", "wordy")
     cluster.delete("web", kind="Service")
     cluster.delete("web", kind="PodDisruptionBudget")

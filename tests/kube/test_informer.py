@@ -84,7 +84,7 @@ async def test_pages_are_delivered_as_they_come_and_an_empty_one_does_not_end_th
 async def test_the_watch_starts_from_the_lists_own_version_with_the_same_selector(server):
     _, watch = await synced(server, item("new", version="90"), item("old", version="3"))
     assert watch.query["resourceVersion"] == "100"
-    assert watch.query["fieldSelector"] == "status.phase!=Succeeded,status.phase!=Failed"
+    assert watch.query["fieldSelector"] == "status.phase!=Failed"
 
 
 async def test_the_events_of_one_chunk_are_one_batch_and_the_watch_resumes_after_the_last(server):

@@ -13,6 +13,7 @@ from tests.planner.world import World
 
 SEEDS = [*range(*map(int, os.environ.get("SEEDS", "0:20").split(":")))]
 SEEDS += [seed for seed in (59, 174, 185, 246, 296, 308) if seed not in SEEDS]  # rare contests between holds
+SEEDS += [seed for seed in (499, 503) if seed not in SEEDS]  # a restart after a Soft gang has given up
 
 
 def _is_executor(entry):

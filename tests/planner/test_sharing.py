@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from shim.kube.timestamps import rfc3339
-from shim.planner.decisions import GiveUp
+from shim.planner.decisions import GangWarning
 from shim.sandbox.objects import GPU, node
 from tests.planner.builders import budget, gang, nodes, queued, replicas, workers
 from tests.queues.files import file, queue
@@ -286,7 +286,7 @@ def test_two_large_gangs_in_a_busy_cluster_evict_nobody_and_fall_apart_only_if_t
     queues = file(team("a", 8), team("b", 8), queue("c"))
     sim = start(*machines(2, 8), *replicas("busy", 8, "c", **gpus()), queues=queues)
     sim.add(*workers("a", 16, "a", style=style, **gpus()), *workers("b", 16, "b", style=style, **gpus()))
-    told = [each for each in sim.run(3600) if isinstance(each, GiveUp)]
+    told = [each for each in sim.run(3600) if isinstance(each, GangWarning)]
     assert (sim.evicted, len(sim.placements()), len(told)) == (([], 16, 32) if style else ([], 8, 0))
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from shim.model.membership import GANG_PARAMETERS, PLACEHOLDER, PLACEHOLDER_OF, TASK_GROUP_NAME, TASK_GROUPS
-from shim.planner.decisions import GiveUp
+from shim.planner.decisions import GangWarning
 from shim.sandbox.objects import pod
 from tests.planner.builders import driver, executors, members, nodes, pod_group, replicas, task_group, workers
 from tests.queues.files import file, queue
@@ -101,7 +101,7 @@ def test_under_the_declared_policy_they_give_up_after_yunikorns_timeout_and_say_
     sim = start(*nodes(2), *workers("g", 4, "q", style=None), queues=queues)
     sim.run(899)
     assert sim.placements() == {}
-    told = [each.why for each in sim.run(1) if isinstance(each, GiveUp)]
+    told = [each.why for each in sim.run(1) if isinstance(each, GangWarning)]
     assert len(sim.placements()) == 2
     assert told == ["the gang was not placed whole within 900 s, so its pods are placed one by one"] * 4
 

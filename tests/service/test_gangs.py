@@ -53,7 +53,7 @@ async def test_a_session_may_end_just_as_a_members_bind_is_overtaken(harness):
 
 
 async def test_a_member_is_bound_only_once_its_placeholder_has_gone_even_during_a_stop(harness, monkeypatch):
-    monkeypatch.setattr("shim.planner.gang.reconciler.SETTLE_SECONDS", 0)
+    monkeypatch.setattr("shim.planner.gang.absent_members.SETTLE_SECONDS", 0)
     harness.lead(node("n1", cpu=2), member("driver", "job", "driver", GROUPS))
     await harness.told("driver")
     creation = await harness.next("/default/pods")
@@ -74,7 +74,7 @@ async def test_a_member_is_bound_only_once_its_placeholder_has_gone_even_during_
 
 
 async def test_a_driver_is_told_why_its_placeholders_cannot_be_created(harness, monkeypatch):
-    monkeypatch.setattr("shim.planner.gang.reconciler.SETTLE_SECONDS", 0)
+    monkeypatch.setattr("shim.planner.gang.absent_members.SETTLE_SECONDS", 0)
     harness.lead(node("n1"), member("driver", "job", "driver", GROUPS))
     (await harness.next("/default/pods")).refuse(403, "exceeded quota")
     await until(lambda: harness.events.about("driver", "GangScheduling"))

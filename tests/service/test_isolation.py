@@ -111,7 +111,7 @@ async def test_unanswered_statuses_hold_up_no_other_namespace(harness):
 
 
 async def test_unanswered_placeholders_hold_up_no_other_namespace(harness, monkeypatch):
-    monkeypatch.setattr("shim.planner.gang.reconciler.SETTLE_SECONDS", 0)
+    monkeypatch.setattr("shim.planner.gang.absent_members.SETTLE_SECONDS", 0)
     groups = {"driver": (1, 1), "executor": (1, 1)}
     drivers = [member(f"d{number}", f"job{number}", "driver", groups) for number in range(41)]
     for each in drivers[1:]:

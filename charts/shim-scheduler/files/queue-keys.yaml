@@ -42,6 +42,7 @@ patterns:
   preemption.delay: &duration '\+?([0-9.]+(ns|us|µs|μs|ms|s|m|h))+'
   preemption.grace: *duration
   application.grace: *duration
+  gang.grace: *duration
   preemption.inside: disabled|priority
   preemption.reclaim: surplus|any
   preemption.budgets: respect|best-effort

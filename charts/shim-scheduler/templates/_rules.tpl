@@ -1,7 +1,7 @@
 {{/* Rules that grant the given verbs on every kind that scheduling reads (Profile.kinds). */}}
 {{- define "shim.readRules" -}}
 - apiGroups: [""]
-  resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, services]
+  resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, resourcequotas, services]
   verbs: [{{ . }}]
 - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [{{ . }}]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [{{ . }}]}

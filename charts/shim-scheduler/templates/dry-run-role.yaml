@@ -4,7 +4,7 @@ kind: ClusterRole
 metadata: {{- include "shim.clusterMetadata" (list . "dry-run") | nindent 2 }}
 rules:
   {{- include "shim.readRules" "list" | nindent 2 }}
-  - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list]}
+  - {apiGroups: [""], resources: [limitranges], verbs: [list]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
   # The leaders publish their settings on Leases.

@@ -90,7 +90,9 @@ def _gang(verdict: Verdict) -> str:
     gang = profile_of(verdict.state).read_gang(verdict.state, verdict.entry.gang)
     kind, name = gang.key.source, str(gang.key).partition(" ")[0]
     needs = f"needs {count(sum(gang.minimum.values()), 'pod')} at once; " if gang.minimum else ""
-    return f"{kind} {name}: {needs}{len(gang.placed)} placed, {len(gang.pending)} waiting"
+    succeeded = f", {sum(gang.succeeded.values())} succeeded" if gang.succeeded else ""
+    degraded = f"; degraded: {gang.degraded}" if gang.degraded else ""
+    return f"{kind} {name}: {needs}{len(gang.placed)} placed, {len(gang.pending)} waiting{succeeded}{degraded}"
 
 
 def _best_nodes(page: Page, verdict: Verdict, short: dict[str, str]) -> None:

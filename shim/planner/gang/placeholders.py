@@ -67,7 +67,10 @@ def _metadata(gang: Gang, owner: Pod, group: TaskGroup) -> dict[str, Any]:
         "namespace": owner.namespace,
         "labels": {**(group.labels or {}), membership.PLACEHOLDER: "true"},
         "annotations": {**(group.annotations or {}), **_DO_NOT_DISRUPT, **{k: v for k, v in annotations.items() if v}},
-        "ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": owner.name, "uid": owner.uid}],
+        # `kubectl drain` refuses to evict a pod that has no controller.
+        "ownerReferences": [
+            {"apiVersion": "v1", "kind": "Pod", "name": owner.name, "uid": owner.uid, "controller": True}
+        ],
     }
 
 

@@ -12,6 +12,7 @@ from immutables import Map
 from shim.cache.listers import Listers
 from shim.cache.pod_info import PENDING, PLACED, GangKey, PodInfo
 from shim.cache.state import State
+from shim.cache.succeeded import Succeeded
 from shim.framework.profile import Profile
 from shim.framework.queued_group import QueuedGroup
 from shim.planner.decisions import NO_HINT, PlanningError, RequeueHint
@@ -58,7 +59,7 @@ class SchedulingQueue:
         self._groups: dict[Any, QueuedGroup] = {}
         """By `group_key`."""
         self._gang_of: dict[str, QueuedGang] = {}
-        self._listers = Listers()
+        self._listers, self._succeeded = Listers(), Succeeded()
 
     def first(self) -> QueuedGroup | None:
         return next(iter(self.gangs_to_sync)) if self.gangs_to_sync else self.sort.first()
@@ -68,8 +69,13 @@ class SchedulingQueue:
         groups = chain(self._groups.values(), self.gangs.values())
         return [group for group in groups if group not in self.unschedulable and group.pods]
 
-    def follow_declarations(self, listers: Listers) -> None:
-        """A gang whose own PodGroup, or the like, has changed is looked at again."""
+    def follow_gangs(self, state: State) -> None:
+        """A gang is looked at again if its own PodGroup, or the like, or its count of succeeded members has changed."""
+        listers, counted, self._succeeded = state.listers, self._succeeded, state.succeeded
+        if counted is not state.succeeded:
+            for key, gang in self.gangs.items():
+                if counted.by_gang.get(key) is not state.succeeded.by_gang.get(key):
+                    self.dirty_gangs[gang] = None
         before, self._listers = self._listers, listers
         for name, source in self._profile.gang_sources.items():
             if before.generation_of(source.kinds) != listers.generation_of(source.kinds):

@@ -11,6 +11,7 @@ from shim.planner.allocator import select_with_room
 from shim.planner.assignment import AllocationRequest, Assignment, one_of_each
 from shim.planner.decisions import QUOTA_EXCEEDED, UNSCHEDULABLE, ClusterEvent, RequeueHint
 from shim.planner.flavor_assignment import flavor_assignments
+from shim.planner.status.deadlock import driver_deadlock
 
 _NAMED = 4
 """A message names the limits of so many flavors."""
@@ -48,6 +49,7 @@ def fit_error(evaluator: NodeEvaluator, state: State, request: AllocationRequest
         hint |= RequeueHint(tuple(pods) if by_flavor else ())  # a node of another flavor may come
         excess = min(full, key=lambda each: each.wanted > each.most)
         resolvable = in_reach and excess.resource != quota.APPLICATIONS
+        message += driver_deadlock(state, failed, excess)
         return FitError(QUOTA_EXCEEDED, message, hint, resolvable, bool(closest.placed), excess)
     diagnosis = diagnose(evaluator, after, failed.pod, quota.full_flavors(evaluator, after, failed))
     message, fitting = diagnosis.message, len(closest.placed)

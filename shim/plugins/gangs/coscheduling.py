@@ -52,14 +52,16 @@ class Coscheduling(PodGroupSource):
 
 
 def _status(group: PodGroup, progress: Progress) -> Patch:
-    """As the coscheduling plugin's controller writes it, so that the two agree where both run."""
-    if progress.status.get("phase") in ("Finished", "Failed"):
+    """As the coscheduling plugin's controller writes it, but that a gang which retries has not failed."""
+    if progress.status.get("phase") in ("Finished", "Failed") and not progress.gang.placed:
         return {}
     phases = progress.phases
     running, succeeded, failed = phases["Running"], phases["Succeeded"], phases["Failed"]
-    if succeeded >= group.size:
+    if progress.gang.degraded:
+        phase = "Unknown"  # the API's word for a group that runs in part
+    elif succeeded >= group.size:
         phase = "Finished"
-    elif failed and running + succeeded + failed >= group.size:
+    elif failed and running + succeeded + failed >= group.size > running + succeeded:
         phase = "Failed"
     elif running + succeeded >= group.size:
         phase = "Running"

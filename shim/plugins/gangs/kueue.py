@@ -20,5 +20,9 @@ class Kueue(GangSource):
         name = pod.labels.get(GROUP_NAME) or pod.annotations.get(GROUP_NAME, "")
         return name if name and pod.annotations.get(FAST_ADMISSION) != "true" else ""
 
+    def run_of(self, pod: Pod) -> str:
+        """Kueue takes all the pods with the group's name for one job."""
+        return ""
+
     def read(self, state: State, gang: Gang) -> Gang:
         return sized_by(TOTAL_COUNT, gang)

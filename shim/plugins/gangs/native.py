@@ -138,6 +138,8 @@ def _status(group: PodGroup, progress: Progress) -> Patch:
             put(_DISRUPTION_TARGET, False, "Scheduled", "")
     elif why and not (is_final and holds(scheduled)):
         put(scheduled, False, "Unschedulable", why)
+    if (degraded := progress.gang.degraded) or holds("Degraded"):
+        put("Degraded", bool(degraded), "BelowMinimum" if degraded else "Resolved", degraded)
     if progress.evicted and not progress.gang.placed:
         put(_DISRUPTION_TARGET, True, "PreemptionByScheduler", "its pods were evicted to make room for others")
     return {"conditions": list(conditions.values())} if conditions else {}

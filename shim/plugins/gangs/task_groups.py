@@ -29,6 +29,9 @@ class TaskGroups(GangSource):
         shares_app = not membership.app_id or membership.app_id.endswith("-autogen")
         return f"{app_id} {pod.owner.uid}" if shares_app and pod.owner else app_id
 
+    def role_of(self, pod: Pod) -> str:
+        return pod.membership.task_group
+
     def read(self, state: State, gang: Gang) -> Gang:
         started = any(entry.status in PLACED for entry in gang.members)
         declarers = [entry for entry in gang.members if entry.pod.membership.task_groups]

@@ -117,6 +117,8 @@ def _status(group: PodGroup, progress: Progress) -> Patch:
     phase = progress.status.get("phase")
     if progress.is_bound:
         phase = "Running"
+    elif progress.gang.degraded:
+        phase = "Unknown"  # Volcano's word for a group that runs in part
     elif phase in (None, "", "Pending") or progress.gang.pending:
         phase = "Inqueue"
     elif phase == "Running" and not progress.gang.members:

@@ -6,6 +6,7 @@ from shim.cache.state import State
 from shim.framework.declarations import sized_by
 from shim.framework.gang import Gang
 from shim.framework.interface import GangSource
+from shim.model.forerunners import JOB_SET_EXCLUSIVE
 from shim.model.membership import MIN_MEMBERS
 from shim.model.pod import Pod
 
@@ -16,7 +17,7 @@ _NO_CONTROLLER = " (no controller)"
 
 class Workload(GangSource):
     name = "workload"
-    annotations = (MIN_MEMBERS,)
+    annotations = (MIN_MEMBERS, JOB_SET_EXCLUSIVE)
 
     def gang_of(self, pod: Pod, app_id: str) -> str:
         """What follows the space tells a workload from an earlier one of the same name."""

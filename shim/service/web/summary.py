@@ -95,7 +95,7 @@ class ClusterSummary:
 
     @cached_property
     def pods_by_app(self) -> Mapping[str, list[PodInfo]]:
-        return _by_app(self.state.pods.values())
+        return _by_app(entry for entry in self.state.pods.values() if not entry.vacancy)
 
     @cached_property
     def waiting_by_app(self) -> Mapping[str, list[PodInfo]]:

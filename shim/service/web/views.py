@@ -154,20 +154,21 @@ def _gang(cluster: ClusterSummary, gang: Gang) -> Record:
     running = Counter(gang.group_of(entry) for entry in gang.placed if not is_placeholder(entry))
     kept = Counter(gang.group_of(entry) for entry in gang.placed if is_placeholder(entry))
     pending, app = gang.pending, cluster.state.quotas.apps[gang.members[0].app]
+    degraded, waits = gang.degraded, not gang.placed or (pending and gang.shortfall(gang.placed))
     style = "Task groups" if gang.groups else gang.key.source
     if gang.gives_up:
         style = f"{'Hard' if gang.hard else 'Soft'}, timeout {gang.timeout:g} s"
     return {
         "name": str(gang.key),
         "style": style,
-        "state": "Waiting" if not gang.placed or (pending and gang.shortfall(gang.placed)) else RUNNING,
+        "state": "Degraded" if degraded else "Waiting" if waits else RUNNING,
         "queue": "" if app.rejection else app.queue.path,
         "groups": [
             {"name": name, "minimum": minimum, "running": running[name], "placeholders": kept[name]}
             for name, minimum in gang.minimum.items()
         ],
         "waiting": len(pending),
-        "message": _why(pending[0])[1] if pending else "",
+        "message": _why(pending[0])[1] if pending else degraded,
         "created": min(entry.pod.created for entry in gang.members),
     }
 

@@ -38,6 +38,7 @@ const TONES = {
   QuotaExceeded: "warn",
   WaitingForGang: "warn",
   Suspended: "warn",
+  Degraded: "bad",
   Rejected: "bad",
   ApplicationRejected: "bad",
   Unschedulable: "bad",

@@ -1,0 +1,152 @@
+"""Gangs that the real Job controller makes, retries and finishes. One scheduler serves several of them."""
+
+import pytest
+
+from e2e.support import events, overcommitted, wait_for, why_waiting
+from e2e.support.scheduler import ALONE
+from e2e.support.workloads import member, placeholders, pod_group_definition, queue, queues
+from shim.model.forerunners import JOB_SET_EXCLUSIVE
+from shim.model.resources import POD_GROUPS
+from shim.plugins.gangs.coscheduling import POD_GROUP
+from shim.plugins.predicates.volumes.objects import SELECTED_NODE
+from shim.sandbox.objects import manifest, node, pod
+from tests.volumes.builders import DRIVER, DYNAMIC, claim, reference, storage_class, user, volume
+
+ZONE = "topology.kubernetes.io/zone"
+
+
+class Gang:
+    """A PodGroup and its Jobs, on nodes of their own."""
+
+    def __init__(self, api, name, minimum, cpus, **spec):
+        self.api, self.name = api, name
+        api.create_many(node(f"{name}-{n}", cpu, labels={"pool": name}) for n, cpu in enumerate(cpus))
+        api.create(manifest(POD_GROUPS.api_version, "PodGroup", name, spec={"minMember": minimum, **spec}))
+
+    def job(self, parallelism, completions=None, suffix="", annotations=None, **fields):
+        spec = pod("", 1, nodeSelector={"pool": self.name}, restartPolicy="Never", **fields)["spec"]
+        metadata = {"labels": {POD_GROUP: self.name, "queue": "root.q"}, "annotations": annotations or {}}
+        sizes = {"parallelism": parallelism, "completions": completions or parallelism, "completionMode": "Indexed"}
+        template = {"metadata": metadata, "spec": spec}
+        self.api.create(manifest("batch/v1", "Job", self.name + suffix, spec=sizes | {"template": template}))
+        return self
+
+    def pods(self, phase):
+        found = self.api.list("Pod", labelSelector=f"{POD_GROUP}={self.name}", fieldSelector=f"status.phase={phase}")
+        return sorted(each["metadata"]["name"] for each in found)
+
+    def has(self, count, phase="Running"):
+        return wait_for(lambda: len(found := self.pods(phase)) == count and found, timeout=90)
+
+    def end(self, phase, names):
+        for name in names:
+            self.api.patch("Pod", name, {"status": {"phase": phase}}, subresource="status")
+
+    def rival(self, **fields):
+        name = f"rival-{self.name}"
+        self.api.create(pod(name, 1, labels={"queue": "root.q"}, nodeSelector={"pool": self.name}, **fields))
+        return name
+
+
+@pytest.fixture
+def controllers(cluster, api, kubelet):
+    cluster.start_controller_manager(["job", "persistentvolume-binder", "resourcequota"])
+    api.create(pod_group_definition())
+    wait_for(lambda: POD_GROUPS.api_version in str(api.json("GET", "/apis")))
+
+
+@pytest.mark.usefixtures("controllers")
+def test_jobs_finish_retry_and_restart_across_a_restart_of_the_scheduler(api, scheduler):
+    api.create(queues(queue("q")))
+    waves, retried = Gang(api, "waves", 3, [3]).job(3, completions=5), Gang(api, "retried", 2, [2]).job(2)
+    restarted, led = Gang(api, "restarted", 2, [2]).job(2), Gang(api, "led", 3, [3])
+    led.job(1, annotations={JOB_SET_EXCLUSIVE: "pool"})
+    first = scheduler(*ALONE)
+    first_wave, first_try = waves.has(3), restarted.has(2)
+    retried.has(2)
+    first.kill()
+    waves.end("Succeeded", first_wave)
+    restarted.end("Failed", first_try)
+    restarted.rival(nodeName="restarted-0")
+    second = scheduler(*ALONE)
+
+    # The Job controller takes 10 seconds to replace a pod, in which an older one could have the room.
+    rival = retried.rival()
+    wait_for(lambda: "Insufficient cpu" in why_waiting(api, rival))
+    retried.end("Failed", retried.has(2)[:1])
+
+    waves.end("Succeeded", waves.has(2))
+    wait_for(lambda: api.get("Job", "waves")["status"].get("succeeded") == 5)
+
+    led.has(1)
+    kept_out = led.rival()
+    wait_for(lambda: "Insufficient cpu" in why_waiting(api, kept_out))
+    led.job(2, suffix="-followers").has(3)
+
+    retried.has(2)
+    second_try = restarted.has(2, "Pending")
+    wait_for(lambda: "only 1 of the 2 pods that the gang needs fit" in why_waiting(api, second_try[0]))
+    assert api.placements().keys().isdisjoint([rival, kept_out, *second_try])
+    api.delete("Pod", "rival-restarted")
+    restarted.has(2)
+    assert not overcommitted(api) and not second.metric("shim_internal_errors_total")
+
+
+@pytest.mark.usefixtures("controllers")
+def test_gangs_that_stay_in_part_are_shown_and_give_their_room_back(api, proxy, scheduler):
+    api.create(queues(queue("q", {"gang.grace": "8s"})))
+    lost, partly = Gang(api, "lost", 2, [1, 1]).job(2), Gang(api, "partly", 2, [1, 1], scheduleTimeoutSeconds=2)
+    running = scheduler(*ALONE, kubeconfig=proxy.kubeconfig)
+    survivor, victim = lost.has(2)
+    api.patch("Node", api.placements()[victim], {"spec": {"unschedulable": True}})
+    lost.end("Failed", [victim])
+    wait_for(lambda: running.metric("shim_gangs_degraded", queue="root.q") == 1)
+    wait_for(lambda: api.get("PodGroup", "lost").get("status", {}).get("phase") == "Unknown")
+    wait_for(lambda: any("gang.grace" in each["note"] for each in events(api, "GangScheduling", survivor)))
+    wait_for(lambda: not lost.pods("Running"))
+
+    proxy.inject(403, path="/partly-1-[a-z0-9]+/binding")
+    [bound] = partly.job(2).has(1)
+    wait_for(lambda: any("scheduleTimeoutSeconds" in each["note"] for each in events(api, "GangScheduling", bound)))
+    wait_for(lambda: bound not in partly.pods("Running"))
+
+
+@pytest.mark.usefixtures("controllers")
+def test_members_that_share_a_claim_agree_on_a_zone(api, scheduler):
+    zones = {"a1": "a", "b1": "b", "b2": "b", "c1": "c"}
+    api.create_many(node(name, 1, labels={"pool": "shared", ZONE: zone}) for name, zone in zones.items())
+    terms = [{"matchLabelExpressions": [{"key": ZONE, "values": ["a", "b", "c"]}]}]
+    api.create(storage_class(DYNAMIC, DRIVER, allowedTopologies=terms))
+    uid = api.create(claim("data", DYNAMIC, mode="ReadWriteMany"))["metadata"]["uid"]
+    shared = Gang(api, "shared", 2, []).job(2, volumes=user("", "data")["spec"]["volumes"])
+    scheduler(*ALONE)
+    host = wait_for(
+        lambda: api.get("PersistentVolumeClaim", "data")["metadata"].get("annotations", {}).get(SELECTED_NODE)
+    )
+    made = volume(
+        "v", zones[host], key=ZONE, storage_class=DYNAMIC, mode="ReadWriteMany", claimRef=reference("data", uid=uid)
+    )
+    api.create({key: value for key, value in made.items() if key != "status"})
+    shared.has(2)
+    assert sorted(api.placements().values()) == ["b1", "b2"]
+
+
+@pytest.mark.usefixtures("controllers")
+def test_executors_are_admitted_by_a_resource_quota_that_fits_their_job_exactly(api, scheduler):
+    def spark(name, group):
+        return member(name, "spark", group, {"driver": (1, 1), "executor": (2, 1)})
+
+    def used():
+        return api.get("ResourceQuota", "exact").get("status", {}).get("used", {}).get("requests.cpu")
+
+    api.create_many([node("n1", 3), manifest("v1", "ResourceQuota", "exact", spec={"hard": {"requests.cpu": "3"}})])
+    wait_for(used)
+    scheduler(*ALONE)
+    api.create(spark("driver", "driver"))
+    wait_for(lambda: "driver" in api.placements() and not placeholders(api) and used() == "1")
+    api.create(pod("rival", 1))
+    wait_for(lambda: "Insufficient cpu" in why_waiting(api, "rival"))
+    api.delete("Pod", "rival")
+    wait_for(lambda: used() == "1")
+    api.create_many(spark(f"executor-{number}", "executor") for number in range(2))
+    wait_for(lambda: len(api.placements()) == 3)
