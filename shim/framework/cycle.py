@@ -56,6 +56,8 @@ class FilterResult(Struct, frozen=True, gc=False):
     """Reported beside the result before it. Otherwise a node that is already rejected is not reported again."""
     unseen: str = ""
     """For a rule that kube-scheduler lacks, what it is that autoscalers do not know of."""
+    blocked: Mask | None = None
+    """Where evicting the plugin's `blockers`, which run on other nodes, might help."""
 
 
 class Rejected(Struct, frozen=True, gc=False):

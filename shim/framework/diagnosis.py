@@ -27,6 +27,8 @@ class Diagnosis(Struct):
     """By row, the numbers behind a rejection by `confirm`."""
     unseen: tuple[str, ...] = ()
     """What keeps the pod off the nodes that an autoscaler takes to fit it. It adds no node for such a pod."""
+    blocked: Mask | None = None
+    """Those of the resolvable nodes for which pods on other nodes would have to go."""
 
     @property
     def message(self) -> str:
@@ -51,6 +53,7 @@ def diagnose(evaluator: NodeEvaluator, state: State, pod: Pod, last: Iterable[Fi
     resolvable, reached = feasible.copy(), feasible
     reasons: dict[str, Mask] = defaultdict(lambda: np.zeros_like(feasible))
     seems_to_fit, hidden = feasible.copy(), []
+    blocked: Mask | None = None
     of_plugins = (
         result
         for plugin in profile.node_plugins  # inactive ones too: the one that names a lacking resource never is active
@@ -61,7 +64,11 @@ def diagnose(evaluator: NodeEvaluator, state: State, pod: Pod, last: Iterable[Fi
         if (rejected := result.nodes & reached).any():
             reasons[result.reason] |= rejected
         feasible = feasible & ~result.nodes
-        resolvable &= ~result.nodes | result.resolvable
+        if result.blocked is None:
+            resolvable &= ~result.nodes | result.resolvable
+        else:
+            resolvable &= ~result.nodes | result.resolvable | result.blocked
+            blocked = result.blocked if blocked is None else blocked | result.blocked
         if result.unseen:
             hidden.append(result)
         else:
@@ -74,9 +81,8 @@ def diagnose(evaluator: NodeEvaluator, state: State, pod: Pod, last: Iterable[Fi
             reasons[verdict.reason][row], feasible[row], details[row] = True, False, verdict.detail
             resolvable[row] &= verdict.resolvable
             unseen.add(verdict.unseen)
-    return Diagnosis(
-        total, feasible, resolvable, reasons=dict(reasons), details=details, unseen=tuple(sorted(unseen - {""}))
-    )
+    blocked = None if blocked is None else blocked & resolvable
+    return Diagnosis(total, feasible, resolvable, "", dict(reasons), details, tuple(sorted(unseen - {""})), blocked)
 
 
 def _outside_its_queues(cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:

@@ -185,6 +185,10 @@ class NodeIndex:
             return column * self.memo(("labelled, as numbers", key), lambda: self.labelled(key).astype(np.float64))
         return label.sums(column).take(label.codes, mode="clip")
 
+    def domains(self, key: str) -> NDArray[Any]:
+        """Equal for the nodes of one domain, and for all that are a domain of their own."""
+        return self.labelled(key) if self.one_node_each(key) else self.label(key).codes
+
     def one_node_each(self, key: str) -> bool:
         return self.memo(("one node each", key), lambda: bool(self.label(key).sums(self.present).max() <= 1))
 

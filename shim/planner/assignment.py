@@ -83,7 +83,7 @@ def assign(
     """The first assignment that is whole, or else the one that came closest. `evicting` may make room for a pod."""
     ways: list[Allocate] = [evicting or partial(allocate, evaluator)]
     first, spare = request.split()
-    order = [*sorted(first, key=_difficulty(evaluator, state, first)), *spare] if first[1:] else [*first, *spare]
+    order = [*sorted(first, key=difficulty(evaluator, state, first)), *spare] if first[1:] else [*first, *spare]
     if not evicting and len({member.pod.signature.requests for member in first}) > 1:
         ways.append(partial(allocate, evaluator, binpack=True))  # spread out, the large ones can leave only small gaps
     closest = None
@@ -138,7 +138,7 @@ def one_of_each(members: Iterable[PodInfo]) -> list[PodInfo]:
     return list({member.pod.signature: member for member in members}.values())
 
 
-def _difficulty(evaluator: NodeEvaluator, state: State, members: list[PodInfo]) -> Callable[[PodInfo], tuple[int, ...]]:
+def difficulty(evaluator: NodeEvaluator, state: State, members: list[PodInfo]) -> Callable[[PodInfo], tuple[int, ...]]:
     """Those with the fewest nodes to choose from go first, then the largest."""
     keys = {
         pod.signature: (

@@ -5,8 +5,9 @@ import random
 from shim.kube.timestamps import rfc3339
 from shim.model.membership import ALLOW_PREEMPTION
 from shim.plugins.gangs.coscheduling import POD_GROUP
-from shim.sandbox.objects import GPU, manifest, node
+from shim.sandbox.objects import GPU, ZONE, manifest, node
 from tests.cluster import EPOCH
+from tests.evaluating import apart, term, together
 from tests.planner.builders import pod_group, queued
 from tests.planner.preemption_reference import ON, Budget, Case, Pod, Queue, total
 from tests.queues.files import file, queue
@@ -51,6 +52,21 @@ def mixed_case(seed):
     for each in case.queues if case.custom else ():
         each.barred = rng.choice("xy") * (rng.random() < 0.05)
         _bound_by_model(rng, each, [other for other in case.queues if other.parent is each])
+    return case
+
+
+def affinity_case(seed):
+    """The same in two zones, with required affinity and anti-affinity on both sides."""
+    case, rng = random_case(seed), random.Random(f"zones {seed}")
+    case.zones = {name: rng.choice("112") for name in case.nodes}
+    for pod in case.running + case.askers:
+        pod.colour = rng.choice(("red", "blue", "green", "white"))
+        pod.apart = rng.choice(("red", "blue")) * (rng.random() < (0.1 if pod.node else 0.4))
+        pod.near = "green" * (not pod.node and rng.random() < 0.3)
+        if pod.near and any(each.colour == pod.near for each in case.running):  # none evicts its peers to be the first
+            pod.colour = "white"
+        if pod.ending == "soon" and pod.colour == "green":  # whether that is still a peer is left open
+            pod.colour = "white"
     return case
 
 
@@ -144,7 +160,8 @@ def queue_file(case):
 def manifests(case):
     pods = case.running + case.askers
     for name, sizes in case.nodes.items():
-        yield node(name, sizes["cpu"], resources={GPU: sizes[GPU]}, labels=_model_label(case.models.get(name)))
+        labels = _model_label(case.models.get(name)) | ({ZONE: case.zones[name]} if case.zones else {})
+        yield node(name, sizes["cpu"], resources={GPU: sizes[GPU]}, labels=labels)
     yield from (pod_group(gang, minimum) for gang, minimum in {pod.gang: pod.minimum for pod in pods}.items() if gang)
     yield from map(_budget, dict.fromkeys(each for pod in pods for each in pod.budgets))
     yield from (_pod(case, pod) for pod in pods)
@@ -163,6 +180,8 @@ def _budget(budget):
 
 def _pod(case, pod):
     labels = {each.name: "yes" for each in pod.budgets} | ({POD_GROUP: pod.gang} if pod.gang else {})
+    labels |= {"app": pod.colour} if pod.colour else {}
+    rules = ((together, pod.near), (apart, pod.apart))
     written = queued(
         pod.name,
         ".".join(each.name for each in reversed(pod.queue.lineage)) if case.custom else "",
@@ -174,6 +193,7 @@ def _pod(case, pod):
         annotations={ALLOW_PREEMPTION: "false"} if pod.opted_out else {},
         priority=pod.priority,
         nodeName=pod.node,
+        affinity={kind: terms for rule, app in rules if app for kind, terms in rule(term(app, ZONE)).items()},
         nodeSelector=_model_label(pod.model),
     )
     if pod.node:

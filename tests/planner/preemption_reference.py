@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 
 ON = "@model="
 """Between a resource and a model, in a key that counts only on the nodes of that model."""
@@ -53,6 +53,10 @@ class Pod:
     """`soon`, `slowly` with a long grace period, or `overdue`."""
     model: str = ""
     """Of its node. For an asker, the one that it insists on, if any."""
+    colour: str = ""
+    near: str = ""
+    apart: str = ""
+    """The colour of the pods that must, and that must not, be in its zone."""
 
 
 @dataclass
@@ -66,6 +70,8 @@ class Case:
     """Whether there is a queue file."""
     models: dict = field(default_factory=dict)
     """By node, for those that have the label."""
+    zones: dict = field(default_factory=dict)
+    """By node. Empty if no pod has affinity."""
 
 
 def lawful_sets(case):
@@ -85,9 +91,32 @@ def makes_room(case, victims, nodes):
 def _makes_room(case, victims):
     return (
         not lacking(case, victims)
+        and affinity_allows(case, victims)
         and all(may_be_victim(case, pod) for pod in victims)
-        and guarantees_allow(case, victims, lacking(case, ()))
+        and guarantees_allow(case, victims, lacking(case, ()) or everything_asked(case))
     )
+
+
+def affinity_allows(case, victims):
+    """In some order of the askers."""
+
+    def allows(pod, others):
+        zone = [each for each in others if case.zones[each.node] == case.zones[pod.node]]
+        if any(pod.apart == each.colour or each.apart == pod.colour for each in zone):
+            return False
+        is_first = pod.near == pod.colour and all(each.colour != pod.near for each in others)
+        return not pod.near or is_first or any(each.colour == pod.near for each in zone)
+
+    staying = [pod for pod in case.running if pod not in victims and pod.ending != "soon"]
+    return not case.zones or any(
+        all(allows(pod, [*staying, *order[:number]]) for number, pod in enumerate(order))
+        for order in permutations(case.askers)
+    )
+
+
+def everything_asked(case):
+    """What counts as short if only a filter is in the way."""
+    return {"pods", *(key for pod in case.askers for r in pod.requests for key in keys(r, case.models.values()))}
 
 
 def may_run_on(case, nodes):

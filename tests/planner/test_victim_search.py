@@ -8,7 +8,7 @@ import pytest
 from shim.framework.settings import Settings
 from shim.planner.decisions import Preempt
 from tests.planner import preemption_reference as reference
-from tests.planner.preemption_cases import manifests, mixed_case, queue_file, random_case
+from tests.planner.preemption_cases import affinity_case, manifests, mixed_case, queue_file, random_case
 from tests.simulation import Simulation
 
 CASES = int(os.environ.get("CASES", "600"))
@@ -41,7 +41,11 @@ def verdict(case):
     return "best" if reference.cost(victims) == min(map(reference.cost, lawful)) else "not the best"
 
 
-@pytest.mark.parametrize(("make", "cases"), [(random_case, CASES), (mixed_case, CASES // 3)], ids=["plain", "mixed"])
+@pytest.mark.parametrize(
+    ("make", "cases"),
+    [(random_case, CASES), (mixed_case, CASES // 3), (affinity_case, CASES // 3)],
+    ids=["plain", "mixed", "affinity"],
+)
 def test_victims_are_found_lawful_needed_and_nearly_always_the_best(make, cases):
     verdicts = {seed: verdict(make(seed)) for seed in range(cases)}
     counts = Counter(verdicts.values())

@@ -1,5 +1,7 @@
 """Placement on room that is free, or that only weaker pods hold."""
 
+from contextlib import nullcontext
+
 import numpy as np
 
 from shim.framework.node_attributes import Mask
@@ -7,8 +9,10 @@ from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
 from shim.planner.actions.preempt import await_victims
 from shim.planner.assignment import Assignment, assign, one_of_each
-from shim.planner.decisions import NO_HINT, REJECTED, UNSUPPORTED, Bind, Outcome, Wait
+from shim.planner.decisions import NO_HINT, REJECTED, UNSUPPORTED, Bind, Outcome, RequeueHint, Wait
 from shim.planner.reservations import weaker_holds
+from shim.planner.search.backtracking import search
+from shim.planner.search.budget import Budget, GaveUpError
 from shim.planner.suspension import suspension
 
 
@@ -28,6 +32,8 @@ def refuse(attempt: Attempt) -> Outcome | None:
 
 def allocate_free_room(attempt: Attempt) -> Outcome | None:
     found = _assign(attempt)
+    if found.failed_pod and len(attempt.request.members) > 1:
+        found = _search(attempt) or found
     if found.failed_pod:
         attempt.closest = found
         return None
@@ -46,7 +52,8 @@ def allocate_held_room(attempt: Attempt) -> Outcome | None:
 
 def _assign(attempt: Attempt) -> Assignment:
     trial, request = attempt.trial, attempt.request
-    if quota.excess(trial.quotas, app := trial.quotas.apps[request.leader.app], request.requests):
+    app, spare = trial.quotas.apps[request.leader.app], request.split()[1]
+    if quota.excess(trial.quotas, app, request.requests) and not (spare and len(one_of_each(request.members)) > 1):
         return Assignment(trial, [], request.leader)
     found = assign(attempt.evaluator, trial, request)
     if found.failed_pod and found.placed and len(one_of_each(request.members)) > 1:
@@ -56,6 +63,18 @@ def _assign(attempt: Attempt) -> Assignment:
             if has_room and not (other := assign(attempt.evaluator, trial, each)).failed_pod:
                 return other
     return found
+
+
+def _search(attempt: Attempt) -> Assignment | None:
+    attempt.gave_up = ""
+    shared = attempt.searches.budget(attempt.request.leader.pod.namespace, attempt.now)
+    with shared if attempt.settings.honour_delays else nullcontext(Budget()) as budget:
+        try:
+            return search(attempt.evaluator, attempt.trial, attempt.request, budget)
+        except GaveUpError as error:
+            attempt.gave_up = str(error)
+            attempt.hint |= RequeueHint(at=error.retry_at)
+            return None
 
 
 def _useful_nodes(attempt: Attempt) -> Mask | None:

@@ -15,6 +15,7 @@ from shim.planner import quota
 from shim.planner.assignment import AllocationRequest, Assignment
 from shim.planner.decisions import ClusterEvent, Decision, Outcome, RequeueHint, Wait
 from shim.planner.flavor_assignment import attainable, flavor_assignments
+from shim.planner.preemption.blockers import all_blockers
 from shim.planner.reservations import ReservationState, restore_holds
 from shim.planner.search.budget import SearchAllowance
 from shim.planner.status.fit_error import FitError, fit_error
@@ -41,6 +42,8 @@ class Attempt:
         self.trial.unassign(self.holds)
         self.closest = Assignment(self.trial, [], request.leader)
         """How far the free room went."""
+        self.gave_up = ""
+        """Why it is not known whether the free room would do."""
         self.hint = RequeueHint()
         """What else could let an action succeed, should none do so now."""
         self.remark = ""
@@ -48,7 +51,8 @@ class Attempt:
 
     @cached_property
     def error(self) -> FitError:
-        return fit_error(self.evaluator, self.trial, self.request, self.closest)
+        error = fit_error(self.evaluator, self.trial, self.request, self.closest)
+        return replace(error, message=self.gave_up) if self.gave_up else error
 
     @cached_property
     def assignments(self) -> list[AllocationRequest]:
@@ -75,6 +79,10 @@ class Attempt:
     def holds_as(self, status: Status) -> bool:
         return bool(self.holds) and self.holds[0].status is status
 
+    def blockers(self, members: Iterable[PodInfo]) -> list[PodInfo]:
+        """The pods on other nodes that keep these off the nodes where they hold room."""
+        return all_blockers(self.evaluator, self.trial, [(each, each.node) for each in members if each.node])
+
     def fits_after(self, leaving: Iterable[PodInfo]) -> bool:
         """Will the members fit where they hold room, once those pods have gone?"""
         future = self.trial.fork()
@@ -95,7 +103,7 @@ class Attempt:
 
     def wait(self, *decisions: Decision) -> Outcome:
         error, members = self.error, [self.state.pods[member.pod.uid] for member in self.request.members]
-        held = frozenset(member.node for member in members if member.node)
+        held = frozenset(entry.node for entry in (*members, *self.blockers(members)) if entry.node)
         app = self.trial.quotas.apps[error.hint.app]
         limited = bool(held) and quota.is_limited(app)
         if any(member.status is NOMINATED for member in members):

@@ -40,7 +40,8 @@ def await_victims(attempt: Attempt) -> Outcome | None:
         return None
     nodes = filter(None, map(trial.nodes.by_name.get, {hold.node for hold in attempt.holds}))
     # Whatever their grace periods, since a restart forgets which of them were its victims.
-    leaving = [entry for node in nodes for entry in node.entries.values() if entry.leaving and not entry.overdue]
+    near = (*(entry for node in nodes for entry in node.entries.values()), *attempt.blockers(attempt.holds))
+    leaving = [entry for entry in near if entry.leaving and not entry.overdue]
     if trial.quotas.config.custom:  # but the victims of a guarantee have had theirs cut short
         leaving = [
             e for e in leaving if not overstays(trial, e) or trial.quotas.apps[e.app].queue.path == app.queue.path

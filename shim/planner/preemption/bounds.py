@@ -106,6 +106,8 @@ class NodeBounds:
     def nodes(self, diagnosis: Diagnosis, within: Mask, name_order: Numbers) -> Iterator[tuple[Cost, int]]:
         """Each row once, with its bound."""
         untried, needs_victim = diagnosis.resolvable & within, ~(diagnosis.feasible | self._has_departing)
+        if diagnosis.blocked is not None:  # the victims may all be on other nodes
+            needs_victim &= ~diagnosis.blocked
         counts = self._within_guarantees()
         if not self._limit_gaps:
             no_gap = np.logical_and.reduce([short == 0 for short in self._short.values()])

@@ -6,8 +6,10 @@ first placed member by member. Its victims are then chosen again for the whole: 
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import reduce
 from itertools import islice
+from operator import and_
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +26,7 @@ from shim.model.pod import Pod
 from shim.model.sizing import Amounts
 from shim.planner.assignment import AllocationRequest, assign, domains
 from shim.planner.contention import contender
+from shim.planner.preemption.blockers import all_blockers, blockers_of, blocking_plugins
 from shim.planner.preemption.bounds import Bounds, NodeBounds
 from shim.planner.preemption.candidates import ACCOUNT, COUNT, SIZE, CandidateIndex
 from shim.planner.preemption.cover import Cover, CoverSearch, Gap
@@ -66,23 +69,33 @@ class PreemptionEvaluator:
         self._bounds = Bounds(laws, self.units)
         self._flavors: Mapping[str, PodFlavor] = {}
         self._limits_short = self._keys_of(self.limit_gaps(self._base, laws.wanted))
+        self._may_be_blocked = False
+        self._spared: Callable[[PodInfo], bool] | None = None
+        self._taken: set[Unit] = set()
+        """The victims of any member, in any try."""
         self._fork: State | None = None
         """The rest is what has been chosen on this fork, while a gang is placed member by member."""
         self._earlier, self._short, self._load = VictimSet(laws), self._limits_short, Counter[Gap]()
 
     def search(self, request: AllocationRequest) -> Preemption | None:
         self._flavors = request.flavors
-        greedy = assign(self._evaluator, self._base, request, self._allocate)
+        self._may_be_blocked = any(blocking_plugins(self._evaluator, self._base, each) for each in request.members)
         best = None
-        if greedy.failed_pod is None:
+        for spared in self._peers_to_spare(request):
+            self._spared = spared
+            greedy = assign(self._evaluator, self._base, request, self._allocate)
+            if greedy.failed_pod:
+                continue
             placement = [(self._base.pods[entry.pod.uid], entry.node) for entry in greedy.placed]
-            if len(placement) == 1 or self.laws.awaits:
-                return Preemption(greedy.placed, list(self._earlier.units), self._earlier.cost)
             known = list(self._earlier.units)
-            for each in filter(
-                None, (placement, consolidated(self._evaluator, greedy.state.fork(), placement, greedy.domain))
-            ):
+            if len(placement) == 1 or self.laws.awaits:
+                return Preemption(greedy.placed, known, self._earlier.cost)
+            moved = consolidated(self._evaluator, greedy.state.fork(), placement, greedy.domain)
+            for each in filter(None, (placement, moved)):
                 best = self._for_whole(each, best, known) or best
+            if best:
+                break
+        self._spared = None
         if len(request.members) > 1 and not self.laws.awaits:
             members = [member for member, _ in best.placement] if best else request.split()[0]
             in_use = {node for _, node in best.placement} if best else set()
@@ -94,6 +107,19 @@ class PreemptionEvaluator:
             return None
         cost, units = best.cover
         return Preemption(self._fit(self._base, best.placement, units)[0], units, cost)
+
+    def _peers_to_spare(self, request: AllocationRequest) -> Iterator[Callable[[PodInfo], bool] | None]:
+        """One member's victim may be what another must be near. Then first those victims are spared, then all peers."""
+        yield None
+        affinities = {member.pod.signature.affinity for member in request.members}
+        selectors = {term.selector for affinity in affinities if affinity for term in affinity.together}
+
+        def is_peer(entry: PodInfo) -> bool:
+            return any(selector.matches(entry.pod.labels) for selector in selectors)
+
+        if taken := {entry.pod.uid for unit in self._taken for entry in unit.pods if is_peer(entry)}:
+            yield lambda entry: entry.pod.uid in taken
+            yield is_peer
 
     def limit_gaps(self, state: State, wanted: Amounts) -> dict[Gap, int]:
         gaps: dict[Gap, int] = {}
@@ -145,6 +171,7 @@ class PreemptionEvaluator:
         (_, node), requests = best.placement[0], entry.pod.signature.requests
         for unit in best.cover.units:
             self._earlier.add(unit)
+            self._taken.add(unit)
             state.unassign(unit.pods)
         self._short = self._short | self._keys_of(self._gaps_so_far(node, requests))
         self._load.update({(node, resource): size for resource, size in requests})
@@ -161,7 +188,7 @@ class PreemptionEvaluator:
         if free and not limit_gaps:
             return _Option([(entry, free.node)], Cover(Cost(), []))
         index, nodes = CandidateIndex.of(evaluator, state), evaluator.cycle(state).index
-        bounds, best, failures, rivals = NodeBounds(self._bounds, index, state, requests, limit_gaps), None, 0, 0
+        bounds, best = NodeBounds(self._bounds, index, state, requests, limit_gaps), None
         limited = self._under_limits(bounds, limit_gaps)
         most_rivals = _NODES_AFTER_A_SUCCESS if cost == self.laws.wanted else _NODES_AFTER_A_MEMBERS_SUCCESS
 
@@ -172,13 +199,38 @@ class PreemptionEvaluator:
 
         best, before = on(free.node) if free else None, self._earlier.cost
         diagnosis = diagnose(evaluator, state, entry.pod)
-        for bound, row in bounds.nodes(diagnosis, nodes.present if within is None else within, nodes.name_order()):
-            if best and (_plus(before, bound) >= best.cover.cost or (rivals := rivals + 1) > most_rivals):
-                break
-            if not best and (failures := failures + 1) > _NODES_AT_MOST:
-                break
-            best = on(state.nodes.names[row]) or best
+        allowed, blocked = nodes.present if within is None else within, diagnosis.blocked
+        # The bounds leave out victims on other nodes, so the nodes that need those must not crowd out the rest.
+        for among in [allowed] if blocked is None else [allowed & ~blocked, allowed & blocked]:
+            failures = rivals = 0
+            for bound, row in bounds.nodes(diagnosis, among, nodes.name_order()):
+                if not among[row]:
+                    continue
+                if best and (_plus(before, bound) >= best.cover.cost or (rivals := rivals + 1) > most_rivals):
+                    break
+                if not best and (failures := failures + 1) > _NODES_AT_MOST:
+                    break
+                best = on(state.nodes.names[row]) or best
+                if blocked is not None and blocked[row]:
+                    among &= ~self._no_better(state, entry, state.nodes.names[row])
         return best
+
+    def _no_better(self, state: State, entry: PodInfo, node: str) -> Mask:
+        """After a blocked node: those that a protected pod blocks or, if it had room, that the same pods block."""
+        domains = []
+        for blocker, domain in blockers_of(self._evaluator, state, entry, node):
+            if not (blocker.departing or self._units_holding([blocker])):
+                return domain
+            domains.append(domain)
+        future = state.fork()
+        future.unassign(all_blockers(self._evaluator, state, [(entry, node)]))
+        if domains and self._evaluator.fits(future, entry, node):
+            return reduce(and_, domains)
+        return np.zeros(state.nodes.size, np.bool_)
+
+    def _units_holding(self, entries: Iterable[PodInfo]) -> list[Unit]:
+        units, spared = self.units.holding(entries), self._spared
+        return [unit for unit in units if not any(map(spared, unit.pods))] if spared else units
 
     def _for_whole(self, placement: Placement, best: _Option | None, known: list[Unit] | None = None) -> _Option | None:
         base, wanted = self._base, total_requests(member for member, _ in placement)
@@ -204,22 +256,30 @@ class PreemptionEvaluator:
     ) -> _Option | None:
         def on(nodes: Iterable[str]) -> list[Unit]:
             pods = (entry for node in nodes for entry in state.nodes.by_name[node].entries.values())
-            return self.units.holding(pods)
+            return self._units_holding(pods)
 
-        def blockers(units: list[Unit]) -> list[Unit] | None:
+        def in_the_way(units: list[Unit]) -> list[Unit] | None:
+            if remote:
+                gone = {entry.pod.uid for unit in units for entry in unit.pods}
+                if staying := next((each for each in remote if each.pod.uid not in gone), None):
+                    return self._units_holding([staying])
             assumed, failed = self._fit(state, placement, units)
             if failed is None:
                 return [] if self._gives_way and self._is_contended(state, assumed, units) else None
             if failed not in hopeless:  # a pod that must be near another could fail for the very lack of that one
                 needs_peers = any(each.pod.signature.affinity for each, _ in placement)
-                hopeless[failed] = not needs_peers and self._fit(state, placement, on(nodes))[1] is not None
+                hopeless[failed] = not needs_peers and self._fit(state, placement, [*on(nodes), *units])[1] is not None
             return [] if hopeless[failed] else on([failed])
 
         self._evaluator.check_time()
         nodes, hopeless = dict.fromkeys(node for _, node in placement), dict[str, bool]()
-        search = CoverSearch(victims, gaps, short, list(dict.fromkeys((*on(nodes), *limited))), blockers)
+        remote = [each for each in self.blockers(state, placement) if not each.departing]
+        search = CoverSearch(victims, gaps, short, list(dict.fromkeys((*on(nodes), *limited))), in_the_way)
         cover = search.best(best.cover.cost if best else None, known)
         return cover and _Option(placement, cover)
+
+    def blockers(self, state: State, placement: Placement) -> list[PodInfo]:
+        return all_blockers(self._evaluator, state, placement) if self._may_be_blocked else []
 
     def _is_contended(self, state: State, assumed: list[PodInfo], units: list[Unit]) -> bool:
         victims, future, pending = [entry for unit in units for entry in unit.pods], state.fork(), state.foreign_pending
@@ -239,6 +299,8 @@ class PreemptionEvaluator:
         future, assumed, pending = state.fork(), [], placement
         gone = (*(entry for unit in units for entry in unit.pods), *state.departing_on({node for _, node in placement}))
         future.unassign(gone)
+        if state.leaving:
+            future.unassign([each for each in self.blockers(future, placement) if each.departing])
         while pending:  # a pod may pass a filter only once another is placed
             failed = []
             for member, node in pending:
@@ -259,7 +321,7 @@ class PreemptionEvaluator:
             uids, freed, found = bounds.cheapest_under(gap), 0, 0
             while (found < _WEIGHED_AT_LEAST or freed < 2 * size) and (some := list(islice(uids, 8))):
                 self._evaluator.check_time()
-                for unit in self.units.holding(self._base.pods[uid] for uid in some):
+                for unit in self._units_holding(self._base.pods[uid] for uid in some):
                     freed, found, limited[unit] = freed + unit.frees[gap], found + 1, None
         return list(limited)
 

@@ -31,6 +31,8 @@ def chief_obstacle(
             found += _obstacles(search, counted, search.short(limit_gaps))
     for node in nodes:
         gaps = search.node_gaps(state, node.name, requests)
+        if len(found) < _PODS_LOOKED_AT and (remote := search.blockers(state, [(pod, node.name)])):
+            found += _obstacles(search, remote[:_PODS_LOOKED_AT], search.short(gaps))
         if len(found) < _PODS_LOOKED_AT and (gaps or not limit_gaps):
             pods = node.entries.values()
             holders = [each for each in pods if not gaps or any(each.pod.signature.request(r) for _, r in gaps)]

@@ -21,8 +21,8 @@ class GaveUpError(Exception):
 
 
 class Budget:
-    def __init__(self, steps: int = STEPS, whole_at: float | None = None) -> None:
-        self.spent, self._steps, self._whole_at = 0, steps, whole_at
+    def __init__(self, owed: int = 0, whole_at: float | None = None) -> None:
+        self.spent, self._steps, self._whole_at = 0, max(STEPS - owed, 0), whole_at
 
     def spend(self, steps: int) -> None:
         if self.spent + steps <= self._steps:
@@ -43,7 +43,7 @@ class SearchAllowance:
         self._whole_at = {name: at for name, at in self._whole_at.items() if at > now}
         whole_at = self._whole_at.get(namespace, now)
         owed = round((whole_at - now) * STEPS_A_SECOND)
-        budget = Budget(max(STEPS - owed, 0), now + STEPS / STEPS_A_SECOND if owed else None)
+        budget = Budget(owed, now + STEPS / STEPS_A_SECOND if owed else None)
         try:
             yield budget
         finally:

@@ -7,14 +7,14 @@ import numpy as np
 from shim.cache.host_ports import colliding_keys, port_keys
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import PodInfo
+from shim.framework.coupling import Capacity, CoupledPlugin, Others
 from shim.framework.cycle import CycleState, FilterResult
-from shim.framework.interface import NodePlugin
 from shim.model.pod import Pod
 
 TAKEN = "node(s) didn't have free ports for the requested pod ports"
 
 
-class HostPorts(NodePlugin):
+class HostPorts(CoupledPlugin):
     name = "host ports"
     node_local = True
 
@@ -30,6 +30,11 @@ class HostPorts(NodePlugin):
             for counts in users:
                 counts.add_to(column)
             yield FilterResult(column > 0, TAKEN, resolvable=True)
+
+    def capacity(self, cycle: CycleState, pod: Pod, room: Capacity, others: Others) -> Capacity:
+        each_node = np.arange(1, cycle.state.nodes.size + 1)
+        room = Capacity(room.by_node.clip(max=1), room.total, {**room.exclusive, pod.signature.ports[0]: each_node})
+        return room.without(self.filter(cycle, pod))
 
     def recheck(self, cycle: CycleState, entry: PodInfo, node: NodeInfo) -> str:
         colliding = colliding_keys(entry.pod.signature.ports)

@@ -2,18 +2,21 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import chain
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shim.cache.affinity_index import LabelGroup
-from shim.cache.affinity_queries import affinity_queries
-from shim.cache.pod_info import LIVE, Query
+from shim.cache.affinity_queries import AffinityQueries, affinity_queries
+from shim.cache.nodes import NodeInfo
+from shim.cache.pod_info import LIVE, PodInfo, Query
 from shim.cache.pods_per_node import PodCounts
 from shim.cache.state import State
+from shim.framework.coupling import Capacity, CoupledPlugin, Coupling, Others
 from shim.framework.cycle import CycleState, FilterResult
-from shim.framework.interface import NodePlugin
 from shim.framework.node_attributes import Mask, Numbers
-from shim.model.affinity import Effect, PodTerm
+from shim.model.affinity import Affinity, Effect, PodTerm
 from shim.model.pod import Pod
 
 NOT_TOGETHER = "node(s) didn't match pod affinity rules"
@@ -22,7 +25,7 @@ EXISTING_ANTI_AFFINITY = "node(s) didn't satisfy existing pods anti-affinity rul
 _WEIGHT = 2
 
 
-class PodAffinity(NodePlugin):
+class PodAffinity(CoupledPlugin):
     name = "pod affinity"
 
     def signature(self, pod: Pod) -> Hashable:
@@ -61,6 +64,70 @@ class PodAffinity(NodePlugin):
         # Divided first, as in kube-scheduler: the other order rounds differently.
         return _WEIGHT * np.floor(100 * ((total - least) / (most - least))) if most > least else None
 
+    def coupling(self, cycle: CycleState, pod: Pod) -> Coupling:
+        affinity = pod.signature.affinity or Affinity()
+        columns = _columns(cycle, affinity, affinity_queries(pod, cycle.state.listers))
+        return Coupling(
+            columns, [term.selector for term in affinity.apart], [term.selector for term in affinity.together]
+        )
+
+    def capacity(self, cycle: CycleState, pod: Pod, room: Capacity, others: Others) -> Capacity:
+        index, queries = cycle.index, affinity_queries(pod, cycle.state.listers)
+        by_node, total, exclusive = room.without(
+            each for each in self.filter(cycle, pod) if each.reason != NOT_TOGETHER
+        )
+        for key, query in queries.apart:
+            if _answers(pod, query):
+                by_node = np.where(index.labelled(key), by_node.clip(max=1), by_node)
+                exclusive = {**exclusive, (key, query): index.label(key).codes}
+        return _near_peers(cycle, pod, queries, Capacity(by_node, total, exclusive), others)
+
+    def blockers(self, cycle: CycleState, pod: Pod, node: NodeInfo) -> Iterator[tuple[PodInfo, Mask]]:
+        queries, index = affinity_queries(pod, cycle.state.listers), cycle.index
+        own = ((key, cycle.count(query, queries)) for key, query in queries.apart)
+        for key, peers in _by_key(chain(own, _existing(cycle, pod, apart=True))).items():
+            if not index.one_node_each(key) and (code := index.label(key).codes[node.row]):
+                domain = index.label(key).codes == code
+                rows = (row for row in np.flatnonzero(domain & (peers > 0)).tolist() if row != node.row)
+                entries = (entry for row in rows for entry in cycle.state.nodes.at(row).entries.values())
+                yield from ((entry, domain) for entry in entries if _repel(cycle, pod, entry.pod, key))
+
+
+def _repel(cycle: CycleState, one: Pod, other: Pod, key: str) -> bool:
+    """By a term of either."""
+    return any(
+        term.topology_key == key
+        and term.selector.matches(target.labels)
+        and term.covers(target.namespace, cycle.state.listers.namespace_labels(target.namespace))
+        for owner, target in ((one, other), (other, one))
+        if owner.signature.affinity
+        for term in owner.signature.affinity.apart
+    )
+
+
+def _answers(pod: Pod, query: Query) -> bool:
+    return LabelGroup(pod.namespace, pod.labels, LIVE).answers(query)
+
+
+def _columns(cycle: CycleState, affinity: Affinity, queries: AffinityQueries) -> Iterator[NDArray[Any]]:
+    yield from map(cycle.index.domains, {term.topology_key for term in (*affinity.together, *affinity.apart)})
+    if queries.together:
+        yield cycle.count(queries.together, queries) > 0
+
+
+def _near_peers(cycle: CycleState, pod: Pod, queries: AffinityQueries, room: Capacity, others: Others) -> Capacity:
+    """Peers with the same terms open no further domain, so all go where the peers are, or else where the first goes."""
+    if not (pod.signature.affinity and (query := queries.together)):
+        return room
+    terms, index = pod.signature.affinity.together, cycle.index
+    coming = [each for each in (pod, *(other for other, _ in others)) if _answers(each, query)]
+    if any((each.signature.affinity or Affinity()).together != terms for each in coming):
+        return room
+    keys, peers = {term.topology_key for term in terms}, cycle.count(query, queries)
+    if not coming or any(peers[index.labelled(key)].any() for key in keys):
+        return room._replace(by_node=room.by_node * _together(cycle, pod, terms, query, peers))
+    return room._replace(total=min(room.total, *(index.label(key).sums(room.by_node).max() for key in keys)))
+
 
 def _effects(cycle: CycleState, pod: Pod) -> Iterator[tuple[Effect, PodCounts]]:
     namespace_labels = cycle.state.listers.namespace_labels(pod.namespace)
@@ -86,7 +153,7 @@ def _together(cycle: CycleState, pod: Pod, terms: tuple[PodTerm, ...], query: Qu
     keys = {term.topology_key for term in terms}
     near = [cycle.index.domain_totals(key, peers) > 0 for key in keys]
     # The first of a series that is affine to itself would otherwise wait for ever.
-    if not any(mask.any() for mask in near) and LabelGroup(pod.namespace, pod.labels, LIVE).answers(query):
+    if not any(mask.any() for mask in near) and _answers(pod, query):
         near = [cycle.index.labelled(key) for key in keys]
     everywhere: Mask = np.logical_and.reduce(near)
     return everywhere
@@ -96,4 +163,4 @@ def _apart(cycle: CycleState, key: str, peers: Numbers, reason: str) -> FilterRe
     if cycle.index.one_node_each(key):  # the usual case, by hostname
         return FilterResult((peers > 0) & cycle.index.labelled(key), reason, resolvable=True)
     in_domain = cycle.index.domain_totals(key, peers)
-    return FilterResult(in_domain > 0, reason, resolvable=in_domain == peers)
+    return FilterResult(in_domain > 0, reason, resolvable=in_domain == peers, blocked=in_domain > peers)

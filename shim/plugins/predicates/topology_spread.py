@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from math import floor, log
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,8 @@ from shim.cache.affinity_index import LabelGroup
 from shim.cache.affinity_queries import affinity_queries
 from shim.cache.pod_info import LIVE, Query
 from shim.cache.state import State
+from shim.framework.coupling import Capacity, CoupledPlugin, Coupling, Others
 from shim.framework.cycle import BatchScore, CycleState, FilterResult, Tier
-from shim.framework.interface import NodePlugin
 from shim.framework.node_attributes import Mask, NodeIndex, Numbers
 from shim.model.affinity import Spread
 from shim.model.placement import Placement
@@ -23,7 +24,7 @@ UNLABELLED = f"{SKEWED} (missing required label)"
 _WEIGHT = 2
 
 
-class TopologySpread(NodePlugin):
+class TopologySpread(CoupledPlugin):
     name = "topology spread"
 
     def signature(self, pod: Pod) -> Hashable:
@@ -74,6 +75,39 @@ class TopologySpread(NodePlugin):
         least, most = among.min(), among.max()
         relative: Numbers = np.floor(100 * (most + least - crowding) / most) if most else np.full(len(feasible), 100.0)
         return _WEIGHT * relative * scored
+
+    def coupling(self, cycle: CycleState, pod: Pod) -> Coupling:
+        constraints = affinity_queries(pod, cycle.state.listers).hard_spread
+        return Coupling(_columns(cycle, pod), ordered_with=[constraint.selector for constraint, _ in constraints])
+
+    def capacity(self, cycle: CycleState, pod: Pod, room: Capacity, others: Others) -> Capacity:
+        """No domain gets further ahead than the skew of the most that the emptiest could get."""
+        queries, index, (by_node, total, _) = affinity_queries(pod, cycle.state.listers), cycle.index, room
+        keys = _required_keys(pod, queries.hard_spread)
+        for key in keys:
+            by_node = by_node * index.labelled(key)
+        for constraint, query in queries.hard_spread:
+            label = index.label(constraint.topology_key)
+            nodes, domains = _eligible(index, pod.signature.placement, constraint, keys)
+            counts, slots = label.sums(cycle.count(query, queries) * nodes), label.sums(by_node)
+            counted = LabelGroup(pod.namespace, pod.labels, LIVE).answers(query)
+            coming = sum(n for each, n in others if LabelGroup(each.namespace, each.labels, LIVE).answers(query))
+            enough_domains = np.count_nonzero(domains) >= constraint.min_domains
+            fewest = (counts + slots * counted)[domains].min() + coming if enough_domains else 0
+            more = (fewest + constraint.max_skew - constraint.selector.matches(pod.labels) + 1 - counts).clip(0)
+            slots = np.minimum(slots, more) if counted else slots * (more > 0)
+            by_node, total = np.minimum(by_node, slots.take(label.codes)), min(total, slots.sum())
+        return room._replace(by_node=by_node, total=total)
+
+
+def _columns(cycle: CycleState, pod: Pod) -> Iterator[NDArray[Any]]:
+    queries = affinity_queries(pod, cycle.state.listers)
+    keys = _required_keys(pod, queries.hard_spread)
+    for constraint, query in queries.hard_spread:
+        yield cycle.index.domains(constraint.topology_key)
+        yield _eligible(cycle.index, pod.signature.placement, constraint, keys)[0]
+        if cycle.index.one_node_each(constraint.topology_key):
+            yield cycle.count(query, queries)
 
 
 def _required_keys(pod: Pod, constraints: tuple[tuple[Spread, Query], ...]) -> tuple[str, ...]:

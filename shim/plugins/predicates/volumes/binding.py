@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from shim.framework.cycle import CycleState, FilterResult
 from shim.framework.node_attributes import Mask
+from shim.model.pod import Pod
 from shim.plugins.predicates.volumes.claims import Mounted
 from shim.plugins.predicates.volumes.objects import Choice, Claim, Volume
-from shim.plugins.predicates.volumes.reach import can_attach, named, reached
+from shim.plugins.predicates.volumes.reach import can_attach, named, reached, same_topology
 from shim.plugins.predicates.volumes.state import Storage
 from shim.plugins.predicates.volumes.supply import NONE, Integers, Supply, capacities, free_volumes
 
@@ -21,6 +22,7 @@ NO_SPACE = "node(s) did not have enough free storage"
 VOLUME_GONE = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
 
 _NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")
+_SHARED_BY_NODES = ("ReadWriteMany", "ReadOnlyMany")
 
 
 class _Match(Struct, gc=False):
@@ -33,19 +35,23 @@ class _Match(Struct, gc=False):
     only: Volume | None = None
     """The volume, if it is the same on all nodes."""
     picks: tuple[Supply[Volume], Integers] | None = None
+    selected: str = ""
+    """The node that its new volume is made for, if others may use that too."""
 
     def choice(self, row: int) -> Choice:
         volume = None
         if self.found[row]:
             volume = self.picks[0].item(self.picks[1][row]) if self.picks else self.only
-        return Choice(self.claim.key, self.claim.uid, *((volume.key, volume.uid) if volume else ()))
+        return Choice(
+            self.claim.key, self.claim.uid, *((volume.key, volume.uid) if volume else ("", "")), self.selected
+        )
 
 
-def filter_nodes(cycle: CycleState, mounted: Mounted) -> Iterator[FilterResult]:
+def filter_nodes(cycle: CycleState, pod: Pod, mounted: Mounted) -> Iterator[FilterResult]:
     if mounted:
         out_of_reach, gone = _check_bound(cycle, [claim for _, claim in mounted if claim.bound])
         yield FilterResult(out_of_reach, OUT_OF_REACH)
-        if matches := _matches(cycle, mounted):
+        if matches := _matches(cycle, pod, mounted):
             no_volume, no_space = _check_unbound(cycle, matches)
             yield FilterResult(no_volume, NO_VOLUME, joins=True)
             yield FilterResult(no_space, NO_SPACE, joins=True)
@@ -53,10 +59,10 @@ def filter_nodes(cycle: CycleState, mounted: Mounted) -> Iterator[FilterResult]:
             yield FilterResult(gone, VOLUME_GONE, joins=True)
 
 
-def choose(cycle: CycleState, mounted: Mounted, row: int) -> tuple[Choice, ...]:
+def choose(cycle: CycleState, pod: Pod, mounted: Mounted, row: int) -> tuple[Choice, ...]:
     """A claim that is mounted twice is checked twice, as in kube-scheduler, but gets one volume."""
     choices: dict[str, Choice] = {}
-    for match in _matches(cycle, mounted):
+    for match in _matches(cycle, pod, mounted):
         choices.setdefault(match.claim.key, match.choice(row))
     return tuple(choices.values())
 
@@ -92,12 +98,12 @@ def _check_unbound(cycle: CycleState, matches: list[_Match]) -> tuple[Mask, Mask
     return present & ~passed & ~no_space, no_space
 
 
-def _matches(cycle: CycleState, mounted: Mounted) -> list[_Match]:
+def _matches(cycle: CycleState, pod: Pod, mounted: Mounted) -> list[_Match]:
     """In the order in which claims are provisioned: those with a selected node, then the smallest first."""
     storage = cycle.state.of(Storage)
     matches, undecided = [], []
     for claim in (claim for _, claim in mounted if not claim.bound):
-        if match := _decided(cycle, claim):
+        if match := _decided(cycle, pod, claim):
             matches.append(match)
         else:
             undecided.append(claim)
@@ -118,22 +124,31 @@ def _matches(cycle: CycleState, mounted: Mounted) -> list[_Match]:
     return matches
 
 
-def _decided(cycle: CycleState, claim: Claim) -> _Match | None:
+def _decided(cycle: CycleState, pod: Pod, claim: Claim) -> _Match | None:
     """A claim with a selected node, or one that an assumed pod has chosen for, leaves no choice."""
     storage, nowhere = cycle.state.of(Storage), np.zeros_like(cycle.index.present)
     if claim.selected_node is not None:
-        return _Match(claim, nowhere, allowed=named(cycle, [claim.selected_node]))
+        return _provisioned_for(cycle, pod, claim, claim.selected_node)
     for choice, node in storage.choices.get(claim.key, ()):
         if choice.claim_uid != claim.uid:
             continue
         if not choice.volume:
-            return _Match(claim, nowhere, allowed=named(cycle, [node]))
+            return _provisioned_for(cycle, pod, claim, choice.node or node)
         volume = storage.volumes.get(choice.volume)
         if volume and volume.uid == choice.volume_uid and (volume.free or volume.reserved_for(claim)):
             nodes = reached(cycle.index, volume.reach)
             return _Match(claim, nodes, allowed=nodes, only=volume)
         return _Match(claim, nowhere, allowed=False)  # that pod is about to be forgotten
     return None
+
+
+def _provisioned_for(cycle: CycleState, pod: Pod, claim: Claim, node: str) -> _Match:
+    """Another pod can wait until the volume exists. A gang's members cannot, so they go where it will be in reach."""
+    entry, storage_class = cycle.state.pods.get(pod.uid), cycle.state.of(Storage).classes.get(claim.storage_class)
+    nowhere = np.zeros_like(cycle.index.present)
+    if entry and entry.gang and storage_class and any(mode in claim.needs.access_modes for mode in _SHARED_BY_NODES):
+        return _Match(claim, nowhere, allowed=same_topology(cycle, node, storage_class.provisioner), selected=node)
+    return _Match(claim, nowhere, allowed=named(cycle, [node]))
 
 
 def _reserved_for(storage: Storage, claim: Claim) -> Volume | None:

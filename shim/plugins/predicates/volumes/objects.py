@@ -114,6 +114,8 @@ class CsiNode(Stored, frozen=True):
     migrated: frozenset[str]
     drivers: frozenset[str]
     """Those that have registered."""
+    topology_keys: Map[str, tuple[str, ...]]
+    """For each driver, the node labels that bound where its volumes can be used."""
 
 
 class CsiDriver(Stored, frozen=True):
@@ -142,6 +144,8 @@ class Choice(Struct, frozen=True, gc=False):
     claim_uid: str
     volume: str = ""
     volume_uid: str = ""
+    node: str = ""
+    """Set where the new volume is made for the node of another pod, which shares it."""
 
 
 class _Annotations(Wire):
@@ -319,6 +323,7 @@ class _Count(Wire):
 class _NodeDriver(Wire):
     name: Mandatory[str] = ""
     allocatable: _Count | None = None
+    topology_keys: list[str] | None = None
 
 
 class _AttachmentSource(Wire):
@@ -347,7 +352,8 @@ def decode_csi_node(raw: bytes | Raw) -> CsiNode:
     limits = Map((driver, count) for driver, count in counts if count is not None)
     migrated = (wire.metadata.notes.migrated_plugins or "").split(",")
     drivers = frozenset(each.name for each in wire.spec.drivers or ())
-    return CsiNode(wire.metadata.name, wire.metadata.uid, limits, frozenset(filter(None, migrated)), drivers)
+    keys = Map((each.name, tuple(each.topology_keys or ())) for each in wire.spec.drivers or ())
+    return CsiNode(wire.metadata.name, wire.metadata.uid, limits, frozenset(filter(None, migrated)), drivers, keys)
 
 
 def decode_csi_driver(raw: bytes | Raw) -> CsiDriver:

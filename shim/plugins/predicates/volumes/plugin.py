@@ -41,11 +41,11 @@ class Volumes(NodePlugin):
             mounted = claims.mounted_by(cycle.state.of(Storage), pod)
             yield from restrictions.filter_nodes(cycle, mounts, mounted)
             yield from limits.filter_nodes(cycle, pod)
-            yield from binding.filter_nodes(cycle, mounted)
+            yield from binding.filter_nodes(cycle, pod, mounted)
             yield from zones.filter_nodes(cycle, mounted)
 
     def reserve(self, cycle: CycleState, pod: Pod, node: NodeInfo) -> tuple[Hashable, ...]:
-        return binding.choose(cycle, claims.mounted_by(cycle.state.of(Storage), pod), node.row)
+        return binding.choose(cycle, pod, claims.mounted_by(cycle.state.of(Storage), pod), node.row)
 
     def pre_bind(self, entry: PodInfo) -> PreBind | None:
         return VolumeBinding(entry) if entry.choices and choices_of(entry) else None

@@ -40,9 +40,9 @@ class VolumeBinding:
             return None
         if choice.volume:
             return Update(VOLUMES, choice.volume, partial(_claim_ref, choice, claim))
-        if claim.selected_node not in (None, self._node):
+        if claim.selected_node not in (None, selected := choice.node or self._node):
             raise PreBindError(f'PVC "{_name(claim.key)}" is being provisioned for node "{claim.selected_node}"')
-        return None if claim.selected_node else {"metadata": {"annotations": {SELECTED_NODE: self._node}}}
+        return None if claim.selected_node else {"metadata": {"annotations": {SELECTED_NODE: selected}}}
 
     def _check(self, choice: Choice, raw_claim: bytes) -> Update | None:
         def check_volume(raw_volume: bytes) -> None:
@@ -50,7 +50,7 @@ class VolumeBinding:
                 raise PreBindError(f'ClaimRef got reset for pv "{choice.volume}"')
 
         claim = _same_claim(choice, decode_claim(raw_claim))
-        if not (claim.volume or choice.volume or claim.selected_node == self._node):
+        if not (claim.volume or choice.volume or claim.selected_node == (choice.node or self._node)):
             raise PreBindError(f'provisioning failed for PVC "{_name(claim.key)}"')
         return Update(VOLUMES, choice.volume, check_volume) if choice.volume and not claim.volume else None
 
@@ -59,7 +59,7 @@ class VolumeBinding:
             volume = storage.volumes.get(choice.volume)
             return volume is not None and (volume.claim, volume.claim_uid) == (choice.claim, choice.claim_uid)
         claim = storage.claims.get(choice.claim)
-        return claim is not None and claim.selected_node == self._node
+        return claim is not None and claim.selected_node == (choice.node or self._node)
 
     def _unbound(self, state: State) -> list[str]:
         """The claims that are not ready yet. Raises if waiting is of no use."""

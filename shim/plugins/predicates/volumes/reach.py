@@ -9,6 +9,7 @@ from shim.framework.cycle import CycleState
 from shim.framework.node_attributes import Mask, NodeIndex
 from shim.model.grouping import grouped
 from shim.model.node import Node
+from shim.model.selectors import ZONE
 from shim.plugins.predicates.volumes.objects import Reach, Volume
 from shim.plugins.predicates.volumes.state import Storage
 
@@ -18,6 +19,17 @@ def named(cycle: CycleState, names: Iterable[str]) -> Mask:
     mask, infos = np.zeros_like(cycle.index.present), cycle.state.nodes.by_name
     mask[[info.row for info in map(infos.get, names) if info and info.node]] = True
     return mask
+
+
+def same_topology(cycle: CycleState, name: str, driver: str) -> Mask:
+    """Where a volume that the driver makes for that node can be used. If it does not say, in the node's zone."""
+    mask, csi_node = named(cycle, [name]), cycle.state.of(Storage).csi_nodes.get(name)
+    if not mask.any():
+        return mask
+    keys = (csi_node.topology_keys.get(driver) if csi_node else ()) or (ZONE,)
+    columns = [cycle.index.label(key).codes for key in keys]
+    same: Mask = np.logical_and.reduce([cycle.index.present, *(codes == codes[mask.argmax()] for codes in columns)])
+    return same
 
 
 def reached(index: NodeIndex, reach: Reach) -> Mask:

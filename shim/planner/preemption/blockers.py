@@ -1,0 +1,26 @@
+"""Pods that keep a pod off a node from another node, as anti-affinity by zone does."""
+
+from collections.abc import Iterable, Iterator
+
+from shim.cache.pod_info import PodInfo
+from shim.cache.state import State
+from shim.framework.coupling import CoupledPlugin
+from shim.framework.evaluator import NodeEvaluator
+from shim.framework.node_attributes import Mask
+
+
+def blocking_plugins(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> list[CoupledPlugin]:
+    cycle, plugins = evaluator.cycle(state), evaluator.profile.nonlocal_filters
+    return [plugin for plugin in plugins if isinstance(plugin, CoupledPlugin) and plugin.active(cycle, entry.pod)]
+
+
+def blockers_of(evaluator: NodeEvaluator, state: State, entry: PodInfo, node: str) -> Iterator[tuple[PodInfo, Mask]]:
+    """Each with all the nodes that it keeps the pod off."""
+    if info := state.nodes.by_name.get(node):
+        for plugin in blocking_plugins(evaluator, state, entry):
+            yield from plugin.blockers(evaluator.cycle(state), entry.pod, info)
+
+
+def all_blockers(evaluator: NodeEvaluator, state: State, placement: Iterable[tuple[PodInfo, str]]) -> list[PodInfo]:
+    found = (each for entry, node in placement for each, _ in blockers_of(evaluator, state, entry, node))
+    return list({each.pod.uid: each for each in found}.values())

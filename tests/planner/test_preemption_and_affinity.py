@@ -1,0 +1,47 @@
+import pytest
+
+from shim.planner.decisions import Preempt
+from shim.sandbox.objects import HOST, ZONE, node, pod
+from tests.evaluating import apart, term, together
+from tests.planner.builders import members, nodes, pod_group
+
+
+def victims(sim):
+    return [victim.pod.name for each in sim.decisions if isinstance(each, Preempt) for victim in each.victims]
+
+
+def zone(name, count, cpu):
+    return [node(f"{name}{number}", cpu, labels={ZONE: name}) for number in range(count)]
+
+
+@pytest.mark.parametrize("owner", ["old", "new"])
+def test_a_pod_on_another_node_is_evicted_for_anti_affinity(start, owner):
+    def rules(name, other):
+        return {"labels": {"app": name}, "affinity": apart(term(other, ZONE)) if name == owner else {}}
+
+    sim = start(
+        *zone("a", 1, 1), node("big", 4, labels={ZONE: "a"}), pod("old", 1, nodeName="a0", **rules("old", "new"))
+    )
+    sim.add(pod("new", 4, priority=5, **rules("new", "old")))
+    sim.run(60)
+    assert (victims(sim), sim.placements()) == (["old"], {"new": "big"})
+
+
+def test_a_large_zone_that_a_protected_pod_blocks_does_not_hide_another(start):
+    old = [
+        pod(name, 1, nodeName=at, priority=rank, labels={"app": "old"})
+        for name, at, rank in (("high", "a0", 9), ("low", "b0", 0))
+    ]
+    new = pod("new", 2, priority=5, affinity=apart(term("old", ZONE)))
+    sim = start(*zone("a", 1010, 2), *zone("b", 1, 1), node("big", 2, labels={ZONE: "b"}), *old, new)
+    assert (victims(sim), sim.placements()["new"]) == (["low"], "big")
+
+
+def test_other_victims_are_chosen_if_the_cheapest_is_what_a_member_must_be_near(start):
+    """With too many placements to try each."""
+    running = [pod(f"p{n}", 4, nodeName=f"n{n}", priority=1) for n in range(2, 31)]
+    cache = pod("cache", 3, nodeName="n1", priority=0, labels={"app": "cache"})
+    reader = members("g", 3, cpu=1, priority=5, affinity=together(term("cache", HOST)))[2]
+    sim = start(*nodes(30, 4), *running, cache, pod_group("g", 3), *members("g", 2, cpu=4, priority=5), reader)
+    assert len(victims(sim)) == 2
+    assert sim.placements()["g-2"] == sim.placements()["cache"]
