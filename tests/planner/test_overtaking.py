@@ -2,6 +2,7 @@
 
 import pytest
 
+from shim.model.membership import HOLD
 from shim.planner.decisions import Bind
 from shim.sandbox.objects import HOST, manifest, node, pod
 from tests.planner.builders import queued
@@ -113,7 +114,24 @@ def test_a_pod_that_overtakes_leaves_alone_the_node_that_one_ahead_is_tied_to(st
     assert binds(sim, 6)["younger"] != "wanted"
 
 
-@pytest.mark.parametrize(("rivals", "woken"), [([], True), ([pod("older", 3, namespace="noisy")], False)])
+def test_a_place_that_is_kept_for_an_application_s_grace_is_not_free_for_an_overtaker(start):
+    queues = file(queue("a", maxapplications=2, properties={"application.grace": "1h"}))
+    sim = start(node("n1"), queued("step", "a", app="flow"), queues=queues)
+    sim.delete("step")
+    later(sim, *(queued(f"unfit-{n}", "a", 99, memory=f"{n + 1}Ki", namespace="noisy") for n in range(20)))
+    later(sim, queued("older", "a", app="older", namespace="noisy"))
+    later(sim, queued("younger", "a", app="younger"))
+    assert binds(sim, 40).keys() == {"older"}
+
+
+@pytest.mark.parametrize(
+    ("rivals", "woken"),
+    [
+        ([], True),
+        ([pod("older", 3, namespace="noisy")], False),
+        ([pod("older", 3, namespace="noisy", annotations={HOLD: "true"})], True),
+    ],
+)
 def test_while_retries_are_put_off_a_quiet_namespace_gets_freed_room_that_nobody_else_wants(start, rivals, woken):
     sim = start(node("n1", 4), pod("running", 4, nodeName="n1"), *unfit(), *rivals)
     later(sim, pod("quiet", 3))

@@ -13,8 +13,10 @@ from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_attributes import Mask, Numbers
 from shim.framework.queued_group import QueuedGroup
+from shim.model.flavor_keys import resource_of
 from shim.planner import quota
 from shim.planner.queue.queued_gang import QueuedGang
+from shim.planner.suspension import suspension
 
 _LOOKUPS = 16
 """Of each kind in `_nodes_of`, for the first in rank. For the rest, only a cheaper kind counts."""
@@ -36,6 +38,8 @@ class Contention:
         rivals = []
         for group in groups:
             for entry, count in _asks(state, group):
+                if suspension(state, entry):
+                    continue
                 signature = entry.pod.signature
                 if group in owed:  # it may collect room that is too small for it so far
                     self.nodes |= evaluator.suitable(state, entry.pod)
@@ -51,12 +55,12 @@ class Contention:
     def spares_quota(self, entry: PodInfo) -> bool:
         """Do its limits have room for all that is asked of them?"""
         quotas = self._state.quotas
-        for limit in quotas.apps[entry.app].limits:
+        for limit in (app := quotas.apps[entry.app]).limits:
             key, usage = (limit.queue, limit.account), quotas.usage_of(limit.queue, limit.account)
             asked = self._demands[key]
-            if any(usage.used.get(name, 0) + asked[name.partition("@")[0]] > most for name, most in limit.max.items()):
+            if any(usage.used.get(name, 0) + asked[resource_of(name)] > most for name, most in limit.max.items()):
                 return False
-            if 0 < limit.max_applications < usage.apps + len(self._applications[key]):
+            if 0 < limit.max_applications < quotas.places_taken(limit, app) + len(self._applications[key]):
                 return False
         return True
 
