@@ -111,3 +111,15 @@ def test_a_move_voids_only_the_plans_for_its_own_application(start, app, stands)
     relabel(sim)
     assert bool(revalidate(sim.planner.evaluator, plan, sim.state)) == stands
     assert sim.context.assume(plan.base, plan.state) == stands
+
+
+def test_a_gang_cannot_reclaim_by_one_member_s_guarantee_and_run_in_another_queue(start):
+    queues = file(queue("a", guaranteed=cores(2)), queue("b"), queue("c"))
+    sim = start(*nodes(2), *replicas("victim", 2, "c"), queues=queues)
+    sim.add(*gang("g", 2, "b"))
+    move(sim, "a", "g-0")
+    sim.run(60)
+    assert not sim.evicted
+    assert "must be in one queue, but it has g-0 in root.a and g-1 in root.b" in sim.why("g-1")[1]
+    move(sim, "a", "g-1")
+    assert sim.placements().keys() == {"g-0", "g-1"}

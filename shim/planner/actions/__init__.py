@@ -4,12 +4,14 @@ from collections.abc import Callable
 
 from shim.planner.actions.allocate import allocate_free_room, allocate_held_room, refuse
 from shim.planner.actions.attempt import Attempt
+from shim.planner.actions.one_queue import refuse_several_queues
 from shim.planner.actions.preempt import await_victims, preempt
 from shim.planner.actions.reserve import keep_reservation, reserve
 from shim.planner.decisions import Outcome
 
 ACTIONS: tuple[Callable[[Attempt], Outcome | None], ...] = (
     refuse,
+    refuse_several_queues,
     allocate_free_room,
     await_victims,
     allocate_held_room,
