@@ -183,7 +183,7 @@ def _evictions(laws: Laws, unit: Unit) -> list[Eviction]:
         if (claim := laws.claim_on(app)).reclaims:
             law = f"its queue is below its guarantee of {' and '.join(sorted(claim.covered))}"
             law += ", and has preemption.reclaim: any" if laws.reclaims_any else ""
-        law += f"; the gang {victim.gang} goes whole" if len(unit.pods) > 1 else ""
+        law += f"; the gang {victim.gang or victim.pod.scheduling_group} goes whole" if len(unit.pods) > 1 else ""
         note = f"Preempted by pod {laws.asker.pod.uid} on node {victim.node}"  # as kube-scheduler's begins
         note += f": {_describe(laws, laws.asker)} evicts {_describe(laws, victim)}, because {law}"
         breaks = bool(app and app.queue.breaks_budgets and laws.state.listers.budgets_counting(victim.pod))
