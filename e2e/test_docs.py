@@ -111,6 +111,7 @@ def follow(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
     (tmp_path / "charts").symlink_to(CHART.parent)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     helm("create", tmp_path / "chart")
     programs = {"shim": SHIM, "helm": [str(binary("helm"))], "kubectl": [str(binary("kubectl"))]}
     prelude = "".join(f'{name}() {{ {shlex.join(argv)} "$@"; }}\n' for name, argv in programs.items())

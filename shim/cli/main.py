@@ -12,6 +12,7 @@ from shim.cli.control import hold, move, promote, release
 from shim.cli.demo import demo
 from shim.cli.offline import check, dry_run, dump, explain, topology
 from shim.cli.run import run
+from shim.cli.simulate import simulate
 from shim.model.errors import UserError
 
 BAD_INPUT = 2
@@ -40,7 +41,8 @@ def _root(
     """A secondary scheduler for Kubernetes, and tools that say what it would do."""
 
 
-for command in (demo, dry_run, explain, topology, dump, check, hold, release, move, promote, run, agent, admission):
+_ASKING = (demo, dry_run, explain, simulate, topology, dump, check)
+for command in (*_ASKING, hold, release, move, promote, run, agent, admission):
     app.command()(command)
 
 

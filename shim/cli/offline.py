@@ -15,8 +15,8 @@ from shim.model.text import printable
 PODS_WAIT = 1
 
 
-@options.sharing(offline_io.read_scenario)
-def dry_run(output: options.Output = Format.TEXT, **question: Any) -> None:
+@options.sharing(offline_io.read_question)
+def dry_run(output: options.Output = Format.TEXT, **flags: Any) -> None:
     """Say where pods would go, without changing anything.
 
     Exits with 0 if all would be placed, 1 if some would not, and 2 on bad input.
@@ -25,7 +25,7 @@ def dry_run(output: options.Output = Format.TEXT, **question: Any) -> None:
     from shim.offline.display.progress import Progress
 
     with Progress() as progress:
-        scenario = offline_io.read_scenario(**question)
+        scenario = offline_io.read_scenario(flags)
         from shim.offline.forecast import forecast
 
         total = len(scenario.state.pending)
@@ -34,7 +34,7 @@ def dry_run(output: options.Output = Format.TEXT, **question: Any) -> None:
     if output is Format.JSON:
         import msgspec
 
-        offline_io.write_json([msgspec.json.encode(result.as_json()).decode(), "\n"])
+        offline_io.write_utf8([msgspec.json.encode(result.as_json()).decode(), "\n"])
     else:
         from shim.offline.display.forecast import show_forecast
 
@@ -42,19 +42,19 @@ def dry_run(output: options.Output = Format.TEXT, **question: Any) -> None:
     raise Exit(0 if result.passes else PODS_WAIT)
 
 
-@options.sharing(offline_io.read_scenario)
+@options.sharing(offline_io.read_question)
 def explain(
     pods: Annotated[
         list[str] | None, Argument(metavar="NAMESPACE/POD", help="Default: every waiting pod.", show_default=False)
     ] = None,
     output: options.Output = Format.TEXT,
-    **question: Any,
+    **flags: Any,
 ) -> None:
     """Say why a pod waits, or where it would go and why."""
     from shim.offline.display.progress import Progress
 
     with Progress():
-        scenario = offline_io.read_scenario(**question)
+        scenario = offline_io.read_scenario(flags)
     from shim.offline.verdicts import as_json, explain_pods
 
     gc.freeze()
@@ -62,7 +62,7 @@ def explain(
     verdicts = explain_pods(scenario, pods or [])
     offline_io.warn(scenario.inventory.warnings)
     if output is Format.JSON:
-        offline_io.write_json(as_json(scenario, verdicts))
+        offline_io.write_utf8(as_json(scenario, verdicts))
     else:
         from shim.offline.display.verdicts import show_verdicts
 
@@ -107,7 +107,7 @@ def dump(
     offline_io.warn(inventory.warnings)
     if output == "-":
         dumps.keep_private(sys.stdout.fileno())
-        offline_io.write_json(piece.decode() for piece in dumps.dump(inventory))
+        offline_io.write_utf8(piece.decode() for piece in dumps.dump(inventory))
     else:
         dumps.save(inventory, Path(output))
 

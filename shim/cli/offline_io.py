@@ -5,11 +5,12 @@ import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from shim.cli import options
 from shim.cli.options import Scoring
 from shim.model.errors import UserError
+from shim.offline.question import Question
 
 if TYPE_CHECKING:
     from shim.framework.settings import Settings
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from shim.offline.scenario import Scenario
 
 
-def read_scenario(
+def read_question(
     kubeconfig: options.Kubeconfig = None,
     context: options.KubeContext = None,
     cluster: options.ClusterFile = None,
@@ -36,11 +37,9 @@ def read_scenario(
     node_selector: options.AskedNodeSelector = None,
     require_topology: options.RequireTopology = None,
     preempt_foreign: options.AskedPreemptForeign = None,
-) -> "Scenario":
+) -> Question:
     gc.disable()  # nearly all that is made lives to the end, and would be scanned again and again
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from shim.offline.build_scenario import build_scenario
-    from shim.offline.question import Question
 
     def planner(release: "Record | None") -> "Settings":
         return options.planner_settings(
@@ -59,7 +58,7 @@ def read_scenario(
         raise UserError("--as-group needs --as")
     if as_user and not filename:
         raise UserError("--as names who submits the pods of -f, but there is no -f")
-    question = Question(
+    return Question(
         kubeconfig=kubeconfig,
         context=context,
         cluster_file=cluster,
@@ -76,6 +75,12 @@ def read_scenario(
         config_maps=config_maps,
         planner=planner,
     )
+
+
+def read_scenario(flags: dict[str, Any]) -> "Scenario":
+    question = read_question(**flags)
+    from shim.offline.build_scenario import build_scenario
+
     return build_scenario(question)
 
 
@@ -93,8 +98,8 @@ def write(pieces: Iterable[str]) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
 
 
-def write_json(pieces: Iterable[str]) -> None:
-    """JSON is UTF-8, whatever the terminal's encoding."""
+def write_utf8(pieces: Iterable[str]) -> None:
+    """JSON and HTML are UTF-8, whatever the terminal's encoding."""
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(encoding="utf-8", errors="backslashreplace")
     write(pieces)

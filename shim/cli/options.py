@@ -93,8 +93,9 @@ def sharing(source: Callable[..., object]) -> Callable[[Callable[..., None]], Ca
     """Give a command the optional parameters of `source`, in place of its `**keywords`. Typer goes by the signature."""
 
     def extend(command: Callable[..., None]) -> Callable[..., None]:
-        own = list(inspect.signature(command).parameters.values())[:-1]
-        shared = [each for each in inspect.signature(source).parameters.values() if each.default is not each.empty]
+        mine, its = inspect.signature(command).parameters, inspect.signature(source).parameters
+        own = list(mine.values())[:-1]
+        shared = [each for each in its.values() if each.default is not each.empty and each.name not in mine]
         vars(command)["__signature__"] = inspect.Signature([*own, *shared])
         command.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}
         return command

@@ -1,5 +1,6 @@
 """A pod, cut down to what scheduling reads. Decoding is the hottest path of a start-up, hence the memos."""
 
+import math
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from sys import intern
@@ -9,6 +10,7 @@ import msgspec
 from immutables import Map
 from msgspec import Raw, Struct, field
 
+from shim.model.durations import positive_duration
 from shim.model.membership import Membership, MembershipAnnotations, read_membership
 from shim.model.memos import BULKY_BYTES, memo
 from shim.model.mounts import WireVolume
@@ -18,6 +20,7 @@ from shim.model.sizing import Quantities, WireClaimStatus, WireContainerStatus, 
 from shim.model.wire import Mandatory, Named, OwnerReference, Wire, seconds
 
 ALLOCATION_ANNOTATION = "shim-scheduler/allocation"
+RUN_TIME_ANNOTATION = "shim-scheduler/run-time"
 DEFAULT_SCHEDULER = "default-scheduler"
 PreemptionPolicy = Annotated[str, Literal["PreemptLowerPriority", "Never"]]
 
@@ -50,6 +53,8 @@ class Pod(Struct, frozen=True, gc=False):
     ready: bool = True
     """False only where a pod that has started says so. Before that, a change would only cost an update."""
     runs_to_completion: bool = False
+    run_time: float = 0.0
+    """How long it says that it runs, if it does."""
     created: float = 0.0
     scheduled: float = 0.0
     started: float = 0.0
@@ -85,6 +90,7 @@ class Pod(Struct, frozen=True, gc=False):
 class _Annotations(MembershipAnnotations, frozen=True):
     numa: str = field(default="", name=NUMA_ANNOTATION)
     prediction: str = field(default="", name=ALLOCATION_ANNOTATION)
+    run_time: str = field(default="", name=RUN_TIME_ANNOTATION)
     mirror_of: str = field(default="", name="kubernetes.io/config.mirror")
 
 
@@ -138,6 +144,7 @@ class _Spec(Wire):
     preemption_policy: PreemptionPolicy | None = None
     restart_policy: str | None = None
     termination_grace_period_seconds: int | None = None
+    active_deadline_seconds: int | None = None
     scheduling_gates: list[Named] | None = None
     image_pull_secrets: list[Named] | None = None
 
@@ -218,11 +225,18 @@ def _read(wire: _Pod[A]) -> Pod:
     account, spec.service_account_name = spec.service_account_name or "default", None
     if group := (spec.scheduling_group and spec.scheduling_group.pod_group_name) or "":
         spec.scheduling_group = None  # like pods of different groups share a signature
+    run_time, spec.active_deadline_seconds = float(spec.active_deadline_seconds or 0), None
     spec.volumes = [volume for volume in spec.volumes or () if volume.matters()]
     statuses = [*(status.init_container_statuses or ()), *(status.container_statuses or ())]
     holdings = statuses, status.resources, status.allocated_resources, status.claims, resize_infeasible
     essentials = _encode((namespace, spec, holdings, notes.numa))
     refused = None if node or status.nominated_node_name else oversized(essentials)
+    if notes.run_time:
+        try:
+            run_time = min(positive_duration(notes.run_time), run_time or math.inf)
+        except ValueError as error:
+            fault = f"the annotation {RUN_TIME_ANNOTATION} cannot be read: {error}"
+            refused = refused or msgspec.structs.replace(read_signature(essentials), unsupported=fault)
     return Pod(
         key=key,
         uid=metadata.uid or key,
@@ -248,6 +262,7 @@ def _read(wire: _Pod[A]) -> Pod:
         or 0,
         ready=ready or status.phase == "Pending",
         runs_to_completion=spec.restart_policy in ("Never", "OnFailure"),
+        run_time=run_time,
         created=seconds(metadata.creation_timestamp),
         scheduled=seconds(scheduled.last_transition_time) if node else 0.0,
         started=seconds(status.start_time),

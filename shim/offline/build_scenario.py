@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -46,6 +47,11 @@ _TICK = 1e-6
 
 
 def build_scenario(question: Question) -> Scenario:
+    return build_scenarios(question, [question.queue_file])[0]
+
+
+def build_scenarios(question: Question, queue_files: Sequence[Path | None]) -> list[Scenario]:
+    """One for each queue file, all from one reading of the cluster."""
     inventory = load_cluster(
         kubeconfig=question.kubeconfig,
         context=question.context,
@@ -54,6 +60,12 @@ def build_scenario(question: Question) -> Scenario:
         config_maps=question.config_maps or None,
         scheduler_names=question.scheduler_names,
     )
+    inventories = [inventory, *(inventory.copy() for _ in queue_files[1:])]
+    questions = (dataclasses.replace(question, queue_file=each) for each in queue_files)
+    return list(map(_scenario, questions, inventories))
+
+
+def _scenario(question: Question, inventory: Inventory) -> Scenario:
     release = find_release(list(inventory.objects("Lease")), question.scheduler_names)  # before `-f` can add a Lease
     question = dataclasses.replace(
         question,

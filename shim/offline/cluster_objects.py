@@ -5,6 +5,7 @@ Most of a large cluster is only ever decoded by the model, so an object becomes 
 
 import time
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import TypeVar
 
 import msgspec
@@ -44,6 +45,10 @@ class Inventory:
         self._warned: set[str] = set()
         # By group and kind, then namespace ("" for none), then name.
         self._objects: dict[Kind, dict[str, dict[str, Raw]]] = {kind: {} for kind in known_kinds().values()}
+
+    def copy(self) -> "Inventory":
+        kept = (*self._objects, *(raw for kind in self._objects for raw in self.raw(kind.name)))
+        return deepcopy(self, {id(each): each for each in kept})  # kinds and objects never change
 
     def warn(self, message: str) -> None:
         if message not in self._warned:

@@ -13,6 +13,7 @@ from shim.framework.cycle import FilterResult
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.flavors import PodFlavor, pod_flavors
 from shim.framework.node_attributes import Mask
+from shim.model.durations import approximate_duration
 from shim.model.quantity import approximate
 from shim.model.sizing import Amounts
 from shim.queues.tree import Limit
@@ -85,6 +86,9 @@ def rejection(quotas: QuotaUsage, entry: PodInfo) -> str:
     app = quotas.apps[entry.app]
     if app.queue.fault:
         return f"queue {app.queue.path} starts no pod: {app.queue.fault}"
+    if 0 < (longest := app.queue.longest_run_time) < entry.pod.run_time:
+        asked, most = approximate_duration(entry.pod.run_time), approximate_duration(longest)
+        return f"its run time of {asked} is over the runtime.max of queue {app.queue.path}, which is {most}"
     user, owner = entry.pod.membership.user, app.origin.membership.user
     # It could when it came, but an edit or an older pod may have changed the application since.
     if app.rejection or user == owner or may_join(quotas, app, entry.pod):

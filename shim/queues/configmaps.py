@@ -12,6 +12,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError
 
+from shim.model.durations import positive_duration
 from shim.model.errors import UserError
 from shim.model.text import decode_text, printable
 from shim.queues import go_syntax
@@ -54,7 +55,7 @@ def _regexes(text: str) -> tuple[Regex, ...]:
 
 
 Flag = Annotated[bool, PlainValidator(go_syntax.boolean)]
-Seconds = Annotated[float, PlainValidator(go_syntax.positive_duration)]
+Seconds = Annotated[float, PlainValidator(positive_duration)]
 UnixId = Annotated[int | None, PlainValidator(lambda text: go_syntax.integer(text, 0, 2**31 - 1))]
 Regexes = Annotated[tuple[Regex, ...], PlainValidator(_regexes)]
 

@@ -1,23 +1,10 @@
-"""Durations, booleans and regular expressions as Go reads them, since YuniKorn's users wrote them for Go."""
+"""Booleans, integers and regular expressions as Go reads them, since YuniKorn's users wrote them for Go."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
-_DURATION = re.compile(rf"\+?(?:{_DURATION_PART.pattern})+")
-_LONGEST = 2**63 / 1e9
 _REGEX_BYTES, _INSTRUCTIONS, _LEAST_INSTRUCTIONS = 2**21, 200_000, 200
-
-
-def positive_duration(text: str) -> float:
-    """Seconds."""
-    if _DURATION.fullmatch(text):
-        seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text))
-        if 0 < seconds < _LONGEST:
-            return seconds
-    raise ValueError("write a positive duration with its unit, such as 45s or 1m30s")
 
 
 def boolean(text: str) -> bool:

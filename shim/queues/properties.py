@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
+from shim.model.durations import positive_duration
 from shim.model.selectors import Selector, parse_selector
 from shim.queues import go_syntax
 
@@ -60,14 +61,16 @@ PROPERTIES = {
     "priority.policy": Property("priority_fence", _choice({"default": False, "fence": True}), "none"),
     "priority.offset": Property("priority_offset", lambda text: go_syntax.integer(text, -(2**31), 2**31 - 1), "none"),
     _PREEMPTION_POLICY: Property("preemption_policy", _words("default", "fence", "disabled"), "all"),
-    "preemption.delay": Property("preemption_delay", go_syntax.positive_duration),
+    "preemption.delay": Property("preemption_delay", positive_duration),
     "preemption.inside": Property("preempts_inside", _choice({"disabled": False, "priority": True}), "all"),
     "preemption.reclaim": Property("reclaims_any", _choice({"surplus": False, "any": True}), "all"),
     "preemption.budgets": Property("breaks_budgets", _choice({"respect": False, "best-effort": True}), "all"),
-    "preemption.grace": Property("preemption_grace", go_syntax.positive_duration, "all"),
-    "application.grace": Property("application_grace", go_syntax.positive_duration, "all"),
+    "preemption.grace": Property("preemption_grace", positive_duration, "all"),
+    "application.grace": Property("application_grace", positive_duration, "all"),
+    "runtime.default": Property("default_run_time", positive_duration, "all"),
+    "runtime.max": Property("longest_run_time", positive_duration, "all"),
     "gang.policy": Property("strict_gangs", _choice({"strict": True, "declared": False}), "all"),
-    "gang.grace": Property("gang_grace", go_syntax.positive_duration, "all"),
+    "gang.grace": Property("gang_grace", positive_duration, "all"),
     SUBMIT_NAMESPACES: Property("namespaces", _selector, "none", "confines"),
     NODES_SELECTOR: Property("nodes", _selector, "none", "confines"),
     QUEUE_STATE: Property("state", _words("open", "draining", "paused"), "none", "confines"),

@@ -25,7 +25,7 @@ HARMLESS = {
         "PodStatus": "extendedResourceClaimStatus resourceClaimStatuses",
     },
     "it says how the pod runs or ends, and kube-scheduler does not read it either": {
-        "PodSpec": """activeDeadlineSeconds automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
+        "PodSpec": """automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
             ephemeralContainers evictionResponders hostAliases hostIPC hostPID hostname hostnameOverride os
             readinessGates securityContext setHostnameAsFQDN shareProcessNamespace subdomain""",
         "Container": """args command env envFrom imagePullPolicy lifecycle livenessProbe readinessProbe resizePolicy

@@ -43,6 +43,8 @@ patterns:
   preemption.grace: *duration
   application.grace: *duration
   gang.grace: *duration
+  runtime.default: *duration
+  runtime.max: *duration
   preemption.inside: disabled|priority
   preemption.reclaim: surplus|any
   preemption.budgets: respect|best-effort

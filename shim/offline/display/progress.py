@@ -9,6 +9,7 @@ from shim.kube.exec_plugin import PROMPTING
 
 _SILENT_SECONDS = 2.0
 _SECONDS_ON_A_TERMINAL, _SECONDS_IN_A_LOG = 0.25, 10.0
+_BAR = 20
 _CLEAR_LINE = "\r\x1b[K"
 
 
@@ -28,6 +29,9 @@ class Progress:
 
     def say(self, text: str) -> None:
         self._text = text
+
+    def bar(self, title: str, done: float) -> None:
+        self._text = f"{title} [{'#' * int(done * _BAR):{_BAR}.{_BAR}}] {min(done, 1):.0%}"
 
     def _show(self) -> None:
         began = time.monotonic()

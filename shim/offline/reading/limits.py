@@ -7,3 +7,6 @@ YAML_BYTES = 128 * MIB
 PODS = 150_000
 """Kubernetes' own limit for a cluster, as is the next."""
 NODES = 5_000
+TRACE_BYTES = 256 * MIB
+"""Once unpacked."""
+TRACE_JOBS = 1_000_000

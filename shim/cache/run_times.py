@@ -1,0 +1,32 @@
+"""How long pods say that they run. Nothing here enforces it."""
+
+import math
+
+from shim.cache.pod_info import PLACED, PodInfo
+from shim.cache.quota_usage import QuotaUsage
+
+_OVERRUN_STEP = 60.0
+
+
+def run_time(quotas: QuotaUsage, entry: PodInfo) -> float:
+    """Its own, or else its queue's default or maximum. 0 if it has none."""
+    if entry.pod.run_time or not entry.app:
+        return entry.pod.run_time
+    queue = quotas.apps[entry.app].queue
+    return min(filter(None, (queue.default_run_time, queue.longest_run_time)), default=0.0)
+
+
+def started_at(entry: PodInfo, now: float) -> float:
+    """As the kubelet counts a deadline. A pod that it has not seen yet counts from its bind."""
+    return entry.pod.started or entry.pod.scheduled or now
+
+
+def expected_end(quotas: QuotaUsage, entry: PodInfo, now: float) -> float:
+    """When its room comes free; infinity if that is unknown. The longer a pod overruns, the longer it is given."""
+    if entry.departing:
+        end = entry.pod.deletion_time or now
+    elif entry.status in PLACED and (seconds := run_time(quotas, entry)):
+        end = started_at(entry, now) + seconds
+    else:
+        return math.inf
+    return end if end > now else end + _OVERRUN_STEP * 2 ** int((now - end) / _OVERRUN_STEP).bit_length()
