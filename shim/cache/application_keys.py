@@ -3,6 +3,7 @@
 from functools import lru_cache
 from sys import intern
 
+from shim.cache.pod_info import BOUND, NOMINATED, WAITING, PodInfo
 from shim.cache.quota_usage import GENERATED, QUEUE_ACCOUNT, App, QuotaUsage, is_generated
 from shim.cache.state import Ownership, State
 from shim.model.membership import NOBODY, Membership, as_service_account
@@ -28,6 +29,16 @@ def app_key(state: State, pod: Pod) -> str:
     if (app := apps.get(key)) is None or _is_left_by_yunikorn(pod) or _is_left_by_yunikorn(app.origin):
         return key
     return key if may_join(state.quotas, app, pod) or _has_created(pod, app.origin) else intern(own)
+
+
+def misplaced_children(state: State, driver: PodInfo) -> list[Pod]:
+    """The pods that it created and that were listed before it, if they were taken for another user's."""
+    if not (uids := state.children.get(driver.pod.uid)):
+        return []
+    key = driver.app.partition(_OF_USER)[0]
+    strays = (each for uid in uids if (each := state.pods[uid]).app != driver.app)
+    untouched = (e for e in strays if e.status in (WAITING, NOMINATED, BOUND) and not (e.evicting or e.vacancy))
+    return [each.pod for each in untouched if each.app.partition(_OF_USER)[0] == key]
 
 
 def may_join(quotas: QuotaUsage, app: App, pod: Pod) -> bool:

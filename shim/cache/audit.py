@@ -53,6 +53,8 @@ def _pods(state: State) -> Iterator[str]:
     yield from _compare("priorities", state.priorities, Counter(e.priority for e in entries if e.status is BOUND))
     yield from _compare("signatures", state.signatures, Counter(e.pod.signature for e in entries))
     yield from _compare_sets("gangs", state.gangs, grouped((e.gang, uid) for uid, e in pods if e.gang))
+    children = grouped((e.pod.owner.uid, uid) for uid, e in pods if e.pod.owner and e.pod.owner.kind == "Pod")
+    yield from _compare_sets("children", state.children, children)
 
 
 def _nodes(state: State, charged: list[PodInfo]) -> Iterator[str]:

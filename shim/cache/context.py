@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from shim.cache.edits import configure
-from shim.cache.event_handlers import observe, refresh_pods
+from shim.cache.event_handlers import observe, refresh_daemon_pods, refresh_pods
 from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, REPLACED
 from shim.cache.state import State
 from shim.cache.vacancies import all_vacancies, expire_vacancies, next_expiry
@@ -51,6 +51,7 @@ class Context:
     def configure(self, queues: QueueConfig) -> None:
         with self._writing() as state:
             configure(state, queues)
+            refresh_daemon_pods(state)
 
     def assume(self, base: State, planned: State) -> bool:
         """Take over what was planned on a fork of `base`, unless something that it relied on has changed since."""

@@ -4,9 +4,10 @@ from msgspec.structs import replace
 
 from shim.cache.affinity_index import ANY_CHANGE
 from shim.cache.affinity_queries import affinity_queries
-from shim.cache.application_keys import app_key
+from shim.cache.application_keys import app_key, misplaced_children
 from shim.cache.copy_on_write import new_generation
 from shim.cache.edits import configure
+from shim.cache.listers import Listers
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, REPLACED, WAITING, GangKey, PodInfo
 from shim.cache.state import State
@@ -18,6 +19,7 @@ from shim.model.node import Node
 from shim.model.node_resource_topology import Zones
 from shim.model.pod import DEFAULT_SCHEDULER, Pod
 from shim.model.resources import NODE_RESOURCE_TOPOLOGIES, NODES, PODS
+from shim.queues.routing import is_bound
 
 _PODS, _NODES, _ZONES = PODS.key, NODES.key, NODE_RESOURCE_TOPOLOGIES.key
 
@@ -79,6 +81,9 @@ def observe_pod(state: State, pod: Pod) -> None:
             fill_vacancy(state, old)
         if old and pod.uid in state.pending and pod.membership.queue != old.pod.membership.queue:
             _change_queue(state, state.pods[pod.uid])
+        for child in misplaced_children(state, state.pods[pod.uid]) if ours and not old else ():
+            state.drop(child.uid)
+            observe_pod(state, child)
 
 
 def _count_success(state: State, old: PodInfo | None, pod: Pod) -> None:
@@ -107,14 +112,15 @@ def _change_queue(state: State, entry: PodInfo) -> None:
     app = state.quotas.apps[entry.app]
     leads = app.origin.uid == entry.pod.uid or app.origin.uid not in state.pods
     if app.generated or (leads and not app.placed):
-        state.unassign([entry])  # room that it won in one queue is not the other's
+        holds = [] if app.generated else [e for e in state.holds.values() if e.app == app.key and not e.vacancy]
+        state.unassign([entry, *holds])  # room that it won in one queue is not the other's
         if not app.generated:  # else its key has changed with its queue
             state.quotas.resubmit(app.key, entry.pod, state.listers)
 
 
 def _with_lookups(state: State, old: PodInfo | None, pod: Pod, ours: bool) -> PodInfo:
     priority = state.listers.priority_of(pod)
-    of_node = pod.belongs_to_node and (not ours or state.listers.trusts_daemon_sets(pod.namespace))
+    of_node = pod.belongs_to_node and _believes_daemon_sets(state, state.listers, pod.namespace, ours)
     # A placed pod stays in its application, whatever becomes of its labels.
     if old and (old.pod.node or (old.status is ASSUMED and not pod.node)):
         return replace(old, pod=pod, priority=priority, belongs_to_node=of_node)
@@ -127,6 +133,13 @@ def _with_lookups(state: State, old: PodInfo | None, pod: Pod, ours: bool) -> Po
     return replace(
         old or PodInfo(pod), pod=pod, priority=priority, app=app, gang=gang, queries=queries, belongs_to_node=of_node
     )
+
+
+def _believes_daemon_sets(state: State, listers: Listers, namespace: str, ours: bool) -> bool:
+    """Another scheduler's are mostly the cluster's own, and so are doubted only in a tenant's namespace."""
+    if listers.trusts_daemon_sets(namespace):
+        return True
+    return not ours and not is_bound(state.quotas.config, namespace, listers.namespace_labels(namespace) or None)
 
 
 def _with_status(entry: PodInfo, old: PodInfo | None) -> PodInfo:
@@ -150,8 +163,11 @@ def _observe_listers(state: State, change: Change) -> None:
             configure(state, state.quotas.config)  # as after an edit, running pods stay in their queues
     if known.namespace_annotations(change.key) != before.namespace_annotations(change.key):
         state.quotas.reconfigure(state.quotas.config, known, namespace=change.key)
-    if known.trusts_daemon_sets(change.key) != before.trusts_daemon_sets(change.key):
-        refresh_pods(state, [uid for uid, entry in state.pods.items() if entry.app and entry.pod.belongs_to_node])
+    if known.namespaces is not before.namespaces and any(
+        _believes_daemon_sets(state, known, change.key, ours) != _believes_daemon_sets(state, before, change.key, ours)
+        for ours in (True, False)
+    ):
+        refresh_daemon_pods(state)
     for gang in state.extensions.gangs_declared_by(change):
         for entry in sorted(state.members_of(gang), key=lambda member: member.rank):
             if entry.pod.uid in state.pending:
@@ -162,8 +178,12 @@ def _observe_listers(state: State, change: Change) -> None:
         refresh_pods(state, [uid for uid in state.pending if state.pods[uid].pod.signature.affinity])
 
 
+def refresh_daemon_pods(state: State) -> None:
+    refresh_pods(state, [uid for uid, entry in state.pods.items() if entry.pod.belongs_to_node])
+
+
 def refresh_pods(state: State, uids: list[str]) -> None:
-    """Look up again what other objects say about these pods of ours."""
+    """Look up again what other objects say about these pods."""
     for entry in (state.pods[uid] for uid in uids):
-        if (refreshed := _with_lookups(state, entry, entry.pod, ours=True)) != entry:
+        if (refreshed := _with_lookups(state, entry, entry.pod, bool(entry.app))) != entry:
             state.put(refreshed)

@@ -82,7 +82,7 @@ class PodInfo(Struct, frozen=True, gc=False):
     queries: tuple[Query, ...] = ()
     """The selector counts that are kept up to date because its rules read them."""
     belongs_to_node: bool = False
-    """It says so, and is believed: it is another scheduler's, or in a namespace that is trusted with that."""
+    """It says so, and is believed: its namespace is trusted with that, or it is another scheduler's and no tenant's."""
     evicting: bool = False
     """Chosen as a victim."""
     overdue: bool = False

@@ -51,6 +51,8 @@ class State(Forkable):
         self.signatures: Map[PodSignature, int] = Map()
         """How many pods, waiting or placed, have each signature."""
         self.gangs: Index[GangKey, str] = Map()
+        self.children: Index[str, str] = Map()
+        """By a pod's UID, the pods that it owns."""
         self.succeeded = Succeeded()
         self.vacancies: Index[Hashable, str] = Map()
         """By workload."""
@@ -166,3 +168,7 @@ class State(Forkable):
             self.gangs = unindexed(self.gangs, old.gang, uid)
         if new and new.gang:
             self.gangs = indexed(self.gangs, new.gang, uid)
+        if old and old.pod.owner and old.pod.owner.kind == "Pod":
+            self.children = unindexed(self.children, old.pod.owner.uid, uid)
+        if new and new.pod.owner and new.pod.owner.kind == "Pod":
+            self.children = indexed(self.children, new.pod.owner.uid, uid)

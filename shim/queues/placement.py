@@ -32,10 +32,14 @@ class Submission:
     """None while the namespace is not known."""
 
     def is_from(self, namespaces: Selector) -> bool:
-        if self.namespace_labels is not None:
-            return namespaces.matches(self.namespace_labels)
-        # Or `team!=a` would admit team a's pod that is seen before its namespace.
-        return all(each.key == _NAME_LABEL and each.accepts(self.namespace) for each in namespaces.requirements)
+        return selects_namespace(namespaces, self.namespace, self.namespace_labels)
+
+
+def selects_namespace(selector: Selector, name: str, labels: Mapping[str, str] | None) -> bool:
+    if labels is not None:
+        return selector.matches(labels)
+    # Or `team!=a` would admit team a's pod that is seen before its namespace.
+    return all(each.key == _NAME_LABEL and each.accepts(name) for each in selector.requirements)
 
 
 class RejectedError(Exception):

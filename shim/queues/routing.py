@@ -7,7 +7,7 @@ from shim.model.membership import APP_ID, MIN_MEMBERS, VOLCANO_GROUP, YUNIKORN, 
 from shim.model.pod import DEFAULT_SCHEDULER
 from shim.queues.configmaps import Settings
 from shim.queues.go_syntax import Regex
-from shim.queues.placement import RejectedError, Submission, place
+from shim.queues.placement import RejectedError, Submission, place, selects_namespace
 from shim.queues.tree import QueueConfig
 
 OWN_LABEL = ("app.kubernetes.io/name", "shim-scheduler")
@@ -41,10 +41,14 @@ def concerns_queues(config: QueueConfig, submission: Submission) -> bool:
         place(config, submission, config.kept)
     except RejectedError as error:
         # A tenant must not get away from its queue by naming none.
-        return error.refused or any(
-            queue.namespaces.requirements and submission.is_from(queue.namespaces) for queue in config.queues.values()
-        )
+        return error.refused or is_bound(config, submission.namespace, submission.namespace_labels)
     return True
+
+
+def is_bound(config: QueueConfig, namespace: str, labels: Mapping[str, str] | None) -> bool:
+    """Some queue's `submit.namespaces` selects the namespace, which makes it a tenant's."""
+    selectors = (queue.namespaces for queue in config.queues.values())
+    return any(each.requirements and selects_namespace(each, namespace, labels) for each in selectors)
 
 
 def is_routed(settings: Settings, namespace: str, annotations: Mapping[str, str]) -> bool:

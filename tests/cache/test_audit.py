@@ -42,6 +42,7 @@ def busy_cluster():
         ),
         queues=file(queue("default", max={"vcore@pool=a": 9})),
     )
+    cluster.patch("wordy", metadata={"ownerReferences": [{"kind": "Pod", "name": "p", "uid": "p", "controller": True}]})
     cluster.patch("running", metadata={"deletionTimestamp": "2027-01-01T00:00:00Z"})
     kept = vacancy_like(cluster.entry("nominee"), Vacancy("workload"))
     planned = cluster.state.fork()

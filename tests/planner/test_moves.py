@@ -123,3 +123,13 @@ def test_a_gang_cannot_reclaim_by_one_member_s_guarantee_and_run_in_another_queu
     assert "must be in one queue, but it has g-0 in root.a and g-1 in root.b" in sim.why("g-1")[1]
     move(sim, "a", "g-1")
     assert sim.placements().keys() == {"g-0", "g-1"}
+
+
+def test_moving_the_first_pod_ends_the_holds_of_the_whole_application(start):
+    queues = file(queue("a", guaranteed=cores(2)), queue("b"), queue("c"))
+    sim = start(*nodes(2), *replicas("victim", 2, "c"), queues=queues, slow_victims=True)
+    sim.add(*replicas("p", 2, "a", app="job"))
+    sim.run(60)
+    assert [hold.owed for hold in sim.state.holds.values()] == [True, True]
+    sim.patch("p-0", metadata={"annotations": {QUEUE: "root.b"}})
+    assert not sim.state.holds

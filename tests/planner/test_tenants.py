@@ -1,9 +1,12 @@
 """Tenants are bound to namespaces, share nothing through an id, and cannot keep what they have borrowed."""
 
+from itertools import permutations
+
 import pytest
 
 from shim.cache.listers import TRUSTS_DAEMON_SETS
 from shim.cache.state import Ownership
+from shim.model.membership import RECORDED_QUEUE
 from shim.planner.decisions import Preempt
 from shim.sandbox.objects import namespace, node
 from tests.planner.builders import cores, driver, executors, nodes, queued, replicas
@@ -171,3 +174,29 @@ def test_a_borrower_that_is_deleted_with_days_of_grace_is_cut_short(start, keys,
     sim.add(queued("a", "a"))
     plans = [each for each in sim.run(60) if isinstance(each, Preempt)]
     assert [eviction.grace_seconds for plan in plans for eviction in plan.evictions] == graces
+
+
+@pytest.mark.parametrize("last", ["the queues", "the labels"])
+@pytest.mark.parametrize(
+    ("labels", "believed"),
+    [({"team": "a"}, False), ({"team": "a", TRUSTS_DAEMON_SETS: "true"}, True), ({"infrastructure": "yes"}, True)],
+)
+def test_another_scheduler_s_pod_passes_for_a_daemon_set_s_unless_it_is_a_tenant_s(start, labels, believed, last):
+    sim = start(node("n1"), owned_by("DaemonSet", "d", queued("p", nodeName="n1", scheduler="other")))
+    steps = [lambda: sim.configure(file(bound("team=a"))), lambda: sim.add(namespace("default", labels=labels))]
+    for step in steps if last == "the labels" else reversed(steps):
+        step()
+    assert sim.entry("p").belongs_to_node == believed
+
+
+@pytest.mark.parametrize("order", list(permutations(range(4))))
+def test_executors_are_charged_to_their_own_driver_in_whatever_order_they_are_listed(start, order):
+    pods = []
+    for user in ("sue", "bob"):
+        running = {"app": "train", "nodeName": "n1", "annotations": {RECORDED_QUEUE: f"root.{user}"}}
+        first = queued(user, user, user=user, serviceAccountName="trainer", **running)
+        first["metadata"]["uid"] = user
+        pods += [first, owned_by("Pod", user, queued(f"of-{user}", user=ACCOUNT, **running))]
+    queues = file(queue("sue", submitacl="sue"), queue("bob", submitacl="bob"), root={})
+    sim = start(node("n1"), *(pods[number] for number in order), queues=queues)
+    assert (used(sim, "root.sue"), used(sim, "root.bob")) == (2000, 2000)
