@@ -88,7 +88,9 @@ class Site(Sandbox):
                 resource = "/".join(filter(None, (target["resource"], target.get("subresource"))))
                 used |= {(target.get("apiGroup", ""), resource, event["verb"], n) for n in ("", target.get("name"))}
         used.add(("", "nodes/configz", "get", ""))  # a kubelet serves it, so this log cannot show it
-        return set().union(*map(grants, roles)) - used
+        unserved = {"scheduling.k8s.io", "scheduling.volcano.sh"}  # this API server has no PodGroups of theirs
+        idle = set().union(*map(grants, roles)) - used
+        return {each for each in idle if not (each[0] in unserved and each[1].startswith("podgroups"))}
 
     def wait_until_all_used(self, user, *roles):
         with contextlib.suppress(AssertionError):  # a request is logged after its reply

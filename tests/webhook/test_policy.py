@@ -72,6 +72,10 @@ def test_left_alone(case):
     assert request.pod(obj, None) == {}
 
 
+def test_a_member_of_kubernetes_own_pod_group_is_routed():
+    assert review().pod(plain(schedulingGroup={"podGroupName": "g"}), None)["spec"] == {"schedulerName": "shim"}
+
+
 def test_a_namespace_can_opt_in():
     assert review(annotations={ENABLE: "true"}, bypassNamespaces=".").pod(plain(), None)["spec"]
 

@@ -119,7 +119,7 @@ def _status(group: PodGroup, progress: Progress) -> Patch:
         phase = "Running"
     elif progress.gang.degraded:
         phase = "Unknown"  # Volcano's word for a group that runs in part
-    elif phase in (None, "", "Pending") or progress.gang.pending:
+    elif phase in (None, "", "Pending") or progress.gang.pending or progress.evicted:
         phase = "Inqueue"
     elif phase == "Running" and not progress.gang.members:
         phase = "Completed"
