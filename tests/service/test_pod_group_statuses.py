@@ -87,10 +87,10 @@ def test_a_group_that_was_once_scheduled_stays_initially_scheduled():
 
 
 @pytest.mark.parametrize(("before", "after"), [("Running", "Failed"), ("Failed", None), ("Finished", None)])
-async def test_a_coscheduling_group_fails_with_its_first_member_and_keeps_its_last_phase(harness, before, after):
+async def test_a_coscheduling_group_that_is_not_placed_again_keeps_its_last_phase(harness, before, after):
     harness.lead(*gang("g", 2))
     (await harness.next("/podgroups/g")).reply({"metadata": {"resourceVersion": "7"}, "status": {"phase": before}})
-    (await harness.next("/pods")).page(*({"status": {"phase": phase}} for phase in ("Running", "Running", "Failed")))
+    (await harness.next("/pods")).page(*({"status": {"phase": phase}} for phase in ("Running", "Failed")))
     if after:
         assert (await harness.next("/podgroups/g/status")).json()["status"]["phase"] == after
     else:
