@@ -1,17 +1,24 @@
 """Pods that keep a pod off a node from another node, as anti-affinity by zone does."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.coupling import CoupledPlugin
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_attributes import Mask
+from shim.framework.profile import Profile
 
 
 def blocking_plugins(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> list[CoupledPlugin]:
-    cycle, plugins = evaluator.cycle(state), evaluator.profile.nonlocal_filters
-    return [plugin for plugin in plugins if isinstance(plugin, CoupledPlugin) and plugin.active(cycle, entry.pod)]
+    return [plugin for plugin in _with_blockers(evaluator.profile) if plugin.active(evaluator.cycle(state), entry.pod)]
+
+
+@lru_cache(maxsize=1)
+def _with_blockers(profile: Profile) -> list[CoupledPlugin]:
+    coupled = (plugin for plugin in profile.node_plugins if isinstance(plugin, CoupledPlugin))
+    return [plugin for plugin in coupled if type(plugin).blockers is not CoupledPlugin.blockers]
 
 
 def blockers_of(evaluator: NodeEvaluator, state: State, entry: PodInfo, node: str) -> Iterator[tuple[PodInfo, Mask]]:
