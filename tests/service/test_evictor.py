@@ -2,10 +2,11 @@
 
 import pytest
 
-from e2e.support.workloads import budget, gang
+from e2e.support.workloads import budget
 from shim.sandbox.objects import node, pod
 from shim.service.dispatch.binder import CONCURRENCY
 from tests.kube.running import until
+from tests.planner.builders import gang
 
 BY_BUDGET = "Cannot evict pod as it would violate the pod's disruption budget."
 
