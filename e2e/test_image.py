@@ -11,13 +11,12 @@ from pathlib import Path
 
 import pytest
 
+from e2e.support.dockerfile import CONTEXT, STEPS
 from e2e.support.installed import ROOT, copy, run, schedules_a_pod
 from tests.queues.files import file, queue
 
 pytestmark = pytest.mark.timeout(900)
 
-TEXT = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
-STEPS = re.findall(r"^([A-Z]+) (.*)", TEXT, re.MULTILINE)
 LAST = dict(STEPS)
 UID, GID = map(int, LAST["USER"].split(":"))
 # Only root can become the image's user. Anyone else is not root already.
@@ -34,14 +33,13 @@ def shared_python():
 
 
 def build(root):
-    allowed = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
     for instruction, text in STEPS:
         if instruction == "WORKDIR":
             (work := root / text.lstrip("/")).mkdir()
         elif instruction == "COPY" and not text.startswith("--from"):
             *sources, target = text.split()
             for source in sources:
-                assert source in allowed, f".dockerignore leaves {source} out"
+                assert source in CONTEXT, f".dockerignore leaves {source} out"
                 copy(ROOT / source, work / target)
         elif instruction == "RUN":
             line = re.sub("^python ", f"{shared_python()} ", text).replace("/opt/", f"{root}/opt/")

@@ -25,6 +25,10 @@ class Sandbox:
     """A context manager; on exit it ends every process that it started and removes its folder."""
 
     process_class = Process
+    host, port = "127.0.0.1", 0
+    """Where the API server listens. Port 0 is any free one."""
+    skipped_admission: Sequence[str] = ("ServiceAccount", "TaintNodesByCondition")
+    """No controller runs to create default accounts, or to remove a new node's not-ready taint."""
 
     def __init__(self, apiserver_flags: Sequence[str] = ()) -> None:
         self._apiserver_flags = apiserver_flags
@@ -38,8 +42,8 @@ class Sandbox:
         etcd, self._apiserver = binary("etcd"), binary("kube-apiserver")
         self.ca = trustme.CA()
         self.folder = Path(tempfile.mkdtemp(prefix="shim-sandbox-"))
-        self._port = free_port()
-        self.server = f"https://127.0.0.1:{self._port}"
+        self.port = self.port or free_port()
+        self.server = f"https://{self.host}:{self.port}"
         self._write_credentials()
         self.api = Api(self.server, self.folder / "ca.crt", self.token)
         try:
@@ -61,9 +65,9 @@ class Sandbox:
         certificate, key = self.serving_certificate
         flags = [
             f"--etcd-servers={self.etcd}",
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
-            f"--secure-port={self._port}",
+            f"--bind-address={self.host}",
+            f"--advertise-address={self.host}",
+            f"--secure-port={self.port}",
             f"--tls-cert-file={certificate}",
             f"--tls-private-key-file={key}",
             f"--client-ca-file={self.folder}/ca.crt",
@@ -75,8 +79,7 @@ class Sandbox:
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=127.96.0.0/16",  # so that the API server never dials off the machine
             "--allow-privileged",
-            # No controller runs to create default accounts, or to remove a new node's not-ready taint.
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            f"--disable-admission-plugins={','.join(self.skipped_admission)}",
             *self._apiserver_flags,
         ]
         self._control_plane["apiserver"] = Process([self._apiserver, *flags], self.folder / "kube-apiserver.log")
@@ -108,7 +111,7 @@ class Sandbox:
     def _write_credentials(self) -> None:
         self.ca.cert_pem.write_to_path(self.folder / "ca.crt")
         certificate, key = self.serving_certificate = self.folder / "apiserver.crt", self.folder / "apiserver.key"
-        issued = self.ca.issue_cert("127.0.0.1", "localhost")
+        issued = self.ca.issue_cert(self.host, "localhost")
         issued.cert_chain_pems[0].write_to_path(certificate)
         issued.private_key_pem.write_to_path(key)
         (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")

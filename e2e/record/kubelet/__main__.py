@@ -16,6 +16,7 @@ from pathlib import Path
 import grpc
 import typing_extensions
 
+from e2e.record.kubelet import qemu
 from e2e.record.kubelet.machines import MACHINES, write_files
 from e2e.record.kubelet.runs import EMULATED, RUNS
 from shim.sandbox.binaries import binary
@@ -70,20 +71,8 @@ def build(root: Path, args: argparse.Namespace) -> None:
 
 
 def machine_flags(runs: list[str]) -> list[str]:
-    if RUNS[runs[0]]["machine"] not in EMULATED:
-        return ["-m", "2G"]
-    sockets, nodes, cores, threads = EMULATED[RUNS[runs[0]]["machine"]]
-    cpus = sockets * cores * threads
-    argv = ["-m", "4G", "-smp", f"{cpus},sockets={sockets},cores={cores},threads={threads}"]
-    for node in range(nodes):
-        span = f"{node * cpus // nodes}-{(node + 1) * cpus // nodes - 1}"
-        argv += ["-object", f"memory-backend-ram,id=m{node},size={4096 // nodes}M"]
-        argv += ["-numa", f"node,nodeid={node},cpus={span},memdev=m{node}"]
-    for a in range(nodes):
-        for b in range(a + 1, nodes):
-            near = a * sockets // nodes == b * sockets // nodes
-            argv += ["-numa", f"dist,src={a},dst={b},val={12 if near else 21}"]
-    return argv
+    machine = RUNS[runs[0]]["machine"]
+    return qemu.numa_machine(*EMULATED[machine]) if machine in EMULATED else ["-m", "2G"]
 
 
 def collect(serial: Path, out: Path) -> None:
@@ -123,7 +112,7 @@ def main() -> None:
     args = parser.parse_args()
     if len(args.runs) > 1 and any(RUNS[run]["machine"] in EMULATED for run in args.runs):
         parser.error("a run on an emulated machine needs a guest of its own")
-    for program in ("qemu-system-x86_64", "cpio"):
+    for program in (qemu.PROGRAM, "cpio"):
         if not shutil.which(program):
             parser.error(f"{program} is not installed")
     for folder in ("kubelet", "agent", "logs"):
@@ -133,11 +122,8 @@ def main() -> None:
         build(Path(scratch, "root"), args)
         subprocess.run("find . | cpio --quiet -o -H newc > ../initrd", shell=True, check=True, cwd=f"{scratch}/root")
         subprocess.run([
-            "nice", "-n", "15", "timeout", args.seconds, "qemu-system-x86_64", "-accel", "tcg,thread=single",
-            "-cpu", "Nehalem", *machine_flags(args.runs),
-            "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot",
-            "-kernel", args.kernel, "-initrd", f"{scratch}/initrd",
-            "-append", "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable kubelet-vm-guest",
+            "nice", "-n", "15", "timeout", args.seconds, *qemu.command(args.kernel), *machine_flags(args.runs),
+            "-initrd", f"{scratch}/initrd",
             "-serial", f"file:{console}", "-serial", f"file:{serial}",
         ], stdin=subprocess.DEVNULL)  # fmt: skip
     collect(serial, args.out)

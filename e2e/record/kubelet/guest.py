@@ -15,6 +15,7 @@ from pathlib import Path
 
 from e2e.record.kubelet.fakes import PLUGINS, Api, Plugin, Runtime, call
 from e2e.record.kubelet.machines import cpulist, parse
+from e2e.record.kubelet.qemu import require_guest
 from e2e.record.kubelet.runs import RUNS
 from e2e.record.kubelet.workload import Workload
 from shim.model.quantity import MEMORY, spell
@@ -330,10 +331,7 @@ def record(name: str, run: dict) -> None:
 
 
 if __name__ == "__main__":
-    if "kubelet-vm-guest" not in Path("/proc/cmdline").read_text().split():
-        raise SystemExit(
-            "guest.py mounts over /sys and starts a kubelet: it runs only in the recorder's virtual machine"
-        )
+    require_guest()
     for run_name in Path("/runs").read_text().split():
         record(run_name, RUNS[run_name])
     os._exit(0)
