@@ -1,0 +1,1 @@
+"""`make test-vm`: the image and the chart on a real node in a virtual machine. See docs/operations.md."""
