@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
 from pathlib import Path
+from typing import IO
 from urllib.parse import urlsplit
 from urllib.request import getproxies_environment
 
@@ -69,13 +70,19 @@ def load_key_pair(context: ssl.SSLContext, pem: bytes) -> None:
 def _as_file(data: bytes) -> Iterator[str]:
     """ssl reads keys only from files. On Linux this one stays in memory, because our containers are read-only."""
     if sys.platform == "linux":
-        with os.fdopen(os.memfd_create("pem"), "wb", buffering=0) as memory:
+        with _file_in_memory() as memory:
             memory.write(data)
             yield f"/proc/self/fd/{memory.fileno()}"
     else:
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "pem")).write_bytes(data)
             yield str(path)
+
+
+def _file_in_memory() -> IO[bytes]:
+    if hasattr(os, "memfd_create"):  # conda's builds of Python lack it
+        return os.fdopen(os.memfd_create("pem"), "wb", buffering=0)
+    return tempfile.TemporaryFile(buffering=0, dir="/dev/shm")
 
 
 def choose_proxy(server: str, configured: str | None = None) -> str | None:
