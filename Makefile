@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test test-versions lint format bench chaos soak record-parity record-kubelet
+.PHONY: demo test test-versions test-vm lint format bench chaos soak record-parity record-kubelet
 
 demo: $(READY)
 	$(BIN)/shim demo
@@ -17,6 +17,10 @@ test-versions: $(READY)
 	for version in $(KUBE_VERSIONS); do \
 	  KUBE_VERSION=$$version $(BIN)/pytest -rfEs -n 3 --dist loadfile --no-loadscope-reorder e2e || exit; \
 	done
+
+# The image and the chart on a real node, in a virtual machine. docs/operations.md says what it needs and shows.
+test-vm: $(READY)
+	$(BIN)/python -m e2e.vm
 
 # The three below take from twenty minutes to an hour each. docs/performance.md says what they show.
 bench: $(READY)

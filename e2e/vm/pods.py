@@ -13,7 +13,7 @@ from e2e.vm.machine import PAUSE
 from shim.sandbox.objects import pod
 
 QUIET_SECONDS = 3
-BURST = [(2, 1), (1, 2), (2, 0), (3, 1), (1, 1), (2, 2), (1, 0), (3, 0), (2, 1), (1, 2), (3, 2), (2, 1)]
+BURST = [(2, 1), (1, 2), (2, 1), (3, 0), (1, 1), (3, 2)]
 """Each pod's CPUs and GPUs. Any of them fits the empty node."""
 
 

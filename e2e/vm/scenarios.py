@@ -39,7 +39,13 @@ def install(cluster):
         {"image": {"repository": REPOSITORY, "tag": TAG}},
     )
     helm("install", OURS, CHART, *place, values=values, kubeconfig=cluster.kubeconfig)
-    wait_for(lambda: [each["ready"] for each in our_containers(cluster)] == [True] * 3)
+
+    def ready():
+        containers = our_containers(cluster)
+        assert not [each["lastState"] for each in containers if each["restartCount"]]
+        return [each["ready"] for each in containers] == [True] * 3
+
+    wait_for(ready)
 
 
 def our_containers(cluster):
