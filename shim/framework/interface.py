@@ -92,6 +92,10 @@ class NodePlugin(Plugin):
         """What the pod gets on the chosen node. It is kept in `PodInfo.choices`."""
         return ()
 
+    def order_placeholders(self, cycle: CycleState, pod: Pod, placeholders: list[PodInfo]) -> list[PodInfo]:
+        """The same placeholders, first those whose room suits the gang member best."""
+        return placeholders
+
     def pre_bind(self, entry: PodInfo) -> PreBind | None:
         """The writes that must take effect before the Binding."""
         return None

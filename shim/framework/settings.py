@@ -21,6 +21,8 @@ class Settings(Struct, frozen=True):
     preempt_foreign: bool = False
     admit_volcano_groups: bool = False
     """Volcano's scheduler does not run, so the status of its PodGroups is ours to write."""
+    topology_levels: tuple[str, ...] | None = None
+    """The network's levels as node labels, the widest first. None for the known labels that the nodes have."""
     honour_delays: bool = True
     """False in a dry run: every delay has passed, no timeout comes, and no room is reserved."""
     placeholders: PlaceholderStyle = PlaceholderStyle()

@@ -32,6 +32,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     node_selector: str = ""
     require_topology: str | None = None
     preempt_foreign: bool = False
+    topology_levels: str | None = None
     trust_user_info: bool = False
     """Whether it runs with a webhook. The ConfigMaps' `bypassAuth` has users believed without one."""
 

@@ -23,6 +23,7 @@ from shim.planner.decisions import UNSCHEDULABLE, Wait
 from shim.planner.queue.scheduling_queue import group_key
 from shim.planner.status.explain import Explanation, explain
 from shim.planner.suspension import suspension
+from shim.plugins.domains.racks.report import Roomiest, Spread, report
 from shim.queues.spelling import likely_meant
 from shim.simulator.dry_run import dry_run
 
@@ -41,6 +42,8 @@ class Verdict:
     wait: Wait | None = None
     foreign: bool = False
     """Judged as another scheduler would."""
+    domains: list[Spread] | list[Roomiest] = field(default_factory=list[Spread])
+    """Of its gang: as it runs, or else as it would be placed, or else as it waits."""
 
     @property
     def queue(self) -> str:
@@ -108,6 +111,7 @@ def _fields(verdict: Verdict) -> Json:
         "scheduler": verdict.entry.pod.scheduler,
         "node": verdict.node,
         "victims": [victim.pod.key for victim in verdict.victims],
+        "domains": verdict.domains,
         "fits": fits,
         "rejected": verdict.nodes.rejected,
         "details": verdict.nodes.details,
@@ -163,6 +167,10 @@ def _verdict(scenario: Scenario, evaluator: NodeEvaluator, pods: list[Pod], fore
     else:
         result = dry_run(state, scenario.profile, scenario.now, only=company)
     verdict.wait = result.waiting.get(pod.uid)
+    if entry.gang and not foreign:
+        shown = scenario.state if pod.node else result.state if pod.uid in result.placed else state
+        if entry.gang in shown.gangs:
+            verdict.domains = report(evaluator, shown, scenario.profile.read_gang(shown, entry.gang))
     if placed := result.placed.get(pod.uid):
         verdict.node = placed.node
         verdict.victims = [victim for victims in result.victims.values() for victim in victims]

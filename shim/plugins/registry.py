@@ -3,6 +3,8 @@
 from shim.framework.interface import DomainSource, GangSource, NodePlugin, QueueSort
 from shim.framework.profile import Profile
 from shim.framework.settings import Settings
+from shim.plugins.domains.racks.plugin import Racks
+from shim.plugins.domains.racks.source import rack_domains
 from shim.plugins.domains.self_affinity import self_affinity_domains
 from shim.plugins.gangs.coscheduling import Coscheduling
 from shim.plugins.gangs.kueue import Kueue
@@ -42,6 +44,7 @@ def node_plugins(settings: Settings) -> list[NodePlugin]:
         Volumes(),
         TopologySpread(),
         PodAffinity(),
+        Racks(),
         NumaAlignment(settings.require_topology),
         ImageLocality(),
     ]
@@ -53,7 +56,7 @@ def gang_sources(settings: Settings) -> list[GangSource]:
 
 
 def domain_sources() -> list[DomainSource]:
-    return [self_affinity_domains]
+    return [rack_domains, self_affinity_domains]
 
 
 def queue_sort(config: QueueConfig) -> QueueSort:

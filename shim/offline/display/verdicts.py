@@ -29,6 +29,7 @@ def show_verdicts(scenario: Scenario, verdicts: Iterator[Verdict]) -> Iterator[P
             page.line(styled("-" * page.width, DIM))
         page.line(*_headline(verdict))
         _facts(page, scenario, verdict)
+        _domains(page, verdict)
         _best_nodes(page, verdict, short)
         _allocation(page, verdict)
         _refusals(page, verdict, short)
@@ -93,6 +94,12 @@ def _gang(verdict: Verdict) -> str:
     succeeded = f", {sum(gang.succeeded.values())} succeeded" if gang.succeeded else ""
     degraded = f"; degraded: {gang.degraded}" if gang.degraded else ""
     return f"{kind} {name}: {needs}{len(gang.placed)} placed, {len(gang.pending)} waiting{succeeded}{degraded}"
+
+
+def _domains(page: Page, verdict: Verdict) -> None:
+    if verdict.domains:
+        page.heading("Domains of its gang")
+        page.table((each.level, each.summary) for each in verdict.domains)
 
 
 def _best_nodes(page: Page, verdict: Verdict, short: dict[str, str]) -> None:

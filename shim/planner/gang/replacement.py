@@ -12,7 +12,10 @@ _TRIES = 8
 
 def replace_one(evaluator: NodeEvaluator, state: State, member: PodInfo, placeholders: list[PodInfo]) -> Bind | None:
     """On a placeholder's node if the member fits there, or else on any node. Takes that placeholder off the list."""
-    for anywhere, candidates in ((False, placeholders[:_TRIES]), (True, placeholders[:1])):
+    in_order = placeholders
+    for plugin in evaluator.profile.node_plugins:
+        in_order = plugin.order_placeholders(evaluator.cycle(state), member.pod, in_order)
+    for anywhere, candidates in ((False, in_order[:_TRIES]), (True, in_order[:1])):
         for placeholder in candidates:
             trial = without(state, placeholder)
             assumed = (

@@ -10,8 +10,9 @@ from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import GangKey, PodInfo, requests_of, summed
 from shim.cache.quota_usage import App
 from shim.cache.state import State
-from shim.framework.evaluator import confined
+from shim.framework.evaluator import NodeEvaluator, confined
 from shim.framework.flavors import required_flavor
+from shim.framework.profile import profile_of
 from shim.model.flavor_keys import on_flavor, resource_of
 from shim.model.grouping import grouped
 from shim.model.node import Node
@@ -51,6 +52,10 @@ class QueueSummary:
 class ClusterSummary:
     def __init__(self, state: State) -> None:
         self.state = state
+
+    @cached_property
+    def evaluator(self) -> NodeEvaluator:
+        return NodeEvaluator(profile_of(self.state))
 
     @cached_property
     def capacity(self) -> dict[str, int]:

@@ -15,6 +15,7 @@ from shim.model.node import Node
 from shim.model.quantity import CPU, MEMORY, PODS
 from shim.model.text import printable
 from shim.planner.decisions import GATED
+from shim.plugins.domains.racks.report import report
 from shim.queues.properties import NODES_SELECTOR
 from shim.service.web.numa_map import numa_map
 from shim.service.web.summary import ACCEPTED, REJECTED, RUNNING, ClusterSummary, QueueSummary
@@ -167,6 +168,7 @@ def _gang(cluster: ClusterSummary, gang: Gang) -> Record:
             {"name": name, "minimum": minimum, "running": running[name], "placeholders": kept[name]}
             for name, minimum in gang.minimum.items()
         ],
+        "domains": [[each.level, each.summary] for each in report(cluster.evaluator, cluster.state, gang)],
         "waiting": len(pending),
         "message": _why(pending[0])[1] if pending else degraded,
         "created": min(entry.pod.created for entry in gang.members),

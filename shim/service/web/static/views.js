@@ -64,6 +64,7 @@ export const VIEWS = {
       State: (gang) => [badge(gang.state), element("div.message", gang.message)],
       Queue: (gang) => queueLink(gang.queue),
       "Placed / minimum": (gang) => element("div.gauges", gang.groups.map(group)),
+      Domains: (gang) => gang.domains.map(([level, text]) => element("div.message", faint(level), text)),
       Waiting: (gang) => number(gang.waiting),
       Age: (gang) => age(gang.created),
     },
