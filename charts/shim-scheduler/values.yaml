@@ -36,6 +36,9 @@ scheduler:
   requireTopology:
   # Volcano's scheduler does not run here, so set its PodGroups Inqueue (--admit-volcano-groups).
   admitVolcanoGroups: false
+  # The network's levels as node labels, widest first (--topology-levels): [] for none.
+  # Default: the clouds' and NVIDIA's labels.
+  topologyLevels:
   # More flags of `shim run`, such as --log-format=json, --lease-seconds=30 or --open-api.
   extraArgs: []
   # The rest is about the scheduler's own pods. Memory grows with the cluster: see docs/performance.md.

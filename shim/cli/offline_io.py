@@ -37,6 +37,7 @@ def read_question(
     node_selector: options.AskedNodeSelector = None,
     require_topology: options.RequireTopology = None,
     preempt_foreign: options.AskedPreemptForeign = None,
+    topology_levels: options.AskedTopologyLevels = None,
 ) -> Question:
     gc.disable()  # nearly all that is made lives to the end, and would be scanned again and again
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -47,6 +48,7 @@ def read_question(
             (release.node_selector if release else "") if node_selector is None else node_selector,
             release.require_topology if release and require_topology is None else require_topology,
             bool(release and release.preempt_foreign) if preempt_foreign is None else preempt_foreign,
+            release.topology_levels if release and topology_levels is None else topology_levels,
         )
 
     planner(None)  # a bad flag is refused before the cluster is read

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from shim.model.errors import UserError
-from shim.model.names import NAME
+from shim.model.names import NAME, is_label_key
 from shim.offline.question import DEFAULT_NAME as DEFAULT_NAME
 
 if TYPE_CHECKING:
     from shim.framework.settings import Settings
+
+_MOST_LEVELS = 16
 
 
 class Scoring(StrEnum):
@@ -50,7 +52,10 @@ RequireTopology = Annotated[
     str | None, Option(metavar="LABELS", help="On these nodes, aligned pods wait for a trusted topology report.")
 ]
 PreemptForeign = Annotated[bool, Option("--preempt-foreign", help="Other schedulers' pods may be victims too.")]
+_LEVELS = "The network's levels as node labels, widest first; empty for none."
+TopologyLevels = Annotated[str | None, Option(metavar="LABEL,LABEL", help=f"{_LEVELS} Default: the known labels.")]
 
+AskedTopologyLevels = Annotated[str | None, Option(metavar="LABEL,LABEL", help=f"{_LEVELS} Default: as the release.")]
 AskedScoring = Annotated[
     Scoring | None, Option(help="Spread pods out, or pack them. Default: as the release, or spread.")
 ]
@@ -103,15 +108,31 @@ def sharing(source: Callable[..., object]) -> Callable[[Callable[..., None]], Ca
     return extend
 
 
-def planner_settings(scoring: Scoring, node_selector: str, require_topology: str | None, foreign: bool) -> "Settings":
+def planner_settings(
+    scoring: Scoring, node_selector: str, require_topology: str | None, foreign: bool, levels: str | None
+) -> "Settings":
     from shim.framework.settings import Settings
     from shim.model.selectors import parse_selector
 
     try:
         required = None if require_topology is None else parse_selector(require_topology)
-        return Settings(parse_selector(node_selector), required, scoring is Scoring.PACK, foreign)
+        return Settings(
+            parse_selector(node_selector), required, scoring is Scoring.PACK, foreign, topology_levels=_levels(levels)
+        )
     except ValueError as error:
         raise UserError(str(error)) from None
+
+
+def _levels(text: str | None) -> tuple[str, ...] | None:
+    if text is None:
+        return None
+    levels = tuple(label.strip() for label in text.split(",")) if text.strip() else ()
+    for label in levels:
+        if not is_label_key(label):
+            raise UserError(f"--topology-levels: {label!r} is not the name of a label")
+    if len(set(levels)) < len(levels) or len(levels) > _MOST_LEVELS:
+        raise UserError(f"--topology-levels takes up to {_MOST_LEVELS} labels, each of them once")
+    return levels
 
 
 def check_names(*names: str) -> None:

@@ -38,6 +38,7 @@ def run(
         bool,
         Option("--admit-volcano-groups", help="Volcano's scheduler does not run: write the status of its PodGroups."),
     ] = False,
+    topology_levels: options.TopologyLevels = None,
     trust_user_info: Annotated[
         bool,
         Option("--trust-user-info", help="A webhook guards user.info. Otherwise a pod's user is its service account."),
@@ -73,7 +74,7 @@ def run(
 
     names, config_maps = tuple(scheduler_name or [DEFAULT_NAME]), tuple(config_map or CONFIG_MAPS)
     options.check_names(*names, *config_maps, *filter(None, (namespace, lease)))
-    planner = options.planner_settings(scoring, node_selector, require_topology, preempt_foreign)
+    planner = options.planner_settings(scoring, node_selector, require_topology, preempt_foreign, topology_levels)
     start_logging(log_format is LogFormat.JSON, log_level)
     credentials = load_credentials(kubeconfig, context)
     record = Record(
@@ -85,6 +86,7 @@ def run(
         node_selector=node_selector,
         require_topology=require_topology,
         preempt_foreign=preempt_foreign,
+        topology_levels=topology_levels,
         trust_user_info=trust_user_info,
     )
     given = Options(

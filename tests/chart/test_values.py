@@ -245,3 +245,9 @@ def test_the_webhook_gets_what_its_page_says_that_it_needs():
     objects = render(admission=ON)
     for key, needed in by_name(page).items():
         assert objects[key] | {"metadata": None} == needed | {"metadata": None}
+
+
+@pytest.mark.parametrize(("levels", "flags"), [(None, []), ([], [""]), (["a.io/block", "rack"], ["a.io/block,rack"])])
+def test_topology_levels_reach_the_scheduler(levels, flags):
+    args = args_of(render(scheduler={"topologyLevels": levels})[SCHEDULER])
+    assert [each.partition("=")[2] for each in args if each.startswith("--topology-levels=")] == flags

@@ -33,6 +33,9 @@ spec:
             {{- with include "shim.requireTopology" . }}
             - {{ quote . }}
             {{- end }}
+            {{- if kindIs "slice" .Values.scheduler.topologyLevels }}
+            - {{ printf "--topology-levels=%s" (join "," .Values.scheduler.topologyLevels) | quote }}
+            {{- end }}
             {{- range .Values.scheduler.extraArgs }}
             - {{ quote . }}
             {{- end }}

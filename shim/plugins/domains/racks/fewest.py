@@ -74,7 +74,7 @@ def fewest(paths: Counts, room: Counts, members: int, used: Mask | None = None, 
 def _prices(paths: Counts, totals: Numbers, members: int, used: Mask | None) -> Numbers:
     """Of each leaf's domain at each level. Should a float be too short for them, only the last tie-breaks are lost."""
     unit = totals[-1].sum() + 1
-    prices = totals / (2 * len(paths) * unit)  # in all less than a half: of equal fits, that in the fuller parents
+    prices: Numbers = totals / (2 * len(paths) * unit)  # under a half in all: ties go to the fuller parents
     prices[-1] = totals[-1]
     for level, codes in reversed(list(enumerate(paths))):
         prices[level] += unit if used is None else unit * (np.bincount(codes, used)[codes] == 0)

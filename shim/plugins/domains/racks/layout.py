@@ -118,7 +118,7 @@ def _lay_out(cycle: CycleState, rules: Rules, shapes: list[Shape], one_a_node: b
     for shape in shapes:
         member, within = rules.members[shape.members[0].pod.uid], -1
         room, slices = shape.room(free), rules.slice_sizes.get(member.pod_set, [])
-        for level in (each.level for each in (*member.scopes, *slices)):
+        for level in [scope.level for scope in member.scopes] + [part.level for part in slices]:
             room = room * tree.labelled(level)
         for scope in member.scopes:
             if (row := next((placed[uid] for uid in scope.uids if uid in placed), None)) is not None:

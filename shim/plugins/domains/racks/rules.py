@@ -120,12 +120,12 @@ class Rules:
         """Of the member's gang."""
         state, gang = cycle.state, entry.gang
         assert gang is not None
-        kept: LRUCache[GangKey, tuple[object, Hashable, Rules]] = cycle.memos.get(cls) or LRUCache(64)
+        kept: LRUCache[GangKey, tuple[object, Hashable, Rules]] = cycle.memos.get("rules") or LRUCache(64)
         source, roster = profile_of(state).gang_sources[gang.source], state.of(Rosters).by_gang[gang]
         grounds = cycle.index.layout, source.declaration(state.listers, gang)
         if (found := kept.get(gang)) is None or found[0] is not roster or found[1] != grounds:
             topology = profile_of(state).read_gang(state, gang).topology
-            found, cycle.memos[cls] = (roster, grounds, cls(cycle, gang, topology)), kept
+            found, cycle.memos["rules"] = (roster, grounds, cls(cycle, gang, topology)), kept
             kept[gang] = found
         return found[2]
 
@@ -157,7 +157,7 @@ class Rules:
     def _rank(self, pod_set: Hashable, pods: list[Pod]) -> int:
         """Returns the number of pods in each replica."""
         request = self.members[pods[0].uid].request
-        indexes = {pod.uid: index for pod in pods if (index := index_of(pod, request))}
+        indexes = {pod.uid: found for pod in pods if (found := index_of(pod, request))}
         width = max((index + 1 for _, index in indexes.values()), default=1)
         for uid, (replica, index) in indexes.items():
             rank = self.members[uid].rank = replica * width + index

@@ -59,7 +59,7 @@ class Tree:
 
     @classmethod
     def of(cls, index: NodeIndex, levels: tuple[str, ...]) -> "Tree":
-        return index.memo((cls, levels), lambda: cls(index, levels))
+        return index.memo(("tree", levels), lambda: cls(index, levels))
 
     def sums(self, level: int, column: Counts | Mask) -> NDArray[np.float64]:
         """By domain."""
