@@ -89,6 +89,8 @@ class PodInfo(Struct, frozen=True, gc=False):
     """Still there well after its deletion time. It holds its node, but no quota, and nobody waits for it."""
     owed: bool = False
     """It holds its room within its queue's guarantee, and so comes before borrowers."""
+    starts_at: float = 0.0
+    """When its reserved room will be free, if the pods in the way have run times."""
     choices: tuple[Hashable, ...] = ()
     """What plugins chose for it on that node, such as volumes or CPUs, until it is bound."""
     vacancy: Vacancy | None = None
@@ -126,7 +128,7 @@ class PodInfo(Struct, frozen=True, gc=False):
         return -self.priority, self.pod.created, self.pod.key
 
     def at(self, node: str, status: Status, choices: tuple[Hashable, ...] = ()) -> "PodInfo":
-        return replace(self, node=node, status=status, choices=choices, owed=False)
+        return replace(self, node=node, status=status, choices=choices, owed=False, starts_at=0.0)
 
     def unassigned(self) -> "PodInfo":
         return self.at("", WAITING)

@@ -37,6 +37,8 @@ class AllocationRequest(Struct, frozen=True):
     may_evict: bool = True
     flavors: Mapping[str, PodFlavor] = {}
     """By UID, once a flavor is assigned to each member. It then goes only to those nodes."""
+    within: Mask | None = None
+    """The only nodes to try."""
 
     @classmethod
     def of(cls, entry: PodInfo, may_evict: bool = True) -> "AllocationRequest":
@@ -164,4 +166,6 @@ def domains(evaluator: NodeEvaluator, state: State, request: AllocationRequest, 
             yield from narrowed(within & domain, sources[1:])
 
     flavors = Domain({uid: flavor.nodes for uid, flavor in request.flavors.items()})
+    if request.within is not None:
+        flavors &= Domain({member.pod.uid: request.within for member in request.members})
     return narrowed(flavors, evaluator.profile.domain_sources if request.members[0].gang else ())

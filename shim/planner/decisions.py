@@ -133,6 +133,8 @@ class RequeueHint(Struct, frozen=True):
     """They lie within their queue's guarantee, so no borrower may take room that they could use."""
     nominated: bool = False
     """They wait for their victims, so of room elsewhere only what is free counts."""
+    behind: str = ""
+    """The UID of a reservation with a start time. When that ends, it may be their turn to make one."""
 
     def __or__(self, other: "RequeueHint") -> "RequeueHint":
         """Whenever either would."""
@@ -150,6 +152,7 @@ class RequeueHint(Struct, frozen=True):
             self.may_starve or other.may_starve,
             self.owed or other.owed,
             self.nominated or other.nominated,
+            self.behind or other.behind,
         )
 
     @classmethod

@@ -21,6 +21,7 @@ from shim.planner.gang.allowance import PlaceholderAllowance
 from shim.planner.gang.reconciler import GangReconciler
 from shim.planner.gang.step import GangStep
 from shim.planner.gang.timers import GangState
+from shim.planner.queue.backfill_order import BackfillOrder
 from shim.planner.queue.contention import Contention
 from shim.planner.queue.overtaking import Overtaking
 from shim.planner.queue.queued_gang import QueuedGang
@@ -45,6 +46,7 @@ class Planner:
         self.requeuer = Requeuer(self.queue, self.evaluator)
         self.overtaking = Overtaking(self.queue, self.requeuer, self.evaluator)
         self._statuses, self._starvation = StatusDeduper(), Starvation()
+        self._order = BackfillOrder(self.queue)
         self._gang_states: dict[QueuedGang, GangState] = {}
         self._allowance, self._searches = PlaceholderAllowance(), SearchAllowance()
         self._unsent: list[Decision] = []
@@ -73,7 +75,7 @@ class Planner:
                 raise PlanningError(getattr(error, "uids", each.pods.keys)) from error
             if enough(len(plan.decisions)):
                 break
-        while (group := self.queue.first()) and not ((long := self._is_long(group)) and turns):
+        while (group := self._order.next_turn(plan.state)) and not ((long := self._is_long(group)) and turns):
             self._overdue, turns = None, turns + 1
             try:
                 plan.decisions += self._schedule_one(plan.state, group, now, batch, overdue)
@@ -189,6 +191,7 @@ class Planner:
         """Mark the group unschedulable, and tell its pods why if the reason has changed."""
         hint = outcome.hint or NO_HINT
         self.requeuer.mark_unschedulable(state, group, hint)
+        self._order.note_failure(state, group, hint)
         untold = self.queue.newcomers.pop(group, [])
         untold += [wait.entry.pod.uid for wait in outcome.waits if wait.entry.pod.nominated != wait.entry.node]
         return [*outcome.decisions, *self._statuses.record(state, group, outcome.waits, hint, untold)]
@@ -207,7 +210,7 @@ class Planner:
     @property
     def next_is_long(self) -> bool:
         """The next slice is one turn that may take long, and so belongs in a thread."""
-        return (group := self.queue.first()) is not None and self._is_long(group)
+        return (group := self._overdue or self.queue.first()) is not None and self._is_long(group)
 
     def _is_long(self, group: QueuedGroup) -> bool:
         return group is self._overdue or (isinstance(group, QueuedGang) and len(group.pods) > _LARGE_GANG)
@@ -219,6 +222,10 @@ class Planner:
         self._starvation.note_changes(state, uids, self.queue.group_of, now)
         self.queue.update(state, uids)
         self.queue.follow_gangs(state)
+        self._order.follow(state)
+        for group in self._order.restore(state):
+            timers = self._starvation.reservation_of(group)
+            timers.starving = timers.restored = True
         for group in self.requeuer.requeue_owed(state):
             if group.pods:
                 self._starvation.reservation_of(group).starving = True
@@ -251,6 +258,7 @@ class Planner:
         self._statuses.close(group)
         self.requeuer.close(group)
         self.overtaking.close(group)
+        self._order.close(group)
         self._unbatched.discard(group)
         if isinstance(group, QueuedGang):
             self._gang_states.pop(group, None)

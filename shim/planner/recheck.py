@@ -17,7 +17,7 @@ def revalidate(evaluator: NodeEvaluator, plan: Plan, state: State) -> Plan | Non
     fresh, assumed = state.fork(), dict[str, PodInfo]()
     planned = [replace(plan.state.pods[uid], pod=state.pods[uid].pod) for uid in plan.state.touched]
     for entry in planned:
-        fresh.put(entry.unassigned() if entry.status in (ASSUMED, NOMINATED) else entry)
+        fresh.put(entry.unassigned() if entry.status in (ASSUMED, NOMINATED) or entry.starts_at else entry)
     future = fresh.fork()
     nominates = any(entry.status is NOMINATED for entry in planned)
     future.unassign([entry for entry in fresh.leaving.values() if entry.departing] if nominates else ())
@@ -28,6 +28,8 @@ def revalidate(evaluator: NodeEvaluator, plan: Plan, state: State) -> Plan | Non
         if entry.status is NOMINATED:
             fresh.put(replace(again, status=NOMINATED, owed=entry.owed))
         assumed[entry.pod.uid] = again
+    for entry in (each for each in planned if each.starts_at):  # last, since the others may backfill
+        fresh.put(entry)
     decisions = [
         replace(each, entry=assumed[each.entry.pod.uid]) if isinstance(each, Bind) else each for each in plan.decisions
     ]

@@ -23,7 +23,10 @@ STARVATION_SECONDS = 10.0
 NEW_NODE_SECONDS = 600.0
 """How long nodes that arrived for a gang are kept for it."""
 
-_WAIT_FOR_JOBS, _WAIT_FOR_SERVICES = 3600.0, 30.0
+RESERVED_NOTE = "Room is reserved for it as it comes free."
+"""In a pod's message. A new leader finds the reservations by it, so its wording must stay."""
+
+WAIT_FOR_JOBS, _WAIT_FOR_SERVICES = 3600.0, 30.0
 _LONGEST_PAUSE = 1800.0
 _OVERRIDDEN_AT_ONCE = 32
 """For each pod, the holds of so many of the weakest claimants are tried."""
@@ -37,6 +40,8 @@ class ReservationState(Struct):
     """For a gang, the nodes that there were when it first found no room."""
     new_nodes_until: float | None = None
     starving: bool = False
+    restored: bool = False
+    """It had a reservation under an earlier leader."""
     awaited: frozenset[str] = frozenset()
     """The pods whose leaving its reservation waits for."""
     term: float = 0.0
@@ -54,7 +59,7 @@ class ReservationState(Struct):
     def reserve(self, awaited: list[PodInfo], now: float) -> None:
         finite = all(entry.pod.runs_to_completion or entry.leaving for entry in awaited)
         self.awaited = frozenset(entry.pod.uid for entry in awaited)
-        self.term = _WAIT_FOR_JOBS if finite and awaited else _WAIT_FOR_SERVICES
+        self.term = WAIT_FOR_JOBS if finite and awaited else _WAIT_FOR_SERVICES
         self.expires = now + self.term
 
     def still_reserves(self, state: State, now: float) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from shim.planner.actions.allocate import allocate_free_room, allocate_held_room, refuse
 from shim.planner.actions.attempt import Attempt
+from shim.planner.actions.backfill import backfill, reserve_start
 from shim.planner.actions.one_queue import refuse_several_queues
 from shim.planner.actions.preempt import await_victims, preempt
 from shim.planner.actions.reserve import keep_reservation, reserve
@@ -14,8 +15,10 @@ ACTIONS: tuple[Callable[[Attempt], Outcome | None], ...] = (
     refuse_several_queues,
     allocate_free_room,
     await_victims,
+    backfill,
     allocate_held_room,
     preempt,
+    reserve_start,
     keep_reservation,
     reserve,
 )

@@ -6,7 +6,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from shim.cache.guarantees import is_owed
-from shim.cache.pod_info import LONG_GRACE, NOMINATED, PodInfo, Status
+from shim.cache.pod_info import LONG_GRACE, NOMINATED, RESERVED, PodInfo, Status
 from shim.cache.quota_usage import QUEUE_ACCOUNT
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
@@ -16,7 +16,7 @@ from shim.planner.assignment import AllocationRequest, Assignment
 from shim.planner.decisions import ClusterEvent, Decision, Outcome, RequeueHint, Wait
 from shim.planner.flavor_assignment import attainable, flavor_assignments
 from shim.planner.preemption.blockers import all_blockers
-from shim.planner.reservations import ReservationState, restore_holds
+from shim.planner.reservations import RESERVED_NOTE, ReservationState, restore_holds
 from shim.planner.search.budget import SearchAllowance
 from shim.planner.status.fit_error import FitError, fit_error
 
@@ -124,6 +124,8 @@ class Attempt:
             )
             hint, remark = self.hint | error.hint | own, self.remark
         message = f"{error.message.rstrip('.')}. preemption: {remark}." if remark else error.message
+        if any(member.status is RESERVED for member in members):
+            message = f"{message.rstrip('.')}. {RESERVED_NOTE}"
         return Outcome(
             list(decisions), [Wait(each, error.reason, message) for each in members], hint, error.fits_in_part
         )

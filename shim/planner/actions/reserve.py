@@ -1,9 +1,12 @@
 """Keeping room for a large pod or a gang as it comes free, so that small pods cannot starve it. Nobody is evicted."""
 
+import math
+
 import numpy as np
 from msgspec.structs import replace
 
 from shim.cache.pod_info import RESERVED, PodInfo
+from shim.cache.run_times import expected_end
 from shim.model.quantity import is_extended
 from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
@@ -24,24 +27,35 @@ def keep_reservation(attempt: Attempt) -> Outcome | None:
     return attempt.wait() if attempt.fits_after(trial.pods[uid] for uid in reservation.awaited) else None
 
 
-def reserve(attempt: Attempt) -> Outcome | None:
-    trial, leader = attempt.trial, attempt.request.leader
-    # One order decides between reservations, and none ends a nomination, or two could swap the room for ever.
-    owed = bool(within_guarantee := reserved_as_owed(trial, attempt.assignments))
+def yield_to_seniors(attempt: Attempt, owed: bool) -> None:
+    """One order decides between reservations, and none ends a nomination, or two could swap the room for ever."""
     rivals = claimants(attempt.state, (hold for hold in attempt.overridden if hold.status is RESERVED))
-    junior = {hold.pod.uid for hold, its in rivals if (not owed, leader.rank) < (not hold.owed, its.rank)}
+    junior = {
+        hold.pod.uid for hold, its in rivals if (not owed, attempt.request.leader.rank) < (not hold.owed, its.rank)
+    }
     senior = {hold.pod.uid: hold for hold in attempt.overridden if hold.pod.uid not in junior}
-    restore_holds(trial, list(senior.values()), [])
+    restore_holds(attempt.trial, list(senior.values()), [])
     attempt.overridden = [hold for hold in attempt.overridden if hold.pod.uid not in senior]
-    if not (attempt.settings.honour_delays and quota.may_run(trial.quotas, trial.quotas.apps[leader.app])):
+
+
+def reserve(attempt: Attempt) -> Outcome | None:
+    trial, leader, timers = attempt.trial, attempt.request.leader, attempt.reservation
+    owed = bool(within_guarantee := reserved_as_owed(trial, attempt.assignments))
+    yield_to_seniors(attempt, owed)
+    if not (
+        (attempt.settings.honour_delays or timers.restored)
+        and quota.may_run(trial.quotas, trial.quotas.apps[leader.app])
+    ):
         return None
-    starving = attempt.error.resolvable and (attempt.reservation.starving or (attempt.owed and _has_part(attempt)))
+    starving = attempt.error.resolvable and (timers.starving or (attempt.owed and _has_part(attempt)))
     placed = _behind_running_pods(attempt, within_guarantee or attempt.assignments) if starving else []
     placed = placed or _on_new_nodes(attempt)
     if not placed:
         return None
     if {(each.pod.uid, each.node, owed) for each in placed} != {(e.pod.uid, e.node, e.owed) for e in attempt.holds}:
-        attempt.commit([replace(entry, status=RESERVED, owed=owed) for entry in placed])
+        ends = [expected_end(trial.quotas, trial.pods[uid], attempt.now) for uid in timers.awaited if uid in trial.pods]
+        start = max(ends) if ends and max(ends) < math.inf else 0.0
+        attempt.commit([replace(entry, status=RESERVED, owed=owed, starts_at=start) for entry in placed])
     return attempt.wait()
 
 

@@ -31,6 +31,7 @@ def group_key(profile: Profile, entry: PodInfo) -> tuple[Hashable, ...]:
         entry.gang,
         pod.membership,
         pod.preempts,
+        pod.run_time,
         pod.owner,
         pod.mirror_of,
         own,

@@ -1,0 +1,82 @@
+"""The turns of the groups that wait behind a reservation with a start time, or that had one before a restart."""
+
+from shim.cache.run_times import run_time
+from shim.cache.state import State
+from shim.framework.queued_group import QueuedGroup
+from shim.planner.decisions import RequeueHint
+from shim.planner.queue.scheduling_queue import SchedulingQueue
+from shim.planner.reservations import RESERVED_NOTE
+
+
+class BackfillOrder:
+    def __init__(self, queue: SchedulingQueue) -> None:
+        self._queue = queue
+        self._behind: dict[QueuedGroup, tuple[str, str]] = {}
+        """Each one's leaf, and the UID of the hold that it waits behind."""
+        self._awaited: set[str] = set()
+        self._holds: object = None
+        self._reserving: set[str] = set()
+        """The leaves that have such a reservation."""
+        self._shortest_last: dict[str, list[QueuedGroup]] = {}
+        self._restored: list[QueuedGroup] | None = None
+
+    def restore(self, state: State) -> list[QueuedGroup]:
+        """Once: those that had a reservation under the last leader. They take it again before any other's turn."""
+        if self._restored is not None:
+            return []
+        told = ((group, state.pods[uid].pod.condition) for uid, group in self._queue.group_of.items())
+        groups = {group for group, condition in told if condition and condition[1].endswith(RESERVED_NOTE)}
+        self._restored = sorted(groups, key=lambda group: group.rank, reverse=True)
+        return self._restored
+
+    def note_failure(self, state: State, group: QueuedGroup, hint: RequeueHint) -> None:
+        self.close(group)
+        if hint.behind and group.pods:
+            self._behind[group] = state.quotas.apps[hint.app].queue.path, hint.behind
+            if hint.behind not in self._awaited:
+                self._awaited.add(hint.behind)
+                self._holds = None
+
+    def close(self, group: QueuedGroup) -> None:
+        self._behind.pop(group, None)
+
+    def follow(self, state: State) -> None:
+        """When a reservation has ended, the next in line must make its own before a later job takes the room."""
+        if not self._behind or state.holds is self._holds:
+            return
+        dated = {uid: hold for uid, hold in state.holds.items() if hold.starts_at}
+        self._holds, self._reserving = state.holds, {state.quotas.apps[each.app].queue.path for each in dated.values()}
+        if ended := self._awaited - dated.keys():
+            self._awaited -= ended
+            self._shortest_last.clear()
+            for group, (_, uid) in self._behind.items():
+                if uid in ended and group in self._queue.unschedulable:
+                    self._queue.activate(state, group)
+
+    def next_turn(self, state: State) -> QueuedGroup | None:
+        """The queues' order says whose turn it is. Behind a reservation, the leaf gives it to its shortest job."""
+        self.follow(state)
+        if (first := self._queue.first()) is None or first in self._queue.gangs_to_sync:
+            return first
+        if self._restored and (restored := self._last_ready(self._restored)):
+            return restored
+        leaf, _ = self._behind.get(first, ("", ""))
+        if leaf not in self._reserving or state.quotas.queues[leaf].fair:
+            return first
+        if not self._last_ready(self._shortest_last.get(leaf, [])):
+            ready = (group for group, its in self._behind.items() if its[0] == leaf and self._is_ready(group))
+            self._shortest_last[leaf] = sorted(ready, key=lambda group: _length(state, group), reverse=True)
+        return self._shortest_last[leaf][-1]
+
+    def _last_ready(self, groups: list[QueuedGroup]) -> QueuedGroup | None:
+        while groups and not self._is_ready(groups[-1]):
+            groups.pop()
+        return groups[-1] if groups else None
+
+    def _is_ready(self, group: QueuedGroup) -> bool:
+        return bool(group.pods) and group not in self._queue.unschedulable
+
+
+def _length(state: State, group: QueuedGroup) -> tuple[object, ...]:
+    entry = state.pods[group.pods.first()]
+    return -entry.pod.membership.promotion, -entry.priority, run_time(state.quotas, entry), entry.rank

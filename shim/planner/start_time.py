@@ -1,0 +1,100 @@
+"""The earliest time at which a pod or a gang fits, as the running pods reach their run times."""
+
+from collections.abc import Iterator
+from heapq import merge
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from shim.cache.columns import ALL_ROWS
+from shim.cache.nodes import NodeInfo
+from shim.cache.pod_info import PodInfo
+from shim.cache.run_times import expected_end
+from shim.cache.state import State
+from shim.framework.evaluator import NodeEvaluator
+from shim.framework.node_attributes import Mask, Numbers
+from shim.model.sizing import Amounts
+from shim.planner.assignment import AllocationRequest, assign, one_of_each
+
+HORIZON_SECONDS = 7 * 86_400.0
+_TRIES = 12
+
+Ending = tuple[float, int, PodInfo]
+"""The time, the node's row, and the pod."""
+
+
+class Start(NamedTuple):
+    at: float
+    placed: list[PodInfo]
+
+
+class Endings:
+    """A memo of each node's endings, in order of time."""
+
+    def __init__(self) -> None:
+        self._by_row: dict[int, tuple[NodeInfo, int, list[Ending]]] = {}
+
+    def on(self, state: State, node: NodeInfo, now: float) -> list[Ending]:
+        known, layout, endings = self._by_row.get(node.row, (None, 0, []))
+        if known is not node or layout != state.quotas.layout or (endings and endings[0][0] <= now):
+            ends = ((expected_end(state.quotas, entry, now), node.row, entry) for entry in node.entries.values())
+            endings = sorted((each for each in ends if each[0] < float("inf")), key=itemgetter(0))
+            self._by_row[node.row] = node, state.quotas.layout, endings
+        return endings
+
+
+def earliest_start(evaluator: NodeEvaluator, state: State, request: AllocationRequest, now: float) -> Start | None:
+    """Counting room says when to try. Where a filter or the members' sizes then fail it, later tries thin out."""
+    ended, tries, next_try = list[Ending](), 0, 0
+    needed = request.split()[0]
+    for at, slots, ready_at in _as_pods_end(evaluator, state, needed, now, ended):
+        if len(ended) < next_try:
+            continue
+        future = state.fork()
+        future.unassign(entry for _, row, entry in ended if slots[row] or tries)
+        # The nodes that come free last, so that the others stay open to pods of any run time.
+        order = np.argsort(-ready_at, kind="stable")
+        latest = np.zeros(len(slots), np.bool_)
+        latest[order[: np.searchsorted(np.cumsum(slots[order]), len(needed)) + 1]] = True
+        for within in (latest, None) if needed[1:] else (None,):
+            if not (found := assign(evaluator, future, replace(request, within=within))).failed_pod:
+                return Start(at, found.placed)
+        if (tries := tries + 1) == _TRIES:
+            break
+        next_try = len(ended) + 2 ** (tries - 1)
+    return None
+
+
+def _as_pods_end(
+    evaluator: NodeEvaluator, state: State, members: list[PodInfo], now: float, ended: list[Ending]
+) -> Iterator[tuple[float, Numbers, Numbers]]:
+    """Each time at which there are enough slots for the smallest member: the slots by row, and when each last grew."""
+    shapes, nodes = one_of_each(members), state.nodes
+    smallest = _least_of([each.pod.signature.requests for each in shapes])
+    suitable: Mask = np.logical_or.reduce([evaluator.suitable(state, each.pod) for each in shapes])
+    suitable = suitable & nodes.allocatable.cover(smallest, ALL_ROWS)
+    free = {resource: nodes.free[resource].copy() for resource, _ in smallest}
+    slots = np.minimum.reduce([free[resource] // size for resource, size in smallest]).clip(0, len(members)) * suitable
+    total, ready_at, memo = int(slots.sum()), np.zeros(nodes.size), evaluator.cycle(state).memo(Endings)
+    by_node = (memo.on(state, nodes.at(row), now) for row in np.flatnonzero(suitable).tolist())
+    for at, endings in groupby(merge(*filter(None, by_node), key=itemgetter(0)), itemgetter(0)):
+        evaluator.check_time()
+        if at > now + HORIZON_SECONDS:
+            return
+        for ending in endings:
+            _, row, entry = ending
+            ended.append(ending)
+            for resource, column in free.items():
+                column[row] += entry.pod.signature.request(resource)
+            if (more := min(free[resource].item(row) // size for resource, size in smallest) - slots.item(row)) > 0:
+                total, slots[row], ready_at[row] = total + more, slots[row] + more, at
+        if total >= len(members):
+            yield at, slots, ready_at
+
+
+def _least_of(requests: list[Amounts]) -> Amounts:
+    sizes = [dict(each) for each in requests]
+    return tuple((resource, least) for resource in sizes[0] if (least := min(each.get(resource, 0) for each in sizes)))

@@ -1,0 +1,124 @@
+"""Run times, reservations with a start time, and the pods that may use their room."""
+
+import pytest
+
+from shim.cache.pod_info import RESERVED
+from shim.model.pod import RUN_TIME_ANNOTATION
+from shim.sandbox.objects import node
+from tests.planner.builders import gang, nodes, queued
+from tests.queues.files import file, queue
+
+
+def timed(name, cpu, run_time, team="", **fields):
+    return queued(name, team, cpu, annotations={RUN_TIME_ANNOTATION: run_time}, **fields)
+
+
+def busy(start, *objects, ends_in="30m", **options):
+    """3 of 4 CPUs are in use until then, and `large` waits for all 4."""
+    team = "a" if options else ""
+    sim = start(node("n1", 4), timed("first", 3, ends_in, team), *objects, **options)
+    sim.add(timed("large", 4, "1h", team))
+    sim.run(1)
+    return sim
+
+
+def submit(sim, *pods):
+    sim.add(*pods)
+    sim.run(1)
+    return sim.placements().keys()
+
+
+def test_a_job_that_does_not_fit_reserves_the_time_at_which_it_will(start):
+    sim = busy(start)
+    assert (sim.entry("large").status, sim.entry("large").starts_at) == (
+        RESERVED,
+        sim.entry("first").pod.started + 1800,
+    )
+    assert "Room is reserved for it" in sim.why("large")[1]
+
+
+@pytest.mark.parametrize(
+    ("fields", "starts"),
+    [
+        ({"annotations": {RUN_TIME_ANNOTATION: "29m"}}, True),
+        ({"annotations": {RUN_TIME_ANNOTATION: "31m"}}, False),
+        ({"activeDeadlineSeconds": 1700}, True),
+        ({"activeDeadlineSeconds": 1900}, False),
+        ({"annotations": {RUN_TIME_ANNOTATION: "31m"}, "activeDeadlineSeconds": 1700}, True),
+        ({"annotations": {RUN_TIME_ANNOTATION: "29m"}, "activeDeadlineSeconds": 1900}, True),
+        ({}, False),
+    ],
+)
+def test_a_pod_uses_reserved_room_only_if_it_ends_in_time(start, fields, starts):
+    assert ("small" in submit(busy(start), queued("small", **fields))) == starts
+
+
+def test_a_distant_reservation_keeps_no_pod_without_a_run_time_waiting(start):
+    sim = busy(start, ends_in="48h")
+    assert "long" not in submit(sim, timed("long", 1, "49h"))
+    assert "service" in submit(sim, queued("service"))
+
+
+def test_the_shortest_job_backfills_first(start):
+    sim = busy(start, timed("filler", 1, "1m"))
+    submit(sim, timed("older", 1, "20m"))
+    submit(sim, timed("shorter", 1, "5m"))
+    sim.delete("filler")
+    assert submit(sim) == {"first", "shorter"}
+
+
+def test_a_short_job_gains_nothing_on_another_queue(start):
+    sim = busy(start, timed("filler", 1, "1m", "c"), queues=file(queue("a"), queue("b"), queue("c")))
+    submit(sim, timed("bs", 1, "20m", "b"))
+    submit(sim, timed("as", 1, "5m", "a"))
+    sim.delete("filler")
+    assert submit(sim) == {"first", "bs"}
+
+
+def test_a_reservation_outlasts_a_pod_that_overruns(start):
+    sim = busy(start, ends_in="10m")
+    sim.run(900)
+    assert sim.now < sim.entry("large").starts_at < sim.now + 300
+    assert "small" not in submit(sim, timed("small", 1, "10m"))
+
+
+def test_a_new_leader_makes_the_same_reservation_before_any_other_queue_has_a_turn(start):
+    sim = busy(start, queues=file(queue("a"), queue("b")))
+    submit(sim, timed("long", 1, "5h", "b"))
+    promised = sim.entry("large").starts_at
+    sim.restart()
+    assert (submit(sim), sim.entry("large").starts_at) == ({"first"}, promised)
+
+
+def test_a_reservation_without_run_times_survives_a_restart_too(start):
+    sim = start(*nodes(2), queued("one", "a", restartPolicy="Never"), queues=file(queue("a"), queue("b")))
+    submit(sim, *gang("large", 2, "a"))
+    for name in ("two", "three"):
+        sim.run(20)
+        submit(sim, queued(name, "b", restartPolicy="Never"))
+        sim.delete(name)
+    submit(sim, queued("four", "b"))
+    assert sim.entry("large-0").status is RESERVED
+    sim.restart()
+    assert (submit(sim), sim.entry("large-0").status) == ({"one"}, RESERVED)
+
+
+@pytest.mark.parametrize("properties", [{"runtime.default": "10m"}, {"runtime.max": "10m"}])
+def test_a_queue_gives_its_pods_a_run_time(start, properties):
+    sim = busy(start, queues=file(queue("a"), queue("b", properties=properties)))
+    assert "small" in submit(sim, queued("small", "b"))
+
+
+def test_a_run_time_over_the_queues_maximum_is_rejected(start):
+    sim = start(node("n1"), timed("long", 1, "3h", "a"), queues=file(queue("a", properties={"runtime.max": "2h"})))
+    assert sim.why("long") == (
+        "ApplicationRejected",
+        "its run time of 3 h is over the runtime.max of queue root.a, which is 2 h",
+    )
+
+
+@pytest.mark.parametrize("text", ["90", "1 hour", "0s", "-5m", "1d", "9" * 400 + "h"])
+def test_a_run_time_that_cannot_be_read_keeps_only_its_pod_waiting(start, text):
+    sim = start(node("n1"), timed("bad", 1, text), queued("good"))
+    assert sim.placements().keys() == {"good"}
+    assert sim.why("bad")[1].startswith(f"the annotation {RUN_TIME_ANNOTATION} cannot be read: write a positive")
