@@ -12,6 +12,8 @@ from shim.plugins.domains.racks.report import Roomiest, Spread, report
 from shim.plugins.gangs.coscheduling import POD_GROUP, Coscheduling
 from shim.sandbox.objects import HOST, ZONE, node, pod
 from tests.planner.builders import declaring, driver, gang, pod_group, queued, task_group
+from tests.planner.test_gang_apis import native_group, native_pods, volcano_group, volcano_pods
+from tests.planner.test_gang_life import led
 from tests.simulation import Simulation
 
 INDEX = "batch.kubernetes.io/job-completion-index"
@@ -185,6 +187,32 @@ class TestRequired:
         asking(monkeypatch, required=True, **request_)
         sim = start(*tree(a=[2]), *job(2), levels=())
         assert not sim.placements() and "spec.topology names" in sim.why("g-0")[1]
+
+    @pytest.mark.parametrize(
+        "objects",
+        [
+            [native_group(schedulingConstraints={"topology": [{"key": "rack"}]}), *native_pods()],
+            [volcano_group(networkTopology={"mode": "hard", "highestTierAllowed": 1}), *volcano_pods()],
+        ],
+        ids=["Kubernetes", "Volcano"],
+    )
+    def test_a_pod_groups_own_field_is_obeyed(self, objects):
+        sim = start(*tree(a=[2, 2]), *objects)
+        assert not sim.placements()
+        sim.add(*tree(b=[3]))
+        sim.run()
+        assert racks(sim) == ["b0"] * 3
+
+    @pytest.mark.parametrize("notes", [{}, IN_A_RACK])
+    def test_a_leader_starts_in_a_rack_with_room_for_its_followers(self, notes):
+        first, followers = led("g", labels={"leaderworkerset.sigs.k8s.io/worker-index": "0"}, annotations=notes)
+        sim = Simulation(*tree(a=[1, 2, 3]), *first, settings=Settings(topology_levels=("block", "rack")))
+        sim.context.keep_vacancies(True)
+        sim.run(10)
+        assert racks(sim) == ["a2"]
+        sim.add(*followers)
+        sim.run()
+        assert racks(sim) == ["a2"] * 3
 
     def test_pods_that_kueue_has_pinned_follow_their_selectors(self):
         notes = IN_A_RACK | {kueue.WORKLOAD: "w"}

@@ -10,8 +10,8 @@ from shim.framework.cycle import CycleState, FilterResult
 from shim.framework.interface import NodePlugin
 from shim.framework.node_attributes import Mask, Numbers
 from shim.model.pod import Pod
-from shim.plugins.domains.racks.annotations import ANNOTATIONS, REQUIRED, request_of
-from shim.plugins.domains.racks.rules import Rosters, Rules, anchors
+from shim.plugins.domains.racks.annotations import ANNOTATIONS, REQUIRED, index_of, pod_set_of, request_of
+from shim.plugins.domains.racks.rules import Rosters, Rules, anchors, gang_of
 
 _WEIGHT = 10_000
 """More than all other scores together."""
@@ -26,7 +26,10 @@ class Racks(NodePlugin):
         return Rosters()
 
     def signature(self, pod: Pod) -> Hashable:
-        return request_of(pod)
+        request = request_of(pod)
+        if not (request.required or request.slices):
+            return request.fault
+        return request, pod_set_of(pod), index_of(pod, request) if request.slices else None
 
     def generation(self, state: State) -> Hashable:
         return state.of(Rosters).generation
@@ -96,4 +99,4 @@ class Racks(NodePlugin):
 
 def _rules(cycle: CycleState, pod: Pod) -> Rules | None:
     entry = cycle.state.pods.get(pod.uid) if cycle.state.gangs else None
-    return Rules.of(cycle, entry) if entry and entry.gang else None
+    return Rules.of(cycle, entry) if entry and gang_of(entry) in cycle.state.gangs else None

@@ -36,17 +36,25 @@ class Rosters(PluginState):
         self.by_gang: Map[GangKey, Map[str, Hashable]] = Map()
 
     def move(self, old: PodInfo | None, new: PodInfo | None) -> None:
-        if not ((old and old.gang) or (new and new.gang)):
+        left, joined = gang_of(old), gang_of(new)
+        if not (left or joined):
             return
         if old and is_anchor(old) and not (new and is_anchor(new) and (new.gang, new.node) == (old.gang, old.node)):
             self.generation = new_generation()
-        if old and new and old.gang == new.gang and (old.pod is new.pod or _read(old.pod) == _read(new.pod)):
+        if old and new and left == joined and (old.pod is new.pod or _read(old.pod) == _read(new.pod)):
             return
-        if old and old.gang:
-            self.by_gang = stored(self.by_gang, old.gang, self.by_gang[old.gang].delete(old.pod.uid) or None)
-        if new and new.gang:
-            roster = self.by_gang.get(new.gang, Map())
-            self.by_gang = self.by_gang.set(new.gang, roster.set(new.pod.uid, _read(new.pod)))
+        if old and left:
+            self.by_gang = stored(self.by_gang, left, self.by_gang[left].delete(old.pod.uid) or None)
+        if new and joined:
+            roster = self.by_gang.get(joined, Map())
+            self.by_gang = self.by_gang.set(joined, roster.set(new.pod.uid, _read(new.pod)))
+
+
+def gang_of(entry: PodInfo | None) -> GangKey | None:
+    """Room that is kept for a member is placed as that member would be."""
+    if entry and entry.vacancy:
+        return entry.vacancy.workload if isinstance(entry.vacancy.workload, GangKey) else None
+    return entry.gang if entry else None
 
 
 def _read(pod: Pod) -> Hashable:
@@ -55,7 +63,7 @@ def _read(pod: Pod) -> Hashable:
 
 def is_anchor(entry: PodInfo) -> bool:
     """Whether the others must keep to its domain."""
-    return bool(entry.node) and not entry.leaving
+    return bool(entry.node) and not (entry.leaving or entry.vacancy)
 
 
 def anchors(state: State, uids: Iterable[str], but: str = "") -> Iterator[tuple[PodInfo, int]]:
@@ -92,7 +100,9 @@ class SliceSize(NamedTuple):
 
 class Rules:
     def __init__(self, cycle: CycleState, gang: GangKey, topology: TopologyRequest | None) -> None:
-        self._known, pods = cycle.index.label_keys, [entry.pod for entry in cycle.state.members_of(gang)]
+        entries = [cycle.state.pods[uid] for uid in cycle.state.of(Rosters).by_gang[gang]]
+        self._known, pods = cycle.index.label_keys, [entry.pod for entry in entries]
+        self._stand_ins = {each.pod.uid for each in entries if each.vacancy or each.pod.membership.placeholder}
         self._levels = levels_in_use(cycle.index, profile_of(cycle.state).settings.topology_levels)
         self.members = _members(pods)
         self.slice_sizes: dict[Hashable, list[SliceSize]] = {}
@@ -118,7 +128,7 @@ class Rules:
     @classmethod
     def of(cls, cycle: CycleState, entry: PodInfo) -> "Rules":
         """Of the member's gang."""
-        state, gang = cycle.state, entry.gang
+        state, gang = cycle.state, gang_of(entry)
         assert gang is not None
         kept: LRUCache[GangKey, tuple[object, Hashable, Rules]] = cycle.memos.get("rules") or LRUCache(64)
         source, roster = profile_of(state).gang_sources[gang.source], state.of(Rosters).by_gang[gang]
@@ -157,7 +167,8 @@ class Rules:
     def _rank(self, pod_set: Hashable, pods: list[Pod]) -> int:
         """Returns the number of pods in each replica."""
         request = self.members[pods[0].uid].request
-        indexes = {pod.uid: found for pod in pods if (found := index_of(pod, request))}
+        real = (pod for pod in pods if pod.uid not in self._stand_ins)
+        indexes = {pod.uid: found for pod in real if (found := index_of(pod, request))}
         width = max((index + 1 for _, index in indexes.values()), default=1)
         for uid, (replica, index) in indexes.items():
             rank = self.members[uid].rank = replica * width + index
@@ -180,7 +191,7 @@ class Rules:
                 scope = Scope(level, where, together)
                 for uid in together:
                     self.members[uid].slices.append(scope)
-        unranked = (pod.uid for pod in pods if sizes and pod.uid not in ranks and not pod.membership.placeholder)
+        unranked = (uid for uid in uids if sizes and uid not in ranks and uid not in self._stand_ins)
         return self._refuse(unranked, f"{where} needs the pod's rank, which none of its labels gives")
 
     def _refuse(self, uids: Iterable[str], fault: str) -> None:
