@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from shim.planner.actions.allocate import allocate_free_room, allocate_held_room, refuse
+from shim.planner.actions.allocate import allocate_free_room, allocate_held_room, allocate_vacancies, refuse
 from shim.planner.actions.attempt import Attempt
 from shim.planner.actions.backfill import backfill, reserve_start
 from shim.planner.actions.one_queue import refuse_several_queues
@@ -13,6 +13,7 @@ from shim.planner.decisions import Outcome
 ACTIONS: tuple[Callable[[Attempt], Outcome | None], ...] = (
     refuse,
     refuse_several_queues,
+    allocate_vacancies,
     allocate_free_room,
     await_victims,
     backfill,

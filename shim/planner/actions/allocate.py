@@ -4,6 +4,7 @@ from contextlib import nullcontext
 
 import numpy as np
 
+from shim.cache.vacancies import vacancies_of
 from shim.framework.node_attributes import Mask
 from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
@@ -30,6 +31,20 @@ def refuse(attempt: Attempt) -> Outcome | None:
     return None
 
 
+def allocate_vacancies(attempt: Attempt) -> Outcome | None:
+    """A gang's own kept room counts as free at once, or any free node would draw a member off its rack."""
+    gang = attempt.request.leader.gang
+    if not (gang and (kept := [each for each in vacancies_of(attempt.trial, gang) if each.node])):
+        return None
+    trial = attempt.trial.fork()
+    trial.unassign(kept)
+    if (found := assign(attempt.evaluator, trial, attempt.request)).failed_pod:
+        return None
+    trial.adopt(found.state)
+    attempt.overridden = kept
+    return _bind(attempt, Assignment(trial, found.placed))
+
+
 def allocate_free_room(attempt: Attempt) -> Outcome | None:
     found = _assign(attempt)
     if found.failed_pod and len(attempt.request.members) > 1:
@@ -37,6 +52,10 @@ def allocate_free_room(attempt: Attempt) -> Outcome | None:
     if found.failed_pod:
         attempt.closest = found
         return None
+    return _bind(attempt, found)
+
+
+def _bind(attempt: Attempt, found: Assignment) -> Outcome:
     attempt.trial.adopt(found.state)
     attempt.commit(found.placed)
     return Outcome([Bind(entry, with_gang=len(found.placed) > 1) for entry in found.placed])

@@ -106,12 +106,14 @@ class TestFewest:
         assert racks(start(*tree(a=[2, 4, 5]), *job(4, minimum=2))) == ["a1"] * 4
 
     @pytest.mark.parametrize("minimum", [6, 3])
-    def test_a_replacement_goes_back_to_its_rack_also_after_a_restart(self, minimum):
+    @pytest.mark.parametrize("restart", [False, True])
+    def test_a_replacement_goes_back_to_its_rack(self, minimum, restart):
         sim = start(*tree(a=[3, 3]), *job(6, minimum))
         before = racks(sim)
         sim.add(*tree(8, a=[0, 0, 1], b=[1]))
         sim.delete("g-1", "g-4")
-        sim.restart()
+        if restart:
+            sim.restart()
         sim.add(ranked(4), ranked(1))
         sim.run()
         assert racks(sim) == before
@@ -206,9 +208,7 @@ class TestRequired:
     @pytest.mark.parametrize("notes", [{}, IN_A_RACK])
     def test_a_leader_starts_in_a_rack_with_room_for_its_followers(self, notes):
         first, followers = led("g", labels={"leaderworkerset.sigs.k8s.io/worker-index": "0"}, annotations=notes)
-        sim = Simulation(*tree(a=[1, 2, 3]), *first, settings=Settings(topology_levels=("block", "rack")))
-        sim.context.keep_vacancies(True)
-        sim.run(10)
+        sim = start(*tree(a=[1, 2, 3]), *first, seconds=10)
         assert racks(sim) == ["a2"]
         sim.add(*followers)
         sim.run()
