@@ -1,14 +1,18 @@
 """Gangs that the real Job controller makes, retries and finishes. One scheduler serves several of them."""
 
+import subprocess
+
 import pytest
 
 from e2e.support import events, overcommitted, wait_for, why_waiting
 from e2e.support.scheduler import ALONE
 from e2e.support.workloads import member, placeholders, pod_group_definition, queue, queues
 from shim.model.forerunners import JOB_SET_EXCLUSIVE
+from shim.model.membership import PLACEHOLDER
 from shim.model.resources import POD_GROUPS
 from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.plugins.predicates.volumes.objects import SELECTED_NODE
+from shim.sandbox.binaries import binary
 from shim.sandbox.objects import manifest, node, pod
 from tests.volumes.builders import DRIVER, DYNAMIC, claim, reference, storage_class, user, volume
 
@@ -150,3 +154,12 @@ def test_executors_are_admitted_by_a_resource_quota_that_fits_their_job_exactly(
     wait_for(lambda: used() == "1")
     api.create_many(spark(f"executor-{number}", "executor") for number in range(2))
     wait_for(lambda: len(api.placements()) == 3)
+
+
+def test_placeholders_do_not_stop_a_drain(cluster, api, kubelet, scheduler):
+    api.create_many([node("n1", 2), member("driver", "spark", "driver", {"driver": (1, 1), "executor": (1, 1)})])
+    scheduler(*ALONE)
+    wait_for(lambda: len(api.placements()) == 2)
+    kubectl = [binary("kubectl"), f"--kubeconfig={cluster.kubeconfig}", f"--cache-dir={cluster.folder}/cache"]
+    subprocess.run([*kubectl, "drain", "n1", f"--pod-selector={PLACEHOLDER}"], check=True, timeout=60)
+    assert api.placements() == {"driver": "n1"}

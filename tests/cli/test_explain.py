@@ -3,6 +3,7 @@ from tests.cli.scenes import member, queues, running
 from tests.numa.machines import machine
 from tests.numa_hosts import host, pinned
 from tests.offline.builders import template, workload
+from tests.planner.builders import members, pod_group
 
 
 def verdicts(shim, names="", **inputs):
@@ -43,6 +44,14 @@ def test_a_gang_can_hold_a_pod_that_fits(shim):
         "gang application default/job: needs 2 pods at once; 0 placed, 2 waiting"
         in shim("explain", cluster=cluster).words
     )
+
+
+def test_a_gang_below_its_minimum_is_degraded_and_its_succeeded_members_count(shim):
+    done, runs = members("g", 2, nodeName="n1")
+    cluster = [node("n1", 2), pod_group("g", 3), done | {"status": {"phase": "Succeeded"}}, runs]
+    for each in (done, runs):
+        each["metadata"]["ownerReferences"] = [{"kind": "Job", "name": "g", "uid": "job", "controller": True}]
+    assert "1 succeeded; degraded: it runs without 1 of the 3 members" in shim("explain g-1", cluster=cluster).words
 
 
 def test_victims_are_named_as_if_no_other_pod_waited(shim):

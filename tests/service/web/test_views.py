@@ -9,6 +9,7 @@ from shim.sandbox.objects import node, pod
 from shim.service.web.views import VIEWS
 from tests.cluster import Cluster
 from tests.numa_hosts import exporter_zones
+from tests.planner.builders import members, pod_group
 from tests.service.web import sample_cluster
 from tests.service.web.server import client_for
 from tests.simulation import Simulation
@@ -83,6 +84,12 @@ async def test_a_gang_shows_its_members_and_the_room_that_placeholders_keep():
     assert (mpi["name"], mpi["state"], mpi["message"]) == ("default/mpi", "Waiting", cluster.why("mpi")[1])
     assert spark["state"] == "Running"
     assert spark["groups"] == [{"name": "worker", "minimum": 3, "running": 1, "placeholders": 2}]
+
+
+async def test_a_gang_below_its_minimum_is_degraded():
+    async with client_for(Cluster(node("n1"), pod_group("g", 2), *members("g", 1, nodeName="n1"))) as client:
+        [gang] = (await client.view("gangs"))["items"]
+    assert (gang["state"], gang["message"]) == ("Degraded", "it runs without 1 of the 2 members that it needs")
 
 
 async def test_the_numa_map_names_who_holds_each_cpu_and_device(client, busy):
