@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from shim.cache.numa_occupancy import predicted_allocation
+from shim.cache.pod_info import BOUND
 from shim.framework.profile import profile_of
 from shim.model.cpulist import format_cpulist
 from shim.model.grouping import grouped
@@ -88,7 +89,10 @@ def _queue(verdict: Verdict) -> str:
 def _gang(verdict: Verdict) -> str:
     if not verdict.entry.gang:
         return ""
-    gang = profile_of(verdict.state).read_gang(verdict.state, verdict.entry.gang)
+    state = verdict.state.fork()
+    if node := verdict.pods[0].node:  # it was judged as if made anew, but the gang is shown as it stands
+        state.put(verdict.entry.at(node, BOUND))
+    gang = profile_of(state).read_gang(state, verdict.entry.gang)
     kind, name = gang.key.source, str(gang.key).partition(" ")[0]
     needs = f"needs {count(sum(gang.minimum.values()), 'pod')} at once; " if gang.minimum else ""
     succeeded = f", {sum(gang.succeeded.values())} succeeded" if gang.succeeded else ""
