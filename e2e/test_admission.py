@@ -164,7 +164,7 @@ def test_pods_are_routed_and_keep_their_true_user(installation, api, sue):
     assert user_of(sue.patch("Pod", "p", {"metadata": {"annotations": {"note": "fine"}}})) == SUE
 
     if api.keeps(claiming := plain("claims", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}])):
-        assert scheduler_of(sue, claiming) == "default-scheduler"
+        assert scheduler_of(sue, claiming) != "default-scheduler"
     assert scheduler_of(sue, pod("third", scheduler="volcano")) == "volcano"
     api.create(namespace("out", annotations={"yunikorn.apache.org/namespace.enableYuniKorn": "false"}))
     assert scheduler_of(sue, plain(namespace="out")) == "default-scheduler"

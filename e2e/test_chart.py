@@ -22,7 +22,7 @@ from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.resources import NODE_RESOURCE_TOPOLOGIES, POD_GROUPS, Resource
 from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.plugins.predicates.volumes.objects import SELECTED_NODE
-from shim.sandbox import objects
+from shim.sandbox import devices, objects
 from shim.sandbox.objects import HOST, config_map, manifest, namespace, node
 from shim.webhook.kinds import CUSTOM_RESOURCES
 from tests.agent import configz
@@ -143,6 +143,17 @@ def choose_volumes(api, _):
     api.delete("Pod", "database")
 
 
+def allocate_devices_and_take_them_back(api, _):
+    """Without its feature gate, a claim for an extended resource is made, allocated, and then deleted."""
+    if api.serves(devices.API):
+        api.create_many([devices.device_class(), devices.device_slice("spare", 2), devices.device_claim("gpu")])
+        api.create(pod("claimant", on="spare", resourceClaims=devices.claims("gpu")))
+        node_of(api, "claimant")
+        api.create(pod("extended", on="spare", requests={"deviceclass.resource.kubernetes.io/gpu": 1}))
+        wait_for(lambda: any("deletionTimestamp" in each["metadata"] for each in api.list("ResourceClaim")))
+        api.delete("Pod", "extended")
+
+
 def notice_a_kubelet_s_refusal(api, running):
     running.kubelet.refuse("OutOfcpu", lambda each: each["metadata"]["name"] == "unlucky")
     api.create(pod("unlucky"))
@@ -198,6 +209,7 @@ def test_every_feature_works_with_the_granted_rights_and_every_right_is_used(api
         swap_a_placeholder,
         run_a_pod_group,
         choose_volumes,
+        allocate_devices_and_take_them_back,
         notice_a_kubelet_s_refusal,
         warn_twice_of_a_setting,
         read_who_submitted_an_owner,

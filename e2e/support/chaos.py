@@ -11,12 +11,13 @@ import threading
 import time
 from collections import Counter
 
-from e2e.support.checks import misallocated, overcommitted
+from e2e.support.checks import devices_held_for_nobody, misallocated, misallocated_devices, overcommitted
 from e2e.support.proxy import Fault
 from e2e.support.waiting import wait_for
 from e2e.support.workloads import gang, member, placeholders, queue, queues
-from shim.model.membership import APP_ID
+from shim.model.membership import APP_ID, MIN_MEMBERS
 from shim.model.pod import ALLOCATION_ANNOTATION
+from shim.sandbox import devices
 from shim.sandbox.objects import node, pod, priority_class
 from tests.numa.machines import machine
 from tests.numa_hosts import host, pinned
@@ -27,13 +28,15 @@ POOLS = {"plain": 2, "capped": 1, "gangs": 2, "spark": 1, "contested": 2}
 CAP, GANG_SIZE, URGENT, SPARK = 3, 3, 3, {"driver": (1, 1), "executor": (2, 1)}
 ALIGNED_SIZES = (2, 2, 2, 2, 2, 3, 3, 4, 4)
 NUMA_CPUS = 5
+DEVICES, CLAIMANTS, CLAIMING_GANGS = 3, 8, 3
+"""Lone pods ask for a device each on two nodes, and gangs of two on a third."""
 
 
 def _in(pool):
     return {"labels": {"queue": f"root.{pool}", "pool": pool}, "nodeSelector": {"pool": pool}}
 
 
-def surroundings():
+def surroundings(api):
     nodes = [node(f"{pool}-{i}", 4, labels={"pool": pool}) for pool, count in POOLS.items() for i in range(count)]
     for number in range(2):
         nodes.append(host(machine(NUMA_CPUS, NUMA_CPUS), f"aligned-{number}"))
@@ -41,13 +44,17 @@ def surroundings():
     tree = queues(
         queue("capped", max=CAP),
         queue("contested", {"preemption.inside": "priority"}),
-        *map(queue, ("plain", "gangs", "spark", "aligned")),
+        *map(queue, ("plain", "gangs", "spark", "aligned", "claims", "teams")),
     )
+    if api.serves(devices.API):
+        nodes += [devices.device_class(), devices.claim_template("gpu")]
+        for name in ("claims-0", "claims-1", "teams-0"):
+            nodes += [node(name, 64, labels={"pool": name.partition("-")[0]}), devices.device_slice(name, DEVICES)]
     lowly = [pod(f"lowly-{i}", 1, nodeName=f"contested-{i % 2}", **_in("contested")) for i in range(8)]
     return [*nodes, pod("replica", scheduler="other", nodeName="elsewhere"), tree, priority_class("high", 100), *lowly]
 
 
-def arrivals(chance):
+def arrivals(api, chance):
     batches = [
         *([pod(f"plain-{i}", 1, **_in("plain"))] for i in range(12)),
         *([pod(f"capped-{i}", 1, **_in("capped"))] for i in range(CAP + 2)),
@@ -55,6 +62,10 @@ def arrivals(chance):
         *([pod(f"urgent-{i}", 2, priorityClassName="high", **_in("contested"))] for i in range(URGENT)),
         *(gang(f"gang{i}", GANG_SIZE, **_in("gangs")) for i in range(4)),
     ]
+    if api.serves(devices.API):
+        claims = devices.claims("gpu", templates=True)
+        batches += ([pod(f"claimant-{i}", resourceClaims=claims, **_in("claims"))] for i in range(CLAIMANTS))
+        batches += (_team(f"team{i}", claims) for i in range(CLAIMING_GANGS))
     chance.shuffle(batches)
     batches.insert(0, [member("driver", "spark", "driver", SPARK, **_in("spark"))])
     for number in range(2):
@@ -63,10 +74,20 @@ def arrivals(chance):
     return batches
 
 
+def _team(name, claims):
+    """A gang of two that waits whole, as the pods of one controller."""
+    pods = [pod(f"{name}-{i}", annotations={MIN_MEMBERS: "2"}, resourceClaims=claims, **_in("teams")) for i in range(2)]
+    for each in pods:
+        owner = {"apiVersion": "example.com/v1", "kind": "Team", "name": name, "uid": name, "controller": True}
+        each["metadata"]["ownerReferences"] = [owner]
+    return pods
+
+
 def breaches(api):
     """What may never be so, not even for a moment."""
     capped = sum(name.startswith("capped-") for name in api.placements())
-    return [*overcommitted(api), *misallocated(api), *([f"{capped} pods in root.capped"] if capped > CAP else [])]
+    faults = [*overcommitted(api), *misallocated(api), *([f"{capped} pods in root.capped"] if capped > CAP else [])]
+    return faults + (misallocated_devices(api, settled=False) if api.serves(devices.API) else [])
 
 
 def unfinished(api):
@@ -81,6 +102,11 @@ def unfinished(api):
     gangs = Counter(each["labels"][APP_ID] for each in bound if each["name"].startswith("gang"))
     if list(gangs.values()) != [GANG_SIZE] * 2:
         faults.append(f"two whole gangs fit, but these are bound: {dict(gangs)}")
+    if api.serves(devices.API):
+        teams = [count for kind, count in kinds.items() if kind.startswith("team")]
+        if (kinds["claimant"], teams) != (2 * DEVICES, [2]):
+            faults.append(f"{kinds['claimant']} of {2 * DEVICES} claimants are bound, and these gangs of two: {teams}")
+        faults += [*misallocated_devices(api), *(f"{name} is held for nobody" for name in devices_held_for_nobody(api))]
     for each in placeholders(api):  # a gang that still waits may have some, which hold no room
         if each["spec"].get("nodeName") or each["metadata"]["annotations"][APP_ID] in ("spark", *gangs):
             faults.append(f"a placeholder is left: {each['metadata'] | {'managedFields': ...}}")
@@ -108,7 +134,7 @@ class Storm:
 
     def blow(self):
         """Returns with all the work created, the proxy healed and the replicas running."""
-        chance, batches = self._chance, arrivals(self._chance)
+        chance, batches = self._chance, arrivals(self._api, self._chance)
         strikes = chance.sample([self._kill, self._pause], 2)
         moments = dict(zip(sorted(chance.sample(range(3, len(batches)), 2)), strikes, strict=True))
         for replica in self.replicas:
@@ -152,9 +178,9 @@ class Storm:
     def _break_watches(self):
         if self._chance.random() < 0.5:
             self._proxy.inject(Fault.EXPIRE, method="WATCH", path="/pods", times=2)
-        self._proxy.pause_watches("/pods")
+        self._proxy.pause_watches(self._chance.choice(["/pods", "/resourceclaims", "/pods|/resourceclaims"]))
         time.sleep(0.2)
-        self._proxy.cut_watches("/pods|/nodes")
+        self._proxy.cut_watches("/pods|/nodes|/resourceclaims")
         self._proxy.resume_watches()
 
     def _finish_something(self):

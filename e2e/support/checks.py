@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from kubernetes.utils import parse_quantity
 
 LIVE_AND_BOUND = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+EXTENDED = "extendedResourceClaimStatus"
 
 
 def overcommitted(api):
@@ -51,6 +52,49 @@ def misallocated(api):
             faults.append(f"{name} on {node} wants {wanted} CPUs and has {sorted(cpus)}; taken: {sorted(taken[node])}")
         taken[node] |= cpus
     return faults
+
+
+def _allocated_claims(api):
+    return [each for each in api.list("ResourceClaim") if each.get("status", {}).get("allocation")]
+
+
+def misallocated_devices(api, settled=True):
+    """One line for each device in two claims, and each bound pod that lacks a claim or a device on its node.
+
+    Until things have `settled`, a claim may be about to yield a device, so only those of bound pods count.
+    """
+    pods, faults = api.list("Pod", fieldSelector=LIVE_AND_BOUND), []
+    claims = {each["metadata"]["name"]: each["status"] for each in _allocated_claims(api)}
+    bound = {each["metadata"]["uid"] for each in pods}
+    counted = (
+        it for it in claims.values() if settled or any(each["uid"] in bound for each in it.get("reservedFor", ()))
+    )
+    results = [result for status in counted for result in status["allocation"]["devices"]["results"]]
+    whole = Counter((each["driver"], each["pool"], each["device"]) for each in results if "shareID" not in each)
+    homes = {each["spec"]["pool"]["name"]: each["spec"].get("nodeName") for each in api.list("ResourceSlice")}
+    for pod in pods:
+        name, status = pod["metadata"]["name"], pod["status"]
+        entries = [*pod["spec"].get("resourceClaims", ()), *status.get("resourceClaimStatuses", ())]
+        for claim in filter(None, (it.get("resourceClaimName") for it in [*entries, status.get(EXTENDED, {})])):
+            if pod["metadata"]["uid"] not in [each["uid"] for each in claims.get(claim, {}).get("reservedFor", ())]:
+                faults.append(f"{claim} is not reserved for {name}")
+            elif any(
+                homes[each["pool"]] not in (None, pod["spec"]["nodeName"])
+                for each in claims[claim]["allocation"]["devices"]["results"]
+            ):
+                faults.append(f"{claim} has a device on another node than {name}")
+    return faults + [f"{device} is in {count} claims" for device, count in whole.items() if count > 1]
+
+
+def devices_held_for_nobody(api):
+    """The claims that a scheduler has allocated, but that no bound pod uses."""
+    bound = {each["metadata"]["uid"] for each in api.list("Pod", fieldSelector=LIVE_AND_BOUND)}
+    return [
+        each["metadata"]["name"]
+        for each in _allocated_claims(api)
+        if each["metadata"].get("finalizers")
+        and bound.isdisjoint(it["uid"] for it in each["status"].get("reservedFor", ()))
+    ]
 
 
 def condition(pod, kind):

@@ -37,13 +37,17 @@ class Sandbox(cluster.Sandbox):
         self.stop_apiserver()
         self.start_apiserver()
 
-    def start_controller_manager(self, controllers: Iterable[str] | str) -> Process:
+    def start_controller_manager(self, controllers: Iterable[str] | str, *more: str) -> Process:
         """Run the named controllers, such as "replicaset", "job", "disruption" or "persistentvolume-binder"."""
         names = controllers if isinstance(controllers, str) else ",".join(controllers)
         flags = [f"--kubeconfig={self.kubeconfig}", f"--controllers={names}", "--leader-elect=false", "--secure-port=0"]
-        return self.spawn([binary("kube-controller-manager"), *flags, "--kube-api-qps=500", "--kube-api-burst=500"])
+        return self.spawn(
+            [binary("kube-controller-manager"), *flags, "--kube-api-qps=500", "--kube-api-burst=500", *more]
+        )
 
-    def start_kube_scheduler(self, scheduler_name: str = "default-scheduler", **settings: object) -> Process:
+    def start_kube_scheduler(
+        self, scheduler_name: str = "default-scheduler", *flags: str, **settings: object
+    ) -> Process:
         """Run kube-scheduler with its rate limit lifted. `settings` replace fields of its configuration."""
         configuration = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -53,7 +57,7 @@ class Sandbox(cluster.Sandbox):
             "profiles": [{"schedulerName": scheduler_name}],
         }
         path = self._write("kube-scheduler", configuration | settings)
-        return self.spawn([binary("kube-scheduler"), f"--config={path}", "--secure-port=0"])
+        return self.spawn([binary("kube-scheduler"), f"--config={path}", "--secure-port=0", *flags])
 
     def write_kubeconfig(
         self, *, token: str = "", server: str = "", namespace: str = "default", user: Object | None = None

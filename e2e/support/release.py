@@ -16,6 +16,7 @@ from pathlib import Path
 from e2e.support import wait_for
 from e2e.support.cluster import Sandbox
 from e2e.support.wipe import DIRECT
+from shim.sandbox.devices import API as DRA
 from shim.sandbox.process import free_port
 from tests.chart.rendering import CHART, IMAGE, by_name, grants, helm
 
@@ -90,6 +91,9 @@ class Site(Sandbox):
         used.add(("", "nodes/configz", "get", ""))  # a kubelet serves it, so this log cannot show it
         unserved = {"scheduling.k8s.io", "scheduling.volcano.sh"}  # this API server has no PodGroups of theirs
         idle = set().union(*map(grants, roles)) - used
+        # From 1.36 the API server checks the first within a write of a claim's status. The second is alpha in 1.34.
+        idle = {each for each in idle if each[1] not in ("resourceclaims/binding", "devicetaintrules")}
+        idle = {each for each in idle if each[0] != "resource.k8s.io" or self.api.serves(DRA)}
         return {each for each in idle if not (each[0] in unserved and each[1].startswith("podgroups"))}
 
     def wait_until_all_used(self, user, *roles):

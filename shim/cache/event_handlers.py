@@ -7,6 +7,7 @@ from shim.cache.affinity_queries import affinity_queries
 from shim.cache.application_keys import app_key, misplaced_children
 from shim.cache.copy_on_write import new_generation
 from shim.cache.edits import configure
+from shim.cache.extensions import Affected
 from shim.cache.listers import Listers
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, REPLACED, WAITING, GangKey, PodInfo
@@ -35,24 +36,40 @@ def observe(state: State, change: Change) -> None:
             state.foreign_pending = state.foreign_pending.with_pod(change.uid, None)
         return
     if change.kind == _NODES:
-        info, node = state.nodes.by_name.get(change.key), change.value_as(Node)
-        if (info.node if info else None) == node:
+        if not _set_node(state, change.key, change.value_as(Node)):
             return  # a heartbeat
-        offered = len(state.nodes.allocatable)
-        state.nodes.set_node(change.key, node)
-        state.quotas.relabel(state.nodes.by_name.get(change.key) or NodeInfo(change.key, -1))
-        if len(state.nodes.allocatable) > offered:
-            charge_newly_offered(state)
     elif change.kind == _ZONES:
         info, zones = state.nodes.by_name.get(change.key), change.value_as(Zones)
         if (info.zones if info else None) != zones:
             state.nodes.set_zones(change.key, zones)
     elif observers := [each for each in state.plugin_states.values() if change.kind in each.kinds]:
         for each in observers:
-            each.observe(change)
+            _follow(state, each.observe(change) or Affected())
     else:
         _observe_listers(state, change)
     state.generation = new_generation()
+
+
+def _set_node(state: State, name: str, node: Node | None) -> bool:
+    """False if nothing has changed."""
+    for each in state.plugin_states.values():
+        node = node and each.extend(node)
+    info = state.nodes.by_name.get(name)
+    if (info.node if info else None) == node:
+        return False
+    offered = len(state.nodes.allocatable)
+    state.nodes.set_node(name, node)
+    state.quotas.relabel(state.nodes.by_name.get(name) or NodeInfo(name, -1))
+    if len(state.nodes.allocatable) > offered:
+        charge_newly_offered(state)
+    return True
+
+
+def _follow(state: State, affected: Affected) -> None:
+    nodes = state.nodes.by_name
+    for info in nodes.values() if affected.nodes is None else filter(None, map(nodes.get, affected.nodes)):
+        _set_node(state, info.name, info.node)
+    state.touched.update((uid, None) for uid in affected.pods if uid in state.pending)
 
 
 def observe_pod(state: State, pod: Pod) -> None:

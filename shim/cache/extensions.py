@@ -1,17 +1,27 @@
 """What plugins add to the cache. `framework.profile.Profile` supplies it."""
 
 from collections.abc import Collection, Hashable, Iterable
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from shim.cache.copy_on_write import Forkable
 from shim.cache.listers import Listers
 from shim.cache.pod_info import GangKey, PodInfo
 from shim.cache.succeeded import Part
 from shim.model.change import Change
+from shim.model.node import Node
 from shim.model.pod import Pod
 
 if TYPE_CHECKING:
     from shim.cache.state import State
+
+
+class Affected(NamedTuple):
+    """What else changes with a plugin's object."""
+
+    nodes: Iterable[str] | None = ()
+    """Those that `extend` may now make something else of. None is all."""
+    pods: Iterable[str] = ()
+    """The UIDs of those whose `NodePlugin.signature` may have changed."""
 
 
 class PluginState(Forkable):
@@ -22,8 +32,13 @@ class PluginState(Forkable):
     generation = 0
     """Set it to `new_generation()` at each change that the plugin could notice."""
 
-    def observe(self, change: Change) -> None:
+    def observe(self, change: Change) -> Affected | None:
         """An object came, changed or went."""
+        return None
+
+    def extend(self, node: Node) -> Node:
+        """The node with what the plugin's objects add to it. It may have been extended before."""
+        return node
 
     def move(self, old: PodInfo | None, new: PodInfo | None) -> None:
         """A pod came, changed or went."""

@@ -18,7 +18,8 @@ from shim.framework.domains import Domain, DomainRequest
 from shim.framework.gang import Gang
 from shim.framework.node_attributes import Mask, NodeIndex, Numbers
 from shim.framework.queued_group import QueuedGroup
-from shim.framework.writes import PreBind, StatusPatch
+from shim.framework.writes import PreBind, StatusPatch, Update
+from shim.model.change import Change
 from shim.model.placement import Placement
 from shim.model.pod import Pod
 from shim.model.resources import Resource
@@ -45,7 +46,7 @@ class NodePlugin(Plugin):
     additive: ClassVar[bool] = False
     """Its `node_scores` are the same for several replicas on a node as for one pod of their total size."""
 
-    def signature(self, pod: Pod) -> Hashable:
+    def signature(self, state: State, pod: Pod) -> Hashable:
         """What its filters read of a pod beyond its namespace, labels and PodSignature. Equal pods fail together."""
         return None if self.node_local else pod.uid
 
@@ -106,6 +107,22 @@ class NodePlugin(Plugin):
 
     def binding_annotations(self, entry: PodInfo) -> Mapping[str, str]:
         return {}
+
+    def release(self, state: State, entry: PodInfo) -> list[Update]:
+        """The writes that take back those of `pre_bind`, from a pod that is not going to be bound."""
+        return []
+
+    def holders(self, state: State) -> Iterable[PodInfo]:
+        """The pending pods that have something to `release`. It is asked each second."""
+        return ()
+
+    def simulate_bind(self, state: State, entry: PodInfo) -> Iterable[Change]:
+        """For a dry run: what `pre_bind` would make of the plugin's objects."""
+        return ()
+
+    def simulate_removal(self, state: State, entry: PodInfo) -> Iterable[Change]:
+        """For a dry run: what their controllers would make of them once the pod has gone."""
+        return ()
 
 
 class GangSource(Plugin):

@@ -82,9 +82,9 @@ class Profile(Extensions):
 
         return index.memo(placement, evaluate)
 
-    def signature(self, pod: Pod) -> Hashable:
+    def signature(self, state: State, pod: Pod) -> Hashable:
         """Equal for pods that no filter can tell apart."""
-        return pod.signature, pod.namespace, pod.labels, *[each.signature(pod) for each in self.nonlocal_filters]
+        return pod.signature, pod.namespace, pod.labels, *[each.signature(state, pod) for each in self.nonlocal_filters]
 
     def binding_annotations(self, state: State, entry: PodInfo) -> dict[str, str]:
         notes = {RECORDED_QUEUE: state.quotas.apps[entry.app].queue.path}

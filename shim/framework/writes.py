@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from shim.cache.state import State
 from shim.framework.gang import Gang
@@ -16,19 +16,35 @@ class PreBindError(Exception):
     """The pod must be forgotten and planned again."""
 
 
+class Write(NamedTuple):
+    """One request for an Update's object. Its body carries its own preconditions."""
+
+    method: Literal["POST", "PATCH", "DELETE"]
+    body: Patch
+    subresource: str = ""
+    then: Callable[[bytes], "Write | None"] | None = None
+    """From the answer, the next request."""
+
+
 class Update(NamedTuple):
     """Read an object, and patch it if it is still as read. After a conflict it starts again from the first read."""
 
     kind: Resource
     key: str
-    decide: Callable[[bytes], "Patch | Update | None"]
+    decide: Callable[[bytes], "Patch | Write | Update | None"]
     """From the object as it is now: a patch for it, another object to turn to, or nothing to do."""
+    first: Write | None = None
+    """Tried before any read: a creation, or a write that is decided from the cache."""
 
 
 class PreBind(Protocol):
     """One pod's writes. Any of its functions may raise PreBindError."""
 
-    def updates(self) -> list[Update]: ...
+    brief: bool
+    """It takes moments. So the pod is not nominated meanwhile, and a scheduler that stops finishes it first."""
+
+    def updates(self, state: State, now: str) -> list[Update]:
+        """`now` is in RFC 3339."""
 
     def awaited(self, state: State) -> str:
         """What has yet to happen before the pod can be bound, in words. Empty once nothing has."""

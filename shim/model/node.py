@@ -31,6 +31,8 @@ class Node(Struct, frozen=True, gc=False):
     boot_id: str = ""
     fault: str = ""
     """Why the node cannot be read, and so takes no pod."""
+    from_devices: frozenset[str] = frozenset()
+    """The resources that the cache has added to `allocatable`, because a DeviceClass serves them here."""
 
     @property
     def key(self) -> str:

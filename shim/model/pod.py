@@ -15,7 +15,15 @@ from shim.model.membership import Membership, MembershipAnnotations, read_member
 from shim.model.memos import BULKY_BYTES, memo
 from shim.model.mounts import WireVolume
 from shim.model.selectors import Labels, share_labels
-from shim.model.signature import NUMA_ANNOTATION, PodSignature, WireSchedulingGroup, WireSpec, oversized, read_signature
+from shim.model.signature import (
+    NUMA_ANNOTATION,
+    PodSignature,
+    WirePodClaim,
+    WireSchedulingGroup,
+    WireSpec,
+    oversized,
+    read_signature,
+)
 from shim.model.sizing import Quantities, WireClaimStatus, WireContainerStatus, WirePort, WireResources, WireVolumeMount
 from shim.model.wire import Mandatory, Named, OwnerReference, Wire, seconds
 
@@ -62,6 +70,8 @@ class Pod(Struct, frozen=True, gc=False):
     """The reason and message of `PodScheduled=False`."""
     pull_secrets: tuple[str, ...] = ()
     """Kept only where the pod declares a gang, whose placeholders need them."""
+    claims: tuple[tuple[str, bool], ...] = ()
+    """Its ResourceClaims' names, and whether each comes from a template. One that is not made yet has no name."""
     annotations: Map[str, str] = Map()
     """Only those that a plugin has declared."""
     scheduling_group: str = ""
@@ -130,7 +140,7 @@ class _Spec(Wire):
     affinity: Raw = _NULL
     tolerations: Raw = _NULL
     topology_spread_constraints: Raw = _NULL
-    resource_claims: Raw = _NULL
+    resource_claims: list[WirePodClaim] | None = None
     scheduling_group: WireSchedulingGroup | None = None
     workload_ref: Raw = _NULL
     host_network: bool | None = None
@@ -173,6 +183,7 @@ class _Status(Wire):
     resources: Annotated[Raw, WireResources] = _NULL
     allocated_resources: Annotated[Raw, Quantities] = _NULL
     claims: Annotated[Raw, list[WireClaimStatus]] = field(default=_NULL, name="nodeAllocatableResourceClaimStatuses")
+    resource_claim_statuses: list[WirePodClaim] | None = None
     resize: str = ""
     """Before Kubernetes 1.33, in place of the condition `PodResizePending`."""
 
@@ -226,6 +237,8 @@ def _read(wire: _Pod[A]) -> Pod:
     if group := (spec.scheduling_group and spec.scheduling_group.pod_group_name) or "":
         spec.scheduling_group = None  # like pods of different groups share a signature
     run_time, spec.active_deadline_seconds = float(spec.active_deadline_seconds or 0), None
+    if claims := _claims(spec.resource_claims, status) if spec.resource_claims else ():
+        spec.resource_claims = [WirePodClaim()] * len(claims)
     spec.volumes = [volume for volume in spec.volumes or () if volume.matters()]
     statuses = [*(status.init_container_statuses or ()), *(status.container_statuses or ())]
     holdings = statuses, status.resources, status.allocated_resources, status.claims, resize_infeasible
@@ -267,9 +280,17 @@ def _read(wire: _Pod[A]) -> Pod:
         scheduled=seconds(scheduled.last_transition_time) if node else 0.0,
         started=seconds(status.start_time),
         condition=(scheduled.reason, intern(scheduled.message)) if scheduled.status == "False" else None,
+        claims=claims,
         pull_secrets=tuple(each.name for each in spec.image_pull_secrets or ()) if notes.task_groups else (),
         scheduling_group=intern(group),
     )
+
+
+def _claims(entries: list[WirePodClaim], status: _Status) -> tuple[tuple[str, bool], ...]:
+    """A template's entry whose status names no claim needs none."""
+    made = {each.name: each.resource_claim_name for each in status.resource_claim_statuses or ()}
+    names = ((each.resource_claim_name or made.get(each.name, ""), not each.resource_claim_name) for each in entries)
+    return tuple((name, generated) for name, generated in names if name is not None)
 
 
 @memo(maxsize=2048)

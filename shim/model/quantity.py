@@ -10,6 +10,8 @@ CPU = "cpu"
 MEMORY = "memory"
 PODS = "pods"
 HUGE_PAGES = "hugepages-"
+CLASS_RESOURCE = "deviceclass.resource.kubernetes.io/"
+"""Followed by a DeviceClass's name, it is an extended resource that the class serves."""
 
 Quantity = str | int | float
 """As the API and people write it: `500m`, `2`, `0.5`."""

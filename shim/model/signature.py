@@ -51,6 +51,8 @@ class PodSignature(Struct, frozen=True, cache_hash=True, gc=False):
     affinity: Affinity | None = None
     spread: tuple[Spread, ...] = ()
     mounts: Mounts | None = None
+    claims: int = 0
+    """How many ResourceClaims it has. Replicas' differ in name, so the names are in `Pod.claims`."""
     numa_request: NumaRequest = NumaRequest(())
     unsupported: str = ""
     """Why no node may take the pod: it asks for something that is not implemented, or cannot be read."""
@@ -75,6 +77,14 @@ class WireSchedulingGroup(Wire):
     pod_group_name: str | None = None
 
 
+class WirePodClaim(Wire):
+    """In a pod's spec, or in its status."""
+
+    name: str = ""
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
 class WireSpec(Wire):
     containers: list[WireContainer] | None = None
     init_containers: list[WireContainer] | None = None
@@ -85,7 +95,7 @@ class WireSpec(Wire):
     tolerations: list[Toleration] | None = None
     topology_spread_constraints: list[WireSpread] | None = None
     volumes: list[WireVolume] | None = None
-    resource_claims: list[object] | None = None
+    resource_claims: list[WirePodClaim] | None = None
     scheduling_group: WireSchedulingGroup | None = None
     workload_ref: object = None
     host_network: bool | None = None
@@ -135,6 +145,7 @@ def _read(namespace: str, spec: WireSpec, held: Holdings, numa: str) -> PodSigna
         affinity=read_affinity(namespace, affinity.pod_affinity, affinity.pod_anti_affinity),
         spread=tuple(map(read_spread, spec.topology_spread_constraints or ())),
         mounts=read_mounts(spec.volumes),
+        claims=len(spec.resource_claims or ()),
         numa_request=read_numa_request(containers, spec.resources, numa == "single"),
     )
     unsupported = _unsupported(spec, numa) or _past_a_limit(signature)
@@ -165,8 +176,6 @@ def _tagged(image: str) -> str:
 
 
 def _unsupported(spec: WireSpec, numa: str) -> str:
-    if spec.resource_claims:
-        return "spec.resourceClaims (dynamic resource allocation) is not supported by this scheduler"
     if spec.scheduling_group:
         return "spec.schedulingGroup is supported only with a podGroupName"
     if spec.workload_ref:
@@ -189,6 +198,7 @@ def _past_a_limit(signature: PodSignature) -> str:
     ]
     limits = (
         ("containers", len(signature.images), 256),
+        ("resource claims", signature.claims, 32),
         ("resource names", len(signature.requests) - 1, 128),  # without the pod's own slot
         ("pod affinity terms and spread constraints", len(terms) + len(signature.spread), 128),
         (

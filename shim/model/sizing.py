@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Struct, field
 
 from shim.model.numa_request import POOL, ContainerRequest, NumaRequest, Role
-from shim.model.quantity import CPU, HUGE_PAGES, MEMORY, PODS, Quantity, is_extended, nanos, round_up
+from shim.model.quantity import CLASS_RESOURCE, CPU, HUGE_PAGES, MEMORY, PODS, Quantity, is_extended, nanos, round_up
 from shim.model.wire import Count, Wire
 
 Amounts = tuple[tuple[str, int], ...]
@@ -183,7 +183,9 @@ def read_numa_request(containers: Containers, pod_level: WireResources | None, s
 def _demand(container: str, role: Role, resources: WireResources | None, pinned: bool) -> ContainerRequest:
     # Zeros stay: the kubelet makes hints for `gpu: 0`, and they take part in the merge.
     size = {name: round_up(name, each) for name, each in sorted(_requested(resources).items())}
-    devices = tuple((name, count) for name, count in size.items() if is_extended(name))
+    devices = tuple(
+        (name, count) for name, count in size.items() if is_extended(name) or name.startswith(CLASS_RESOURCE)
+    )
     if not pinned:
         return ContainerRequest(container, role, devices=devices)
     cpus, fraction = divmod(size[CPU], 1000)

@@ -23,7 +23,7 @@ from shim.queues.reading.schema import json_schema
 
 WITHHELD = "withheld"
 
-_PRIVATE_FIELDS = ("imagePullSecrets", "message")
+_PRIVATE_FIELDS = ("imagePullSecrets", "message", "opaque")
 """The live scheduler reads these, but no placement depends on them."""
 _READ_WITHOUT_DECODER = (
     f"{membership.YUNIKORN}namespace.enableYuniKorn",

@@ -137,7 +137,7 @@ def _likeness(scenario: Scenario, pod: Pod) -> Hashable:
     if pod.uid not in state.pending:
         return (title, pod.signature) if (title := scenario.titles.get(pod.uid)) else pod.uid
     entry = state.pods[pod.uid]
-    return group_key(scenario.profile, entry), pod.gated
+    return group_key(scenario.profile, state, entry), pod.gated
 
 
 def _verdict(scenario: Scenario, evaluator: NodeEvaluator, pods: list[Pod], foreign: bool) -> Verdict:

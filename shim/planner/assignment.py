@@ -106,7 +106,7 @@ def _fill(
     place: Allocate,
     domain: Domain,
 ) -> Assignment:
-    needs, placed, signature = Counter(request.needs), list[PodInfo](), evaluator.profile.signature
+    needs, placed, signature = Counter(request.needs), list[PodInfo](), partial(evaluator.profile.signature, state)
     slack = Counter(map(request.group_of, order))
     slack.subtract(needs)
     # A filter that reads other nodes may pass a member only once another is placed. Those get further rounds.

@@ -13,6 +13,7 @@ from shim.plugins.gangs.task_groups import TaskGroups
 from shim.plugins.gangs.volcano import Volcano
 from shim.plugins.gangs.workload import Workload
 from shim.plugins.predicates.declared_features import DeclaredFeatures
+from shim.plugins.predicates.dra.plugin import DynamicResources
 from shim.plugins.predicates.host_ports import HostPorts
 from shim.plugins.predicates.node_affinity import NodeAffinity, NodeNameAffinity
 from shim.plugins.predicates.node_pool import NodePool
@@ -45,6 +46,7 @@ def node_plugins(settings: Settings) -> list[NodePlugin]:
         TopologySpread(),
         PodAffinity(),
         Racks(),
+        DynamicResources(),
         NumaAlignment(settings.require_topology),
         ImageLocality(),
     ]

@@ -13,8 +13,6 @@ from shim.queues.tree import QueueConfig
 OWN_LABEL = ("app.kubernetes.io/name", "shim-scheduler")
 _YUNIKORN_LABEL = ("app", "yunikorn")
 _ENABLE = "enableYuniKorn"
-# A pod with one of these needs what only kube-scheduler implements.
-_NOT_FOR_US = ("resourceClaims", "workloadRef")
 
 
 def is_routable(labels: Mapping[str, str], spec: Mapping[str, Any], *, daemon: bool, at_home: bool) -> bool:
@@ -22,7 +20,7 @@ def is_routable(labels: Mapping[str, str], spec: Mapping[str, Any], *, daemon: b
     is_scheduler = at_home and (OWN_LABEL in labels.items() or _YUNIKORN_LABEL in labels.items())
     return (
         (spec.get("schedulerName") or DEFAULT_SCHEDULER) == DEFAULT_SCHEDULER
-        and not (daemon or any(map(spec.get, _NOT_FOR_US)))
+        and not (daemon or spec.get("workloadRef"))  # only kube-scheduler implements that
         and not is_scheduler  # no scheduler waits for another
     )
 

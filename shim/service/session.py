@@ -63,6 +63,7 @@ class LeaderSession:
         for work in (
             self._each_second(),
             self._statuses.run(),
+            self._binder.releaser.run(),
             rejections.run(),
             pod_groups.run(),
             watch_reports(handle),

@@ -61,11 +61,19 @@ class SimulatedCluster:
 
     def carry_out(self, decisions: Iterable[Decision]) -> None:
         """Victims are left terminating, for `remove`."""
+        decisions = list(decisions)
+        for plugin in self.profile.pre_binding:
+            for bind in (each for each in decisions if isinstance(each, Bind) and each.entry.choices):
+                self.publish(list(plugin.simulate_bind(self.state, bind.entry)))
         state, spent = self.state, Counter[str]()
         self.publish([change for decision in decisions for change in self._changes(state, decision, spent)])
 
     def remove(self, entries: Iterable[PodInfo]) -> None:
+        entries = list(entries)
         self.publish([_deleted(entry) for entry in entries])
+        for plugin in self.profile.implementing("simulate_removal"):
+            for entry in entries:
+                self.publish(list(plugin.simulate_removal(self.state, entry)))
 
     def write(self, pods: Iterable[Pod]) -> None:
         self.publish([_written(pod) for pod in pods])

@@ -20,9 +20,9 @@ HARMLESS = {
         "EphemeralVolumeSource": "volumeClaimTemplate",
         "PersistentVolumeClaimVolumeSource": "readOnly",
     },
-    "it goes with a DRA claim, whose devices no pod of ours can ask for": {
+    "it tells the kubelet which container gets a claim's devices": {
         "ResourceRequirements": "claims",
-        "PodStatus": "extendedResourceClaimStatus resourceClaimStatuses",
+        "PodStatus": "extendedResourceClaimStatus",
     },
     "it says how the pod runs or ends, and kube-scheduler does not read it either": {
         "PodSpec": """automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks

@@ -23,6 +23,7 @@ CASES = {
     "autoscaler-numa-only --add-nodes 1:n1": {"lab/sim": "on n1-"},
     "csi-driver-missing": {"lab/db": "on ready"},
     "declared-features": {"lab/worker": "on new-kubelet"},
+    "dra-extended-resource": {"lab/train": "on gpu-1"},
     "dra-node-allocatable": {"lab/new": "Unschedulable: 0/1 nodes are available: 1 Insufficient cpu."},
     "many-numa-nodes": {"lab/train": "on gb200"},
     "native-gang": {"lab/train-0": "on n1", "lab/train-1": "on n1"},

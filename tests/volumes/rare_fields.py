@@ -97,6 +97,11 @@ RARE = [
         attributes=[{"name": "topologyManagerPolicy", "value": "single-numa-node"}],
         zones=[_zone("node-0"), _zone("socket-0") | {"type": "Socket"}],
     ),
+    _object(
+        "resource.k8s.io/v1",
+        "DeviceTaintRule",
+        spec={"deviceSelector": {"driver": "d", "pool": "p"}, "taint": {"key": "k", "effect": "NoSchedule"}},
+    ),
     claim("c", volumeAttributesClassName="fast"),
     volume("v", volumeAttributesClassName="fast"),
     *(_object("v1", "PersistentVolume", labels={ZONE: "a-1"}, spec={name: source}) for name, source in _DISKS.items()),

@@ -55,7 +55,7 @@ def test_a_plain_pod_is_routed_labelled_and_given_its_user():
 LEFT_ALONE = {
     "a third scheduler": (review(), plain(scheduler="volcano")),
     "a DaemonSet's pod": (review(CONTROLLER), owned(plain(), "DaemonSet")),
-    "resource claims": (review(), plain(resourceClaims=[{"name": "gpu"}])),
+    "a workloadRef": (review(), plain(workloadRef={"name": "job"})),
     "a node already": (review(), plain(nodeName="n1")),
     "YuniKorn's pod beside ours": (review(namespace="shim-system"), plain(labels={"app": "yunikorn"})),
     "our own pod": (review(namespace="shim-system"), plain(BOB, "shim", labels=OWN)),
@@ -193,7 +193,7 @@ def test_an_edit_cannot_bring_in_another_user(old):
         review().workload(DEPLOYMENTS, workload(plain(BOB)), workload(old))
 
 
-@pytest.mark.parametrize("template", [plain(BOB), plain(BOB, labels=OWN), plain(BOB, resourceClaims=[{"name": "a"}])])
+@pytest.mark.parametrize("template", [plain(BOB), plain(BOB, labels=OWN), plain(BOB, workloadRef={"name": "a"})])
 def test_a_claim_in_a_template_is_checked_even_while_its_pods_are_not_routed(template):
     with pytest.raises(RefusedError, match="sue may not set"):
         review(bypassNamespaces=".").workload(DEPLOYMENTS, workload(template), None)

@@ -5,6 +5,9 @@
   verbs: [{{ . }}]
 - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [{{ . }}]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [{{ . }}]}
+- apiGroups: [resource.k8s.io]
+  resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]
+  verbs: [{{ . }}]
 - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [{{ . }}]}
 - {apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: [{{ . }}]}
 - apiGroups: [storage.k8s.io]

@@ -6,7 +6,7 @@ import json
 import re
 from pathlib import Path
 
-from e2e.record.parity.recorder import FAMILIES, record
+from e2e.record.parity.recorder import FAMILIES, FLAGS, record
 from e2e.support.cluster import Sandbox
 
 
@@ -19,7 +19,7 @@ def case_path(text: str) -> Path:
 def renew(path: Path) -> str:
     family, seed = path.name.removesuffix(".json.gz").split("-")
     old = json.loads(gzip.decompress(path.read_bytes()))["expected"] if path.exists() else None
-    with Sandbox() as cluster:
+    with Sandbox(FLAGS.get(family, ((), []))[0]) as cluster:
         case = record(cluster, family, int(seed))
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(gzip.compress(json.dumps(case, separators=(",", ":")).encode(), mtime=0))

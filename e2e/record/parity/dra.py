@@ -10,8 +10,21 @@ from e2e.record.parity.draft import (
     start_deleting,
     uid_of,
 )
-from shim.sandbox.objects import ZONE, Object
+from shim.sandbox.objects import GPU, ZONE, Object
 
+GATES = "--feature-gates=" + ",".join(
+    f"DRA{name}=true"
+    for name in (
+        "PartitionableDevices",
+        "ConsumableCapacity",
+        "DeviceBindingConditions",
+        "DeviceTaints",
+        "ExtendedResource",
+    )
+)
+"""Those that are off in Kubernetes 1.34, and on from 1.36."""
+SERVER_FLAGS = GATES, "--runtime-config=resource.k8s.io/v1alpha3=true"
+"""With device taints, kube-scheduler 1.34 waits until it has listed DeviceTaintRules."""
 GPUS, NICS, LINKS = "gpu.example.com", "nic.example.com", "link.example.com"
 NUMA = "example.com/numa"
 ATTRIBUTES, CAPACITY = f'device.attributes["{GPUS}"]', f'device.capacity["{GPUS}"]'
@@ -155,3 +168,84 @@ def dra_family(d: Draft) -> None:
                 d.objects.remove(claim)
         if d.chance(0.08):
             probe["spec"]["nodeSelector"] = {ZONE: d.choice(ZONES)}
+
+
+def counters(**sizes: int) -> Object:
+    return {name: {"value": str(size)} for name, size in sizes.items()}
+
+
+def gated_devices(d: Draft, style: str) -> Object:
+    """A node's GPUs, as a slice's fields: whole, partitionable or shared."""
+    sharing, sets = style == "shared", list[Object]()
+    model = d.choice(["t4", "a100"])
+    devices = [device(d, GPUS, index, model) for index in range(d.choice([1, 1, 2] if sharing else [3, 4, 5]))]
+    for each in devices:
+        if d.chance(0.2) and style != "partitioned":
+            each["taints"] = [{"key": d.choice(["hot", "old"]), "value": "yes", "effect": "NoSchedule"}]
+        if d.chance(0.1):
+            each |= {"bindingConditions": ["Attached"], "bindingFailureConditions": ["Failed"]}
+        if style == "partitioned":
+            sets = sets or [{"name": name, "counters": counters(cores=d.randint(3, 6), memory=4)} for name in "ab"]
+            drawn = counters(cores=d.randint(1, 3), memory=d.randint(1, 2))
+            each["consumesCounters"] = [{"counterSet": d.choice("ab"), "counters": drawn}]
+        elif style == "shared" and d.chance(0.8):
+            steps = {"default": "4Gi", "validRange": {"min": "4Gi", "max": "12Gi", "step": "4Gi"}}
+            policy = d.choice([None, steps, {"default": "2Gi", "validValues": ["2Gi", "10Gi"]}])
+            each["allowMultipleAllocations"], each["capacity"]["memory"]["requestPolicy"] = True, policy
+    return {"devices": devices, "sharedCounters": sets}
+
+
+def gated_request(d: Draft, name: str, sharing: bool) -> Object:
+    request: Object = {"deviceClassName": "gpu", "count": 1 if sharing else d.weighted({1: 6, 2: 4, 3: 1})}
+    if d.chance(0.2):
+        request["selectors"] = selectors([d.choice([*GPU_SELECTORS, "device.allowMultipleAllocations"])])
+    if d.chance(0.45):
+        request["capacity"] = {"requests": {"memory": f"{d.choice([1, 5, 9, 11, 13, 20])}Gi"}}
+    if d.chance(0.35):
+        ways = [{"operator": "Exists"}, {"key": "hot", "value": "yes"}, {"key": "old", "operator": "Exists"}]
+        request["tolerations"] = [d.choice(ways) | d.choice([{}, {}, {"effect": "NoExecute"}])]
+    return {"name": name, "exactly": request}
+
+
+def gated_family(d: Draft) -> None:
+    """What needs GATES. Some nodes have a device plugin, and on the others a class serves its resource.
+
+    It avoids three faults of kube-scheduler 1.34.3, and leaves those rules to the reference in tests/:
+
+    - It checks the capacity of the wrong device of a slice, and may crash on that. So a slice's devices are of one
+      size, and where devices are shared, each has a slice of its own and each request is for one.
+    - It keeps the counters of a partition that a taint or a constraint then refuses. So partitions meet neither.
+    - It lets equal values pass a `distinctAttribute`.
+    """
+    style = d.choice(["whole", "partitioned", "shared"])
+    sharing = style == "shared"
+    d.add_nodes({ZONE: (0.9, ZONES)})
+    d.add("DeviceClass", "gpu", spec={"selectors": selectors(DEVICE_CLASSES["gpu"]), "extendedResourceName": GPU})
+    free: dict[str, list[Object]] = {}
+    for host in [each for each in d.objects if each["kind"] == "Node"]:
+        name = host["metadata"]["name"]
+        if d.chance(0.25):
+            for room in ("capacity", "allocatable"):
+                host["status"][room][GPU] = "2"
+        else:
+            drawn = gated_devices(d, style)
+            free[name], parts = drawn["devices"], [{"devices": [it]} for it in drawn["devices"]] if sharing else [drawn]
+            spec = {"driver": GPUS, "nodeName": name, "pool": {"name": name, "resourceSliceCount": len(parts)}}
+            for number, part in enumerate(parts):
+                d.add("ResourceSlice", f"{name}-{number}", spec=spec | part)
+    for resident in d.add_residents()[:-1]:
+        home = resident["spec"]["nodeName"]
+        if free.get(home) and d.chance(0.3):
+            taken = free.pop(home)[0]
+            share = {"shareID": "00000000-0000-4000-8000-000000000000", "consumedCapacity": {"memory": "8Gi"}}
+            result = {"driver": GPUS, "pool": home, "device": taken["name"]}
+            here = node_selector(expression("metadata.name", "In", home), field="matchFields")
+            allocate(d, resident, [result | (share if taken.get("allowMultipleAllocations") else {})], here)
+    for probe in d.add_probes():
+        if extended := d.chance(0.3):
+            wanted = {GPU: str(1 if sharing else d.choice([1, 2, 3]))}
+            probe["spec"]["containers"][0]["resources"] = {"requests": wanted, "limits": wanted}
+        if not extended or d.chance(0.3):
+            requests = [gated_request(d, name, sharing) for name in "ab"[: d.choice([1, 1, 2])]]
+            constrained = d.chance(0.25) and style != "partitioned"
+            use_claim(d, probe, {"requests": requests, "constraints": [{"matchAttribute": NUMA}] * constrained})

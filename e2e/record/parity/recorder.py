@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from e2e.record.parity.dra import dra_family
+from e2e.record.parity.dra import GATES, SERVER_FLAGS, dra_family, gated_family
 from e2e.record.parity.draft import SCHEDULER, Draft, uid_of
 from e2e.record.parity.node import node_family
 from e2e.record.parity.peers import peers_family
@@ -21,7 +21,15 @@ from e2e.support.cluster import Sandbox
 from e2e.support.process import Process
 from shim.sandbox.objects import Object, pod
 
-FAMILIES = {"node": node_family, "peers": peers_family, "volumes": volumes_family, "dra": dra_family}
+FAMILIES = {
+    "node": node_family,
+    "peers": peers_family,
+    "volumes": volumes_family,
+    "dra": dra_family,
+    "gated": gated_family,
+}
+FLAGS = {"gated": (SERVER_FLAGS, [GATES])}
+"""For the API server, and for kube-scheduler."""
 # In order of creation: an object may refer to the uid of one of an earlier kind.
 KINDS = (
     "Namespace", "RuntimeClass", "StorageClass", "DeviceClass", "Node", "CSIDriver", "CSINode", "CSIStorageCapacity",
@@ -85,10 +93,12 @@ def extender(passed: dict[str, list[str]]) -> Iterator[str]:
             server.shutdown()
 
 
-def start_scheduler(cluster: Sandbox, url: str) -> Process:
+def start_scheduler(cluster: Sandbox, url: str, flags: list[str]) -> Process:
     """Default filters. No postFilter, which evicts and deallocates; no preEnqueue, which holds pods in silence."""
     off = {"disabled": [{"name": "*"}]}
     return cluster.start_kube_scheduler(
+        SCHEDULER,
+        *flags,
         percentageOfNodesToScore=100,
         extenders=[{"urlPrefix": url, "filterVerb": "filter", "nodeCacheCapable": True, "httpTimeout": "60s"}],
         profiles=[
@@ -107,12 +117,12 @@ def refusals(cluster: Sandbox) -> dict[str, Object]:
     }
 
 
-def evaluator(cluster: Sandbox, probes: int) -> dict[str, Object]:
+def evaluator(cluster: Sandbox, probes: int, flags: list[str]) -> dict[str, Object]:
     """Start the scheduler on the finished cluster and collect its verdict on every probe."""
     passed: dict[str, list[str]] = {}
     cluster.api.create(pod(WARM_UP, scheduler=WARM_UP, priorityClassName="system-node-critical"))
     with extender(passed) as url:
-        scheduler = start_scheduler(cluster, url)
+        scheduler = start_scheduler(cluster, url, flags)
         wait_for(lambda: passed and len(refusals(cluster)) == probes, 90, "a verdict on every probe")
         scheduler.kill()
     if next(iter(passed)) != f"default/{WARM_UP}":
@@ -133,7 +143,7 @@ def record(cluster: Sandbox, family: str, seed: int) -> Object:
     version = cluster.api.json("GET", "/version")["gitVersion"]
     populate(cluster, draft.objects)
     items = read(cluster, *KINDS)
-    expected = evaluator(cluster, sum(map(is_probe, items)))
+    expected = evaluator(cluster, sum(map(is_probe, items)), FLAGS.get(family, ((), []))[1])
     if any(obj not in items for obj in read(cluster, *KINDS) if not is_probe(obj)):
         raise RuntimeError(f"{family}-{seed}: the cluster changed while it was judged")
     return {

@@ -40,4 +40,4 @@ def search_key(evaluator: NodeEvaluator, laws: Laws) -> Hashable:
     limits = [(limit.account, limit.queue) for limit in app.limits]
     own = app.key if app.charged else "", asker.gang  # whose pods are no victims
     rights = laws.by_priority, laws.may_reclaim, laws.inside
-    return evaluator.profile.signature(asker.pod), laws.wanted, asker.priority, rights, own, *limits
+    return evaluator.profile.signature(laws.state, asker.pod), laws.wanted, asker.priority, rights, own, *limits

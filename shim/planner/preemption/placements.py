@@ -35,7 +35,7 @@ def every_placement(
 ) -> Iterator[Placement]:
     """All of them if they are few, or else all on the nodes `in_use` if those are few."""
     nodes = state.nodes
-    groups = list(grouped((_likeness(evaluator, each, domain), each) for each in members).values())
+    groups = list(grouped((_likeness(evaluator, state, each, domain), each) for each in members).values())
     masks = [
         evaluator.suitable(state, each.pod)
         & nodes.allocatable.cover(each.pod.signature.requests, slice(None))
@@ -53,5 +53,5 @@ def every_placement(
             return
 
 
-def _likeness(evaluator: NodeEvaluator, member: PodInfo, domain: Domain) -> Hashable:
-    return evaluator.profile.signature(member.pod), id(domain.nodes.get(member.pod.uid))
+def _likeness(evaluator: NodeEvaluator, state: State, member: PodInfo, domain: Domain) -> Hashable:
+    return evaluator.profile.signature(state, member.pod), id(domain.nodes.get(member.pod.uid))

@@ -20,13 +20,13 @@ from shim.planner.queue.queued_gang import QueuedGang
 from shim.queues.tree import DEFAULT_CONFIG
 
 
-def group_key(profile: Profile, entry: PodInfo) -> tuple[Hashable, ...]:
+def group_key(profile: Profile, state: State, entry: PodInfo) -> tuple[Hashable, ...]:
     """Equal for pods that would fail together. One that holds room is alone. The application comes first."""
     pod = entry.pod
     own = (pod.uid, entry.node) if entry.node else None
     return (
         entry.app,
-        profile.signature(pod),
+        profile.signature(state, pod),
         entry.priority,
         entry.gang,
         pod.membership,
@@ -161,7 +161,7 @@ class SchedulingQueue:
         gang = self._follow_member(state, uid, entry, moved) if uid in self._gang_of or (entry and entry.gang) else None
         old, new = self.group_of.get(uid), None
         if entry and waits and not entry.leaving:
-            new = gang if gang and uid not in gang.extra_members else self._group_for(entry)
+            new = gang if gang and uid not in gang.extra_members else self._group_for(state, entry)
         if old and old is not new:
             del self.group_of[uid]
             old.pods.remove(uid)
@@ -174,8 +174,8 @@ class SchedulingQueue:
             if old is not new and new is not gang and new in self.last_hints:
                 self.newcomers.setdefault(new, []).append(uid)
 
-    def _group_for(self, entry: PodInfo) -> QueuedGroup:
-        key = group_key(self._profile, entry)
+    def _group_for(self, state: State, entry: PodInfo) -> QueuedGroup:
+        key = group_key(self._profile, state, entry)
         return self._groups.get(key) or self._groups.setdefault(key, QueuedGroup(key))
 
     def _follow_member(

@@ -56,7 +56,7 @@ def shapes_of(evaluator: NodeEvaluator, state: State, request: AllocationRequest
     """Labels that no rule reads, such as a Job's index, do not tell members apart."""
     profile, cycle = evaluator.profile, evaluator.cycle(state)
     members = [member for member in request.members if not quota.rejection(state.quotas, member)]
-    pods = {profile.signature(member.pod): confined(state, member.pod) for member in members}
+    pods = {profile.signature(state, member.pod): confined(state, member.pod) for member in members}
     verdicts, keys, awaited = dict[Hashable, Hashable](), set[str](), {}
     for signature, pod in pods.items():
         evaluator.check_time()
@@ -66,13 +66,21 @@ def shapes_of(evaluator: NodeEvaluator, state: State, request: AllocationRequest
         selectors = awaited[signature].union(*(each.repelled_by for each in couplings))
         keys.update(requirement.key for selector in selectors for requirement in selector.requirements)
         results = (result for plugin in plugins for result in plugin.filter(cycle, pod))
-        seen = *(plugin.signature(pod) for plugin in plugins), *(np.packbits(each.nodes).tobytes() for each in results)
+        seen = (
+            *(plugin.signature(state, pod) for plugin in plugins),
+            *(np.packbits(each.nodes).tobytes() for each in results),
+        )
         verdicts[signature] = pre_filter(cycle, pod, profile.active(cycle, pod)) or seen
 
     def likeness(member: PodInfo) -> Hashable:
         pod = member.pod
         return (
-            (request.group_of(member), member.app, id(domain.nodes.get(pod.uid)), verdicts[profile.signature(pod)]),
+            (
+                request.group_of(member),
+                member.app,
+                id(domain.nodes.get(pod.uid)),
+                verdicts[profile.signature(state, pod)],
+            ),
             pod.signature,
             frozenset(label for label in pod.labels.items() if label[0] in keys),
         )
@@ -80,7 +88,7 @@ def shapes_of(evaluator: NodeEvaluator, state: State, request: AllocationRequest
     shapes = []
     for alike in grouped((likeness(member), member) for member in members).values():
         first = alike[0]
-        if not isinstance(verdicts[signature := profile.signature(first.pod)], str):  # or else it fits nowhere
+        if not isinstance(verdicts[signature := profile.signature(state, first.pod)], str):  # or else it fits nowhere
             nodes = evaluator.suitable(state, first.pod) & domain.nodes.get(first.pod.uid, True)
             flavors = quota.flavors(evaluator, state, first)
             shapes.append(Shape(alike, request.group_of(first), pods[signature], nodes, flavors))
@@ -88,7 +96,7 @@ def shapes_of(evaluator: NodeEvaluator, state: State, request: AllocationRequest
         return shapes
     shapes, ordered = [each._replace(nodes=_confirmed(evaluator, state, each)) for each in shapes], set[int]()
     for place, shape in enumerate(shapes):
-        for selector in awaited[profile.signature(shape.members[0].pod)]:
+        for selector in awaited[profile.signature(state, shape.members[0].pod)]:
             evaluator.check_time()
             if peers := {other for other, each in enumerate(shapes) if selector.matches(each.pod.labels)}:
                 ordered |= {place, *peers}

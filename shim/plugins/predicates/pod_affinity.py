@@ -28,7 +28,7 @@ _WEIGHT = 2
 class PodAffinity(CoupledPlugin):
     name = "pod affinity"
 
-    def signature(self, pod: Pod) -> Hashable:
+    def signature(self, state: State, pod: Pod) -> Hashable:
         return None
 
     def generation(self, state: State) -> Hashable:

@@ -27,7 +27,7 @@ _WEIGHT = 2
 class TopologySpread(CoupledPlugin):
     name = "topology spread"
 
-    def signature(self, pod: Pod) -> Hashable:
+    def signature(self, state: State, pod: Pod) -> Hashable:
         return None
 
     def generation(self, state: State) -> Hashable:

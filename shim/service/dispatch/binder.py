@@ -22,7 +22,9 @@ from shim.service.dispatch.bind_order import NodeBindOrder, Ticket
 from shim.service.dispatch.failures import FailureHandler
 from shim.service.dispatch.give_way import GiveWay
 from shim.service.dispatch.pre_bind import run_pre_bind
+from shim.service.dispatch.releases import Releaser
 from shim.service.dispatch.removals import delete_pod
+from shim.service.dispatch.updates import Updater
 from shim.service.handle import Handle
 from shim.service.slots import Slots
 from shim.service.status.events import NORMAL, WARNING, Subject
@@ -63,8 +65,9 @@ class Binder:
         self._snapshot = handle.informers.snapshot
         self._slots, self._order = Slots(CONCURRENCY), NodeBindOrder(handle.informers.snapshot)
         self._log, self.give_way = TenantLog(log), GiveWay(self._snapshot, evaluator)
+        self._updater, self.releaser = Updater(handle.writer, self._slots), Releaser(handle, tasks)
         self._under_way = 0
-        """Submissions that a stop waits for: all but those whose volumes are not bound yet."""
+        """Submissions that a stop waits for: all but those that wait for volumes, or for devices to be attached."""
         self._full = self._draining = False
         handle.recorder.binds_are_queued = lambda namespace: self._slots.waiting_in(namespace) > 0
 
@@ -113,7 +116,7 @@ class Binder:
 
     async def _prepare(self, binds: list[Bind], tickets: list[Ticket | None], began: float) -> None:
         entries = [bind.entry for bind in binds]
-        brief = not any(map(self._pre_binds, entries))  # a swap takes moments, and volumes may take minutes
+        brief = all(writes.brief for entry in entries for writes in self._pre_binds(entry).values())
         for entry in () if brief else entries:
             self._statuses.nominate(entry)
         self._under_way += brief
@@ -124,6 +127,7 @@ class Binder:
             self._under_way -= brief
         if problem := next(filter(None, (each.result() for each in steps)), ""):
             self._order.leave(*tickets)
+            await self.releaser.roll_back(entries)
             placeholders = [bind.replaces for bind in binds if bind.replaces]
             await self._failures.after_failure(entries, problem, also=placeholders)
         elif brief or not self._draining:
@@ -140,7 +144,7 @@ class Binder:
         handle, placeholder = self._handle, bind.replaces
         try:
             for name, writes in self._pre_binds(bind.entry).items():
-                await run_pre_bind(handle.writer, name, writes, bind.entry, self._snapshot, handle.volume_seconds)
+                await run_pre_bind(self._updater, name, writes, bind.entry, self._snapshot, handle.volume_seconds)
             if placeholder:
                 await delete_pod(handle.writer, placeholder.pod)
                 if not await until(lambda: placeholder.pod.uid not in self._snapshot().pods, _VACATE_SECONDS):

@@ -1,15 +1,16 @@
 """Carries out the writes that a plugin needs before a pod's Binding, and waits for them to take effect."""
 
 import asyncio
+import time
 from collections.abc import Callable
 
 from shim.cache.pod_info import ASSUMED, PodInfo
 from shim.cache.state import State
 from shim.framework.writes import PreBind, PreBindError, Update
-from shim.kube.client import MERGE_PATCH
 from shim.kube.errors import ApiError
-from shim.kube.retry import FAILURES, Backoff, is_transient
-from shim.service.writer import Writer, field
+from shim.kube.retry import Backoff
+from shim.kube.timestamps import rfc3339
+from shim.service.dispatch.updates import Updater
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.02, 1.0
 LAG_SECONDS = 1.0
@@ -17,9 +18,9 @@ LAG_SECONDS = 1.0
 
 
 async def run_pre_bind(
-    writer: Writer, name: str, writes: PreBind, entry: PodInfo, snapshot: Callable[[], State], timeout: float
+    updater: Updater, name: str, writes: PreBind, entry: PodInfo, snapshot: Callable[[], State], timeout: float
 ) -> None:
-    run = _Run(writer, writes, entry, snapshot)
+    run = _Run(updater, writes, entry, snapshot)
     try:
         async with asyncio.timeout(timeout):
             await run.to_the_end()
@@ -30,47 +31,30 @@ async def run_pre_bind(
 
 
 class _Run:
-    def __init__(self, writer: Writer, writes: PreBind, entry: PodInfo, snapshot: Callable[[], State]) -> None:
-        self._writer, self._writes, self._entry, self._snapshot = writer, writes, entry, snapshot
+    def __init__(self, updater: Updater, writes: PreBind, entry: PodInfo, snapshot: Callable[[], State]) -> None:
+        self._updater, self._writes, self._entry, self._snapshot = updater, writes, entry, snapshot
         self.stage = ""
 
     async def to_the_end(self) -> None:
-        for update in self._writes.updates():
-            await self._with_retry(update)
+        self._awaited()
+        for update in self._writes.updates(self._snapshot(), rfc3339(time.time())):
+            await self._update(update)
         clock, poll = asyncio.get_running_loop().time, Backoff(FIRST_PAUSE, LONGEST_PAUSE / 4, factor=1.2)
         trusted_until = clock() + LAG_SECONDS
         while awaited := self._awaited():
             if clock() >= trusted_until:
                 for update in self._writes.checks(self._snapshot()):
-                    await self._with_retry(update)
+                    await self._update(update)
                 trusted_until = clock() + LAG_SECONDS
             self.stage = f"waiting for {awaited}"
             await poll.sleep()
 
-    async def _with_retry(self, update: Update) -> None:
-        """Each try reads afresh, so it is safe after a conflict, and after a write that may have been applied."""
-        backoff, self.stage = Backoff(FIRST_PAUSE, LONGEST_PAUSE), f"updating {update.kind.kind} {update.key}"
-        while True:
-            self._awaited()
-            try:
-                return await self._update(update)
-            except FAILURES as error:
-                if not (is_transient(error) or (isinstance(error, ApiError) and error.status == 409)):
-                    raise
-                self.stage = f"({error})"
-                await self._writer.before_retry(self._entry.pod.namespace, backoff, error)
-
     async def _update(self, update: Update) -> None:
-        path = update.kind.path(*update.key.rpartition("/")[::2])
-        raw = await self._writer.client.get(path)
-        outcome = update.decide(raw)
-        if isinstance(outcome, Update):
-            await self._update(outcome)
-        elif outcome:
-            outcome.setdefault("metadata", {})["resourceVersion"] = field(raw, "metadata", "resourceVersion")
-            async with self._writer.slots.of(namespace := self._entry.pod.namespace):
-                self._awaited()  # the reads and the slot took time
-                await self._writer.once(namespace, "PATCH", path, outcome, MERGE_PATCH)
+        def note(error: Exception) -> None:
+            self.stage = f"({error})"
+
+        self.stage = f"updating {update.kind.kind} {update.key}"
+        await self._updater.run(self._entry.pod.namespace, update, self._awaited, note)
 
     def _awaited(self) -> str:
         """Raises if waiting is of no use."""

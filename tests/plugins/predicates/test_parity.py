@@ -4,12 +4,12 @@ import pytest
 
 from tests.evaluating import CASES, EvaluatedCluster, case_name, read_case
 
-FAMILIES = ("node", "peers", "volumes")
+FAMILIES = ("node", "peers", "volumes", "dra", "gated")
 RECORDINGS = [path for family in FAMILIES for path in sorted((CASES / "parity").glob(f"{family}-*.json.gz"))]
 
 
 def test_the_recordings_are_there():
-    assert len(RECORDINGS) >= 60
+    assert len(RECORDINGS) >= 80
 
 
 @pytest.mark.parametrize("path", RECORDINGS, ids=case_name)

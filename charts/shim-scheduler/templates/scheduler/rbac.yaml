@@ -22,6 +22,10 @@ rules:
   - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, patch]}
+  # create and delete: the claims for extended resources. Kubernetes 1.36 and later also ask for resourceclaims/binding.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, create, patch, delete]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [patch, update]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io], resources: [podgroups], verbs: [get]}
   - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}

@@ -25,7 +25,7 @@ class Racks(NodePlugin):
     def new_state(self) -> Rosters:
         return Rosters()
 
-    def signature(self, pod: Pod) -> Hashable:
+    def signature(self, state: State, pod: Pod) -> Hashable:
         request = request_of(pod)
         if not (request.required or request.slices):
             return request.fault

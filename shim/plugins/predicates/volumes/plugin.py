@@ -22,7 +22,7 @@ class Volumes(NodePlugin):
     def new_state(self) -> Storage:
         return Storage()
 
-    def signature(self, pod: Pod) -> Hashable:
+    def signature(self, state: State, pod: Pod) -> Hashable:
         """Each pod has its own claim for an ephemeral volume."""
         mounts = pod.signature.mounts
         return pod.uid if mounts and any(mount.ephemeral for mount in mounts.claims) else None

@@ -17,12 +17,14 @@ from shim.plugins.predicates.volumes.state import Storage, choices_of
 
 
 class VolumeBinding:
+    brief = False
+
     def __init__(self, entry: PodInfo) -> None:
         self._pod, self._node = entry.pod, entry.node
         # Existing volumes first: one may be lost to another claim, and then nothing should have been provisioned.
         self._choices = sorted(choices_of(entry), key=lambda choice: not choice.volume)
 
-    def updates(self) -> list[Update]:
+    def updates(self, state: State, now: str) -> list[Update]:
         return [Update(CLAIMS, choice.claim, partial(self._write, choice)) for choice in self._choices]
 
     def awaited(self, state: State) -> str:

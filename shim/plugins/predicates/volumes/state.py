@@ -1,16 +1,14 @@
 """Claims, volumes and the other storage objects, with what pods use and assume of them."""
 
-from collections.abc import Hashable, Iterator
-from itertools import compress
-from operator import is_not
-from typing import Any, Generic, TypeVar
+from collections.abc import Collection, Hashable, Iterator
+from typing import TypeVar
 
 from immutables import Map
-from msgspec import Struct
 
 from shim.cache.copy_on_write import Index, counted, indexed, new_generation, stored, unindexed
 from shim.cache.extensions import PluginState
 from shim.cache.pod_info import PodInfo
+from shim.cache.sharded_map import EMPTY, ShardedMap
 from shim.model import resources
 from shim.model.change import Change
 from shim.model.mounts import Disk
@@ -32,47 +30,6 @@ S = TypeVar("S", bound=Stored)
 
 Counts = Map[K, Map[V, int]]
 """A persistent multiset for each key."""
-
-_SHARDS = 256
-
-
-class ShardedMap(Struct, Generic[S], frozen=True, gc=False):
-    """A persistent map of objects that can tell quickly how it differs from any other version of itself.
-
-    The planner's arrays follow it that way, back and forth between forks, without reading what has not changed.
-    """
-
-    shards: tuple[dict[str, S], ...] = ({},) * _SHARDS
-    size: int = 0
-
-    def get(self, key: str) -> S | None:
-        return self.shards[hash(key) % _SHARDS].get(key)
-
-    def values(self) -> Iterator[S]:
-        return (value for shard in self.shards for value in shard.values())
-
-    def stored(self, key: str, value: S | None) -> "ShardedMap[S]":
-        """With the key set, or removed if the value is None."""
-        shards, number = list(self.shards), hash(key) % _SHARDS
-        shard = shards[number] = shards[number].copy()
-        size = self.size - (shard.pop(key, None) is not None)
-        if value is not None:
-            shard[key] = value
-        return ShardedMap(tuple(shards), size + (value is not None))
-
-    def missing_from(self, other: "ShardedMap[S]") -> list[S]:
-        """The objects that the other lacks, or has another version of."""
-        if self is other:
-            return []
-        pairs = compress(zip(self.shards, other.shards, strict=True), map(is_not, self.shards, other.shards))
-        return [value for ours, theirs in pairs for key, value in ours.items() if theirs.get(key) is not value]
-
-    def differences(self, other: "ShardedMap[S]") -> list[S]:
-        return self.missing_from(other) + other.missing_from(self)
-
-
-EMPTY: ShardedMap[Any] = ShardedMap()
-
 
 _MAPS: dict[str, tuple[str, type[Stored]]] = {
     resources.CLAIMS.key: ("claims", Claim),
@@ -167,14 +124,14 @@ class Storage(PluginState):
     def _charge(self, entry: PodInfo, sign: int) -> None:
         mounts, node = entry.pod.signature.mounts, entry.node
         assert mounts
-        for mount in mounts.claims:
-            self.claim_users = _counted(self.claim_users, mount.key(entry.pod.key), (node, mount.ephemeral), sign)
-        for disk in mounts.disks:
-            self.disk_users = _counted(self.disk_users, disk, node, sign)
+        for ephemeral in (False, True):
+            keys = [mount.key(entry.pod.key) for mount in mounts.claims if mount.ephemeral == ephemeral]
+            self.claim_users = _counted(self.claim_users, keys, (node, ephemeral), sign)
+        self.disk_users = _counted(self.disk_users, mounts.disks, node, sign)
         for choice in choices_of(entry):
-            self.choices = _counted(self.choices, choice.claim, (choice, node), sign)
+            self.choices = _counted(self.choices, [choice.claim], (choice, node), sign)
             if choice.volume:
-                self.taken = _counted(self.taken, choice.volume, choice.claim, sign)
+                self.taken = _counted(self.taken, [choice.volume], choice.claim, sign)
                 if volume := self.volumes.get(choice.volume):
                     self._offer(volume, present=True)
 
@@ -187,8 +144,21 @@ def _use(entry: PodInfo) -> object:
     return entry.node, entry.pod.signature.mounts, entry.choices
 
 
-def _counted(counts: Counts[K, V], key: K, value: V, change: int) -> Counts[K, V]:
-    return stored(counts, key, counted(counts.get(key) or Map(), value, change) or None)
+def _counted(counts: Counts[K, V], keys: Collection[K], value: V, change: int) -> Counts[K, V]:
+    """Under each key. Most have one user, and share one multiset: a pod may have 20,000 volumes."""
+    if not keys:
+        return counts
+    alone = Map({value: 1})
+    with counts.mutate() as changed:
+        for key in keys:
+            if (known := changed.get(key)) is None:
+                changed[key] = alone
+            elif change < 0 and known == alone:
+                del changed[key]
+            else:
+                changed[key] = counted(known, value, change)
+        counts = changed.finish()
+    return counts  # noqa: RET504 - mypy takes the block to swallow errors
 
 
 def _stored_under(maps: Map[str, ShardedMap[S]], name: str, value: S, present: bool) -> Map[str, ShardedMap[S]]:

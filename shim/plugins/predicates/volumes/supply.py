@@ -12,12 +12,13 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from shim.cache.columns import LARGEST
+from shim.cache.sharded_map import EMPTY, ShardedMap
 from shim.framework.cycle import CycleState
 from shim.framework.node_attributes import Mask, NodeIndex
 from shim.model.selectors import Labels
 from shim.plugins.predicates.volumes.objects import Capacity, Reach, Volume
 from shim.plugins.predicates.volumes.reach import reached_rows
-from shim.plugins.predicates.volumes.state import EMPTY, ShardedMap, Storage
+from shim.plugins.predicates.volumes.state import Storage
 
 T = TypeVar("T", Volume, Capacity)
 Integers = NDArray[np.int64]

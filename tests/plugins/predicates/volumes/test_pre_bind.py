@@ -9,6 +9,7 @@ from shim.plugins.predicates.volumes.objects import SELECTED_NODE
 from shim.plugins.predicates.volumes.pre_bind import VolumeBinding
 from shim.service.dispatch import pre_bind as volumes
 from shim.service.dispatch.pre_bind import run_pre_bind
+from shim.service.dispatch.updates import Updater
 from shim.service.metrics import Metrics
 from shim.service.writer import Writer
 from tests.kube.running import start
@@ -27,7 +28,14 @@ class Binder(Server):
         assert self.cluster.assume("a")
         entry, writer = self.cluster.entry("a"), Writer(self.client, Metrics("shim-scheduler"))
         self.task = start(
-            run_pre_bind(writer, "volumes", VolumeBinding(entry), entry, self.cluster.context.snapshot, timeout)
+            run_pre_bind(
+                Updater(writer, writer.slots),
+                "volumes",
+                VolumeBinding(entry),
+                entry,
+                self.cluster.context.snapshot,
+                timeout,
+            )
         )
         return self.cluster
 

@@ -132,13 +132,6 @@ def test_in_tree_disks_count_against_the_limit_of_their_csi_driver():
     assert (cluster.explain("vol-1").rejected, cluster.explain("vol-2").rejected) == ({}, {"n1": [TOO_MANY]})
 
 
-def test_a_pod_with_resource_claims_is_never_placed():
-    cluster = VolumeCluster(pod("a", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]))
-    assert cluster.assume("a") is None
-    assert cluster.evaluator.fits(cluster.state, cluster.entry("a"), "n1") is None
-    assert "spec.resourceClaims (dynamic resource allocation) is not supported" in cluster.explain("a").message
-
-
 def test_a_driver_can_keep_its_volumes_off_the_nodes_where_it_has_not_registered():
     cluster = VolumeCluster(csi_driver(False), csi_node("n2", 5, "other"), *bound("c"), user("a", "c"), pod("b"))
     assert cluster.fits("a") == {"n1", "n2"}

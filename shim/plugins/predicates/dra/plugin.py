@@ -1,0 +1,182 @@
+"""The filter and score for claims, in kube-scheduler's words, and the hooks of their writes."""
+
+from collections.abc import Hashable, Iterable, Iterator
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from shim.cache.nodes import NodeInfo
+from shim.cache.pod_info import PodInfo
+from shim.cache.state import State
+from shim.framework.cycle import CycleState, FilterResult
+from shim.framework.interface import NodePlugin
+from shim.framework.node_attributes import Mask, Numbers
+from shim.framework.writes import PreBind, PreBindError, Update
+from shim.model import resources
+from shim.model.change import Change
+from shim.model.pod import Pod
+from shim.model.wire import Decoder
+from shim.plugins.predicates.dra import extended, release, simulation
+from shim.plugins.predicates.dra.allocation import choice_of
+from shim.plugins.predicates.dra.claims import Claim, WireClaim, decode_claim
+from shim.plugins.predicates.dra.classes import WireClass, WireTaintRule, decode_class, decode_taint_rule
+from shim.plugins.predicates.dra.pod_claims import PodClaims, ask_for, claims_of, faults
+from shim.plugins.predicates.dra.pre_bind import ClaimBinding
+from shim.plugins.predicates.dra.slices import WireSlice, decode_slice
+from shim.plugins.predicates.dra.state import Devices, choices_of
+from shim.plugins.predicates.dra.verdicts import TOO_HARD, Allocator
+
+UNAVAILABLE = "resourceclaim not available on the node"
+CANNOT_ALLOCATE = "cannot allocate all claims"
+TOO_MANY_WAYS = "node(s) had too many combinations of devices to try"
+
+_WEIGHT = 2
+_WAITING = "pods with device claims may be shown as waiting, though they would fit"
+
+
+class _Fit(Struct, gc=False):
+    """One pod on all nodes."""
+
+    claims: PodClaims
+    fault: str
+    verdicts: Numbers | None = None
+
+
+class DynamicResources(NodePlugin):
+    name = "dynamic resources"
+    kinds = {
+        resources.DEVICE_CLASSES: Decoder(decode_class, WireClass, _WAITING),
+        resources.RESOURCE_SLICES: Decoder(decode_slice, WireSlice, _WAITING),
+        resources.RESOURCE_CLAIMS: Decoder(decode_claim, WireClaim, "devices that are in use may be taken for free"),
+        resources.DEVICE_TAINT_RULES: Decoder(decode_taint_rule, WireTaintRule, "rules' taints are not judged"),
+    }
+
+    def new_state(self) -> Devices:
+        return Devices()
+
+    def signature(self, state: State, pod: Pod) -> Hashable:
+        """Replicas' own claims differ only in name, until one of them is allocated or at fault."""
+        devices = state.of(Devices)
+        if pod.uid in devices.pod_claims:
+            return pod.uid
+        if not (pod.claims and all(generated for _, generated in pod.claims)):
+            return pod.claims
+        found = claims_of(devices, pod)
+        return pod.uid if found.fault or found.settled else tuple([each.spec for each in found.pending])
+
+    def generation(self, state: State) -> Hashable:
+        return state.of(Devices).generation
+
+    def active(self, cycle: CycleState, pod: Pod) -> bool:
+        devices = cycle.state.of(Devices)
+        if pod.claims or (devices.pod_claims and pod.uid in devices.pod_claims):
+            return True
+        return bool(extended.served_resources(devices, pod))
+
+    def pre_filter(self, cycle: CycleState, pod: Pod) -> str:
+        return _fit(cycle, pod).fault
+
+    def filter(self, cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
+        if not self.active(cycle, pod):
+            return
+        fit, index = _fit(cycle, pod), cycle.index
+        if fit.verdicts is not None:
+            yield FilterResult(fit.verdicts == TOO_HARD, TOO_MANY_WAYS)
+            yield FilterResult(fit.verdicts < 0, CANNOT_ALLOCATE)
+        for choice in fit.claims.settled:
+            if choice.allocation.nodes is not None:
+                yield FilterResult(~index.matching(choice.allocation.nodes), UNAVAILABLE)
+
+    def score(self, cycle: CycleState, pod: Pod, feasible: Mask) -> Numbers | None:
+        """Higher where earlier alternatives of `firstAvailable` can be had."""
+        verdicts = _fit(cycle, pod).verdicts
+        if verdicts is None or verdicts.max() <= 0 or (best := verdicts[feasible].max(initial=0)) <= 0:
+            return None
+        scores: Numbers = _WEIGHT * np.floor(verdicts.clip(0) * 100.0 / best)
+        return scores
+
+    def reserve(self, cycle: CycleState, pod: Pod, node: NodeInfo) -> tuple[Hashable, ...]:
+        assert node.node
+        devices = cycle.state.of(Devices)
+        found, served = claims_of(devices, pod), node.node.from_devices & {*extended.served_resources(devices, pod)}
+        pending, mappings = _pending(devices, pod, found, served)
+        picks = cycle.memo(Allocator).picks(cycle, ask_for(devices, pending), node.row) if pending else []
+        choices = [
+            choice_of(claim, [each for each in picks if each[0].claim == number], node.name)
+            for number, claim in enumerate(pending)
+        ]
+        return *found.settled, *(replace(each, mappings=mappings) if each.claim.extended else each for each in choices)
+
+    def pre_bind(self, entry: PodInfo) -> PreBind | None:
+        return ClaimBinding(entry) if entry.choices and choices_of(entry) else None
+
+    def recheck(self, cycle: CycleState, entry: PodInfo, node: NodeInfo) -> str:
+        assert node.node
+        served = node.node.from_devices.intersection(name for name, _ in entry.pod.signature.requests)
+        if served != {resource for each in choices_of(entry) for _, resource, _ in each.mappings}:
+            return "the node has changed between a device plugin and a DRA driver"
+        try:
+            awaited = ClaimBinding(entry).awaited(cycle.state)
+        except PreBindError as error:
+            return str(error)
+        return awaited and f"it would have to wait for {awaited}"
+
+    def holders(self, state: State) -> Iterable[PodInfo]:
+        return release.holders(state)
+
+    def release(self, state: State, entry: PodInfo) -> list[Update]:
+        return release.releases(state, entry)
+
+    def simulate_bind(self, state: State, entry: PodInfo) -> Iterable[Change]:
+        return simulation.after_bind(state.of(Devices), entry)
+
+    def simulate_removal(self, state: State, entry: PodInfo) -> Iterable[Change]:
+        return simulation.after_removal(state.of(Devices), entry)
+
+
+def _fit(cycle: CycleState, pod: Pod) -> _Fit:
+    """The hooks ask in turn for the same pod, so the last answer is kept."""
+    key, last = (cycle.state.of(Devices).generation, cycle.index.layout), cycle.memos.get(_Fit)
+    if last is None or last[0] is not pod or last[1] != key:
+        last = cycle.memos[_Fit] = pod, key, _evaluate(cycle, pod)
+    fit: _Fit = last[2]
+    return fit
+
+
+def _evaluate(cycle: CycleState, pod: Pod) -> _Fit:
+    devices, index, placement = cycle.state.of(Devices), cycle.index, pod.signature.placement
+    found = claims_of(devices, pod)
+    if found.fault:
+        return _Fit(found, found.fault)
+    fit, allowed = _Fit(found, ""), index.wanted(placement) & ~index.untolerated(placement)
+    for served, nodes in _by_served(cycle, extended.served_resources(devices, pod)):
+        if pending := _pending(devices, pod, found, served)[0]:
+            if served and any(faults(devices, pending)):  # too many for one claim; a device plugin may do
+                verdicts = np.full(len(nodes), -1)
+            else:
+                verdicts, fault = cycle.memo(Allocator).verdicts(cycle, ask_for(devices, pending), allowed & nodes)
+                fit.fault = fit.fault or fault
+            fit.verdicts = np.where(nodes, verdicts, 0 if fit.verdicts is None else fit.verdicts)
+    return fit
+
+
+def _by_served(cycle: CycleState, names: list[str]) -> list[tuple[frozenset[str], Mask]]:
+    """The nodes, by which of these extended resources they serve through DRA."""
+
+    def split() -> list[tuple[frozenset[str], Mask]]:
+        column = cycle.index.coded("from devices", lambda node: node.from_devices)
+        served = [(each or frozenset()).intersection(names) for each in column.values]
+        return [(part, np.array([each == part for each in served]).take(column.codes)) for part in set(served)]
+
+    return cycle.index.memo(("served", *names), split)
+
+
+def _pending(
+    devices: Devices, pod: Pod, found: PodClaims, served: frozenset[str]
+) -> tuple[list[Claim], extended.Mappings]:
+    """The claims to allocate on a node that serves these resources through DRA."""
+    if not served:
+        return found.pending, ()
+    claim, mappings = extended.new_claim(devices, pod, served)
+    return [*found.pending, claim], mappings

@@ -1,0 +1,35 @@
+"""What the writes and the claim controller would make of claims, for a cluster that exists only in memory."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from shim.cache.pod_info import PodInfo
+from shim.model.change import Change
+from shim.model.resources import RESOURCE_CLAIMS
+from shim.plugins.predicates.dra.claims import FINALIZER, Claim, Consumer
+from shim.plugins.predicates.dra.state import Devices, choices_of
+
+
+def after_bind(state: Devices, entry: PodInfo) -> Iterator[Change]:
+    for choice in choices_of(entry):
+        claim = state.claims.get(choice.claim.key) or replace(choice.claim, uid=choice.claim.key)
+        if claim.allocation is None:
+            claim = replace(claim, allocation=choice.allocation, finalizers=(FINALIZER,))
+        if not claim.is_reserved_for(entry.pod.uid):
+            consumer = Consumer("pods", entry.pod.name, entry.pod.uid)
+            yield _change(claim, replace(claim, consumers=(*claim.consumers, consumer)))
+
+
+def after_removal(state: Devices, entry: PodInfo) -> Iterator[Change]:
+    for claim in (state.claims[key] for key in state.pod_claims.get(entry.pod.uid, ())):
+        others = tuple(each for each in claim.consumers if each.uid != entry.pod.uid)
+        if claim.owner == entry.pod.uid and not others:
+            yield _change(claim, None)
+        else:
+            kept = others or FINALIZER not in claim.finalizers
+            yield _change(claim, replace(claim, consumers=others, allocation=claim.allocation if kept else None))
+
+
+def _change(old: Claim, new: Claim | None) -> Change:
+    return Change(RESOURCE_CLAIMS.key, old.key, old.uid, new)

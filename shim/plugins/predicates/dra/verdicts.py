@@ -1,0 +1,204 @@
+"""Whether a pod's claims fit, for all nodes at once.
+
+Nodes whose devices and their use look the same to the claims get one code, and the search runs once for each code. So
+replicas share all of the work, and after a placement one node is looked at again.
+"""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+from cachetools import LRUCache
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from shim.cache.nodes import INDEXED
+from shim.framework.cycle import CycleState
+from shim.framework.node_attributes import Mask
+from shim.plugins.predicates.dra.claims import ClaimSpec
+from shim.plugins.predicates.dra.classes import DeviceClass
+from shim.plugins.predicates.dra.search import Pick, TooHardError, allocate, preference
+from shim.plugins.predicates.dra.selectors import Reads, SelectorError, likeness, selector
+from shim.plugins.predicates.dra.slices import Device
+from shim.plugins.predicates.dra.state import ANY_NODE, Devices, homes_of
+from shim.plugins.predicates.dra.stock import PoolView, PoolViews, Stock
+
+UNKNOWN, NO_FIT, TOO_HARD, FAULTY = -1, -2, -3, -4
+"""Any other verdict is the score of a fit."""
+
+_BUDGET = 10_000_000
+"""For one pod on all nodes, in estimated tenths of a microsecond."""
+_TOO_COSTLY = "the claims' selectors and constraints take too long to evaluate on this many different devices"
+
+
+class Ask(Struct, frozen=True, cache_hash=True, gc=False):
+    """The claims that a pod needs allocated, and their classes."""
+
+    specs: tuple[ClaimSpec, ...]
+    classes: tuple[DeviceClass, ...]
+
+    def reads(self) -> Reads:
+        texts = {text for each in self.classes for text in each.selectors}
+        texts.update(text for spec in self.specs for each in spec.alternatives() for text in each.selectors)
+        names = {each.attribute.partition("/")[2] for spec in self.specs for each in spec.constraints}
+        for text in texts:
+            if (reads := selector(text).reads) is None:
+                return None
+            names |= reads
+        return frozenset(names)
+
+
+class _NodeViews:
+    """For each row, the pools that its node reaches. It follows whichever state it is shown."""
+
+    def __init__(self) -> None:
+        self.by_row: list[list[PoolView]] = []
+        self.stamps = np.zeros(0, np.int64)
+        """A row's changes with its devices, or their use."""
+        self.stamp = 0
+        self._views, self._seen = PoolViews(), Devices()
+        self._layout, self._indexed = -1, np.zeros(0, np.int64)
+
+    def follow(self, cycle: CycleState) -> None:
+        nodes, now, seen = cycle.state.nodes, cycle.state.of(Devices), self._seen
+        if (now.generation, nodes.layout) == (seen.generation, self._layout):
+            return
+        rules_changed = now.taint_rules is not seen.taint_rules or (now.taint_rules and now.classes is not seen.classes)
+        if rules_changed or nodes.size != len(self.by_row):
+            self._views, self.by_row = PoolViews(), [[] for _ in range(nodes.size)]
+            self.stamps, self._indexed, self._layout = np.zeros(nodes.size, np.int64), np.full(nodes.size, -1), -1
+        pools = now.pools.differences(seen.pools)
+        stale = self._rows(cycle, (node for pool in pools for node in homes_of(pool)))
+        if nodes.layout != self._layout:
+            stale.update(np.flatnonzero(nodes.generations[INDEXED] != self._indexed).tolist())
+            self._layout, self._indexed = nodes.layout, nodes.generations[INDEXED].copy()
+        for pool in pools:
+            self._views.forget(pool.key)
+        for row in stale:
+            node = cycle.index.nodes[row]
+            self.by_row[row] = self._views.of(now, node) if node else []
+        used = filter(None, (now.pools.get(each.key) for each in now.used.differences(seen.used)))
+        if stale := stale | self._rows(cycle, (node for pool in used for node in homes_of(pool))):
+            self.stamp += 1
+            self.stamps[list(stale)] = self.stamp
+        self._seen = now.fork()
+
+    def _rows(self, cycle: CycleState, homes: Iterable[str]) -> set[int]:
+        if ANY_NODE in (names := set(homes)):
+            return set(range(len(self.by_row)))
+        return {info.row for info in map(cycle.state.nodes.by_name.get, names) if info}
+
+
+class _Codes:
+    """A code for each row, equal where nothing that reads only these attributes could tell two nodes apart."""
+
+    def __init__(self, reads: Reads) -> None:
+        self._reads, self._stamp = reads, 0
+        self.by_row: NDArray[np.intp] = np.zeros(0, np.intp)
+        self.known: dict[Hashable, int] = {}
+        self.verdicts: LRUCache[Ask, _Verdicts] = LRUCache(256)
+        self._layouts: dict[Hashable, int] = {}
+        self._layout_of: dict[PoolView, int] = {}
+
+    def follow(self, views: _NodeViews, state: Devices) -> None:
+        rows = len(views.by_row)
+        if (self._stamp, len(self.by_row)) == (views.stamp, rows):
+            return
+        if rows != len(self.by_row) or max(len(self.known), len(self._layout_of) - state.pools.size) > 2 * rows + 1024:
+            self.by_row, self._stamp = np.zeros(rows, np.intp), -1
+            for each in (self.known, self.verdicts, self._layouts, self._layout_of):
+                each.clear()
+        for row in np.flatnonzero(views.stamps > self._stamp).tolist():
+            key = tuple([(self._layout(view), view.usage(state)) for view in views.by_row[row]])
+            self.by_row[row] = self.known.setdefault(key, len(self.known))
+        self._stamp = views.stamp
+
+    def _layout(self, view: PoolView) -> int:
+        if (code := self._layout_of.get(view)) is None:
+            key = view.pool.usable, *[likeness(each, self._reads) for each in view.devices]
+            code = self._layout_of[view] = self._layouts.setdefault(key, len(self._layouts))
+        return code
+
+
+class _Verdicts:
+    """Of one Ask, by code."""
+
+    def __init__(self) -> None:
+        self.table: NDArray[np.int16] = np.zeros(0, np.int16)
+        self.picks: dict[int, tuple[Pick, ...]] = {}
+        self.faults: dict[int, str] = {}
+        self.too_costly_for: object = None
+        """The pools on which it ran out of its budget. It is not tried again until they change."""
+
+
+class _OverBudgetError(Exception):
+    pass
+
+
+class Allocator:
+    """A memo of the evaluator's."""
+
+    def __init__(self) -> None:
+        self._views = _NodeViews()
+        self._codes: LRUCache[Reads, _Codes] = LRUCache(16)
+        self._reads: LRUCache[Ask, Reads] = LRUCache(256)
+
+    def verdicts(self, cycle: CycleState, ask: Ask, among: Mask) -> tuple[NDArray[np.int16], str]:
+        """By row, and only sure for those `among`. Also what is at fault, if that stops the pod on all nodes."""
+        codes, kept = self._kept(cycle, ask)
+        found = kept.table.take(codes.by_row)
+        if kept.faults and len(rows := np.flatnonzero((found == FAULTY) & among)):
+            return found, kept.faults[codes.by_row[rows[0]]]
+        if len(rows := np.flatnonzero((found == UNKNOWN) & among)):
+            fault = self._search(cycle.state.of(Devices), ask, codes, kept, rows)
+            return kept.table.take(codes.by_row), fault
+        return found, ""
+
+    def picks(self, cycle: CycleState, ask: Ask, row: int) -> list[tuple[Pick, Device]]:
+        """On a node that fits."""
+        codes, kept = self._kept(cycle, ask)
+        if codes.by_row.item(row) not in kept.picks:  # the memo has been emptied since
+            self._search(cycle.state.of(Devices), ask, codes, kept, np.array([row]))
+        devices = [device for view in self._views.by_row[row] for device in view.devices]
+        return [(pick, devices[pick.place]) for pick in kept.picks[codes.by_row.item(row)]]
+
+    def stock(self, cycle: CycleState, row: int) -> Stock:
+        self._views.follow(cycle)
+        return Stock(cycle.state.of(Devices), self._views.by_row[row])
+
+    def _kept(self, cycle: CycleState, ask: Ask) -> tuple[_Codes, _Verdicts]:
+        reads = self._reads[ask] if ask in self._reads else self._reads.setdefault(ask, ask.reads())
+        codes = self._codes.get(reads) or self._codes.setdefault(reads, _Codes(reads))
+        self._views.follow(cycle)
+        codes.follow(self._views, cycle.state.of(Devices))
+        kept = codes.verdicts.get(ask) or codes.verdicts.setdefault(ask, _Verdicts())
+        if (missing := len(codes.known) - len(kept.table)) > 0:
+            kept.table = np.concatenate((kept.table, np.full(missing + 64, UNKNOWN, np.int16)))
+        return codes, kept
+
+    def _search(self, state: Devices, ask: Ask, codes: _Codes, kept: _Verdicts, rows: NDArray[np.intp]) -> str:
+        """It ends at the first fault, and returns that."""
+        if kept.too_costly_for is state.pools:
+            return _TOO_COSTLY
+        left, classes = _BUDGET, {each.key: each for each in ask.classes}
+
+        def spend(cost: int) -> None:
+            nonlocal left
+            if (left := left - cost) < 0:
+                raise _OverBudgetError
+
+        for code, row in dict(zip(codes.by_row[rows].tolist(), rows.tolist(), strict=True)).items():
+            try:
+                picks = allocate(Stock(state, self._views.by_row[row]), ask.specs, classes, spend)
+            except TooHardError:
+                kept.table[code] = TOO_HARD
+            except SelectorError as error:
+                kept.table[code], kept.faults[code] = FAULTY, str(error)
+                return str(error)
+            except _OverBudgetError:
+                kept.too_costly_for = state.pools
+                return _TOO_COSTLY
+            else:
+                kept.table[code] = NO_FIT if picks is None else preference(ask.specs, picks)
+                if picks is not None:
+                    kept.picks[code] = picks
+        return ""
