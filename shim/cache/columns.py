@@ -51,6 +51,13 @@ class Columns:
             enough &= self[resource][rows] >= size
         return enough
 
+    def slots(self, requests: Iterable[tuple[str, int]], most: int) -> Column:
+        """How many times each row has these amounts, up to `most`."""
+        slots = np.full(len(self._zeros), most)
+        for resource, size in requests:
+            slots = np.minimum(slots, self[resource] // min(size, LARGEST)) if size else slots
+        return np.maximum(slots, 0)
+
     def write(self, name: str, row: int, value: int) -> None:
         array = self._own.get(name)
         if array is None:

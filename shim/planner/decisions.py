@@ -111,6 +111,8 @@ class RequeueHint(Struct, frozen=True):
 
     pods: tuple[PodInfo, ...] = ()
     """One of each signature. Room for any of them is worth another try."""
+    replicas: int = 1
+    """With one signature, how many pods the cluster must have room for."""
     nodes: frozenset[str] = frozenset()
     """Any gain on these, where room is held for the group."""
     events: frozenset[ClusterEvent | NodePlugin] = frozenset()
@@ -140,6 +142,7 @@ class RequeueHint(Struct, frozen=True):
         """Whenever either would."""
         return RequeueHint(
             self.pods + other.pods,
+            1 if self.pods and other.pods else max(self.replicas, other.replicas),
             self.nodes | other.nodes,
             self.events | other.events,
             self.filters | other.filters,

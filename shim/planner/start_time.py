@@ -77,7 +77,7 @@ def _as_pods_end(
     suitable: Mask = np.logical_or.reduce([evaluator.suitable(state, each.pod) for each in shapes])
     suitable = suitable & nodes.allocatable.cover(smallest, ALL_ROWS)
     free = {resource: nodes.free[resource].copy() for resource, _ in smallest}
-    slots = np.minimum.reduce([free[resource] // size for resource, size in smallest]).clip(0, len(members)) * suitable
+    slots = nodes.free.slots(smallest, len(members)) * suitable
     total, ready_at, memo = int(slots.sum()), np.zeros(nodes.size), evaluator.cycle(state).memo(Endings)
     by_node = (memo.on(state, nodes.at(row), now) for row in np.flatnonzero(suitable).tolist())
     for at, endings in groupby(merge(*filter(None, by_node), key=itemgetter(0)), itemgetter(0)):

@@ -40,6 +40,7 @@ class StateDiff:
         changed = [event for event in later if later[event] != earlier[event]]
         self.events = frozenset([*changed, ClusterEvent.ANY_NODE] if len(self._rows) else changed)
         self._evaluator, self._before, self._after = evaluator, before, after
+        self._unheld: tuple[int, Columns] | None = None
         self._most_free: dict[str, int] = {}
         self._exceeded: dict[Hashable, list[bool]] = {}
 
@@ -57,8 +58,10 @@ class StateDiff:
         rows = np.arange(state.nodes.size) if anywhere else self._rows
         if not (len(rows) and hint.pods):
             return False
-        if evicts or (not hint.nominated and (state.holds if anywhere else self._near_holds)):
+        if evicts:
             return self._has_room(state, hint, state.nodes.allocatable, rows)
+        if not hint.nominated and (state.holds if anywhere or hint.replicas > 1 else self._near_holds):
+            return self._has_room(state, hint, self._free_or_held(state), rows)
         if not (anywhere or any(self._may_fit(each.pod.signature.requests) for each in hint.pods)):
             return False
         return self._has_room(state, hint, state.nodes.free, rows)
@@ -103,8 +106,21 @@ class StateDiff:
         for entry in hint.pods:
             roomy = room.cover(entry.pod.signature.requests, rows)
             if roomy.any() and (roomy & self._evaluator.suitable(state, entry.pod)[rows]).any():
-                return True
+                return (
+                    hint.replicas == 1 or room.slots(entry.pod.signature.requests, hint.replicas).sum() >= hint.replicas
+                )
         return False
+
+    def _free_or_held(self, state: State) -> Columns:
+        """What a pod could have if it overrode every hold, and the pods that those wait for had gone."""
+        if self._unheld is None or self._unheld[0] != state.generation:
+            room, nodes = state.nodes.free.fork(), state.nodes.by_name
+            for entry in (*state.holds.values(), *state.leaving.values()):
+                for resource, size in entry.pod.signature.requests:
+                    row = nodes[entry.node].row
+                    room.write(resource, row, room[resource].item(row) + size)
+            self._unheld = state.generation, room
+        return self._unheld[1]
 
     @cached_property
     def _names(self) -> frozenset[str]:

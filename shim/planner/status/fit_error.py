@@ -61,7 +61,9 @@ def fit_error(evaluator: NodeEvaluator, state: State, request: AllocationRequest
         plugin for each in one_of_each((*pods, failed)) for plugin in evaluator.constraining(after, each.pod)
     )
     # Once a pre-filter passes, the message is out of date even if no node has room.
-    hint |= RequeueHint(tuple(pods), events=filters if diagnosis.pre_filter else frozenset(), filters=filters)
+    # The first member that fits starts a gang's timeout, so until then room for one is worth a try.
+    replicas = needed if fitting and len(pods) == 1 else 1
+    hint |= RequeueHint(tuple(pods), replicas, events=filters if diagnosis.pre_filter else frozenset(), filters=filters)
     return FitError(UNSCHEDULABLE, message, hint, bool(diagnosis.resolvable.any()), bool(fitting))
 
 
