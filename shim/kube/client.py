@@ -5,8 +5,9 @@ import contextlib
 import os
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlencode
+from weakref import WeakValueDictionary
 
 import aiohttp
 import msgspec
@@ -26,6 +27,7 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 USER_AGENT = "shim-scheduler"  # also the field manager that the API server records
 WRITE_CONNECTIONS = 512  # more than the service's slots add up to, so that no namespace waits here for another
 CONNECT_SECONDS = 10.0
+HANDSHAKES_PER_NAMESPACE = 2
 
 Params = Mapping[str, str | int]
 _TRANSPORT_ERRORS = (aiohttp.ClientError, OSError)  # TimeoutError is an OSError
@@ -56,8 +58,8 @@ class Client:
                     raise NotLeaderError(f"not the leader, so {self.method} {self.url.path} was not sent")
                 return await super().send(conn)
 
-        self._guarded = _session(WRITE_CONNECTIONS, GuardedRequest)
-        self._unguarded = _session(0, aiohttp.ClientRequest)
+        self._guarded = _session(_WriteConnector(), GuardedRequest)
+        self._unguarded = _session(Connector(limit=0), aiohttp.ClientRequest)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -160,9 +162,27 @@ class Client:
         return UnreachableError(one_line(f"cannot reach {self._server}: {_cause(error, timeout)} ({verb} {path})"))
 
 
-def _session(connections: int, request_class: type[aiohttp.ClientRequest]) -> aiohttp.ClientSession:
+class _WriteConnector(Connector):
+    """Opens few connections at a time for each namespace. Those of its requests that wait may find one free by then.
+
+    A TLS handshake takes as much CPU time as several binds, so dozens at once would hold up every other namespace.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(limit=WRITE_CONNECTIONS)
+        self._handshakes: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+    async def connect(
+        self, req: aiohttp.ClientRequest, traces: list[Any], timeout: aiohttp.ClientTimeout
+    ) -> Connection:
+        namespace = req.url.raw_path.partition("/namespaces/")[2].partition("/")[0]
+        async with self._handshakes.setdefault(namespace, asyncio.Semaphore(HANDSHAKES_PER_NAMESPACE)):
+            return await super().connect(req, traces, timeout)
+
+
+def _session(connector: Connector, request_class: type[aiohttp.ClientRequest]) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
-        connector=Connector(limit=connections),
+        connector=connector,
         request_class=request_class,
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),

@@ -4,13 +4,14 @@ import asyncio
 
 import pytest
 
-from shim.kube.client import STRATEGIC_PATCH, Client
+from shim.kube.client import HANDSHAKES_PER_NAMESPACE, STRATEGIC_PATCH, Client
 from shim.kube.credentials import load_credentials
 from shim.kube.errors import ApiError, NotLeaderError, UnreachableError
+from shim.kube.socks import Connector
 from shim.kube.timestamps import micro_time, rfc3339
 from shim.model.resources import BY_KEY, LEASES, NODES, PODS
 from shim.sandbox.process import free_port
-from tests.kube.running import start
+from tests.kube.running import start, until
 
 BINDING = PODS.path("ns", "a", "binding")
 
@@ -33,6 +34,24 @@ async def test_a_write_carries_its_body_type_and_query(server):
     request.reply(b"done", 201)
     assert (request.json(), request.query, request.headers["Content-Type"]) == ({"é": 1}, params, STRATEGIC_PATCH)
     assert await reply == b"done"
+
+
+async def test_a_burst_opens_few_connections_at_a_time_and_none_in_another_namespaces_way(server, monkeypatch):
+    opening, go_on, connect = [], asyncio.Event(), Connector.connect
+
+    async def slowly(self, req, *rest):
+        opening.append(req.url.parts[4])
+        await go_on.wait()
+        return await connect(self, req, *rest)
+
+    monkeypatch.setattr(Connector, "connect", slowly)
+    binds = [start(server.client.request("POST", PODS.path(each, "a", "binding"))) for each in [*["ns"] * 9, "other"]]
+    await until(lambda: "other" in opening)
+    assert opening.count("ns") == HANDSHAKES_PER_NAMESPACE
+    go_on.set()
+    for request in [await server.next() for _ in binds]:  # all are in flight together
+        request.reply()
+    await asyncio.gather(*binds)
 
 
 async def test_a_throttled_bind_reports_retry_after_and_is_not_repeated(server):
