@@ -20,7 +20,7 @@ class BorrowedCredentials(Credentials):
         if self._renewal is None or self._renewal.done():
             self._renewal = asyncio.run_coroutine_threadsafe(self._owner.current(), self._owners_loop)
         if (access := self._owner._access).expired(time.time()):
-            return await asyncio.wrap_future(self._renewal)
+            return await asyncio.shield(asyncio.wrap_future(self._renewal))  # other requests wait for it too
         return access
 
     async def replace(self, refused: Access) -> Access:

@@ -1,6 +1,7 @@
 """Slow or failing writes in one namespace hold up no other, and a busy main loop costs neither Lease nor probe."""
 
 import asyncio
+import dataclasses
 import logging
 import random
 import threading
@@ -136,6 +137,19 @@ def test_a_namespace_causes_few_warnings(caplog):
     for namespace in ["flood"] * 100 + ["quiet"]:
         log.warning(namespace, "in %s", namespace)
     assert (caplog.messages.count("in flood"), caplog.messages[-1]) == (WARNINGS_PER_MINUTE, "in quiet")
+
+
+async def test_a_request_that_gives_up_does_not_cancel_the_renewal_that_another_waits_for(harness, monkeypatch):
+    owner, renewed = harness.server.credentials, asyncio.Event()
+    monkeypatch.setattr(owner, "_access", dataclasses.replace(owner._access, expires=0))
+    monkeypatch.setattr(owner, "current", renewed.wait)
+    borrowed = BorrowedCredentials(owner)
+    impatient, patient = start(borrowed.current()), start(borrowed.current())
+    await turns()
+    impatient.cancel()
+    await turns()
+    renewed.set()
+    assert await patient
 
 
 async def test_a_loop_thread_has_credentials_while_the_main_loop_is_held(harness):
