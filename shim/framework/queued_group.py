@@ -9,10 +9,10 @@ from shim.framework.heap import Heap, Key
 
 
 class QueuedGroup:
-    __slots__ = ("key", "pods")
+    __slots__ = ("key", "namespace", "pods")
 
-    def __init__(self, key: Hashable) -> None:
-        self.key = key
+    def __init__(self, key: Hashable, namespace: str) -> None:
+        self.key, self.namespace = key, namespace
         self.pods: Heap[str] = Heap()
         """UIDs, by rank."""
 

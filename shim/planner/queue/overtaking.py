@@ -5,7 +5,7 @@ behind it waiting. While a backlog lasts, the namespaces with the fewest groups 
 room that the others do not need.
 """
 
-from collections.abc import Iterable
+from collections import Counter
 from heapq import nsmallest
 from itertools import chain, islice
 
@@ -48,9 +48,9 @@ class Overtaking:
             return []
         ready = self._queue.ready()
         self._next_look = now + _pause(ready)
-        by_namespace = _by_namespace(state, ready)
+        by_namespace = grouped((group.namespace, group) for group in ready)
         if first.pods:
-            del by_namespace[_namespace(state, first)]
+            del by_namespace[first.namespace]
         untried = ([each for each in groups if each not in self.tried] for groups in by_namespace.values())
         in_order = (nsmallest(_AT_ONCE, groups, key=lambda each: each.rank) for groups in sorted(untried, key=len))
         if not (chosen := list(islice(chain.from_iterable(in_order), _AT_ONCE))):
@@ -68,11 +68,11 @@ class Overtaking:
             return
         if self._woken_since != seen.generation:
             self._woken_since, self._woken = seen.generation, set()
-        waiting = [group for group in queue.unschedulable if group.pods]
+        waiting = [group for group in queue.unschedulable if group.pods.keys]
         self.next_wake = now + _pause(waiting)
-        few = (groups for groups in _by_namespace(state, waiting).values() if len(groups) <= _AT_ONCE)
+        sizes = Counter(group.namespace for group in waiting)
         diff, helped = StateDiff(self._evaluator, seen, state), []
-        for group in chain.from_iterable(few):
+        for group in [each for each in waiting if sizes[each.namespace] <= _AT_ONCE]:
             if group in queue.dirty_gangs:  # as a new pod would be
                 queue.activate(state, group)
             elif group not in self._woken and diff.should_requeue(state, queue.unschedulable[group]):
@@ -90,11 +90,3 @@ class Overtaking:
 
 def _pause(groups: list[QueuedGroup]) -> float:
     return max(PATIENCE_SECONDS, _SECONDS_PER_GROUP * len(groups))
-
-
-def _namespace(state: State, group: QueuedGroup) -> str:
-    return state.pods[group.pods.first()].pod.namespace
-
-
-def _by_namespace(state: State, groups: Iterable[QueuedGroup]) -> dict[str, list[QueuedGroup]]:
-    return grouped((_namespace(state, group), group) for group in groups)

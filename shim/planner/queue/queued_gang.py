@@ -10,7 +10,7 @@ class QueuedGang(QueuedGroup):
     __slots__ = ("extra_members", "gang", "members", "placeholders")
 
     def __init__(self, gang: GangKey) -> None:
-        super().__init__(gang)
+        super().__init__(gang, gang.namespace)
         self.gang = gang
         self.members: dict[str, Hashable] = {}
         """By UID, what the gang's next step depends on."""

@@ -176,7 +176,7 @@ class SchedulingQueue:
 
     def _group_for(self, state: State, entry: PodInfo) -> QueuedGroup:
         key = group_key(self._profile, state, entry)
-        return self._groups.get(key) or self._groups.setdefault(key, QueuedGroup(key))
+        return self._groups.get(key) or self._groups.setdefault(key, QueuedGroup(key, entry.pod.namespace))
 
     def _follow_member(
         self, state: State, uid: str, entry: PodInfo | None, moved: dict[QueuedGroup, None]
