@@ -5,8 +5,11 @@ function under `@load`. It gets a `Trial`, and what it does before its `yield` i
 """
 
 import argparse
+import gc
 import json
+import os
 import resource
+import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -230,8 +233,10 @@ class Trial:
                 leases.close()
             acting.result()
         cpu = cpu_seconds(leader) - cpu
+        os.kill(leader.pid, signal.SIGSTOP)  # as in a restart, it takes no CPU time from its successor
         second, ready_again = self._start()
         second.kill()
+        os.kill(leader.pid, signal.SIGCONT)
         self.clear()
         end = time.time() + 5
         self._probe(until=lambda: time.time() > end or resident_mib(leader) <= MOST["memory x"] * memory)
@@ -302,6 +307,7 @@ def run(sandbox, name, seconds):
         except AssertionError as error:
             figures, over = {}, [str(error)]
     trial.clear()
+    gc.collect()
     for where in ("default", "kube-system"):
         leases = f"/apis/coordination.k8s.io/v1/namespaces/{where}/leases"
         sandbox.api.request("DELETE", f"{leases}?labelSelector=!apiserver.kubernetes.io/identity")
@@ -318,6 +324,7 @@ if __name__ == "__main__":
     if unknown := set(args.loads) - LOADS.keys():
         parser.error(f"no such load: {', '.join(sorted(unknown))}")
     sys.setswitchinterval(0.0005)  # or the threads that make the load would delay those that measure it
+    gc.disable()  # its pauses in this process would count as waits
     with Sandbox() as sandbox:
         (sandbox.folder / "queues.yaml").write_text(QUEUES)
         sandbox.api.create_many([namespace("quiet"), namespace("noisy"), *workloads.fleet(NODES)])
