@@ -26,6 +26,8 @@ class Context:
         self._lock = threading.Lock()
         self._state = state
         self._changed: dict[str, None] = {}
+        self._most_pods = 0
+        """Since the memos were last emptied."""
 
     def snapshot(self) -> State:
         """Never changes. Fork it to try something out."""
@@ -45,7 +47,10 @@ class Context:
                 observe(state, change)
         gone = (each for each in changes if each.uid not in state.pods)
         pods = (entry.pod if (entry := before.get(each.uid)) else each.value for each in gone)
-        if any(isinstance(pod, Pod) and pod.bulky for pod in pods):
+        self._most_pods = max(self._most_pods, len(before))
+        halved = self._most_pods - len(state.pods) >= max(len(state.pods), memos.MANY_PODS)
+        if halved or any(isinstance(pod, Pod) and pod.bulky for pod in pods):
+            self._most_pods = 0
             memos.forget()
 
     def configure(self, queues: QueueConfig) -> None:

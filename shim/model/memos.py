@@ -1,6 +1,6 @@
 """Memos of what is worked out from pods. They are bounded in entries, and an entry is as large as its pod.
 
-So all of them are emptied when a bulky pod has gone. Ordinary pods never cause that.
+So all of them are emptied when a bulky pod has gone, or the number of pods has halved. Steady churn does neither.
 """
 
 from collections.abc import Callable
@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 BULKY_BYTES = 16 * 1024
+MANY_PODS = 32
+"""A smaller fall is not worth it."""
 
 generation = 0
 """Whoever keeps memos of their own drops them when this changes."""

@@ -3,6 +3,7 @@ import sys
 import pytest
 
 from shim.framework import evaluator
+from shim.model import memos
 from shim.model.membership import GANG_PARAMETERS
 from shim.sandbox.objects import HOST, container, node, pod
 from tests.planner.builders import declaring, task_group
@@ -113,6 +114,18 @@ def test_nothing_of_a_bulky_pod_is_kept_once_it_has_gone(start, home):
     sim.run()
     sim.decisions.clear()
     assert sys.getrefcount(key) == 2  # ours, and the argument
+
+
+def test_the_memos_let_go_of_a_burst_that_has_gone_but_outlast_steady_churn(start):
+    sim = start(node("n1"), *(pod(f"p{n}", f"{n + 1}m") for n in range(2 * memos.MANY_PODS)))
+    before = memos.generation
+    for n in range(2 * memos.MANY_PODS):
+        sim.add(pod(f"q{n}"))
+        sim.delete(f"q{n}")
+    assert memos.generation == before
+    for n in range(memos.MANY_PODS):
+        sim.delete(f"p{n}")
+    assert memos.generation == before + 1
 
 
 @pytest.mark.parametrize(
