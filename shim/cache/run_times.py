@@ -2,7 +2,7 @@
 
 import math
 
-from shim.cache.pod_info import PLACED, PodInfo
+from shim.cache.pod_info import BOUND, PLACED, PodInfo
 from shim.cache.quota_usage import QuotaUsage
 
 _OVERRUN_STEP = 60.0
@@ -19,6 +19,18 @@ def run_time(quotas: QuotaUsage, entry: PodInfo) -> float:
 def started_at(entry: PodInfo, now: float) -> float:
     """As the kubelet counts a deadline. A pod that it has not seen yet counts from its bind."""
     return entry.pod.started or entry.pod.scheduled or now
+
+
+def overruns_at(quotas: QuotaUsage, entry: PodInfo, now: float) -> float:
+    """Infinity for a pod that does not run, or has no run time."""
+    seconds = run_time(quotas, entry) if entry.status is BOUND else 0.0
+    return started_at(entry, now) + seconds if seconds else math.inf
+
+
+def spared_until(quotas: QuotaUsage, entry: PodInfo) -> float:
+    """The end of its queue's `preemption.minruntime`. 0 without one."""
+    seconds = quotas.apps[entry.app].queue.min_run_time if entry.app and not entry.leaving else 0.0
+    return seconds and started_at(entry, entry.pod.created) + seconds
 
 
 def expected_end(quotas: QuotaUsage, entry: PodInfo, now: float) -> float:

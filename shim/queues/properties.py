@@ -66,6 +66,7 @@ PROPERTIES = {
     "preemption.reclaim": Property("reclaims_any", _choice({"surplus": False, "any": True}), "all"),
     "preemption.budgets": Property("breaks_budgets", _choice({"respect": False, "best-effort": True}), "all"),
     "preemption.grace": Property("preemption_grace", positive_duration, "all"),
+    "preemption.minruntime": Property("min_run_time", positive_duration, "all"),
     "application.grace": Property("application_grace", positive_duration, "all"),
     "runtime.default": Property("default_run_time", positive_duration, "all"),
     "runtime.max": Property("longest_run_time", positive_duration, "all"),

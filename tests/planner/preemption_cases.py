@@ -4,6 +4,7 @@ import random
 
 from shim.kube.timestamps import rfc3339
 from shim.model.membership import ALLOW_PREEMPTION
+from shim.model.pod import RUN_TIME_ANNOTATION
 from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.sandbox.objects import GPU, ZONE, manifest, node
 from tests.cluster import EPOCH
@@ -67,6 +68,24 @@ def affinity_case(seed):
             pod.colour = "white"
         if pod.ending == "soon" and pod.colour == "green":  # whether that is still a peer is left open
             pod.colour = "white"
+    return case
+
+
+def timed_case(seed):
+    """The same with pods that have overrun, and pods that have only just started, and at times a reservation."""
+    case, rng = random_case(seed), random.Random(f"times {seed}")
+    for each in case.queues if case.custom else ():
+        each.properties["preemption.minruntime"] = "10m"
+    for pod in case.running:
+        pod.overran = rng.random() < 0.4
+        pod.spared = case.custom and random.Random(f"{seed} {pod.gang or pod.name}").random() < 0.2
+    if len(case.askers) == 1 and not case.askers[0].queue.has("preemption.inside", "priority"):
+        case.reserved = rng.choice(list(case.nodes))
+        jobs = {pod.gang or pod.name for pod in case.running if pod.node == case.reserved}
+        younger = {job for job in sorted(jobs) if rng.random() < 0.8}
+        for pod in case.running:
+            pod.backfilled = (pod.gang or pod.name) in younger
+            pod.overran &= not pod.ending
     return case
 
 
@@ -190,7 +209,8 @@ def _pod(case, pod):
         app=pod.gang or pod.name,
         user=pod.user,
         labels=labels | ({"spark-role": "driver"} if pod.driver else {}),
-        annotations={ALLOW_PREEMPTION: "false"} if pod.opted_out else {},
+        annotations=({ALLOW_PREEMPTION: "false"} if pod.opted_out else {})
+        | ({RUN_TIME_ANNOTATION: "1s"} if pod.overran else {}),
         priority=pod.priority,
         nodeName=pod.node,
         affinity={kind: terms for rule, app in rules if app for kind, terms in rule(term(app, ZONE)).items()},
@@ -198,6 +218,9 @@ def _pod(case, pod):
     )
     if pod.node:
         written["status"] = {"phase": "Running", "conditions": [{"type": "Ready", "status": str(pod.ready)}]}
+        written["status"]["startTime"] = rfc3339(EPOCH - (60 if pod.spared else 3600))
+    if case.reserved:
+        written["metadata"]["creationTimestamp"] = rfc3339(EPOCH - 4000 + pod.backfilled)
     if pod.ending:
         later, grace = _ENDINGS[pod.ending]
         written["metadata"] |= {"deletionTimestamp": rfc3339(EPOCH + later), "deletionGracePeriodSeconds": grace}

@@ -53,6 +53,11 @@ class Pod:
     """`soon`, `slowly` with a long grace period, or `overdue`."""
     model: str = ""
     """Of its node. For an asker, the one that it insists on, if any."""
+    overran: bool = False
+    spared: bool = False
+    """It, or its gang, is within its queue's `preemption.minruntime`."""
+    backfilled: bool = False
+    """It is younger than the askers, and it or its gang runs where they have a reservation with a start time."""
     colour: str = ""
     near: str = ""
     apart: str = ""
@@ -72,6 +77,8 @@ class Case:
     """By node, for those that have the label."""
     zones: dict = field(default_factory=dict)
     """By node. Empty if no pod has affinity."""
+    reserved: str = ""
+    """The node on which the one asker has a reservation with a start time."""
 
 
 def lawful_sets(case):
@@ -131,11 +138,13 @@ def placed(case, nodes):
 
 
 def cost(victims):
+    in_time = [pod for pod in victims if not pod.overran]
     return (
         broken_budgets(victims),
-        sum(pod.opted_out for pod in victims),
-        max((pod.priority for pod in victims), default=-1_000_000),
-        sum(pod.driver for pod in victims),
+        sum(pod.opted_out for pod in in_time),
+        max((pod.priority for pod in in_time), default=-1_000_000),
+        sum(pod.driver for pod in in_time),
+        len(in_time),
         len(victims),
     )
 
@@ -190,6 +199,10 @@ def may_be_victim(case, pod):
     cut_short = pod.ending == "slowly" and case.custom and pod.queue is not asker.queue
     if (pod.ending and not cut_short) or pod.queue.has("preemption.policy", "disabled"):
         return False
+    if pod.spared and not pod.ending:
+        return False
+    if pod.overran and pod.backfilled and pod.queue is asker.queue:
+        return pod.priority <= asker.priority
     if not case.custom:
         return pod.priority < asker.priority
     if pod.queue is asker.queue:
@@ -240,6 +253,12 @@ def guarantees_allow(case, victims, short):
         named = [(queue, r) for queue in apart(own, pod.queue) for r in judged_by(queue, case.askers)]
         exceeded = {r for queue, r in named if used(case, queue, r) + wanted[r] > queue.guaranteed[r]}
         covered = {r for _, r in named} - exceeded
+        if pod.overran and pod.backfilled:
+            judged = [(queue, r) for queue in apart(pod.queue, own) for r in judged_by(queue, [pod]) & short]
+            if priority_seen(pod, case.askers[0]) <= priority_seen(case.askers[0], pod) and all(
+                used(case, queue, r, victims) >= queue.guaranteed[r] for queue, r in judged
+            ):
+                continue
         if not covered or exceeded & short:
             return False
         for queue in apart(pod.queue, own):

@@ -16,6 +16,7 @@ from shim.planner.assignment import AllocationRequest, Assignment
 from shim.planner.decisions import ClusterEvent, Decision, Outcome, RequeueHint, Wait
 from shim.planner.flavor_assignment import attainable, flavor_assignments
 from shim.planner.preemption.blockers import all_blockers
+from shim.planner.preemption.laws import backfilled
 from shim.planner.reservations import RESERVED_NOTE, ReservationState, restore_holds
 from shim.planner.search.budget import SearchAllowance
 from shim.planner.status.fit_error import FitError, fit_error
@@ -116,8 +117,7 @@ class Attempt:
                 f"waiting for the victims to leave{self._slow_victim(held)}",
             )
         else:
-            timers = (self.reservation.expires, self.reservation.new_nodes_until)
-            at = min((each for each in timers if each and each > self.now), default=None)
+            at = self._next_timer(members)
             events = frozenset({ClusterEvent.QUEUE_USAGE} if limited else ())
             own = RequeueHint(
                 nodes=held, events=events, at=at, may_starve=error.resolvable and not held, owed=bool(self.owed)
@@ -130,6 +130,13 @@ class Attempt:
             list(decisions), [Wait(each, error.reason, message) for each in members], hint, error.fits_in_part
         )
 
+    def _next_timer(self, members: list[PodInfo]) -> float | None:
+        overruns = [at for at, _ in backfilled(self.state, members, self.now)]
+        if overruns and min(overruns) <= self.now and _dated_nodes(members) != _dated_nodes(self.holds):
+            return self.now  # the new reservation gives it a right that this attempt did not have
+        timers = (self.reservation.expires, self.reservation.new_nodes_until, *overruns)
+        return min((each for each in timers if each and each > self.now), default=None)
+
     def _slow_victim(self, nodes: frozenset[str]) -> str:
         entries = (each for node in nodes for each in self.state.nodes.by_name[node].entries.values())
         # A guarantee may cut a victim's grace period short. The pod shows that once it is being deleted.
@@ -137,3 +144,7 @@ class Attempt:
         pods = (each.pod for each in entries if each.pod.deleting or (each.evicting and not shortens))
         slow = max((pod for pod in pods if pod.grace_seconds > LONG_GRACE), key=lambda pod: pod.key, default=None)
         return f"; pod {slow.key} has a grace period of {slow.grace_seconds} s" if slow else ""
+
+
+def _dated_nodes(members: list[PodInfo]) -> set[str]:
+    return {each.node for each in members if each.starts_at}

@@ -25,7 +25,8 @@ def backfill(attempt: Attempt) -> Outcome | None:
     trial, request = attempt.trial, attempt.request
     if not (dated := grouped((hold.node, hold) for hold in trial.holds.values() if hold.starts_at)):
         return None
-    end = attempt.now + max(run_time(trial.quotas, each) or math.inf for each in request.members)
+    spared = trial.quotas.apps[request.leader.app].queue.min_run_time  # for that long, nobody can hold it to its word
+    end = attempt.now + max(spared, *(run_time(trial.quotas, each) or math.inf for each in request.members))
     overlapped = {node: _overlapped(attempt, holds, end) for node, holds in dated.items()}
     usable = [node for node, holds in dated.items() if _has_room(attempt, node, holds, overlapped[node], end)]
     if not usable:

@@ -14,9 +14,10 @@ from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
 from shim.planner.assignment import AllocationRequest
 from shim.planner.decisions import ClusterEvent, Eviction, Outcome, Preempt, RequeueHint
+from shim.planner.preemption.candidates import CandidateIndex
 from shim.planner.preemption.evaluator import Preemption, PreemptionEvaluator
 from shim.planner.preemption.failures import Failure, known_failures, search_key
-from shim.planner.preemption.laws import ANY_PRIORITY, Law, Laws, overstays
+from shim.planner.preemption.laws import ANY_PRIORITY, Law, Laws, backfilled, overstays
 from shim.planner.preemption.obstacles import chief_obstacle
 from shim.planner.preemption.units import Unit
 
@@ -56,8 +57,9 @@ def preempt(attempt: Attempt) -> Outcome | None:
     if (laws := cases[0].laws).inside and not laws.by_priority:
         # A queue collects its guarantee before it gives up work of its own.
         outside = [
-            _Case(request, Laws(laws.state, laws.asker, request.requests, True, foreign=False, inside=False))
-            for request, _ in cases
+            _Case(request, Laws(laws.state, laws.asker, request.requests, laws.now, True, False, inside=False))
+            for request, its in cases
+            if not its.overrunning
         ]
         if best := _best(attempt, [each for each in outside if each.laws.may_evict])[0]:
             return _nominate(attempt, *best) if any(each.laws.may_reclaim for each in cases) else None
@@ -85,13 +87,24 @@ def _search(attempt: Attempt, case: _Case) -> Preemption | Failure:
     request, laws = case
     gives_way = attempt.now < (attempt.reservation.evicts_anyway_at or float("inf"))
     search = PreemptionEvaluator(attempt.evaluator, laws, gives_way)
-    key = search_key(attempt.evaluator, laws), gives_way
-    failures = known_failures(attempt.evaluator, laws) if len(attempt.request.members) == 1 else {}
+    retry_at = _next_unspared(attempt, laws)
+    attempt.hint |= RequeueHint(at=retry_at if attempt.settings.honour_delays else None)
+    key = search_key(attempt.evaluator, laws), gives_way, retry_at
+    shared = len(attempt.request.members) == 1 and not laws.overrunning
+    failures = known_failures(attempt.evaluator, laws) if shared else {}
     if key not in failures:
         if laws.may_evict and (found := search.search(request)):
             return found
         failures[key] = _failure(attempt, search, request)
     return failures[key]
+
+
+def _next_unspared(attempt: Attempt, laws: Laws) -> float | None:
+    """When next a pod's `preemption.minruntime` ends."""
+    if not (laws.may_evict and any(queue.min_run_time for queue in laws.state.quotas.queues.values())):
+        return None
+    at = float(CandidateIndex.of(attempt.evaluator, laws.state, laws.now).spared_until.min(initial=math.inf))
+    return at if at < math.inf else None
 
 
 def _give_way(attempt: Attempt, contender: Pod) -> None:
@@ -124,8 +137,11 @@ def _cases(attempt: Attempt) -> list[_Case]:
         return []
     due = leader.pod.created + app.queue.preemption_delay if settings.honour_delays else 0.0
     state = _with_nominated_peers(trial, attempt)
+    now, foreign = attempt.now, settings.preempt_foreign
+    overrunning = frozenset(entry.pod.uid for at, entry in backfilled(trial, attempt.holds, now) if at <= now)
     cases = [
-        _Case(each, Laws(state, leader, each.requests, attempt.now >= due, settings.preempt_foreign))
+        _Case(each, Laws(state, leader, each.requests, now, now >= due, foreign, overrunning=uids))
+        for uids in dict.fromkeys((frozenset[str](), overrunning))
         for each in attempt.assignments
     ]
     if any(queue.guaranteed for queue in app.lineage):
@@ -180,7 +196,9 @@ def _evictions(laws: Laws, unit: Unit) -> list[Eviction]:
     for victim in unit.pods:
         app = apps.get(victim.app)
         law = f"its priority of {laws.asker.priority} is above {victim.priority}"
-        if (claim := laws.claim_on(app)).reclaims:
+        if (claim := laws.claim_on_pod(victim)).overran:
+            law = "the victim has overrun its run time in room that is reserved"
+        elif claim.reclaims:
             law = f"its queue is below its guarantee of {' and '.join(sorted(claim.covered))}"
             law += ", and has preemption.reclaim: any" if laws.reclaims_any else ""
         law += f"; the gang {victim.gang or victim.pod.scheduling_group} goes whole" if len(unit.pods) > 1 else ""

@@ -72,7 +72,9 @@ def _has_part(attempt: Attempt) -> bool:
 def _behind_running_pods(attempt: Attempt, assignments: list[AllocationRequest]) -> list[PodInfo]:
     trial = attempt.trial
     for request in assignments:
-        laws = AwaitedPods(trial, attempt.request.leader, request.requests, may_reclaim=False, foreign=True)
+        laws = AwaitedPods(
+            trial, attempt.request.leader, request.requests, attempt.now, may_reclaim=False, foreign=True
+        )
         if found := PreemptionEvaluator(attempt.evaluator, laws).search(request):
             departing = trial.departing_on({entry.node for entry in found.nominees})
             if awaited := [*found.victims, *departing] or _using_the_quota(attempt, request):

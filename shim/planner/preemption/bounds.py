@@ -17,7 +17,7 @@ from shim.model.sizing import Amounts
 from shim.planner.preemption import candidates as column
 from shim.planner.preemption.candidates import CandidateIndex
 from shim.planner.preemption.cover import Gap
-from shim.planner.preemption.laws import Laws
+from shim.planner.preemption.laws import NO_PRIORITY, Laws
 from shim.planner.preemption.units import Cost, Scope, Units
 from shim.queues.tree import Queue
 
@@ -95,13 +95,18 @@ class NodeBounds:
             self._short[resource] = np.maximum(float(wanted) - state.nodes.free[resource] - soon, 0)
         ceilings = bounds.by_account(index, "ceiling", lambda app: laws.claim_on(app).ceiling)
         kinds = table[column.KIND] <= (column.AWAITED_ONLY if laws.awaits else column.RUNNING)
-        self._places = np.flatnonzero(
-            kinds & (table[column.COUNT] > 0) & (table[column.PRIORITY] <= ceilings.take(table[column.ACCOUNT]))
-        )
+        claimed = table[column.PRIORITY] <= ceilings.take(table[column.ACCOUNT])
+        if laws.overrunning:
+            claimed |= table[column.OVERRAN] > 0
+        if not (laws.awaits or laws.asker.belongs_to_node):
+            claimed &= table[column.SPARED] == 0
+        self._places = np.flatnonzero(kinds & (table[column.COUNT] > 0) & claimed)
         self._table = table = table.take(self._places, axis=1)
         keys = (*self._short, *(key for key in state.quotas.flavor_keys if resource_of(key) in self._short))
         self._sizes = {key: index.sizes(key, table[column.SIZE]) for key in keys}
-        self._priority = 1 - table[column.FINITE] if laws.awaits else table[column.PRIORITY]
+        self._overran = (table[column.OVERRAN] > 0) & (not laws.awaits)
+        priority = 1 - table[column.FINITE] if laws.awaits else table[column.PRIORITY]
+        self._priority = np.where(self._overran, NO_PRIORITY, priority)
 
     def nodes(self, diagnosis: Diagnosis, within: Mask, name_order: Numbers) -> Iterator[tuple[Cost, int]]:
         """Each row once, with its bound."""
@@ -109,6 +114,8 @@ class NodeBounds:
         if diagnosis.blocked is not None:  # the victims may all be on other nodes
             needs_victim &= ~diagnosis.blocked
         counts = self._within_guarantees()
+        if self._bounds.laws.overrunning:
+            counts = np.where(self._overran, self._table[column.COUNT], counts)
         if not self._limit_gaps:
             no_gap = np.logical_and.reduce([short == 0 for short in self._short.values()])
             yield from self._in_order(Cost(), untried & no_gap & ~needs_victim, np.zeros(self._size), name_order)
@@ -195,5 +202,7 @@ class NodeBounds:
     def _in_order(self, bound: Cost, chosen: Mask, fewest: Numbers, name_order: Numbers) -> Iterator[tuple[Cost, int]]:
         """Of equal nodes, first the one whose pods have run the least."""
         rows: NDArray[np.intp] = np.flatnonzero(chosen)
-        for row in rows[np.lexsort((-name_order[rows], -self._index.newest[rows], fewest[rows]))]:
-            yield bound._replace(pods=int(fewest[row])), int(row)
+        overran = np.bincount(self._table[column.ROW], self._table[column.COUNT] * self._overran, self._size)
+        in_time = np.maximum(fewest - (overran.sum() if self._limit_gaps else overran), 0)
+        for row in rows[np.lexsort((-name_order[rows], -self._index.newest[rows], fewest[rows], in_time[rows]))]:
+            yield bound._replace(in_time=int(in_time[row]), pods=int(fewest[row])), int(row)

@@ -55,6 +55,7 @@ class CoverSearch:
             for gap in unit.frees.keys() & gaps.keys():
                 narrowing[gap].append(unit)
         self._options = {gap: _Options(gap, gaps[gap], narrowing[gap]) for gap in gaps}
+        self._overrunning = sum(unit.cost.pods - unit.cost.in_time for unit in units)
         self._chosen: list[Unit] = []
         self._excluded: set[Unit] = set(victims.units)
         self._steps = _STEPS + len(units)
@@ -96,7 +97,8 @@ class CoverSearch:
                     return
                 fewest = max(fewest, -(-size // options.largest[options.position]))
             cost, options = victims.cost, self._options[next(iter(open_gaps))]
-            if not self._bound or cost._replace(pods=cost.pods + fewest) < self._bound:
+            in_time = cost.in_time + max(fewest - self._overrunning, 0)
+            if not self._bound or cost._replace(in_time=in_time, pods=cost.pods + fewest) < self._bound:
                 yield from self._each(options.units, options)
             return
         self._steps -= _STEPS_A_CHECK

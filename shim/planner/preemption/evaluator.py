@@ -155,7 +155,7 @@ class PreemptionEvaluator:
 
     def counted_by(self, gap: Gap) -> Iterator[PodInfo]:
         """The running pods that use the resource under that limit, whether or not they may be victims."""
-        index = CandidateIndex.of(self._evaluator, self._base)
+        index = CandidateIndex.of(self._evaluator, self._base, self.laws.now)
         table = index.table
         using = (table[COUNT] > 0) & (index.sizes(gap[1], table[SIZE]) > 0)
         places = np.flatnonzero(using & self._bounds.under(index, gap[0]).take(table[ACCOUNT]))
@@ -187,7 +187,7 @@ class PreemptionEvaluator:
         limit_gaps, free = self.limit_gaps(state, cost), evaluator.select(state, entry, within)
         if free and not limit_gaps:
             return _Option([(entry, free.node)], Cover(Cost(), []))
-        index, nodes = CandidateIndex.of(evaluator, state), evaluator.cycle(state).index
+        index, nodes = CandidateIndex.of(evaluator, state, self.laws.now), evaluator.cycle(state).index
         bounds, best = NodeBounds(self._bounds, index, state, requests, limit_gaps), None
         limited = self._under_limits(bounds, limit_gaps)
         most_rivals = _NODES_AFTER_A_SUCCESS if cost == self.laws.wanted else _NODES_AFTER_A_MEMBERS_SUCCESS
@@ -238,7 +238,8 @@ class PreemptionEvaluator:
         for node, pods in grouped((node, member) for member, node in placement).items():
             gaps |= self.node_gaps(base, node, total_requests(pods))
         if limit_gaps := self.limit_gaps(base, summed(self._cost(member) for member, _ in placement)):
-            bounds = NodeBounds(self._bounds, CandidateIndex.of(self._evaluator, base), base, wanted, limit_gaps)
+            index = CandidateIndex.of(self._evaluator, base, self.laws.now)
+            bounds = NodeBounds(self._bounds, index, base, wanted, limit_gaps)
             limited = self._under_limits(bounds, limit_gaps)
         gaps |= limit_gaps
         return self._cover(base, placement, gaps, self.short(gaps), VictimSet(self.laws), limited, best, known)

@@ -4,13 +4,15 @@ docs/preemption.md states the laws, and tests/planner/preemption_reference.py is
 """
 
 import math
+from collections.abc import Iterator, Sequence
 from enum import IntEnum, auto
 from functools import partial
 from typing import NamedTuple
 
 from shim.cache.guarantees import below_common_ancestor, judged_by, scarce
-from shim.cache.pod_info import BOUND, PLACED, RESERVED, PodInfo
+from shim.cache.pod_info import BOUND, PLACED, RESERVED, GangKey, PodInfo
 from shim.cache.quota_usage import App
+from shim.cache.run_times import overruns_at, spared_until
 from shim.cache.state import State
 from shim.model.sizing import Amounts
 from shim.queues.tree import Queue
@@ -31,6 +33,7 @@ class Law(IntEnum):
     """What can protect a pod. Of several, the first says the most about what could be changed."""
 
     TERMINATING = auto()
+    MIN_RUN_TIME = auto()
     HIGHER_PRIORITY = auto()
     BUDGET = auto()
     PARTLY_BORROWED = auto()
@@ -59,7 +62,7 @@ class Obstacle(NamedTuple):
 class Claim:
     """What may be taken from one queue's pods."""
 
-    __slots__ = ("ceiling", "covered", "exceeded", "guarded", "obstacle", "reclaims")
+    __slots__ = ("ceiling", "covered", "exceeded", "guarded", "obstacle", "overran", "reclaims")
 
     def __init__(self, ceiling: int, obstacle: Obstacle) -> None:
         self.ceiling = ceiling
@@ -67,7 +70,9 @@ class Claim:
         self.obstacle = obstacle
         """What protects the pods above it."""
         self.reclaims = False
-        """Whether it rests on a guarantee. Then the rest is set."""
+        """Whether it rests on a guarantee or on a reservation. Then the rest is set."""
+        self.overran = False
+        """It rests on a reservation, in whose room the pods have overrun."""
         self.covered: frozenset[str] = frozenset()
         self.exceeded: frozenset[str] = frozenset()
         """The requested resources that lie within the asker's guarantees, and those that would pass one."""
@@ -82,15 +87,26 @@ class Laws:
     """If so, nobody is evicted: room is reserved until the "victims" end by themselves."""
 
     def __init__(
-        self, state: State, asker: PodInfo, wanted: Amounts, may_reclaim: bool, foreign: bool, inside: bool = True
+        self,
+        state: State,
+        asker: PodInfo,
+        wanted: Amounts,
+        now: float,
+        may_reclaim: bool,
+        foreign: bool,
+        inside: bool = True,
+        overrunning: frozenset[str] = frozenset(),
     ) -> None:
-        self.state, self.asker, self.wanted = state, asker, wanted
+        self.state, self.asker, self.wanted, self.now = state, asker, wanted, now
+        self.overrunning = overrunning
+        """The UIDs of the backfilled pods that have overrun in its reserved room."""
+        self._spared_until: dict[GangKey, float] = {}
         self.app = app = state.quotas.apps[asker.app]
         self.by_priority = not state.quotas.config.custom or asker.belongs_to_node
         self.reclaims_any = app.queue.reclaims_any
         self.inside = inside and app.queue.preempts_inside
         self._foreign = foreign
-        self._claims: dict[tuple[str, bool] | None, Claim] = {}
+        self._claims: dict[tuple[str, bool, bool] | None, Claim] = {}
         self._standing = [_standing(state, app.lineage[:depth], wanted) for depth in range(len(app.lineage) + 1)]
         self.may_reclaim = may_reclaim and any(covered for covered, _ in self._standing)
         self._fence = _fence(state, app, wanted)
@@ -98,6 +114,8 @@ class Laws:
     @property
     def may_evict(self) -> bool:
         """False where it is plain that nobody can be a victim."""
+        if self.overrunning:
+            return True
         if self.by_priority:
             return any(priority < self.asker.priority for priority in self.state.priorities)
         return self.inside or self.may_reclaim
@@ -107,17 +125,20 @@ class Laws:
         covered, exceeded = self._standing[-1]
         return not exceeded and bool(covered.intersection(scarce(self.wanted)))
 
-    def claim_on(self, app: App | None) -> Claim:
-        key = (app.queue.path, app.unconfirmed) if app else None
-        return self._claims.get(key) or self._claims.setdefault(key, self._claim(app))
+    def claim_on(self, app: App | None, overran: bool = False) -> Claim:
+        key = (app.queue.path, app.unconfirmed, overran) if app else None
+        if key not in self._claims:
+            self._claims[key] = self._overrun_claim(app) if app and overran else self._claim(app)
+        return self._claims[key]
+
+    def claim_on_pod(self, entry: PodInfo) -> Claim:
+        return self.claim_on(self.state.quotas.apps.get(entry.app), entry.pod.uid in self.overrunning)
 
     def obstacle(self, entry: PodInfo) -> Obstacle | None:
         """Why the pod is no victim, whoever else is."""
         if entry.belongs_to_node:
             return Obstacle(Law.BELONGS_TO_NODE, "belongs to its node")
-        if entry.leaving and not (
-            overstays(self.state, entry) and self.claim_on(self.state.quotas.apps[entry.app]).reclaims
-        ):
+        if entry.leaving and not (overstays(self.state, entry) and self.claim_on_pod(entry).reclaims):
             return Obstacle(
                 Law.TERMINATING, "is past its deletion time: delete it by force" if entry.overdue else "is terminating"
             )
@@ -126,8 +147,35 @@ class Laws:
         own_app = entry.app == self.app.key and not (self.by_priority or self.app.generated)
         if own_app or (entry.gang and entry.gang == self.asker.gang):
             return Obstacle(Law.SAME_APPLICATION, "belongs to the same application")
-        claim = self.claim_on(self.state.quotas.apps.get(entry.app))
-        return claim.obstacle if entry.priority > claim.ceiling else None
+        if entry.priority > (claim := self.claim_on_pod(entry)).ceiling:
+            return claim.obstacle
+        if self._is_spared(entry):
+            queue = self.state.quotas.apps[entry.app].queue
+            text = f"is spared for its first {queue.min_run_time:.0f} s by preemption.minruntime on {queue.path}"
+            return Obstacle(Law.MIN_RUN_TIME, text)
+        return None
+
+    def _is_spared(self, entry: PodInfo) -> bool:
+        """A gang counts from its first member's start, or a new member now and then would protect it for ever."""
+        quotas, gang = self.state.quotas, entry.gang
+        if self.asker.belongs_to_node or spared_until(quotas, entry) <= self.now:
+            return False
+        if gang and gang not in self._spared_until:
+            running = (each for each in self.state.members_of(gang) if each.status is BOUND and not each.leaving)
+            self._spared_until[gang] = min(spared_until(quotas, each) for each in running)
+        return not gang or self._spared_until[gang] > self.now
+
+    def _overrun_claim(self, app: App) -> Claim:
+        """Equal priority is enough, and the asker needs no guarantee. The victims' own guarantees hold."""
+        ours, theirs = below_common_ancestor(self.app.lineage, app.lineage)
+        fenced = self._fence and self._fence[0] not in app.queue.lineage
+        if fenced or app.unconfirmed or app.queue.preemption_policy == "disabled":
+            return self._claim(app)
+        ceiling = _ceiling(self.asker.priority, ours, theirs)
+        claim = Claim(ceiling, Obstacle(Law.HIGHER_PRIORITY, "has a higher priority"))
+        claim.reclaims = claim.overran = True
+        claim.guarded = tuple(queue for queue in theirs if queue.guaranteed)
+        return claim
 
     def _claim(self, app: App | None) -> Claim:
         priority, own = self.asker.priority, self.app.queue
@@ -180,6 +228,18 @@ class AwaitedPods(Laws):
 
     def _claim(self, app: App | None) -> Claim:
         return Claim(ANY_PRIORITY, OVER_GUARANTEE)
+
+
+def backfilled(state: State, members: Sequence[PodInfo], now: float) -> Iterator[tuple[float, PodInfo]]:
+    """The younger pods with a run time where these have a start time, and from when each may be evicted."""
+    if not (nodes := {each.node for each in members if each.starts_at and each.node in state.nodes.by_name}):
+        return
+    submitted = min(each.pod.created for each in members)
+    near = [entry for node in nodes for entry in state.nodes.by_name[node].entries.values() if entry.app]
+    gangs = {entry.gang for entry in near if entry.gang}  # one may have to go whole
+    for entry in (*near, *(member for gang in gangs for member in state.members_of(gang))):
+        if entry.pod.created > submitted and (at := overruns_at(state.quotas, entry, now)) < math.inf:
+            yield max(at, spared_until(state.quotas, entry)), entry
 
 
 def overstays(state: State, entry: PodInfo) -> bool:

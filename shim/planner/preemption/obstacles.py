@@ -60,7 +60,9 @@ def _obstacles(
                     taken.update(each.pod.uid for each in unit.pods)
                     break
                 victims.remove(unit)
-        if obstacle and not (entry.overdue or _borrows(search, entry, short)):
+        own = entry.app and laws.state.quotas.apps[entry.app].queue.path == laws.app.queue.path
+        spared_inside = own and obstacle and obstacle.law is Law.MIN_RUN_TIME  # no guarantee has a say there
+        if obstacle and not (entry.overdue or spared_inside or _borrows(search, entry, short)):
             obstacle = max(obstacle, Obstacle(Law.GUARANTEE, f"runs within its queue's guarantee; {NO_CURE}"))
         if obstacle:
             found.append((obstacle, entry.pod.key, entry))

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from shim.cache.guarantees import judged_by
 from shim.cache.pod_info import GangKey, PodInfo
+from shim.cache.run_times import overruns_at
 from shim.framework.gang import Disruption, Gang
 from shim.framework.profile import Profile
 from shim.model.grouping import grouped
@@ -28,6 +29,8 @@ class Cost(NamedTuple):
     priority: int = NO_PRIORITY
     """The highest."""
     drivers: int = 0
+    in_time: int = 0
+    """The pods that have not overrun. The others count only in `broken_budgets` and `pods`."""
     pods: int = 0
 
 
@@ -127,11 +130,13 @@ class Units:
     def _unit(self, pods: list[PodInfo], is_gang: bool = False) -> Unit:
         laws, state = self._laws, self._state
         if laws.awaits:  # waiting for a job is better than waiting for a service
-            cost = Cost(priority=int(not pods[0].pod.runs_to_completion), pods=1)
+            cost = Cost(priority=int(not pods[0].pod.runs_to_completion), in_time=1, pods=1)
         else:
-            opted_out = sum(not state.listers.allows_preemption(entry.pod) for entry in pods)
-            drivers = sum(is_driver(state, entry) for entry in pods)
-            cost = Cost(0, opted_out, max(entry.priority for entry in pods), drivers, len(pods))
+            in_time = [entry for entry in pods if overruns_at(state.quotas, entry, laws.now) > laws.now]
+            opted_out = sum(not state.listers.allows_preemption(entry.pod) for entry in in_time)
+            drivers = sum(is_driver(state, entry) for entry in in_time)
+            priority = max((entry.priority for entry in in_time), default=NO_PRIORITY)
+            cost = Cost(0, opted_out, priority, drivers, len(in_time), len(pods))
         unit, losses = Unit(pods, cost, is_gang or laws.reclaims_any), dict[tuple[Claim, str], Loss]()
         for entry in pods:
             app, requests = state.quotas.apps.get(entry.app), state.quotas.cost(entry)
@@ -140,7 +145,7 @@ class Units:
             for scope in scopes:
                 for resource, size in requests:
                     unit.frees[scope, resource] += size
-            if (claim := laws.claim_on(app)).reclaims:
+            if (claim := laws.claim_on_pod(entry)).reclaims:
                 for queue in claim.guarded or (None,):
                     path = queue.path if queue else ""
                     *_, sizes, judged = losses.setdefault((claim, path), Loss(claim, queue, {}, set()))

@@ -42,8 +42,8 @@ class VictimSet:
     @property
     def cost(self) -> Cost:
         broken = sum(excess for allowance, excess in self._overdrawn.items() if allowance.obstacle is None)
-        _, opted_out, _, drivers, pods = self._totals
-        return Cost(broken, opted_out, max(self._priorities, default=NO_PRIORITY), drivers, pods)
+        _, opted_out, _, drivers, in_time, pods = self._totals
+        return Cost(broken, opted_out, max(self._priorities, default=NO_PRIORITY), drivers, in_time, pods)
 
     def obstacle(self, short: frozenset[str]) -> Obstacle | None:
         """The law that the set breaks, given the resources that are short. More victims never mend one."""
@@ -52,7 +52,7 @@ class VictimSet:
                 return OVER_GUARANTEE
             # A queue that is owed nothing that is short must not trade blows with one that is owed something else.
             direct = bool(claim.covered & short)
-            judged = named & short if direct else named
+            judged = named & short if direct or claim.overran else named
             lost = [resource for resource in sorted(judged) if not self._keeps(self._queues[path], resource, direct)]
             if lost and not (direct and self._laws.reclaims_any and len(lost) < len(judged)):
                 return self._guarantee(self._queues[path], lost[0], judged, short)
