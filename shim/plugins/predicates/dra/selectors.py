@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import lru_cache
+from itertools import pairwise
 
 from shim.model.memos import memo
 from shim.plugins.predicates.dra.slices import Device, Traits
@@ -135,6 +136,12 @@ def _cost(tokens: list[str]) -> int:
     """An estimate for one device, in tenths of a microsecond. The core reads no clock."""
     if "range" in tokens:
         return _MOST_COST
-    items, loops = tokens.count(","), min(sum(each in _LOOPS for each in tokens), 8)
-    passes: int = min(max(items, 8) ** loops, 10_000)  # the library's own limit
+    open_calls, deepest = list[bool](), 0
+    for before, token in pairwise(["", *tokens]):
+        if token == "(":
+            open_calls.append(before in _LOOPS)
+            deepest = max(deepest, sum(open_calls))
+        elif token == ")" and open_calls:
+            open_calls.pop()
+    passes: int = min(max(tokens.count(","), 8) ** min(deepest, 8), 10_000)  # the library's own limit
     return min(100 + (len(tokens) // 2 + 10 * tokens.count("(")) * passes, _MOST_COST)
