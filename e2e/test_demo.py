@@ -10,10 +10,11 @@ from itertools import takewhile
 
 from e2e.support.command import SHIM, shim
 from e2e.support.wipe import DIRECT
+from shim.sandbox.devices import API
 from shim.sandbox.process import is_listening
 
 
-def test_the_demo_tells_its_story_offers_commands_that_work_and_cleans_up(tmp_path):
+def test_the_demo_tells_its_story_offers_commands_that_work_and_cleans_up(api, tmp_path):
     environment = os.environ | {"TMPDIR": str(tmp_path), "COLUMNS": "80"}
     with subprocess.Popen([*SHIM, "demo", "--keep"], stdout=subprocess.PIPE, text=True, env=environment) as demo:
         try:
@@ -24,6 +25,8 @@ def test_the_demo_tells_its_story_offers_commands_that_work_and_cleans_up(tmp_pa
             assert re.search(r"lab/batch-\d evicted from (worker-\d) shop/checkout runs on \1", story)
             assert story.count("evicted from") == 1
             assert "lab/render waits (QuotaExceeded)" in story
+            claimed = "gpu-1 claim shop/h100, for recommender" in story
+            assert ("shop/recommender runs on gpu-2" in story, claimed) == (api.serves(API),) * 2
 
             address, port = re.search(r"(http://127.0.0.1:(\d+))/", story).groups()
             assert DIRECT.open(f"{address}/readyz").status == 200

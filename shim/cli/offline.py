@@ -76,12 +76,12 @@ def topology(
     cluster: options.ClusterFile = None,
 ) -> None:
     """Draw a node's CPUs and devices, and who holds them."""
-    from shim.offline.build_scenario import node_info
+    from shim.offline.build_scenario import node_state
     from shim.offline.display.numa import show_topology
     from shim.offline.sources import load_cluster
 
     inventory = load_cluster(kubeconfig=kubeconfig, context=context, cluster_file=cluster, config_maps=())
-    offline_io.write([show_topology(node_info(inventory, node)).text()])
+    offline_io.write([show_topology(node_state(inventory, node), node).text()])
 
 
 def dump(

@@ -1,1 +1,1 @@
-"""`shim demo`: a small cluster in the sandbox, the real scheduler, and five steps to watch."""
+"""`shim demo`: a small cluster in the sandbox, the real scheduler, and six steps to watch."""

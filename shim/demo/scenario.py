@@ -1,15 +1,16 @@
 """The demo's cluster and its pods."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from shim.model import membership
 from shim.model.node import TOPOLOGY_ANNOTATION
+from shim.sandbox.devices import claims, device, device_claim, device_class, device_slice, request
 from shim.sandbox.objects import GPU, Object, config_map, namespace, node, pod, priority_class
 
 SHOP, LAB = "shop", "lab"
-NUMA_NODE = "gpu-1"
+NUMA_NODE, DRA_NODE = "gpu-1", "gpu-2"
 KEPT_OFF = f"{LAB}/simulation"
 
 _QUEUES = """\
@@ -40,6 +41,8 @@ class Step:
     pods: list[Object]
     may_wait: bool = False
     """Otherwise the step goes on until its pods run: a gang or a preemptor waits for a moment first."""
+    objects: list[Object] = field(default_factory=list)
+    """Created before its pods."""
 
 
 def cluster() -> list[Object]:
@@ -103,6 +106,24 @@ def steps() -> list[Step]:
             [pod("render", 12, "8Gi", namespace=LAB)],
             may_wait=True,
         ),
+        Step(
+            "A claim",
+            f"{DRA_NODE} joins, and a DRA driver lists its A100 and its H100. The shop claims a GPU by its model.",
+            [pod("recommender", 1, namespace=SHOP, resourceClaims=claims("h100"), tolerations=[_GPU_TAINT])],
+            objects=_dra_objects(),
+        ),
+    ]
+
+
+def _dra_objects() -> list[Object]:
+    driver = "gpu.nvidia.com"
+    gpus = [device(f"gpu-{number}", {"productName": model}) for number, model in enumerate(("A100", "H100"))]
+    by_model = request(of=driver, where=f'device.attributes["{driver}"].productName == "H100"')
+    return [
+        node(DRA_NODE, 8, taints=[_GPU_TAINT]),
+        device_class(driver, driver),
+        device_slice(DRA_NODE, gpus, driver),
+        device_claim("h100", by_model, namespace=SHOP),
     ]
 
 

@@ -11,7 +11,8 @@ import msgspec
 from shim.demo import scenario
 from shim.kube.errors import ApiError, UnreachableError
 from shim.model.pod import Pod, decode_pod
-from shim.offline.build_scenario import node_info
+from shim.model.resources import RESOURCE_CLAIMS, RESOURCE_SLICES
+from shim.offline.build_scenario import node_state
 from shim.offline.cluster_objects import Inventory
 from shim.offline.display.numa import show_topology
 from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, joined, styled
@@ -39,9 +40,12 @@ def run_tour(show: Show, keep: bool) -> None:
         scheduler.name = "shim run"
         scheduler.wait_until(lambda: is_listening(port))
         for number, step in enumerate(scenario.steps(), 1):
-            show(_run_step(sandbox, scheduler, number, step))
-        show(_heading("The node with the GPUs", f"  shim topology {scenario.NUMA_NODE}"))
-        show(_topology(sandbox))
+            if all(_serves(sandbox, each["kind"]) for each in step.objects):  # DRA needs Kubernetes 1.34
+                show(_run_step(sandbox, scheduler, number, step))
+        inventory = _inventory(sandbox)
+        for node in (each for each in (scenario.NUMA_NODE, scenario.DRA_NODE) if inventory.get("Node", each)):
+            show(_heading("A node with GPUs", f"  shim topology {node}"))
+            show(show_topology(node_state(inventory, node), node))
         if not keep:
             show(_heading("Next", "  shim demo --keep leaves all this up; shim dry-run asks your own cluster."))
             return
@@ -54,6 +58,8 @@ def run_tour(show: Show, keep: bool) -> None:
 
 def _run_step(sandbox: Sandbox, scheduler: Process, number: int, step: scenario.Step) -> Page:
     before = _pods(sandbox)
+    for each in step.objects:
+        sandbox.api.create(each)
     keys = [decode_pod(msgspec.json.encode(sandbox.api.create(pod))).key for pod in step.pods]
 
     def is_over() -> bool:
@@ -90,11 +96,22 @@ def _pods(sandbox: Sandbox) -> dict[str, Pod]:
     return {pod.key: pod for pod in (decode_pod(msgspec.json.encode(each)) for each in sandbox.api.list("Pod"))}
 
 
-def _topology(sandbox: Sandbox) -> Page:
+def _serves(sandbox: Sandbox, kind: str) -> bool:
+    try:
+        sandbox.api.list(kind)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return False
+    return True
+
+
+def _inventory(sandbox: Sandbox) -> Inventory:
     inventory = Inventory()
-    for each in (*sandbox.api.list("Node"), *sandbox.api.list("Pod")):
-        inventory.add(each)
-    return show_topology(node_info(inventory, scenario.NUMA_NODE))
+    for kind in ("Node", "Pod", RESOURCE_SLICES.kind, RESOURCE_CLAIMS.kind):
+        for each in sandbox.api.list(kind) if _serves(sandbox, kind) else ():
+            inventory.add(each)
+    return inventory
 
 
 def _heading(title: str, remark: str = "") -> Page:

@@ -71,6 +71,14 @@ class Rejected(Struct, frozen=True, gc=False):
     """As in `FilterResult`."""
 
 
+class Miss(Struct, frozen=True, gc=False):
+    """The numbers behind a filter's refusal of one node."""
+
+    detail: str
+    distance: float
+    """0 if the node very nearly suits, 1 if it wholly lacks one thing, and infinite if it is of the wrong kind."""
+
+
 class Confirmed(Struct, frozen=True, gc=False):
     choices: tuple[Hashable, ...] = ()
     second_best: float | None = None

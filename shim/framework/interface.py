@@ -13,7 +13,7 @@ from shim.cache.listers import Listers
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import GangKey, PodInfo
 from shim.cache.state import State
-from shim.framework.cycle import BatchScore, Confirmed, CycleState, FilterResult, Rejected, Scores
+from shim.framework.cycle import BatchScore, Confirmed, CycleState, FilterResult, Miss, Rejected, Scores
 from shim.framework.domains import Domain, DomainRequest
 from shim.framework.gang import Gang
 from shim.framework.node_attributes import Mask, NodeIndex, Numbers
@@ -80,6 +80,10 @@ class NodePlugin(Plugin):
 
     def filter(self, cycle: CycleState, pod: Pod) -> Iterable[FilterResult]:
         return ()
+
+    def misses(self, cycle: CycleState, pod: Pod, reasons: Mapping[str, Mask]) -> Mapping[int, Miss]:
+        """For `shim explain`: by row, more about the nodes that are under its own reasons."""
+        return {}
 
     def score(self, cycle: CycleState, pod: Pod, feasible: Mask) -> Numbers | None:
         """Weighted, and relative to the other feasible nodes."""

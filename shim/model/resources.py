@@ -66,6 +66,7 @@ CSI_DRIVERS = Resource("CSIDriver", "storage.k8s.io/v1", "csidrivers", False)
 STORAGE_CAPACITIES = Resource("CSIStorageCapacity", "storage.k8s.io/v1", "csistoragecapacities", True)
 VOLUME_ATTACHMENTS = Resource("VolumeAttachment", "storage.k8s.io/v1", "volumeattachments", False)
 RESOURCE_CLAIMS = Resource("ResourceClaim", "resource.k8s.io/v1", "resourceclaims", True, optional=True)
+CLAIM_TEMPLATES = replace(RESOURCE_CLAIMS, kind="ResourceClaimTemplate", plural="resourceclaimtemplates")
 RESOURCE_SLICES = Resource("ResourceSlice", "resource.k8s.io/v1", "resourceslices", False, optional=True)
 DEVICE_CLASSES = Resource("DeviceClass", "resource.k8s.io/v1", "deviceclasses", False, optional=True)
 DEVICE_TAINT_RULES = replace(

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from shim.cache.edits import configure
 from shim.cache.event_handlers import observe, observe_pod
-from shim.cache.nodes import NodeInfo
 from shim.cache.quota_usage import submission_of
 from shim.cache.state import State
 from shim.framework.node_attributes import NodeIndex
@@ -20,6 +19,7 @@ from shim.model.change import Change
 from shim.model.errors import UserError
 from shim.model.membership import remarks_on
 from shim.model.pod import Pod
+from shim.model.resources import RESOURCE_CLAIMS
 from shim.model.text import printable
 from shim.offline import whatif
 from shim.offline.cluster_objects import Gap, Inventory
@@ -36,6 +36,8 @@ from shim.offline.reading.shapes import Json
 from shim.offline.scenario import REFUSED, Denial, Manifest, Scenario
 from shim.offline.sources import load_cluster
 from shim.offline.submitter import record_submitter
+from shim.plugins.predicates.dra.claims import decode_claim
+from shim.plugins.predicates.dra.state import Devices
 from shim.plugins.registry import new_profile
 from shim.queues import configmaps, routing
 from shim.queues.configmaps import CONFIG_MAPS
@@ -106,6 +108,7 @@ def _scenario(question: Question, inventory: Inventory) -> Scenario:
             _route(scenario, configuration.settings, release.namespace, body)
     _add_drained(scenario, drained)
     _add_workloads(scenario, workloads)
+    _keep_displaced_claims(scenario)
     _warn_of_remarks(scenario)
     _warn_of_namespace_quotas(scenario)
     for warning in unmatched(NodeIndex(), state):
@@ -123,14 +126,15 @@ def _check_for_cluster(inventory: Inventory, question: Question) -> None:
         )
 
 
-def node_info(inventory: Inventory, name: str) -> NodeInfo:
-    """One node with its pods, and nothing of queues."""
+def node_state(inventory: Inventory, name: str) -> State:
+    """One node with its pods, all devices and claims, and nothing of queues."""
     whatif.find_node(inventory, name, "topology")
     state = State(profile := new_profile())
     for change in _decoded(inventory, profile):
-        if change.value.node == name if isinstance(change.value, Pod) else change.key == name:
+        home = change.value.node if isinstance(change.value, Pod) else change.key
+        if home == name or change.kind in Devices.kinds:
             observe(state, change)
-    return state.nodes.by_name[name]
+    return state
 
 
 def _add_cluster(scenario: Scenario) -> None:
@@ -200,6 +204,14 @@ def _add_workloads(scenario: Scenario, workloads: list[Workload]) -> None:
             manifest.pods.append(replace(template, key=key, uid=own_uid or f"planned:{key}", created=scenario.now))
             scenario.submit(manifest.pods[-1], refusal if number >= workload.accepted else None)
     scenario.manifests = list(manifests.values())
+
+
+def _keep_displaced_claims(scenario: Scenario) -> None:
+    for body in scenario.inventory.released.values():
+        claim = decode_claim(msgspec.json.encode(body))
+        for consumer in claim.consumers:
+            change = Change(RESOURCE_CLAIMS.key, claim.key, claim.uid, claim)
+            scenario.displaced_claims.setdefault(consumer.uid, []).append(change)
 
 
 def _warn_of_remarks(scenario: Scenario) -> None:

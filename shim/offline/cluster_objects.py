@@ -42,6 +42,8 @@ class Inventory:
         self.missing: list[Gap] = []
         self.unplanned: list[str] = []
         """The objects in `-f` that hold a pod's template, but whose controller is unknown."""
+        self.released: dict[tuple[str, str], Json] = {}
+        """By namespace and name, the ResourceClaims of the pods that were taken off, as they were before."""
         self._warned: set[str] = set()
         # By group and kind, then namespace ("" for none), then name.
         self._objects: dict[Kind, dict[str, dict[str, Raw]]] = {kind: {} for kind in known_kinds().values()}

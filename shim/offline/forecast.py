@@ -10,6 +10,7 @@ from shim.offline.outcome import play
 from shim.offline.reading.shapes import Json
 from shim.offline.scenario import Scenario
 from shim.planner.decisions import Wait
+from shim.plugins.predicates.dra.report import given, with_devices
 from shim.simulator.dry_run import DryRun
 
 
@@ -59,7 +60,9 @@ class Forecast:
     def _fields(self, entry: PodInfo, **outcome: str) -> Json:
         victims = [victim.pod.key for victim in self.outcome.victims.get(entry.pod.key, ())]
         placeholder = {"placeholder": True} if entry.pod.membership.placeholder else {}
-        return {"pod": entry.pod.key, **outcome, "victims": victims, "scheduler": entry.pod.scheduler, **placeholder}
+        devices = {"devices": its} if "node" in outcome and (its := given(entry.choices)) else {}
+        fields = {"pod": entry.pod.key, **outcome, "victims": victims, "scheduler": entry.pod.scheduler}
+        return fields | placeholder | devices
 
 
 def forecast(scenario: Scenario, progress: Callable[[int], None] | None = None) -> Forecast:
@@ -69,11 +72,12 @@ def forecast(scenario: Scenario, progress: Callable[[int], None] | None = None) 
 def _usage(state: State, without: frozenset[str]) -> Usage:
     state = state.fork()
     state.unassign(state.holds.values())
-    usage = Usage(Counter(), Counter(), {})
-    for node, info in state.nodes.existing():
-        if node.name not in without:
-            usage.used.update(info.used)
-            usage.allocatable.update(dict(node.allocatable))
+    nodes = [(node, info) for node, info in state.nodes.existing() if node.name not in without]
+    used, allocatable = Counter[str](), Counter[str]()
+    for node, info in nodes:
+        used.update(info.used)
+        allocatable.update(dict(node.allocatable))
+    usage = Usage(*with_devices(state, nodes, used, allocatable), {})
     for path in state.quotas.queues:
         usage.by_queue[path] = Counter(state.quotas.usage_of(path).used)
     return usage

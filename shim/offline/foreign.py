@@ -70,6 +70,7 @@ def carry_over(state: State, result: DryRun, profile: Profile, now: float) -> St
     ours, landed = SimulatedCluster(Context(state), profile, now), with_binds_landed(result, profile, now)
     ours.carry_out([Preempt((), tuple(Eviction(victim, "") for victim in victims))])
     ours.remove(victims)
+    ours.pre_bind(result.placed.values())
     ours.write(landed.pods[uid].pod for uid in result.placed)
     return ours.state.fork()
 

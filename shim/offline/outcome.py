@@ -33,7 +33,7 @@ def play(scenario: Scenario, progress: Progress = None) -> DryRun:
                 state.drop(uid)
                 foreign.pop(uid, None)
             for pod in stall.old:
-                observe_pod(state, pod)
+                scenario.put_back(state, pod)
         outcome = _take_turns(scenario, state.fork(), foreign.values(), progress)
 
     if outcome.victims and scenario.doubt:

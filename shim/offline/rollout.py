@@ -34,12 +34,12 @@ def _stall(scenario: Scenario, manifest: Manifest) -> Stall | None:
     if foreign:
         state = foreign_view(state, pods)
     for pod in manifest.unready:
-        state.drop(pod.uid)
+        scenario.take_off(state, pod.uid)
     evaluator = NodeEvaluator(profile)
     old = sorted(manifest.ready, key=lambda pod: pod.created)
     for started, pod in enumerate(pods):
         while old and len(old) + started > manifest.min_available:
-            state.drop(old.pop().uid)
+            scenario.take_off(state, old.pop().uid)
         if not old:
             break
         if pod.uid not in state.pending or allocate(evaluator, state, state.pods[pod.uid]):

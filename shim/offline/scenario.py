@@ -8,10 +8,11 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from shim.cache.event_handlers import observe_pod
+from shim.cache.event_handlers import observe, observe_pod
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.profile import Profile
+from shim.model.change import Change
 from shim.model.leader_record import Record
 from shim.model.pod import DEFAULT_SCHEDULER, Pod
 from shim.model.text import printable
@@ -22,6 +23,8 @@ from shim.offline.leader_settings import releases
 from shim.offline.question import Question
 from shim.offline.reading.shapes import Json
 from shim.planner.decisions import Wait
+from shim.plugins.predicates.dra.extended import served_resources
+from shim.plugins.predicates.dra.state import Devices
 from shim.plugins.registry import new_profile
 
 REFUSED = "Refused"
@@ -32,6 +35,7 @@ UNCERTAIN = "Uncertain"
 
 _PROTECTING_KINDS = ("PodDisruptionBudget", "ConfigMap", "PriorityClass", "PodGroup", "QueueFile")
 _VOLUME_KINDS = ("CSINode", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment")
+_DEVICE_KINDS = ("ResourceClaim", "DeviceTaintRule")
 _SLIP = 0.9
 """One wrong letter in a name is at least this similar. `kai-scheduler` and `shim-scheduler` are less so."""
 
@@ -71,6 +75,8 @@ class Scenario:
     manifests: list[Manifest] = field(default_factory=list)
     displaced: list[Pod] = field(default_factory=list)
     """The running pods that are replaced or drained, as they are today."""
+    displaced_claims: dict[str, list[Change]] = field(default_factory=dict)
+    """By UID, the ResourceClaims that are reserved for those pods today."""
     new_nodes: frozenset[str] = frozenset()
     drained: set[str] = field(default_factory=set)
     """The UIDs of the pods that `--drain` must move."""
@@ -115,6 +121,7 @@ class Scenario:
             kinds += ["PriorityClass"] if pod.priority_class else []
             kinds += ["RuntimeClass"] if manifest.runtime_class else []
         kinds += _VOLUME_KINDS if pod.signature.mounts and pod.signature.mounts.claims else ()
+        kinds += _DEVICE_KINDS if pod.claims or served_resources(self.state.of(Devices), pod) else ()
         kinds += ["NodeResourceTopology"] if may_be_aligned(pod.signature.numa_request) else []
         return list(filter(self.inventory.lacks, kinds))
 
@@ -166,6 +173,19 @@ class Scenario:
         """The state with the pods that were taken off put back."""
         state = self.state.fork()
         for pod in self.displaced:
-            state.drop(pod.uid)
-            observe_pod(state, pod)
+            self.put_back(state, pod)
         return state
+
+    def put_back(self, state: State, pod: Pod) -> None:
+        state.drop(pod.uid)
+        for change in self.displaced_claims.get(pod.uid, ()):
+            observe(state, change)
+        observe_pod(state, pod)
+
+    def take_off(self, state: State, uid: str) -> None:
+        """Remove a pod, and free what its claims hold."""
+        if entry := state.pods.get(uid):
+            state.drop(uid)
+            for plugin in self.profile.implementing("simulate_removal"):
+                for change in list(plugin.simulate_removal(state, entry)):
+                    observe(state, change)

@@ -38,6 +38,7 @@ _QUEUES = "the cluster's queues are not judged"
 _FOR_NEW_PODS = {
     resources.RUNTIME_CLASSES: "new pods lack their runtime's overhead, node selector and tolerations",
     resources.LIMIT_RANGES: "new pods lack their namespace's default requests",
+    resources.CLAIM_TEMPLATES: "new pods that name one are shown as waiting",
     resources.DEPLOYMENTS: "a Deployment that gives no replicas is counted by its pods",
 }
 

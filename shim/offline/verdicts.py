@@ -24,6 +24,7 @@ from shim.planner.queue.scheduling_queue import group_key
 from shim.planner.status.explain import Explanation, explain
 from shim.planner.suspension import suspension
 from shim.plugins.domains.racks.report import Roomiest, Spread, report
+from shim.plugins.predicates.dra.report import given
 from shim.queues.spelling import likely_meant
 from shim.simulator.dry_run import dry_run
 
@@ -38,6 +39,8 @@ class Verdict:
     nodes: Explanation
     node: str = ""
     """Where it would go."""
+    choices: tuple[Hashable, ...] = ()
+    """What it would get there."""
     victims: list[PodInfo] = field(default_factory=list)
     wait: Wait | None = None
     foreign: bool = False
@@ -77,7 +80,7 @@ def explain_pods(scenario: Scenario, names: list[str]) -> Iterator[Verdict]:
         if verdict.node and not doubt:
             doubt = unconfirmed(verdict.entry, verdict.node, scenario)
         if wait := scenario.denied.get(uid) or verdict.wait or stalled.get(uid) or doubt:
-            verdict.wait, verdict.node, verdict.victims = wait, "", []
+            verdict.wait, verdict.node, verdict.choices, verdict.victims = wait, "", (), []
         return verdict
 
     return map(verdict_on, alike.values())
@@ -110,6 +113,7 @@ def _fields(verdict: Verdict) -> Json:
         "queue": verdict.queue,
         "scheduler": verdict.entry.pod.scheduler,
         "node": verdict.node,
+        "devices": given(verdict.choices),
         "victims": [victim.pod.key for victim in verdict.victims],
         "domains": verdict.domains,
         "fits": fits,
@@ -142,11 +146,11 @@ def _likeness(scenario: Scenario, pod: Pod) -> Hashable:
 
 def _verdict(scenario: Scenario, evaluator: NodeEvaluator, pods: list[Pod], foreign: bool) -> Verdict:
     state, pod = scenario.state, pods[0]
+    if anew := pod.uid not in state.pending:
+        scenario.take_off(state := state.fork(), pod.uid)
     if foreign:
         state = foreign_view(state, [scenario.as_new(pod)])
-    elif pod.uid not in state.pending:
-        state = state.fork()
-        state.drop(pod.uid)
+    elif anew:
         observe_pod(state, scenario.as_new(pod))
     entry = state.pods[pod.uid]
     verdict = Verdict(pods, state, entry, explain(evaluator, state, entry), foreign=foreign)
@@ -159,7 +163,7 @@ def _verdict(scenario: Scenario, evaluator: NodeEvaluator, pods: list[Pod], fore
         or over_quota
         or quota.rejection(state.quotas, entry)
     ):
-        verdict.node = next(iter(verdict.nodes.fits))
+        verdict.node, verdict.choices = next(iter(verdict.nodes.fits)), verdict.nodes.choices
         return verdict
     company = [member.pod.uid for member in state.members_of(entry.gang)] if entry.gang else [pod.uid]
     if foreign:
@@ -172,6 +176,6 @@ def _verdict(scenario: Scenario, evaluator: NodeEvaluator, pods: list[Pod], fore
         if entry.gang in shown.gangs:
             verdict.domains = report(evaluator, shown, scenario.profile.read_gang(shown, entry.gang))
     if placed := result.placed.get(pod.uid):
-        verdict.node = placed.node
+        verdict.node, verdict.choices = placed.node, placed.choices
         verdict.victims = [victim for victims in result.victims.values() for victim in victims]
     return verdict

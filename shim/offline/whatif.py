@@ -13,6 +13,7 @@ from shim.model.node import TOPOLOGY_ANNOTATION
 from shim.model.pod import decode_pod
 from shim.model.selectors import HOSTNAME
 from shim.offline.cluster_objects import Inventory
+from shim.offline.device_copies import LocalDevices
 from shim.offline.manifests.claims import Claims, release_claims
 from shim.offline.manifests.live_pods import is_active, is_unready, pods_on
 from shim.offline.manifests.pod_totals import selector_of
@@ -58,12 +59,15 @@ def add_nodes(inventory: Inventory, request: str) -> list[str]:
     for body in per_node_objects:
         if body["kind"] == "NodeResourceTopology":
             _free_zones(body.get("zones", []))
+    devices = LocalDevices(inventory, original)
     for name in names:
         inventory.add(_renamed_node(node, name))
+        devices.copy_slices(name)
         for body in per_node_objects:
             inventory.add(body | {"metadata": {"name": name}})
         for pod in residents:
-            inventory.add(_copied_to(name, pod))
+            devices.copy_claims(copy := _copied_to(name, pod))
+            inventory.add(copy)
     return names
 
 
@@ -95,7 +99,7 @@ def drain(inventory: Inventory, node: str, replaced: Iterable[Json] = ()) -> lis
     for pod in moving:
         del pod["spec"]["nodeName"]
         pod["status"] = {"phase": "Pending"}
-        claims.add_ephemeral(pod)
+        claims.add_own(pod)
     return [*drained, *(Drained(node, pod) for pod in moving)]
 
 

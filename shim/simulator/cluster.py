@@ -62,11 +62,14 @@ class SimulatedCluster:
     def carry_out(self, decisions: Iterable[Decision]) -> None:
         """Victims are left terminating, for `remove`."""
         decisions = list(decisions)
-        for plugin in self.profile.pre_binding:
-            for bind in (each for each in decisions if isinstance(each, Bind) and each.entry.choices):
-                self.publish(list(plugin.simulate_bind(self.state, bind.entry)))
+        self.pre_bind(each.entry for each in decisions if isinstance(each, Bind))
         state, spent = self.state, Counter[str]()
         self.publish([change for decision in decisions for change in self._changes(state, decision, spent)])
+
+    def pre_bind(self, entries: Iterable[PodInfo]) -> None:
+        for entry in entries:
+            for plugin in self.profile.pre_binding if entry.choices else ():
+                self.publish(list(plugin.simulate_bind(self.state, entry)))
 
     def remove(self, entries: Iterable[PodInfo]) -> None:
         entries = list(entries)

@@ -34,6 +34,10 @@
   queries:
     "{{state}}": max by (state) (shim_topology_nodes{$scheduler})
     agents that are not ready: sum(1 - shim_agent_ready{$agent})
+- title: DRA devices
+  unit: short
+  queries:
+    "{{driver}} {{state}}": max by (driver, state) (shim_devices{$scheduler})
 - title: Pods that a kubelet turned away
   unit: short
   queries:

@@ -7,6 +7,7 @@ rules:
   - {apiGroups: [""], resources: [limitranges], verbs: [list]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list]}
   # The leaders publish their settings on Leases.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
   # By name, because other ConfigMaps often hold secrets.

@@ -18,8 +18,8 @@ def nearest_misses(state: State, entry: PodInfo, explanation: Explanation, most:
     has_room = state.nodes.free.cover(pod.signature.requests, ALL_ROWS)
     for node, reasons in explanation.rejected.items():
         info = state.nodes.by_name[node]
-        if node in explanation.details:
-            misses.append((0, node, explanation.details[node]))
+        if miss := explanation.misses.get(node):
+            misses.append((miss.distance, node, miss.detail))
         elif lacking := [asked[reason] for reason in reasons if reason in asked]:
             held = dict(pod.signature.requests) if node == entry.node else {}
             free = {name: max(int(state.nodes.free[name][info.row]) + held.get(name, 0), 0) for name, _ in lacking}

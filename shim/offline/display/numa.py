@@ -8,6 +8,7 @@ from rich.text import Text
 
 from shim.cache.nodes import NodeInfo
 from shim.cache.numa_occupancy import residents, trusted_report
+from shim.cache.state import State
 from shim.model.cpulist import format_cpulist, mask_of
 from shim.model.grouping import grouped
 from shim.model.node_resource_topology import Counts, Zones
@@ -15,6 +16,7 @@ from shim.model.quantity import approximate, is_bytes
 from shim.model.report import Report
 from shim.numa.holders import CpuSlot, DeviceSlot, Layout, NumaLayout, layout
 from shim.numa.refusal import Refused
+from shim.offline.display.devices import show_devices
 from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, count, joined, styled
 
 _MARKS = {"free": (".", GOOD), "reserved": ("#", DIM), "unhealthy": ("!", BAD)}
@@ -25,7 +27,8 @@ _COLOURS = ("cyan", "magenta", "yellow", "blue")
 Slot = CpuSlot | DeviceSlot
 
 
-def show_topology(info: NodeInfo) -> Page:
+def show_topology(state: State, node: str) -> Page:
+    info = state.nodes.by_name[node]
     page, report = Page(), trusted_report(info)
     if isinstance(report, Report):
         _show_report(page, info, report)
@@ -37,6 +40,7 @@ def show_topology(info: NodeInfo) -> Page:
     else:
         page.line(styled(f"{info.name} has no topology report,", STRONG), " so it is scheduled by totals.")
         page.line("`shim agent` on the node would publish one.")
+    show_devices(page, state, info)
     return page
 
 

@@ -15,6 +15,8 @@ from shim.offline.display.near_misses import nearest_misses
 from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, count, short_names, some, styled
 from shim.offline.scenario import Scenario
 from shim.offline.verdicts import Verdict
+from shim.plugins.predicates.dra.report import asked_for, given
+from shim.plugins.predicates.dra.state import Devices
 
 _BEST_NODES = 3
 _NEAREST_MISSES = 4
@@ -33,6 +35,7 @@ def show_verdicts(scenario: Scenario, verdicts: Iterator[Verdict]) -> Iterator[P
         _domains(page, verdict)
         _best_nodes(page, verdict, short)
         _allocation(page, verdict)
+        _devices(page, verdict)
         _refusals(page, verdict, short)
         yield page
     if not shown:
@@ -63,6 +66,7 @@ def _facts(page: Page, scenario: Scenario, verdict: Verdict) -> None:
     facts = {
         "scheduler": "" if scenario.is_ours(pod) else f"{pod.scheduler}; judged {how}",
         "requests": ", ".join(asks) or "nothing",
+        "claims": ", ".join(asked_for(verdict.state.of(Devices), pod)),
         "priority": priority if entry.priority else "",
         "queue": _queue(verdict),
         "rules from": "" if verdict.foreign else scenario.queue_origin,
@@ -121,6 +125,13 @@ def _allocation(page: Page, verdict: Verdict) -> None:
     if fit and (grants := predicted_allocation(fit.choices).grants):
         page.heading(f"The kubelet of {verdict.node} would give")
         page.table((grant.container, _granted(grant)) for grant in grants)
+
+
+def _devices(page: Page, verdict: Verdict) -> None:
+    if requests := grouped(((it.claim, it.request, it.driver), it.device) for it in given(verdict.choices)):
+        page.heading("Its claims would have")
+        rows = [(*request, ", ".join(devices)) for request, devices in requests.items()]
+        page.table(rows, ("claim", "request", "driver", "devices"))
 
 
 def _granted(grant: Grant) -> str:

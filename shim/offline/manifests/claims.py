@@ -5,6 +5,7 @@ from collections import defaultdict
 from shim.model.quantity import nanos
 from shim.model.text import printable
 from shim.offline.cluster_objects import Inventory
+from shim.offline.manifests.device_claims import instantiate_templates, release_devices, templated_claims
 from shim.offline.manifests.pod_totals import selector_of
 from shim.offline.manifests.workload import controller_of, dig, owned_by, planned_uid
 from shim.offline.reading.shapes import Json
@@ -17,12 +18,17 @@ _BOUND = "pv.kubernetes.io/bind-completed"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 
+def has_own_claims(spec: Json) -> bool:
+    return bool(ephemeral_volumes(spec) or templated_claims(spec))
+
+
 def ephemeral_volumes(spec: Json) -> list[Json]:
     return [volume for volume in spec.get("volumes", ()) if "ephemeral" in volume]
 
 
 def release_claims(pod: Json, inventory: Inventory) -> None:
     """Remove the claims that would be deleted with this pod."""
+    release_devices(pod, inventory)
     metadata = pod["metadata"]
     for volume in ephemeral_volumes(pod["spec"]):
         claim = inventory.get(CLAIM, f"{metadata['name']}-{volume['name']}", metadata["namespace"])
@@ -39,8 +45,9 @@ class Claims:
         self._default_class = _default_class(list(self._classes.values()))
         self._free: dict[str, list[Json]] | None = None
 
-    def add_ephemeral(self, pod: Json) -> None:
-        """Create the claims of the pod's ephemeral volumes. The pod gets the UID by which they know it."""
+    def add_own(self, pod: Json) -> None:
+        """Create the claims of its device templates and ephemeral volumes. It gets the UID by which they know it."""
+        instantiate_templates(pod, self._inventory)
         metadata = pod["metadata"]
         for volume in ephemeral_volumes(pod["spec"]):
             metadata.setdefault("uid", planned_uid(pod))

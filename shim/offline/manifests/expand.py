@@ -10,7 +10,7 @@ from shim.model.names import NAME
 from shim.model.text import printable
 from shim.offline.cluster_objects import Inventory
 from shim.offline.manifests import controllers
-from shim.offline.manifests.claims import CLAIM, Claims, ephemeral_volumes
+from shim.offline.manifests.claims import CLAIM, Claims, has_own_claims
 from shim.offline.manifests.defaults import admit
 from shim.offline.manifests.live_pods import RunningPods
 from shim.offline.manifests.operators.pod_sets import Operator, PodSet
@@ -138,7 +138,7 @@ def _workloads(request: _Request, names: list[str], inventory: Inventory, claims
     pod["metadata"]["name"] = names[0]
     identity = manifest["kind"], manifest["metadata"]["namespace"], manifest["metadata"]["name"]
     claim_templates = dig(manifest, "spec", "volumeClaimTemplates") if manifest["kind"] == "StatefulSet" else None
-    if claim_templates or request.nodes or ephemeral_volumes(pod["spec"]):
+    if claim_templates or request.nodes or has_own_claims(pod["spec"]):
         workloads = []
         for name, node in itertools.zip_longest(names, request.nodes):
             replica = pod | {"metadata": pod["metadata"] | {"name": name}}
@@ -146,7 +146,7 @@ def _workloads(request: _Request, names: list[str], inventory: Inventory, claims
                 replica["spec"] = _pinned(pod["spec"], node)
             if claim_templates:
                 _mount_claims(replica, claim_templates, inventory, claims)
-            claims.add_ephemeral(replica)
+            claims.add_own(replica)
             workloads.append(Workload(*identity, replica, [name], refusal=refusal))
     else:
         workloads = [Workload(*identity, pod, names, refusal=refusal)]

@@ -4,9 +4,10 @@ from shim.model.selectors import HOSTNAME
 from shim.offline.cluster_objects import Inventory, kind_of
 from shim.offline.manifests.claims import CLAIM, Claims
 from shim.offline.manifests.controllers import share
+from shim.offline.manifests.device_claims import DEVICE_CLAIM
 from shim.offline.manifests.live_pods import find_pods, is_active
 from shim.offline.manifests.pod_totals import selector_of
-from shim.offline.manifests.workload import dig, title
+from shim.offline.manifests.workload import dig, planned_uid, title
 from shim.offline.reading.objects import Found
 from shim.offline.reading.shapes import Json
 from shim.offline.reading.tree import excerpt
@@ -25,6 +26,8 @@ def add_surroundings(objects: list[Found], inventory: Inventory) -> Claims:
             body["status"].setdefault("allocatable", capacity)
         if live:
             body = _applied(body, live)
+        elif body["kind"] == DEVICE_CLAIM:
+            metadata.setdefault("uid", planned_uid(body))
         _complete(body, found.place, inventory)
         inventory.add(body)
     claims = Claims(inventory)
@@ -42,8 +45,8 @@ def ensure_namespace(name: str, inventory: Inventory) -> None:
 
 
 def _applied(manifest: Json, live: Json) -> Json:
-    """What controllers wrote stays: a claim remains bound, and a node keeps its size and its topology report."""
-    if manifest["kind"] in ("Node", CLAIM, "PersistentVolume"):
+    """What controllers wrote stays: a claim remains bound or allocated, and a node keeps its size and its report."""
+    if manifest["kind"] in ("Node", CLAIM, "PersistentVolume", DEVICE_CLAIM):
         return _merged(live, manifest)
     return manifest | {"metadata": _merged(live["metadata"], manifest["metadata"])}
 

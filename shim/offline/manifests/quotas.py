@@ -1,7 +1,7 @@
 """The new pods, claims and workloads that a ResourceQuota would keep from being created at all."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 import msgspec
@@ -11,10 +11,12 @@ from shim.model.quantity import CPU, HUGE_PAGES, MEMORY, PODS, amount, nanos, sp
 from shim.model.text import printable
 from shim.offline.cluster_objects import Inventory
 from shim.offline.manifests.claims import CLAIM, class_of
+from shim.offline.manifests.device_claims import DEVICE_CLAIM, claim_names
 from shim.offline.manifests.live_pods import is_finished, is_unready
 from shim.offline.manifests.pod_totals import pod_totals
 from shim.offline.manifests.workload import Workload, affinity_terms, containers_of, dig, planned_uid, title
 from shim.offline.reading.shapes import Json
+from shim.plugins.predicates.dra.claims import MOST_RESULTS
 
 _SIZE_FIELDS = ("containers", "initContainers", "resources", "overhead")
 _COUNT_KEYS = {
@@ -36,7 +38,7 @@ def check_quotas(workloads: list[Workload], inventory: Inventory) -> None:
         if quotas := list(inventory.objects("ResourceQuota", namespace)):
             # Not the quota's status: that still counts the pods that are replaced.
             live = [pod.get("spec", {}) for pod in inventory.objects("Pod", namespace) if not is_finished(pod)]
-            _check_storage(new, quotas, inventory)
+            _check_claims(new, quotas, inventory)
             tallies = [_Tally(quota, live) for quota in quotas]
             for workload in new:
                 _admit(workload, tallies)
@@ -134,11 +136,24 @@ def _in_scope(scope: Json, spec: Json) -> bool:
     return False
 
 
-def _check_storage(workloads: list[Workload], quotas: list[Json], inventory: Inventory) -> None:
+def _check_claims(workloads: list[Workload], quotas: list[Json], inventory: Inventory) -> None:
     """Refuse the pods whose new claims would be refused. For the workloads and quotas of one namespace."""
+    namespace = workloads[0].namespace
+    volumes = _refusals(inventory.objects(CLAIM, namespace), _claim_cost, quotas)
+    devices = _refusals(inventory.objects(DEVICE_CLAIM, namespace), _device_claim_cost, quotas)
+    for workload in workloads:
+        causes = [workload.refusal, *map(devices.get, claim_names(workload.template))]
+        for volume in workload.template["spec"].get("volumes", ()):
+            own = f"{workload.names[0]}-{volume['name']}" if "ephemeral" in volume else None
+            causes.append(volumes.get(own or dig(volume, "persistentVolumeClaim", "claimName")))
+        workload.refusal = next(filter(None, causes), "")
+
+
+def _refusals(claims: Iterator[Json], cost_of: Callable[[Json], dict[str, int]], quotas: list[Json]) -> dict[str, str]:
+    """By the name of each new claim that is over a quota, what the API server would say."""
     used, refusals = Counter[str](), {}
-    for claim in sorted(inventory.objects(CLAIM, workloads[0].namespace), key=_is_new):
-        cost = _claim_cost(claim)
+    for claim in sorted(claims, key=_is_new):
+        cost = cost_of(claim)
         exceeded = [
             f"exceeded quota: {title(quota)}: {title(claim)} would take {key} above {most}"
             for quota in (quotas if _is_new(claim) else ())
@@ -149,12 +164,7 @@ def _check_storage(workloads: list[Workload], quotas: list[Json], inventory: Inv
             refusals[claim["metadata"]["name"]] = printable(exceeded[0])
         else:
             used.update(cost)
-    for workload in workloads:
-        for volume in workload.template["spec"].get("volumes", ()):
-            own = f"{workload.names[0]}-{volume['name']}" if "ephemeral" in volume else None
-            workload.refusal = workload.refusal or refusals.get(
-                own or dig(volume, "persistentVolumeClaim", "claimName"), ""
-            )
+    return refusals
 
 
 def _is_new(claim: Json) -> bool:
@@ -166,6 +176,18 @@ def _claim_cost(claim: Json) -> dict[str, int]:
     cost = {"requests.storage": size, "persistentvolumeclaims": nanos(1)}
     by_class = {f"{class_of(claim)}.storageclass.storage.k8s.io/{key}": each for key, each in cost.items()}
     return cost | by_class | {"count/persistentvolumeclaims": nanos(1)}
+
+
+def _device_claim_cost(claim: Json) -> dict[str, int]:
+    """The most that it could be given of each class."""
+    cost = Counter({"count/resourceclaims.resource.k8s.io": nanos(1)})
+    for request in dig(claim, "spec", "devices", "requests") or ():
+        most = Counter[str]()
+        for each in [request["exactly"]] if "exactly" in request else request.get("firstAvailable", ()):
+            count = MOST_RESULTS if each.get("allocationMode") == "All" else each.get("count") or 1
+            most |= Counter({f"{each['deviceClassName']}.deviceclass.resource.k8s.io/devices": nanos(count)})
+        cost += most
+    return cost
 
 
 class ObjectQuotas:

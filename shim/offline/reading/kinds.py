@@ -18,6 +18,7 @@ from shim.model.wire import Count, Metadata, OwnerReference
 from shim.offline.reading.shapes import Record, merged, record
 from shim.offline.reading.tree import excerpt
 from shim.plugins.gangs.native import Constraints, Policy
+from shim.plugins.predicates.dra.claims import WireClaimSpec as WireDeviceClaimSpec
 from shim.plugins.predicates.volumes.objects import WireClaimSpec
 from shim.plugins.registry import new_profile
 
@@ -63,6 +64,7 @@ _CONTAINER_STATUS = record("", "allocatedResourcesStatus")
 _POD_STATUS = record(
     reason=str,
     qosClass=str,
+    extendedResourceClaimStatus=record(resourceClaimName=str),
     conditions=[record("", "lastProbeTime")],
     containerStatuses=[_CONTAINER_STATUS],
     initContainerStatuses=[_CONTAINER_STATUS],
@@ -117,6 +119,7 @@ _DRY_RUN_FIELDS = {
     resources.CRON_JOBS: record(
         spec=record("", "schedule", suspend=bool, jobTemplate=record(metadata=_TEMPLATE_METADATA, spec=JOB_SPEC))
     ),
+    resources.CLAIM_TEMPLATES: record("spec", spec=record("spec", spec=WireDeviceClaimSpec)),
     resources.VOLUMES: record(spec=record("", "azureFile", csi=record("", "volumeAttributes"))),
 }
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from shim.cache.columns import ALL_ROWS
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
-from shim.framework.cycle import Confirmed
+from shim.framework.cycle import Confirmed, Miss
 from shim.framework.diagnosis import diagnose
 from shim.framework.evaluator import NodeEvaluator, confined, confirm
 from shim.framework.node_attributes import Mask
@@ -32,10 +32,16 @@ class Explanation(Struct, frozen=True):
     fits: dict[str, Fit]
     """The node that would be chosen first, then by score."""
     rejected: dict[str, list[str]]
-    details: dict[str, str]
-    """By node, the numbers behind a rejection by `confirm`."""
+    misses: dict[str, Miss]
+    """By node, the numbers behind a rejection."""
     message: str
     """Empty if it fits somewhere."""
+    choices: tuple[Hashable, ...]
+    """All that it would get on the first node."""
+
+    @property
+    def details(self) -> dict[str, str]:
+        return {node: miss.detail for node, miss in self.misses.items()}
 
 
 def explain(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> Explanation:
@@ -57,11 +63,15 @@ def explain(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> Explanati
     for reason, nodes in reasons.items():
         for row in np.flatnonzero(nodes).tolist():
             rejected.setdefault(names[row], []).append(reason)
+    misses = {row: Miss(detail, 0) for row, detail in diagnosis.details.items()}
+    for plugin in evaluator.profile.implementing("misses"):
+        misses |= plugin.misses(evaluator.cycle(state), confined(state, entry.pod), diagnosis.reasons)
     return Explanation(
         fits=dict(sorted(fits.items(), key=lambda item: (item[0] != first, -item[1].score, item[0]))),
         rejected=dict(sorted(rejected.items())),
-        details={names[row]: detail for row, detail in diagnosis.details.items()},
+        misses={names[row]: miss for row, miss in misses.items()},
         message="" if fits else diagnosis.message,
+        choices=chosen.choices if chosen else (),
     )
 
 

@@ -1,4 +1,4 @@
-"""YuniKorn's gauges of queues, applications and nodes, so that its Grafana boards and alerts carry over."""
+"""Gauges that are read from a snapshot. YuniKorn's keep its names, so that its boards and alerts carry over."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
 from shim.cache.state import State
+from shim.service.web.device_metrics import device_metrics
 from shim.service.web.summary import ACCEPTED, RUNNING, ClusterSummary
 from shim.service.web.yunikorn_records import resources
 
@@ -27,6 +28,7 @@ class _Collector:
         nodes.add_metric(["active"], cordoned[False])
         nodes.add_metric(["draining"], cordoned[True])
         yield nodes
+        yield from device_metrics(self._cluster.state)
 
     def _resources(self) -> GaugeMetricFamily:
         meaning = "What a queue is promised, may use, uses and waits for. vcore is in thousandths, memory in bytes."

@@ -16,6 +16,7 @@ from shim.framework.profile import profile_of
 from shim.model.flavor_keys import on_flavor, resource_of
 from shim.model.grouping import grouped
 from shim.model.node import Node
+from shim.plugins.predicates.dra.report import with_devices
 from shim.queues.paths import RECOVERY_QUEUE, ROOT
 from shim.queues.tree import Queue, Resources
 
@@ -76,6 +77,11 @@ class ClusterSummary:
     def requested(self) -> dict[str, int]:
         """By the pods of every scheduler."""
         return {name: size - sum(self.state.nodes.free[name].tolist()) for name, size in self.capacity.items()}
+
+    @cached_property
+    def fill(self) -> tuple[Resources, Resources]:
+        """`requested` and `capacity`, with the devices of DRA drivers."""
+        return with_devices(self.state, self.state.nodes.existing(), self.requested, self.capacity)
 
     @cached_property
     def nodes(self) -> list[tuple[Node, NodeInfo]]:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from shim.model.flavor_keys import resource_of
-from shim.model.quantity import CPU, HUGE_PAGES, MEMORY, PODS, approximate, is_extended
+from shim.model.quantity import CLASS_RESOURCE, CPU, HUGE_PAGES, MEMORY, PODS, approximate, is_extended
+from shim.plugins.predicates.dra.report import DEVICES
 from shim.queues.tree import Resources
 from shim.service.web.yunikorn_records import Record
 
@@ -25,7 +26,8 @@ def filled(used: Resources, capacity: Resources, also: Iterable[str] = ()) -> li
 
 def is_notable(key: str) -> bool:
     resource = resource_of(key)
-    return resource in (CPU, MEMORY) or resource.startswith(HUGE_PAGES) or is_extended(resource)
+    is_device = is_extended(resource) or resource.startswith(CLASS_RESOURCE) or resource.endswith(DEVICES)
+    return is_device or resource in (CPU, MEMORY) or resource.startswith(HUGE_PAGES)
 
 
 def in_order(names: Iterable[str]) -> list[str]:

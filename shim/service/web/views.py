@@ -9,6 +9,7 @@ from msgspec import Struct
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import HELD, PodInfo
 from shim.cache.quota_usage import App
+from shim.cache.state import State
 from shim.framework.gang import Gang, is_placeholder
 from shim.framework.profile import profile_of
 from shim.model.node import Node
@@ -16,6 +17,8 @@ from shim.model.quantity import CPU, MEMORY, PODS
 from shim.model.text import printable
 from shim.planner.decisions import GATED
 from shim.plugins.domains.racks.report import report
+from shim.plugins.predicates.dra.report import asked_for, devices_of, with_devices
+from shim.plugins.predicates.dra.state import Devices
 from shim.queues.properties import NODES_SELECTOR
 from shim.service.web.numa_map import numa_map
 from shim.service.web.summary import ACCEPTED, REJECTED, RUNNING, ClusterSummary, QueueSummary
@@ -27,6 +30,7 @@ T = TypeVar("T")
 PAGE_SIZE = 50
 NODES_A_PAGE = 20
 NOT_TRIED = "NotTriedYet"
+_MOST_CLAIMED = 128
 
 
 class Filter(Struct, frozen=True):
@@ -49,7 +53,7 @@ class Filter(Struct, frozen=True):
 def overview(cluster: ClusterSummary) -> Record:
     state = cluster.state
     sizes = {"applications": len(state.quotas.apps), "gangs": len(state.gangs), "waiting": len(state.pending)}
-    return {"counts": sizes | {"nodes": state.nodes.count}, "gauges": filled(cluster.requested, cluster.capacity)}
+    return {"counts": sizes | {"nodes": state.nodes.count}, "gauges": filled(*cluster.fill)}
 
 
 def queues(cluster: ClusterSummary, wanted: Filter) -> Record:
@@ -77,7 +81,7 @@ def waiting(cluster: ClusterSummary, wanted: Filter) -> Record:
         entries = [entry for entry in entries if entry.app in covered]
     if wanted.q:
         entries = [entry for entry in entries if wanted.finds(entry.pod.key, *_why(entry))]
-    return _page_by_state(entries, lambda entry: _why(entry)[0], wanted, lambda e: _waiting_pod(e, apps[e.app]))
+    return _page_by_state(entries, lambda entry: _why(entry)[0], wanted, lambda e: _waiting_pod(cluster.state, e))
 
 
 def nodes(cluster: ClusterSummary, wanted: Filter) -> Record:
@@ -85,7 +89,7 @@ def nodes(cluster: ClusterSummary, wanted: Filter) -> Record:
         return wanted.finds(node.name, *(f"{key}={value}" for key, value in node.labels.items()))
 
     found = [each for each in cluster.nodes if matches(each[0])] if wanted.q else cluster.nodes
-    return _page(found, wanted, lambda each: _node(*each), NODES_A_PAGE)
+    return _page(found, wanted, lambda each: _node(cluster.state, *each), NODES_A_PAGE)
 
 
 VIEWS = {view.__name__: view for view in (queues, applications, gangs, waiting, nodes)}
@@ -180,14 +184,14 @@ def _why(entry: PodInfo) -> tuple[str, str]:
     return entry.pod.condition or (GATED if entry.pod.gated else NOT_TRIED, "")
 
 
-def _waiting_pod(entry: PodInfo, app: App) -> Record:
-    reason, message = _why(entry)
+def _waiting_pod(state: State, entry: PodInfo) -> Record:
+    (reason, message), app = _why(entry), state.quotas.apps[entry.app]
     return {
         "pod": entry.pod.key,
         "app": app.id,
         "queue": "" if app.rejection else app.queue.path,
         "priority": entry.priority,
-        "asks": in_words(dict(entry.pod.signature.requests)),
+        "asks": in_words(dict(entry.pod.signature.requests)) + asked_for(state.of(Devices), entry.pod),
         "reason": reason,
         "message": message,
         "heldOn": entry.node if entry.status in HELD else "",
@@ -195,12 +199,16 @@ def _waiting_pod(entry: PodInfo, app: App) -> Record:
     }
 
 
-def _node(node: Node, info: NodeInfo) -> Record:
+def _node(state: State, node: Node, info: NodeInfo) -> Record:
+    used, allocatable = with_devices(state, [(node, info)], info.used, dict(node.allocatable))
+    claimed = [each for each in devices_of(state, node) if each.holders]
     taints = [f"{taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}" for taint in node.taints]
     return {
         "name": node.name,
         "tags": ["cordoned"] * node.cordoned + taints,
         "notes": [note for note in (node.fault, info.refusal) if note],
-        "gauges": filled(info.used, dict(node.allocatable), also=[CPU, MEMORY, PODS]),
+        "gauges": filled(used, allocatable, also=[CPU, MEMORY, PODS]),
         "numa": numa_map(info),
+        "claimed": [[each.name, each.holders] for each in claimed[:_MOST_CLAIMED]],
+        "claimedCount": len(claimed),
     }

@@ -62,7 +62,7 @@ def _result(claim: Claim, result: Result, device: Device) -> Json:
         adminAccess=result.admin,
         tolerations=msgspec.to_builtins(claim.spec.request(result.request).tolerations),
         shareID=result.consumed is not None and str(uuid5(NAMESPACE_OID, share)),
-        consumedCapacity={name: _quantity(size) for name, size in result.consumed or ()},
+        consumedCapacity={name: quantity_text(size) for name, size in result.consumed or ()},
         bindingConditions=device.binding.conditions,
         bindingFailureConditions=device.binding.failure_conditions,
         skipNodeOperations=device.binding.skipped_operations,
@@ -87,7 +87,7 @@ def _requirements(selector: Selector) -> list[Json]:
     return [_filled(key=each.key, operator=each.operator, values=each.values) for each in selector.requirements]
 
 
-def _quantity(billionths: int) -> str:
+def quantity_text(billionths: int) -> str:
     return f"{billionths}n" if billionths % NANO else spell(MEMORY, billionths // NANO)
 
 

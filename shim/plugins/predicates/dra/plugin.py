@@ -1,6 +1,6 @@
 """The filter and score for claims, in kube-scheduler's words, and the hooks of their writes."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 
 import numpy as np
 from msgspec import Struct
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
-from shim.framework.cycle import CycleState, FilterResult
+from shim.framework.cycle import CycleState, FilterResult, Miss
 from shim.framework.interface import NodePlugin
 from shim.framework.node_attributes import Mask, Numbers
 from shim.framework.writes import PreBind, PreBindError, Update
@@ -21,6 +21,7 @@ from shim.plugins.predicates.dra import extended, release, simulation
 from shim.plugins.predicates.dra.allocation import choice_of
 from shim.plugins.predicates.dra.claims import Claim, WireClaim, decode_claim
 from shim.plugins.predicates.dra.classes import WireClass, WireTaintRule, decode_class, decode_taint_rule
+from shim.plugins.predicates.dra.explanation import unallocatable, unreachable
 from shim.plugins.predicates.dra.pod_claims import PodClaims, ask_for, claims_of, faults
 from shim.plugins.predicates.dra.pre_bind import ClaimBinding
 from shim.plugins.predicates.dra.slices import WireSlice, decode_slice
@@ -87,6 +88,18 @@ class DynamicResources(NodePlugin):
         for choice in fit.claims.settled:
             if choice.allocation.nodes is not None:
                 yield FilterResult(~index.matching(choice.allocation.nodes), UNAVAILABLE)
+
+    def misses(self, cycle: CycleState, pod: Pod, reasons: Mapping[str, Mask]) -> dict[int, Miss]:
+        devices, misses = cycle.state.of(Devices), dict[int, Miss]()
+        found = claims_of(devices, pod)
+        if UNAVAILABLE in reasons:
+            misses |= unreachable(cycle, found.settled, reasons[UNAVAILABLE])
+        if CANNOT_ALLOCATE in reasons:
+            for served, nodes in _by_served(cycle, extended.served_resources(devices, pod)):
+                misses |= unallocatable(
+                    cycle, _pending(devices, pod, found, served)[0], nodes & reasons[CANNOT_ALLOCATE]
+                )
+        return misses
 
     def score(self, cycle: CycleState, pod: Pod, feasible: Mask) -> Numbers | None:
         """Higher where earlier alternatives of `firstAvailable` can be had."""

@@ -22,12 +22,13 @@ def after_bind(state: Devices, entry: PodInfo) -> Iterator[Change]:
 
 
 def after_removal(state: Devices, entry: PodInfo) -> Iterator[Change]:
+    """A template's claim stays, without devices, and stands for the one that the pod would get if it were made anew."""
     for claim in (state.claims[key] for key in state.pod_claims.get(entry.pod.uid, ())):
         others = tuple(each for each in claim.consumers if each.uid != entry.pod.uid)
-        if claim.owner == entry.pod.uid and not others:
+        if claim.extended and not others:
             yield _change(claim, None)
         else:
-            kept = others or FINALIZER not in claim.finalizers
+            kept = others or (FINALIZER not in claim.finalizers and claim.owner != entry.pod.uid)
             yield _change(claim, replace(claim, consumers=others, allocation=claim.allocation if kept else None))
 
 

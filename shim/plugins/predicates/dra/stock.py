@@ -95,6 +95,12 @@ class Stock:
                     for each in device.traits.capacity:
                         self.left[first + place, each.name] = each.value - used.get(each.name, 0)
 
+    def has_counters(self, place: int) -> bool:
+        """Whether the counters that the device draws on have enough left. One that is shared has drawn already."""
+        device = self.devices[place]
+        enough = all(size <= self.left[device.pool, *name] for name, size in device.traits.counters)
+        return enough or bool(self.shared_in_use >> place & 1)
+
 
 def places(devices: int) -> Iterator[int]:
     while devices:

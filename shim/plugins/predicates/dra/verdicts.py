@@ -161,6 +161,10 @@ class Allocator:
         devices = [device for view in self._views.by_row[row] for device in view.devices]
         return [(pick, devices[pick.place]) for pick in kept.picks[codes.by_row.item(row)]]
 
+    def alike(self, cycle: CycleState, ask: Ask) -> NDArray[np.intp]:
+        """By row, a code that is equal where the claims cannot tell the nodes' devices apart."""
+        return self._kept(cycle, ask)[0].by_row
+
     def stock(self, cycle: CycleState, row: int) -> Stock:
         self._views.follow(cycle)
         return Stock(cycle.state.of(Devices), self._views.by_row[row])

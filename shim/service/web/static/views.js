@@ -24,6 +24,12 @@ function group({ name, minimum, running, placeholders }) {
   return meter(name || "members", number(running), number(minimum), drawn, [kept]);
 }
 
+function claimed({ claimed: devices, claimedCount }) {
+  const rows = devices.map(([device, holders]) => element("li", `${device}: ${holders.join("; ")}`));
+  const summary = element("summary", `Claimed devices (${number(claimedCount)})`);
+  return claimedCount > 0 && element("details", summary, element("ul", rows));
+}
+
 export const VIEWS = {
   queues: {
     title: "Queues",
@@ -93,7 +99,7 @@ export const VIEWS = {
     legend: () => SLOT_STATES.map((state) => key(element(`span.slot.${state}.pod-0`), state)),
     columns: {
       Node: (node) => [name(node.name), faint(node.numa?.policy), element("div", tags(node.tags)), notes(node.notes)],
-      "Requested / allocatable": (node) => gauges(node.gauges),
+      "Requested / allocatable": (node) => [gauges(node.gauges), claimed(node)],
       "NUMA map": (node) => numaMap(node.numa),
     },
   },
