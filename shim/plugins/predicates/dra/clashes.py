@@ -2,21 +2,29 @@
 
 from collections import Counter
 
-from shim.plugins.predicates.dra.claims import Choice, Result
+from shim.cache.state import State
+from shim.plugins.predicates.dra.claims import Choice, Consumer, Result
 from shim.plugins.predicates.dra.slices import Pool
 from shim.plugins.predicates.dra.state import Devices, Holder
 from shim.plugins.predicates.dra.stock import consumed_by
 
 
-def clash(state: Devices, choice: Choice, pod_uid: str) -> str:
-    """Why the pod must yield the claim's devices. It need not if others use the claim already."""
-    claim = state.claims.get(choice.claim.key)
-    if choice.devices is None and claim and any(each.uid != pod_uid for each in claim.consumers):
+def clash(state: State, choice: Choice) -> str:
+    """Why a pod must yield the claim's devices. It need not if others use the claim already."""
+    devices = state.of(Devices)
+    claim = devices.claims.get(choice.claim.key)
+    if claim and any(_has_started(state, each) for each in claim.consumers):
         return ""
     for result in choice.allocation.results:
-        if not result.admin and (cause := _cause(state, choice, result)):
+        if not result.admin and (cause := _cause(devices, choice, result)):
             return f"device {result.pool}/{result.device} {cause}"
     return ""
+
+
+def _has_started(state: State, consumer: Consumer) -> bool:
+    """A pod that is only reserved may yet yield, so its reservation proves nothing."""
+    entry = state.pods.get(consumer.uid)
+    return consumer.resource != "pods" or bool(entry and entry.pod.node)
 
 
 def _cause(state: Devices, choice: Choice, result: Result) -> str:

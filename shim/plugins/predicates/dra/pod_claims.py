@@ -30,7 +30,9 @@ def claims_of(state: Devices, pod: Pod) -> PodClaims:
             return PodClaims(fault=f'could not find ResourceClaim "{key}"')
         if claim.deleting:
             return PodClaims(fault=f'resourceclaim "{name}" is being deleted')
-        if (generated or claim.extended) and claim.owner != pod.uid:
+        if claim.extended:  # no queue is charged for such a claim, and any tenant can write the annotation
+            return PodClaims(fault=f'resourceclaim "{name}" is marked as made for extended resources')
+        if generated and claim.owner != pod.uid:
             return PodClaims(fault=f"ResourceClaim {key} was not created for pod {pod.key} (pod is not owner)")
         claims[key] = claim
     for key, claim in claims.items():

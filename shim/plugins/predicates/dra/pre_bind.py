@@ -45,7 +45,7 @@ class ClaimBinding:
     def awaited(self, state: State) -> str:
         devices, awaited = state.of(Devices), ""
         for choice in self._choices:
-            if cause := clash(devices, choice, self._pod.uid):
+            if cause := clash(state, choice):
                 raise PreBindError(cause)
             claim = devices.claims.get(choice.claim.key)
             if claim or not choice.claim.extended:
