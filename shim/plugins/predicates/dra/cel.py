@@ -5,9 +5,11 @@ text. No attribute can be bytes. An exception in a function becomes a CEL error,
 """
 
 import re
-from collections.abc import Callable
-from functools import cache
-from itertools import pairwise, product
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from itertools import islice, pairwise, product
 from typing import Any
 
 import re2
@@ -19,19 +21,39 @@ from shim.plugins.predicates.dra.slices import Attribute, Device, Flag, Version,
 _EXTENSIONS = ("bindings", "optional", "strings", "lists", "sets", "two-var-comprehensions")
 _NUMBER, _WORD = "(?:0|[1-9][0-9]*)", "(?:0|[1-9][0-9]*|[0-9]*[A-Za-z-][0-9A-Za-z-]*)"
 _SEMVER = re.compile(rf"({_NUMBER}(?:\.{_NUMBER}){{2}}(?:-{_WORD}(?:\.{_WORD})*)?)(?:\+[0-9A-Za-z.-]+)?")
-_QUIET = re2.Options()
-_QUIET.log_errors = False
+_REGEX = re2.Options()
+_REGEX.log_errors, _REGEX.max_mem = False, 256 * 1024  # by default, `\pL{400}` is compiled for half a second
+_LONGEST_PATTERN = 1024
+_MOST_WORK = 1_000_000
 
 
 class CelError(Exception):
     """An expression does not compile, or gives no truth value."""
 
 
-def compile_expression(text: str) -> Callable[[Device], bool]:
-    def evaluate(device: Device) -> bool:
+@dataclass
+class Meter:
+    """The work that regular expressions do in one evaluation, in tenths of a microsecond. No estimate foresees it."""
+
+    work: int = 0
+    patterns: set[str] = field(default_factory=set)
+
+    def add(self, work: int) -> None:
+        self.work += work
+        if self.work > _MOST_WORK:
+            raise ValueError("its regular expressions take too long")
+
+
+_meter: ContextVar[Meter] = ContextVar("meter")
+
+
+def compile_expression(text: str) -> Callable[[Device, Meter], bool]:
+    def evaluate(device: Device, meter: Meter) -> bool:
+        _meter.set(meter)
         try:
             result = program.eval(data={"device": _device(device)})
             value = result.value()
+            meter.add(0)  # `||` must not absorb this error
         except (RuntimeError, ValueError) as error:
             raise CelError(_cause(error)) from None
         if isinstance(value, bool):
@@ -132,9 +154,39 @@ def _positions(items: list[object], wanted: object) -> list[int]:
     return [i for i, each in enumerate(items) if each == wanted and isinstance(each, bool) == isinstance(wanted, bool)]
 
 
+@lru_cache(maxsize=128)
+def _compiled(pattern: str) -> Any:
+    """Or else why it cannot be."""
+    if len(pattern) > _LONGEST_PATTERN:
+        return f"a regular expression has more than {_LONGEST_PATTERN} characters"
+    try:
+        return re2.compile(pattern, _REGEX)
+    except re2.error as error:
+        return f"bad regular expression: {error.args[0].decode(errors='replace')}"
+
+
+def _matches(text: str, pattern: str) -> Iterator[str]:
+    """Compiling is charged once an evaluation, cached or not, so that a verdict never depends on earlier ones."""
+    meter = _meter.get()
+    meter.add(100)
+    regex, is_new = _compiled(pattern), pattern not in meter.patterns
+    meter.patterns.add(pattern)
+    size = _MOST_WORK // 50 if isinstance(regex, str) else regex.programsize
+    meter.add(is_new * (5 * size + 1000 * pattern.lower().count(r"\p")))  # Unicode classes are slow to parse
+    if isinstance(regex, str):
+        raise ValueError(regex)
+    meter.add(len(text) * size // 16)
+    for match in regex.finditer(text):
+        meter.add(50 + len(text) * size // 16)
+        yield match.group()
+
+
+def _has_match(text: str, pattern: str) -> bool:
+    return next(_matches(text, pattern), None) is not None
+
+
 def _find_all(text: str, pattern: str, most: int = -1) -> list[str]:
-    found = [match.group() for match in re2.finditer(pattern, text, _QUIET)]
-    return found if most < 0 else found[:most]
+    return list(islice(_matches(text, pattern), None if most < 0 else most))
 
 
 _FUNCTIONS: dict[str, Callable[..., object]] = {
@@ -163,10 +215,12 @@ _FUNCTIONS: dict[str, Callable[..., object]] = {
     "list.max()": max,
     "list.includes(bool|bytes|int|string)": lambda items, wanted: bool(_positions(items, wanted)),
     "bool|bytes|int|string.includes(bool|bytes|int|string)": lambda one, wanted: bool(_positions([one], wanted)),
-    "string.find(string)": lambda text, pattern: next(iter(_find_all(text, pattern)), ""),
+    "string.find(string)": lambda text, pattern: next(_matches(text, pattern), ""),
     "string.findAll(string)": _find_all,
     "string.findAll(string,int)": _find_all,
-    # The library cannot add overloads to its own indexOf and lastIndexOf, so `selectors.py` renames them to these.
+    # The library's own functions cannot be replaced or overloaded, so `selectors.py` renames them to these.
+    "string.matches_(string)": _has_match,
+    "matches_(string,string)": _has_match,
     "list.indexOf_(bool|bytes|double|int|string)": lambda items, wanted: min(_positions(items, wanted), default=-1),
     "list.lastIndexOf_(bool|bytes|double|int|string)": lambda items, wanted: max(_positions(items, wanted), default=-1),
     "string.indexOf_(string)": str.find,

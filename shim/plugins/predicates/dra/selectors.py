@@ -1,12 +1,17 @@
 """Device selectors: which attributes one reads, what it may cost, and its verdicts, kept for like devices."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import lru_cache
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from shim.model.memos import memo
 from shim.plugins.predicates.dra.slices import Device, Traits
+
+if TYPE_CHECKING:
+    from shim.plugins.predicates.dra.cel import Meter
 
 Reads = frozenset[str] | None
 """The names, without their domains, of the attributes whose values matter. None is all."""
@@ -21,8 +26,10 @@ _LITERAL = re.compile(r"""(["'])[\w./-]*\1""")
 _LOOPS = {"all", "exists", "exists_one", "existsOne", "filter", "map", "sortBy"}
 _LOOPS |= {"transformList", "transformMap", "transformMapEntry"}
 _LONGEST = 10 * 1024
-_MOST_COST = 1_000_000
-"""The API server admits no selector that it estimates above this."""
+_MOST_PASSES = 10_000
+"""The library's own limit, for all loops together."""
+_LONGEST_VALUE, _MOST_ATTRIBUTES, _LARGEST_TEXT = 64, 32, 10_000_000
+"""The API server's limits. The last follows from the cost that it allows a selector."""
 _VERDICTS_KEPT = 1024
 
 
@@ -34,32 +41,36 @@ class Selector:
     def __init__(self, text: str) -> None:
         self._text = text
         self._tokens = list(filter(None, _TOKEN.findall(text))) if len(text) <= _LONGEST else []
-        self.reads, self.cost = _reads(self._tokens), _cost(self._tokens)
-        self._evaluate: Callable[[Device], bool] | None = None
+        self.reads = _reads(self._tokens)
+        self.cost = _cost(self._tokens, self.reads)
+        self._evaluate: Callable[[Device, Meter], bool] | None = None
         self._verdicts: dict[Hashable, bool | str] = {}
 
-    def matches(self, device: Device, spend: Callable[[int], None] | None = None) -> bool:
+    def matches(self, device: Device, spend: Callable[[int], None] = lambda _: None) -> bool:
         verdict = self._verdicts.get(key := likeness(device, self.reads))
         if verdict is None:
-            if spend:
-                spend(self.cost)
+            spend(self.cost)
             if len(self._verdicts) >= _VERDICTS_KEPT:
                 self._verdicts.clear()
-            verdict = self._verdicts[key] = self._verdict(device)
+            verdict, work = self._verdict(device)
+            self._verdicts[key] = verdict
+            spend(work)
         if isinstance(verdict, str):
             raise SelectorError(verdict)
         return verdict
 
-    def _verdict(self, device: Device) -> bool | str:
+    def _verdict(self, device: Device) -> tuple[bool | str, int]:
+        """And the work that `cost` leaves out."""
         from shim.plugins.predicates.dra import cel  # 15 MiB, which a cluster without devices never needs
 
         if not self._tokens:
-            return f"it has more than {_LONGEST} characters" if self._text else "it has no CEL expression"
+            return f"it has more than {_LONGEST} characters" if self._text else "it has no CEL expression", 0
+        meter = cel.Meter()
         try:
             self._evaluate = self._evaluate or cel.compile_expression(" ".join(_rewritten(self._tokens)))
-            return self._evaluate(device)
+            return self._evaluate(device, meter), meter.work
         except cel.CelError as error:
-            return str(error)
+            return str(error), meter.work
 
 
 @memo(maxsize=256)
@@ -97,7 +108,7 @@ def _rewritten(tokens: list[str]) -> Iterator[str]:
             yield "[?" if optional else "["
         elif token == "]" and closers:
             yield closers.pop()
-        elif token in ("indexOf", "lastIndexOf") and tokens[place + 1 : place + 2] == ["("]:
+        elif token in ("indexOf", "lastIndexOf", "matches") and tokens[place + 1 : place + 2] == ["("]:
             yield f"{token}_"
         else:
             yield token
@@ -132,10 +143,24 @@ def _reads(tokens: list[str]) -> Reads:
     return frozenset(names)
 
 
-def _cost(tokens: list[str]) -> int:
+def _cost(tokens: list[str], reads: Reads) -> int:
     """An estimate for one device, in tenths of a microsecond. The core reads no clock."""
-    if "range" in tokens:
-        return _MOST_COST
+    count, longest = Counter(tokens), max(_LONGEST_VALUE, max(map(len, tokens), default=0))
+    loops = _loop_depth(tokens)
+    doublings = count["+"] if count["bind"] or loops else 0
+    growth: int = 2 ** min(doublings, 24) * (1 + count["+"]) * longest ** min(count["replace"] + count["join"], 4)
+    text = min(longest * growth, _LARGEST_TEXT)
+    items = max(count[","], _MOST_ATTRIBUTES if reads is None else 8) * 2 ** min(doublings, 24)
+    if count["split"] or count["findAll"]:
+        items = max(items, text)
+    if count["range"] or count["flatten"]:
+        items = _MOST_PASSES
+    passes: int = min(items ** min(loops, 8), _MOST_PASSES)
+    call = 10 + max(text // 100, min(items, _MOST_PASSES * 100) // 8)
+    return 100 + (len(tokens) // 2 + call * count["("]) * passes
+
+
+def _loop_depth(tokens: list[str]) -> int:
     open_calls, deepest = list[bool](), 0
     for before, token in pairwise(["", *tokens]):
         if token == "(":
@@ -143,5 +168,4 @@ def _cost(tokens: list[str]) -> int:
             deepest = max(deepest, sum(open_calls))
         elif token == ")" and open_calls:
             open_calls.pop()
-    passes: int = min(max(tokens.count(","), 8) ** min(deepest, 8), 10_000)  # the library's own limit
-    return min(100 + (len(tokens) // 2 + 10 * tokens.count("(")) * passes, _MOST_COST)
+    return deepest

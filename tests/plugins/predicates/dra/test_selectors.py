@@ -1,5 +1,6 @@
 """CEL selectors: Kubernetes' functions, errors, and which devices share a verdict."""
 
+import json
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 
 from shim.plugins.predicates.dra import verdicts
 from shim.plugins.predicates.dra.selectors import Selector
+from shim.plugins.predicates.dra.slices import decode_slice
 from shim.sandbox.devices import DRIVER, device, device_slice, request
 from shim.sandbox.objects import node
 from tests.plugins.predicates.dra.cluster import DeviceCluster, claimant
@@ -49,6 +51,8 @@ FAULTS = {
     f'{MEMORY}.isLessThan(semver("1.0.0"))': "not a quantity",
     'url("https://example.com").getHost() == ""': "url(string)",
     "1 +": "Syntax error",
+    r'"a".matches("\\pL{400}")': "pattern too large",
+    rf'{TEN}.all(a, {TEN}.all(b, "a".matches(r"\pL{{5}}" + string(a) + string(b)) || true))': "take too long",
     "".join(f"{TEN}.all({name}, " for name in "abcde") + "true)))))": "Iteration budget exceeded",
     "true || " * 2000 + "true": "it has more than 10240 characters",
 }
@@ -104,6 +108,24 @@ def test_a_costly_selector_is_evaluated_once_for_like_devices_and_refused_on_man
     )
     assert "take too long to evaluate" in cluster.explain("by-uuid").message
     assert len(cluster.fits("by-model")) == 20
+
+
+@pytest.mark.parametrize(
+    "costly",
+    [
+        r'!"a".matches("\\pL{5}")',
+        f'"{"a" * 3000}".split("").all(x, isQuantity("1"))',
+        f'{OWN}.all(x, {OWN}.all(y, x.find("q") == ""))',
+        f'"{"a" * 1000}".replace("a", "{"a" * 2000}").lowerAscii() != ""',
+        f'"{"a" * 500}".findAll("a").size() > 0',
+    ],
+    ids=["large regex", "loop over a string", "loops over attributes", "long string", "many matches"],
+)
+def test_work_that_a_short_expression_hides_is_charged(costly):
+    """Each takes a millisecond or more."""
+    charged, gpu = [], decode_slice(json.dumps(device_slice("n1", [GPU])).encode()).devices[0]
+    assert Selector(costly).matches(gpu, charged.append)
+    assert sum(charged) >= 10_000
 
 
 def test_the_library_is_not_loaded_until_a_selector_is_evaluated():
