@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from shim.cache.affinity_index import MANY_LABELS, LabelGroup
+from shim.cache.claim_payers import ClaimPayers
 from shim.cache.columns import Columns, clamped
 from shim.cache.existing_terms import terms_of
 from shim.cache.host_ports import MANY_PORTS, PortList, port_keys
@@ -33,7 +34,7 @@ _LONGEST = 200
 def discrepancies(state: State) -> list[str]:
     """One line for each difference; empty while all is well. It reads every pod, so call it seldom."""
     charged = [entry for entry in state.pods.values() if entry.node]
-    findings = chain(_pods(state), _nodes(state, charged), _applications(state), _plugin_states(state))
+    findings = chain(_pods(state), _nodes(state, charged), _applications(state), _claims(state), _plugin_states(state))
     on_rows = [(entry, info.row) for entry in charged if (info := state.nodes.by_name.get(entry.node))]
     return [*findings, *_columns(state), *_ports(state, on_rows), *_affinity(state, on_rows), *_listers(state)]
 
@@ -159,6 +160,16 @@ def _applications(state: State) -> Iterator[str]:
     yield from _compare("usage", quotas.usage, usage)
     yield from _compare("applications in queue", quotas._tenants, tenants)
     yield from _compare("queue", {path: each.path for path, each in quotas.queues.items()}, {p: p for p in tenants})
+
+
+def _claims(state: State) -> Iterator[str]:
+    payers = ClaimPayers()
+    for entry in state.pods.values():
+        if (priced := state.priced(entry)) is not entry:
+            yield f"claims of pod {entry.pod.key}: kept {_brief(entry.claims)}, recounted {_brief(priced.claims)}"
+        if entry.claims:
+            payers = payers.after(None, entry)[0]
+    yield from _compare("users of claim", state.quotas.payers.claims, payers.claims)
 
 
 def _plugin_states(state: State) -> Iterator[str]:

@@ -70,6 +70,9 @@ def _follow(state: State, affected: Affected) -> None:
     for info in nodes.values() if affected.nodes is None else filter(None, map(nodes.get, affected.nodes)):
         _set_node(state, info.name, info.node)
     state.touched.update((uid, None) for uid in affected.pods if uid in state.pending)
+    for entry in state.pods.values() if affected.charged is None else map(state.pods.__getitem__, affected.charged):
+        if state.priced(entry) is not entry:
+            state.put(entry)
 
 
 def observe_pod(state: State, pod: Pod) -> None:

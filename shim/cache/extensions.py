@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from shim.cache.copy_on_write import Forkable
 from shim.cache.listers import Listers
-from shim.cache.pod_info import GangKey, PodInfo
+from shim.cache.pod_info import ClaimCharge, GangKey, PodInfo
 from shim.cache.succeeded import Part
 from shim.model.change import Change
 from shim.model.node import Node
@@ -22,6 +22,8 @@ class Affected(NamedTuple):
     """Those that `extend` may now make something else of. None is all."""
     pods: Iterable[str] = ()
     """The UIDs of those whose `NodePlugin.signature` may have changed."""
+    charged: Iterable[str] | None = ()
+    """Those whose `charges` may have changed. None is all."""
 
 
 class PluginState(Forkable):
@@ -42,6 +44,10 @@ class PluginState(Forkable):
 
     def move(self, old: PodInfo | None, new: PodInfo | None) -> None:
         """A pod came, changed or went."""
+
+    def charges(self, entry: PodInfo) -> tuple[ClaimCharge, ...]:
+        """What the plugin's objects add to the pod's cost: on its node if it has one, and else at the least."""
+        return ()
 
     def changes(self) -> Iterable[Change]:
         """What would recreate the objects that it has observed."""

@@ -8,7 +8,7 @@ from functools import lru_cache
 from shim.cache.pod_info import Status
 from shim.cache.quota_usage import QuotaUsage
 from shim.model.flavor_keys import resource_of, split_key
-from shim.model.quantity import is_extended
+from shim.model.quantity import CLASS_RESOURCE, is_extended
 from shim.model.sizing import Amounts
 from shim.queues.tree import Queue
 
@@ -46,7 +46,7 @@ def _by_label(amounts: Iterable[tuple[str, int]]) -> dict[str, int]:
 
 @lru_cache(maxsize=1024)
 def _is_device(key: str) -> bool:
-    return is_extended(resource_of(key))
+    return is_extended(resource_of(key)) or key.startswith(CLASS_RESOURCE)
 
 
 def entitlement(

@@ -70,6 +70,15 @@ class Vacancy(NamedTuple):
     """0 until the time is next told, because an event has none. It then lasts for `seconds`."""
 
 
+class ClaimCharge(NamedTuple):
+    """What a claim costs. Of the pods that share it, one pays."""
+
+    key: str
+    amounts: Amounts
+    exact: bool = True
+    """False while it depends on the node. The amounts are then the least."""
+
+
 class PodInfo(Struct, frozen=True, gc=False):
     pod: Pod
     status: Status = WAITING
@@ -94,6 +103,8 @@ class PodInfo(Struct, frozen=True, gc=False):
     choices: tuple[Hashable, ...] = ()
     """What plugins chose for it on that node, such as volumes or CPUs, until it is bound."""
     vacancy: Vacancy | None = None
+    claims: tuple[ClaimCharge, ...] = ()
+    """What it may cost its queues beyond its requests. `State.priced` keeps it up to date."""
 
     @property
     def workload(self) -> Hashable:
@@ -127,6 +138,12 @@ class PodInfo(Struct, frozen=True, gc=False):
         """Priority, then age; the smallest goes first."""
         return -self.priority, self.pod.created, self.pod.key
 
+    @property
+    def demand(self) -> Amounts:
+        """Its requests and all of its claims."""
+        requests = self.pod.signature.requests
+        return summed((requests, *(each.amounts for each in self.claims))) if self.claims else requests
+
     def at(self, node: str, status: Status, choices: tuple[Hashable, ...] = ()) -> "PodInfo":
         return replace(self, node=node, status=status, choices=choices, owed=False, starts_at=0.0)
 
@@ -144,6 +161,10 @@ def requests_of(entries: Iterable[PodInfo]) -> Counter[str]:
 
 def total_requests(entries: Iterable[PodInfo]) -> Amounts:
     return tuple(requests_of(entries).items())
+
+
+def total_demand(entries: list[PodInfo]) -> Amounts:
+    return summed((total_requests(entries), *(claim.amounts for entry in entries for claim in entry.claims)))
 
 
 def summed(costs: Iterable[Amounts]) -> Amounts:

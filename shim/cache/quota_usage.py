@@ -6,13 +6,14 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import reduce
 from operator import and_
 from sys import intern
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from immutables import Map
 from msgspec import Struct
 from msgspec.structs import replace
 
 from shim.cache.application_grace import Grace
+from shim.cache.claim_payers import ClaimPayers
 from shim.cache.copy_on_write import Forkable, new_generation, stored
 from shim.cache.listers import Listers
 from shim.cache.nodes import NodeInfo
@@ -125,12 +126,15 @@ class QuotaUsage(Forkable):
         """Those that usage is counted under, in all queues."""
         self.flavors: Map[str, Flavor] = Map()
         """By node, where any of them counts. A node that is gone has no labels."""
+        self.payers = ClaimPayers()
         self.grace = Grace()
         self._tenants: Map[str, int] = Map()
 
     def cost(self, entry: PodInfo, flavor: Flavor = ()) -> Amounts:
         """What a pod costs its queues on its node, or would on one of that flavor. All usage is a sum of these."""
         requests = entry.pod.signature.requests
+        if entry.claims:
+            requests = summed((requests, *(each.amounts for each in self.payers.owed_by(entry))))
         return on_flavor(requests, flavor or self.flavors.get(entry.node, ())) if self.flavor_keys else requests
 
     def total_cost(self, entries: Iterable[PodInfo]) -> Counter[str]:
@@ -204,13 +208,19 @@ class QuotaUsage(Forkable):
 
     def move(self, old: PodInfo | None, new: PodInfo | None, listers: Listers) -> None:
         before, after = old if old and old.app else None, new if new and new.app else None
+        earlier = self
+        if (before and before.claims) or (after and after.claims):
+            earlier = self.fork()
+            self.payers, others = self.payers.after(before, after)
+            for entry in others:
+                self._update(self.apps[entry.app], entry, entry, earlier)
         if before and after and before.app == after.app:
-            self._update(self.apps[after.app], before, after)
+            self._update(self.apps[after.app], before, after, earlier)
             return
         if after:
             self._update(self._app_for(after, listers), None, after)
         if before:
-            self._update(app := self.apps[before.app], before, None)
+            self._update(app := self.apps[before.app], before, None, earlier)
             if self.config.kept and before.app not in self.apps:
                 self._forget_drained(app.lineage, listers)
 
@@ -253,8 +263,10 @@ class QuotaUsage(Forkable):
         self.resubmit(app.key, entry.pod, listers)
         return self.apps[app.key]
 
-    def _update(self, app: App, old: PodInfo | None, new: PodInfo | None) -> None:
-        refund = self.cost(old) if old and old.node and not old.overdue else ()
+    def _update(self, app: App, old: PodInfo | None, new: PodInfo | None, earlier: Self | None = None) -> None:
+        """`earlier` knows what `old` cost, if its claims have changed hands since."""
+        earlier = earlier or self
+        refund = earlier.cost(old) if old and old.node and not old.overdue else ()
         charge = self.cost(new) if new and new.node and not new.overdue else ()
         if new and new.pod.membership.recorded_queue and new.pod.membership.recorded_queue == app.queue.path:
             app = replace(app, origin=min(app.origin, new.pod, key=_seniority))
@@ -265,7 +277,7 @@ class QuotaUsage(Forkable):
             charged = app.charged + bool(charge) - bool(refund)
             self._charge(app.limits, change, bool(charged) - bool(app.charged))
             app = replace(app, charged=charged, used=_plus(app.used, change))
-        if (before := self.transient_usage(old)) != (after := self.transient_usage(new)):
+        if (before := earlier.transient_usage(old)) != (after := self.transient_usage(new)):
             self._charge_transient(app.limits, shift := (*after, *_negated(before)))
             app = replace(app, transient=_plus(app.transient, shift))
         if app.pods:

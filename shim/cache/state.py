@@ -9,6 +9,7 @@ from typing import Self, TypeVar, cast
 
 from immutables import Map
 from msgspec import Struct
+from msgspec.structs import replace
 
 from shim.cache.affinity_index import AffinityIndex
 from shim.cache.copy_on_write import Forkable, Index, counted, indexed, new_generation, stored, unindexed
@@ -16,7 +17,7 @@ from shim.cache.extensions import Extensions, PluginState
 from shim.cache.foreign_pending import ForeignPending
 from shim.cache.listers import Listers
 from shim.cache.nodes import Nodes
-from shim.cache.pod_info import ASSUMED, BOUND, HELD, OVERDUE_SECONDS, PENDING, WAITING, GangKey, PodInfo
+from shim.cache.pod_info import ASSUMED, BOUND, HELD, OVERDUE_SECONDS, PENDING, WAITING, ClaimCharge, GangKey, PodInfo
 from shim.cache.quota_usage import QuotaUsage
 from shim.cache.succeeded import Succeeded
 from shim.model.signature import PodSignature
@@ -103,8 +104,15 @@ class State(Forkable):
     def members_of(self, gang: GangKey) -> Iterator[PodInfo]:
         return (self.pods[uid] for uid in self.gangs.get(gang, ()))
 
+    def priced(self, entry: PodInfo) -> PodInfo:
+        """With its `claims` as they now stand."""
+        claims: tuple[ClaimCharge, ...] = ()
+        for each in self.plugin_states.values() if entry.app else ():
+            claims += each.charges(entry)
+        return entry if claims == entry.claims else replace(entry, claims=claims)
+
     def put(self, entry: PodInfo) -> None:
-        self._move(entry.pod.uid, entry)
+        self._move(entry.pod.uid, self.priced(entry))
 
     def put_batch(self, entries: list[PodInfo]) -> None:
         """The same as a `put` of each, for waiting pods that differ only in name and in the node that they now get."""

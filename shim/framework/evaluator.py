@@ -210,4 +210,5 @@ def _assumed(
     choices = verdict.choices
     for plugin in plugins:
         choices += plugin.reserve(cycle, entry.pod, node)
-    return entry.at(node.name, ASSUMED, choices)
+    assumed = entry.at(node.name, ASSUMED, choices)
+    return cycle.state.priced(assumed) if choices else assumed

@@ -26,8 +26,8 @@ class PodFlavor(NamedTuple):
 
 def pod_flavors(index: NodeIndex, state: State, entry: PodInfo) -> list[PodFlavor]:
     """At least one, or none at all if its queues tell no nodes apart for what it requests."""
-    quotas, signature = state.quotas, entry.pod.signature
-    keys = tuple(key for key in quotas.apps[entry.app].flavor_keys if signature.request(resource_of(key)))
+    quotas, demand = state.quotas, dict(entry.demand)
+    keys = tuple(key for key in quotas.apps[entry.app].flavor_keys if demand.get(resource_of(key)))
     if not keys:
         return []
     index.follow(state.nodes)

@@ -17,6 +17,8 @@ def allocate(
     assumed = _fits(evaluator, state, entry, entry.node) if held and (within is None or within[held.row]) else None
     if not assumed and _may_start(state, entry.unassigned() if entry.node else entry):
         assumed = select_with_room(evaluator, state, entry, within, binpack)
+        if assumed and assumed.claims and not quota.admits(state.quotas, assumed):  # only now is their cost known
+            return None
     if assumed:
         state.put(assumed)
     return assumed

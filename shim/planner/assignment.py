@@ -1,14 +1,14 @@
 """Places several pods whole or not at all. Each try is made on a fork, so undoing it is dropping the fork."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from operator import or_
 
 import numpy as np
 from msgspec import Struct
 
-from shim.cache.pod_info import PodInfo, summed, total_requests
+from shim.cache.pod_info import PodInfo, summed, total_demand
 from shim.cache.state import State
 from shim.framework.domains import ANYWHERE, Domain, DomainRequest
 from shim.framework.evaluator import NodeEvaluator
@@ -58,7 +58,7 @@ class AllocationRequest(Struct, frozen=True):
     @property
     def requests(self) -> Amounts:
         """What they cost their queues. The keys with a node label are known only once flavors are assigned."""
-        return summed(each.cost for each in self.flavors.values()) if self.flavors else total_requests(self.split()[0])
+        return summed(each.cost for each in self.flavors.values()) if self.flavors else total_demand(self.split()[0])
 
     @property
     def nodes(self) -> Mask | bool:
@@ -136,8 +136,13 @@ def _fill(
 
 
 def one_of_each(members: Iterable[PodInfo]) -> list[PodInfo]:
-    """One member of each PodSignature."""
-    return list({member.pod.signature: member for member in members}.values())
+    """One member of each `kind_of`."""
+    return list({kind_of(member): member for member in members}.values())
+
+
+def kind_of(member: PodInfo) -> Hashable:
+    """Its PodSignature, and what its claims cost."""
+    return (member.pod.signature, member.demand) if member.claims else member.pod.signature
 
 
 def difficulty(evaluator: NodeEvaluator, state: State, members: list[PodInfo]) -> Callable[[PodInfo], tuple[int, ...]]:

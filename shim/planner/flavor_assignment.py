@@ -19,7 +19,7 @@ from shim.framework.evaluator import NodeEvaluator
 from shim.framework.flavors import PodFlavor
 from shim.model.grouping import grouped
 from shim.planner import quota
-from shim.planner.assignment import AllocationRequest
+from shim.planner.assignment import AllocationRequest, kind_of
 
 _ALL_TRIED_UP_TO = 32
 
@@ -37,7 +37,7 @@ def flavor_assignments(evaluator: NodeEvaluator, state: State, request: Allocati
     quotas, app = state.quotas, state.quotas.apps[request.leader.app]
     if not app.flavor_keys:
         return [request]
-    alike = grouped((member.pod.signature, member) for member in request.split()[0]).values()
+    alike = grouped((kind_of(member), member) for member in request.split()[0]).values()
     groups = [_Group(members, quota.flavors(evaluator, state, members[0])) for members in alike]
     if not any(group.flavors for group in groups):
         return [request]

@@ -8,6 +8,7 @@ from shim.cache.copy_on_write import Forkable
 from shim.cache.pod_info import Vacancy
 from shim.cache.state import State
 from shim.cache.vacancies import vacancy_like
+from shim.sandbox.devices import claims, device_claim
 from shim.sandbox.objects import container, node, pod
 from tests.evaluating import EvaluatedCluster, apart, service, term
 from tests.planner.builders import budget
@@ -31,8 +32,9 @@ def busy_cluster():
     cluster = EvaluatedCluster(
         node("n1", labels={"pool": "a"}),
         service("web"),
+        device_claim("gpu"),
         budget("web", 1),
-        pod("running", nodeName="n1", containers=serving, volumes=data, **alone),
+        pod("running", nodeName="n1", containers=serving, volumes=data, resourceClaims=claims("gpu"), **alone),
         pod("nominee", 1, **alone) | {"status": {"nominatedNodeName": "n1"}},
         pod(
             "wordy",

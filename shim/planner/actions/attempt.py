@@ -1,5 +1,6 @@
 """What the actions share while one pod or gang is tried."""
 
+from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -41,6 +42,9 @@ class Attempt:
         self.trial = state.fork()
         """The state without either."""
         self.trial.unassign(self.holds)
+        if any(member.claims for member in request.members):
+            members = (replace(each, claims=self.trial.priced(each.unassigned()).claims) for each in request.members)
+            self.request = request = replace(request, members=tuple(self.trial.quotas.payers.once_each(members)))
         self.closest = Assignment(self.trial, [], request.leader)
         """How far the free room went."""
         self.gave_up = ""
@@ -75,7 +79,10 @@ class Attempt:
 
     def cost_on(self, entries: Iterable[PodInfo]) -> Amounts:
         """Of the request, with its members on these nodes."""
-        return tuple((dict(self.trial.quotas.total_cost(entries)) | dict(self.request.requests)).items())
+        quotas = self.trial.quotas
+        return tuple(
+            (quotas.total_cost(quotas.payers.once_each(entries)) | Counter(dict(self.request.requests))).items()
+        )
 
     def holds_as(self, status: Status) -> bool:
         return bool(self.holds) and self.holds[0].status is status
@@ -118,7 +125,8 @@ class Attempt:
             )
         else:
             at = self._next_timer(members)
-            events = frozenset({ClusterEvent.QUEUE_USAGE} if limited else ())
+            capped = quota.is_limited(app) and not all(each.exact for member in members for each in member.claims)
+            events = frozenset({ClusterEvent.QUEUE_USAGE} if limited or capped else ())
             own = RequeueHint(
                 nodes=held, events=events, at=at, may_starve=error.resolvable and not held, owed=bool(self.owed)
             )

@@ -78,9 +78,7 @@ class Contention:
         app = self._state.quotas.apps[entry.app]
         for limit in app.limits:
             if limit.max:
-                self._demands[limit.queue, limit.account].update(
-                    {r: n * count for r, n in entry.pod.signature.requests}
-                )
+                self._demands[limit.queue, limit.account].update({r: n * count for r, n in entry.demand})
             if limit.max_applications and not app.charged:
                 self._applications[limit.queue, limit.account].add(app.key)
 

@@ -145,7 +145,7 @@ def _offer(entry: PodInfo, state: State, index: NodeIndex) -> Amounts:
     """Its cost on the flavor that it would get. To be owed one model is no claim on another that is free."""
     app = state.quotas.apps.get(entry.app)
     if not (app and app.flavor_keys and (flavors := pod_flavors(index, state, entry))):
-        return entry.pod.signature.requests
+        return entry.demand
     free = state.nodes.free.cover(entry.pod.signature.requests, ALL_ROWS)
     open_now = [each for each in flavors if (each.nodes & free).any() or entry.node]
     costs = [each.cost for each in open_now or flavors]

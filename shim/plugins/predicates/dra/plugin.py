@@ -22,6 +22,7 @@ from shim.plugins.predicates.dra.allocation import choice_of
 from shim.plugins.predicates.dra.claims import Claim, WireClaim, decode_claim
 from shim.plugins.predicates.dra.classes import WireClass, WireTaintRule, decode_class, decode_taint_rule
 from shim.plugins.predicates.dra.explanation import unallocatable, unreachable
+from shim.plugins.predicates.dra.headroom import headroom
 from shim.plugins.predicates.dra.pod_claims import PodClaims, ask_for, claims_of, faults
 from shim.plugins.predicates.dra.pre_bind import ClaimBinding
 from shim.plugins.predicates.dra.slices import WireSlice, decode_slice
@@ -30,6 +31,7 @@ from shim.plugins.predicates.dra.verdicts import TOO_HARD, Allocator
 
 UNAVAILABLE = "resourceclaim not available on the node"
 CANNOT_ALLOCATE = "cannot allocate all claims"
+OVER_LIMIT = "node(s) would give its claims more devices than its queue's limits have room for"
 TOO_MANY_WAYS = "node(s) had too many combinations of devices to try"
 
 _WEIGHT = 2
@@ -42,6 +44,7 @@ class _Fit(Struct, gc=False):
     claims: PodClaims
     fault: str
     verdicts: Numbers | None = None
+    over_limit: Mask | None = None
 
 
 class DynamicResources(NodePlugin):
@@ -85,6 +88,8 @@ class DynamicResources(NodePlugin):
         if fit.verdicts is not None:
             yield FilterResult(fit.verdicts == TOO_HARD, TOO_MANY_WAYS)
             yield FilterResult(fit.verdicts < 0, CANNOT_ALLOCATE)
+        if fit.over_limit is not None:
+            yield FilterResult(fit.over_limit, OVER_LIMIT, resolvable=True, unseen="its queue's limits")
         for choice in fit.claims.settled:
             if choice.allocation.nodes is not None:
                 yield FilterResult(~index.matching(choice.allocation.nodes), UNAVAILABLE)
@@ -114,7 +119,9 @@ class DynamicResources(NodePlugin):
         devices = cycle.state.of(Devices)
         found, served = claims_of(devices, pod), node.node.from_devices & {*extended.served_resources(devices, pod)}
         pending, mappings = _pending(devices, pod, found, served)
-        picks = cycle.memo(Allocator).picks(cycle, ask_for(devices, pending), node.row) if pending else []
+        room = next((room for room, nodes in headroom(cycle, pod, pending) if nodes[node.row]), ())
+        ask = replace(ask_for(devices, pending), room=room)
+        picks = cycle.memo(Allocator).picks(cycle, ask, node.row) if pending else []
         choices = [
             choice_of(claim, [each for each in picks if each[0].claim == number], node.name)
             for number, claim in enumerate(pending)
@@ -150,7 +157,8 @@ class DynamicResources(NodePlugin):
 
 def _fit(cycle: CycleState, pod: Pod) -> _Fit:
     """The hooks ask in turn for the same pod, so the last answer is kept."""
-    key, last = (cycle.state.of(Devices).generation, cycle.index.layout), cycle.memos.get(_Fit)
+    quotas, last = cycle.state.quotas, cycle.memos.get(_Fit)
+    key = cycle.state.of(Devices).generation, cycle.index.layout, quotas.generation, quotas.layout
     if last is None or last[0] is not pod or last[1] != key:
         last = cycle.memos[_Fit] = pod, key, _evaluate(cycle, pod)
     fit: _Fit = last[2]
@@ -168,10 +176,23 @@ def _evaluate(cycle: CycleState, pod: Pod) -> _Fit:
             if served and any(faults(devices, pending)):  # too many for one claim; a device plugin may do
                 verdicts = np.full(len(nodes), -1)
             else:
-                verdicts, fault = cycle.memo(Allocator).verdicts(cycle, ask_for(devices, pending), allowed & nodes)
-                fit.fault = fit.fault or fault
+                verdicts = _verdicts(cycle, pod, fit, pending, allowed & nodes)
             fit.verdicts = np.where(nodes, verdicts, 0 if fit.verdicts is None else fit.verdicts)
     return fit
+
+
+def _verdicts(cycle: CycleState, pod: Pod, fit: _Fit, pending: list[Claim], among: Mask) -> Numbers:
+    """Notes in `fit` what is at fault, and the nodes on which only a limit is in the way."""
+    allocator, ask = cycle.memo(Allocator), ask_for(cycle.state.of(Devices), pending)
+    found, fault = allocator.verdicts(cycle, ask, among)
+    verdicts: Numbers = found.astype(np.float64)
+    for room, nodes in () if fault else headroom(cycle, pod, pending):
+        fitting = among & nodes & (found >= 0)
+        within, its_fault = allocator.verdicts(cycle, replace(ask, room=room), fitting)
+        verdicts, fault = np.where(fitting & (within >= 0), within, verdicts), fault or its_fault
+        fit.over_limit = (fitting & (within < 0)) | (False if fit.over_limit is None else fit.over_limit)
+    fit.fault = fit.fault or fault
+    return verdicts
 
 
 def _by_served(cycle: CycleState, names: list[str]) -> list[tuple[frozenset[str], Mask]]:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from shim.model.grouping import grouped
 from shim.model.sizing import Amounts
 from shim.plugins.predicates.dra.candidates import Candidates, Spend, candidates
+from shim.plugins.predicates.dra.charges import cost_of
 from shim.plugins.predicates.dra.claims import MOST_ALTERNATIVES, MOST_RESULTS, ClaimSpec, Constraint, Request
 from shim.plugins.predicates.dra.classes import DeviceClass
 from shim.plugins.predicates.dra.slices import Scalar
@@ -86,10 +87,10 @@ class _Partial(Struct, frozen=True, gc=False):
 
 
 def allocate(
-    stock: Stock, specs: Sequence[ClaimSpec], classes: Mapping[str, DeviceClass], spend: Spend
+    stock: Stock, specs: Sequence[ClaimSpec], classes: Mapping[str, DeviceClass], spend: Spend, room: Amounts = ()
 ) -> tuple[Pick, ...] | None:
     """In the order of the claims and their requests."""
-    return _Search(stock, specs, classes, spend).run()
+    return _Search(stock, specs, classes, spend, room).run()
 
 
 def preference(specs: Sequence[ClaimSpec], picks: tuple[Pick, ...]) -> int:
@@ -106,8 +107,9 @@ def preference(specs: Sequence[ClaimSpec], picks: tuple[Pick, ...]) -> int:
 
 class _Search:
     def __init__(
-        self, stock: Stock, specs: Sequence[ClaimSpec], classes: Mapping[str, DeviceClass], spend: Spend
+        self, stock: Stock, specs: Sequence[ClaimSpec], classes: Mapping[str, DeviceClass], spend: Spend, room: Amounts
     ) -> None:
+        self._classes, self._room = classes, dict(room)
         self._stock, self._spend, self._steps = stock, spend, 0
         spend(_STEP_COST * len(stock.devices) * sum(len(spec.constraints) for spec in specs))
         self._rules = [_Rule(stock, claim, each) for claim, spec in enumerate(specs) for each in spec.constraints]
@@ -172,9 +174,15 @@ class _Search:
             count, results = option.found.count, so_far.results if option.claim == so_far.claim else 0
             if 0 < count <= min(MOST_RESULTS - results, MOST_DEVICES - len(so_far.picks)):
                 devices = self._usable(option, so_far)
-                if count <= self._most(option, devices, so_far):
+                if count <= self._most(option, devices, so_far) and self._has_room(option, so_far):
                     viable.append((option, devices))
         return viable
+
+    def _has_room(self, option: _Option, so_far: _Partial) -> bool:
+        if not self._room:
+            return True
+        served = *(each.request for each in so_far.picks), *[option.found.request] * option.found.count
+        return all(size <= self._room.get(key, size) for key, size in cost_of(self._classes, served))
 
     def _are_enough(self, viable: list[list[tuple[_Option, int]]], so_far: _Partial) -> bool:
         """Requests that can have only the same devices, or values that must differ, need that many together."""

@@ -5,7 +5,7 @@ they count once.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from immutables import Map
@@ -14,13 +14,15 @@ from msgspec.structs import replace
 
 from shim.cache.copy_on_write import Index, counted, indexed, new_generation, stored, unindexed
 from shim.cache.extensions import Affected, PluginState
-from shim.cache.pod_info import ASSUMED, PodInfo
+from shim.cache.pod_info import ASSUMED, ClaimCharge, PodInfo
 from shim.cache.sharded_map import EMPTY, ShardedMap
 from shim.model.change import Change
 from shim.model.memos import memo
 from shim.model.node import Node
+from shim.model.pod import Pod
 from shim.model.quantity import CLASS_RESOURCE
 from shim.model.resources import DEVICE_CLASSES, DEVICE_TAINT_RULES, RESOURCE_CLAIMS, RESOURCE_SLICES
+from shim.plugins.predicates.dra.charges import charge_of, charged_as
 from shim.plugins.predicates.dra.claims import FINALIZER, Allocation, Choice, Claim, Result
 from shim.plugins.predicates.dra.classes import DeviceClass, TaintRule
 from shim.plugins.predicates.dra.selectors import selects
@@ -61,6 +63,8 @@ class Devices(PluginState):
         self.used: ShardedMap[PoolUse] = EMPTY
         self.pod_claims: Index[str, str] = Map()
         """By a pod's UID, the claims that are reserved for it, or were made for its extended resources."""
+        self.naming: Index[str, str] = Map()
+        """For a claim, the UIDs of the pods that name it."""
         self.unreserved: Map[str, None] = Map()
         """The claims that a scheduler has allocated, and that nobody uses."""
         self.assumed: Map[str, Map[str, Choice]] = Map()
@@ -88,12 +92,27 @@ class Devices(PluginState):
         if (old and old.choices) or (new and new.choices):
             self._choose(old, -1)
             self._choose(new, 1)
+        if (old.pod.claims if old else ()) != (new.pod.claims if new else ()):
+            self._name(old, unindexed)
+            self._name(new, indexed)
         off = bool(new and not new.node and new.pod.node)
         if (off or self.unassigned) and (entry := new or old) and off != ((uid := entry.pod.uid) in self.unassigned):
             claims = [self.claims[key] for key in self.pod_claims.get(uid, ())]
             self._count_statuses(claims, -1)
             self.unassigned = self.unassigned.set(uid, None) if off else self.unassigned.delete(uid)
             self._count_statuses(claims, 1)
+
+    def charges(self, entry: PodInfo) -> tuple[ClaimCharge, ...]:
+        """Extended resources are among its requests already, but perhaps not under their class's key."""
+        if not (self.served or entry.pod.claims):
+            return ()
+        chosen = {each.claim.key: charge_of(self.classes, each.claim, each.allocation) for each in choices_of(entry)}
+        claims = filter(None, map(self.claims.get, claim_keys(entry.pod)))
+        charges = [chosen.get(each.key) or charge_of(self.classes, each, each.allocation) for each in claims]
+        for name, size in entry.pod.signature.requests:
+            if name in self.served and (key := charged_as(self.classes, self.served[name].key)) != name:
+                charges.append(ClaimCharge(f"{entry.pod.uid} {name}", ((key, size),)))
+        return tuple(charges)
 
     def extend(self, node: Node) -> Node:
         """A node offers the resources that classes serve, unless a device plugin does. Claims may leave less."""
@@ -136,7 +155,9 @@ class Devices(PluginState):
             self.unreserved = self.unreserved.set(key, None)
         else:
             self.unreserved = stored(self.unreserved, key, None)
-        return Affected(pods=[each.owner for each in (old, new) if each and each.owner])
+        same_cost = old and new and (old.spec, old.allocation) == (new.spec, new.allocation)
+        owners = [each.owner for each in (old, new) if each and each.owner]
+        return Affected(pods=owners, charged=() if same_cost else self.naming.get(key, ()))
 
     def _set_slice(self, key: str, new: Slice | None) -> Affected:
         old, nodes = self.slices.get(key), set[str]()
@@ -162,7 +183,12 @@ class Devices(PluginState):
         winners_last = sorted(self.classes.values(), key=lambda each: (-each.created, each.key), reverse=True)
         names = ((name, each) for each in winners_last for name in (CLASS_RESOURCE + each.key, each.extended_resource))
         self.served = Map({name: each for name, each in names if name})
-        return Affected(nodes=None)
+        return Affected(nodes=None, charged=None)
+
+    def _name(self, entry: PodInfo | None, file: Callable[[Index[str, str], str, str], Index[str, str]]) -> None:
+        if entry:
+            for key in claim_keys(entry.pod):
+                self.naming = file(self.naming, key, entry.pod.uid)
 
     def _choose(self, entry: PodInfo | None, sign: int) -> None:
         for choice in choices_of(entry) if entry else ():
@@ -188,6 +214,10 @@ class Devices(PluginState):
 
 
 _UNUSED: Map[str, Map[Holder, int]] = Map()
+
+
+def claim_keys(pod: Pod) -> Iterable[str]:
+    return dict.fromkeys(f"{pod.namespace}/{name}" for name, _ in pod.claims if name)
 
 
 def choices_of(entry: PodInfo) -> list[Choice]:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from shim.cache.nodes import INDEXED
 from shim.framework.cycle import CycleState
 from shim.framework.node_attributes import Mask
+from shim.model.sizing import Amounts
 from shim.plugins.predicates.dra.claims import ClaimSpec
 from shim.plugins.predicates.dra.classes import DeviceClass
 from shim.plugins.predicates.dra.search import Pick, TooHardError, allocate, preference
@@ -35,6 +36,8 @@ class Ask(Struct, frozen=True, cache_hash=True, gc=False):
 
     specs: tuple[ClaimSpec, ...]
     classes: tuple[DeviceClass, ...]
+    room: Amounts = ()
+    """The most devices that they may get, by a queue's key."""
 
     def reads(self) -> Reads:
         texts = {text for each in self.classes for text in each.selectors}
@@ -192,7 +195,7 @@ class Allocator:
 
         for code, row in dict(zip(codes.by_row[rows].tolist(), rows.tolist(), strict=True)).items():
             try:
-                picks = allocate(Stock(state, self._views.by_row[row]), ask.specs, classes, spend)
+                picks = allocate(Stock(state, self._views.by_row[row]), ask.specs, classes, spend, ask.room)
             except TooHardError:
                 kept.table[code] = TOO_HARD
             except SelectorError as error:
