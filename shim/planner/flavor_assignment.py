@@ -15,6 +15,7 @@ from shim.cache.guarantees import is_owed
 from shim.cache.pod_info import PodInfo
 from shim.cache.quota_usage import App
 from shim.cache.state import State
+from shim.framework.claiming import claiming_plugins
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.flavors import PodFlavor
 from shim.model.grouping import grouped
@@ -33,6 +34,30 @@ class _Group(NamedTuple):
 
 
 def flavor_assignments(evaluator: NodeEvaluator, state: State, request: AllocationRequest) -> list[AllocationRequest]:
+    """For each price that its claims could have."""
+    return [
+        each for priced in _at_each_price(evaluator, state, request) for each in _by_flavor(evaluator, state, priced)
+    ]
+
+
+def _at_each_price(evaluator: NodeEvaluator, state: State, request: AllocationRequest) -> list[AllocationRequest]:
+    """Each member at its first price, then each at its second, and so on."""
+    if not (unsure := [member for member in request.members if not all(each.exact for each in member.claims)]):
+        return [request]
+    cycle, plugins = evaluator.cycle(state), claiming_plugins(evaluator, state, unsure)
+    prices = {each.pod.uid: [it for plugin in plugins for it in plugin.prices(cycle, each.pod)] for each in unsure}
+
+    def priced(member: PodInfo, rank: int) -> PodInfo:
+        if not (its := prices.get(member.pod.uid)):
+            return member
+        exact = {each.key: each for each in its[min(rank, len(its) - 1)]}
+        return replace(member, claims=tuple([exact.get(each.key, each) for each in member.claims]))
+
+    ranks = range(max(1, *map(len, prices.values())))
+    return [replace(request, members=tuple([priced(each, rank) for each in request.members])) for rank in ranks]
+
+
+def _by_flavor(evaluator: NodeEvaluator, state: State, request: AllocationRequest) -> list[AllocationRequest]:
     """The request itself if flavors do not matter. First those that are guaranteed, then those within limits."""
     quotas, app = state.quotas, state.quotas.apps[request.leader.app]
     if not app.flavor_keys:

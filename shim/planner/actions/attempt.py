@@ -10,6 +10,7 @@ from shim.cache.guarantees import is_owed
 from shim.cache.pod_info import LONG_GRACE, NOMINATED, RESERVED, PodInfo, Status
 from shim.cache.quota_usage import QUEUE_ACCOUNT
 from shim.cache.state import State
+from shim.framework.claiming import anticipated
 from shim.framework.evaluator import NodeEvaluator
 from shim.model.sizing import Amounts
 from shim.planner import quota
@@ -91,15 +92,16 @@ class Attempt:
         """The pods on other nodes that keep these off the nodes where they hold room."""
         return all_blockers(self.evaluator, self.trial, [(each, each.node) for each in members if each.node])
 
-    def fits_after(self, leaving: Iterable[PodInfo]) -> bool:
-        """Will the members fit where they hold room, once those pods have gone?"""
-        future = self.trial.fork()
+    def fits_after(self, leaving: Iterable[PodInfo]) -> list[PodInfo]:
+        """The members where they hold room, once those pods have gone. Empty unless all will fit."""
+        future, placed = anticipated(self.evaluator, self.trial, self.holds).fork(), []
         future.unassign(leaving)
         for hold in self.holds:
             if not (assumed := self.evaluator.fits(future, hold, hold.node)):
-                return False
+                return []
             future.put(assumed)
-        return True
+            placed.append(assumed)
+        return placed
 
     def commit(self, entries: list[PodInfo]) -> None:
         """Charge these, and give back the overridden holds that they leave room for."""

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from shim.cache.pod_info import ASSUMED, NOMINATED, PodInfo
 from shim.cache.state import State
+from shim.framework.claiming import anticipated
 from shim.framework.diagnosis import diagnose
 from shim.model.pod import Pod
 from shim.model.text import printable
@@ -48,7 +49,14 @@ def await_victims(attempt: Attempt) -> Outcome | None:
             e for e in leaving if not overstays(trial, e) or trial.quotas.apps[e.app].queue.path == app.queue.path
         ]
     waits = leaving or quota.excess(trial.quotas, app, cost)
-    return attempt.wait() if waits and attempt.fits_after(leaving) else None
+    if not (waits or anticipated(attempt.evaluator, trial, attempt.holds) is not trial):
+        return None
+    if not (placed := attempt.fits_after(leaving)):
+        return None
+    for hold, assumed in zip(attempt.holds, placed, strict=True):
+        if assumed.choices and not hold.choices:  # a nomination that was read after a restart names no devices
+            attempt.state.put(replace(hold, choices=assumed.choices))
+    return attempt.wait()
 
 
 def preempt(attempt: Attempt) -> Outcome | None:

@@ -93,6 +93,8 @@ class NodeBounds:
                 departing[column.ROW], departing[column.COUNT] * index.sizes(resource, departing[column.SIZE]), size
             )
             self._short[resource] = np.maximum(float(wanted) - state.nodes.free[resource] - soon, 0)
+        for key, _ in laws.wanted:  # what claims lack is not known by row
+            self._short.setdefault(resource_of(key), np.zeros(size))
         ceilings = bounds.by_account(index, "ceiling", lambda app: laws.claim_on(app).ceiling)
         kinds = table[column.KIND] <= (column.AWAITED_ONLY if laws.awaits else column.RUNNING)
         claimed = table[column.PRIORITY] <= ceilings.take(table[column.ACCOUNT])

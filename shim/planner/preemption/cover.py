@@ -23,6 +23,13 @@ class Cover(NamedTuple):
     units: list[Unit]
 
 
+class InTheWay(NamedTuple):
+    units: list[Unit]
+    """One of them at least must go too."""
+    fewest: int = 1
+    """Pods."""
+
+
 class _Options:
     """The units that narrow one gap, the cheapest first. For each position, what they and those after them free."""
 
@@ -43,7 +50,7 @@ class CoverSearch:
         gaps: Mapping[Gap, int],
         short: frozenset[str],
         units: list[Unit],
-        blockers: Callable[[list[Unit]], list[Unit] | None],
+        blockers: Callable[[list[Unit]], InTheWay | None],
     ) -> None:
         """`victims` may hold earlier choices, and is left as it was found. `blockers` runs the filters without some
         units: it gives None if they pass, and otherwise the units that could be in their way.
@@ -104,9 +111,14 @@ class CoverSearch:
         self._steps -= _STEPS_A_CHECK
         if (blockers := self._blockers(self._chosen)) is None:
             self._record(self._chosen)
-        else:
-            self._alike_are_equal = False
-            yield from self._each(sorted(blockers, key=lambda unit: (unit.cost, -unit.started)), None)
+            return
+        self._alike_are_equal = False
+        units, cost = sorted(blockers.units, key=lambda unit: (unit.cost, -unit.started)), victims.cost
+        priority = max(cost.priority, min((unit.cost.priority for unit in units), default=cost.priority))
+        in_time = cost.in_time + blockers.fewest * all(unit.cost.in_time == unit.cost.pods for unit in units)
+        least = cost._replace(priority=priority, in_time=in_time, pods=cost.pods + blockers.fewest)
+        if not self._bound or least < self._bound:
+            yield from self._each(units, None)
 
     def _each(self, units: list[Unit], options: _Options | None) -> Iterator[Any]:
         """With each unit in turn, and without those before it."""

@@ -16,6 +16,7 @@ import numpy as np
 
 from shim.cache.pod_info import PodInfo, summed, total_requests
 from shim.cache.state import State
+from shim.framework.claiming import anticipated, claiming_plugins
 from shim.framework.diagnosis import diagnose
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.flavors import PodFlavor
@@ -29,9 +30,10 @@ from shim.planner.contention import contender
 from shim.planner.preemption.blockers import all_blockers, blockers_of, blocking_plugins
 from shim.planner.preemption.bounds import Bounds, NodeBounds
 from shim.planner.preemption.candidates import ACCOUNT, COUNT, SIZE, CandidateIndex
-from shim.planner.preemption.cover import Cover, CoverSearch, Gap
+from shim.planner.preemption.cover import Cover, CoverSearch, Gap, InTheWay
 from shim.planner.preemption.laws import Laws
 from shim.planner.preemption.placements import Placement, consolidated, every_placement
+from shim.planner.preemption.shortages import Lack, lacks, sharers
 from shim.planner.preemption.units import Cost, Scope, Unit, Units
 from shim.planner.preemption.victim_set import VictimSet
 
@@ -69,7 +71,9 @@ class PreemptionEvaluator:
         self._bounds = Bounds(laws, self.units)
         self._flavors: Mapping[str, PodFlavor] = {}
         self._limits_short = self._keys_of(self.limit_gaps(self._base, laws.wanted))
-        self._may_be_blocked = False
+        self._members: Mapping[str, PodInfo] = {}
+        """With their claims at the price that the laws were made for."""
+        self._may_be_blocked = self._claims_devices = False
         self._spared: Callable[[PodInfo], bool] | None = None
         self._taken: set[Unit] = set()
         """The victims of any member, in any try."""
@@ -78,7 +82,9 @@ class PreemptionEvaluator:
         self._earlier, self._short, self._load = VictimSet(laws), self._limits_short, Counter[Gap]()
 
     def search(self, request: AllocationRequest) -> Preemption | None:
-        self._flavors = request.flavors
+        self._flavors, self._members = request.flavors, {each.pod.uid: each for each in request.members}
+        self._claims_devices = bool(claiming_plugins(self._evaluator, self._base, request.members))
+        self._base = anticipated(self._evaluator, self._base, request.members)
         self._may_be_blocked = any(blocking_plugins(self._evaluator, self._base, each) for each in request.members)
         best = None
         for spared in self._peers_to_spare(request):
@@ -86,7 +92,7 @@ class PreemptionEvaluator:
             greedy = assign(self._evaluator, self._base, request, self._allocate)
             if greedy.failed_pod:
                 continue
-            placement = [(self._base.pods[entry.pod.uid], entry.node) for entry in greedy.placed]
+            placement = [(self._members[entry.pod.uid], entry.node) for entry in greedy.placed]
             known = list(self._earlier.units)
             if len(placement) == 1 or self.laws.awaits:
                 return Preemption(greedy.placed, known, self._earlier.cost)
@@ -141,6 +147,14 @@ class PreemptionEvaluator:
             (_ALL_NODES, key) for key, _ in self.laws.wanted
         )
 
+    def lacks(self, state: State, placement: Placement) -> list[Lack]:
+        """Of devices, once the departing pods have gone."""
+        return lacks(self._evaluator, state, placement) if self._claims_devices else []
+
+    def device_gaps(self, state: State, placement: Placement) -> list[Gap]:
+        wanted = dict(self.laws.wanted)
+        return [(each.node, key) for each in self.lacks(state, placement) for key in each.resources if key in wanted]
+
     def _keys_of(self, gaps: Iterable[Gap]) -> frozenset[str]:
         """A resource is short under its plain key, and under those with a label: on a node its own, else all."""
         quotas, keys = self._base.quotas, set[str]()
@@ -169,6 +183,7 @@ class PreemptionEvaluator:
         if (best := self._for_one(state, entry, within)) is None:
             return None
         (_, node), requests = best.placement[0], entry.pod.signature.requests
+        self._short = self._short | self._keys_of(self.device_gaps(state, best.placement))
         for unit in best.cover.units:
             self._earlier.add(unit)
             self._taken.add(unit)
@@ -194,7 +209,8 @@ class PreemptionEvaluator:
 
         def on(node: str) -> _Option | None:
             gaps = self.node_gaps(state, node, requests)
-            short = self.short(self._gaps_so_far(node, requests), self._short)
+            lacking = *self._gaps_so_far(node, requests), *self.device_gaps(state, [(entry, node)])
+            short = self.short(lacking, self._short)
             return self._cover(state, [(entry, node)], gaps | limit_gaps, short, self._earlier, limited, best)
 
         best, before = on(free.node) if free else None, self._earlier.cost
@@ -242,7 +258,8 @@ class PreemptionEvaluator:
             bounds = NodeBounds(self._bounds, index, base, wanted, limit_gaps)
             limited = self._under_limits(bounds, limit_gaps)
         gaps |= limit_gaps
-        return self._cover(base, placement, gaps, self.short(gaps), VictimSet(self.laws), limited, best, known)
+        short = self.short((*gaps, *self.device_gaps(base, placement)))
+        return self._cover(base, placement, gaps, short, VictimSet(self.laws), limited, best, known)
 
     def _cover(
         self,
@@ -259,18 +276,22 @@ class PreemptionEvaluator:
             pods = (entry for node in nodes for entry in state.nodes.by_name[node].entries.values())
             return self._units_holding(pods)
 
-        def in_the_way(units: list[Unit]) -> list[Unit] | None:
+        def in_the_way(units: list[Unit]) -> InTheWay | None:
             if remote:
                 gone = {entry.pod.uid for unit in units for entry in unit.pods}
                 if staying := next((each for each in remote if each.pod.uid not in gone), None):
-                    return self._units_holding([staying])
+                    return InTheWay(self._units_holding([staying]))
+            if self._claims_devices and (holding := self._holding_devices(state, placement, units)):
+                return holding
             assumed, failed = self._fit(state, placement, units)
             if failed is None:
-                return [] if self._gives_way and self._is_contended(state, assumed, units) else None
+                if self._costs_more(assumed) or (self._gives_way and self._is_contended(state, assumed, units)):
+                    return InTheWay([])
+                return self._keeping_the_charge(state, placement, units, limited)
             if failed not in hopeless:  # a pod that must be near another could fail for the very lack of that one
                 needs_peers = any(each.pod.signature.affinity for each, _ in placement)
                 hopeless[failed] = not needs_peers and self._fit(state, placement, [*on(nodes), *units])[1] is not None
-            return [] if hopeless[failed] else on([failed])
+            return InTheWay([] if hopeless[failed] else on([failed]))
 
         self._evaluator.check_time()
         nodes, hopeless = dict.fromkeys(node for _, node in placement), dict[str, bool]()
@@ -278,6 +299,38 @@ class PreemptionEvaluator:
         search = CoverSearch(victims, gaps, short, list(dict.fromkeys((*on(nodes), *limited))), in_the_way)
         cover = search.best(best.cover.cost if best else None, known)
         return cover and _Option(placement, cover)
+
+    def _holding_devices(self, state: State, placement: Placement, units: list[Unit]) -> InTheWay | None:
+        self._evaluator.check_time()
+        future = state.fork()
+        future.unassign(entry for unit in units for entry in unit.pods)
+        for lack in self.lacks(future, placement):
+            holding = self._units_holding(lack.holders)
+            enough = len({entry.pod.uid for unit in holding for entry in unit.pods}) >= lack.fewest
+            return InTheWay(holding if enough else [], lack.fewest)
+        return None
+
+    def _costs_more(self, assumed: list[PodInfo]) -> bool:
+        """Do their claims get more on these nodes than the laws were told?"""
+        for entry in (each for each in assumed if each.claims and not self.laws.awaits):
+            told = {each.key: dict(each.amounts) for each in self._members[entry.pod.uid].claims}
+            if any(
+                size > told[it.key].get(key, 0) for it in entry.claims if it.key in told for key, size in it.amounts
+            ):
+                return True
+        return False
+
+    def _keeping_the_charge(
+        self, state: State, placement: Placement, units: list[Unit], limited: list[Unit]
+    ) -> InTheWay | None:
+        """A victim frees no room under a limit with a claim that another pod goes on using."""
+        victims = [entry for unit in units for entry in unit.pods]
+        if not (staying := sharers(state, victims)):
+            return None
+        future = state.fork()
+        future.unassign(victims)
+        gaps = self.limit_gaps(future, summed(self._cost(member) for member, _ in placement))
+        return InTheWay([*self._units_holding(staying), *limited]) if gaps else None
 
     def blockers(self, state: State, placement: Placement) -> list[PodInfo]:
         return all_blockers(self._evaluator, state, placement) if self._may_be_blocked else []

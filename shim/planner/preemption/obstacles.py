@@ -33,7 +33,10 @@ def chief_obstacle(
         gaps = search.node_gaps(state, node.name, requests)
         if len(found) < _PODS_LOOKED_AT and (remote := search.blockers(state, [(pod, node.name)])):
             found += _obstacles(search, remote[:_PODS_LOOKED_AT], search.short(gaps))
-        if len(found) < _PODS_LOOKED_AT and (gaps or not limit_gaps):
+        lacks = search.lacks(state, [(pod, node.name)]) if len(found) < _PODS_LOOKED_AT else []
+        for lack in lacks:
+            found += _obstacles(search, lack.holders, search.short(search.device_gaps(state, [(pod, node.name)])))
+        if len(found) < _PODS_LOOKED_AT and (gaps or not (limit_gaps or lacks)):
             pods = node.entries.values()
             holders = [each for each in pods if not gaps or any(each.pod.signature.request(r) for _, r in gaps)]
             found += _obstacles(search, holders, search.short(gaps))

@@ -15,6 +15,10 @@ Spend = Callable[[int], None]
 """Is told of work, in tenths of a microsecond, and raises once there has been too much."""
 
 
+def unmetered(_: int) -> None:
+    """For a second look at one node. The filter has paid for its selectors, and a search has a limit of its own."""
+
+
 class Candidates(Struct, gc=False):
     """Each set of devices is within the one before it."""
 

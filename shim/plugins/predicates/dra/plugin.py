@@ -1,23 +1,23 @@
 """The filter and score for claims, in kube-scheduler's words, and the hooks of their writes."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from shim.cache.nodes import NodeInfo
-from shim.cache.pod_info import PodInfo
+from shim.cache.pod_info import ClaimCharge, PodInfo
 from shim.cache.state import State
+from shim.framework.claiming import ClaimingPlugin, Shortage
 from shim.framework.cycle import CycleState, FilterResult, Miss
-from shim.framework.interface import NodePlugin
 from shim.framework.node_attributes import Mask, Numbers
 from shim.framework.writes import PreBind, PreBindError, Update
 from shim.model import resources
 from shim.model.change import Change
 from shim.model.pod import Pod
 from shim.model.wire import Decoder
-from shim.plugins.predicates.dra import extended, release, simulation
+from shim.plugins.predicates.dra import eviction, extended, release, simulation
 from shim.plugins.predicates.dra.allocation import choice_of
 from shim.plugins.predicates.dra.claims import Claim, WireClaim, decode_claim
 from shim.plugins.predicates.dra.classes import WireClass, WireTaintRule, decode_class, decode_taint_rule
@@ -26,7 +26,7 @@ from shim.plugins.predicates.dra.headroom import headroom
 from shim.plugins.predicates.dra.pod_claims import PodClaims, ask_for, claims_of, faults
 from shim.plugins.predicates.dra.pre_bind import ClaimBinding
 from shim.plugins.predicates.dra.slices import WireSlice, decode_slice
-from shim.plugins.predicates.dra.state import Devices, choices_of
+from shim.plugins.predicates.dra.state import ANY_NODE, Devices, choices_of
 from shim.plugins.predicates.dra.verdicts import TOO_HARD, Allocator
 
 UNAVAILABLE = "resourceclaim not available on the node"
@@ -45,9 +45,11 @@ class _Fit(Struct, gc=False):
     fault: str
     verdicts: Numbers | None = None
     over_limit: Mask | None = None
+    evictable: Mask | bool = False
+    """Where its claims would fit if other claims gave up their devices."""
 
 
-class DynamicResources(NodePlugin):
+class DynamicResources(ClaimingPlugin):
     name = "dynamic resources"
     kinds = {
         resources.DEVICE_CLASSES: Decoder(decode_class, WireClass, _WAITING),
@@ -87,7 +89,9 @@ class DynamicResources(NodePlugin):
         fit, index = _fit(cycle, pod), cycle.index
         if fit.verdicts is not None:
             yield FilterResult(fit.verdicts == TOO_HARD, TOO_MANY_WAYS)
-            yield FilterResult(fit.verdicts < 0, CANNOT_ALLOCATE)
+            remote = ANY_NODE in cycle.state.of(Devices).node_pools and np.any(fit.evictable)
+            blocked = (fit.verdicts < 0) & fit.evictable if remote else None
+            yield FilterResult(fit.verdicts < 0, CANNOT_ALLOCATE, resolvable=fit.evictable, blocked=blocked)
         if fit.over_limit is not None:
             yield FilterResult(fit.over_limit, OVER_LIMIT, resolvable=True, unseen="its queue's limits")
         for choice in fit.claims.settled:
@@ -127,6 +131,25 @@ class DynamicResources(NodePlugin):
             for number, claim in enumerate(pending)
         ]
         return *found.settled, *(replace(each, mappings=mappings) if each.claim.extended else each for each in choices)
+
+    def shortage(self, cycle: CycleState, pods: Sequence[Pod], node: NodeInfo) -> Shortage | None:
+        devices, pending = cycle.state.of(Devices), dict[str, Claim]()
+        for pod in pods:
+            if node.node and not (found := claims_of(devices, pod)).fault:
+                served = node.node.from_devices.intersection(extended.served_resources(devices, pod))
+                pending |= {each.key: each for each in _pending(devices, pod, found, served)[0]}
+        stock = cycle.memo(Allocator).stock(cycle, node.row)
+        return eviction.shortage(devices, stock, ask_for(devices, pending.values()))
+
+    def prices(self, cycle: CycleState, pod: Pod) -> list[tuple[ClaimCharge, ...]]:
+        devices, index, placement = cycle.state.of(Devices), cycle.index, pod.signature.placement
+        if (found := claims_of(devices, pod)).fault:
+            return []
+        allowed = index.wanted(placement) & ~index.untolerated(placement)
+        return eviction.prices(cycle, found.pending, ask_for(devices, found.pending), allowed)
+
+    def anticipate(self, future: State) -> bool:
+        return eviction.anticipate(future)
 
     def pre_bind(self, entry: PodInfo) -> PreBind | None:
         return ClaimBinding(entry) if entry.choices and choices_of(entry) else None
@@ -191,6 +214,8 @@ def _verdicts(cycle: CycleState, pod: Pod, fit: _Fit, pending: list[Claim], amon
         within, its_fault = allocator.verdicts(cycle, replace(ask, room=room), fitting)
         verdicts, fault = np.where(fitting & (within >= 0), within, verdicts), fault or its_fault
         fit.over_limit = (fitting & (within < 0)) | (False if fit.over_limit is None else fit.over_limit)
+    if not fault and (among & (found < 0)).any():
+        fit.evictable |= cycle.memo(eviction.Unused).fits(cycle, ask, among)[0]
     fit.fault = fit.fault or fault
     return verdicts
 

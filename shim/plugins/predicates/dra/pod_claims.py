@@ -41,7 +41,7 @@ def claims_of(state: Devices, pod: Pod) -> PodClaims:
             others = {*assumed, *(each.uid for each in claim.consumers)} - {pod.uid}
             if len(others) >= MOST_CONSUMERS:
                 return PodClaims(fault=f'resourceclaim "{claim.name}" is in use by {MOST_CONSUMERS} pods, the most')
-        if claim.allocation:
+        if claim.allocation and not state.is_given_up(claim):
             found.settled.append(Choice(claim, claim.allocation))
         elif joined := next((each for each in assumed.values() if each.claim.uid == claim.uid), None):
             found.settled.append(joined)

@@ -96,7 +96,11 @@ class Devices(PluginState):
             self._name(old, unindexed)
             self._name(new, indexed)
         off = bool(new and not new.node and new.pod.node)
-        if (off or self.unassigned) and (entry := new or old) and off != ((uid := entry.pod.uid) in self.unassigned):
+        if (off or self.unassigned) and (entry := new or old):
+            self.set_unassigned(entry.pod.uid, off)
+
+    def set_unassigned(self, uid: str, off: bool) -> None:
+        if off != (uid in self.unassigned):
             claims = [self.claims[key] for key in self.pod_claims.get(uid, ())]
             self._count_statuses(claims, -1)
             self.unassigned = self.unassigned.set(uid, None) if off else self.unassigned.delete(uid)

@@ -85,7 +85,7 @@ def test_replicas_wait_as_one_group_and_like_nodes_are_searched_once(monkeypatch
     assert not cluster.schedule()
     cluster.add(*made)
     assert len(cluster.schedule()) == len(cluster.in_use()) == 20
-    assert (len(searches), len(cluster.planner.queue.unschedulable)) == (3, 1)
+    assert (len(searches), len(cluster.planner.queue.unschedulable)) == (4, 1)  # one asks if evictions could help
     cluster.check()
 
 

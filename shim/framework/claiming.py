@@ -1,0 +1,50 @@
+"""What a filter that hands out devices tells the planner. A pod's requests say nothing of those."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from shim.cache.nodes import NodeInfo
+from shim.cache.pod_info import ClaimCharge, PodInfo
+from shim.cache.state import State
+from shim.framework.cycle import CycleState
+from shim.framework.evaluator import NodeEvaluator
+from shim.framework.interface import NodePlugin
+from shim.model.pod import Pod
+
+
+class Shortage(NamedTuple):
+    resources: frozenset[str]
+    """As queues name them."""
+    holders: Mapping[str, int]
+    """By UID, the pods of which one at least must leave, and how many devices each could free at most."""
+    lacking: int
+    """So many at least must come free."""
+
+
+class ClaimingPlugin(NodePlugin):
+    def shortage(self, cycle: CycleState, pods: Sequence[Pod], node: NodeInfo) -> Shortage | None:
+        """None if the node has devices for all of the pods."""
+        raise NotImplementedError
+
+    def prices(self, cycle: CycleState, pod: Pod) -> list[tuple[ClaimCharge, ...]]:
+        """What its claims could cost on nodes whose devices are all free, if that depends on the node."""
+        raise NotImplementedError
+
+    def anticipate(self, future: State) -> bool:
+        """On a fork, frees the devices of pods that are departing or have just gone. False if there are none."""
+        raise NotImplementedError
+
+
+def claiming_plugins(evaluator: NodeEvaluator, state: State, entries: Iterable[PodInfo]) -> list[ClaimingPlugin]:
+    """Those that are active for any of the pods."""
+    cycle, pods = evaluator.cycle(state), [entry.pod for entry in entries]
+    plugins = (plugin for plugin in evaluator.profile.nonlocal_filters if isinstance(plugin, ClaimingPlugin))
+    return [plugin for plugin in plugins if any(plugin.active(cycle, pod) for pod in pods)]
+
+
+def anticipated(evaluator: NodeEvaluator, state: State, entries: Iterable[PodInfo]) -> State:
+    """The state itself, or a fork with the devices that these pods need only wait for."""
+    for plugin in claiming_plugins(evaluator, state, entries):
+        if plugin.anticipate(future := state.fork()):
+            state = future
+    return state
