@@ -10,7 +10,9 @@ from selenium.webdriver import ActionChains, Keys
 
 from e2e.support import scheduled_condition, wait_for
 from shim.model.membership import APP_ID
+from shim.sandbox.devices import API, DRIVER, device_class, device_slice
 from shim.sandbox.objects import node, pod
+from tests.plugins.predicates.dra.cluster import claimant
 from tests.service.web import sample_cluster
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
@@ -124,6 +126,18 @@ def test_a_busy_cluster_shows_who_has_what_and_why_pods_wait(page, api, kubelet,
     assert json.loads(running.get("/ws/v1/scheduler/healthcheck")[1])["Healthy"]
     labels = {"queue": "root.analytics", "state": "allocated", "resource": "vcore"}
     assert running.metric("yunikorn_queue_resource", **labels) == 20_000
+
+
+def test_a_node_shows_which_claim_holds_which_device(page, api, scheduler):
+    if not api.serves(API):
+        pytest.skip(f"the server lacks {API}")
+    api.create_many([node("n1"), device_class(), device_slice("n1", 2), *claimant("a")])
+    page.open(f"{scheduler('--no-leader-elect').url}/#nodes")
+    page.shows(f"{DRIVER} devices 1 / 2", "[data-key=n1]")
+    wait_for(api.placements)
+    page.click("[data-key=n1] summary")
+    page.shows(f"{DRIVER}/gpu-0: claim default/a, for a", "details[open]")
+    assert page.complaints() == []
 
 
 def test_the_page_goes_from_empty_to_many_pages_to_a_lost_scheduler(page, api, scheduler):
