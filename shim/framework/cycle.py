@@ -28,6 +28,8 @@ class CycleState(Struct, gc=False):
     """For a plugin's own memo, under its own key. It outlives the state, so the plugin must check generations."""
     binpack: bool = False
     """A gang did not fit when spread out, and is now tried on the fullest nodes."""
+    check_time: Callable[[], None] = lambda: None
+    """For a plugin to call during long work. If it raises, the turn is taken again in the planning thread."""
 
     def memo(self, make: Callable[[], T]) -> T:
         """The plugin's memo of that class, made at first use."""

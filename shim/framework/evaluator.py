@@ -41,6 +41,7 @@ class NodeEvaluator:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self._overdue: Callable[[], bool] | None = None
+        self._strict = True
         self._index = NodeIndex()
         self._memos: dict[Hashable, Any] = {}
         self._all_nodes = frozenset(profile.implementing("filter", "score"))
@@ -60,9 +61,9 @@ class NodeEvaluator:
             self._forget()
 
     @contextmanager
-    def until(self, overdue: Callable[[], bool] | None) -> Iterator[None]:
-        """Within the block, any evaluation raises OverdueError once `overdue` says so."""
-        self._overdue = overdue
+    def until(self, overdue: Callable[[], bool] | None, strict: bool = True) -> Iterator[None]:
+        """In the block, evaluation raises OverdueError once `overdue` says so: any if `strict`, else a long one."""
+        self._overdue, self._strict = overdue, strict
         try:
             yield
         finally:
@@ -73,10 +74,10 @@ class NodeEvaluator:
             raise OverdueError
 
     def cycle(self, state: State, binpack: bool = False) -> CycleState:
-        if self._overdue:
+        if self._overdue and self._strict:
             self.check_time()
         self._index.follow(state.nodes)
-        return CycleState(state, self._index, self._memos, binpack)
+        return CycleState(state, self._index, self._memos, binpack, self.check_time)
 
     def counts_slowly(self, state: State, entry: PodInfo) -> bool:
         """Its rules are too large to be kept up to date, and their first count would read many sets of labels."""

@@ -141,7 +141,7 @@ def _is_worth_filtering(entry: PodInfo) -> bool:
     signature, affinity = entry.pod.signature, entry.pod.signature.affinity
     required = (affinity and (affinity.together or affinity.apart)) or any(each.hard for each in signature.spread)
     return bool(required or signature.mounts or signature.ports) and not (
-        signature.bulky or ANY_CHANGE in entry.queries
+        signature.bulky or signature.claims or ANY_CHANGE in entry.queries
     )
 
 

@@ -28,6 +28,8 @@ UNKNOWN, NO_FIT, TOO_HARD, FAULTY = -1, -2, -3, -4
 
 _BUDGET = 10_000_000
 """For one pod on all nodes, in estimated tenths of a microsecond."""
+_BRIEF = 100_000
+"""Work beyond this may be moved off the event loop."""
 _TOO_COSTLY = "the claims' selectors and constraints take too long to evaluate on this many different devices"
 
 
@@ -152,7 +154,7 @@ class Allocator:
         if kept.faults and len(rows := np.flatnonzero((found == FAULTY) & among)):
             return found, kept.faults[codes.by_row[rows[0]]]
         if len(rows := np.flatnonzero((found == UNKNOWN) & among)):
-            fault = self._search(cycle.state.of(Devices), ask, codes, kept, rows)
+            fault = self._search(cycle, ask, codes, kept, rows)
             return kept.table.take(codes.by_row), fault
         return found, ""
 
@@ -160,7 +162,7 @@ class Allocator:
         """On a node that fits."""
         codes, kept = self._kept(cycle, ask)
         if codes.by_row.item(row) not in kept.picks:  # the memo has been emptied since
-            self._search(cycle.state.of(Devices), ask, codes, kept, np.array([row]))
+            self._search(cycle, ask, codes, kept, np.array([row]))
         devices = [device for view in self._views.by_row[row] for device in view.devices]
         return [(pick, devices[pick.place]) for pick in kept.picks[codes.by_row.item(row)]]
 
@@ -182,8 +184,9 @@ class Allocator:
             kept.table = np.concatenate((kept.table, np.full(missing + 64, UNKNOWN, np.int16)))
         return codes, kept
 
-    def _search(self, state: Devices, ask: Ask, codes: _Codes, kept: _Verdicts, rows: NDArray[np.intp]) -> str:
+    def _search(self, cycle: CycleState, ask: Ask, codes: _Codes, kept: _Verdicts, rows: NDArray[np.intp]) -> str:
         """It ends at the first fault, and returns that."""
+        state = cycle.state.of(Devices)
         if kept.too_costly_for is state.pools:
             return _TOO_COSTLY
         left, classes = _BUDGET, {each.key: each for each in ask.classes}
@@ -192,6 +195,8 @@ class Allocator:
             nonlocal left
             if (left := left - cost) < 0:
                 raise _OverBudgetError
+            if left < _BUDGET - _BRIEF:
+                cycle.check_time()
 
         for code, row in dict(zip(codes.by_row[rows].tolist(), rows.tolist(), strict=True)).items():
             try:
