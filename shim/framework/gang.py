@@ -70,7 +70,8 @@ class Gang(Struct, frozen=True):
         unfilled, roles = Counter(by_role) - Counter(self.succeeded), {}
         rest = total - sum(by_role.values())
         for entry in (*self.placed, *self.pending):
-            if unfilled[role := role_of(entry.pod)] > 0:
+            # Where the roles make up the total, any member of a role can stand in for another.
+            if unfilled[role := role_of(entry.pod)] > 0 or (not rest and by_role.get(role)):
                 unfilled[role] -= 1
                 roles[entry.pod.uid] = role
         return replace(self, minimum=dict(Counter(by_role) + Counter({"": rest})), roles=roles)

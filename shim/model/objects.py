@@ -53,6 +53,8 @@ class ResourceQuota(Struct, frozen=True, gc=False):
     uid: str
     left: Amounts
     """What new pods may still request. A bound on limits is taken as one on requests, which are no larger."""
+    limits_left: Amounts = ()
+    """What their limits may still add up to."""
 
 
 class _PriorityClass(Wire):
@@ -157,11 +159,13 @@ class _ResourceQuota(Wire):
 
 def decode_resource_quota(raw: bytes | Raw) -> ResourceQuota:
     wire = decode(raw, type=_ResourceQuota)
-    hard, used, left = (wire.spec or _QuotaSpec()).hard or {}, (wire.status or _QuotaStatus()).used or {}, []
+    hard, used = (wire.spec or _QuotaSpec()).hard or {}, (wire.status or _QuotaStatus()).used or {}
+    left = {}
     for key, most in hard.items():
         name = key.removeprefix("requests.").removeprefix("limits.").removeprefix("count/")
-        left.append((name, amount(name, most) - amount(name, used.get(key, 0))))
-    return ResourceQuota(wire.metadata.key, wire.metadata.uid, tuple(left))
+        left[key] = name, amount(name, most) - amount(name, used.get(key, 0))
+    on_limits = tuple(each for key, each in left.items() if key.startswith("limits."))
+    return ResourceQuota(wire.metadata.key, wire.metadata.uid, tuple(left.values()), on_limits)
 
 
 KINDS: dict[Resource, Decoder] = {

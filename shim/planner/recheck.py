@@ -15,9 +15,12 @@ def revalidate(evaluator: NodeEvaluator, plan: Plan, state: State) -> Plan | Non
     if not _same_grounds(evaluator, plan, state):
         return None
     fresh, assumed = state.fork(), dict[str, PodInfo]()
-    planned = [replace(plan.state.pods[uid], pod=state.pods[uid].pod) for uid in plan.state.touched]
+    touched = plan.state.touched
+    planned = [replace(plan.state.pods[uid], pod=state.pods[uid].pod) for uid in touched if uid in plan.base.pods]
+    new_vacancies = [plan.state.pods[uid] for uid in touched if uid not in plan.base.pods]
     for entry in planned:
         fresh.put(entry.unassigned() if entry.status in (ASSUMED, NOMINATED) or entry.starts_at else entry)
+    fresh.unassign(new_vacancies)
     future = fresh.fork()
     nominates = any(entry.status is NOMINATED for entry in planned)
     future.unassign([entry for entry in fresh.leaving.values() if entry.departing] if nominates else ())
@@ -28,6 +31,13 @@ def revalidate(evaluator: NodeEvaluator, plan: Plan, state: State) -> Plan | Non
         if entry.status is NOMINATED:
             fresh.put(replace(again, status=NOMINATED, owed=entry.owed))
         assumed[entry.pod.uid] = again
+    given_up = {(each.gang, each.node) for each in planned if each.evicting}
+    for entry in new_vacancies:
+        # One that takes over the room of the gang's own placeholder shares it until that has gone.
+        inherits = (entry.workload, entry.node) in given_up
+        if entry.node and not (inherits or allocate_on(evaluator, fresh, entry.unassigned(), entry.node)):
+            return None
+        fresh.put(entry)
     for entry in (each for each in planned if each.starts_at):  # last, since the others may backfill
         fresh.put(entry)
     decisions = [
@@ -39,15 +49,14 @@ def revalidate(evaluator: NodeEvaluator, plan: Plan, state: State) -> Plan | Non
 def _same_grounds(evaluator: NodeEvaluator, plan: Plan, state: State) -> bool:
     """Its pods, their gangs and their queues are as they were. For an eviction, so are the budgets and queues' use."""
     base, read_gang = plan.base, evaluator.profile.read_gang
-    if any(uid not in base.pods for uid in plan.state.touched):  # it adds vacancies, whose room is not checked here
-        return False
-    for uid in plan.state.touched:
+    touched = [uid for uid in plan.state.touched if uid in base.pods]  # the others are new vacancies
+    for uid in touched:
         before, now = base.pods[uid], state.pods.get(uid)
         if now is None or replace(now, pod=before.pod) != before or now.leaving != before.leaving:
             return False
         if state.quotas.moved.get(before.app) != base.quotas.moved.get(before.app):
             return False
-    for key in {gang for uid in plan.state.touched if (gang := base.pods[uid].gang)}:
+    for key in {gang for uid in touched if (gang := base.pods[uid].gang)}:
         old, new = read_gang(base, key), read_gang(state, key)
         if (old.minimum, old.shortfall(old.placed)) != (new.minimum, new.shortfall(new.placed)):
             return False

@@ -190,6 +190,12 @@ def test_each_role_needs_its_own_minimum_and_any_role_makes_up_the_rest(start):
     assert sim.placements().keys() == {"ps-0", "worker-0", "worker-1"}
 
 
+def test_any_member_of_a_role_can_stand_in_for_one_that_does_not_fit(start):
+    large, small = volcano_pods(1, "worker", cpu=2), volcano_pods(3, "worker")[1:]
+    sim = start(*nodes(2), volcano_group(2, minTaskMember={"worker": 2}), *large, *small)
+    assert sim.placements().keys() == {"worker-1", "worker-2"}
+
+
 def test_minimums_by_role_are_ignored_where_they_exceed_the_total(start):
     sim = start(*nodes(2), volcano_group(2, minTaskMember={"ps": 1, "worker": 2}), *volcano_pods(2, "worker"))
     assert len(sim.placements()) == 2

@@ -6,7 +6,7 @@ from shim.model.forerunners import JOB_SET_EXCLUSIVE
 from shim.model.membership import PLACEHOLDER, TASK_GROUP_NAME
 from shim.planner.decisions import DeletePlaceholders, GangWarning
 from shim.sandbox.objects import manifest, pod
-from tests.planner.builders import cores, driver, executors, gang, members, nodes, pod_group, queued, replicas, workers
+from tests.planner.builders import declaring, task_group, cores, driver, executors, gang, members, nodes, pod_group, queued, replicas, workers
 from tests.queues.files import file, queue
 
 
@@ -99,6 +99,30 @@ def test_no_room_is_kept_longer_than_it_is_of_use(start, minimum, phase, gone, s
     assert "rival" in running(sim)
 
 
+@pytest.mark.parametrize("node_fails", [False, True])
+def test_a_replacement_goes_first_also_once_successes_meet_the_minimum(start, node_fails):
+    pods = owned(members("g", 6))
+    sim = start(*nodes(3), pod("other", 1, nodeName="n3"), pod_group("g", 2), *pods[:2])
+    end(sim, "Succeeded", "g-0", "g-1")
+    sim.add(*pods[2:4])
+    sim.run(5)
+    sim.add(*replicas("rival", 2))
+    sim.run(5)
+    if node_fails:
+        sim.patch(sim.entry("g-2").node, kind="Node", spec={"unschedulable": True})
+    end(sim, "Failed", "g-2")
+    sim.run(10)
+    sim.add(pods[4])
+    sim.run(60 * node_fails)
+    sim.delete(*["other"] * node_fails)
+    sim.run()
+    assert running(sim) - {"other"} == {"g-3", "g-4"}
+    sim.add(pods[5])
+    end(sim, "Succeeded", "g-3")
+    sim.run(5)
+    assert running(sim) - {"other"} == {"g-4", "rival-0"}
+
+
 def test_a_gang_that_restarts_whole_is_placed_whole_again(start):
     pods = owned(members("g", 6))
     sim = start(*nodes(3), pod_group("g", 3), *pods[:3])
@@ -167,6 +191,18 @@ def test_a_gang_that_stays_below_its_minimum_is_degraded_and_may_be_evicted(star
     assert sim.failed == evicted
 
 
+@pytest.mark.parametrize(("replaced", "evicted"), [(False, []), (True, ["g-1"])])
+def test_after_a_restart_a_job_is_evicted_as_degraded_only_if_a_member_waits(start, replaced, evicted):
+    pods, queues = owned(members("g", 3, "q")), file(queue("q", properties={"gang.grace": "2m"}))
+    sim = start(*nodes(2), pod_group("g", 2), *pods[:2], queues=queues)
+    sim.delete(sim.entry("g-0").node, kind="Node")
+    sim.delete("g-0")
+    sim.add(*pods[2:] * replaced)
+    sim.restart()
+    sim.run(600)
+    assert sim.failed == evicted
+
+
 def test_a_pod_group_that_is_bound_in_part_gives_its_room_back_at_its_timeout(start):
     sim = start(*nodes(2), pod_group("g", 2, scheduleTimeoutSeconds=60))
     first, second = members("g", 2)
@@ -221,6 +257,27 @@ def test_a_leader_starts_only_with_room_for_its_followers_which_is_kept(start, f
     assert running(sim) == {"a-0", "a-1", "a-2", "rival-0"}
 
 
+@pytest.mark.parametrize(("cpu", "started"), [(2, 1), (1, 3)])
+def test_followers_that_come_together_start_together_whatever_their_size(start, cpu, started):
+    leader, _ = led("g", labels={"leaderworkerset.sigs.k8s.io/worker-index": "0"})
+    sim = start(*nodes(1, 4), *leader)
+    sim.run(60)
+    for follower in members("g", 3, cpu=cpu)[1:]:
+        sim.add(follower)
+        sim.run(1)
+    sim.run(60)
+    assert len(running(sim)) == started
+
+
+def test_followers_that_come_one_after_another_do_not_deadlock(start):
+    group, *pods = gang("g", 3)
+    sim = start(*nodes(3), group)
+    for count, each in enumerate(owned(pods, "StatefulSet", "g"), 1):
+        sim.add(each)
+        sim.run(5)
+        assert len(running(sim)) == count
+
+
 @pytest.mark.parametrize(("count", "started"), [(2, 2), (1, 0)])
 def test_the_workers_of_an_mpi_job_start_if_only_the_launcher_is_missing(start, count, started):
     sim = start(*nodes(3), pod_group("g", 3), *owned(members("g", count), "MPIJob"))
@@ -268,6 +325,22 @@ def test_placeholders_make_way_in_a_tight_resource_quota_and_their_room_is_kept(
     sim.add(*executors("job", 2))
     sim.run()
     assert running(sim) == {"job-driver", "job-executor-0", "job-executor-1"}
+
+
+@pytest.mark.parametrize(
+    ("hard", "limits"),
+    [
+        ({"requests.cpu": "2", "limits.cpu": "3"}, {"cpu": "1001m", "memory": "1Ki"}),
+        ({"limits.cpu": "2"}, {"cpu": "1", "memory": "1025"}),
+        ({"limits.cpu": "2", "limits.memory": "2Ki"}, {"cpu": "1", "memory": "1Ki"}),
+    ],
+)
+def test_the_limits_of_placeholders_stay_within_a_resource_quota(start, hard, limits):
+    groups = task_group("driver", 1), task_group("executor", 2, minResource={"cpu": "1", "memory": "1Ki"})
+    quota = manifest("v1", "ResourceQuota", "q", namespace="default", spec={"hard": hard})
+    sim = start(*nodes(3), quota, queued("driver", app="a", annotations=declaring(*groups, member_of="driver")))
+    sim.run(5)
+    assert [each["spec"]["containers"][0]["resources"]["limits"] for each in sim.placeholder_manifests()] == [limits] * 2
 
 
 @pytest.mark.parametrize(("others", "named"), [([], True), ([queued("other", "q")], False)])

@@ -51,6 +51,19 @@ def test_the_whole_placement_is_redone_or_released_when(start, event, placed):
     assert sim.reasons().keys() <= {"WaitingForGang"}
 
 
+@pytest.mark.parametrize(("cpu", "holds"), [(1, True), (2, False)])
+def test_the_room_for_a_leaders_followers_is_checked_again(start, cpu, holds):
+    first = members("g", 1, labels={"leaderworkerset.sigs.k8s.io/worker-index": "0"})
+    sim = start(*nodes(1, 4), pod_group("g", 3), *first)
+    sim.now += 5
+    sim.planner.requeue(sim.state, sim.now)
+    plan = planned(sim)
+    sim.add(pod("other", cpu, nodeName="n1"))
+    assert not sim.context.assume(plan.base, plan.state)
+    again = revalidate(sim.planner.evaluator, plan, sim.state)
+    assert (again and len(again.state.holds)) == (2 if holds else None)
+
+
 def test_a_preemption_that_churn_has_only_brushed_needs_no_new_search(start):
     sim = start(*nodes(2), *replicas("low", 2))
     plan = planned(sim, *gang("g", 2, priority=1))

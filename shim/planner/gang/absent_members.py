@@ -69,7 +69,8 @@ def _ask_for_placeholders(
     timers.grant = allowance.grant(step.state, gang, step.priority, absent + unplaced)
     due = now + ALLOWANCE_SECONDS
     if (more := timers.grant.placeholders - unplaced.total()) > 0:
-        manifests = islice(placeholders_for(gang, absent, step.settings.placeholders), more)
+        quotas = step.state.listers.resource_quotas_in(gang.key.namespace)
+        manifests = islice(placeholders_for(gang, absent, step.settings.placeholders, quotas), more)
         step.decisions.append(CreatePlaceholders(declarer, tuple(manifests)))
         timers.asked, due = now, now + ASK_AGAIN_SECONDS
     if more < absent.total() and room_for(gang, absent, step.state.nodes.free):

@@ -13,9 +13,12 @@ WARN_SECONDS = 30.0
 
 
 def trim_vacancies(step: GangStep) -> None:
-    """Room is kept only for the members that a running gang lacks."""
-    if held := [each for each in vacancies_of(step.state, step.gang.key) if each.node]:
-        step.state.unassign(held[step.gang.shortfall(step.placed).total() if step.placed else 0 :])
+    """Room is kept only for the members that a running gang lacks. Earlier successes make up for none that fails."""
+    gang, placed = step.gang, step.placed
+    lacking = max(gang.shortfall(placed).total(), sum(gang.minimum.values()) - len(placed)) if placed else 0
+    held = [each for each in vacancies_of(step.state, gang.key) if each.node]
+    step.timers.lost = min(max(step.timers.lost, len(held)), lacking)
+    step.state.unassign(held[lacking:])
 
 
 def follow_degradation(step: GangStep) -> float | None:
@@ -48,7 +51,7 @@ def _releases(step: GangStep, gang: Gang) -> Iterator[tuple[float, str]]:
     apps = [step.state.quotas.apps[key] for key in dict.fromkeys(each.app for each in gang.placed)]
     if step.suspended or timers.may_have_given_up or any(app.unconfirmed for app in apps):
         return
-    if timers.degraded_since is not None and (grace := apps[0].queue.gang_grace):
+    if timers.degraded_since is not None and (grace := apps[0].queue.gang_grace) and not _may_be_healthy(step, gang):
         why = f"the gang has been below its minimum for {grace:g} s, the gang.grace of queue {apps[0].queue.path}"
         yield max(timers.degraded_since, resumed) + grace, why
     if gang.groups or timers.was_whole or not (gang.timeout and (began := step.began)):
@@ -60,3 +63,9 @@ def _releases(step: GangStep, gang: Gang) -> Iterator[tuple[float, str]]:
     if missing and began + gang.timeout > timers.first_seen and any(each.pod.created <= began for each in unbound):
         why = f"the gang was not bound whole within its scheduleTimeoutSeconds of {gang.timeout:g}"
         yield max(began, resumed) + gang.timeout, why
+
+
+def _may_be_healthy(step: GangStep, gang: Gang) -> bool:
+    """A restart forgets the succeeded pods that have been deleted. Had they failed, their Job would replace them."""
+    of_jobs = all(each.pod.owner and each.pod.owner.kind == "Job" for each in gang.placed)
+    return of_jobs and not (step.timers.reached_minimum or gang.pending)

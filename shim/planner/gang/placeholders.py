@@ -13,8 +13,9 @@ import msgspec
 from shim.framework.gang import Gang
 from shim.framework.settings import PlaceholderStyle
 from shim.model import membership
+from shim.model.objects import ResourceQuota
 from shim.model.pod import Pod
-from shim.model.quantity import CPU, amount
+from shim.model.quantity import CPU, MEMORY, amount
 from shim.model.task_groups import TaskGroup
 
 MAX_BYTES = 16 * 1024
@@ -24,15 +25,16 @@ _NOBODY = 65535
 _DO_NOT_DISRUPT = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
 
 
-def placeholders_for(gang: Gang, missing: Counter[str], style: PlaceholderStyle) -> Iterator[dict[str, Any]]:
+def placeholders_for(gang: Gang, missing: Counter[str], style: PlaceholderStyle, quotas: list[ResourceQuota]) -> Iterator[dict[str, Any]]:
     """Names follow from the gang, so a creation that is repeated after a restart makes no second pod."""
     assert gang.declarer is not None
     owner, taken = gang.declarer.pod, {member.pod.name for member in gang.members}
+    raisable = [resource for resource in (CPU, MEMORY) if _may_raise(resource, gang, missing, quotas)]
     for group in gang.groups:
         digest = hashlib.sha256(f"{owner.uid} {group.name}".encode()).hexdigest()[:8]
         stem = f"tg-{_slug(owner.membership.app_id or owner.name, 24)}-{_slug(group.name, 18)}-{digest}"
         names = (name for number in count() if (name := f"{stem}-{number}") not in taken)
-        metadata, spec = _metadata(gang, owner, group), _spec(gang, owner, group, style)
+        metadata, spec = _metadata(gang, owner, group), _spec(gang, owner, group, style, raisable)
         for name in islice(names, missing[group.name]):
             yield {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, **metadata}, "spec": spec}
 
@@ -41,7 +43,7 @@ def oversized(gang: Gang, style: PlaceholderStyle) -> str:
     """Why the gang gets no placeholders, if a small pod would have much stored through them."""
     assert gang.declarer is not None
     for group in gang.groups:
-        parts = _metadata(gang, gang.declarer.pod, group), _spec(gang, gang.declarer.pod, group, style)
+        parts = _metadata(gang, gang.declarer.pod, group), _spec(gang, gang.declarer.pod, group, style, [CPU])
         if len(msgspec.json.encode(parts)) > MAX_BYTES:
             return f"the placeholders of {group.name[:80]!r} would be over the limit of {MAX_BYTES // 1024} KiB each"
     return ""
@@ -74,24 +76,32 @@ def _metadata(gang: Gang, owner: Pod, group: TaskGroup) -> dict[str, Any]:
     }
 
 
-def _resources(gang: Gang, owner: Pod, group: TaskGroup) -> dict[str, dict[str, str]]:
+def _may_raise(resource: str, gang: Gang, missing: Counter[str], quotas: list[ResourceQuota]) -> bool:
+    """Whether the quotas have room for limits that are one unit above the requests."""
+    wanted = sum((amount(resource, each.min_resource.get(resource, 0)) + 1) * missing[each.name] for each in gang.groups)
+    return all(wanted <= left for quota in quotas for name, left in quota.limits_left if name == resource)
+
+
+def _resources(gang: Gang, owner: Pod, group: TaskGroup, raisable: list[str]) -> dict[str, dict[str, str]]:
     """Guaranteed only if the group's members get exclusive CPUs. Until one of them exists, the owner stands for them.
 
-    Otherwise the CPU limit is a little higher. Leaving it out would not do: a ResourceQuota may demand one.
+    Otherwise one limit is a little higher. Leaving it out would not do: a ResourceQuota may demand one.
     """
     requests = {name: str(quantity) for name, quantity in group.min_resource.items()}
     real = (each.pod for each in gang.members if not each.pod.membership.placeholder)
     member = next((pod for pod in real if pod.membership.task_group == group.name), owner)
-    if CPU not in requests or any(container.cpus for container in member.signature.numa_request.containers):
+    raised = next((resource for resource in raisable if resource in requests), None)
+    if not raised or CPU not in requests or any(each.cpus for each in member.signature.numa_request.containers):
         return {"requests": requests, "limits": requests}
-    return {"requests": requests, "limits": requests | {CPU: f"{amount(CPU, requests[CPU]) + 1}m"}}
+    limit = f"{amount(raised, requests[raised]) + 1}{'m' if raised == CPU else ''}"
+    return {"requests": requests, "limits": requests | {raised: limit}}
 
 
-def _spec(gang: Gang, owner: Pod, group: TaskGroup, style: PlaceholderStyle) -> dict[str, Any]:
+def _spec(gang: Gang, owner: Pod, group: TaskGroup, style: PlaceholderStyle, raisable: list[str]) -> dict[str, Any]:
     container = {
         "name": "pause",
         "image": style.image,
-        "resources": _resources(gang, owner, group),
+        "resources": _resources(gang, owner, group, raisable),
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
     security = {

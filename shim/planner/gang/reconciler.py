@@ -20,7 +20,7 @@ import numpy as np
 from shim.cache.pod_info import BOUND, PENDING, PodInfo
 from shim.cache.state import State
 from shim.framework.gang import is_placeholder
-from shim.model.forerunners import Forerunner
+from shim.model.forerunners import Forerunner, forerunner
 from shim.model.quantity import approximate
 from shim.planner.actions import run_actions
 from shim.planner.actions.attempt import Attempt
@@ -119,7 +119,7 @@ class GangReconciler:
         absent = Counter(request.needs) - Counter(map(gang.group_of, request.members))
         if absent and not gang.forerunners:
             return absent_members.await_members(step, absent, self._allowance)
-        if not step.placed and (unsettled := self._await_siblings(absent)):
+        if unsettled := self._await_followers() if step.placed else self._await_siblings(absent):
             return unsettled
         if not (in_turn or step.placed):
             return None
@@ -132,11 +132,23 @@ class GangReconciler:
         step, gang = self._step, self._gang
         if len(step.pending) >= sum(gang.minimum.values()):
             return None
-        seconds = forerunners.SETTLE_SECONDS if absent else absent_members.SETTLE_SECONDS
+        if absent:
+            return self._settle(forerunners.SETTLE_SECONDS, absent_members.too_few(step, absent))
+        return self._settle(absent_members.SETTLE_SECONDS, "earlier members have succeeded")
+
+    def _await_followers(self) -> Outcome | None:
+        """They may be larger than the room that is kept for them, so those that come together start together."""
+        step = self._step
+        if self._gang.groups or any(forerunner(each.pod) is not Forerunner.LEADER for each in step.placed):
+            return None
+        absent = self._gang.shortfall([*step.placed, *step.pending])
+        return self._settle(forerunners.SETTLE_SECONDS, absent_members.too_few(step, absent)) if absent else None
+
+    def _settle(self, seconds: float, why: str) -> Outcome | None:
+        step = self._step
         settled = self._timers.settled_at(len(step.pending), self._now, seconds * step.settings.honour_delays)
         if self._now >= settled:
             return None
-        why = absent_members.too_few(step, absent) if absent else "earlier members have succeeded"
         return step.wait(WAITING_FOR_GANG, f"{why}; these start unless more come at once", RequeueHint(at=settled))
 
     def _place(self, request: AllocationRequest, absent: Counter[str]) -> Outcome:
@@ -152,6 +164,7 @@ class GangReconciler:
             self._timers.start_timer(self._now)
         if not outcome.waits:
             self._timers.reached_minimum |= not (absent or step.placed)
+            self._timers.lost = max(self._timers.lost - sum(request.needs.values()), 0)
             self._end_wait()
         else:
             requested = {member.pod.uid for member in request.members}
@@ -188,11 +201,14 @@ class GangReconciler:
 
     def _missing_members(self) -> AllocationRequest:
         """Of task groups, only those that should have been bound with the others. No timeout runs for later ones."""
-        gang, missing = self._gang, self._step.pending
+        step, gang, missing = self._step, self._gang, self._step.pending
+        lacking = gang.shortfall(step.placed)
         if gang.groups:
-            began = self._step.began
+            began = step.began
             missing = [e for e in missing if not self._timers.was_whole and (began is None or e.pod.created <= began)]
-        return self._request(missing, gang.shortfall(self._step.placed) & Counter(map(gang.group_of, missing)))
+        elif gang.succeeded and not lacking:  # replacements go first, but not the pods that follow a success
+            lacking = Counter(map(gang.group_of, missing[: self._timers.lost]))
+        return self._request(missing, lacking & Counter(map(gang.group_of, missing)))
 
     def _request(self, members: list[PodInfo], needs: Counter[str]) -> AllocationRequest:
         needed = tuple(each for each in members if needs[self._gang.group_of(each)])

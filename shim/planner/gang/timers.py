@@ -28,6 +28,8 @@ class GangState(Struct):
     """Its members at a Soft timeout."""
     replacements: set[str] = set()
     """Members that have replaced a placeholder, and are not bound yet."""
+    lost: int = 0
+    """How many members have failed, and are not replaced yet."""
     degraded_since: float | None = None
     followers_due: float = 0.0
     """Until then it is still starting, and so not degraded."""
