@@ -174,6 +174,8 @@ class Outcome(Struct):
     hint: RequeueHint | None = None
     """None if there is more to try at once."""
     fits_in_part: bool = False
+    searching: bool = False
+    """The search for a placement goes on at its next turn."""
 
 
 class PlanningError(Exception):

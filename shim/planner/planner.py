@@ -213,7 +213,10 @@ class Planner:
         return (group := self._overdue or self.queue.first()) is not None and self._is_long(group)
 
     def _is_long(self, group: QueuedGroup) -> bool:
-        return group is self._overdue or (isinstance(group, QueuedGang) and len(group.pods) > _LARGE_GANG)
+        if not isinstance(group, QueuedGang):
+            return group is self._overdue
+        waiting = self._starvation.reservations.get(group.gang)
+        return group is self._overdue or len(group.pods) > _LARGE_GANG or bool(waiting and waiting.searches)
 
     def update(self, state: State, uids: Iterable[str], now: float) -> None:
         uids = list(uids)

@@ -4,19 +4,21 @@ A *hold* is a pending pod that is charged to a node: it is nominated to the node
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from heapq import nlargest
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
 from shim.cache.guarantees import Entitlement, below_common_ancestor, entitlement, is_owed
+from shim.cache.nodes import Nodes
 from shim.cache.pod_info import HELD, NOMINATED, PENDING, RESERVED, GangKey, PodInfo
 from shim.cache.state import State
 from shim.framework.node_attributes import Mask
 from shim.model.sizing import Amounts
 from shim.planner import quota
 from shim.planner.assignment import AllocationRequest
+from shim.planner.search.resumable import ResumableSearch
 
 STARVATION_SECONDS = 10.0
 """How long pods wait, while younger ones overtake them, before room is reserved for them."""
@@ -50,6 +52,8 @@ class ReservationState(Struct):
     pauses: int = 0
     evicts_anyway_at: float | None = None
     """Until then it evicts nobody whose room kube-scheduler would take."""
+    searches: dict[Hashable, tuple[ResumableSearch, Nodes]] = {}
+    """While a gang's attempt takes several turns, each search that it has begun, and the nodes as they were then."""
 
     def restart(self, now: float) -> None:
         """The wait is over. Should the pods be evicted and come back, theirs is a new one."""

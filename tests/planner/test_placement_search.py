@@ -9,7 +9,7 @@ from shim.framework.settings import Settings
 from shim.planner.decisions import Bind, Wait
 from shim.planner.search import budget
 from shim.plugins.gangs.coscheduling import POD_GROUP
-from shim.sandbox.objects import HOST, ZONE, node
+from shim.sandbox.objects import HOST, ZONE, node, pod
 from tests.evaluating import apart, spread, term, together
 from tests.planner import placement_reference as reference
 from tests.planner.builders import nodes, pod_group, queued
@@ -98,6 +98,48 @@ def test_past_its_budget_the_search_says_that_it_gave_up(start, small_budget):
     assert messages(sim, "g")[-1] == (
         "the search for a placement gave up, since it reached its limit of 200 steps; the gang may yet fit"
     )
+
+
+@pytest.fixture
+def short_turns(monkeypatch):
+    monkeypatch.setattr(budget, "STEPS_A_TURN", 2)
+
+
+def test_other_pods_are_placed_during_a_search_and_nobody_is_evicted_before_its_end(start, short_turns):
+    sim = start(*nodes(2, 13), node("small", 4), pod("low", 3, nodeName="small"), *sized("g", EXACT, priority=1))
+    assert messages(sim, "g") == ["the search for a placement is under way"]
+    sim.add(pod("other", 1, namespace="other", nodeSelector={HOST: "small"}))
+    sim.run()
+    assert sim.placements().keys() == {"low", "other"}
+    sim.run(5)
+    assert (len(sim.placements()), sim.evicted) == (8, [])
+
+
+def test_a_placement_whose_room_is_taken_during_the_search_is_not_used(start, short_turns):
+    sim = start(*nodes(2, 13), *sized("g", EXACT))
+    sim.add(pod("other", 1, nodeName="n1"))
+    sim.run(5)
+    assert sim.placements().keys() == {"other"} and "fit together" in messages(sim, "g")[-1]
+
+
+def test_room_that_comes_free_during_a_search_is_not_missed(start, short_turns):
+    machines = [node("n1", 13), node("n2", 14), pod("other", 1, nodeName="n1")]
+    sim = start(*machines, *sized("g", [7, 5, 5, 3, 3, 3]))
+    sim.delete("other")
+    sim.run(5)
+    assert len(sim.placements()) == 6
+
+
+def test_members_with_like_ephemeral_volumes_are_one_shape(start):
+    sizes = EXACT + ["1m"] * 30
+    volumes = storage.ephemeral_user("", storage.DYNAMIC)["spec"]["volumes"]
+    sim = start(*nodes(2, "13015m"), storage.dynamic_class(), *sized("g", sizes, volumes=volumes))
+    for number in range(len(sizes)):
+        claim = storage.claim(f"g-{number}-scratch", storage.DYNAMIC)
+        owner = {"kind": "Pod", "name": f"g-{number}", "uid": sim.entry(f"g-{number}").pod.uid, "controller": True}
+        claim["metadata"]["ownerReferences"] = [owner]
+        sim.add(claim)
+    assert sum(isinstance(each, Bind) for _ in range(3) for each in sim.step()) == len(sizes)
 
 
 def test_a_namespace_that_has_searched_its_share_waits_and_others_do_not(start, small_budget):

@@ -1,8 +1,9 @@
 """Placement on room that is free, or that only weaker pods hold."""
 
-from contextlib import nullcontext
+from math import inf
 
 import numpy as np
+from msgspec.structs import replace
 
 from shim.cache.vacancies import vacancies_of
 from shim.framework.node_attributes import Mask
@@ -12,9 +13,12 @@ from shim.planner.actions.preempt import await_victims
 from shim.planner.assignment import Assignment, assign, one_of_each
 from shim.planner.decisions import NO_HINT, REJECTED, UNSUPPORTED, Bind, Outcome, RequeueHint, Wait
 from shim.planner.reservations import weaker_holds
-from shim.planner.search.backtracking import search
-from shim.planner.search.budget import Budget, GaveUpError
+from shim.planner.search import budget
+from shim.planner.search.resumable import ResumableSearch, repeat
 from shim.planner.suspension import suspension
+
+_PAUSE_SECONDS = 0.01
+"""Between two turns of a search."""
 
 
 def refuse(attempt: Attempt) -> Outcome | None:
@@ -47,12 +51,10 @@ def allocate_vacancies(attempt: Attempt) -> Outcome | None:
 
 def allocate_free_room(attempt: Attempt) -> Outcome | None:
     found = _assign(attempt)
-    if found.failed_pod and len(attempt.request.members) > 1:
-        found = _search(attempt) or found
-    if found.failed_pod:
-        attempt.closest = found
-        return None
-    return _bind(attempt, found)
+    if not found.failed_pod:
+        return _bind(attempt, found)
+    attempt.closest = found
+    return _search(attempt) if len(attempt.request.members) > 1 else None
 
 
 def _bind(attempt: Attempt, found: Assignment) -> Outcome:
@@ -84,16 +86,31 @@ def _assign(attempt: Attempt) -> Assignment:
     return found
 
 
-def _search(attempt: Attempt) -> Assignment | None:
-    attempt.gave_up = ""
-    shared = attempt.searches.budget(attempt.request.leader.pod.namespace, attempt.now)
-    with shared if attempt.settings.honour_delays else nullcontext(Budget()) as budget:
-        try:
-            return search(attempt.evaluator, attempt.trial, attempt.request, budget)
-        except GaveUpError as error:
-            attempt.gave_up = str(error)
-            attempt.hint |= RequeueHint(at=error.retry_at)
-            return None
+def _search(attempt: Attempt) -> Outcome | None:
+    """One turn of it. Until it has ended, the gang keeps what it holds and evicts nobody."""
+    evaluator, request, now, live = attempt.evaluator, attempt.request, attempt.now, attempt.settings.honour_delays
+    namespace, begun = request.leader.pod.namespace, attempt.reservation.searches
+    key = tuple(each.pod.uid for each in request.members), tuple(request.needs.items()), bool(attempt.overridden)
+    if resumed := begun.pop(key, None):  # taken out meanwhile, since an exception would end it
+        search, nodes = resumed
+    else:
+        steps = attempt.searches.budget(namespace, now) if live else budget.Budget()
+        search, nodes = ResumableSearch(evaluator, attempt.trial, request, steps), attempt.state.nodes.fork()
+    attempt.searches.charge(namespace, now, search.advance(budget.STEPS_A_TURN if live else inf))
+    if not search.found:
+        begun[key] = search, nodes
+    elif found := repeat(evaluator, attempt.trial, search.found) if resumed else search.found:
+        return _bind(attempt, found)
+    if search.found or not search.ended:
+        attempt.gave_up = "the search for a placement is under way"
+        outcome = attempt.wait()
+        return replace(outcome, hint=(outcome.hint or NO_HINT) | RequeueHint(at=now + _PAUSE_SECONDS), searching=True)
+    attempt.gave_up = str(search.gave_up or "")
+    if search.gave_up:
+        attempt.hint |= RequeueHint(at=search.gave_up.retry_at)
+    elif resumed and attempt.state.nodes.gained_since(nodes).size:  # it has not seen that room
+        attempt.hint |= RequeueHint(at=now + _PAUSE_SECONDS)
+    return None
 
 
 def _useful_nodes(attempt: Attempt) -> Mask | None:

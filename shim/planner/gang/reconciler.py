@@ -64,6 +64,8 @@ class GangReconciler:
         self._allowance.note(self._gang.key, charged, step.priority)
         if outcome is None:
             return None
+        if not outcome.searching:
+            self._reservation.searches.clear()
         times = [follow_degradation(step), self._warn_of_long_wait(outcome)]
         outcome.decisions[:0] = step.decisions
         if outcome.hint:

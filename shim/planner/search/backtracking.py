@@ -5,7 +5,7 @@ shape, the largest first: once a shape has failed on a class of nodes, it is kep
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Generator, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -25,12 +25,17 @@ _Level = Iterator[Any]
 """Yields the levels below it. Generators stand in for recursion, since a gang can have thousands of members."""
 
 
-def search(evaluator: NodeEvaluator, state: State, request: AllocationRequest, budget: Budget) -> Assignment | None:
-    """None if there is no placement. Raises GaveUpError if the budget ends before that is known."""
+Steps = Generator[None, None, Assignment | None]
+"""Yields wherever it can be paused, and returns None if there is no placement."""
+
+
+def search(evaluator: NodeEvaluator, state: State, request: AllocationRequest, budget: Budget) -> Steps:
+    """Raises GaveUpError if the budget ends before the answer is known."""
     whole = (domain for domain in domains(evaluator, state, request, preempting=False) if not domain.guess)
     for tried, domain in enumerate(whole):
         budget.spend(len(request.members) if tried else 0)  # for sorting them into shapes again
-        if found := _Search(evaluator, state.fork(), request, domain, budget).run():
+        yield
+        if found := (yield from _Search(evaluator, state.fork(), request, domain, budget).run()):
             return found
     return None
 
@@ -54,7 +59,7 @@ class _Search:
         self._codes: dict[tuple[int, ...], int] = {}
         self._visited: set[Hashable] = set()
 
-    def run(self) -> Assignment | None:
+    def run(self) -> Steps:
         if len(self._shapes) > MOST_SHAPES:
             if has_room(self._state, self._rests(0), self._needs):
                 raise GaveUpError(f"its members have more than {MOST_SHAPES} different shapes")
@@ -65,6 +70,7 @@ class _Search:
         self._classes = node_classes(self._evaluator, self._state, self._shapes)
         levels = [self._in_any_order()]
         while levels and +self._needs:
+            yield
             if (deeper := next(levels[-1], None)) is None:
                 levels.pop()
             else:

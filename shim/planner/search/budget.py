@@ -3,10 +3,9 @@
 The planner reads no clock, so both are in steps. A step tries one member on a node, or counts the room for one shape.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 STEPS = 10_000
+STEPS_A_TURN = 400
+"""Other pods are planned between two turns."""
 STEPS_A_SECOND = 200
 """What a namespace earns, up to STEPS. It is a few hundredths of what the planner can do."""
 
@@ -38,13 +37,10 @@ class SearchAllowance:
         self._whole_at: dict[str, float] = {}
         """For each namespace that has searched lately, when it has earned the steps back."""
 
-    @contextmanager
-    def budget(self, namespace: str, now: float) -> Iterator[Budget]:
+    def budget(self, namespace: str, now: float) -> Budget:
         self._whole_at = {name: at for name, at in self._whole_at.items() if at > now}
-        whole_at = self._whole_at.get(namespace, now)
-        owed = round((whole_at - now) * STEPS_A_SECOND)
-        budget = Budget(owed, now + STEPS / STEPS_A_SECOND if owed else None)
-        try:
-            yield budget
-        finally:
-            self._whole_at[namespace] = whole_at + budget.spent / STEPS_A_SECOND
+        owed = round((self._whole_at.get(namespace, now) - now) * STEPS_A_SECOND)
+        return Budget(owed, now + STEPS / STEPS_A_SECOND if owed else None)
+
+    def charge(self, namespace: str, now: float, steps: int) -> None:
+        self._whole_at[namespace] = max(self._whole_at.get(namespace, now), now) + steps / STEPS_A_SECOND
