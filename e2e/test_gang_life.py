@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from e2e.support import events, overcommitted, wait_for, why_waiting
-from e2e.support.scheduler import ALONE
+from e2e.support.scheduler import ALONE, FOR_EVER
 from e2e.support.workloads import member, placeholders, pod_group_definition, queue, queues
 from shim.model.forerunners import JOB_SET_EXCLUSIVE
 from shim.model.membership import PLACEHOLDER
@@ -60,24 +60,22 @@ def controllers(cluster, api, kubelet):
 
 
 @pytest.mark.usefixtures("controllers")
-def test_jobs_finish_retry_and_restart_across_a_restart_of_the_scheduler(api, scheduler):
+def test_jobs_finish_retry_and_restart_across_a_failover_and_a_restart(api, scheduler):
     api.create(queues(queue("q")))
     waves, retried = Gang(api, "waves", 3, [3]).job(3, completions=5), Gang(api, "retried", 2, [2]).job(2)
     restarted, led = Gang(api, "restarted", 2, [2]).job(2), Gang(api, "led", 3, [3])
+    tidied, late = Gang(api, "tidied", 3, [3]).job(3, completions=4), Gang(api, "late", 2, [2]).job(2, completions=4)
     led.job(1, annotations={JOB_SET_EXCLUSIVE: "pool"})
     first = scheduler(*ALONE)
     first_wave, first_try = waves.has(3), restarted.has(2)
-    retried.has(2)
+    for each, count in ((retried, 2), (tidied, 3), (late, 2)):
+        each.has(count)
     first.kill()
     waves.end("Succeeded", first_wave)
+    late.end("Succeeded", late.has(2))
     restarted.end("Failed", first_try)
     restarted.rival(nodeName="restarted-0")
-    second = scheduler(*ALONE)
-
-    # The Job controller takes 10 seconds to replace a pod, in which an older one could have the room.
-    rival = retried.rival()
-    wait_for(lambda: "Insufficient cpu" in why_waiting(api, rival))
-    retried.end("Failed", retried.has(2)[:1])
+    second, standby = scheduler(*FOR_EVER), scheduler(*FOR_EVER)
 
     waves.end("Succeeded", waves.has(2))
     wait_for(lambda: api.get("Job", "waves")["status"].get("succeeded") == 5)
@@ -87,32 +85,55 @@ def test_jobs_finish_retry_and_restart_across_a_restart_of_the_scheduler(api, sc
     wait_for(lambda: "Insufficient cpu" in why_waiting(api, kept_out))
     led.job(2, suffix="-followers").has(3)
 
-    retried.has(2)
+    # The standby must know of successes that no pod shows any more.
+    api.patch("Node", "tidied-0", {"spec": {"unschedulable": True}})
+    tidied.end("Succeeded", done := tidied.has(3))
+    tidied.has(1, "Pending")
+    wait_for(lambda: api.get("Job", "tidied")["status"].get("succeeded") == 3)
+    for name in done:
+        api.delete("Pod", name)
+    late.has(2)
+    assert not standby.leads() and second.stop() == 0
+    wait_for(standby.leads)
+    api.patch("Node", "tidied-0", {"spec": {"unschedulable": False}})
+    tidied.has(1)
+
+    # The Job controller takes 10 seconds to replace a pod, in which an older one could have the room.
+    rivals = [retried.rival(), late.rival()]
+    wait_for(lambda: all("Insufficient cpu" in why_waiting(api, each) for each in rivals))
+    for each in (retried, late):
+        each.end("Failed", each.has(2)[:1])
+    for each in (retried, late):
+        each.has(2)
+
     second_try = restarted.has(2, "Pending")
     wait_for(lambda: "only 1 of the 2 pods that the gang needs fit" in why_waiting(api, second_try[0]))
-    assert api.placements().keys().isdisjoint([rival, kept_out, *second_try])
+    assert api.placements().keys().isdisjoint([*rivals, kept_out, *second_try])
     api.delete("Pod", "rival-restarted")
     restarted.has(2)
-    assert not overcommitted(api) and not second.metric("shim_internal_errors_total")
+    assert not overcommitted(api) and not standby.metric("shim_internal_errors_total")
 
 
 @pytest.mark.usefixtures("controllers")
 def test_gangs_that_stay_in_part_are_shown_and_give_their_room_back(api, proxy, scheduler):
     api.create(queues(queue("q", {"gang.grace": "8s"})))
     lost, partly = Gang(api, "lost", 2, [1, 1]).job(2), Gang(api, "partly", 2, [1, 1], scheduleTimeoutSeconds=2)
-    running = scheduler(*ALONE, kubeconfig=proxy.kubeconfig)
+    first = scheduler(*ALONE)
     survivor, victim = lost.has(2)
+    first.kill()
     api.patch("Node", api.placements()[victim], {"spec": {"unschedulable": True}})
     lost.end("Failed", [victim])
+    running = scheduler(*ALONE, kubeconfig=proxy.kubeconfig)
     wait_for(lambda: running.metric("shim_gangs_degraded", queue="root.q") == 1)
     wait_for(lambda: api.get("PodGroup", "lost").get("status", {}).get("phase") == "Unknown")
-    wait_for(lambda: any("gang.grace" in each["note"] for each in events(api, "GangScheduling", survivor)))
-    wait_for(lambda: not lost.pods("Running"))
 
     proxy.inject(403, path="/partly-1-[a-z0-9]+/binding")
     [bound] = partly.job(2).has(1)
     wait_for(lambda: any("scheduleTimeoutSeconds" in each["note"] for each in events(api, "GangScheduling", bound)))
     wait_for(lambda: bound not in partly.pods("Running"))
+
+    wait_for(lambda: any("gang.grace" in each["note"] for each in events(api, "GangScheduling", survivor)))
+    wait_for(lambda: not lost.pods("Running"))
 
 
 @pytest.mark.usefixtures("controllers")
@@ -123,10 +144,12 @@ def test_members_that_share_a_claim_agree_on_a_zone(api, scheduler):
     api.create(storage_class(DYNAMIC, DRIVER, allowedTopologies=terms))
     uid = api.create(claim("data", DYNAMIC, mode="ReadWriteMany"))["metadata"]["uid"]
     shared = Gang(api, "shared", 2, []).job(2, volumes=user("", "data")["spec"]["volumes"])
-    scheduler(*ALONE)
+    first = scheduler(*ALONE)
     host = wait_for(
         lambda: api.get("PersistentVolumeClaim", "data")["metadata"].get("annotations", {}).get(SELECTED_NODE)
     )
+    first.kill()
+    scheduler(*ALONE)
     made = volume(
         "v", zones[host], key=ZONE, storage_class=DYNAMIC, mode="ReadWriteMany", claimRef=reference("data", uid=uid)
     )
@@ -138,17 +161,20 @@ def test_members_that_share_a_claim_agree_on_a_zone(api, scheduler):
 @pytest.mark.usefixtures("controllers")
 def test_executors_are_admitted_by_a_resource_quota_that_fits_their_job_exactly(api, scheduler):
     def spark(name, group):
-        return member(name, "spark", group, {"driver": (1, 1), "executor": (2, 1)})
+        made = member(name, "spark", group, {"driver": (1, 1), "executor": (2, 1)})
+        made["spec"]["containers"][0]["resources"]["limits"] = {"cpu": "1"}
+        return made
 
     def used():
         return api.get("ResourceQuota", "exact").get("status", {}).get("used", {}).get("requests.cpu")
 
-    api.create_many([node("n1", 3), manifest("v1", "ResourceQuota", "exact", spec={"hard": {"requests.cpu": "3"}})])
+    hard = {"requests.cpu": "3", "limits.cpu": "3"}
+    api.create_many([node("n1", 3), manifest("v1", "ResourceQuota", "exact", spec={"hard": hard})])
     wait_for(used)
     scheduler(*ALONE)
     api.create(spark("driver", "driver"))
     wait_for(lambda: "driver" in api.placements() and not placeholders(api) and used() == "1")
-    api.create(pod("rival", 1))
+    api.create(pod("rival", 1, limits={"cpu": 1}))
     wait_for(lambda: "Insufficient cpu" in why_waiting(api, "rival"))
     api.delete("Pod", "rival")
     wait_for(lambda: used() == "1")

@@ -7,11 +7,8 @@ import pytest
 
 from e2e.support import overcommitted, wait_for, why_waiting
 from e2e.support.proxy import Fault
-from e2e.support.scheduler import Scheduler
+from e2e.support.scheduler import FOR_EVER, Scheduler
 from shim.sandbox.objects import node, pod
-
-FOR_EVER = ("--lease-seconds", 3600, "--sweep-seconds", 0)
-"""Within a test, only a release can end such a term."""
 
 
 def holder(api):

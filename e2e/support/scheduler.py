@@ -12,6 +12,8 @@ from shim.sandbox.process import free_port
 
 ALONE = ("--no-leader-elect", "--sweep-seconds", 0)
 """No Lease to lose on a slow machine, and no sweep that would hide a missed waking."""
+FOR_EVER = ("--lease-seconds", 3600, "--sweep-seconds", 0)
+"""Within a test, only a release can end such a term."""
 
 
 class Scheduler(Process):

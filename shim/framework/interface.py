@@ -50,6 +50,10 @@ class NodePlugin(Plugin):
         """What its filters read of a pod beyond its namespace, labels and PodSignature. Equal pods fail together."""
         return None if self.node_local else pod.uid
 
+    def shape(self, cycle: CycleState, pod: Pod) -> Hashable:
+        """Equal for members of a gang that are interchangeable in this state, if its filter rejects the same nodes."""
+        return self.signature(cycle.state, pod)
+
     def generation(self, state: State) -> Hashable:
         """What its filters read beyond the node. A change retries the pods that it rejected, and voids older plans."""
         return None if self.node_local else state.generation

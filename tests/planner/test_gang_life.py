@@ -6,7 +6,20 @@ from shim.model.forerunners import JOB_SET_EXCLUSIVE
 from shim.model.membership import PLACEHOLDER, TASK_GROUP_NAME
 from shim.planner.decisions import DeletePlaceholders, GangWarning
 from shim.sandbox.objects import manifest, pod
-from tests.planner.builders import declaring, task_group, cores, driver, executors, gang, members, nodes, pod_group, queued, replicas, workers
+from tests.planner.builders import (
+    cores,
+    declaring,
+    driver,
+    executors,
+    gang,
+    members,
+    nodes,
+    pod_group,
+    queued,
+    replicas,
+    task_group,
+    workers,
+)
 from tests.queues.files import file, queue
 
 
@@ -340,7 +353,9 @@ def test_the_limits_of_placeholders_stay_within_a_resource_quota(start, hard, li
     quota = manifest("v1", "ResourceQuota", "q", namespace="default", spec={"hard": hard})
     sim = start(*nodes(3), quota, queued("driver", app="a", annotations=declaring(*groups, member_of="driver")))
     sim.run(5)
-    assert [each["spec"]["containers"][0]["resources"]["limits"] for each in sim.placeholder_manifests()] == [limits] * 2
+    assert [each["spec"]["containers"][0]["resources"]["limits"] for each in sim.placeholder_manifests()] == [
+        limits
+    ] * 2
 
 
 @pytest.mark.parametrize(("others", "named"), [([], True), ([queued("other", "q")], False)])

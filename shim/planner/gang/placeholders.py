@@ -25,7 +25,9 @@ _NOBODY = 65535
 _DO_NOT_DISRUPT = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
 
 
-def placeholders_for(gang: Gang, missing: Counter[str], style: PlaceholderStyle, quotas: list[ResourceQuota]) -> Iterator[dict[str, Any]]:
+def placeholders_for(
+    gang: Gang, missing: Counter[str], style: PlaceholderStyle, quotas: list[ResourceQuota]
+) -> Iterator[dict[str, Any]]:
     """Names follow from the gang, so a creation that is repeated after a restart makes no second pod."""
     assert gang.declarer is not None
     owner, taken = gang.declarer.pod, {member.pod.name for member in gang.members}
@@ -78,7 +80,9 @@ def _metadata(gang: Gang, owner: Pod, group: TaskGroup) -> dict[str, Any]:
 
 def _may_raise(resource: str, gang: Gang, missing: Counter[str], quotas: list[ResourceQuota]) -> bool:
     """Whether the quotas have room for limits that are one unit above the requests."""
-    wanted = sum((amount(resource, each.min_resource.get(resource, 0)) + 1) * missing[each.name] for each in gang.groups)
+    wanted = sum(
+        (amount(resource, each.min_resource.get(resource, 0)) + 1) * missing[each.name] for each in gang.groups
+    )
     return all(wanted <= left for quota in quotas for name, left in quota.limits_left if name == resource)
 
 

@@ -67,7 +67,7 @@ def shapes_of(evaluator: NodeEvaluator, state: State, request: AllocationRequest
         keys.update(requirement.key for selector in selectors for requirement in selector.requirements)
         results = (result for plugin in plugins for result in plugin.filter(cycle, pod))
         seen = (
-            *(plugin.signature(state, pod) for plugin in plugins),
+            *(plugin.shape(cycle, pod) for plugin in plugins),
             *(np.packbits(each.nodes).tobytes() for each in results),
         )
         verdicts[signature] = pre_filter(cycle, pod, profile.active(cycle, pod)) or seen

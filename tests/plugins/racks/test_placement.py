@@ -8,6 +8,7 @@ from shim.framework.evaluator import NodeEvaluator
 from shim.framework.gang import TopologyRequest
 from shim.framework.settings import Settings
 from shim.plugins.domains.racks import annotations as kueue
+from shim.plugins.domains.racks import plugin, source
 from shim.plugins.domains.racks.report import Roomiest, Spread, report
 from shim.plugins.gangs.coscheduling import POD_GROUP, Coscheduling
 from shim.sandbox.objects import HOST, ZONE, node, pod
@@ -117,6 +118,20 @@ class TestFewest:
         sim.add(ranked(4), ranked(1))
         sim.run()
         assert racks(sim) == before
+
+
+def test_a_gang_that_is_too_large_to_look_at_whole_still_fills_rack_after_rack(monkeypatch):
+    monkeypatch.setattr(plugin, "_MOST_LOOKS", 0)
+    monkeypatch.setattr(source, "layouts", lambda *_: [])
+    sim = start(*tree(a=[3, 3, 3], b=[3, 3, 3]), *gang("g", 6))
+    assert len(used := set(racks(sim))) == 2 and len({rack[0] for rack in used}) == 1
+
+
+def test_the_members_of_a_slice_are_one_shape_to_the_search():
+    notes = {kueue.SLICE_LEVEL: "rack", kueue.SLICE_SIZE: "18"}
+    pods = [ranked(rank, cpu=cpu, annotations=notes) for rank, cpu in enumerate([7, 5, 4, 4, 3, 3] + ["1m"] * 30)]
+    sim = start(*tree("13015m", a=[2]), pod_group("g", 36), *pods, seconds=5)
+    assert len(sim.placements()) == 36
 
 
 class TestRequired:

@@ -1,6 +1,6 @@
 """Holds each member to the domains that it must share, and draws it to the rest of its gang."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 
@@ -11,10 +11,12 @@ from shim.framework.interface import NodePlugin
 from shim.framework.node_attributes import Mask, Numbers
 from shim.model.pod import Pod
 from shim.plugins.domains.racks.annotations import ANNOTATIONS, REQUIRED, index_of, pod_set_of, request_of
-from shim.plugins.domains.racks.rules import Rosters, Rules, anchors, gang_of
+from shim.plugins.domains.racks.rules import Anchored, Rosters, Rules, anchors, gang_of
 
 _WEIGHT = 10_000
 """More than all other scores together."""
+_MOST_LOOKS = 50_000
+"""At other members, while the rest of a gang is scored."""
 _UNSEEN = "the domain that its gang requires"
 
 
@@ -30,6 +32,10 @@ class Racks(NodePlugin):
         if not (request.required or request.slices):
             return request.fault
         return request, pod_set_of(pod), index_of(pod, request) if request.slices else None
+
+    def shape(self, cycle: CycleState, pod: Pod) -> Hashable:
+        member = rules.members[pod.uid] if (rules := _rules(cycle, pod)) else None
+        return (*member.scopes, *member.slices) if member else None
 
     def generation(self, state: State) -> Hashable:
         return state.of(Rosters).generation
@@ -70,10 +76,10 @@ class Racks(NodePlugin):
         tree = rules.tree
         if tree.around(-1, int(feasible.argmax()))[feasible].all():
             return None
-        used = [row for _, row in anchors(state, rules.members, but=pod.uid)]
         ranks = () if member.rank is None else (member.rank - 1, member.rank, member.rank + 1)
         beside = (uid for rank in ranks for uid in rules.ranked.get((member.pod_set, rank), ()))
         neighbours = [row for _, row in anchors(state, beside, but=pod.uid)]
+        used = [*neighbours, *(row for _, row in anchors(state, _to_look_at(state, pod, rules), but=pod.uid))]
         scores = np.zeros(len(feasible))
         for codes in tree.codes:
             scores += (len(tree.levels) + 1) * np.isin(codes, codes[used]) + np.isin(codes, codes[neighbours])
@@ -95,6 +101,12 @@ class Racks(NodePlugin):
         own = np.sort(places)[min(max(rank, 0), len(places) - 1)]
         distances = np.abs(places - own), np.abs(leaves[rows] - own // len(leaves))
         return [placeholders[each] for each in np.lexsort(distances).tolist() if each < len(placeholders)]
+
+
+def _to_look_at(state: State, pod: Pod, rules: Rules) -> Iterable[str]:
+    """A large gang fills one domain after another, so while many are to come, the latest members stand for all."""
+    placed, size = state.of(Rosters).anchored.get(gang_of(state.pods[pod.uid]), Anchored()), len(rules.members)
+    return rules.members if (size - placed.count) * size <= _MOST_LOOKS else placed.latest
 
 
 def _rules(cycle: CycleState, pod: Pod) -> Rules | None:

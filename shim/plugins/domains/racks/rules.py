@@ -27,6 +27,16 @@ from shim.plugins.domains.racks.annotations import (
 from shim.plugins.domains.racks.tree import HOSTNAME, Tree, levels_in_use
 
 _MOST_OTHER_LABELS = 4
+_LATEST = 16
+
+
+@dataclass(frozen=True)
+class Anchored:
+    """A gang's members that are on nodes."""
+
+    count: int = 0
+    latest: tuple[str, ...] = field(default=(), compare=False)
+    """Some UIDs. A recount cannot know which."""
 
 
 class Rosters(PluginState):
@@ -34,6 +44,7 @@ class Rosters(PluginState):
 
     def __init__(self) -> None:
         self.by_gang: Map[GangKey, Map[str, Hashable]] = Map()
+        self.anchored: Map[GangKey | None, Anchored] = Map()
 
     def move(self, old: PodInfo | None, new: PodInfo | None) -> None:
         left, joined = gang_of(old), gang_of(new)
@@ -41,6 +52,14 @@ class Rosters(PluginState):
             return
         if old and is_anchor(old) and not (new and is_anchor(new) and (new.gang, new.node) == (old.gang, old.node)):
             self.generation = new_generation()
+        before, after = (gang if entry and is_anchor(entry) else None for gang, entry in ((left, old), (joined, new)))
+        if old and before and before != after:
+            had = self.anchored[before]
+            rest = Anchored(had.count - 1, tuple(uid for uid in had.latest if uid != old.pod.uid))
+            self.anchored = stored(self.anchored, before, rest if rest.count else None)
+        if new and after and before != after:
+            had = self.anchored.get(after, Anchored())
+            self.anchored = self.anchored.set(after, Anchored(had.count + 1, (new.pod.uid, *had.latest)[:_LATEST]))
         if old and new and left == joined and (old.pod is new.pod or _read(old.pod) == _read(new.pod)):
             return
         if old and left:

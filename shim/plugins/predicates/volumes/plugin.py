@@ -27,6 +27,10 @@ class Volumes(NodePlugin):
         mounts = pod.signature.mounts
         return pod.uid if mounts and any(mount.ephemeral for mount in mounts.claims) else None
 
+    def shape(self, cycle: CycleState, pod: Pod) -> Hashable:
+        own = (claim for mount, claim in claims.mounted_by(cycle.state.of(Storage), pod) if mount.ephemeral)
+        return tuple((each.storage_class, each.size, each.needs, each.volume, each.selected_node) for each in own)
+
     def generation(self, state: State) -> Hashable:
         return state.of(Storage).generation
 
