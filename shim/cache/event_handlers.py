@@ -31,8 +31,9 @@ def observe(state: State, change: Change) -> None:
             observe_pod(state, pod)
         else:
             _end(state, change.uid)
-            if change.uid in state.succeeded.by_uid:
-                state.succeeded, state.generation = state.succeeded.without(change.uid), new_generation()
+            if part := state.succeeded.by_uid.get(change.uid):
+                state.succeeded, state.generation = state.succeeded.without_pod(change.uid), new_generation()
+                _close_if_empty(state, part.gang)
             state.foreign_pending = state.foreign_pending.with_pod(change.uid, None)
         return
     if change.kind == _NODES:
@@ -122,8 +123,14 @@ def _end(state: State, uid: str, replaced: bool = True) -> None:
         if replaced:
             open_vacancy(state, entry)
     state.drop(uid)
-    if entry and entry.gang and entry.gang not in state.gangs:
-        for vacancy in vacancies_of(state, entry.gang):
+    if entry and entry.gang:
+        _close_if_empty(state, entry.gang)
+
+
+def _close_if_empty(state: State, gang: GangKey) -> None:
+    if gang not in state.gangs:
+        state.succeeded = state.succeeded.without_gang(gang)
+        for vacancy in vacancies_of(state, gang):
             state.drop(vacancy.pod.uid)
 
 

@@ -1,4 +1,7 @@
-"""Gang members that have succeeded. They take no room, so only their number is kept, and not the pods."""
+"""Gang members that have succeeded. They take no room, so only their number is kept, and not the pods.
+
+Those that are deleted, as when their node is removed, go on counting for as long as their gang has any pod.
+"""
 
 from collections import Counter
 from collections.abc import Collection
@@ -9,6 +12,9 @@ from msgspec import Struct
 
 from shim.cache.copy_on_write import stored
 from shim.cache.pod_info import GangKey
+
+_MOST_PARTS = 256
+"""Beyond that, a gang that outlives many jobs forgets their deleted pods at once."""
 
 
 class Part(NamedTuple):
@@ -21,8 +27,9 @@ class Part(NamedTuple):
 
 
 class _Tally(NamedTuple):
-    pods: int
-    last_bound: float
+    pods: int = 0
+    existing: int = 0
+    last_bound: float = 0.0
 
 
 class Succeeded(Struct, frozen=True):
@@ -33,16 +40,22 @@ class Succeeded(Struct, frozen=True):
         if uid in self.by_uid:
             return self
         parts = self.by_gang.get(part.gang, Map())
-        pods, last_bound = parts.get(part, (0, 0.0))
-        parts = parts.set(part, _Tally(pods + 1, max(last_bound, bound)))
+        pods, existing, last_bound = parts.get(part, _Tally())
+        parts = parts.set(part, _Tally(pods + 1, existing + 1, max(last_bound, bound)))
         return Succeeded(self.by_uid.set(uid, part), self.by_gang.set(part.gang, parts))
 
-    def without(self, uid: str) -> "Succeeded":
-        if (part := self.by_uid.get(uid)) is None:
+    def without_pod(self, uid: str) -> "Succeeded":
+        part = self.by_uid[uid]
+        parts = self.by_gang[part.gang]
+        tally = parts[part]._replace(existing=parts[part].existing - 1)
+        parts = stored(parts, part, tally if tally.existing or len(parts) <= _MOST_PARTS else None)
+        return Succeeded(self.by_uid.delete(uid), self.by_gang.set(part.gang, parts))
+
+    def without_gang(self, gang: GangKey) -> "Succeeded":
+        """It has no members. It is forgotten unless one of its succeeded pods still exists."""
+        if gang not in self.by_gang or any(tally.existing for tally in self.by_gang[gang].values()):
             return self
-        pods, last_bound = self.by_gang[part.gang][part]
-        parts = stored(self.by_gang[part.gang], part, _Tally(pods - 1, last_bound) if pods > 1 else None)
-        return Succeeded(self.by_uid.delete(uid), stored(self.by_gang, part.gang, parts or None))
+        return Succeeded(self.by_uid, self.by_gang.delete(gang))
 
     def by_role(self, gang: GangKey, runs: Collection[str], since: float) -> Counter[str]:
         """Those of these runs, and of any other that had a member bound after that time."""

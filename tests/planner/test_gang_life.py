@@ -65,6 +65,21 @@ def test_the_last_pods_of_a_job_start_together_once_the_others_have_succeeded(st
     assert not sim.state.succeeded.by_uid and not sim.state.succeeded.by_gang
 
 
+def test_succeeded_members_that_are_deleted_count_while_their_gang_has_pods(start):
+    pods, queues = owned(members("g", 4, "q")), file(queue("q", properties={"gang.grace": "2m"}))
+    sim = start(*nodes(3), pod_group("g", 3), *pods[:3], queues=queues)
+    end(sim, "Succeeded", "g-0", "g-1")
+    sim.delete("g-0", "g-1")
+    assert not warnings(sim.run(600)) and not sim.failed
+    end(sim, "Succeeded", "g-2")
+    sim.add(pods[3])
+    sim.delete("g-2")
+    sim.run(5)
+    assert running(sim) == {"g-3"}
+    sim.delete("g-3")
+    assert not sim.state.succeeded.by_gang
+
+
 def test_what_an_earlier_job_achieved_does_not_count_for_the_next(start):
     pods = members("g", 4)
     sim = start(*nodes(2), pod_group("g", 2), *owned(pods[:2]))

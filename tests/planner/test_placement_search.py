@@ -139,7 +139,7 @@ def test_members_with_like_ephemeral_volumes_are_one_shape(start):
         owner = {"kind": "Pod", "name": f"g-{number}", "uid": sim.entry(f"g-{number}").pod.uid, "controller": True}
         claim["metadata"]["ownerReferences"] = [owner]
         sim.add(claim)
-    assert sum(isinstance(each, Bind) for _ in range(3) for each in sim.step()) == len(sizes), messages(sim, "g")
+    assert sum(isinstance(each, Bind) for _ in range(3) for each in sim.step()) == len(sizes)
 
 
 def test_a_namespace_that_has_searched_its_share_waits_and_others_do_not(start, small_budget):

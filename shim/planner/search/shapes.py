@@ -28,7 +28,7 @@ class Shape(NamedTuple):
     members: list[PodInfo]
     group: str
     pod: Pod
-    """One of them, as plugins see it."""
+    """The last to be placed, as plugins see it. Once a member is placed, its own claims tie it to that node."""
     nodes: Mask
     """Those of its domain that might take it."""
     flavors: list[PodFlavor]
@@ -88,10 +88,10 @@ def shapes_of(evaluator: NodeEvaluator, state: State, request: AllocationRequest
     shapes = []
     for alike in grouped((likeness(member), member) for member in members).values():
         first = alike[0]
-        if not isinstance(verdicts[signature := profile.signature(state, first.pod)], str):  # or else it fits nowhere
+        if not isinstance(verdicts[profile.signature(state, first.pod)], str):  # or else it fits nowhere
             nodes = evaluator.suitable(state, first.pod) & domain.nodes.get(first.pod.uid, True)
             flavors = quota.flavors(evaluator, state, first)
-            shapes.append(Shape(alike, request.group_of(first), pods[signature], nodes, flavors))
+            shapes.append(Shape(alike, request.group_of(first), confined(state, alike[-1].pod), nodes, flavors))
     if len(shapes) > MOST_SHAPES:
         return shapes
     shapes, ordered = [each._replace(nodes=_confirmed(evaluator, state, each)) for each in shapes], set[int]()
