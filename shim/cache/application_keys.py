@@ -4,7 +4,7 @@ from functools import lru_cache
 from sys import intern
 
 from shim.cache.pod_info import BOUND, NOMINATED, WAITING, PodInfo
-from shim.cache.quota_usage import GENERATED, QUEUE_ACCOUNT, App, QuotaUsage, is_generated
+from shim.cache.quota_usage import GENERATED, QUEUE_ACCOUNT, SHARE_OF, App, QuotaUsage, is_generated
 from shim.cache.state import Ownership, State
 from shim.model.membership import NOBODY, Membership, as_service_account
 from shim.model.pod import Pod
@@ -50,7 +50,7 @@ def may_join(quotas: QuotaUsage, app: App, pod: Pod) -> bool:
     who, first, path = pod.membership, app.origin.membership, app.queue.path
     if who.user in (first.user, _account(app.origin)):
         return True
-    own = tuple(limit for limit in app.limits if limit.account != QUEUE_ACCOUNT)
+    own = tuple(limit for limit in app.limits if limit.account not in (QUEUE_ACCOUNT, SHARE_OF + first.user))
     return (
         (who.claimed is not None or NOBODY in (who.user, first.user))
         and who.queue in ("", first.queue)

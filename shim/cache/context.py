@@ -14,6 +14,7 @@ from shim.cache.edits import configure
 from shim.cache.event_handlers import observe, refresh_daemon_pods, refresh_pods
 from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, REPLACED
 from shim.cache.state import State
+from shim.cache.usage_history import UsageHistory
 from shim.cache.vacancies import all_vacancies, expire_vacancies, next_expiry
 from shim.model import memos
 from shim.model.change import Change
@@ -110,6 +111,10 @@ class Context:
             state.keeps_vacancies = keep
             for entry, _ in [] if keep else list(all_vacancies(state)):
                 state.drop(entry.pod.uid)
+
+    def set_history(self, history: UsageHistory) -> None:
+        with self._writing() as state:
+            state.history = history
 
     def note_refusal(self, node: str, refusal: str) -> None:
         """Keep aligned pods off a node whose kubelet has rejected one, or with "" let them try again."""

@@ -32,6 +32,8 @@ K = TypeVar("K")
 
 QUEUE_ACCOUNT = ""
 """The account of a Limit that stands for the queue itself."""
+SHARE_OF = "share of "
+"""Before a user's name, the account of a Limit that limits nothing. It counts usage in a leaf with a half-life."""
 
 DEPARTING = "departing"
 """Usage that is about to end. The other transient usage is that of holds, under their status."""
@@ -331,7 +333,8 @@ class QuotaUsage(Forkable):
         of_heirs = (
             each for heir in leaf.heirs[:1] for each in config.limits(heir, *who) if each.queue not in leaf.lineage
         )
-        limits = (*of_queues, *config.limits(leaf.path, *who), *of_heirs)
+        share = [Limit(SHARE_OF + submission.user, leaf.path, {}, 0)] if leaf.halflife else []
+        limits = (*of_queues, *config.limits(leaf.path, *who), *of_heirs, *share)
         keys = flavor_keys((*(limit.max for limit in limits), *(queue.guaranteed for queue in lineage)))
         app = replace(app, nodes=reduce(and_, (queue.nodes for queue in lineage), EVERYTHING), flavor_keys=keys)
         return replace(app, lineage=lineage, limits=limits, rejection=rejection, unconfirmed=unconfirmed)

@@ -20,6 +20,7 @@ from shim.cache.nodes import Nodes
 from shim.cache.pod_info import ASSUMED, BOUND, HELD, OVERDUE_SECONDS, PENDING, WAITING, ClaimCharge, GangKey, PodInfo
 from shim.cache.quota_usage import QuotaUsage
 from shim.cache.succeeded import Succeeded
+from shim.cache.usage_history import UsageHistory
 from shim.model.signature import PodSignature
 
 S = TypeVar("S", bound=PluginState)
@@ -63,6 +64,7 @@ class State(Forkable):
         self.nodes = Nodes()
         self.affinity = AffinityIndex()
         self.quotas = QuotaUsage()
+        self.history = UsageHistory()
         self.plugin_states = {type(each): each for each in self.extensions.new_states()}
         self.listers = Listers()
         self.touched: dict[str, None] = {}

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from shim.cache.edits import configure
 from shim.cache.event_handlers import observe, observe_pod
+from shim.cache.fair_share import advanced
 from shim.cache.quota_usage import submission_of
 from shim.cache.state import State
 from shim.framework.node_attributes import NodeIndex
@@ -113,6 +114,8 @@ def _scenario(question: Question, inventory: Inventory) -> Scenario:
     _warn_of_namespace_quotas(scenario)
     for warning in unmatched(NodeIndex(), state):
         inventory.warn(warning)
+    state.history = configuration.history
+    state.history = advanced(state, scenario.now)
     scenario.state = state.fork()
     return scenario
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from shim.cache import usage_record
+from shim.cache.usage_history import UsageHistory
 from shim.model.errors import UserError
 from shim.model.leader_record import Record
 from shim.model.text import printable
@@ -28,6 +30,7 @@ class Configuration:
     """What the running pods have lived under, the oldest first."""
     proposed: bool
     """Whether `queues` is an edit that the question makes."""
+    history: UsageHistory
 
 
 def load_configuration(
@@ -39,7 +42,8 @@ def load_configuration(
     maps = [body for name in question.config_maps if (body := inventory.get("ConfigMap", name, namespace))]
     live = {body["metadata"]["name"]: body for body in live_maps if body["metadata"]["namespace"] == namespace}
     before = [live[name] for name in question.config_maps if name in live]
-    kept_in = last_good.last_good_name((release.scheduler_names if release else names)[0])
+    scheduler_name = (release.scheduler_names if release else names)[0]
+    kept_in = last_good.last_good_name(scheduler_name)
     last, unreadable = _last_good(inventory, live.get(kept_in))
     if question.config_namespace and not maps:
         inventory.warn(f"namespace {namespace} has no ConfigMap {' or '.join(question.config_maps)}")
@@ -68,7 +72,17 @@ def load_configuration(
     for finding in filter(None, (*found.slips, *found.warnings, "" if believed else unproven_names(queues))):
         inventory.warn(finding.replace(": warning: ", ": ", 1))
     origin = f"ConfigMap {namespace}/{kept_in}" if queues is last else str(file or held_in)
-    return Configuration(queues, found.settings, "" if queues.built_in else printable(origin), (*earlier,), proposed)
+    origin = "" if queues.built_in else printable(origin)
+    history = _history(inventory, live.get(usage_record.usage_name(scheduler_name)))
+    return Configuration(queues, found.settings, origin, (*earlier,), proposed, history)
+
+
+def _history(inventory: Inventory, config_map: Json | None) -> UsageHistory:
+    try:
+        return usage_record.decode(config_map)
+    except UserError as error:
+        inventory.warn(printable(f"past usage is left out: {error}"))
+        return UsageHistory()
 
 
 def _last_good(inventory: Inventory, config_map: Json | None) -> tuple[QueueConfig | None, bool]:

@@ -5,10 +5,12 @@ import os
 import stat
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from shim.cache import usage_record
 from shim.model.errors import UserError
 from shim.model.text import printable
 from shim.offline.cluster_objects import Inventory
@@ -70,6 +72,15 @@ def _config_maps(inventory: Inventory) -> Iterator[Json]:
         name, namespace = body["metadata"]["name"], body["metadata"]["namespace"]
         if name.endswith(last_good.SUFFIX) and (not homes or namespace in dict(homes)):
             yield from _last_good(body)
+        elif name.endswith(usage_record.SUFFIX) and (not homes or namespace in dict(homes)):
+            yield from _usage(body)
+
+
+def _usage(body: Json) -> Iterator[Json]:
+    """Written afresh, since anybody's ConfigMap may have such a name."""
+    with suppress(UserError):
+        if (history := usage_record.decode(body)).accounts:
+            yield body | usage_record.encode(history)
 
 
 def _last_good(body: Json) -> Iterator[Json]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from shim.cache.usage_record import usage_name
 from shim.kube.errors import ApiError, UnreachableError, one_line
 from shim.model import resources
 from shim.model.errors import UserError
@@ -124,6 +125,8 @@ async def _read_live(
         firsts = [release.scheduler_names[0] for release in releases(inventory.objects("Lease"))]
         kept = [_config_map(last_good_name(name)) for name in firsts or names] if inventory.config_maps else []
         consequences = listed_kinds() | dict.fromkeys([*map(_config_map, inventory.config_maps), *kept], _QUEUES)
+        usage = [_config_map(usage_name(name)) for name in firsts or names] if inventory.config_maps else []
+        consequences |= dict.fromkeys(usage, "")
         listings = {resource: asyncio.create_task(list_all(client, resource)) for resource in consequences}
         try:
             for resource, listing in listings.items():
@@ -133,6 +136,8 @@ async def _read_live(
                 except (ApiError, UnreachableError) as error:
                     if resource in ESSENTIAL:
                         raise UserError(f"cannot list all {resource.plural}: {error}") from None
+                    if resource in usage:  # without it there is only no history
+                        continue
                     if resource in kept and not firsts:  # only a release's role grants it
                         continue
                     cause = f"{error.status} {error.reason}" if isinstance(error, ApiError) else str(error)

@@ -125,7 +125,7 @@ class Planner:
         if overdue and self._counts_slowly(state, group):
             raise OverdueError
         if not isinstance(group, QueuedGang) and (assumed := self._allocate(state, group, batch)):
-            self._starvation.note_placement(assumed[-1].rank)
+            self._starvation.note_placement(state, assumed[-1])
             self.queue.update(state, [entry.pod.uid for entry in assumed])
             return [Bind(entry) for entry in assumed]
         with self.evaluator.until(overdue):
@@ -173,7 +173,7 @@ class Planner:
             queue.await_turn(state, queued)
             return []
         if queued.pods and any(isinstance(each, Bind) for each in outcome.decisions):
-            self._starvation.note_placement(queued.rank)
+            self._starvation.note_placement(state, state.pods[queued.pods.first()])
         self._adopt(state, trial)
         queue.set_extra_members(state, queued, step.extra_members)
         queue.dirty_gangs.pop(queued, None)  # it changed only by its own doing

@@ -10,6 +10,7 @@ from heapq import nlargest
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from shim.cache.fair_share import goes_before
 from shim.cache.guarantees import Entitlement, below_common_ancestor, entitlement, is_owed
 from shim.cache.nodes import Nodes
 from shim.cache.pod_info import HELD, NOMINATED, PENDING, RESERVED, GangKey, PodInfo
@@ -129,7 +130,7 @@ def weaker_holds(
             return True
         if app is None:  # its scheduler will bind it there, whatever we do
             return False
-        outranks = asker.priority > hold.priority if hold.vacancy else asker.rank < claimant.rank
+        outranks = asker.priority > hold.priority if hold.vacancy else goes_before(state, asker, claimant)
         if not quotas.config.custom or app.queue.path == queue:
             if (
                 hold.owed

@@ -12,6 +12,7 @@ SORT_POLICY = "application.sort.policy"
 SUBMIT_NAMESPACES = "submit.namespaces"
 NODES_SELECTOR = "nodes.selector"
 QUEUE_STATE = "queue.state"
+HALFLIFE = "fairshare.halflife"
 _PREEMPTION_POLICY = "preemption.policy"
 _NO_BACKOFF = "a waiting pod is tried again whenever a change could help it"
 _LONGEST_SELECTOR = 10_000
@@ -58,6 +59,7 @@ PROPERTIES = {
     "application.sort.priority": Property(
         "sort_by_priority", _choice({"enabled": True, "disabled": False}), role="orders"
     ),
+    HALFLIFE: Property("halflife", positive_duration, "all"),
     "priority.policy": Property("priority_fence", _choice({"default": False, "fence": True}), "none"),
     "priority.offset": Property("priority_offset", lambda text: go_syntax.integer(text, -(2**31), 2**31 - 1), "none"),
     _PREEMPTION_POLICY: Property("preemption_policy", _words("default", "fence", "disabled"), "all"),

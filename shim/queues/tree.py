@@ -69,6 +69,7 @@ class Queue:
     breaks_budgets: bool = False
     preemption_grace: float = 600.0
     min_run_time: float = 0.0
+    halflife: float = 0.0
     application_grace: float = 0.0
     default_run_time: float = 0.0
     longest_run_time: float = 0.0

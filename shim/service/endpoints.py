@@ -11,7 +11,8 @@ from shim.service.handle import Handle
 from shim.service.loop_thread import Heartbeat
 from shim.service.metrics import Metrics
 from shim.service.web.dashboard import DashboardRoutes
-from shim.service.web.guard import loopback_only
+from shim.service.web.gpu_hours import user_metrics
+from shim.service.web.guard import loopback_only, why_not_local
 from shim.service.web.queue_metrics import queue_metrics
 from shim.service.web.replies import finish
 from shim.service.web.throttle import Latest
@@ -24,6 +25,7 @@ class Endpoints:
         self.handle: Handle | None = None
         """Set once every informer has synced. A standby is ready too."""
         self._metrics, self._queue_metrics = metrics, Latest(queue_metrics)
+        self._open_api, self._user_metrics = open_api, Latest(user_metrics)
         public = {
             "/healthz": self._alive,
             "/readyz": self._ready,
@@ -50,7 +52,9 @@ class Endpoints:
         self._synced()
         return web.Response(text="ok\n")
 
-    async def _scrape(self, _: web.Request) -> web.Response:
+    async def _scrape(self, request: web.Request) -> web.Response:
         queues = await self._queue_metrics.get(self._synced().informers.snapshot) if self.handle else b""
         body = generate_latest(self._metrics.registry) + queues
+        if self.handle and (self._open_api or not why_not_local(request)):  # they name users
+            body += await self._user_metrics.get(self.handle.informers.snapshot)
         return web.Response(body=body, headers={hdrs.CONTENT_TYPE: CONTENT_TYPE_PLAIN_0_0_4})

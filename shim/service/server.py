@@ -27,6 +27,7 @@ from shim.service.memory import return_freed_memory
 from shim.service.metrics import Metrics
 from shim.service.options import Options
 from shim.service.status.events import Recorder
+from shim.service.usage import UsageKeeper
 from shim.service.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ class Server:
                 lease_client, options.namespace, options.lease, self._identity, *timing, options.record
             )
         self._leadership: Leadership | None = None
+        self._usage: UsageKeeper | None = None
 
     async def run(self) -> None:
         for signum in (signal.SIGTERM, signal.SIGINT):
@@ -64,8 +66,9 @@ class Server:
             ):
                 tasks.create_task(self._heartbeat.run())
                 await first_of(self._start(tasks), self._stop.wait())
-                if self._leadership and not self._stop.is_set():
+                if self._leadership and self._usage and not self._stop.is_set():
                     await self._leadership.serve()
+                    await self._usage.save()
                 raise _StoppedError
         except* _StoppedError:
             log.info("Stopped")
@@ -89,6 +92,10 @@ class Server:
         await leadership.before_first_list()
         await handle.informers.follow_pods(tasks)
         configuration.catch_up(handle)
+        namespace, name = self._options.namespace, self._options.scheduler_names[0]
+        self._usage = UsageKeeper(self._client, handle.informers.context, namespace, name)
+        await self._usage.restore()
+        tasks.create_task(self._usage.run())
         tasks.create_task(configuration.follow(handle))
         tasks.create_task(return_freed_memory())
         self._publish_sizes(handle.informers, [*handle.informers.by_kind.values(), *configuration.informers])

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from shim.cache.context import Context
+from shim.cache.fair_share import advanced, has_halflife
 from shim.cache.pod_info import NOMINATED, PodInfo
 from shim.cache.state import State
 from shim.cache.vacancies import next_expiry
@@ -37,6 +38,7 @@ class SimulatedCluster:
         self.context, self.profile, self.now = context, profile, now
         self.planner = Planner(profile)
         self._serial = count()
+        self._charged_until = 0.0
 
     @property
     def state(self) -> State:
@@ -44,6 +46,7 @@ class SimulatedCluster:
 
     def plan(self, enough: Callable[[int], bool] = lambda _: False, batch: int = 64) -> list[Decision]:
         """Plan one slice and assume it, as the scheduling loop does."""
+        self._charge_history()
         self.context.mark_overdue(self.now)
         state, changed = self.context.take_changes()
         self.planner.update(state, changed, self.now)
@@ -83,7 +86,14 @@ class SimulatedCluster:
 
     def publish(self, changes: list[Change]) -> None:
         if changes:
+            self._charge_history()
             self.context.apply(changes)
+
+    def _charge_history(self) -> None:
+        """Before the first change at each time, so that the history is exact."""
+        if self.now != self._charged_until and has_halflife(self.state.quotas.config):
+            self._charged_until = self.now
+            self.context.set_history(advanced(self.state, self.now))
 
     def _changes(self, state: State, decision: Decision, spent: Counter[str]) -> Iterator[Change]:
         match decision:

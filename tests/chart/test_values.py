@@ -61,7 +61,10 @@ def test_the_dry_run_role_can_be_had_alone_and_needs_no_image():
 
 
 def test_no_configuration_is_written_unless_queues_or_settings_are_given():
-    assert [name for kind, name in render() if kind == "ConfigMap"] == ["shim-scheduler-last-good-queues"]
+    assert [name for kind, name in render() if kind == "ConfigMap"] == [
+        "shim-scheduler-last-good-queues",
+        "shim-scheduler-usage",
+    ]
 
 
 @pytest.mark.parametrize("form", [str, yaml.safe_load])

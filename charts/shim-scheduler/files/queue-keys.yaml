@@ -41,6 +41,7 @@ patterns:
   preemption.policy: default|fence|disabled
   preemption.delay: &duration '\+?([0-9.]+(ns|us|µs|μs|ms|s|m|h))+'
   preemption.grace: *duration
+  fairshare.halflife: *duration
   preemption.minruntime: *duration
   application.grace: *duration
   gang.grace: *duration

@@ -16,6 +16,11 @@
 {{ regexReplaceAll "[-.]+$" (first .Values.schedulerNames | trunc 200) "" }}-last-good-queues
 {{- end }}
 
+{{/* As usage_name() in shim/cache/usage_record.py. */}}
+{{- define "shim.usage" -}}
+{{ include "shim.lastGood" . | trimSuffix "-last-good-queues" }}-usage
+{{- end }}
+
 {{- define "shim.user" -}}
 system:serviceaccount:{{ (first .).Release.Namespace }}:{{ include "shim.name" . }}
 {{- end }}

@@ -13,6 +13,6 @@ rules:
   # By name, because other ConfigMaps often hold secrets.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: {{ concat (list "yunikorn-defaults" "yunikorn-configs" (include "shim.lastGood" .)) .Values.configMaps | uniq | toJson }}
+    resourceNames: {{ concat (list "yunikorn-defaults" "yunikorn-configs" (include "shim.lastGood" .) (include "shim.usage" .)) .Values.configMaps | uniq | toJson }}
     verbs: [list]
 {{- end }}

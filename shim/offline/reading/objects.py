@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from shim.cache import usage_record
 from shim.model.yaml_tree import Document, DocumentError, Mapping, Mark, Sequence, read_yaml
 from shim.offline.reading import files, limits
 from shim.offline.reading.conform import conform
@@ -186,8 +187,11 @@ def _item_type(list_kind: str, api_version: str) -> _Type:
     return _Type(kind, api_version if kind else "")
 
 
+_KEPT = last_good.SUFFIX, usage_record.SUFFIX
+
+
 def _is_read(kind: Kind, name: object, source: Source) -> bool:
-    return kind.name != "ConfigMap" or name in source.config_maps or str(name).endswith(last_good.SUFFIX)
+    return kind.name != "ConfigMap" or name in source.config_maps or str(name).endswith(_KEPT)
 
 
 def generated_name(prefix: object) -> str:

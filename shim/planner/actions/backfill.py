@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 from msgspec.structs import replace
 
+from shim.cache.fair_share import goes_before
 from shim.cache.pod_info import RESERVED, PodInfo, requests_of
 from shim.cache.run_times import expected_end, run_time
 from shim.cache.state import State
@@ -101,7 +102,7 @@ def reserve_start(attempt: Attempt) -> Outcome | None:
 
 
 def _head_of_line(attempt: Attempt) -> PodInfo | None:
-    """An earlier job of the same leaf that has a start time on nodes which these pods could use."""
+    """A job of the same leaf that goes first, and has a start time on nodes which these pods could use."""
     trial, leader, apps = attempt.trial, attempt.request.leader, attempt.trial.quotas.apps
     leaf = apps[leader.app].queue.path
     holds = [hold for hold in trial.holds.values() if hold.starts_at and apps[hold.app].queue.path == leaf]
@@ -110,4 +111,4 @@ def _head_of_line(attempt: Attempt) -> PodInfo | None:
     shapes = one_of_each(attempt.request.members)
     suitable = np.logical_or.reduce([attempt.evaluator.suitable(trial, each.pod) for each in shapes])
     rivals = (each for each in claimants(trial, holds) if suitable[trial.nodes.by_name[each[0].node].row])
-    return next((hold for hold, its in rivals if its.rank < leader.rank), None)
+    return next((hold for hold, its in rivals if goes_before(trial, its, leader)), None)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
+from shim.cache.fair_share import goes_before
 from shim.cache.pod_info import RESERVED, PodInfo
 from shim.cache.run_times import expected_end
 from shim.model.quantity import is_extended
@@ -30,9 +31,8 @@ def keep_reservation(attempt: Attempt) -> Outcome | None:
 def yield_to_seniors(attempt: Attempt, owed: bool) -> None:
     """One order decides between reservations, and none ends a nomination, or two could swap the room for ever."""
     rivals = claimants(attempt.state, (hold for hold in attempt.overridden if hold.status is RESERVED))
-    junior = {
-        hold.pod.uid for hold, its in rivals if (not owed, attempt.request.leader.rank) < (not hold.owed, its.rank)
-    }
+    state, leader = attempt.state, attempt.request.leader
+    junior = {hold.pod.uid for hold, its in rivals if (goes_before(state, leader, its) if owed == hold.owed else owed)}
     senior = {hold.pod.uid: hold for hold in attempt.overridden if hold.pod.uid not in junior}
     restore_holds(attempt.trial, list(senior.values()), [])
     attempt.overridden = [hold for hold in attempt.overridden if hold.pod.uid not in senior]

@@ -2,6 +2,7 @@
 
 from shim.cache.run_times import run_time
 from shim.cache.state import State
+from shim.cache.usage_history import WHOLE_QUEUE, Owner
 from shim.framework.queued_group import QueuedGroup
 from shim.planner.decisions import RequeueHint
 from shim.planner.queue.scheduling_queue import SchedulingQueue
@@ -11,13 +12,13 @@ from shim.planner.reservations import RESERVED_NOTE
 class BackfillOrder:
     def __init__(self, queue: SchedulingQueue) -> None:
         self._queue = queue
-        self._behind: dict[QueuedGroup, tuple[str, str]] = {}
-        """Each one's leaf, and the UID of the hold that it waits behind."""
+        self._behind: dict[QueuedGroup, tuple[Owner, str]] = {}
+        """Each one's leaf, with its user where users share by history, and the UID of the hold that it waits behind."""
         self._awaited: set[str] = set()
         self._holds: object = None
         self._reserving: set[str] = set()
         """The leaves that have such a reservation."""
-        self._shortest_last: dict[str, list[QueuedGroup]] = {}
+        self._shortest_last: dict[Owner, list[QueuedGroup]] = {}
         self._restored: list[QueuedGroup] | None = None
 
     def restore(self, state: State) -> list[QueuedGroup]:
@@ -32,7 +33,9 @@ class BackfillOrder:
     def note_failure(self, state: State, group: QueuedGroup, hint: RequeueHint) -> None:
         self.close(group)
         if hint.behind and group.pods:
-            self._behind[group] = state.quotas.apps[hint.app].queue.path, hint.behind
+            app = state.quotas.apps[hint.app]
+            user = app.origin.membership.user if app.queue.halflife else WHOLE_QUEUE
+            self._behind[group] = (app.queue.path, user), hint.behind
             if hint.behind not in self._awaited:
                 self._awaited.add(hint.behind)
                 self._holds = None
@@ -60,13 +63,13 @@ class BackfillOrder:
             return first
         if self._restored and (restored := self._last_ready(self._restored)):
             return restored
-        leaf, _ = self._behind.get(first, ("", ""))
-        if leaf not in self._reserving or state.quotas.queues[leaf].fair:
+        owner, _ = self._behind.get(first, (("", WHOLE_QUEUE), ""))
+        if owner[0] not in self._reserving or state.quotas.queues[owner[0]].fair:
             return first
-        if not self._last_ready(self._shortest_last.get(leaf, [])):
-            ready = (group for group, its in self._behind.items() if its[0] == leaf and self._is_ready(group))
-            self._shortest_last[leaf] = sorted(ready, key=lambda group: _length(state, group), reverse=True)
-        return self._shortest_last[leaf][-1]
+        if not self._last_ready(self._shortest_last.get(owner, [])):
+            ready = (group for group, its in self._behind.items() if its[0] == owner and self._is_ready(group))
+            self._shortest_last[owner] = sorted(ready, key=lambda group: _length(state, group), reverse=True)
+        return self._shortest_last[owner][-1]
 
     def _last_ready(self, groups: list[QueuedGroup]) -> QueuedGroup | None:
         while groups and not self._is_ready(groups[-1]):

@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 
-from shim.cache.pod_info import RESERVED
+from shim.cache.fair_share import Standing, standing
+from shim.cache.pod_info import RESERVED, PodInfo
 from shim.cache.state import State
 from shim.framework.heap import Key
 from shim.framework.queued_group import QueuedGroup
@@ -20,7 +21,7 @@ class Starvation:
     def __init__(self) -> None:
         self.reservations: dict[Hashable, ReservationState] = {}
         """By a pod's UID, or by a gang's key."""
-        self._last_placed: Key | None = None
+        self._last_placed: dict[Standing, Key] = {}
         self._last_departure = float("-inf")
 
     def reservation_of(self, group: QueuedGroup) -> ReservationState:
@@ -34,20 +35,31 @@ class Starvation:
                 if uid not in state.pods and uid not in queued:
                     self._last_departure = now
 
-    def note_placement(self, rank: Key) -> None:
-        if self._last_placed is None or rank > self._last_placed:
-            self._last_placed = rank
+    def note_placement(self, state: State, entry: PodInfo) -> None:
+        its = standing(state, state.quotas.apps.get(entry.app))
+        self._last_placed[its] = max(entry.rank, self._last_placed.get(its, ()))
 
     def next_starved(self, state: State, hints: Mapping[QueuedGroup, RequeueHint], now: float) -> QueuedGroup | None:
         """The first in rank of those that were overtaken since the last call, and have waited long enough."""
-        overtaker, self._last_placed = self._last_placed, None
-        if overtaker is None or now - self._last_departure > _TURNOVER_SECONDS:
+        overtakers, self._last_placed = self._last_placed, {}
+        if not overtakers or now - self._last_departure > _TURNOVER_SECONDS:
             return None
         reserved = {hold.node for hold in state.holds.values() if hold.status is RESERVED}
         if len(reserved) > _RESERVED_SHARE * state.nodes.count:
             return None
-        overtaken = (each for each, hint in hints.items() if hint.may_starve and each.pods and each.rank < overtaker)
+        waiting = {each: hint.app for each, hint in hints.items() if hint.may_starve and each.pods}
+        standings = {app: standing(state, state.quotas.apps.get(app)) for app in set(waiting.values())}
+        overtaken = (each for each, app in waiting.items() if _is_overtaken(standings[app], each.rank, overtakers))
         starved = (group for group in overtaken if self.reservation_of(group).may_reserve(now))
-        if first := min(starved, key=lambda group: group.rank, default=None):
+        if first := min(starved, key=lambda each: (each.rank[0], standings[waiting[each]], each.rank), default=None):
             self.reservation_of(first).starving = True
         return first
+
+
+def _is_overtaken(own: Standing, rank: Key, overtakers: Mapping[Standing, Key]) -> bool:
+    """Past shares count after priority and before age, where both are ordered by the same history."""
+    for its, its_rank in overtakers.items():
+        by_share = its.scope == own.scope and its.shares != own.shares and its_rank[0] == rank[0]
+        if own.shares < its.shares if by_share else rank < its_rank:
+            return True
+    return False

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 
 from shim.cache.columns import ALL_ROWS
+from shim.cache.fair_share import capacity_of, dominant_share, orders_by_history, without_holds
 from shim.cache.guarantees import Entitlement, entitlement, is_owed
 from shim.cache.pod_info import PodInfo
+from shim.cache.quota_usage import QUEUE_ACCOUNT, SHARE_OF
 from shim.cache.state import State
 from shim.framework.flavors import pod_flavors
 from shim.framework.heap import Heap, Key
@@ -15,12 +17,14 @@ from shim.queues.tree import Queue
 
 
 class _Branch:
-    """A queue, or below a leaf an application, while it has a group that is ready."""
+    """A queue or an application, while it has a ready group. A leaf with a half-life has its users between them."""
 
     __slots__ = (
+        "account",
         "app",
         "children",
         "entitlement",
+        "lineage",
         "offer",
         "oldest",
         "parent",
@@ -28,10 +32,12 @@ class _Branch:
         "promotion",
         "queue",
         "used",
+        "user",
     )
 
-    def __init__(self, parent: "_Branch | None", queue: Queue, app: str = "") -> None:
-        self.parent, self.queue, self.app = parent, queue, app
+    def __init__(self, parent: "_Branch | None", lineage: tuple[Queue, ...], user: str, app: str) -> None:
+        self.parent, self.lineage, self.queue, self.user, self.app = parent, lineage, lineage[0], user, app
+        self.account = SHARE_OF + user if user and not app else QUEUE_ACCOUNT
         self.children: Heap[_Branch | QueuedGroup] = Heap()
         self.priority = 0
         self.promotion = 0
@@ -49,12 +55,13 @@ class HierarchicalSort:
     """Each branch keeps its children in a heap, so a placement re-ranks only its own path."""
 
     def __init__(self) -> None:
-        self._branches: dict[tuple[str, str], _Branch] = {}
+        self._branches: dict[tuple[str, str, str], _Branch] = {}
         self._branch_of: dict[QueuedGroup, _Branch] = {}
         self._root: _Branch | None = None
         self._capacity: dict[str, float] = {}
         self._layout = self._usage = -1
         self._transient: object = None
+        self._history: object = None
         self._index = NodeIndex()
 
     def first(self) -> QueuedGroup | None:
@@ -67,9 +74,10 @@ class HierarchicalSort:
         entry = state.pods[group.pods.first()]
         app = state.quotas.apps[entry.app]
         leaf = self._branch_of.get(group)
-        if leaf is None or leaf.app != app.key or leaf.queue.path != app.queue.path:
+        user = app.origin.membership.user if app.queue.halflife else ""
+        if leaf is None or (leaf.queue.path, leaf.user, leaf.app) != (app.queue.path, user, app.key):
             self.remove(group, state)
-            leaf = self._branch_of[group] = self._branch(app.lineage, app.key)
+            leaf = self._branch_of[group] = self._branch(app.lineage, user, app.key)
         leaf.children.put(group, (-entry.pod.membership.promotion, *group.rank))
         self._rerank(leaf, state)
 
@@ -85,22 +93,23 @@ class HierarchicalSort:
     def refresh(self, state: State) -> None:
         resized = state.nodes.layout != self._layout
         if resized:
-            allocatable = state.nodes.allocatable
-            capacity = {name: float(allocatable[name].sum(dtype=float)) for name in allocatable.names()}
+            capacity = capacity_of(state)
             resized, self._capacity, self._layout = capacity != self._capacity, capacity, state.nodes.layout
-        if resized or state.quotas.generation != self._usage:
-            moved = resized or state.quotas.transient is not self._transient
+        aged = state.history is not self._history and any(queue.halflife for queue in state.quotas.queues.values())
+        self._history = state.history
+        if resized or aged or state.quotas.generation != self._usage:
+            moved = resized or aged or state.quotas.transient is not self._transient
             self._usage, self._transient = state.quotas.generation, state.quotas.transient
             for branch in list(self._branches.values()):
                 if (branch.queue.fair or not branch.app) and (moved or branch.used is not _used(branch, state)):
                     self._rerank(branch, state)
 
-    def _branch(self, lineage: tuple[Queue, ...], app: str) -> _Branch:
-        branch = self._branches.get((lineage[0].path, app))
+    def _branch(self, lineage: tuple[Queue, ...], user: str = "", app: str = "") -> _Branch:
+        branch = self._branches.get((lineage[0].path, user, app))
         if branch is None:
-            above = lineage if app else lineage[1:]
-            parent = self._branch(above, "") if above else None
-            branch = self._branches[lineage[0].path, app] = _Branch(parent, lineage[0], app)
+            above = lineage if app or user else lineage[1:]
+            parent = self._branch(above, user if app else "") if above else None
+            branch = self._branches[lineage[0].path, user, app] = _Branch(parent, lineage, user, app)
             self._root = self._root if parent else branch
         return branch
 
@@ -113,32 +122,30 @@ class HierarchicalSort:
                 parent.children.put(branch, (branch.entitlement, -branch.promotion, *order, *branch.oldest))
             else:
                 parent.children.remove(branch)
-                del self._branches[branch.queue.path, branch.app]
+                del self._branches[branch.queue.path, branch.user, branch.app]
             branch = parent
 
     def _measure(self, branch: _Branch, state: State) -> float:
-        """An application's age in a FIFO queue; otherwise its or the queue's largest share of any resource."""
+        """An application's age in a FIFO queue; otherwise the branch's largest share of any resource."""
         if branch.app and not branch.queue.fair:
             app = state.quotas.apps.get(branch.app)
             # A generated application lasts as long as its namespace, which says nothing of how long its pods waited.
             return app.origin.created if app and not app.generated else float(branch.oldest[0])
         branch.used = _used(branch, state)
-        return max((size / self._entitlement(branch, resource) for resource, size in branch.used.items()), default=0.0)
+        remembers = not branch.app and branch.parent and orders_by_history(state, branch.parent.queue)
+        amounts = self._with_history(branch, state) if remembers else branch.used
+        return dominant_share(amounts, branch.lineage, self._capacity)
 
-    def _entitlement(self, branch: _Branch, resource: str) -> float:
-        if guaranteed := branch.queue.guaranteed.get(resource):
-            return guaranteed
-        above: _Branch | None = branch
-        while above:
-            if most := above.queue.max.get(resource):
-                return most
-            above = above.parent
-        return self._capacity.get(resource) or float("inf")
+    def _with_history(self, branch: _Branch, state: State) -> Mapping[str, float]:
+        """History alone would give one of them the whole of a burst."""
+        history = state.history.average((branch.queue.path, branch.user))
+        held = without_holds(branch.used, state.quotas.transient.get((branch.account, branch.queue.path), {}))
+        return {resource: history.get(resource, 0) + held.get(resource, 0) for resource in (*history, *held)}
 
 
 def _used(branch: _Branch, state: State) -> Mapping[str, int]:
     app = state.quotas.apps.get(branch.app)
-    return app.used if app else state.quotas.usage_of(branch.queue.path).used
+    return app.used if app else state.quotas.usage_of(branch.queue.path, branch.account).used
 
 
 def _offer(entry: PodInfo, state: State, index: NodeIndex) -> Amounts:
@@ -162,10 +169,14 @@ def _sum_up(branch: _Branch, state: State, index: NodeIndex) -> None:
         if entry and first.key == entry.gang:
             branch.offer = tuple((resource, size * len(first.pods)) for resource, size in branch.offer)
         return
-    own = entitlement(state.quotas, (queue,), first.offer) if queue.guaranteed else None
+    own = entitlement(state.quotas, (queue,), first.offer) if queue.guaranteed and not branch.user else None
     branch.offer, branch.entitlement, highest = first.offer, first.entitlement if own is None else own, first.priority
     if not queue.sort_by_priority:
         # A promoted pod must not go on the priority of those that it has passed.
         peers = (each for each in branch.children.keys if isinstance(each, _Branch))
         highest = max(each.priority for each in peers if each.promotion == first.promotion)
-    branch.priority, branch.oldest = queue.priority_offset + (0 if queue.priority_fence else highest), first.oldest
+    branch.oldest = first.oldest
+    if branch.user:
+        branch.promotion, branch.priority = first.promotion, highest
+    else:
+        branch.priority = queue.priority_offset + (0 if queue.priority_fence else highest)

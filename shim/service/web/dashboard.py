@@ -1,14 +1,15 @@
-"""The dashboard's routes: its files, and the data of each tab. Only the page reads them, so they may change."""
+"""The dashboard's routes: its files, its CSV, and the data of each tab. All but the CSV may change."""
 
 from collections.abc import Callable
 from importlib.resources import files
 
 import msgspec
-from aiohttp import web
+from aiohttp import hdrs, web
 from prometheus_client import Gauge
 
 from shim.model.text import printable
 from shim.service.handle import Handle
+from shim.service.web.gpu_hours import as_csv
 from shim.service.web.replies import encode, json_reply
 from shim.service.web.summary import ClusterSummary
 from shim.service.web.throttle import ReadThrottle
@@ -28,6 +29,7 @@ class DashboardRoutes:
     def routes(self) -> list[web.RouteDef]:
         return [
             web.get("/", self._file),
+            web.get("/gpu-hours.csv", self._gpu_hours),
             web.get("/dashboard/{file}", self._file),
             web.get("/dashboard/data/{view}", self._data),
         ]
@@ -37,6 +39,11 @@ class DashboardRoutes:
         if name not in self._files:
             raise web.HTTPNotFound
         return web.Response(body=self._files[name], content_type=_TYPES[_suffix(name)], charset="utf-8")
+
+    async def _gpu_hours(self, _: web.Request) -> web.Response:
+        body = await self._throttle.serve(lambda cluster: [as_csv(cluster.state.history)])
+        headers = {hdrs.CONTENT_DISPOSITION: "attachment"}
+        return web.Response(body=body, content_type="text/csv", charset="utf-8", headers=headers)
 
     async def _data(self, request: web.Request) -> web.Response:
         if not (view := VIEWS.get(request.match_info["view"])):

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from prometheus_client import generate_latest
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily, Metric
 
 from shim.cache.state import State
 from shim.service.web.device_metrics import device_metrics
+from shim.service.web.gpu_hours import queue_counters
 from shim.service.web.summary import ACCEPTED, RUNNING, ClusterSummary
 from shim.service.web.yunikorn_records import resources
 
@@ -16,8 +17,9 @@ class _Collector:
     def __init__(self, cluster: ClusterSummary) -> None:
         self._cluster = cluster
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+    def collect(self) -> Iterator[Metric]:
         yield self._resources()
+        yield queue_counters(self._cluster.state.history)
         apps = GaugeMetricFamily("yunikorn_queue_app", "Applications in a leaf queue.", labels=["queue", "state"])
         for path, summary in self._cluster.queues.items():
             for state in (ACCEPTED, RUNNING) if summary.queue.is_leaf else ():

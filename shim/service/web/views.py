@@ -92,7 +92,12 @@ def nodes(cluster: ClusterSummary, wanted: Filter) -> Record:
     return _page(found, wanted, lambda each: _node(cluster.state, *each), NODES_A_PAGE)
 
 
-VIEWS = {view.__name__: view for view in (queues, applications, gangs, waiting, nodes)}
+def usage(cluster: ClusterSummary, wanted: Filter) -> Record:
+    rows = [row for row in cluster.state.history.hours() if wanted.finds(*row[:3])]
+    return _page(rows, wanted, lambda row: _usage(cluster, *row))
+
+
+VIEWS = {view.__name__: view for view in (queues, applications, gangs, waiting, nodes, usage)}
 
 
 def _page(found: Sequence[T], wanted: Filter, describe: Callable[[T], Record], size: int = PAGE_SIZE) -> Record:
@@ -196,6 +201,18 @@ def _waiting_pod(state: State, entry: PodInfo) -> Record:
         "message": message,
         "heldOn": entry.node if entry.status in HELD else "",
         "created": entry.pod.created,
+    }
+
+
+def _usage(cluster: ClusterSummary, queue: str, user: str, resource: str, hours: float) -> Record:
+    average = cluster.state.history.average((queue, user)).get(resource)
+    return {
+        "id": f"{queue} {user} {resource}",
+        "queue": queue,
+        "user": user,
+        "resource": resource,
+        "hours": round(hours, 2),
+        "average": average and round(average, 2),
     }
 
 

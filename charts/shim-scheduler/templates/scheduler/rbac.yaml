@@ -39,7 +39,10 @@ kind: Role
 metadata: {{- include "shim.metadata" $part | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: {{ toJson .Values.configMaps }}, verbs: [list, watch]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ include "shim.lastGood" . }}], verbs: [get, patch]}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ include "shim.lastGood" . }}, {{ include "shim.usage" . }}]
+    verbs: [get, patch]
   # RBAC cannot limit a creation to one name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]

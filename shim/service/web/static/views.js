@@ -103,9 +103,22 @@ export const VIEWS = {
       "NUMA map": (node) => numaMap(node.numa),
     },
   },
+  usage: {
+    title: "GPU-hours",
+    search: "Filter by queue, user or device",
+    empty: "No pod has held a GPU yet.",
+    legend: () => element("a.chip", { href: "gpu-hours.csv" }, "Download CSV"),
+    columns: {
+      Queue: (row) => queueLink(row.queue),
+      User: (row) => row.user || faint("all"),
+      Device: (row) => row.resource,
+      Hours: (row) => number(row.hours),
+      "Recent average": (row) => (row.average === null ? faint("no half-life") : number(row.average)),
+    },
+  },
 };
 
-const NUMERIC = ["Applications", "Placed", "Waiting", "Priority", "Age"];
+const NUMERIC = ["Hours", "Recent average", "Applications", "Placed", "Waiting", "Priority", "Age"];
 
 export function table(view, items) {
   const columns = Object.entries(VIEWS[view].columns);
