@@ -9,9 +9,11 @@ from shim.cache.state import State
 from shim.offline.outcome import play
 from shim.offline.reading.shapes import Json
 from shim.offline.scenario import Scenario
+from shim.offline.start_estimates import estimate_fields, start_estimates
 from shim.planner.decisions import Wait
 from shim.plugins.predicates.dra.report import given, with_devices
 from shim.simulator.dry_run import DryRun
+from shim.simulator.start_estimates import StartEstimate
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Usage:
 class Forecast:
     scenario: Scenario
     outcome: DryRun
+    estimates: dict[str, StartEstimate]
+    """By UID, for the pods that would wait."""
 
     @property
     def waiting(self) -> list[Wait]:
@@ -52,7 +56,11 @@ class Forecast:
     def as_json(self) -> Json:
         return {
             "placed": [self._fields(entry, node=entry.node) for entry in self.outcome.placed.values()],
-            "waiting": [self._fields(wait.entry, reason=wait.reason, message=wait.message) for wait in self.waiting],
+            "waiting": [
+                self._fields(wait.entry, reason=wait.reason, message=wait.message)
+                | estimate_fields(self.estimates.get(wait.entry.pod.uid))
+                for wait in self.waiting
+            ],
             "touched": [asdict(each) for each in self.scenario.touched],
             **self.scenario.grounds(),
         }
@@ -66,7 +74,8 @@ class Forecast:
 
 
 def forecast(scenario: Scenario, progress: Callable[[int], None] | None = None) -> Forecast:
-    return Forecast(scenario, play(scenario, progress))
+    outcome = play(scenario, progress)
+    return Forecast(scenario, outcome, start_estimates(scenario, outcome.state))
 
 
 def _usage(state: State, without: frozenset[str]) -> Usage:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
 import msgspec
 
@@ -18,6 +19,7 @@ from shim.offline.reading.shapes import Json
 from shim.offline.reading.tree import excerpt
 from shim.offline.rollout import stalls
 from shim.offline.scenario import Scenario
+from shim.offline.start_estimates import estimate_fields, start_estimates
 from shim.planner import quota
 from shim.planner.decisions import UNSCHEDULABLE, Wait
 from shim.planner.queue.scheduling_queue import group_key
@@ -27,6 +29,7 @@ from shim.plugins.domains.racks.report import Roomiest, Spread, report
 from shim.plugins.predicates.dra.report import given
 from shim.queues.spelling import likely_meant
 from shim.simulator.dry_run import dry_run
+from shim.simulator.start_estimates import StartEstimate
 
 
 @dataclass
@@ -47,6 +50,8 @@ class Verdict:
     """Judged as another scheduler would."""
     domains: list[Spread] | list[Roomiest] = field(default_factory=list[Spread])
     """Of its gang: as it runs, or else as it would be placed, or else as it waits."""
+    estimates: dict[str, StartEstimate] = field(default_factory=dict)
+    """By UID, if it waits. Unlike the rest, they reckon with all the other waiting pods."""
 
     @property
     def queue(self) -> str:
@@ -61,7 +66,7 @@ class Verdict:
         return self.nodes.message or ("it needs room that other pods hold" if self.victims else "")
 
 
-def explain_pods(scenario: Scenario, names: list[str]) -> Iterator[Verdict]:
+def explain_pods(scenario: Scenario, names: list[str], estimating: bool = True) -> Iterator[Verdict]:
     """Those named, or else all that wait. A name that is wrong is refused before any verdict is given."""
     state, alike = scenario.state, dict[Hashable, list[Pod]]()
     entries = [*map(state.pods.__getitem__, state.pending), *(wait.entry for wait in scenario.denied.values())]
@@ -72,6 +77,7 @@ def explain_pods(scenario: Scenario, names: list[str]) -> Iterator[Verdict]:
         denial = scenario.denied.get(pod.uid) or stalled.get(pod.uid)
         alike.setdefault((_likeness(scenario, pod), denial and denial.message, *scenario.unread(pod)), []).append(pod)
     evaluator, foreign_evaluator = NodeEvaluator(scenario.profile), NodeEvaluator(scenario.foreign_profile)
+    estimates = cache(lambda: start_estimates(scenario, state))
 
     def verdict_on(pods: list[Pod]) -> Verdict:
         foreign = not scenario.is_ours(scenario.as_new(pods[0]))
@@ -79,6 +85,8 @@ def explain_pods(scenario: Scenario, names: list[str]) -> Iterator[Verdict]:
         doubt = uncertain(verdict.entry, scenario) if verdict.victims and scenario.doubt else None
         if verdict.node and not doubt:
             doubt = unconfirmed(verdict.entry, verdict.node, scenario)
+        if estimating and verdict.wait:
+            verdict.estimates = estimates()
         if wait := scenario.denied.get(uid) or verdict.wait or stalled.get(uid) or doubt:
             verdict.wait, verdict.node, verdict.choices, verdict.victims = wait, "", (), []
         return verdict
@@ -93,7 +101,8 @@ def as_json(scenario: Scenario, verdicts: Iterator[Verdict]) -> Iterator[str]:
     for verdict in verdicts:
         shared = msgspec.json.encode(_fields(verdict)).decode().removeprefix("{")
         for pod in verdict.pods:
-            yield f'{separator}{{"pod":{msgspec.json.encode(pod.key).decode()},{shared}'
+            own = {"pod": pod.key} | estimate_fields(verdict.estimates.get(pod.uid))
+            yield f"{separator}{msgspec.json.encode(own).decode().removesuffix('}')},{shared}"
             separator = ",\n"
     yield f"\n],{msgspec.json.encode(scenario.grounds()).decode().removeprefix('{')}\n"
 

@@ -32,6 +32,7 @@ from shim.service.status.numa_reports import watch_reports
 from shim.service.status.pod_groups import PodGroupStatuses
 from shim.service.status.pods import PodStatuses
 from shim.service.status.quota_warnings import QuotaWarnings
+from shim.service.status.start_estimator import StartEstimator
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,7 @@ class LeaderSession:
     async def serve(self, stop: asyncio.Event) -> bool:
         handle, start = self._handle, self._tasks.create_task
         rejections, pod_groups = KubeletRejections(handle), PodGroupStatuses(handle)
+        estimator = StartEstimator(handle, self._statuses)
         handle.metrics.bind_limit.set(self._binder.limit)
         await rejections.recall()
         handle.informers.context.mark_overdue(time.time())
@@ -66,14 +68,14 @@ class LeaderSession:
             self._binder.releaser.run(),
             rejections.run(),
             pod_groups.run(),
+            estimator.run(),
             watch_reports(handle),
         ):
             start(work)
         for queue in ("active", "unschedulable", "backoff", "gated"):
             handle.metrics.pending.labels(queue).set_function(partial(self._count, queue))
-        observers: list[Observer] = [
-            each.notice for each in (rejections, pod_groups, QuotaWarnings(handle.recorder), self._binder.give_way)
-        ]
+        watching = rejections, pod_groups, QuotaWarnings(handle.recorder), self._binder.give_way, estimator
+        observers: list[Observer] = [each.notice for each in watching]
         loop = start(Loop(handle, self._planner, self._binder.room, self._carry_out, observers).run())
         await stop.wait()
         loop.cancel()

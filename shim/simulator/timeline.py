@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from shim.cache.context import Context
-from shim.cache.pod_info import BOUND, PodInfo
-from shim.cache.run_times import run_time, started_at
+from shim.cache.pod_info import PodInfo
+from shim.cache.run_times import expected_end, run_time
 from shim.cache.state import State
 from shim.framework.profile import Profile
 from shim.model.pod import Pod
@@ -56,8 +56,8 @@ class Timeline(SimulatedCluster):
         for uid, entry in state.pods.items():
             if entry.pod.deleting:
                 heappush(self._endings, (entry.pod.deletion_time, uid))
-            elif entry.status is BOUND:
-                self._end_at(started_at(entry, now) + (run_time(state.quotas, entry) or inf), uid)
+            else:
+                self._end_at(expected_end(state.quotas, entry, now), uid)
 
     def play(self, arrivals: Iterable[Arrival] = ()) -> Iterator[float]:
         """Yields each time at which the planner has come to rest. The arrivals are in order of time."""

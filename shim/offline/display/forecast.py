@@ -108,13 +108,18 @@ def _waiting(page: Page, forecast: Forecast) -> None:
     """Each message once, under all the workloads that it is said of."""
     causes: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     asked = forecast.scenario.titles
+    firsts: dict[tuple[str, str, str], str] = {}
     for wait in sorted(forecast.waiting, key=lambda each: each.entry.pod.uid not in asked):
-        causes[wait.reason, wait.message][_group(forecast.scenario, wait.entry)] += 1
+        name = _group(forecast.scenario, wait.entry)
+        causes[wait.reason, wait.message][name] += 1
+        firsts.setdefault((wait.reason, wait.message, name), wait.entry.pod.uid)
     if causes:
         page.heading("Waiting")
     for (reason, message), groups in list(causes.items())[:_MOST_ROWS]:
         for name, pods in list(groups.items())[:_MOST_ALIKE]:
             page.line(styled(name, BAD), "" if name.startswith("Pod ") else f"  {count(pods, 'pod')}", indent=2)
+            if estimate := forecast.estimates.get(firsts[reason, message, name]):
+                page.line(styled(f"{'The first' if pods > 1 else 'It'} is {estimate.describe()}.", NOTE), indent=4)
         if unnamed := sum(list(groups.values())[_MOST_ALIKE:]):
             page.line(styled(f"and {count(unnamed, 'more pod')}", BAD), indent=2)
         page.line(styled(f"{reason}: ", DIM), message, indent=4)

@@ -69,6 +69,7 @@ def _facts(page: Page, scenario: Scenario, verdict: Verdict) -> None:
         "claims": ", ".join(asked_for(verdict.state.of(Devices), pod)),
         "priority": priority if entry.priority else "",
         "queue": _queue(verdict),
+        "start": f"it is {estimate.describe()}" if (estimate := verdict.estimates.get(pod.uid)) else "",
         "rules from": "" if verdict.foreign else scenario.queue_origin,
         "gang": _gang(verdict),
         "status says": pod.condition[1] if pod.condition and not verdict.wait else "",

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
 from cachetools import TTLCache
 
@@ -19,6 +20,7 @@ from shim.planner.status.dedupe import message_key
 from shim.service.slots import Slots
 from shim.service.status.events import WARNING, Recorder, Subject
 from shim.service.status.outbox import Outbox
+from shim.service.status.start_notes import StartNote, note_of, with_note, without_note
 from shim.service.tenant_log import TenantLog
 from shim.service.writer import Writer, pod_path
 
@@ -30,12 +32,17 @@ _GONE = (404, 409, 422)
 """The pod is gone, or its name belongs to another UID."""
 
 
+class _Estimated(NamedTuple):
+    pod: Pod
+    note: StartNote | None
+
+
 class PodStatuses:
     """Only a pod's latest reason is written, and only if it differs from what the pod shows."""
 
     def __init__(self, writer: Writer, recorder: Recorder, snapshot: Callable[[], State]) -> None:
         self._writer, self._recorder, self._snapshot = writer, recorder, snapshot
-        self._due: Outbox[Wait | PodInfo] = Outbox(self._deliver, lambda _: _WRITERS)
+        self._due: Outbox[Wait | PodInfo | _Estimated] = Outbox(self._deliver, lambda _: _WRITERS)
         self._slots, self._log = Slots(_WRITERS), TenantLog(log)
         self._in_flight: dict[str, asyncio.Event] = {}
         self._written: TTLCache[str, tuple[Hashable, str]] = TTLCache(65536, _LAG_SECONDS)
@@ -48,6 +55,11 @@ class PodStatuses:
         """For an assumed pod whose bind must wait: autoscalers and other schedulers then count it on its node."""
         self._due.put(entry.pod.namespace, entry.pod.uid, entry, urgent=True)
 
+    def note_start(self, pod: Pod, note: StartNote | None) -> None:
+        """Change only the start estimate in its message. It gives way to any other write."""
+        if not self._due.has(pod.namespace, pod.uid):
+            self._due.put(pod.namespace, pod.uid, _Estimated(pod, note))
+
     async def cancel_pending(self, pod: Pod) -> None:
         """For a bind: a status write that arrived after it would say that a bound pod is not scheduled."""
         self._due.discard(pod.namespace, pod.uid)
@@ -57,7 +69,7 @@ class PodStatuses:
     async def run(self) -> None:
         await self._due.run()
 
-    async def _deliver(self, due: Wait | PodInfo) -> None:
+    async def _deliver(self, due: Wait | PodInfo | _Estimated) -> None:
         pod = due.entry.pod if isinstance(due, Wait) else due.pod
         try:
             async with self._slots.of(pod.namespace):
@@ -65,6 +77,9 @@ class PodStatuses:
                 if isinstance(due, Wait):
                     if pod.uid in state.pending:
                         await self._write(state.pods[pod.uid].pod, due)
+                elif isinstance(due, _Estimated):
+                    if pod.uid in state.pending:
+                        await self._write_note(state.pods[pod.uid].pod, due.note)
                 elif (now := state.pods.get(pod.uid)) and now.status is ASSUMED:
                     await self._write_nomination(now.pod, now.node)
         except FAILURES as error:
@@ -76,18 +91,25 @@ class PodStatuses:
                 self._log.warning(pod.namespace, "Cannot write the status of pod %s: %s", pod.key, error)
 
     def _shown(self, pod: Pod) -> tuple[Hashable, str]:
-        return self._written.get(pod.uid) or (message_key(*pod.condition) if pod.condition else None, pod.nominated)
+        return self._written.get(pod.uid) or (_key(*pod.condition) if pod.condition else None, pod.nominated)
 
     async def _write_nomination(self, pod: Pod, node: str) -> None:
         reason, nominated = self._shown(pod)
         if nominated != node:
             await self._patch(pod, {"nominatedNodeName": node}, (reason, node))
 
+    async def _write_note(self, pod: Pod, note: StartNote | None) -> None:
+        shown = self._shown(pod)
+        if pod.condition and _key(*pod.condition) == shown[0]:  # or the cache lags, and its message is an old one
+            reason, message = pod.condition
+            await self._patch(pod, {"conditions": [_condition(reason, with_note(message, note))]}, shown)
+
     async def _write(self, pod: Pod, wait: Wait) -> None:
         nominated = wait.entry.node if wait.entry.status is NOMINATED else ""
-        if self._shown(pod) == (wanted := (message_key(wait.reason, wait.message), nominated)):
+        if self._shown(pod) == (wanted := (_key(wait.reason, wait.message), nominated)):
             return
-        condition = {"type": "PodScheduled", "status": "False", "reason": wait.reason, "message": wait.message}
+        still_holds = pod.condition and (pod.condition[0], pod.nominated) == (wait.reason, nominated)
+        condition = _condition(wait.reason, with_note(wait.message, note_of(pod) if still_holds else None))
         if pod.condition is None:
             condition["lastTransitionTime"] = rfc3339(time.time())
         await self._patch(pod, {"conditions": [condition], "nominatedNodeName": nominated or None}, wanted)
@@ -101,3 +123,11 @@ class PodStatuses:
         finally:
             self._in_flight.pop(pod.uid).set()
         self._written[pod.uid] = wanted
+
+
+def _key(reason: str, message: str) -> Hashable:
+    return message_key(reason, without_note(message).rstrip("."))
+
+
+def _condition(reason: str, message: str) -> dict[str, str]:
+    return {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}

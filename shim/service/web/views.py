@@ -20,6 +20,7 @@ from shim.plugins.domains.racks.report import report
 from shim.plugins.predicates.dra.report import asked_for, devices_of, with_devices
 from shim.plugins.predicates.dra.state import Devices
 from shim.queues.properties import NODES_SELECTOR
+from shim.service.status.start_notes import note_of, without_note
 from shim.service.web.numa_map import numa_map
 from shim.service.web.summary import ACCEPTED, REJECTED, RUNNING, ClusterSummary, QueueSummary
 from shim.service.web.usage_bars import filled, gauge, in_order, in_words, is_notable
@@ -198,7 +199,8 @@ def _waiting_pod(state: State, entry: PodInfo) -> Record:
         "priority": entry.priority,
         "asks": in_words(dict(entry.pod.signature.requests)) + asked_for(state.of(Devices), entry.pod),
         "reason": reason,
-        "message": message,
+        "message": without_note(message),
+        "start": note.text if (note := note_of(entry.pod)) else "",
         "heldOn": entry.node if entry.status in HELD else "",
         "created": entry.pod.created,
     }

@@ -45,6 +45,15 @@ async def test_waiting_pods_are_filtered_on_the_server(client, wanted, pods):
     assert column(await client.view("waiting", **wanted), "pod") == [f"default/{name}" for name in pods]
 
 
+async def test_a_start_estimate_is_shown_apart_from_the_reason(busy):
+    note = "As of 2030-01-01 12:00 UTC it is number 2 in its queue, and will probably start by 2030-01-01 14:20 UTC."
+    told = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": f"No room. {note}"}
+    busy.add(pod("estimated") | {"status": {"conditions": [told]}})
+    async with client_for(busy) as client:
+        (item,) = (await client.view("waiting", q="estimated"))["items"]
+    assert (item["message"], item["start"]) == ("No room.", note)
+
+
 async def test_a_standby_gives_the_reasons_that_the_leader_wrote(busy):
     busy.restart()
     async with client_for(busy) as client:

@@ -84,6 +84,7 @@ export const VIEWS = {
       Why: (pod) => [
         badge(pod.reason),
         element("div.message", pod.message),
+        pod.start && element("div.message", element("strong", pod.start)),
         pod.heldOn && faint("Room is kept on ", link("nodes", { q: pod.heldOn }, pod.heldOn)),
       ],
       Queue: (pod) => queueLink(pod.queue),
