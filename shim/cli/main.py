@@ -8,6 +8,7 @@ import typer
 
 from shim.cli.admission import admission
 from shim.cli.agent import agent
+from shim.cli.consolidate import consolidate
 from shim.cli.control import hold, move, promote, release
 from shim.cli.demo import demo
 from shim.cli.offline import check, dry_run, dump, explain, topology
@@ -41,7 +42,7 @@ def _root(
     """A secondary scheduler for Kubernetes, and tools that say what it would do."""
 
 
-_ASKING = (demo, dry_run, explain, simulate, topology, dump, check)
+_ASKING = (demo, dry_run, explain, consolidate, simulate, topology, dump, check)
 for command in (*_ASKING, hold, release, move, promote, run, agent, admission):
     app.command()(command)
 
