@@ -28,13 +28,16 @@ def victims_of(result):
 def test_pods_are_placed_one_after_another(shim):
     result = shim(JSON, cluster=[node("n1", 2), node("n2", 2), pod("a", 2), pod("b", 2), pod("c", 2)])
     message = "0/2 nodes are available: 2 Insufficient cpu."
+    unknown = {"startEstimate": None, "placeInQueue": None, "withoutRunTime": []}
     assert result.code == 1
     assert result.json == {
         "placed": [
             {"pod": "default/a", "node": "n1", "victims": [], **OURS},
             {"pod": "default/b", "node": "n2", "victims": [], **OURS},
         ],
-        "waiting": [{"pod": "default/c", "reason": "Unschedulable", "message": message, "victims": [], **OURS}],
+        "waiting": [
+            {"pod": "default/c", "reason": "Unschedulable", "message": message, "victims": [], **OURS} | unknown
+        ],
         "touched": [],
         "release": None,
         "queuesFrom": None,
