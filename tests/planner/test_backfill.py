@@ -53,6 +53,14 @@ def test_a_pod_uses_reserved_room_only_if_it_ends_in_time(start, fields, starts)
     assert ("small" in submit(busy(start), queued("small", **fields))) == starts
 
 
+def test_the_next_in_line_reserves_when_those_ahead_take_the_room_that_woke_it(start):
+    sim = start(node("n1", 8), timed("first", 8, "1h"))
+    submit(sim, timed("a", 2, "1h"), timed("b", 4, "1h"), timed("c", 5, "1h"))
+    sim.delete("first")
+    assert submit(sim) == {"a", "b"}
+    assert sim.entry("c").status is RESERVED
+
+
 def test_a_distant_reservation_keeps_no_pod_without_a_run_time_waiting(start):
     sim = busy(start, ends_in="48h")
     assert "long" not in submit(sim, timed("long", 1, "49h"))

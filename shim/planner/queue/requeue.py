@@ -111,8 +111,10 @@ class Requeuer:
 
     def skips_turn(self, state: State, group: QueuedGroup) -> bool:
         """Have the groups ahead of it taken what it was requeued for? Then it is unschedulable as before."""
-        helps = self._requeued_by.pop(group, None)
-        if helps and (hint := self._queue.last_hints.get(group)) and not helps(state, hint):
+        helps, hint = self._requeued_by.pop(group, None), self._queue.last_hints.get(group)
+        if hint and hint.behind and hint.behind not in state.holds:  # it may be next to reserve
+            return False
+        if helps and hint and not helps(state, hint):
             self.mark_unschedulable(state, group, hint)
             return True
         return False
