@@ -6,6 +6,7 @@ that something could have helped; `plan` gives the ready ones their turns, for o
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
@@ -109,7 +110,10 @@ class Planner:
             return decisions
         for entry in [state.pods[uid] for uid in group.pods.leading(_SMALLEST_BATCH)]:
             spared = not entry.node and contention.spares_quota(entry)
-            if not (assumed := allocate(self.evaluator, state, entry, ~contention.nodes) if spared else None):
+            assumed = None
+            with suppress(OverdueError), self.evaluator.until(overdue, strict=False):
+                assumed = allocate(self.evaluator, state, entry, ~contention.nodes) if spared else None
+            if not assumed:
                 return decisions
             self.queue.update(state, [entry.pod.uid])
             decisions.append(Bind(assumed))
@@ -124,7 +128,7 @@ class Planner:
             return []
         if overdue and self._counts_slowly(state, group):
             raise OverdueError
-        if not isinstance(group, QueuedGang) and (assumed := self._allocate(state, group, batch)):
+        if not isinstance(group, QueuedGang) and (assumed := self._allocate(state, group, batch, overdue)):
             self._starvation.note_placement(state, assumed[-1])
             self.queue.update(state, [entry.pod.uid for entry in assumed])
             return [Bind(entry) for entry in assumed]
@@ -136,7 +140,9 @@ class Planner:
     def _counts_slowly(self, state: State, group: QueuedGroup) -> bool:
         return bool(group.pods) and self.evaluator.counts_slowly(state, state.pods[group.pods.first()])
 
-    def _allocate(self, state: State, group: QueuedGroup, most: int) -> list[PodInfo]:
+    def _allocate(
+        self, state: State, group: QueuedGroup, most: int, overdue: Callable[[], bool] | None
+    ) -> list[PodInfo]:
         """The usual case: there is free room for the first pod, or for a batch of them."""
         assumed = []
         if len(group.pods) >= _SMALLEST_BATCH and group not in self._unbatched:
@@ -146,7 +152,8 @@ class Planner:
                 self._unbatched.add(group)
         if assumed or (entry := state.pods[group.pods.first()]).node:
             return assumed
-        return [one] if (one := allocate(self.evaluator, state, entry)) else []
+        with self.evaluator.until(overdue, strict=False):
+            return [one] if (one := allocate(self.evaluator, state, entry)) else []
 
     def _attempt(self, state: State, group: QueuedGroup, now: float) -> list[Decision]:
         entry, step = state.pods[group.pods.first()], state.fork()

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from shim.planner.planner import Planner
 from shim.plugins.predicates.dra import verdicts
 from shim.plugins.predicates.dra.selectors import Selector
 from shim.plugins.predicates.dra.slices import decode_slice
@@ -126,6 +127,18 @@ def test_work_that_a_short_expression_hides_is_charged(costly):
     charged, gpu = [], decode_slice(json.dumps(device_slice("n1", [GPU])).encode()).devices[0]
     assert Selector(costly).matches(gpu, charged.append)
     assert sum(charged) >= 10_000
+
+
+@pytest.mark.parametrize(("attribute", "in_thread"), [("uuid", True), ("model", False)])
+def test_long_work_on_selectors_leaves_the_event_loop(attribute, in_thread):
+    gpus = [device(f"gpu-{i}", {"uuid": str(i), "model": "a100"}) for i in range(64)]
+    costly = f"{TEN}.all(a, {TEN}.all(b, {OWN}.{attribute} != ''))"
+    cluster = DeviceCluster(node("n1"), device_slice("n1", gpus), *claimant("a", request(where=costly)))
+    planner = Planner(cluster.profile)
+    planner.update(cluster.state, cluster.state.pending, 0)
+    on_the_loop = planner.plan(cluster.state, 0, overdue=lambda: True).decisions
+    assert (not on_the_loop, planner.next_is_long) == (in_thread, in_thread)
+    assert [each.entry.node for each in on_the_loop or planner.plan(cluster.state, 0).decisions] == ["n1"]
 
 
 def test_the_library_is_not_loaded_until_a_selector_is_evaluated():
