@@ -53,7 +53,7 @@ class Columns:
 
     def slots(self, requests: Iterable[tuple[str, int]], most: int) -> Column:
         """How many times each row has these amounts, up to `most`."""
-        slots = np.full(len(self._zeros), most)
+        slots: Column = np.full(len(self._zeros), most)
         for resource, size in requests:
             slots = np.minimum(slots, self[resource] // min(size, LARGEST)) if size else slots
         return np.maximum(slots, 0)

@@ -18,6 +18,7 @@ from yarl import URL
 from shim.kube.connection import Access, is_loopback
 from shim.kube.credentials import Credentials
 from shim.kube.errors import ApiError, NotLeaderError, UnreachableError, one_line
+from shim.kube.pool_size import PoolSize
 from shim.kube.socks import Connector
 
 JSON = "application/json"
@@ -30,6 +31,9 @@ CONNECT_SECONDS = 10.0
 HANDSHAKES_PER_NAMESPACE = 2
 
 Params = Mapping[str, str | int]
+Form = tuple[str, str, str]
+"""A request's `_FORM_HEADERS`."""
+_FORM_HEADERS = ("Content-Type", "Accept-Encoding", "Connection")
 _TRANSPORT_ERRORS = (aiohttp.ClientError, OSError)  # TimeoutError is an OSError
 
 
@@ -47,7 +51,7 @@ class Client:
         self._server = credentials.server
         self._read_encoding = "identity" if is_loopback(self._server) else "gzip"
         self._access: Access | None = None
-        self._headers: dict[tuple[str, str], CIMultiDict[str]] = {}
+        self._headers: dict[Form, CIMultiDict[str]] = {}
 
     async def __aenter__(self) -> Self:
         client = self
@@ -60,6 +64,7 @@ class Client:
 
         self._guarded = _session(_WriteConnector(), GuardedRequest)
         self._unguarded = _session(Connector(limit=0), aiohttp.ClientRequest)
+        self._pools = {self._guarded: PoolSize(), self._unguarded: PoolSize()}
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -88,12 +93,16 @@ class Client:
         else:
             session, encoding = self._guarded if guarded else self._unguarded, "identity"
         data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
+        pool = self._pools[session]
+        form = content_type, encoding, "keep-alive" if pool.begin() else "close"
         try:
             async with asyncio.timeout(timeout):
-                response = await self._open(session, method, path, params, data, (content_type, encoding))
+                response = await self._open(session, method, path, params, data, form)
                 return await response.read()
         except _TRANSPORT_ERRORS as error:
             raise self._unreachable(method, path, error, timeout) from error
+        finally:
+            pool.end()
 
     @contextlib.asynccontextmanager
     async def stream(self, path: str, params: Params, silence: float) -> AsyncIterator[AsyncIterator[bytes]]:
@@ -101,7 +110,9 @@ class Client:
         open_timeout = min(silence, CONNECT_SECONDS)
         try:
             async with asyncio.timeout(open_timeout):
-                response = await self._open(self._unguarded, "GET", path, params, None, (JSON, "identity"))
+                response = await self._open(
+                    self._unguarded, "GET", path, params, None, (JSON, "identity", "keep-alive")
+                )
         except _TRANSPORT_ERRORS as error:
             raise self._unreachable("watch", path, error, open_timeout) from error
 
@@ -126,7 +137,7 @@ class Client:
         path: str,
         params: Params | None,
         data: bytes | None,
-        form: tuple[str, str],
+        form: Form,
     ) -> aiohttp.ClientResponse:
         url = URL(f"{self._server}{path}?{urlencode(params)}" if params else self._server + path, encoded=True)
         access, renewed = await self.credentials.current(), False
@@ -150,11 +161,11 @@ class Client:
                 raise ApiError.from_reply(request, response.status, response.reason or "", body, retry_after)
             access, renewed = await self.credentials.replace(access), True
 
-    def _headers_for(self, access: Access, form: tuple[str, str]) -> CIMultiDict[str]:
+    def _headers_for(self, access: Access, form: Form) -> CIMultiDict[str]:
         if access is not self._access:
             self._access, self._headers = access, {}
         if form not in self._headers:
-            fixed = {"Accept": JSON, "User-Agent": USER_AGENT, "Content-Type": form[0], "Accept-Encoding": form[1]}
+            fixed = {"Accept": JSON, "User-Agent": USER_AGENT, **dict(zip(_FORM_HEADERS, form, strict=True))}
             self._headers[form] = CIMultiDict([*fixed.items(), *access.headers])
         return self._headers[form]
 

@@ -2,9 +2,9 @@
 
 import re
 from decimal import Decimal
-from functools import lru_cache
 
 from shim.model.flavor_keys import resource_of
+from shim.model.memos import memo
 
 CPU = "cpu"
 MEMORY = "memory"
@@ -27,7 +27,7 @@ class QuantityError(ValueError):
     """The text is not a Kubernetes quantity."""
 
 
-@lru_cache(maxsize=4096, typed=True)
+@memo(maxsize=4096, typed=True)
 def nanos(quantity: Quantity) -> int:
     """The quantity in billionths, the finest unit that the API server keeps. Finer digits round up, as there."""
     text = str(quantity).strip()

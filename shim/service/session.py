@@ -74,8 +74,8 @@ class LeaderSession:
             start(work)
         for queue in ("active", "unschedulable", "backoff", "gated"):
             handle.metrics.pending.labels(queue).set_function(partial(self._count, queue))
-        watching = rejections, pod_groups, QuotaWarnings(handle.recorder), self._binder.give_way, estimator
-        observers: list[Observer] = [each.notice for each in watching]
+        writers = pod_groups, self._statuses, QuotaWarnings(handle.recorder), estimator
+        observers: list[Observer] = [each.notice for each in (rejections, self._binder.give_way, *writers)]
         loop = start(Loop(handle, self._planner, self._binder.room, self._carry_out, observers).run())
         await stop.wait()
         loop.cancel()

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from shim.kube import pool_size
 from shim.kube.client import HANDSHAKES_PER_NAMESPACE, STRATEGIC_PATCH, Client
 from shim.kube.credentials import load_credentials
 from shim.kube.errors import ApiError, NotLeaderError, UnreachableError
@@ -142,3 +143,18 @@ async def test_reads_and_the_lease_pass_a_full_pool_and_the_guard(server, monkey
             request = await server.next()
             request.reply(request.path.encode())
         assert await asyncio.gather(*others) == [b"/pods", b"/lease"]
+
+
+async def test_after_a_burst_the_spare_connections_are_closed_and_a_few_are_kept(server, monkeypatch):
+    async def writes(count):
+        replies = [start(server.client.request("POST", BINDING, {})) for _ in range(count)]
+        requests = [await server.next() for _ in replies]
+        for request in requests:
+            request.reply()
+        await asyncio.gather(*replies)
+        return [request.headers["Connection"] for request in requests]
+
+    monkeypatch.setattr(pool_size, "CALM_SECONDS", 3600)
+    assert {*await writes(pool_size.KEPT + 2), *await writes(1)} == {"keep-alive"}
+    monkeypatch.setattr(pool_size, "CALM_SECONDS", 0)
+    assert [await writes(1) for _ in range(3)] == [["close"], ["close"], ["keep-alive"]]

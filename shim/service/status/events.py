@@ -12,6 +12,7 @@ from shim.kube.client import MERGE_PATCH
 from shim.kube.errors import ApiError, NotLeaderError
 from shim.kube.retry import FAILURES, Backoff, is_transient
 from shim.kube.timestamps import micro_time
+from shim.model.memos import forgettable
 from shim.model.pod import Pod
 from shim.model.resources import EVENTS
 from shim.planner.status.dedupe import message_key
@@ -62,7 +63,7 @@ class Recorder:
         self._reporter = {"reportingController": controller, "reportingInstance": instance[:128]}
         self._backlog: Outbox[_Event] = Outbox(self._deliver, self._writers_for)
         self._slots, self._serial = Slots(_WRITERS), count()
-        self._series: TTLCache[Hashable, tuple[str, int]] = TTLCache(2048, _SERIES_SECONDS)
+        self._series: TTLCache[Hashable, tuple[str, int]] = forgettable(TTLCache(2048, _SERIES_SECONDS))
         self._last_failure = ""
         self.binds_are_queued: Callable[[str], bool] = lambda _namespace: False
         metrics.events_waiting.set_function(self._unwritten)

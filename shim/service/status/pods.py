@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
 from cachetools import TTLCache
@@ -47,6 +47,11 @@ class PodStatuses:
         self._in_flight: dict[str, asyncio.Event] = {}
         self._written: TTLCache[str, tuple[Hashable, str]] = TTLCache(65536, _LAG_SECONDS)
         """What the cache may not show yet."""
+
+    def notice(self, _before: State, state: State, changed: Iterable[str]) -> None:
+        for uid in changed if self._written else ():
+            if (entry := state.pods.get(uid)) is None or entry.pod.node:
+                self._written.pop(uid, None)
 
     def report(self, wait: Wait) -> None:
         self._due.put(wait.entry.pod.namespace, wait.entry.pod.uid, wait, urgent=wait.entry.status is NOMINATED)
