@@ -40,7 +40,7 @@ def test_a_trace_is_played_on_its_own_clock_and_summed_up(simulate):
     [
         TRACE.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig"),
         TRACE.replace(",", "\t").encode("utf-16"),
-        "Jobs of May,,,,\n,,,,\n" + TRACE.replace(",", ", ").replace("job,", "Job,") + ",,,,\n\n",
+        "Jobs of May,,,,\n,,,,\n" + TRACE.replace(",", ", ").replace("submit_s", "Submit S") + ",,,,\n\n",
         '"team","gpus","note","duration_s","submit_s","job"\nb,4.0,"x,\ny",600,120,3\nb,8,,3600,60,2\na,12,,3.6e3,0,1',
     ],
 )
@@ -62,6 +62,7 @@ def test_swf_may_be_gzipped_and_leaves_out_jobs_that_never_ran(simulate):
         (TRACE + "4,1,nan,1,a", "t.csv", "line 5: duration_s is 'nan'"),
         (TRACE + "4,1,-1,1,a", "t.csv", "line 5: duration_s is '-1'"),
         (TRACE + "4,1,1,0.5,a", "t.csv", "line 5: gpus is '0.5', which is not a whole number"),
+        (TRACE.replace(",", ";") + "4;1.148;1;1;a", "t.csv", "line 5: submit_s is 1.148, which may mean thousands"),
         (TRACE + "4,1,1,1", "t.csv", "line 5: team is empty"),
         (TRACE + "4,1,1,500,1,a", "t.csv", "line 5: 6 cells, where the header has 5"),
         (TRACE + "2,1,1,1,a", "t.csv", "line 5: job 2 is on line 3 too"),

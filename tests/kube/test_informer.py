@@ -342,7 +342,7 @@ async def test_a_large_object_holds_up_no_other_and_its_own_events_keep_their_or
     follower, watch = await synced(server)
     watch.send(("ADDED", slow))
     await until(DECODING.is_set)
-    watch.send(*meanwhile, ("ADDED", item("small")), ("ADDED", item("last", size=LARGE)))
+    watch.send(*meanwhile, ("ADDED", item("last", size=LARGE)), ("ADDED", item("small")))
     await until(lambda: follower.log.endswith("+small"))
     assert follower.informer.is_behind
     MAY_FINISH.set()

@@ -20,7 +20,7 @@ def unread_fields(model, shape):
             continue
         inner = shape.fields[name]
         inner = inner.item if isinstance(inner, ListOf) else inner
-        if isinstance(inner, Record):
+        if isinstance(inner, Record) and model.openapi_types[attribute] != "object":  # a marker without fields
             inner_model = re.findall(r"\w*V1\w+", model.openapi_types[attribute])[0]
             yield from unread_fields(getattr(kubernetes.client, inner_model), inner)
 

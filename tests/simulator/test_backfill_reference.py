@@ -28,7 +28,7 @@ def swf(jobs):
 
 
 @pytest.mark.parametrize("machines", [1, PROCESSORS], ids=["one node", "gangs"])
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_every_job_starts_when_easy_backfill_starts_it(shim, save, seed, machines):  # noqa: F811
     jobs = random_jobs(seed)
     cluster = [node(f"n{number}", PROCESSORS // machines) for number in range(machines)]

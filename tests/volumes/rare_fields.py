@@ -76,6 +76,14 @@ RARE = [
     _waiting_pod(workloadRef={"name": "w"}),
     node("n1")
     | {"status": {"capacity": {"cpu": "1"}, "images": [{"names": ["i"], "sizeBytes": 9}], "nodeInfo": {"bootID": "b"}}},
+    manifest(
+        "v1",
+        "ResourceQuota",
+        "quota",
+        namespace="ns",
+        spec={"hard": {"pods": "4", "requests.cpu": "8", "limits.cpu": "9"}},
+        status={"used": {"pods": "1", "requests.cpu": "2", "limits.cpu": "2"}},
+    ),
     namespace("ns", annotations={membership.YUNIKORN + "namespace.quota": "{}"}),
     priority_class("high", 5, globalDefault=True, annotations={membership.ALLOW_PREEMPTION: "false"}),
     *(_object("v1", kind, spec={"selector": {"app": "a"}}) for kind in ("Service", "ReplicationController")),

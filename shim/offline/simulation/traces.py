@@ -5,6 +5,7 @@ import difflib
 import gzip
 import io
 import math
+import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,8 +21,12 @@ from shim.offline.reading.tree import excerpt
 GPU = "nvidia.com/gpu"
 COLUMNS = ("job", "submit_s", "duration_s", "gpus", "team")
 
+_NUMBERS = ("submit_s", "duration_s", "gpus", "limit_s")
 _SWF_FIELDS = 18
 _LARGEST = 10**12
+_HEADER = re.compile("submit[_ ]s", re.IGNORECASE)
+_GROUPED = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+"""A thousand or more, in the countries whose spreadsheets separate cells by semicolons."""
 _DELIMITERS = ",;\t|"
 
 
@@ -102,11 +107,11 @@ def _csv_jobs(text: str) -> Iterator[tuple[int, TraceJob]]:
 def _csv_rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
     """The header is the first line that names `submit_s`. A spreadsheet may have put a title above it."""
     lines = io.StringIO(text)
-    above, header = next(((n, each) for n, each in enumerate(lines, 1) if "submit_s" in each.lower()), (1, ""))
+    above, header = next(((n, each) for n, each in enumerate(lines, 1) if _HEADER.search(each)), (1, ""))
     header = header or text.partition("\n")[0]
     delimiter = max(_DELIMITERS, key=header.count)
     rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True)
-    names = [each.strip(' \n"').lower() for each in header.split(delimiter)]
+    names = [each.strip(' \n"').lower().replace(" ", "_") for each in header.split(delimiter)]
     for column in COLUMNS:
         if names.count(column) != 1:
             raise ValueError(f"line {above}: {_column_fault(column, names)}")
@@ -115,8 +120,12 @@ def _csv_rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
             cells, line = [each.strip() for each in row], above + rows.line_num
             if any(cells[len(names) :]):
                 raise ValueError(f"line {line}: {len(cells)} cells, where the header has {len(names)}")
+            named = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+            for column in _NUMBERS if delimiter == ";" else ():
+                if _GROUPED.fullmatch(cell := named.get(column, "")):
+                    raise ValueError(f"line {line}: {column} is {cell}, which may mean thousands; remove the point")
             if any(cells):
-                yield line, dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+                yield line, named
     except csv.Error as error:
         raise ValueError(f"line {above + rows.line_num}: {error}") from None
 
