@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, PodInfo
 from shim.cache.state import State
+from shim.framework.claiming import anticipated
 from shim.framework.evaluator import NodeEvaluator
 from shim.planner.allocator import allocate_on
 from shim.planner.decisions import Bind, Plan, Preempt
@@ -21,7 +22,7 @@ def revalidate(evaluator: NodeEvaluator, plan: Plan, state: State) -> Plan | Non
     for entry in planned:
         fresh.put(entry.unassigned() if entry.status in (ASSUMED, NOMINATED) or entry.starts_at else entry)
     fresh.unassign(new_vacancies)
-    future = fresh.fork()
+    future = anticipated(evaluator, fresh, [each for each in planned if each.status is NOMINATED]).fork()
     nominates = any(entry.status is NOMINATED for entry in planned)
     future.unassign([entry for entry in fresh.leaving.values() if entry.departing] if nominates else ())
     for entry in (each for each in planned if each.status in (ASSUMED, NOMINATED)):
