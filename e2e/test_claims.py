@@ -9,7 +9,7 @@ from e2e.support.cluster import Sandbox
 from e2e.support.proxy import Fault
 from e2e.support.scheduler import ALONE
 from e2e.support.wipe import Baseline
-from e2e.support.workloads import gang
+from e2e.support.workloads import gang, queues
 from shim.plugins.predicates.dra.claims import FINALIZER
 from shim.sandbox.devices import (
     API,
@@ -217,3 +217,36 @@ def test_a_gang_waits_for_its_devices_to_be_attached_and_gives_all_back_if_one_f
     for name in wait_for(made):
         report(name, "Attached")
     wait_for(lambda: len(api.placements()) == 2)
+
+
+def test_a_limit_holds_and_a_guarantee_is_reclaimed_from_claims(api, scheduler):
+    limited = {"name": "a", "resources": {"max": {GPU: "2"}}}
+    owed = {"name": "b", "resources": {"guaranteed": {GPU: "2"}}, "properties": {"preemption.delay": "1ms"}}
+    objects = node("n1"), device_slice("n1", 3), device_class(extendedResourceName=GPU), claim_template("one")
+    api.create_many([*objects, queues(limited, owed)])
+    process = scheduler(*ALONE)
+
+    def create(*names):
+        asks = {"resourceClaims": claims("one", templates=True), "terminationGracePeriodSeconds": 0}
+        api.create_many(pod(name, labels={"queue": f"root.{name[0]}"}, **asks) for name in names)
+
+    create("a1", "a2")
+    bound(api, "a1", "a2")
+    create("a3")
+    wait_for(lambda: f"uses 2 of at most 2 {GPU}" in why_waiting(api, "a3"))
+    create("b1", "b2")
+    assert sorted(name[0] for name in bound(api, "b1", "b2")) == ["a", "b", "b"]
+    assert not process.discrepancies()
+
+
+def test_a_member_takes_over_its_placeholders_device(api, scheduler):
+    api.create_many([node("n1"), device_slice("n1", 2), device_class(), claim_template("one")])
+    scheduler(*ALONE)
+    first, second = gang("job", 2, resourceClaims=claims("one", templates=True))
+    api.create(first)
+    wait_for(lambda: len(api.placements()) == 2)
+    api.create(pod("rival", resourceClaims=claims("one", templates=True)))
+    wait_for(lambda: "cannot allocate all claims" in why_waiting(api, "rival"))
+    api.create(second)
+    names = {each["metadata"]["name"] for each in (first, second)}
+    assert bound(api, *names).keys() == names

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import ClaimCharge, PodInfo
 from shim.cache.state import State
+from shim.framework.coupling import CoupledPlugin
 from shim.framework.cycle import CycleState
 from shim.framework.evaluator import NodeEvaluator
-from shim.framework.interface import NodePlugin
 from shim.model.pod import Pod
 
 
@@ -21,7 +21,7 @@ class Shortage(NamedTuple):
     """So many at least must come free."""
 
 
-class ClaimingPlugin(NodePlugin):
+class ClaimingPlugin(CoupledPlugin):
     def shortage(self, cycle: CycleState, pods: Sequence[Pod], node: NodeInfo) -> Shortage | None:
         """None if the node has devices for all of the pods."""
         raise NotImplementedError

@@ -124,6 +124,10 @@ class NodePlugin(Plugin):
         """The pending pods that have something to `release`. It is asked each second."""
         return ()
 
+    def simulate_creation(self, state: State, pod: Pod) -> Iterable[Change]:
+        """For a dry run: what controllers would make for a new placeholder."""
+        return ()
+
     def simulate_bind(self, state: State, entry: PodInfo) -> Iterable[Change]:
         """For a dry run: what `pre_bind` would make of the plugin's objects."""
         return ()

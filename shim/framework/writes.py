@@ -49,6 +49,9 @@ class PreBind(Protocol):
     def awaited(self, state: State) -> str:
         """What has yet to happen before the pod can be bound, in words. Empty once nothing has."""
 
+    def needs_gone(self, state: State, uid: str) -> bool:
+        """Whether that pod, a placeholder that this one replaces, still holds what the writes may need."""
+
     def checks(self, state: State) -> list[Update]:
         """Reads that tell whether a write that the cache does not show has been undone."""
 

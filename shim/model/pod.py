@@ -72,6 +72,7 @@ class Pod(Struct, frozen=True, gc=False):
     """Kept only where the pod declares a gang, whose placeholders need them."""
     claims: tuple[tuple[str, bool], ...] = ()
     """Its ResourceClaims' names, and whether each comes from a template. One that is not made yet has no name."""
+    claim_templates: tuple[str, ...] = ()
     annotations: Map[str, str] = Map()
     """Only those that a plugin has declared."""
     scheduling_group: str = ""
@@ -237,6 +238,8 @@ def _read(wire: _Pod[A]) -> Pod:
     if group := (spec.scheduling_group and spec.scheduling_group.pod_group_name) or "":
         spec.scheduling_group = None  # like pods of different groups share a signature
     run_time, spec.active_deadline_seconds = float(spec.active_deadline_seconds or 0), None
+    named = spec.resource_claims
+    templates = tuple([intern(it) for each in named if (it := each.resource_claim_template_name)]) if named else ()
     if claims := _claims(spec.resource_claims, status) if spec.resource_claims else ():
         spec.resource_claims = [WirePodClaim()] * len(claims)
     spec.volumes = [volume for volume in spec.volumes or () if volume.matters()]
@@ -281,6 +284,7 @@ def _read(wire: _Pod[A]) -> Pod:
         started=seconds(status.start_time),
         condition=(scheduled.reason, intern(scheduled.message)) if scheduled.status == "False" else None,
         claims=claims,
+        claim_templates=templates,
         pull_secrets=tuple(each.name for each in spec.image_pull_secrets or ()) if notes.task_groups else (),
         scheduling_group=intern(group),
     )

@@ -25,6 +25,14 @@ class GangParameters(NamedTuple):
     """Whether the pod names a style or a timeout, and so asks for its gang to give up."""
 
 
+class TemplatedClaim(BaseModel):
+    """An entry of a pod's `resourceClaims`. A placeholder cannot pass on a claim that it shares by name."""
+
+    model_config = ConfigDict(alias_generator=to_camel, frozen=True)
+
+    resource_claim_template_name: str = Field(min_length=1)
+
+
 class TaskGroup(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, frozen=True)
 
@@ -35,6 +43,7 @@ class TaskGroup(BaseModel):
     tolerations: list[dict[str, Any]] | None = None
     affinity: dict[str, Any] | None = None
     topology_spread_constraints: list[dict[str, Any]] | None = None
+    resource_claims: list[TemplatedClaim] | None = Field(None, max_length=32)
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
 

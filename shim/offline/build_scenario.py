@@ -20,7 +20,7 @@ from shim.model.change import Change
 from shim.model.errors import UserError
 from shim.model.membership import remarks_on
 from shim.model.pod import Pod
-from shim.model.resources import RESOURCE_CLAIMS
+from shim.model.resources import CLAIM_TEMPLATES, RESOURCE_CLAIMS
 from shim.model.text import printable
 from shim.offline import whatif
 from shim.offline.cluster_objects import Gap, Inventory
@@ -149,6 +149,9 @@ def _add_cluster(scenario: Scenario) -> None:
             observe_pod(scenario.state, scenario.as_new(pod) if adopted else pod)
         else:
             observe(scenario.state, change)
+    for template in scenario.inventory.objects(CLAIM_TEMPLATES.kind):  # for the placeholders that a dry run makes
+        claim = decode_claim(msgspec.json.encode({"metadata": template["metadata"], "spec": template["spec"]["spec"]}))
+        observe(scenario.state, Change(CLAIM_TEMPLATES.key, claim.key, claim.uid, claim))
 
 
 def _decoded(inventory: Inventory, profile: Profile) -> Iterator[Change]:

@@ -67,7 +67,9 @@ class SimulatedCluster:
         decisions = list(decisions)
         self.pre_bind(each.entry for each in decisions if isinstance(each, Bind))
         state, spent = self.state, Counter[str]()
-        self.publish([change for decision in decisions for change in self._changes(state, decision, spent)])
+        changes = [change for decision in decisions for change in self._changes(state, decision, spent)]
+        self.publish(changes)
+        self._after_removal([state.pods[each.uid] for each in changes if each.value is None and each.uid in state.pods])
 
     def pre_bind(self, entries: Iterable[PodInfo]) -> None:
         for entry in entries:
@@ -77,7 +79,10 @@ class SimulatedCluster:
     def remove(self, entries: Iterable[PodInfo]) -> None:
         entries = list(entries)
         self.publish([_deleted(entry) for entry in entries])
-        for plugin in self.profile.implementing("simulate_removal"):
+        self._after_removal(entries)
+
+    def _after_removal(self, entries: list[PodInfo]) -> None:
+        for plugin in self.profile.implementing("simulate_removal") if entries else ():
             for entry in entries:
                 self.publish(list(plugin.simulate_removal(self.state, entry)))
 
@@ -115,7 +120,10 @@ class SimulatedCluster:
                         left = replace(budget, allowed=max(budget.allowed - spent[budget.key], 0))
                         yield Change(DISRUPTION_BUDGETS.key, budget.key, budget.uid, left)
             case CreatePlaceholders(declarer, manifests):
-                yield from (_written(self._created(manifest, declarer)) for manifest in manifests)
+                plugins = self.profile.implementing("simulate_creation")
+                for pod in (self._created(manifest, declarer) for manifest in manifests):
+                    yield _written(pod)
+                    yield from (change for plugin in plugins for change in plugin.simulate_creation(state, pod))
             case DeletePlaceholders(gone) | FailGang(gone):
                 yield from map(_deleted, gone)
             case GangWarning():

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count, islice
 from typing import Any
 
@@ -15,7 +15,7 @@ from shim.framework.settings import PlaceholderStyle
 from shim.model import membership
 from shim.model.objects import ResourceQuota
 from shim.model.pod import Pod
-from shim.model.quantity import CPU, MEMORY, amount
+from shim.model.quantity import CLASS_RESOURCE, CPU, MEMORY, amount, is_extended
 from shim.model.task_groups import TaskGroup
 
 MAX_BYTES = 16 * 1024
@@ -101,6 +101,17 @@ def _resources(gang: Gang, owner: Pod, group: TaskGroup, raisable: list[str]) ->
     return {"requests": requests, "limits": requests | {raised: limit}}
 
 
+def _claim_templates(gang: Gang, group: TaskGroup) -> Sequence[str]:
+    """Those that the group names, or else a member's, unless `minResource` has devices that stand for them."""
+    if group.resource_claims is not None:
+        return [each.resource_claim_template_name for each in group.resource_claims]
+    real = (each.pod for each in gang.members if not each.pod.membership.placeholder)
+    if (member := next((pod for pod in real if pod.membership.task_group == group.name), None)) is None:
+        return ()
+    devices = (name for name in group.min_resource if is_extended(name) or name.startswith(CLASS_RESOURCE))
+    return member.claim_templates if all(map(member.signature.request, devices)) else ()
+
+
 def _spec(gang: Gang, owner: Pod, group: TaskGroup, style: PlaceholderStyle, raisable: list[str]) -> dict[str, Any]:
     container = {
         "name": "pause",
@@ -115,6 +126,7 @@ def _spec(gang: Gang, owner: Pod, group: TaskGroup, style: PlaceholderStyle, rai
         "fsGroup": style.fs_group,
         "seccompProfile": {"type": "RuntimeDefault"},
     }
+    templates = enumerate(_claim_templates(gang, group))
     spec = {
         "schedulerName": owner.scheduler,
         "serviceAccountName": owner.service_account,
@@ -126,6 +138,7 @@ def _spec(gang: Gang, owner: Pod, group: TaskGroup, style: PlaceholderStyle, rai
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "imagePullSecrets": [{"name": name} for name in owner.pull_secrets] or None,
+        "resourceClaims": [{"name": f"claim-{i}", "resourceClaimTemplateName": name} for i, name in templates] or None,
         "nodeSelector": group.node_selector,
         "tolerations": group.tolerations,
         "affinity": group.affinity,

@@ -44,4 +44,5 @@ def without(state: State, placeholder: PodInfo) -> State:
 
 
 def outgrows(member: PodInfo, placeholder: PodInfo) -> bool:
-    return any(size > placeholder.pod.signature.request(resource) for resource, size in member.pod.signature.requests)
+    kept = dict(placeholder.demand)
+    return any(size > kept.get(resource, 0) for resource, size in member.demand)

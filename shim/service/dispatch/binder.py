@@ -6,7 +6,7 @@ An assumed pod stays charged until the watch shows it bound or gone, or until it
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import count
 
 from shim.cache.pod_info import ASSUMED, PodInfo
@@ -140,15 +140,26 @@ class Binder:
         return {plugin.name: writes for plugin in plugins if (writes := plugin.pre_bind(entry))}
 
     async def _before_binding(self, bind: Bind) -> str:
-        """What went wrong, if anything. The placeholder keeps the room for as long as the volumes take."""
-        handle, placeholder = self._handle, bind.replaces
+        """What went wrong, if anything. The placeholder keeps the room while volumes bind, then frees devices."""
+        handle, placeholder, writes = self._handle, bind.replaces, self._pre_binds(bind.entry)
+        uid = placeholder.pod.uid if placeholder else ""
+        later = {name: each for name, each in writes.items() if uid and each.needs_gone(self._snapshot(), uid)}
+
+        def is_vacated() -> bool:
+            state = self._snapshot()
+            return uid not in state.pods and not any(each.needs_gone(state, uid) for each in later.values())
+
+        async def write(names: Iterable[str]) -> None:
+            for name in names:
+                await run_pre_bind(self._updater, name, writes[name], bind.entry, self._snapshot, handle.volume_seconds)
+
         try:
-            for name, writes in self._pre_binds(bind.entry).items():
-                await run_pre_bind(self._updater, name, writes, bind.entry, self._snapshot, handle.volume_seconds)
+            await write(name for name in writes if name not in later)
             if placeholder:
                 await delete_pod(handle.writer, placeholder.pod)
-                if not await until(lambda: placeholder.pod.uid not in self._snapshot().pods, _VACATE_SECONDS):
+                if not await until(is_vacated, _VACATE_SECONDS):
                     return f"placeholder {placeholder.pod.name} has not left its node"
+            await write(later)
         except (PreBindError, ApiError) as error:
             return str(error)
         return ""

@@ -10,6 +10,7 @@ from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import ClaimCharge, PodInfo
 from shim.cache.state import State
 from shim.framework.claiming import ClaimingPlugin, Shortage
+from shim.framework.coupling import Capacity, Coupling, Others
 from shim.framework.cycle import CycleState, FilterResult, Miss
 from shim.framework.node_attributes import Mask, Numbers
 from shim.framework.writes import PreBind, PreBindError, Update
@@ -21,6 +22,7 @@ from shim.plugins.predicates.dra import eviction, extended, release, simulation
 from shim.plugins.predicates.dra.allocation import choice_of
 from shim.plugins.predicates.dra.claims import Claim, WireClaim, decode_claim
 from shim.plugins.predicates.dra.classes import WireClass, WireTaintRule, decode_class, decode_taint_rule
+from shim.plugins.predicates.dra.counting import copies
 from shim.plugins.predicates.dra.explanation import unallocatable, unreachable
 from shim.plugins.predicates.dra.headroom import headroom
 from shim.plugins.predicates.dra.pod_claims import PodClaims, ask_for, claims_of, faults
@@ -132,6 +134,28 @@ class DynamicResources(ClaimingPlugin):
         ]
         return *found.settled, *(replace(each, mappings=mappings) if each.claim.extended else each for each in choices)
 
+    def coupling(self, cycle: CycleState, pod: Pod) -> Coupling:
+        """Two pools that several nodes reach may look alike, and yet be reached by different nodes."""
+        devices, allocator = cycle.state.of(Devices), cycle.memo(Allocator)
+        if ANY_NODE in devices.node_pools:
+            return Coupling([np.arange(cycle.state.nodes.size)])
+        found, parts = claims_of(devices, pod), _by_served(cycle, extended.served_resources(devices, pod))
+        asks = [] if found.fault else [ask_for(devices, _pending(devices, pod, found, each)[0]) for each, _ in parts]
+        return Coupling([*(nodes for _, nodes in parts), *(allocator.alike(cycle, each).copy() for each in asks)])
+
+    def capacity(self, cycle: CycleState, pod: Pod, room: Capacity, others: Others) -> Capacity:
+        """Only a pod's own claims are counted: members that name one claim share its devices."""
+        devices, room = cycle.state.of(Devices), room.without(self.filter(cycle, pod))
+        own = [each for each in _fit(cycle, pod).claims.pending if (each.name, True) in pod.claims]
+        if not own or _fit(cycle, pod).fault:
+            return room
+        ask, allocator, rows = ask_for(devices, own), cycle.memo(Allocator), np.flatnonzero(room.by_node)
+        _, firsts, kinds = np.unique(allocator.alike(cycle, ask)[rows], return_index=True, return_inverse=True)
+        most = np.array([copies(allocator.stock(cycle, row), ask) for row in rows[firsts].tolist()], np.float64)
+        by_node = room.by_node.copy()
+        by_node[rows] = np.minimum(by_node[rows], most[kinds])
+        return room._replace(by_node=by_node)
+
     def shortage(self, cycle: CycleState, pods: Sequence[Pod], node: NodeInfo) -> Shortage | None:
         devices, pending = cycle.state.of(Devices), dict[str, Claim]()
         for pod in pods:
@@ -170,6 +194,9 @@ class DynamicResources(ClaimingPlugin):
 
     def release(self, state: State, entry: PodInfo) -> list[Update]:
         return release.releases(state, entry)
+
+    def simulate_creation(self, state: State, pod: Pod) -> Iterable[Change]:
+        return simulation.after_creation(state, pod)
 
     def simulate_bind(self, state: State, entry: PodInfo) -> Iterable[Change]:
         return simulation.after_bind(state.of(Devices), entry)

@@ -58,6 +58,10 @@ class ClaimBinding:
                 awaited = f'resourceclaim "{claim.name}": {claim.awaited}'
         return awaited
 
+    def needs_gone(self, state: State, uid: str) -> bool:
+        devices = state.of(Devices)
+        return any(devices.claims[key].allocation for key in devices.pod_claims.get(uid, ()))
+
     def checks(self, state: State) -> list[Update]:
         claims = state.of(Devices).claims
         unseen = [it for it in self._choices if not ((claim := claims.get(it.claim.key)) and self._has(it, claim))]

@@ -5,10 +5,22 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from shim.cache.pod_info import PodInfo
+from shim.cache.state import State
 from shim.model.change import Change
-from shim.model.resources import RESOURCE_CLAIMS
+from shim.model.pod import Pod
+from shim.model.resources import CLAIM_TEMPLATES, PODS, RESOURCE_CLAIMS
 from shim.plugins.predicates.dra.claims import FINALIZER, Claim, Consumer
 from shim.plugins.predicates.dra.state import Devices, choices_of
+
+
+def after_creation(state: State, pod: Pod) -> Iterator[Change]:
+    """Nothing watches templates, so only a dry run's listers have them: each as the claim that it would make."""
+    templates = [state.listers.get(CLAIM_TEMPLATES, f"{pod.namespace}/{name}") for name in pod.claim_templates]
+    if templates and all(templates):
+        keys = [f"{pod.key}-claim-{number}" for number in range(len(templates))]
+        made = [replace(each, key=key, uid=key, owner=pod.uid) for key, each in zip(keys, templates, strict=True)]
+        yield from (_change(claim, claim) for claim in made)
+        yield Change(PODS.key, pod.key, pod.uid, replace(pod, claims=tuple((each.name, True) for each in made)))
 
 
 def after_bind(state: Devices, entry: PodInfo) -> Iterator[Change]:

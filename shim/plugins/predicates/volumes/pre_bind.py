@@ -31,6 +31,9 @@ class VolumeBinding:
         unbound = self._unbound(state)
         return f'persistentvolumeclaim "{_name(unbound[0])}" to be bound' if unbound else ""
 
+    def needs_gone(self, state: State, uid: str) -> bool:
+        return False
+
     def checks(self, state: State) -> list[Update]:
         unbound, storage = self._unbound(state), state.of(Storage)
         unseen = [each for each in self._choices if each.claim in unbound and not self._is_shown(storage, each)]
