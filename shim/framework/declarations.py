@@ -23,7 +23,7 @@ _LONGEST_FAULT = 200
 
 
 class PodGroup(Struct, frozen=True, gc=False):
-    """Of any API. The fields are those of `Gang`."""
+    """Of any API. Most fields are those of `Gang`."""
 
     key: str
     uid: str
@@ -35,7 +35,6 @@ class PodGroup(Struct, frozen=True, gc=False):
     timeout: int | None = None
     disruption: Disruption = Disruption.ABOVE_MINIMUM
     queue: str = ""
-    priority_class: str = ""
     preempts: bool = True
     topology: TopologyRequest | None = None
     admitted: bool = True
@@ -104,14 +103,11 @@ class PodGroupSource(GangSource):
             return replace(gang, fault=f"{self.name} {gang.key} does not exist")
         if group.fault:
             return replace(gang, fault=f"{self.name} {gang.key}: {group.fault}")
-        priority_class = state.listers.priority_classes.get(group.priority_class)
         return replace(
             gang.with_roles(group.size, dict(group.by_role), self.role_of),
             min_resources=group.min_resources,
             timeout=group.timeout,
             disruption=group.disruption,
-            queue=group.queue,
-            priority=priority_class.value if priority_class else None,
             topology=group.topology,
         )
 

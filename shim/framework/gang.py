@@ -59,10 +59,6 @@ class Gang(Struct, frozen=True):
     roles: Mapping[str, str] = {}
     """By UID, the members that count towards a role's minimum. All others count towards that of the unnamed role."""
     disruption: Disruption = Disruption.ABOVE_MINIMUM
-    queue: str = ""
-    """The queue that its object names."""
-    priority: int | None = None
-    """Its object's. It is no ground for preemption: no admission rule holds it to what the pods may have."""
     topology: TopologyRequest | None = None
 
     def with_roles(self, total: int, by_role: Mapping[str, int], role_of: Callable[[Pod], str]) -> "Gang":

@@ -179,7 +179,7 @@ def test_a_groups_priority_class_gives_no_right_to_preempt(start):
     sim = start(*nodes(3), priority_class("high", 100), queued("low"))
     sim.add(volcano_group(priorityClassName="high"), *volcano_pods())
     sim.run(60)
-    assert (gang_of(sim, "g-0").priority, sim.evicted) == (100, [])
+    assert (sim.evicted, sim.why("g-0")[0]) == ([], "Unschedulable")
 
 
 def test_each_role_needs_its_own_minimum_and_any_role_makes_up_the_rest(start):

@@ -9,11 +9,13 @@ from shim.framework.settings import Settings
 from shim.planner.decisions import Bind, Wait
 from shim.planner.search import budget
 from shim.plugins.gangs.coscheduling import POD_GROUP
+from shim.sandbox.devices import device_claim, device_class, device_slice
 from shim.sandbox.objects import HOST, ZONE, node, pod
 from tests.evaluating import apart, spread, term, together
 from tests.planner import placement_reference as reference
 from tests.planner.builders import nodes, pod_group, queued
 from tests.planner.placement_cases import manifests, queue_file, random_case
+from tests.plugins.predicates.dra.cluster import with_uid
 from tests.simulation import Simulation
 from tests.volumes import builders as storage
 
@@ -140,6 +142,20 @@ def test_members_with_like_ephemeral_volumes_are_one_shape(start):
         claim["metadata"]["ownerReferences"] = [owner]
         sim.add(claim)
     assert sum(isinstance(each, Bind) for _ in range(3) for each in sim.step()) == len(sizes)
+
+
+def test_members_with_device_claims_of_their_own_are_not_held_to_the_first_ones_node(start):
+    group, *pods = sized(
+        "g", [7, 7, 5, 5, 4, 4, 4, 4, 3, 3, 3, 3], resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "t"}]
+    )
+    sim = start(device_class(), *nodes(4, 13), *(device_slice(f"n{n}", 4) for n in "1234"))
+    for each in map(with_uid, pods):
+        name = each["metadata"]["name"]
+        claim = device_claim(name)
+        claim["metadata"]["ownerReferences"] = [{"kind": "Pod", "name": name, "uid": name, "controller": True}]
+        sim.add(claim, each | {"status": {"resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": name}]}})
+    sim.add(group)
+    assert sum(isinstance(each, Bind) for _ in range(3) for each in sim.step()) == len(pods)
 
 
 def test_a_namespace_that_has_searched_its_share_waits_and_others_do_not(start, small_budget):

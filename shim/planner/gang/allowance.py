@@ -6,8 +6,6 @@ A namespace may have as many unplaced ones as the nodes have room for, and some 
 from collections import Counter
 from typing import NamedTuple
 
-import numpy as np
-
 from shim.cache.columns import LARGEST, Columns
 from shim.cache.pod_info import GangKey
 from shim.cache.state import State
@@ -64,10 +62,7 @@ def room_for(gang: Gang, wanted: Counter[str], nodes: Columns) -> int:
         shapes[tuple((name, amount(name, size)) for name, size in group.min_resource.items())] += wanted[group.name]
     fitting, spare = 0, []
     for shape, count in (+shapes).items():
-        copies = nodes[PODS]
-        for name, size in shape:
-            copies = np.minimum(copies, nodes[name] // min(size, LARGEST)) if size else copies
-        room = int(copies.clip(0).sum(dtype=float))
+        room = int(nodes.slots(((PODS, 1), *shape), LARGEST).sum(dtype=float))
         fitting += min(room, count)
         spare.append(max(room - count, 0))
     return min(fitting + min(spare, default=0), int(nodes[PODS].clip(0).sum(dtype=float)))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from shim.cache.columns import LARGEST
 from shim.cache.state import State
 from shim.framework.coupling import Capacity, CoupledPlugin
 from shim.framework.evaluator import NodeEvaluator
@@ -67,9 +68,7 @@ def has_room(state: State, rests: list[Rest], needs: Mapping[str, int]) -> bool:
 
 
 def _slots(state: State, requests: Amounts) -> Numbers:
-    most = np.iinfo(np.int64).max
-    slots = np.minimum.reduce([state.nodes.free[resource] // min(size, most) for resource, size in requests if size])
-    return np.asarray(slots.clip(0), np.float64)
+    return state.nodes.free.slots(requests, LARGEST).astype(np.float64)
 
 
 def _capacity(evaluator: NodeEvaluator, state: State, rest: Rest, rests: list[Rest]) -> Capacity:

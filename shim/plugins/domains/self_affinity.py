@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shim.cache.columns import LARGEST
 from shim.cache.pod_info import total_requests
 from shim.framework.cycle import CycleState
 from shim.framework.domains import ANYWHERE, Domain, DomainRequest
@@ -34,8 +33,7 @@ def self_affinity_domains(cycle: CycleState, request: DomainRequest) -> Iterator
     margin = np.minimum.reduce(margins)
     # Free resources add up across nodes, but a pod cannot be split: count how many of each size the nodes hold.
     for requests, count in Counter(member.pod.signature.requests for member in confined).items():
-        slots = np.minimum.reduce([room[name].clip(0) // min(size, LARGEST) for name, size in requests])
-        margin[label.sums(slots.astype(np.float64)) < count] = 0
+        margin[label.sums(room.slots(requests, count).astype(np.float64)) < count] = 0
     uids, codes = [member.pod.uid for member in confined], label.codes.copy()
     for code in sorted(np.flatnonzero(margin >= 1).tolist(), key=lambda each: (margin[each], label.values[each])):
         yield Domain(dict.fromkeys(uids, codes == code), guess=True)

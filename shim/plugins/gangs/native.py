@@ -48,6 +48,7 @@ class _Spec(Wire):
     disruption_mode: Annotated[str | dict[str, Any] | None, object] = None
     """A word in v1alpha2, and later an object with one key."""
     priority_class_name: str | None = None
+    """Ignored: no admission rule holds it to what the pods may have."""
     preemption_policy: PreemptionPolicy | None = None
     parent_composite_pod_group_name: str | None = None
 
@@ -74,7 +75,6 @@ def _read(wire: _PodGroup, group: PodGroup) -> PodGroup:
         size=size,
         disruption=disruption,
         topology=topology,
-        priority_class=spec.priority_class_name or "",
         preempts=spec.preemption_policy != "Never",
     )
 

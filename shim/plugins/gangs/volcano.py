@@ -34,6 +34,7 @@ class _Spec(Wire):
     min_resources: dict[str, Quantity] | None = None
     queue: str | None = None
     priority_class_name: str | None = None
+    """Ignored: no admission rule holds it to what the pods may have."""
     network_topology: NetworkTopology | None = None
     sub_group_policy: list[Named] | None = None
 
@@ -60,7 +61,6 @@ def _read(wire: _PodGroup, group: PodGroup) -> PodGroup:
         by_role=tuple(sorted(by_role.items())) if sum(by_role.values()) <= size else (),  # Volcano's own rule
         min_resources=min_resources(spec.min_resources),
         queue="" if spec.queue in (None, "default") else spec.queue,  # the API server writes that one
-        priority_class=spec.priority_class_name or "",
         topology=_topology(spec.network_topology, group) if spec.network_topology else None,
         admitted=bool(wire.status and wire.status.phase not in (None, "", "Pending")),
     )

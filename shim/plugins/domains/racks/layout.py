@@ -1,6 +1,6 @@
 """Which members go to which rack, judged by their requests alone. The filters have the last word."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,12 +29,9 @@ class Shape(NamedTuple):
     requests: Amounts
     nodes: Mask
 
-    def room(self, free: Columns | Mapping[str, Counts]) -> Counts:
+    def room(self, free: Columns) -> Counts:
         """How many of them each node holds."""
-        room = self.nodes * _MOST_ON_A_NODE
-        for resource, size in self.requests:
-            room = np.minimum(room, free[resource].clip(0) // min(size, LARGEST)) if size else room
-        return room
+        return free.slots(self.requests, _MOST_ON_A_NODE) * self.nodes
 
 
 Layout = dict[str, int]
@@ -114,10 +111,11 @@ def _merged(rules: Rules, shapes: list[Shape]) -> Shape:
 def _lay_out(cycle: CycleState, rules: Rules, shapes: list[Shape], one_a_node: bool) -> Layout | None:
     state, tree, layout = cycle.state, rules.tree, Layout()
     free = {resource: state.nodes.free[resource] for shape in shapes for resource, _ in shape.requests}
+    zeros = np.zeros(state.nodes.size, np.int64)
     placed = {entry.pod.uid: row for entry, row in anchors(state, rules.members)}
     for shape in shapes:
         member, within = rules.members[shape.members[0].pod.uid], -1
-        room, slices = shape.room(free), rules.slice_sizes.get(member.pod_set, [])
+        room, slices = shape.room(Columns(free, zeros)), rules.slice_sizes.get(member.pod_set, [])
         for level in [scope.level for scope in member.scopes] + [part.level for part in slices]:
             room = room * tree.labelled(level)
         for scope in member.scopes:
