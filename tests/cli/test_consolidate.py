@@ -8,6 +8,7 @@ from shim.sandbox.objects import GPU, HOST, node, pod
 from tests.offline.builders import budget, owned, replica
 from tests.offline.consolidation_reference import Pod, fewest_moves, is_valid
 from tests.planner.builders import gang, workers
+from tests.queues.files import file, queue
 
 CASES = int(os.environ.get("CONSOLIDATION_CASES", 40))
 
@@ -56,6 +57,17 @@ def test_it_prints_the_move_that_makes_room(shim):
 )
 def test_a_pod_that_would_not_come_back_elsewhere_stays(shim, first):
     assert "large waits: no moves would make room" in shim("consolidate", cluster=scattered(first=first)).words
+
+
+@pytest.mark.parametrize(
+    ("properties", "moves"),
+    [({}, True), ({"preemption.policy": "disabled"}, False), ({"preemption.minruntime": "1h"}, False)],
+)
+def test_a_pod_that_its_queue_protects_stays(shim, save, properties, moves):
+    queues = save(file(queue("default", properties=properties)), "queues.yaml")
+    young = replica("a", cpu=2)
+    young["metadata"]["creationTimestamp"] = "2100-01-01T00:00:00Z"
+    assert ("after 1 move" in shim(f"consolidate --queues {queues}", cluster=scattered(first=young)).words) == moves
 
 
 @pytest.mark.parametrize("job", [gang("g", 2, cpu=4), workers("g", 2, cpu=4)], ids=["PodGroup", "task groups"])

@@ -81,7 +81,7 @@ def _consolidation(scenario: Scenario, verdict: Verdict) -> Consolidation:
         last = _try_alone(scenario, after, entry)
         return pod.uid in last.placed
 
-    step, proven = MoveSearch(NodeEvaluator(scenario.profile), state, request).run(planner_agrees)
+    step, proven = MoveSearch(NodeEvaluator(scenario.profile), state, request, scenario.now).run(planner_agrees)
     if step is None:
         why = "no moves would make room for it" if proven else "the search found no moves before it gave up"
         return Consolidation(pod.key, proven=proven, message=why)

@@ -49,11 +49,11 @@ class _OutOfTriesError(Exception):
 
 
 class MoveSearch:
-    def __init__(self, evaluator: NodeEvaluator, state: State, request: AllocationRequest) -> None:
+    def __init__(self, evaluator: NodeEvaluator, state: State, request: AllocationRequest, now: float) -> None:
         self._evaluator, self._state, self._request = evaluator, state, request
         needed = request.split()[0]
         self._needed = tuple(sorted(needed, key=difficulty(evaluator, state, needed)))
-        self._movable = {uid for uid, entry in state.pods.items() if is_movable(state, entry)}
+        self._movable = {uid for uid, entry in state.pods.items() if is_movable(state, entry, now)}
         self._least: dict[tuple[int, PodSignature], tuple[NodeInfo, float]] = {}
         self._depth, self._tries, self._deeper_may_help = 0, 0, False
 
