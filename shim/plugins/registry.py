@@ -46,7 +46,7 @@ def node_plugins(settings: Settings) -> list[NodePlugin]:
         TopologySpread(),
         PodAffinity(),
         Racks(),
-        DynamicResources(),
+        DynamicResources(settings.pack),
         NumaAlignment(settings.require_topology),
         ImageLocality(),
     ]

@@ -18,18 +18,19 @@ from shim.model import resources
 from shim.model.change import Change
 from shim.model.pod import Pod
 from shim.model.wire import Decoder
-from shim.plugins.predicates.dra import eviction, extended, release, simulation
+from shim.plugins.predicates.dra import eviction, extended, packing, release, simulation
 from shim.plugins.predicates.dra.allocation import choice_of
 from shim.plugins.predicates.dra.claims import Claim, WireClaim, decode_claim
 from shim.plugins.predicates.dra.classes import WireClass, WireTaintRule, decode_class, decode_taint_rule
 from shim.plugins.predicates.dra.counting import copies
 from shim.plugins.predicates.dra.explanation import unallocatable, unreachable
 from shim.plugins.predicates.dra.headroom import headroom
+from shim.plugins.predicates.dra.locality import picks_on
 from shim.plugins.predicates.dra.pod_claims import PodClaims, ask_for, claims_of, faults
 from shim.plugins.predicates.dra.pre_bind import ClaimBinding
 from shim.plugins.predicates.dra.slices import WireSlice, decode_slice
 from shim.plugins.predicates.dra.state import ANY_NODE, Devices, choices_of
-from shim.plugins.predicates.dra.verdicts import TOO_HARD, Allocator
+from shim.plugins.predicates.dra.verdicts import TOO_HARD, Allocator, Ask
 
 UNAVAILABLE = "resourceclaim not available on the node"
 CANNOT_ALLOCATE = "cannot allocate all claims"
@@ -46,6 +47,8 @@ class _Fit(Struct, gc=False):
     claims: PodClaims
     fault: str
     verdicts: Numbers | None = None
+    asks: list[tuple[Ask, Mask]] = []
+    """For the nodes on which it has claims of its own to allocate."""
     over_limit: Mask | None = None
     evictable: Mask | bool = False
     """Where its claims would fit if other claims gave up their devices."""
@@ -59,6 +62,9 @@ class DynamicResources(ClaimingPlugin):
         resources.RESOURCE_CLAIMS: Decoder(decode_claim, WireClaim, "devices that are in use may be taken for free"),
         resources.DEVICE_TAINT_RULES: Decoder(decode_taint_rule, WireTaintRule, "rules' taints are not judged"),
     }
+
+    def __init__(self, pack: bool) -> None:
+        self._pack = pack
 
     def new_state(self) -> Devices:
         return Devices()
@@ -83,12 +89,12 @@ class DynamicResources(ClaimingPlugin):
         return bool(extended.served_resources(devices, pod))
 
     def pre_filter(self, cycle: CycleState, pod: Pod) -> str:
-        return _fit(cycle, pod).fault
+        return _fit(cycle, pod, self._pack).fault
 
     def filter(self, cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
         if not self.active(cycle, pod):
             return
-        fit, index = _fit(cycle, pod), cycle.index
+        fit, index = _fit(cycle, pod, self._pack), cycle.index
         if fit.verdicts is not None:
             yield FilterResult(fit.verdicts == TOO_HARD, TOO_MANY_WAYS)
             remote = ANY_NODE in cycle.state.of(Devices).node_pools and np.any(fit.evictable)
@@ -113,11 +119,15 @@ class DynamicResources(ClaimingPlugin):
         return misses
 
     def score(self, cycle: CycleState, pod: Pod, feasible: Mask) -> Numbers | None:
-        """Higher where earlier alternatives of `firstAvailable` can be had."""
-        verdicts = _fit(cycle, pod).verdicts
-        if verdicts is None or verdicts.max() <= 0 or (best := verdicts[feasible].max(initial=0)) <= 0:
+        """Higher where earlier alternatives of `firstAvailable` can be had. Packing decides among the highest."""
+        fit = _fit(cycle, pod, self._pack)
+        if fit.verdicts is None or not (self._pack or fit.verdicts.max() > 0):
             return None
-        scores: Numbers = _WEIGHT * np.floor(verdicts.clip(0) * 100.0 / best)
+        best = fit.verdicts[feasible].max(initial=0)
+        scores: Numbers = _WEIGHT * np.floor(fit.verdicts.clip(0) * 100.0 / max(best, 1))
+        for ask, nodes in fit.asks if self._pack else ():
+            if len(rows := np.flatnonzero(feasible & nodes & (fit.verdicts == best))):
+                scores[rows] += packing.points(cycle.memo(Allocator).waste(cycle, ask, rows))
         return scores
 
     def reserve(self, cycle: CycleState, pod: Pod, node: NodeInfo) -> tuple[Hashable, ...]:
@@ -126,8 +136,8 @@ class DynamicResources(ClaimingPlugin):
         found, served = claims_of(devices, pod), node.node.from_devices & {*extended.served_resources(devices, pod)}
         pending, mappings = _pending(devices, pod, found, served)
         room = next((room for room, nodes in headroom(cycle, pod, pending) if nodes[node.row]), ())
-        ask = replace(ask_for(devices, pending), room=room)
-        picks = cycle.memo(Allocator).picks(cycle, ask, node.row) if pending else []
+        ask = replace(ask_for(devices, pending), room=room, pack=self._pack)
+        picks = picks_on(cycle, pod, node, ask) if pending else []
         choices = [
             choice_of(claim, [each for each in picks if each[0].claim == number], node.name)
             for number, claim in enumerate(pending)
@@ -146,8 +156,8 @@ class DynamicResources(ClaimingPlugin):
     def capacity(self, cycle: CycleState, pod: Pod, room: Capacity, others: Others) -> Capacity:
         """Only a pod's own claims are counted: members that name one claim share its devices."""
         devices, room = cycle.state.of(Devices), room.without(self.filter(cycle, pod))
-        own = [each for each in _fit(cycle, pod).claims.pending if (each.name, True) in pod.claims]
-        if not own or _fit(cycle, pod).fault:
+        own = [each for each in _fit(cycle, pod, self._pack).claims.pending if (each.name, True) in pod.claims]
+        if not own or _fit(cycle, pod, self._pack).fault:
             return room
         ask, allocator, rows = ask_for(devices, own), cycle.memo(Allocator), np.flatnonzero(room.by_node)
         _, firsts, kinds = np.unique(allocator.alike(cycle, ask)[rows], return_index=True, return_inverse=True)
@@ -205,17 +215,17 @@ class DynamicResources(ClaimingPlugin):
         return simulation.after_removal(state.of(Devices), entry)
 
 
-def _fit(cycle: CycleState, pod: Pod) -> _Fit:
+def _fit(cycle: CycleState, pod: Pod, pack: bool) -> _Fit:
     """The hooks ask in turn for the same pod, so the last answer is kept."""
     quotas, last = cycle.state.quotas, cycle.memos.get(_Fit)
     key = cycle.state.of(Devices).generation, cycle.index.layout, quotas.generation, quotas.layout
     if last is None or last[0] is not pod or last[1] != key:
-        last = cycle.memos[_Fit] = pod, key, _evaluate(cycle, pod)
+        last = cycle.memos[_Fit] = pod, key, _evaluate(cycle, pod, pack)
     fit: _Fit = last[2]
     return fit
 
 
-def _evaluate(cycle: CycleState, pod: Pod) -> _Fit:
+def _evaluate(cycle: CycleState, pod: Pod, pack: bool) -> _Fit:
     devices, index, placement = cycle.state.of(Devices), cycle.index, pod.signature.placement
     found = claims_of(devices, pod)
     if found.fault:
@@ -226,14 +236,16 @@ def _evaluate(cycle: CycleState, pod: Pod) -> _Fit:
             if served and any(faults(devices, pending)):  # too many for one claim; a device plugin may do
                 verdicts = np.full(len(nodes), -1)
             else:
-                verdicts = _verdicts(cycle, pod, fit, pending, allowed & nodes)
+                ask = replace(ask_for(devices, pending), pack=pack)
+                verdicts = _verdicts(cycle, pod, fit, pending, ask, allowed & nodes)
+                fit.asks += [(ask, nodes)] if found.pending else []  # Packing scores extended resources
             fit.verdicts = np.where(nodes, verdicts, 0 if fit.verdicts is None else fit.verdicts)
     return fit
 
 
-def _verdicts(cycle: CycleState, pod: Pod, fit: _Fit, pending: list[Claim], among: Mask) -> Numbers:
+def _verdicts(cycle: CycleState, pod: Pod, fit: _Fit, pending: list[Claim], ask: Ask, among: Mask) -> Numbers:
     """Notes in `fit` what is at fault, and the nodes on which only a limit is in the way."""
-    allocator, ask = cycle.memo(Allocator), ask_for(cycle.state.of(Devices), pending)
+    allocator = cycle.memo(Allocator)
     found, fault = allocator.verdicts(cycle, ask, among)
     verdicts: Numbers = found.astype(np.float64)
     for room, nodes in () if fault else headroom(cycle, pod, pending):

@@ -5,7 +5,7 @@ rest, and of devices that no rule can tell apart it tries one, so claims that ca
 """
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -86,11 +86,28 @@ class _Partial(Struct, frozen=True, gc=False):
     """How many that claim has."""
 
 
+class Order(Struct, frozen=True, gc=False):
+    """Which devices are tried first. By default they go as they are listed."""
+
+    near: int = 0
+    """These come before all others."""
+    pack: bool = False
+    """Then the shares and partitions of the fullest devices."""
+
+
+LISTED = Order()
+
+
 def allocate(
-    stock: Stock, specs: Sequence[ClaimSpec], classes: Mapping[str, DeviceClass], spend: Spend, room: Amounts = ()
+    stock: Stock,
+    specs: Sequence[ClaimSpec],
+    classes: Mapping[str, DeviceClass],
+    spend: Spend,
+    room: Amounts = (),
+    order: Order = LISTED,
 ) -> tuple[Pick, ...] | None:
     """In the order of the claims and their requests."""
-    return _Search(stock, specs, classes, spend, room).run()
+    return _Search(stock, specs, classes, spend, room, order).run()
 
 
 def preference(specs: Sequence[ClaimSpec], picks: tuple[Pick, ...]) -> int:
@@ -107,9 +124,15 @@ def preference(specs: Sequence[ClaimSpec], picks: tuple[Pick, ...]) -> int:
 
 class _Search:
     def __init__(
-        self, stock: Stock, specs: Sequence[ClaimSpec], classes: Mapping[str, DeviceClass], spend: Spend, room: Amounts
+        self,
+        stock: Stock,
+        specs: Sequence[ClaimSpec],
+        classes: Mapping[str, DeviceClass],
+        spend: Spend,
+        room: Amounts,
+        order: Order,
     ) -> None:
-        self._classes, self._room = classes, dict(room)
+        self._classes, self._room, self._order = classes, dict(room), order
         self._stock, self._spend, self._steps = stock, spend, 0
         spend(_STEP_COST * len(stock.devices) * sum(len(spec.constraints) for spec in specs))
         self._rules = [_Rule(stock, claim, each) for claim, spec in enumerate(specs) for each in spec.constraints]
@@ -150,7 +173,7 @@ class _Search:
         self, number: int, option: _Option, count: int, devices: int, so_far: _Partial
     ) -> tuple[Pick, ...] | None:
         tried = set[Hashable]()
-        for place in places(devices):
+        for place in self._in_order(devices, so_far):
             if devices.bit_count() < count:
                 break
             devices ^= 1 << place
@@ -166,6 +189,18 @@ class _Search:
             if picks:
                 return picks
         return None
+
+    def _in_order(self, devices: int, so_far: _Partial) -> Iterable[int]:
+        stock, near, packs = self._stock, self._order.near, self._order.pack and devices & self._drawing
+        if not (near or packs):
+            return places(devices)
+        self._step(devices.bit_count() // 8)
+        fullness = stock.fullness(so_far.left) if packs else {}
+
+        def rank(place: int) -> tuple[bool, float]:
+            return not near >> place & 1, -sum(fullness.get(each, 0) for each in stock.parents(place))
+
+        return sorted(places(devices), key=rank)
 
     def _viable(self, request: list[_Option], so_far: _Partial) -> list[tuple[_Option, int]]:
         """The alternatives that could still be met if each were the last, with their devices."""

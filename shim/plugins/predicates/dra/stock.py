@@ -1,12 +1,13 @@
 """The devices that one node can reach, and what claims have left of them."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 
 from immutables import Map
 from msgspec import Struct
 from msgspec.structs import replace
 
+from shim.model.grouping import grouped
 from shim.model.node import Node
 from shim.model.sizing import Amounts
 from shim.plugins.predicates.dra.classes import TaintRule
@@ -82,11 +83,14 @@ class Stock:
         self.taken = self.shared_in_use = 0
         self.left: dict[Hashable, int] = {}
         """Of each counter, by pool, set and name, and of each shared device's capacities, by place and name."""
+        self.whole: dict[tuple[Hashable, ...], int] = {}
+        """The same when nothing is in use."""
         for view in views:
             first, usage = len(self.devices), view.usage(state)
             self.devices += view.devices
             self.taken |= sum(1 << first + place for place in usage.taken)
             self.left |= {(view.pool.key, *name): size for name, size in usage.counters}
+            self.whole |= {(view.pool.key, *name): size for name, size in view.pool.counters}
             consumed = dict(usage.consumed)
             for place, device in enumerate(view.devices):
                 if device.traits.shared:
@@ -94,6 +98,18 @@ class Stock:
                     self.shared_in_use |= (place in consumed) << first + place
                     for each in device.traits.capacity:
                         self.left[first + place, each.name] = each.value - used.get(each.name, 0)
+                        self.whole[first + place, each.name] = each.value
+
+    def fullness(self, left: Mapping[Hashable, int]) -> dict[tuple[Hashable, ...], float]:
+        """From 0 to 1, for each of the `parents`."""
+        shares = grouped((key[:-1], 1 - left[key] / size) for key, size in self.whole.items() if size)
+        return {parent: sum(each) / len(each) for parent, each in shares.items()}
+
+    def parents(self, place: int) -> list[tuple[Hashable, ...]]:
+        """What a pod gets only a part of with this device: its counter sets, and itself if it is shared."""
+        device = self.devices[place]
+        sets = dict.fromkeys((device.pool, name) for (name, _), _ in device.traits.counters)
+        return [*sets, *[(place,)] * device.traits.shared]
 
     def has_counters(self, place: int) -> bool:
         """Whether the counters that the device draws on have enough left. One that is shared has drawn already."""

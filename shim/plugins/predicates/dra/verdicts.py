@@ -17,7 +17,8 @@ from shim.framework.node_attributes import Mask
 from shim.model.sizing import Amounts
 from shim.plugins.predicates.dra.claims import ClaimSpec
 from shim.plugins.predicates.dra.classes import DeviceClass
-from shim.plugins.predicates.dra.search import Pick, TooHardError, allocate, preference
+from shim.plugins.predicates.dra.packing import Waste, waste_of
+from shim.plugins.predicates.dra.search import Order, Pick, TooHardError, allocate, preference
 from shim.plugins.predicates.dra.selectors import Reads, SelectorError, likeness, selector
 from shim.plugins.predicates.dra.slices import Device
 from shim.plugins.predicates.dra.state import ANY_NODE, Devices, homes_of
@@ -40,6 +41,7 @@ class Ask(Struct, frozen=True, cache_hash=True, gc=False):
     classes: tuple[DeviceClass, ...]
     room: Amounts = ()
     """The most devices that they may get, by a queue's key."""
+    pack: bool = False
 
     def reads(self) -> Reads:
         texts = {text for each in self.classes for text in each.selectors}
@@ -130,6 +132,7 @@ class _Verdicts:
     def __init__(self) -> None:
         self.table: NDArray[np.int16] = np.zeros(0, np.int16)
         self.picks: dict[int, tuple[Pick, ...]] = {}
+        self.waste: dict[int, Waste] = {}
         self.faults: dict[int, str] = {}
         self.too_costly_for: object = None
         """The pools on which it ran out of its budget. It is not tried again until they change."""
@@ -166,6 +169,14 @@ class Allocator:
         devices = [device for view in self._views.by_row[row] for device in view.devices]
         return [(pick, devices[pick.place]) for pick in kept.picks[codes.by_row.item(row)]]
 
+    def waste(self, cycle: CycleState, ask: Ask, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+        """For each of the rows, a `Waste`. Zeros where the claims have not been found to fit."""
+        codes, kept = self._kept(cycle, ask)
+        table = np.zeros((len(kept.table), len(Waste._fields)))
+        if kept.waste:
+            table[list(kept.waste)] = list(kept.waste.values())
+        return table[codes.by_row[rows]]
+
     def alike(self, cycle: CycleState, ask: Ask) -> NDArray[np.intp]:
         """By row, a code that is equal where the claims cannot tell the nodes' devices apart."""
         return self._kept(cycle, ask)[0].by_row
@@ -200,7 +211,8 @@ class Allocator:
 
         for code, row in dict(zip(codes.by_row[rows].tolist(), rows.tolist(), strict=True)).items():
             try:
-                picks = allocate(Stock(state, self._views.by_row[row]), ask.specs, classes, spend, ask.room)
+                stock = Stock(state, self._views.by_row[row])
+                picks = allocate(stock, ask.specs, classes, spend, ask.room, Order(pack=ask.pack))
             except TooHardError:
                 kept.table[code] = TOO_HARD
             except SelectorError as error:
@@ -213,4 +225,6 @@ class Allocator:
                 kept.table[code] = NO_FIT if picks is None else preference(ask.specs, picks)
                 if picks is not None:
                     kept.picks[code] = picks
+                    if ask.pack:
+                        kept.waste[code] = waste_of(stock, picks, classes)
         return ""
