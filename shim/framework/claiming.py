@@ -9,6 +9,7 @@ from shim.cache.state import State
 from shim.framework.coupling import CoupledPlugin
 from shim.framework.cycle import CycleState
 from shim.framework.evaluator import NodeEvaluator
+from shim.framework.node_attributes import Numbers
 from shim.model.pod import Pod
 
 
@@ -24,6 +25,10 @@ class Shortage(NamedTuple):
 class ClaimingPlugin(CoupledPlugin):
     def shortage(self, cycle: CycleState, pods: Sequence[Pod], node: NodeInfo) -> Shortage | None:
         """None if the node has devices for all of the pods."""
+        raise NotImplementedError
+
+    def lacking(self, cycle: CycleState, pod: Pod) -> Numbers:
+        """By row, how many devices at least the pods on that node must free for it."""
         raise NotImplementedError
 
     def prices(self, cycle: CycleState, pod: Pod) -> list[tuple[ClaimCharge, ...]]:

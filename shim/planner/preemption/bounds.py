@@ -81,8 +81,15 @@ def _by_label(queue: Queue, resource: str) -> bool:
 
 class NodeBounds:
     def __init__(
-        self, bounds: Bounds, index: CandidateIndex, state: State, requests: Amounts, limit_gaps: Mapping[Gap, int]
+        self,
+        bounds: Bounds,
+        index: CandidateIndex,
+        state: State,
+        requests: Amounts,
+        limit_gaps: Mapping[Gap, int],
+        lacking: Numbers | None = None,
     ) -> None:
+        """`lacking` is how many devices its claims lack, by row."""
         laws, table, size = bounds.laws, index.table, state.nodes.size
         self._bounds, self._index, self._size, self._limit_gaps = bounds, index, size, limit_gaps
         departing = table[:, (table[column.KIND] == column.DEPARTING) & (table[column.COUNT] > 0)]
@@ -93,8 +100,10 @@ class NodeBounds:
                 departing[column.ROW], departing[column.COUNT] * index.sizes(resource, departing[column.SIZE]), size
             )
             self._short[resource] = np.maximum(float(wanted) - state.nodes.free[resource] - soon, 0)
-        for key, _ in laws.wanted:  # what claims lack is not known by row
+        for key, _ in laws.wanted:  # for what its claims cost
             self._short.setdefault(resource_of(key), np.zeros(size))
+        if lacking is not None:
+            self._short[column.DEVICES] = lacking
         ceilings = bounds.by_account(index, "ceiling", lambda app: laws.claim_on(app).ceiling)
         kinds = table[column.KIND] <= (column.AWAITED_ONLY if laws.awaits else column.RUNNING)
         claimed = table[column.PRIORITY] <= ceilings.take(table[column.ACCOUNT])

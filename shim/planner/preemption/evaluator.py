@@ -203,7 +203,9 @@ class PreemptionEvaluator:
         if free and not limit_gaps:
             return _Option([(entry, free.node)], Cover(Cost(), []))
         index, nodes = CandidateIndex.of(evaluator, state, self.laws.now), evaluator.cycle(state).index
-        bounds, best = NodeBounds(self._bounds, index, state, requests, limit_gaps), None
+        plugins = claiming_plugins(evaluator, state, [entry]) if self._claims_devices else []
+        lacking = np.sum([each.lacking(evaluator.cycle(state), entry.pod) for each in plugins], 0) if plugins else None
+        bounds, best = NodeBounds(self._bounds, index, state, requests, limit_gaps, lacking), None
         limited = self._under_limits(bounds, limit_gaps)
         most_rivals = _NODES_AFTER_A_SUCCESS if cost == self.laws.wanted else _NODES_AFTER_A_MEMBERS_SUCCESS
 

@@ -48,7 +48,7 @@ class _Fit(Struct, gc=False):
     fault: str
     verdicts: Numbers | None = None
     asks: list[tuple[Ask, Mask]] = []
-    """For the nodes on which it has claims of its own to allocate."""
+    """For the nodes on which it has claims to allocate."""
     over_limit: Mask | None = None
     evictable: Mask | bool = False
     """Where its claims would fit if other claims gave up their devices."""
@@ -125,7 +125,7 @@ class DynamicResources(ClaimingPlugin):
             return None
         best = fit.verdicts[feasible].max(initial=0)
         scores: Numbers = _WEIGHT * np.floor(fit.verdicts.clip(0) * 100.0 / max(best, 1))
-        for ask, nodes in fit.asks if self._pack else ():
+        for ask, nodes in fit.asks if self._pack and fit.claims.pending else ():  # Packing scores extended resources
             if len(rows := np.flatnonzero(feasible & nodes & (fit.verdicts == best))):
                 scores[rows] += packing.points(cycle.memo(Allocator).waste(cycle, ask, rows))
         return scores
@@ -174,6 +174,18 @@ class DynamicResources(ClaimingPlugin):
                 pending |= {each.key: each for each in _pending(devices, pod, found, served)[0]}
         stock = cycle.memo(Allocator).stock(cycle, node.row)
         return eviction.shortage(devices, stock, ask_for(devices, pending.values()))
+
+    def lacking(self, cycle: CycleState, pod: Pod) -> Numbers:
+        devices, fit, lacking = cycle.state.of(Devices), _fit(cycle, pod, self._pack), np.zeros(cycle.state.nodes.size)
+        if fit.fault or fit.verdicts is None or ANY_NODE in devices.node_pools:
+            return lacking
+        allocator = cycle.memo(Allocator)
+        for ask, nodes in fit.asks:
+            rows = np.flatnonzero(nodes & (fit.verdicts < 0) & fit.evictable)
+            _, firsts, kinds = np.unique(allocator.alike(cycle, ask)[rows], return_index=True, return_inverse=True)
+            found = (eviction.shortage(devices, allocator.stock(cycle, row), ask) for row in rows[firsts].tolist())
+            lacking[rows] = np.array([each.lacking if each else 0 for each in found], np.float64)[kinds]
+        return lacking
 
     def prices(self, cycle: CycleState, pod: Pod) -> list[tuple[ClaimCharge, ...]]:
         devices, index, placement = cycle.state.of(Devices), cycle.index, pod.signature.placement
@@ -238,7 +250,7 @@ def _evaluate(cycle: CycleState, pod: Pod, pack: bool) -> _Fit:
             else:
                 ask = replace(ask_for(devices, pending), pack=pack)
                 verdicts = _verdicts(cycle, pod, fit, pending, ask, allowed & nodes)
-                fit.asks += [(ask, nodes)] if found.pending else []  # Packing scores extended resources
+                fit.asks.append((ask, nodes))
             fit.verdicts = np.where(nodes, verdicts, 0 if fit.verdicts is None else fit.verdicts)
     return fit
 

@@ -109,6 +109,12 @@ def test_a_guarantee_is_judged_by_what_the_claim_would_get(asked, owed, victims)
     assert (len(placed(cluster)), used(cluster)) == (bool(victims), victims)
 
 
+def test_cheap_pods_without_devices_do_not_hide_the_node_with_the_cheapest_victim():
+    holders = (each for i in range(40) for each in running([f"v{i}"], f"n{i}", 0, priority=1 if i == 9 else 2))
+    others = (user(f"c{i}", nodeName=f"n{i}") for i in range(40))
+    assert evicted(fleet(*holders, *others, *own("urgent", priority=5), sizes=(1,) * 40)) == ["v9"]
+
+
 def test_the_pod_in_the_way_is_named():
     cluster = fleet(*running("x", "n0", 0, queue="b", priority=9), *own("p"), sizes=(1,))
     cluster.configure(queues(a=guaranteed(1), b={}))
