@@ -182,6 +182,24 @@ def test_executors_are_admitted_by_a_resource_quota_that_fits_their_job_exactly(
     wait_for(lambda: len(api.placements()) == 3)
 
 
+def test_a_full_queue_keeps_a_stateful_sets_room_and_names_a_deadlock_of_drivers(cluster, api, kubelet, scheduler):
+    def spark(name, app, role):
+        return pod(name, 1, labels={"queue": "root.spark", "spark-app-selector": app, "spark-role": role})
+
+    cluster.start_controller_manager(["statefulset"])
+    labels = {"app": "db", "queue": "root.db"}
+    template = {"metadata": {"labels": labels}, "spec": pod("", 1)["spec"]}
+    spec = {"selector": {"matchLabels": labels}, "template": template}
+    api.create_many([node("n1", 8), queues(queue("db", max=1), queue("spark", max=2))])
+    api.create_many([manifest("apps/v1", "StatefulSet", "db", spec=spec), *(spark(app, app, "driver") for app in "ab")])
+    scheduler(*ALONE)
+    wait_for(lambda: api.placements().keys() == {"a", "b", "db-0"})
+    api.create_many([pod("job", 1, labels={"queue": "root.db"}), spark("executor", "a", "executor")])
+    wait_for(lambda: why_waiting(api, "job") and "deadlock" in why_waiting(api, "executor"))
+    api.delete("Pod", "db-0")
+    assert wait_for(lambda: api.placements().keys() & {"db-0", "job"}) == {"db-0"}
+
+
 def test_placeholders_do_not_stop_a_drain(cluster, api, kubelet, scheduler):
     api.create_many([node("n1", 2), member("driver", "spark", "driver", {"driver": (1, 1), "executor": (1, 1)})])
     scheduler(*ALONE)
