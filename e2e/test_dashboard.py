@@ -11,7 +11,7 @@ from selenium.webdriver import ActionChains, Keys
 from e2e.support import scheduled_condition, wait_for
 from shim.model.membership import APP_ID
 from shim.sandbox.devices import API, DRIVER, device_class, device_slice
-from shim.sandbox.objects import node, pod
+from shim.sandbox.objects import GPU, node, pod
 from tests.plugins.predicates.dra.cluster import claimant
 from tests.service.web import sample_cluster
 
@@ -137,6 +137,15 @@ def test_a_node_shows_which_claim_holds_which_device(page, api, scheduler):
     wait_for(api.placements)
     page.click("[data-key=n1] summary")
     page.shows(f"{DRIVER}/gpu-0: claim default/a, for a", "details[open]")
+    assert page.complaints() == []
+
+
+def test_gpu_hours_show_by_queue_and_user(page, api, scheduler):
+    api.create_many([node("n1", resources={GPU: 8}), pod("train", requests={GPU: 8})])
+    page.open(f"{scheduler('--no-leader-elect').url}/#usage")
+    page.shows(f"root.default all {GPU}", "tr")
+    page.shows(f"root.default system:serviceaccount:default:default {GPU}", "tr")
+    page.shows("Download CSV", "a[href='gpu-hours.csv']")
     assert page.complaints() == []
 
 

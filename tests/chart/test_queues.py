@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from shim.cache.usage_record import usage_name
 from shim.queues.last_good import last_good_name
 from shim.queues.loading import load_queues
 from shim.queues.properties import ORDER_PROPERTIES, PROPERTIES
@@ -80,4 +81,8 @@ def test_the_chart_knows_every_key_and_protection():
 
 @pytest.mark.parametrize("name", ["yunikorn", "a" * 199 + ".b"])
 def test_the_scheduler_finds_its_config_map_empty(name):
-    assert render(schedulerNames=[name])["ConfigMap", last_good_name(name)].keys() == {"apiVersion", "kind", "metadata"}
+    objects = render(schedulerNames=[name])
+    assert objects["ConfigMap", last_good_name(name)].keys() == {"apiVersion", "kind", "metadata"}
+    assert objects["ConfigMap", usage_name(name)].keys() == {"apiVersion", "kind", "metadata"}
+    rules = (rule for each in objects.values() for rule in each.get("rules", ()))
+    assert ["get", "patch"] in [rule["verbs"] for rule in rules if usage_name(name) in rule.get("resourceNames", ())]
