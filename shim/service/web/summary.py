@@ -7,7 +7,7 @@ from functools import cached_property
 from operator import attrgetter
 
 from shim.cache.nodes import NodeInfo
-from shim.cache.pod_info import GangKey, PodInfo, requests_of, summed
+from shim.cache.pod_info import GangKey, PodInfo, summed, total_demand
 from shim.cache.quota_usage import App
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator, confined
@@ -165,10 +165,12 @@ class ClusterSummary:
     def _asked_by(self, entries: Iterable[PodInfo]) -> Counter[str]:
         """Waiting pods count under a key with a node label only where they can run on no other nodes."""
         quotas, asking = self.state.quotas, [entry for entry in entries if not entry.pod.gated]
+        if any(entry.claims for entry in asking):
+            asking = list(quotas.payers.once_each(asking))
         if not quotas.flavor_keys:
-            return requests_of(asking)
-        signatures = (confined(self.state, entry.pod).signature for entry in asking)
-        costs = (on_flavor(each.requests, required_flavor(quotas.flavor_keys, each.placement)) for each in signatures)
+            return Counter(dict(total_demand(asking)))
+        placements = ((entry, confined(self.state, entry.pod).signature.placement) for entry in asking)
+        costs = (on_flavor(entry.demand, required_flavor(quotas.flavor_keys, each)) for entry, each in placements)
         return Counter(dict(summed(costs)))
 
     def _fill_leaves(self, summaries: Mapping[str, QueueSummary]) -> None:
