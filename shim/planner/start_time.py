@@ -1,5 +1,6 @@
 """The earliest time at which a pod or a gang fits, as the running pods reach their run times."""
 
+import math
 from collections.abc import Iterator
 from heapq import merge
 from itertools import groupby
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from shim.cache.columns import ALL_ROWS
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import PodInfo
-from shim.cache.run_times import expected_end
+from shim.cache.run_times import expected_end, overruns_at, spared_until
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_attributes import Mask, Numbers
@@ -21,6 +22,8 @@ from shim.planner.assignment import AllocationRequest, assign, one_of_each
 
 HORIZON_SECONDS = 7 * 86_400.0
 _TRIES = 12
+_LONGEST_OVERRUN = 3900.0
+"""Beyond it a run time says nothing, or a pod that never ends could keep others' room idle for days."""
 
 Ending = tuple[float, int, PodInfo]
 """The time, the node's row, and the pod."""
@@ -41,9 +44,16 @@ class Endings:
         known, layout, endings = self._by_row.get(node.row, (None, 0, []))
         if known is not node or layout != state.quotas.layout or (endings and endings[0][0] <= now):
             ends = ((expected_end(state.quotas, entry, now), node.row, entry) for entry in node.entries.values())
-            endings = sorted((each for each in ends if each[0] < float("inf")), key=itemgetter(0))
+            endings = sorted((each for each in ends if _is_credible(state, each, now)), key=itemgetter(0))
             self._by_row[node.row] = node, state.quotas.layout, endings
         return endings
+
+
+def _is_credible(state: State, ending: Ending, now: float) -> bool:
+    at, _, entry = ending
+    if at == math.inf or entry.departing or (due := overruns_at(state.quotas, entry, now)) > now:
+        return at < math.inf
+    return at <= max(due, spared_until(state.quotas, entry)) + _LONGEST_OVERRUN
 
 
 def earliest_start(evaluator: NodeEvaluator, state: State, request: AllocationRequest, now: float) -> Start | None:

@@ -5,7 +5,8 @@ import pytest
 from shim.cache.pod_info import RESERVED
 from shim.model.pod import RUN_TIME_ANNOTATION
 from shim.sandbox.objects import node
-from tests.planner.builders import gang, nodes, queued
+from tests.planner.builders import cores, gang, nodes, queued
+from tests.planner.invariants import remembered_pods
 from tests.queues.files import file, queue
 
 
@@ -130,3 +131,65 @@ def test_a_run_time_that_cannot_be_read_keeps_only_its_pod_waiting(start, text):
     sim = start(node("n1"), timed("bad", 1, text), queued("good"))
     assert sim.placements().keys() == {"good"}
     assert sim.why("bad")[1].startswith(f"the annotation {RUN_TIME_ANNOTATION} cannot be read: write a positive")
+
+
+def test_the_shortest_job_backfills_first_each_time_that_room_comes_free(start):
+    sim = busy(start, timed("filler", 1, "1m"))
+    for name, run_time in (("long", "20m"), ("middling", "10m"), ("short", "5m")):
+        submit(sim, timed(name, 1, run_time))
+    sim.delete("filler")
+    assert submit(sim) == {"first", "short"}
+    sim.delete("short")
+    assert submit(sim) == {"first", "middling"}
+
+
+@pytest.mark.parametrize(("run_time", "starts"), [("20m", True), ("5h", False)])
+def test_a_backfill_on_another_node_leaves_a_reservation_its_part_of_the_queues_max(start, run_time, starts):
+    others = timed("first", 4, "30m", "b"), timed("second", 1, "9h", "b")
+    sim = start(node("n1", 7), others[0], queues=file(queue("a", max=cores(5)), queue("b")))
+    submit(sim, node("n2", 4), others[1] | {"spec": others[1]["spec"] | {"nodeName": "n2"}})
+    submit(sim, timed("large", 5, "1h", "a"))
+    small = timed("small", 1, run_time, "a", nodeSelector={"kubernetes.io/hostname": "n2"})
+    assert sim.entry("large").status is RESERVED
+    assert ("small" in submit(sim, small)) == starts
+
+
+def test_a_pod_that_overruns_for_hours_keeps_no_room_idle(start):
+    sim = busy(start, ends_in="1s")
+    assert "long" not in submit(sim, timed("long", 1, "48h"))
+    sim.run(3 * 3600)
+    assert "long" in sim.placements()
+
+
+@pytest.mark.parametrize("notes", [{RUN_TIME_ANNOTATION: "1h"}, {}], ids=["short", "no run time"])
+def test_a_distant_reservation_on_a_full_node_lends_its_part_of_the_queues_max(start, notes):
+    sim = start(node("n1", 4), timed("first", 4, "48h", "b"), queues=file(queue("a", max=cores(4)), queue("b")))
+    submit(sim, node("n2", 2), timed("large", 4, "1h", "a"))
+    assert "small" in submit(sim, queued("small", "a", annotations=notes))
+    assert sim.entry("large").status is RESERVED or not notes
+
+
+def test_a_reservation_moves_when_its_node_goes(start):
+    sim = busy(start)
+    submit(sim, node("n2", 2), timed("second", 2, "2h"))
+    submit(sim, node("n2", 4))
+    sim.delete("n1", kind="Node")
+    submit(sim)
+    assert (sim.entry("large").status, sim.entry("large").node) == (RESERVED, "n2")
+
+
+def test_a_backfill_that_takes_the_queue_to_its_max_does_not_end_the_reservation(start):
+    sim = start(node("n1", 6), timed("first", 3, "30m", "b"), queues=file(queue("a", max=cores(4)), queue("b")))
+    submit(sim, timed("large", 4, "1h", "a"))
+    assert "short" in submit(sim, timed("short", 1, "5m", "a"))
+    sim.planner.requeue_all(sim.state)
+    assert "long" not in submit(sim, timed("long", 2, "9h", "a"))
+
+
+def test_the_planner_forgets_a_reservation_once_nobody_waits_behind_it(start):
+    sim = busy(start)
+    submit(sim, timed("long", 1, "9h"))
+    uid = sim.entry("large").pod.uid
+    sim.delete("long", "large")
+    submit(sim)
+    assert uid not in remembered_pods(sim.planner)

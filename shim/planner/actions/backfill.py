@@ -26,10 +26,16 @@ def backfill(attempt: Attempt) -> Outcome | None:
     trial, request = attempt.trial, attempt.request
     if not (dated := grouped((hold.node, hold) for hold in trial.holds.values() if hold.starts_at)):
         return None
-    spared = trial.quotas.apps[request.leader.app].queue.min_run_time  # for that long, nobody can hold it to its word
+    app = trial.quotas.apps[request.leader.app]
+    spared, limited = app.queue.min_run_time, quota.is_limited(app)  # while spared, nobody can hold it to its word
     end = attempt.now + max(spared, *(run_time(trial.quotas, each) or math.inf for each in request.members))
     overlapped = {node: _overlapped(attempt, holds, end) for node, holds in dated.items()}
-    usable = [node for node, holds in dated.items() if _has_room(attempt, node, holds, overlapped[node], end)]
+    usable = [
+        node
+        for node, holds in dated.items()
+        # A hold on a full node still has quota to lend.
+        if (limited and not overlapped[node]) or _has_room(attempt, node, holds, overlapped[node], end)
+    ]
     if not usable:
         return None
     lifted, fork = [hold for node in usable for hold in dated[node]], trial.fork()
@@ -38,6 +44,8 @@ def backfill(attempt: Attempt) -> Outcome | None:
         return None
     used = dict.fromkeys(entry.node for entry in found.placed)
     if not _start_on_time(attempt, found.state, [hold for node in used for hold in overlapped.get(node, ())]):
+        return None
+    if limited and not _keep_quota(attempt, found.state, [hold for node in usable for hold in overlapped[node]]):
         return None
     trial.adopt(found.state)
     attempt.commit([*found.placed, *lifted])
@@ -80,13 +88,26 @@ def _start_on_time(attempt: Attempt, state: State, holds: list[PodInfo]) -> bool
     return all(allocate_on(attempt.evaluator, future, hold.unassigned(), hold.node) for hold in holds)
 
 
+def _keep_quota(attempt: Attempt, state: State, holds: list[PodInfo]) -> bool:
+    """Will the limits that these share with the pods still admit them? That holds on whichever nodes the pods go."""
+    apps, future = attempt.trial.quotas.apps, state.fork()
+    limits = [limit for limit in apps[attempt.request.leader.app].limits if limit.max or limit.max_applications]
+    sharing = [hold for hold in holds if any(limit in limits for limit in apps[hold.app].limits)]
+    future.unassign(_ended_by(attempt, state, sharing) if sharing else ())
+    for hold in sharing:
+        if not quota.admits(future.quotas, hold):
+            return False
+        future.put(hold)
+    return True
+
+
 def reserve_start(attempt: Attempt) -> Outcome | None:
     """In a leaf, the first job with a run time that does not fit reserves the earliest room. Others wait behind it."""
     trial, request, quotas = attempt.trial, attempt.request, attempt.trial.quotas
-    if not (run_time(quotas, request.leader) and attempt.error.resolvable) or attempt.error.excess or attempt.owed:
+    if not (run_time(quotas, request.leader) and attempt.error.resolvable) or attempt.owed:
         return None
-    if not quota.may_run(quotas, quotas.apps[request.leader.app]):
-        return None
+    if attempt.error.excess or not quota.may_run(quotas, quotas.apps[request.leader.app]):
+        return _keep_start(attempt)
     yield_to_seniors(attempt, owed=False)
     if head := _head_of_line(attempt):
         attempt.state.unassign(attempt.holds)
@@ -98,6 +119,19 @@ def reserve_start(attempt: Attempt) -> Outcome | None:
     if {(e.pod.uid, e.node, e.starts_at) for e in holds} != {(e.pod.uid, e.node, e.starts_at) for e in attempt.holds}:
         attempt.commit(holds)
     attempt.hint |= RequeueHint(events=frozenset({ClusterEvent.ANY_NODE}), at=start.at)
+    return attempt.wait()
+
+
+def _keep_start(attempt: Attempt) -> Outcome | None:
+    """A reservation stands while its quota is lent to pods that will end in time."""
+    trial, now = attempt.trial, attempt.now
+    if (start := min((hold.starts_at for hold in attempt.holds), default=0.0)) <= now or attempt.reservation.awaited:
+        return None
+    future = trial.fork()
+    future.unassign([entry for entry in trial.pods.values() if expected_end(trial.quotas, entry, now) <= start])
+    if not all(allocate_on(attempt.evaluator, future, hold.unassigned(), hold.node) for hold in attempt.holds):
+        return None
+    attempt.hint |= RequeueHint(at=start)
     return attempt.wait()
 
 

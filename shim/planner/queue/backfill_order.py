@@ -18,8 +18,9 @@ class BackfillOrder:
         self._holds: object = None
         self._reserving: set[str] = set()
         """The leaves that have such a reservation."""
-        self._shortest_last: dict[Owner, list[QueuedGroup]] = {}
-        self._restored: list[QueuedGroup] | None = None
+        self._shortest_last: dict[Owner, dict[QueuedGroup, None]] = {}
+        """Those that are ready, until the planner comes to rest or another one is."""
+        self._restored: dict[QueuedGroup, None] | None = None
 
     def restore(self, state: State) -> list[QueuedGroup]:
         """Once: those that had a reservation under the last leader. They take it again before any other's turn."""
@@ -27,8 +28,8 @@ class BackfillOrder:
             return []
         told = ((group, state.pods[uid].pod.condition) for uid, group in self._queue.group_of.items())
         groups = {group for group, condition in told if condition and condition[1].endswith(RESERVED_NOTE)}
-        self._restored = sorted(groups, key=lambda group: group.rank, reverse=True)
-        return self._restored
+        self._restored = dict.fromkeys(sorted(groups, key=lambda group: group.rank, reverse=True))
+        return list(self._restored)
 
     def note_failure(self, state: State, group: QueuedGroup, hint: RequeueHint) -> None:
         self.close(group)
@@ -45,7 +46,11 @@ class BackfillOrder:
 
     def follow(self, state: State) -> None:
         """When a reservation has ended, the next in line must make its own before a later job takes the room."""
-        if not self._behind or state.holds is self._holds:
+        if not self._behind:
+            self._awaited.clear()
+            self._holds = None
+            return
+        if state.holds is self._holds:
             return
         dated = {uid: hold for uid, hold in state.holds.items() if hold.starts_at}
         self._holds, self._reserving = state.holds, {state.quotas.apps[each.app].queue.path for each in dated.values()}
@@ -59,22 +64,27 @@ class BackfillOrder:
     def next_turn(self, state: State) -> QueuedGroup | None:
         """The queues' order says whose turn it is. Behind a reservation, the leaf gives it to its shortest job."""
         self.follow(state)
-        if (first := self._queue.first()) is None or first in self._queue.gangs_to_sync:
+        if (first := self._queue.first()) is None:
+            self._shortest_last.clear()
+            self._restored = self._restored and {}
+            return None
+        if first in self._queue.gangs_to_sync:
             return first
         if self._restored and (restored := self._last_ready(self._restored)):
             return restored
         owner, _ = self._behind.get(first, (("", WHOLE_QUEUE), ""))
         if owner[0] not in self._reserving or state.quotas.queues[owner[0]].fair:
             return first
-        if not self._last_ready(self._shortest_last.get(owner, [])):
+        if first not in self._shortest_last.get(owner, ()):
             ready = (group for group, its in self._behind.items() if its[0] == owner and self._is_ready(group))
-            self._shortest_last[owner] = sorted(ready, key=lambda group: _length(state, group), reverse=True)
-        return self._shortest_last[owner][-1]
+            longest_first = sorted(ready, key=lambda group: _length(state, group), reverse=True)
+            self._shortest_last[owner] = dict.fromkeys(longest_first)
+        return self._last_ready(self._shortest_last[owner])
 
-    def _last_ready(self, groups: list[QueuedGroup]) -> QueuedGroup | None:
-        while groups and not self._is_ready(groups[-1]):
-            groups.pop()
-        return groups[-1] if groups else None
+    def _last_ready(self, groups: dict[QueuedGroup, None]) -> QueuedGroup | None:
+        while groups and not self._is_ready(next(reversed(groups))):
+            groups.popitem()
+        return next(reversed(groups), None)
 
     def _is_ready(self, group: QueuedGroup) -> bool:
         return bool(group.pods) and group not in self._queue.unschedulable
