@@ -52,12 +52,11 @@ class Timeline(SimulatedCluster):
         self._running: dict[str, Run] = {}
         self._durations: dict[str, float] = {}
         self._endings: list[tuple[float, str]] = []
+        self._ends_at: dict[str, float] = {}
+        """Which of a UID's endings still holds."""
         self.planner.update(state, state.pods, now)
         for uid, entry in state.pods.items():
-            if entry.pod.deleting:
-                heappush(self._endings, (entry.pod.deletion_time, uid))
-            else:
-                self._end_at(expected_end(state.quotas, entry, now), uid)
+            self._end_at(entry.pod.deletion_time if entry.pod.deleting else expected_end(state.quotas, entry, now), uid)
 
     def play(self, arrivals: Iterable[Arrival] = ()) -> Iterator[float]:
         """Yields each time at which the planner has come to rest. The arrivals are in order of time."""
@@ -111,18 +110,21 @@ class Timeline(SimulatedCluster):
 
     def _end_at(self, time: float, uid: str) -> None:
         if time < inf:
+            self._ends_at[uid] = time
             heappush(self._endings, (time, uid))
 
     def _end_due_pods(self) -> None:
         ended = []
         while self._endings and self._endings[0][0] <= self.now:
-            if entry := self.state.pods.get(uid := heappop(self._endings)[1]):
+            time, uid = heappop(self._endings)
+            if self._ends_at.get(uid) == time and (entry := self.state.pods.get(uid)):
                 ended.append(entry)
                 self._stop(uid, evicted=False)
                 self._durations.pop(uid, None)
         self.remove(ended)
 
     def _stop(self, uid: str, evicted: bool) -> None:
+        self._ends_at.pop(uid, None)
         if run := self._running.pop(uid, None):
             run.end, run.evicted = self.now, evicted
 
@@ -130,13 +132,19 @@ class Timeline(SimulatedCluster):
         """Returns the pod that its controller makes in its place."""
         pod = victim.pod
         self._stop(pod.uid, evicted=True)
-        if pod.owner is None or pod.membership.placeholder or not victim.app:
+        if pod.owner is None or pod.deleting or pod.membership.placeholder or not victim.app:
             return None
-        uid = f"{first_uid(pod.uid)}#{next(self._serial)}"
+        # The claims that were made for it stand for its replacement's, and name their owner by UID.
+        uid = pod.uid if _owns_claims(pod) else f"{first_uid(pod.uid)}#{next(self._serial)}"
         if pod.uid in self._durations:
             self._durations[uid] = self._durations.pop(pod.uid)
         pending = replace(pod, node="", nominated="", prediction="", phase="Pending", started=0.0, scheduled=0.0)
         return replace(pending, uid=uid, created=self.now)
+
+
+def _owns_claims(pod: Pod) -> bool:
+    mounts = pod.signature.mounts.claims if pod.signature.mounts else ()
+    return any(generated for _, generated in pod.claims) or any(mount.ephemeral for mount in mounts)
 
 
 def first_uid(uid: str) -> str:

@@ -3,7 +3,9 @@ import gzip
 import pytest
 
 from shim.model.pod import RUN_TIME_ANNOTATION
+from shim.sandbox.devices import claim_template, claims, device_class, device_slice
 from shim.sandbox.objects import GPU, node, pod
+from tests.offline.builders import ephemeral_volume, storage_class, template, workload
 from tests.queues.files import file, queue
 
 CLUSTER = [node(f"n{number}", resources={GPU: 8}) for number in (1, 2)]
@@ -114,3 +116,27 @@ def test_a_teams_name_stays_text(simulate, output):
     out = simulate(TRACE + "4,1,1,17,<script>\x1b[2J\n", f"-o {output}").out
     assert "\x1b" not in out
     assert ("&lt;script&gt;\\x1b[2J" if output == "html" else "<script>\\x1b[2J") in out
+
+
+@pytest.mark.parametrize(
+    "own",
+    [{"resourceClaims": claims("gpu", templates=True)}, {"volumes": [ephemeral_volume()]}],
+    ids=["claim", "volume"],
+)
+def test_a_victim_comes_back_with_a_claim_of_its_own(shim, save, own):
+    cluster = [node("n1", 8, resources={GPU: 8}), device_class(), claim_template("gpu"), storage_class()]
+    cluster.append(device_slice("n1", 1))
+    pods = template(schedulerName="shim-scheduler", **own)
+    pods["metadata"]["annotations"] = {RUN_TIME_ANNOTATION: "1h"}
+    pods["spec"]["containers"][0]["resources"] = {"limits": {GPU: 8}}
+    trace = save(b"job,submit_s,duration_s,gpus,team\n1,570,600,8,b\n", "trace.csv")
+    queues = save(file(queue("default"), queue("b", guaranteed={GPU: 8})).encode(), "queues.yaml")
+    answer = shim(
+        f"simulate -o json --trace {trace} --queues {queues}", cluster=cluster, new=[workload(pods=pods)]
+    ).json
+    assert list(times(answer).values()) == [(0, 0, 4800), (570, 600, 1200)]
+
+
+def test_a_workload_of_no_pods_is_no_job(shim):
+    answer = shim("simulate -o json", cluster=CLUSTER, new=[workload(replicas=0), pod("one", 1)]).json
+    assert list(times(answer).values()) == [(0, 0, None)]
