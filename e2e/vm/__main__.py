@@ -48,7 +48,7 @@ def guest(kernel):
     """With -icount the guest's clock counts instructions, so no probe or Lease runs out because the host is slow."""
     return [
         *qemu.command(kernel, BOOT, LESS_WORK), *qemu.numa_machine(*SHAPE),
-        "-icount", "shift=0,sleep=off", "-rtc", "clock=vm",
+        "-icount", "shift=0", "-rtc", "clock=vm",
         "-drive", f"file={DISK},format=raw,if=none,id=disk,cache=unsafe", "-device", "nvme,drive=disk,serial=disk",
     ]  # fmt: skip
 

@@ -14,7 +14,7 @@ from e2e.vm.machine import PAUSE
 from shim.sandbox.binaries import binary
 
 NODE, ADDRESS = "node", "127.0.0.2"
-PATIENCE = 300
+PATIENCE = 90  # seconds of the guest's clock, which stands still while the host is busy
 ROOT = Path("/var/lib/kubelet")
 SNAPSHOTS = Path("/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots")
 GPUS = devices(GPU, "0 0 1 1")[GPU]
@@ -39,12 +39,12 @@ KUBELET = {
 }
 
 
-def wait_for(condition):
+def wait_for(condition, seconds=PATIENCE):
     """Polls only once a second, because each look takes time from what it waits for."""
     __tracebackhide__ = True
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + seconds
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still {value!r} after {PATIENCE} s"
+        assert time.monotonic() < deadline, f"still {value!r} after {seconds} s"
         time.sleep(1)
     return value
 
@@ -55,10 +55,19 @@ class Cluster(Sandbox):
 
     def __init__(self):
         require_guest()
+        self._plugin = None
         super().__init__(["--authorization-mode=Node", "--enable-admission-plugins=NodeRestriction"])
 
     def __enter__(self):
         super().__enter__()
+        try:
+            self._start_the_rest()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def _start_the_rest(self):
         flags = [f"--kubeconfig={self.kubeconfig}", f"--controllers={CONTROLLERS}", "--leader-elect=false"]
         authority = f"--root-ca-file={self.authority.certificate}"
         self.spawn([binary("kube-controller-manager"), *flags, authority, "--secure-port=0"])
@@ -69,9 +78,10 @@ class Cluster(Sandbox):
         addresses = [{"type": "InternalIP", "address": ADDRESS}]
         self.api.patch("Node", NODE, {"status": {"addresses": addresses}}, subresource="status")
         self.api.patch("Node", NODE, {"spec": {"taints": None}})
-        return self
 
     def __exit__(self, *_):
+        if self._plugin:
+            self._plugin.again.put(False)  # or its thread would keep Python from ending
         for log in self.folder.glob("*.log"):
             shutil.copy(log, "/var/log")
         super().__exit__()

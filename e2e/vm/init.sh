@@ -27,6 +27,7 @@ ip address add 127.0.0.1/16 dev lo
 echo 1 > /proc/sys/net/ipv4/conf/all/route_localnet
 
 cd /project
-python -m pytest -v -s --noconftest --tb=short --color=no -p no:cacheprovider e2e/vm/scenarios.py && touch /var/log/passed
+python -m pytest -vvs --noconftest --tb=short --no-summary --color=no -p e2e.vm.progress e2e/vm/scenarios.py &&
+    touch /var/log/passed
 sync
 busybox poweroff -f

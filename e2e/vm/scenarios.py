@@ -1,5 +1,6 @@
 """The tests that run inside the guest, in this order, on one cluster. The file's name keeps them out of `make test`."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from e2e.vm.machine import REPOSITORY, TAG
 from e2e.vm.pods import BURST, aligned, burst, cpuset, predicted, remove, wait_until_running
 from shim.model.membership import APP_ID, TASK_GROUP_NAME, TASK_GROUPS
 from shim.model.node import TOPOLOGY_ANNOTATION
+from shim.model.report import parse_report
 from shim.sandbox.objects import priority_class
 from tests.chart.rendering import CHART, helm
 
@@ -68,19 +70,23 @@ def reported_cpus(cluster):
 def assert_the_report_is_right(cluster):
     """Against the kubelet's settings, and against sysfs and the state files as the recorder reads them."""
 
-    def allocations():
-        return [{"pod": uid, **entry} for uid, containers in sorted(held().items()) for entry in containers.values()]
+    def expected():
+        facts = hardware() | {
+            "version": 1,
+            "bootId": cluster.node()["status"]["nodeInfo"]["bootID"],
+            "topologyPolicy": "single-numa-node",
+            "cpuPolicy": "static",
+            "memoryPolicy": "Static",
+            "podLevelManagers": False,
+            "reservedCpus": "0",
+            "devices": {GPU: GPUS},
+            "allocations": [{"pod": uid, **each} for uid, pod in sorted(held().items()) for each in pod.values()],
+        }
+        return json.loads(parse_report(json.dumps(facts)).to_annotation())  # which leaves defaults out
 
-    wait_for(lambda: report(cluster).get("allocations", []) == allocations())
-    expected = hardware() | {
-        "bootId": cluster.node()["status"]["nodeInfo"]["bootID"],
-        "topologyPolicy": "single-numa-node",
-        "cpuPolicy": "static",
-        "memoryPolicy": "Static",
-        "reservedCpus": "0",
-        "devices": {GPU: GPUS},
-    }
-    assert {key: report(cluster).get(key) for key in expected} == expected
+    with contextlib.suppress(AssertionError):
+        wait_for(lambda: report(cluster) == expected(), 15)
+    assert report(cluster) == expected()
 
 
 def assert_all_ran_as_predicted(outcome):
@@ -95,7 +101,7 @@ def test_the_agent_reports_the_node(cluster):
     assert_the_report_is_right(cluster)
     log = Path("/var/log/pods").glob(f"{NAMESPACE}_*/agent/0.log")
     assert "the kubelet's settings are from its /configz" in next(log).read_text()
-    cores = [(group["numa"], group["cores"]) for group in report(cluster)["cpus"]]
+    cores = [(group.get("numa", 0), group["cores"]) for group in report(cluster)["cpus"]]
     assert cores == [(0, ["0,1", "2,3"]), (1, ["4,5", "6,7"])]
 
 
@@ -173,12 +179,12 @@ def test_the_predictions_hold_when_the_kubelet_restarts_during_a_burst(cluster):
 
 def test_the_predictions_hold_after_a_cpu_goes_offline(cluster):
     """A kubelet learns of it only by a restart without its CPU state, as Kubernetes' documentation says."""
-    Path("/sys/devices/system/cpu/cpu7/online").write_text("0")
-    wait_for(lambda: "CPU 7" in report(cluster).get("problem", ""))
+    Path("/sys/devices/system/cpu/cpu1/online").write_text("0")
+    wait_for(lambda: "CPU 1" in report(cluster).get("problem", ""))
     cluster.stop_kubelet()
     (ROOT / "cpu_manager_state").unlink()
     cluster.start_kubelet()
-    wait_for(lambda: reported_cpus(cluster) == set(range(7)))
+    wait_for(lambda: reported_cpus(cluster) == set(range(8)) - {1})
     assert_the_report_is_right(cluster)
     assert_all_ran_as_predicted(burst(cluster.api, OURS))
 
