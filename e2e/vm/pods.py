@@ -47,9 +47,8 @@ def remove(api, *names):
 def cpuset(pod):
     """The CPUs and the NUMA nodes that the kernel allows the process of a pod's one container."""
     container = pod["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
-    process = (
-        Path(f"/sys/fs/cgroup/kubepods/pod{pod['metadata']['uid']}/{container}/cgroup.procs").read_text().split()[0]
-    )
+    cgroup = Path(f"/sys/fs/cgroup/kubepods/pod{pod['metadata']['uid']}/{container}")
+    process = min(map(int, (cgroup / "cgroup.procs").read_text().split()))
     status = dict(line.split(":", 1) for line in Path(f"/proc/{process}/status").read_text().splitlines())
     return parse(status["Cpus_allowed_list"].strip()), parse(status["Mems_allowed_list"].strip())
 
