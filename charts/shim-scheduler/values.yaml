@@ -66,8 +66,8 @@ agent:
     configDir: ""
     # Folders of dir that are covered up, because they hold volumes, keys or sockets.
     hidden: [pods, plugins, plugins_registry, pki]
-    # Files of dir that are covered up. Every node of the agent must have each. On OpenShift, config.json always is.
-    hiddenFiles: []
+    # Files of dir that are covered up. A node that lacks one gets it, empty. On OpenShift, config.json always is covered.
+    hiddenFiles: [bootstrap-kubeconfig]
   # An SELinux type that may read the kubelet's files. Nodes without SELinux ignore it.
   seLinuxType: spc_t
   resources:

@@ -19,6 +19,7 @@ WHOLE = KIND | PINNING | ALIGNING
 FLAGS = "--topology-manager-policy=single-numa-node --topology-manager-scope pod --cpu-manager-policy=static"
 ROOT, SNAP_ROOT = "var/lib/kubelet", "var/snap/microk8s/common/var/lib/kubelet"
 PKI, SECRET = f"{ROOT}/pki/kubelet-client-current.pem", "a credential"
+BOOTSTRAP = f"{ROOT}/bootstrap-kubeconfig"
 
 
 class Distribution(NamedTuple):
@@ -37,9 +38,11 @@ DISTRIBUTIONS = {
     "EKS": Distribution({EKS: WHOLE}, (PKI,)),
     "EKS with drop-ins": Distribution({EKS: KIND | PINNING, f"{EKS}.d/40-nodeadm.conf": KIND | ALIGNING}, (PKI,)),
     "Bottlerocket": Distribution({"etc/kubernetes/kubelet/config": WHOLE}, (PKI, "etc/kubernetes/kubelet/kubeconfig")),
-    "GKE": Distribution({"home/kubernetes/kubelet-config.yaml": WHOLE}, (PKI, "home/kubernetes/kube-env")),
-    "AKS": Distribution({"etc/default/kubeletconfig.json": WHOLE}, (PKI, "etc/kubernetes/azure.json"), SELF_SIGNED),
-    "AKS with flags": Distribution({"etc/default/kubelet": f"KUBELET_FLAGS={FLAGS}"}, (PKI,), SELF_SIGNED),
+    "GKE": Distribution({"home/kubernetes/kubelet-config.yaml": WHOLE}, (PKI, BOOTSTRAP, "home/kubernetes/kube-env")),
+    "AKS": Distribution(
+        {"etc/default/kubeletconfig.json": WHOLE}, (PKI, BOOTSTRAP, "etc/kubernetes/azure.json"), SELF_SIGNED
+    ),
+    "AKS with flags": Distribution({"etc/default/kubelet": f"KUBELET_FLAGS={FLAGS}"}, (PKI, BOOTSTRAP), SELF_SIGNED),
     **{
         name: Distribution(
             {f"var/lib/rancher/{name}/agent/etc/kubelet.conf.d/00-{name}-defaults.conf": WHOLE},
@@ -92,10 +95,13 @@ def mount(workload, host, container):
     """As a kubelet and a runtime do. A mount inside a read-only one needs its mount point to exist."""
     spec = pod_spec(workload)
     sources = {each["name"]: each.get("hostPath") for each in spec["volumes"]}
-    for source in filter(None, sources.values()):
+    used = {each["name"] for it in (*spec["initContainers"], *spec["containers"]) for each in it["volumeMounts"]}
+    for source in filter(None, map(sources.get, used)):
         path = host / source["path"][1:]
         if source["type"] == "DirectoryOrCreate":
             path.mkdir(parents=True, exist_ok=True)
+        elif source["type"] == "FileOrCreate":
+            path.touch()
         assert path.is_dir() if source["type"].startswith("Directory") else path.is_file()
     for folder in ("sys", "proc"):
         shutil.copytree(host / folder, container / folder)

@@ -93,10 +93,19 @@ def test_the_agent_mounts_only_what_it_reads_and_nothing_writable(kubelet, more)
     agent, root = render(agent={"kubelet": kubelet})[AGENT], kubelet.get("dir", "/var/lib/kubelet")
     hosts = [each["hostPath"]["path"] for each in pod_spec(agent)["volumes"] if "hostPath" in each]
     mounts = pod_spec(agent)["containers"][0]["volumeMounts"]
-    assert hosts == [root, *more, f"{root}/pki/.shim-empty"]
-    covered = [f"{root}/{name}" for name in ("pods", "plugins", "plugins_registry", "pki")]
+    assert hosts == ["/dev/null", root, *more, f"{root}/pki/.shim-empty", f"{root}/bootstrap-kubeconfig"]
+    covered = [f"{root}/{name}" for name in ("pods", "plugins", "plugins_registry", "pki", "bootstrap-kubeconfig")]
     assert [each["mountPath"] for each in mounts if each["readOnly"]] == [root, *more, *covered]
     assert set(kubelet.values()) <= {arg.partition("=")[2] for arg in args_of(agent)}
+
+
+def test_a_hidden_file_is_made_by_a_container_that_is_as_confined_as_the_agent_and_exits():
+    spec = pod_spec(render()[AGENT])
+    (maker,), (agent,) = spec["initContainers"], spec["containers"]
+    shared = {key: agent[key] for key in ("image", "imagePullPolicy", "resources", "securityContext")}
+    mounts = [{"name": "made-0", "mountPath": "/made-0", "readOnly": True}]
+    assert maker == shared | {"name": "make-hidden-files", "args": ["--version"], "volumeMounts": mounts}
+    assert "initContainers" not in pod_spec(render(agent={"kubelet": {"hiddenFiles": []}})[AGENT])
 
 
 GPU_NODES = [{"key": "pool", "operator": "In", "values": ["a", "b"]}, {"key": "spot", "operator": "DoesNotExist"}]

@@ -19,7 +19,8 @@ A cover needs its folder to exist, and every kubelet makes only these. The cover
 it, so that the kubelet makes both.
 */}}
 {{- $alwaysThere := list "pods" "plugins" "plugins_registry" }}
-{{- $hiddenFiles := $kubelet.hiddenFiles | default list }}
+{{- $madeFiles := $kubelet.hiddenFiles | default list | uniq }}
+{{- $hiddenFiles := $madeFiles }}
 {{- if .Capabilities.APIVersions.Has "machineconfiguration.openshift.io/v1" }}
 {{- $hiddenFiles = append $hiddenFiles "config.json" }}{{/* the cluster's pull secret */}}
 {{- end }}
@@ -38,6 +39,17 @@ spec:
         {{- with .Values.agent.seLinuxType }}
         seLinuxOptions: {type: {{ quote . }}}
         {{- end }}
+      {{- with $madeFiles }}
+      {{- /* A cover needs its file to exist, and the kubelet makes a file only if some container mounts it. */}}
+      initContainers:
+        - {{ pick (include "shim.container" $part | fromYaml) "image" "imagePullPolicy" "resources" "securityContext" | toYaml | indent 10 | trim }}
+          name: make-hidden-files
+          args: [--version]
+          volumeMounts:
+            {{- range $number, $_ := . }}
+            - {name: made-{{ $number }}, mountPath: /made-{{ $number }}, readOnly: true}
+            {{- end }}
+      {{- end }}
       containers:
         - {{ include "shim.container" $part | indent 10 | trim }}
           args:
@@ -81,6 +93,9 @@ spec:
         - name: hidden-{{ $number }}
           hostPath: {path: {{ print $kubelet.dir "/" $name "/.shim-empty" | quote }}, type: DirectoryOrCreate}
         {{- end }}
+        {{- end }}
+        {{- range $number, $name := $madeFiles }}
+        - {name: made-{{ $number }}, hostPath: {path: {{ print $kubelet.dir "/" $name | quote }}, type: FileOrCreate}}
         {{- end }}
         - {name: hidden, emptyDir: {}}
 {{- if .Values.serviceMonitor.enabled }}
