@@ -6,6 +6,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from shim.cache.affinity_queries import affinity_queries
 from shim.cache.foreign_pending import BySignature
 from shim.cache.pod_info import BOUND, PodInfo, requests_of
 from shim.cache.state import State
@@ -39,8 +40,18 @@ def contender(evaluator: NodeEvaluator, state: State, node: str, among: Iterable
         return None
     its_view = state.fork()
     its_view.unassign(ours)
-    fitting = [(pod, count) for pod, count in groups[:_FILTERED] if evaluator.fits(its_view, _unaligned(pod), node)]
-    return fitting[0][0] if fitting and overfill(fitting) else None
+    fitting = []
+    for pod, count in groups[:_FILTERED]:
+        if not _is_outsized(state, pod) and evaluator.fits(its_view, _unaligned(pod), node):
+            fitting.append((pod, count))
+            if overfill(fitting):
+                return pod
+    return None
+
+
+def _is_outsized(state: State, pod: Pod) -> bool:
+    """Its rules are slow to judge, and the time would be taken from another tenant's pod."""
+    return pod.signature.bulky or bool(affinity_queries(pod, state.listers).untracked)
 
 
 def _unaligned(pod: Pod) -> PodInfo:

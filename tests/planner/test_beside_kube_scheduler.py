@@ -2,6 +2,7 @@
 
 import pytest
 
+from shim.model.label_tables import INDEXED_SIZE
 from shim.planner.actions.preempt import GIVE_WAY_SECONDS
 from shim.sandbox.objects import HOST, node, pod
 from tests.planner.builders import members, pod_group
@@ -11,6 +12,12 @@ TRIED = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "U
 
 def theirs(name, cpu, status=TRIED, **fields):
     return pod(name, cpu, scheduler="default-scheduler", **fields) | {"status": status}
+
+
+def required(kind, *apps):
+    selector = {"matchExpressions": [{"key": "app", "operator": "In", "values": apps}]}
+    terms = [{"topologyKey": HOST, "labelSelector": selector}]
+    return {kind: {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
 
 
 def full(*names):
@@ -53,12 +60,21 @@ def test_victims_are_taken_where_its_pods_cannot_go(start, wanted, other):
         theirs("small-enough-to-share", 1),
         theirs("elsewhere", 2, nodeSelector={"pool": "none"}),
         theirs("gated", 2, schedulingGates=[{"name": "example.com/later"}]),
+        theirs("no-volume", 2, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "absent"}}]),
+        theirs("no-claim", 2, {}, resourceClaims=[{"name": "gpu", "resourceClaimName": "absent"}]),
+        theirs("no-peer", 2, affinity=required("podAffinity", "absent")),
+        theirs("outsized", 2, affinity=required("podAntiAffinity", *map(str, range(INDEXED_SIZE + 1)))),
         pod("nobodys", 2, scheduler="misspelt"),
     ],
     ids=lambda each: each["metadata"]["name"],
 )
 def test_a_pod_that_would_not_take_the_room_holds_up_no_eviction(start, other):
     assert start(*full("n1"), other, pod("urgent", 3, priority=100)).evicted == ["on-n1"]
+
+
+def test_its_pod_with_ordinary_affinity_counts(start):
+    web = theirs("web", 2, affinity=required("podAntiAffinity", "web"))
+    assert start(*full("n1"), web, pod("urgent", 3, priority=100)).evicted == []
 
 
 def test_its_small_pods_count_together(start):

@@ -1,7 +1,11 @@
 """Binds beside kube-scheduler, whose moves the test makes."""
 
+from itertools import count
+from types import SimpleNamespace
+
 import pytest
 
+from shim.planner.contention import contender
 from shim.sandbox.objects import node, pod
 from shim.service.dispatch import give_way
 from tests.planner.builders import members, pod_group
@@ -52,3 +56,29 @@ async def test_the_wait_ends_if_it_does_nothing(harness, monkeypatch, limit):
     monkeypatch.setattr(give_way, limit, 0.05)
     harness.lead(node("n1", 4), theirs("web", 4, status={}), pod("ours", 4))
     assert await harness.bind("ours") == "n1"
+
+
+async def test_a_waiting_bind_does_not_judge_the_same_pod_again(harness, monkeypatch):
+    asked = []
+    monkeypatch.setattr(give_way, "contender", lambda *args: asked.append(args) or contender(*args))
+    harness.lead(node("n1", 8), theirs("web", 8, status={}), *(pod(f"ours-{each}", 1) for each in range(8)))
+    await harness.settle()
+    asked.clear()
+    harness.add(theirs("next", 9, status={}))
+    await harness.settle()
+    assert not (asked or harness.unanswered("/binding"))
+
+
+async def test_binds_stop_giving_way_once_its_pods_have_cost_their_share_of_time(harness, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 1.0, thread_time=count(step=2 * give_way.CPU_BURST_SECONDS).__next__)
+    monkeypatch.setattr(give_way, "time", clock)
+    harness.lead(node("n1", 4), theirs("web", 4, status={}), pod("first", 1))
+    assert await harness.bind("first") == "n1"
+    clock.thread_time = lambda: 0.0
+    harness.add(theirs("next", 3, status={}), pod("second", 1))
+    assert await harness.bind("second") == "n1"
+    clock.monotonic = lambda: 60.0
+    harness.add(pod("third", 1))
+    harness.add(theirs("last", 2, status={}))
+    await harness.settle()
+    assert not harness.unanswered("/binding")
