@@ -24,7 +24,7 @@ from tests.test_docs import FENCE, PAGES, ROOT, prose
 
 NOT_RUN_HERE = {
     r"make demo|shim demo --keep": "e2e/test_demo.py::test_the_demo_tells_its_story",
-    r"make (test|test-versions|lint|format)|source \.venv/bin/activate": "none can: these make and run the tests",
+    r"make (test(-versions|-vm)?|lint|format)|source \.venv/bin/activate": "none can: these make and run the tests",
     r"(CASES=\d+ )?\.venv/bin/pytest .*": "none can: it runs the tests",
     r"make record-(parity|kubelet)": "none can: they rewrite tests/cases, and one needs QEMU",
     r"kubectl apply --dry-run=server.*": "none can: it shows what the API server checks, and runs none of ours",
