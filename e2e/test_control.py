@@ -74,7 +74,7 @@ def test_jobs_move_out_of_a_paused_queue_under_the_acl_of_the_new_one(api, sched
     paused = queue("a", submitacl="*", properties={"queue.state": "paused"})
     (path := tmp_path / "queues.yaml").write_text(file(paused, queue("b", submitacl="sue"), root={}))
     api.create(pod_group_definition())
-    wait_for(lambda: POD_GROUPS.api_version in str(api.json("GET", "/apis")))
+    wait_for(lambda: api.lists(POD_GROUPS))
     api.create_many([node("n1"), pod_group("g", 2), *members("g", 2, "a", user="sue")])
     api.create_many([*replicas("p", 2, "a", app="spark", user="sue"), queued("eves", "a", user="eve")])
     scheduler("--trust-user-info", "--queues", path)

@@ -123,7 +123,8 @@ async def test_a_reader_finds_the_release_s_record_and_no_look_alike(running, ri
     kubeconfig = credentials_of(running, f"reader-{len(rights)}", *rights)
     async with Client(load_credentials(kubeconfig), read_only=True) as client:
         leases = await read_name_leases(client, [NAME])
-    expected = Record(scheduler_names=(NAME,), namespace=HOME, config_maps=("yunikorn-defaults", "yunikorn-configs"))
+    maps, agents_nodes = ("yunikorn-defaults", "yunikorn-configs"), "kubernetes.io/os=linux"
+    expected = Record(scheduler_names=(NAME,), namespace=HOME, config_maps=maps, require_topology=agents_nodes)
     assert find_record([*running.site.api.list("Lease", TENANT), *leases], NAME) == expected
 
 

@@ -18,7 +18,7 @@ def volcano(api):
     definition["spec"]["group"] = VOLCANO_POD_GROUPS.group
     definition["spec"]["versions"][0] |= {"name": "v1beta1", "subresources": {}}
     api.create(definition)
-    wait_for(lambda: VOLCANO_POD_GROUPS.api_version in str(api.json("GET", "/apis")))
+    wait_for(lambda: api.lists(VOLCANO_POD_GROUPS))
 
     def create(name, **spec):
         api.json(

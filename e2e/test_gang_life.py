@@ -56,7 +56,7 @@ class Gang:
 def controllers(cluster, api, kubelet):
     cluster.start_controller_manager(["job", "persistentvolume-binder", "resourcequota"])
     api.create(pod_group_definition())
-    wait_for(lambda: POD_GROUPS.api_version in str(api.json("GET", "/apis")))
+    wait_for(lambda: api.lists(POD_GROUPS))
 
 
 @pytest.mark.usefixtures("controllers")

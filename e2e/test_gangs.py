@@ -93,7 +93,7 @@ def test_a_pod_group_whose_definition_comes_later_is_placed_whole_and_gets_its_s
     wait_for(lambda: why_waiting(api, "worker-0") == "WaitingForGang: PodGroup default/job does not exist")
 
     name = api.create(pod_group_definition())["metadata"]["name"]
-    wait_for(lambda: POD_GROUPS.api_version in str(api.json("GET", "/apis")))
+    wait_for(lambda: api.lists(POD_GROUPS))
     api.create(manifest(POD_GROUPS.api_version, "PodGroup", "job", spec={"minMember": 3}))
     wait_for(lambda: status().get("phase") == "Pending" and "only 2 of the 3" in why_waiting(api, "worker-0"))
     assert not api.placements()

@@ -27,7 +27,7 @@ def define(api, resource):
     definition["metadata"]["name"] = f"podgroups.{resource.group}"
     definition["spec"]["group"], definition["spec"]["versions"][0]["name"] = resource.api_version.split("/")
     api.create(definition)
-    wait_for(lambda: resource.api_version in str(api.json("GET", "/apis")))
+    wait_for(lambda: api.lists(resource))
 
 
 def create_group(api, resource, name, **spec):

@@ -56,7 +56,7 @@ def test_verdicts_and_messages_are_kube_schedulers(cluster, api, seed):
     api.create_many([random_pod(draw, f"p{n}", 0.25) for n in range(PROBES)])
     verdicts = json.loads(shim("explain", "--kubeconfig", cluster.kubeconfig, "-o", "json").stdout)["pods"]
     ours = {each["pod"]: sorted(each["fits"]) or each["message"] for each in verdicts}
-    theirs = evaluator(cluster, PROBES)
+    theirs = evaluator(cluster, PROBES, flags=[])
     if any("untolerated taint {" in each["message"] for each in theirs.values() if not each["fits"]):
         # This kube-scheduler still names each taint, so only the nodes can be compared.
         assert {each["pod"]: sorted(each["fits"]) for each in verdicts} == {

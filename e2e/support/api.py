@@ -72,6 +72,13 @@ class Api(api.Api):
         groups = self.json("GET", "/apis")["groups"]
         return any(version["groupVersion"] == group_version for group in groups for version in group["versions"])
 
+    def lists(self, resource: Resource) -> bool:
+        """Discovery can show a new kind before the server answers for it."""
+        try:
+            return self.serves(resource.api_version) and bool(self.json("GET", resource.path()))
+        except ApiError:
+            return False
+
     def keeps(self, obj: Object) -> bool:
         """Whether the object would have all its fields. A server drops those that it lacks, or has switched off."""
         path = self.resource(obj["kind"]).path(obj["metadata"].get("namespace", "default"))

@@ -24,6 +24,8 @@ from shim.model.leader_record import RECORD, Record
 
 log = logging.getLogger(__name__)
 
+REFUSALS = (401, 403, 404)
+
 POLL_SECONDS = 0.5
 _FAILURES = (ApiError, UnreachableError, msgspec.DecodeError)
 
@@ -156,7 +158,9 @@ class Elector:
         """Record a failure, and say how long to wait. Losing a race is no failure."""
         if not _is_conflict(error):
             # A refused first try is for whoever waits for it to report.
-            if self.tried.is_set() and str(error) != self._logged:
+            if not self.tried.is_set():
+                self._logged = str(error) if isinstance(error, ApiError) and error.status in REFUSALS else self._logged
+            elif str(error) != self._logged:
                 self._logged, verb = str(error), "renew" if self.is_leader() else "contend for"
                 log.warning("Cannot %s the Lease %s: %s", verb, self._own, error)
             self.error = error

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from shim.kube.client import MERGE_PATCH
-from shim.kube.election import Elector
+from shim.kube.election import REFUSALS, Elector
 from shim.kube.errors import ApiError, NotLeaderError
 from shim.kube.retry import FAILURES
 from shim.model.errors import UserError
@@ -71,7 +71,7 @@ class Leadership:
     async def before_first_list(self) -> None:
         await (self._on_lease_loop(self._elector.tried.wait()) if self._elector else self._leading.wait())
         self._listed_in = self._sessions if self._leading.is_set() else -1
-        if self._elector and isinstance(error := self._elector.error, ApiError) and error.status in (401, 403, 404):
+        if self._elector and isinstance(error := self._elector.error, ApiError) and error.status in REFUSALS:
             raise UserError(f"cannot use the Lease: {error}")
 
     async def serve(self) -> None:

@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any
 
 from immutables import Map
+from msgspec.structs import replace
 
 from shim.cache.listers import Listers
 from shim.cache.pod_info import PENDING, PLACED, GangKey, PodInfo
@@ -195,16 +196,9 @@ class SchedulingQueue:
             self.unschedulable[gang] = NO_HINT
         pod = entry.pod
         left_out = pod.gated or uid in self.backoff
-        standing = (
-            entry.status,
-            entry.node,
-            entry.leaving,
-            left_out,
-            pod.signature,
-            pod.labels,
-            pod.membership,
-            pod.annotations,
-        )
+        # All of the pod but what its start, and our own status writes, change.
+        asked = replace(pod, node="", nominated="", condition=None, phase="", ready=True, scheduled=0.0, started=0.0)
+        standing = entry.status, entry.node, entry.leaving, left_out, asked
         if gang.members.get(uid) != standing:
             was_placed = uid in gang.members and uid not in self.group_of
             self._gang_of[uid], gang.members[uid], self.dirty_gangs[gang] = gang, standing, None

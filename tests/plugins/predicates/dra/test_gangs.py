@@ -6,6 +6,7 @@ import pytest
 
 from shim.model.change import Change
 from shim.model.resources import CLAIM_TEMPLATES
+from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.plugins.predicates.dra.claims import decode_claim
 from shim.sandbox.devices import device_claim, request
 from shim.sandbox.objects import GPU
@@ -57,3 +58,13 @@ def test_placeholders_keep_devices_for_the_members_to_come(says):
     assert placed(cluster) == {}
     cluster.add(*member("m1", 1, labels, notes), *member("m2", 1, labels, notes))
     assert (set(placed(cluster)), used(cluster), set(cluster.in_use().values())) == ({"m1", "m2"}, 3, {1})
+
+
+def test_a_gang_is_tried_again_when_a_members_status_names_its_claim():
+    (early, early_claim), (late, late_claim) = replica("early"), replica("late")
+    for each in (early, late):
+        each["metadata"]["labels"] = {POD_GROUP: "job"}
+    cluster = fleet(pod_group("job", 2), early, early_claim, late | {"status": {}}, late_claim, sizes=(2,))
+    assert placed(cluster) == {}
+    cluster.add(late)
+    assert placed(cluster).keys() == {"early", "late"}
