@@ -1,5 +1,6 @@
 """Gangs that the real Job controller makes, retries and finishes. One scheduler serves several of them."""
 
+import json
 import subprocess
 
 import pytest
@@ -8,7 +9,7 @@ from e2e.support import events, overcommitted, wait_for, why_waiting
 from e2e.support.scheduler import ALONE, FOR_EVER
 from e2e.support.workloads import member, placeholders, pod_group_definition, queue, queues
 from shim.model.forerunners import JOB_SET_EXCLUSIVE
-from shim.model.membership import PLACEHOLDER
+from shim.model.membership import PLACEHOLDER, TASK_GROUP_NAME, TASK_GROUPS
 from shim.model.resources import POD_GROUPS
 from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.plugins.predicates.volumes.objects import SELECTED_NODE
@@ -198,6 +199,23 @@ def test_a_full_queue_keeps_a_stateful_sets_room_and_names_a_deadlock_of_drivers
     wait_for(lambda: why_waiting(api, "job") and "deadlock" in why_waiting(api, "executor"))
     api.delete("Pod", "db-0")
     assert wait_for(lambda: api.placements().keys() & {"db-0", "job"}) == {"db-0"}
+
+
+@pytest.mark.usefixtures("controllers")
+def test_an_empty_task_group_is_skipped_and_keys_are_read_in_any_case(api, scheduler):
+    groups = [
+        {"name": "head", "minMember": 1, "minResource": {"cpu": "1"}},
+        {"name": "idle", "minMember": 0, "minResource": {"cpu": "1"}},
+        {"name": "worker", "minmember": 1, "minresource": {"cpu": "1"}, "nodeselector": {"pool": "small"}},
+    ]
+    notes = {TASK_GROUPS: json.dumps(groups), TASK_GROUP_NAME: "head"}
+    metadata = {"labels": {"applicationId": "ray"}, "annotations": notes}
+    template = {"metadata": metadata, "spec": pod("", 1, restartPolicy="Never")["spec"]}
+    api.create_many([node("large", 16), node("small", 1, labels={"pool": "small"})])
+    api.create(manifest("batch/v1", "Job", "ray", spec={"template": template}))
+    scheduler(*ALONE)
+    wait_for(lambda: len(api.placements()) == 2)
+    assert {name.startswith("ray-"): host for name, host in api.placements().items()} == {True: "large", False: "small"}
 
 
 def test_placeholders_do_not_stop_a_drain(cluster, api, kubelet, scheduler):
