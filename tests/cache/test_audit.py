@@ -15,7 +15,16 @@ from tests.planner.builders import budget
 from tests.queues.files import file, queue
 
 NOT_DERIVED = {
-    *("extensions", "ownership", "touched", "pods", "foreign_pending", "quotas.config", "quotas.flavor_keys"),
+    *(
+        "extensions",
+        "ownership",
+        "touched",
+        "pods",
+        "foreign_pending",
+        "history",
+        "quotas.config",
+        "quotas.flavor_keys",
+    ),
     *(f"listers.{name}" for name in ("namespaces", "priority_classes", "budgets", "services", "controllers")),
     *("listers._objects", "listers._generations", "quotas.grace", "listers._resource_quotas"),
     *("succeeded", "keeps_vacancies"),
