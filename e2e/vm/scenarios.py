@@ -113,6 +113,8 @@ def test_the_agent_sees_no_key_and_no_volume(cluster):
     for folder in ("pki", "pods"):
         assert list((ROOT / folder).iterdir())
         assert list((seen / folder).iterdir()) == []
+    assert (ROOT / "bootstrap-kubeconfig").is_file()
+    assert (seen / "bootstrap-kubeconfig").is_char_device()
 
 
 def test_a_burst_of_aligned_pods_starts_on_the_predicted_cpus(cluster):
