@@ -73,7 +73,7 @@ def test_swf_may_be_gzipped_and_leaves_out_jobs_that_never_ran(simulate):
         (TRACE.partition("\n")[0], "t.csv", "it holds no job"),
         ("; header\n1 2 3", "t.swf", "line 2: 3 fields, where the format has 18"),
         (TRACE, "t.csv.gz", "Not a gzipped file"),
-        (gzip.compress(TRACE.encode())[:-9], "t.csv.gz", "ended before"),
+        (gzip.compress(TRACE.encode(), mtime=0)[:-9], "t.csv.gz", "ended before"),
     ],
 )
 def test_a_bad_trace_is_refused_with_its_line_and_the_cause(simulate, trace, name, cause):
