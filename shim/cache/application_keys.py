@@ -3,8 +3,9 @@
 from functools import lru_cache
 from sys import intern
 
+from shim.cache.application import GENERATED, QUEUE_ACCOUNT, SHARE_OF, App, is_generated
 from shim.cache.pod_info import BOUND, NOMINATED, WAITING, PodInfo
-from shim.cache.quota_usage import GENERATED, QUEUE_ACCOUNT, SHARE_OF, App, QuotaUsage, is_generated
+from shim.cache.quota_usage import QuotaUsage
 from shim.cache.state import Ownership, State
 from shim.model.membership import NOBODY, Membership, as_service_account
 from shim.model.pod import Pod

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from shim.cache.affinity_index import MANY_LABELS, LabelGroup
+from shim.cache.application import QUEUE_ACCOUNT, Transient
 from shim.cache.claim_payers import ClaimPayers
 from shim.cache.columns import Columns, clamped
 from shim.cache.existing_terms import terms_of
@@ -18,7 +19,7 @@ from shim.cache.host_ports import MANY_PORTS, PortList, port_keys
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import BOUND, HELD, PENDING, REPLACED, WAITING, PodInfo, requests_of
 from shim.cache.pods_per_node import PodCounts
-from shim.cache.quota_usage import QUEUE_ACCOUNT, Transient, Usage
+from shim.cache.quota_usage import Usage
 from shim.cache.selector_index import Mark, SelectorIndex, anchors_of
 from shim.cache.state import State
 from shim.model.flavor_keys import flavor_of

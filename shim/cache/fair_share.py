@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from shim.cache.application import App, Transient
 from shim.cache.pod_info import HELD, PodInfo
-from shim.cache.quota_usage import App, Transient
 from shim.cache.state import State
 from shim.cache.usage_history import MOST_ACCOUNTS, WHOLE_QUEUE, Account, Owner, UsageHistory
 from shim.model.grouping import grouped

@@ -1,92 +1,29 @@
-"""Applications, and what each queue, user and group uses. All of it derives from the pods."""
+"""What each application, queue, user and group uses. All of it derives from the pods."""
 
 import dataclasses
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from functools import reduce
-from operator import and_
-from sys import intern
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Self, TypeVar
 
 from immutables import Map
 from msgspec import Struct
 from msgspec.structs import replace
 
+from shim.cache.application import DEPARTING, QUEUE_ACCOUNT, App, Transient, seniority
 from shim.cache.application_grace import Grace
+from shim.cache.application_placement import key_of, placed, submission_of
 from shim.cache.claim_payers import ClaimPayers
 from shim.cache.copy_on_write import Forkable, new_generation, stored
 from shim.cache.listers import Listers
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import HELD, PodInfo, Status, summed
-from shim.model.flavor_keys import Flavor, flavor_keys, flavor_of, on_flavor
+from shim.model.flavor_keys import Flavor, flavor_of, on_flavor
 from shim.model.pod import Pod
-from shim.model.quantity import PODS
-from shim.model.selectors import EVERYTHING, Selector
 from shim.model.sizing import Amounts
-from shim.queues.draining import Running, could_be_in, placed_in
-from shim.queues.paths import ROOT
-from shim.queues.placement import RECOVERY_QUEUE, RejectedError, Submission, place
+from shim.queues.draining import Running
 from shim.queues.tree import DEFAULT_CONFIG, Limit, Queue, QueueConfig
 
 K = TypeVar("K")
-
-QUEUE_ACCOUNT = ""
-"""The account of a Limit that stands for the queue itself."""
-SHARE_OF = "share of "
-"""Before a user's name, the account of a Limit that limits nothing. It counts usage in a leaf with a half-life."""
-
-DEPARTING = "departing"
-"""Usage that is about to end. The other transient usage is that of holds, under their status."""
-Transient = tuple[Hashable, str]
-
-GENERATED = "-autogen"
-_LEFT_IN = " in="
-
-
-class App(Struct, frozen=True, gc=False):
-    key: str
-    """`namespace/id`: see `application_keys.py`."""
-    origin: Pod
-    """The pod that fixed its queue and user: the oldest that we have bound, or else the oldest."""
-    lineage: tuple[Queue, ...]
-    """Its leaf first, root last."""
-    limits: tuple[Limit, ...]
-    """Every limit that it is charged to: its queues', their heirs', then its user's and its group's in both."""
-    rejection: str = ""
-    unconfirmed: bool = False
-    """It was found running in a queue that would refuse it, or whose settings are lost. None of its pods is evicted."""
-    nodes: Selector = EVERYTHING
-    """The nodes that all its queues allow."""
-    flavor_keys: tuple[str, ...] = ()
-    """Those that its limits and guarantees name. Without any, it need not care what a node makes a pod cost."""
-    pods: int = 0
-    charged: int = 0
-    used: Mapping[str, int] = {}
-    transient: Mapping[Transient, int] = {}
-    """The part of `used` that is DEPARTING, NOMINATED or RESERVED, by that and the resource."""
-
-    @property
-    def id(self) -> str:
-        return self.key.partition("/")[2]
-
-    @property
-    def queue(self) -> Queue:
-        return self.lineage[0]
-
-    @property
-    def placed(self) -> int:
-        """How many of its pods are bound or assumed."""
-        return self.charged - sum(self.transient.get((status, PODS), 0) for status in HELD)
-
-    @property
-    def generated(self) -> bool:
-        """Not an application in truth, only the pods of a namespace that name none."""
-        return is_generated(self.key)
-
-    @property
-    def rules_key(self) -> str:
-        """Its key, but for the pods of a generated application that an edit has left in their old queue."""
-        return self.key.partition(_LEFT_IN)[0] if self.generated and self.origin.node else self.key
 
 
 class Usage(Struct, frozen=True, gc=False):
@@ -96,16 +33,6 @@ class Usage(Struct, frozen=True, gc=False):
 
 
 _UNUSED = Usage()
-
-
-def submission_of(pod: Pod, listers: Listers) -> Submission:
-    who, annotations = pod.membership, listers.namespace_annotations(pod.namespace)
-    labels = listers.namespace_labels(pod.namespace) or None
-    return Submission(who.queue, who.user, who.groups, pod.namespace, annotations, who.claimed, labels)
-
-
-def is_generated(key: str) -> bool:
-    return key.partition(" ")[0].endswith(GENERATED)
 
 
 class QuotaUsage(Forkable):
@@ -183,16 +110,7 @@ class QuotaUsage(Forkable):
         self.grace, self.generation = self.grace.at(now), new_generation()
 
     def key_of(self, pod: Pod, key: str, listers: Listers) -> str:
-        """A generated application follows the rules, so its pods that run in another queue form one of their own."""
-        if not (pod.node and self.config.custom and is_generated(key)):
-            return key
-        app = self.apps.get(key)
-        if app and app.queue.path == pod.membership.recorded_queue:
-            return key
-        home = self._home(pod, key, submission := submission_of(pod, listers))
-        if not home or home == (app.queue.path if app else placed_in(self.config, submission, self.queues)):
-            return key
-        return intern(key + _LEFT_IN + home)
+        return key_of(pod, key, self.apps.get(key), self.config, self.queues, listers) if self.config.custom else key
 
     def running(self, listers: Listers) -> Iterator[Running]:
         """The applications that use a queue which is known to be theirs."""
@@ -239,7 +157,7 @@ class QuotaUsage(Forkable):
         apps = [app for app in self.apps.values() if namespace in (None, app.origin.namespace)]
         for app in apps:
             self._remove(app)
-        for app in sorted(apps, key=lambda each: _seniority(each.origin)):
+        for app in sorted(apps, key=lambda each: seniority(each.origin)):
             self._add(self._placed(app, listers))
 
     def resubmit(self, key: str, origin: Pod, listers: Listers) -> None:
@@ -257,7 +175,7 @@ class QuotaUsage(Forkable):
         app = self.apps.get(entry.app)
         if app is None:
             return self._add(self._placed(App(entry.app, entry.pod, (), ()), listers))
-        if _seniority(entry.pod) >= _seniority(app.origin):
+        if seniority(entry.pod) >= seniority(app.origin):
             return app
         # Lists come in name order, so the first pod of an application need not be the first that we see.
         if entry.pod.membership == app.origin.membership and app.key not in self.config.homes:
@@ -271,7 +189,7 @@ class QuotaUsage(Forkable):
         refund = earlier.cost(old) if old and old.node and not old.overdue else ()
         charge = self.cost(new) if new and new.node and not new.overdue else ()
         if new and new.pod.membership.recorded_queue and new.pod.membership.recorded_queue == app.queue.path:
-            app = replace(app, origin=min(app.origin, new.pod, key=_seniority))
+            app = replace(app, origin=min(app.origin, new.pod, key=seniority))
         if not (old and new):
             app = replace(app, pods=app.pods + (1 if new else -1))
         if refund != charge:
@@ -288,56 +206,8 @@ class QuotaUsage(Forkable):
             self._remove(app)
             self.moved = stored(self.moved, app.key, None) if app.key in self.moved else self.moved
 
-    def _home(self, pod: Pod, key: str, submission: Submission) -> str:
-        """The queue that a running pod keeps. Empty if it goes where the rules put it."""
-        if not (pod.node and self.config.custom):
-            return ""
-        homes, recorded = self.config.homes.get(key, ()), pod.membership.recorded_queue
-        if not recorded:  # another scheduler bound it
-            return homes[0] if homes else ""
-        # One that was bound before there were queues joins the queue that is now written for it.
-        before_queues = recorded not in homes and self._is_from_before_queues(pod)
-        return "" if before_queues and placed_in(self.config, submission, self.queues) else recorded
-
-    def _is_from_before_queues(self, pod: Pod) -> bool:
-        path = pod.membership.recorded_queue
-        return path == f"{ROOT}.{pod.namespace}" and path not in self.config.queues and path not in self.config.kept
-
     def _placed(self, app: App, listers: Listers) -> App:
-        pod, config, rejection = app.origin, self.config, ""
-        submission = submission_of(pod, listers)
-        follows_rules = app.generated and app.key == app.rules_key
-        path = "" if follows_rules else self._home(pod, app.rules_key, submission)
-        seen_there = path in config.homes.get(app.rules_key, ()) or (
-            app.lineage and app.queue.path == path and not app.unconfirmed
-        )
-        unconfirmed = bool(path and not seen_there and not could_be_in(config, submission, path, self.queues))
-        if unconfirmed or not path:
-            try:
-                path = place(config, submission, self.queues)
-            except RejectedError as error:
-                path, rejection = RECOVERY_QUEUE, str(error)
-        elif path not in config.kept and config.resolve(path, {}).draining:  # nobody knows what it was guaranteed
-            unconfirmed = not self._is_from_before_queues(pod)
-        annotations = submission.namespace_annotations
-        lineage = config.resolve_lineage(path, annotations)
-        charged = {queue.path: queue for queue in lineage}
-        for queue in lineage:
-            for heir in queue.heirs:
-                charged.setdefault(
-                    heir, config.resolve(heir, annotations, leaf=queue.is_leaf and heir == queue.heirs[0])
-                )
-        of_queues = (Limit(QUEUE_ACCOUNT, queue.path, queue.max, queue.max_applications) for queue in charged.values())
-        who = submission.user, submission.groups, submission.claimed
-        leaf = lineage[0]
-        of_heirs = (
-            each for heir in leaf.heirs[:1] for each in config.limits(heir, *who) if each.queue not in leaf.lineage
-        )
-        share = [Limit(SHARE_OF + submission.user, leaf.path, {}, 0)] if leaf.halflife else []
-        limits = (*of_queues, *config.limits(leaf.path, *who), *of_heirs, *share)
-        keys = flavor_keys((*(limit.max for limit in limits), *(queue.guaranteed for queue in lineage)))
-        app = replace(app, nodes=reduce(and_, (queue.nodes for queue in lineage), EVERYTHING), flavor_keys=keys)
-        return replace(app, lineage=lineage, limits=limits, rejection=rejection, unconfirmed=unconfirmed)
+        return placed(app, self.config, self.queues, listers)
 
     def _forget_drained(self, lineage: tuple[Queue, ...], listers: Listers) -> None:
         """After an application's end. A queue that was given children is drained once none is left in it itself."""
@@ -386,18 +256,6 @@ class QuotaUsage(Forkable):
 def _treatment(app: App) -> tuple[object, ...]:
     """What decides whether its pods may start or be evicted."""
     return app.limits, app.rejection, app.unconfirmed, app.origin.membership.user
-
-
-def _seniority(pod: Pod) -> tuple[bool, bool, bool, bool, bool, float, str]:
-    return (
-        not (pod.node and pod.membership.recorded_queue),
-        pod.membership.placeholder and not pod.membership.placeholder_of,  # YuniKorn's own do not name the user
-        not pod.node,
-        pod.membership.placeholder,
-        pod.owner is not None and pod.owner.kind == "Pod",  # an executor may be made in the same second as its driver
-        pod.created,
-        pod.key,
-    )
 
 
 def _negated(amounts: tuple[tuple[K, int], ...]) -> tuple[tuple[K, int], ...]:

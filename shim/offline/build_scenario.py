@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from shim.cache.application_placement import submission_of
 from shim.cache.edits import configure
 from shim.cache.event_handlers import observe, observe_pod
 from shim.cache.fair_share import advanced
-from shim.cache.quota_usage import submission_of
 from shim.cache.state import State
 from shim.framework.node_attributes import NodeIndex
 from shim.framework.profile import Profile

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from shim.cache.quota_usage import QUEUE_ACCOUNT, App, submission_of
+from shim.cache.application import QUEUE_ACCOUNT, App
+from shim.cache.application_placement import submission_of
 from shim.cache.state import State
 from shim.model.quantity import approximate
 from shim.queues.draining import placed_in

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from shim.cache.application import App
 from shim.cache.guarantees import is_owed
 from shim.cache.pod_info import PodInfo
-from shim.cache.quota_usage import App
 from shim.cache.state import State
 from shim.framework.claiming import claiming_plugins
 from shim.framework.evaluator import NodeEvaluator

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from shim.cache.application import QUEUE_ACCOUNT, App
 from shim.cache.application_keys import may_join
 from shim.cache.guarantees import is_owed
 from shim.cache.pod_info import PodInfo
-from shim.cache.quota_usage import QUEUE_ACCOUNT, App, QuotaUsage
+from shim.cache.quota_usage import QuotaUsage
 from shim.cache.state import State
 from shim.framework.cycle import FilterResult
 from shim.framework.evaluator import NodeEvaluator

@@ -1,7 +1,7 @@
 """Pods that an operator keeps from starting: by a hold on the pod, or by the state of a queue."""
 
+from shim.cache.application import App
 from shim.cache.pod_info import PLACED, PodInfo
-from shim.cache.quota_usage import App
 from shim.cache.state import State
 from shim.model.membership import HOLD
 from shim.planner.decisions import SUSPENDED, Wait

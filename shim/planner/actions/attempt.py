@@ -6,9 +6,9 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from shim.cache.application import QUEUE_ACCOUNT
 from shim.cache.guarantees import is_owed
 from shim.cache.pod_info import LONG_GRACE, NOMINATED, RESERVED, PodInfo, Status
-from shim.cache.quota_usage import QUEUE_ACCOUNT
 from shim.cache.state import State
 from shim.framework.claiming import anticipated
 from shim.framework.evaluator import NodeEvaluator

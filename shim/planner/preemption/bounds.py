@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shim.cache.application import App
 from shim.cache.pod_info import HELD
-from shim.cache.quota_usage import App
 from shim.cache.state import State
 from shim.framework.diagnosis import Diagnosis
 from shim.framework.node_attributes import Mask, Numbers

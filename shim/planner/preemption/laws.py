@@ -9,9 +9,9 @@ from enum import IntEnum, auto
 from functools import partial
 from typing import NamedTuple
 
+from shim.cache.application import App
 from shim.cache.guarantees import below_common_ancestor, judged_by, scarce
 from shim.cache.pod_info import BOUND, PLACED, RESERVED, GangKey, PodInfo
-from shim.cache.quota_usage import App
 from shim.cache.run_times import overruns_at, spared_until
 from shim.cache.state import State
 from shim.model.sizing import Amounts

@@ -8,7 +8,8 @@ want the same nodes.
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 
-from shim.cache.quota_usage import App, QuotaUsage
+from shim.cache.application import App
+from shim.cache.quota_usage import QuotaUsage
 from shim.model.placement import Placement
 from shim.model.sizing import Amounts
 from shim.planner import quota

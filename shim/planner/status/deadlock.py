@@ -1,7 +1,7 @@
 """Names the deadlock of drivers that fill a queue, and each wait for executors that it has no room for."""
 
+from shim.cache.application import App
 from shim.cache.pod_info import PodInfo
-from shim.cache.quota_usage import App
 from shim.cache.state import State
 from shim.planner.quota import APPLICATIONS, Excess
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
+from shim.cache.application import QUEUE_ACCOUNT, SHARE_OF
 from shim.cache.columns import ALL_ROWS
 from shim.cache.fair_share import capacity_of, dominant_share, orders_by_history, without_holds
 from shim.cache.guarantees import Entitlement, entitlement, is_owed
 from shim.cache.pod_info import PodInfo
-from shim.cache.quota_usage import QUEUE_ACCOUNT, SHARE_OF
 from shim.cache.state import State
 from shim.framework.flavors import pod_flavors
 from shim.framework.heap import Heap, Key

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
 
+from shim.cache.application import App
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import GangKey, PodInfo, summed, total_demand
-from shim.cache.quota_usage import App
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator, confined
 from shim.framework.flavors import required_flavor

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from msgspec import Struct
 
+from shim.cache.application import App
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import HELD, PodInfo
-from shim.cache.quota_usage import App
 from shim.cache.state import State
 from shim.framework.gang import Gang, is_placeholder
 from shim.framework.profile import profile_of

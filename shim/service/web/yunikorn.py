@@ -8,8 +8,8 @@ from typing import TypeVar
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
+from shim.cache.application import App
 from shim.cache.audit import discrepancies
-from shim.cache.quota_usage import App
 from shim.cache.state import State
 from shim.model.text import decode_text
 from shim.queues.loading import load_queues

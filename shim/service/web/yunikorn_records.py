@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
+from shim.cache.application import App
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import HELD, PLACED, GangKey, PodInfo, requests_of
-from shim.cache.quota_usage import App
 from shim.framework.gang import is_placeholder
 from shim.framework.profile import profile_of
 from shim.model.flavor_keys import renamed

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
-from shim.cache.quota_usage import App
+from shim.cache.application import App
 from shim.model.grouping import grouped
 from shim.service.web.summary import RUNNING, ClusterSummary
 from shim.service.web.yunikorn_records import Record, record, resources
