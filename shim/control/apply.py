@@ -14,10 +14,10 @@ from shim.model.membership import HOLD
 from shim.model.pod import Pod, decode_pod
 from shim.model.resources import PODS
 from shim.model.text import printable
-from shim.offline.jobs import pods_of
 from shim.offline.leader_settings import releases
 from shim.offline.question import DEFAULT_NAME
 from shim.plugins.registry import new_profile
+from shim.views.job_names import pods_of
 
 _AT_ONCE = 16
 

@@ -8,9 +8,9 @@ from shim.model.errors import UserError
 from shim.model.membership import HOLD, PRIORITY, QUEUE
 from shim.model.pod import Pod
 from shim.model.text import printable
-from shim.offline.jobs import application_of
 from shim.plugins.registry import new_profile
 from shim.queues.paths import NAME_RULE, is_name
+from shim.views.job_names import application_of
 
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 _SELECT_BY_LABEL = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet")

@@ -1,9 +1,11 @@
 """Text from outside: files as editors really save them, and names that are safe to show in a terminal."""
 
 import json
+import re
 import unicodedata
 
 _INVISIBLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+_NUMBER = re.compile(r"([0-9]+)")
 
 
 def decode_text(data: bytes, errors: str = "strict") -> str:
@@ -21,6 +23,15 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(ascii(char)[1:-1] if unicodedata.category(char) in _INVISIBLE else char for char in text)
+
+
+def natural_key(text: str) -> str:
+    """For sorting `node-2` before `node-10`. Each number is led by its length, and the text itself breaks ties."""
+    parts = _NUMBER.split(text)
+    for place in range(1, len(parts), 2):
+        digits = parts[place].lstrip("0")
+        parts[place] = f"0{len(digits):07}{digits}"
+    return f"{''.join(parts)}\0{text}"
 
 
 def _normalize(text: str) -> str:

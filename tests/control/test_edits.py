@@ -6,8 +6,8 @@ import pytest
 from shim.control import edits
 from shim.model.errors import UserError
 from shim.model.membership import PLACEHOLDER, PRIORITY, QUEUE
-from shim.offline.jobs import pods_of
 from shim.plugins.registry import new_profile
+from shim.views.job_names import pods_of
 from tests.planner.builders import members, queued, replicas
 
 
