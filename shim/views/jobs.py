@@ -1,9 +1,11 @@
 """Our pods, grouped into the jobs that people submitted. `job_names.pods_of` finds each job's pods by its name."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+from typing import NamedTuple
 
-from shim.cache.pod_info import PLACED, GangKey, PodInfo
+from shim.cache.pod_info import PLACED, PodInfo
 from shim.cache.state import State
 from shim.framework.gang import Gang, is_placeholder
 from shim.framework.profile import profile_of
@@ -15,49 +17,63 @@ HELD, REJECTED, PARTIAL, TERMINATING = "Held", "Rejected", "Partial", "Terminati
 STATES = WAITING, HELD, REJECTED, PARTIAL, RUNNING, DEGRADED, TERMINATING
 
 
-@dataclass(slots=True)
-class Job:
-    namespace: str
-    name: Name
-    entries: list[PodInfo] = field(default_factory=list)
-    """All of the next four lists. Each has the oldest first."""
-    placed: list[PodInfo] = field(default_factory=list)
-    waiting: list[PodInfo] = field(default_factory=list)
-    leaving: list[PodInfo] = field(default_factory=list)
-    placeholders: list[PodInfo] = field(default_factory=list)
-    gangs: list[Gang] = field(default_factory=list)
+class Pods(NamedTuple):
+    """Each list has the oldest first."""
 
-    def add(self, entry: PodInfo) -> None:
-        self.entries.append(entry)
-        if entry.leaving:
-            self.leaving.append(entry)
-        elif is_placeholder(entry):
-            self.placeholders.append(entry)
-        else:
-            (self.placed if entry.status in PLACED else self.waiting).append(entry)
+    placed: list[PodInfo]
+    waiting: list[PodInfo]
+    placeholders: list[PodInfo]
+    leaving: list[PodInfo]
+
+
+class Job:
+    """All but its name and its `entries` is worked out when it is first asked for."""
+
+    def __init__(self, state: State, namespace: str, name: Name) -> None:
+        self._cluster, self.namespace, self.name = state, namespace, name
+        self.entries: list[PodInfo] = []
+
+    @cached_property
+    def pods(self) -> Pods:
+        pods = Pods([], [], [], [])
+        for entry in sorted(self.entries, key=_age):
+            if entry.leaving:
+                pods.leaving.append(entry)
+            elif is_placeholder(entry):
+                pods.placeholders.append(entry)
+            else:
+                (pods.placed if entry.status in PLACED else pods.waiting).append(entry)
+        return pods
+
+    @cached_property
+    def gangs(self) -> list[Gang]:
+        keys = sorted({entry.gang for entry in self.entries if entry.gang})
+        return [profile_of(self._cluster).read_gang(self._cluster, key) for key in keys]
 
     @property
     def first(self) -> PodInfo:
         """The pod that stands for the job's queue, user and priority."""
-        return (self.placed or self.waiting or self.entries)[0]
+        return next(filter(None, self.pods))[0]
 
-    @property
+    @cached_property
     def state(self) -> str:
-        if self.placed:
-            return DEGRADED if DEGRADED in map(gang_state, self.gangs) else PARTIAL if self.waiting else RUNNING
-        if not self.waiting:
-            return WAITING if self.placeholders else TERMINATING
-        if all(entry.pod.membership.held for entry in self.waiting):
+        placed, waiting, placeholders, _ = self.pods
+        if placed:
+            return DEGRADED if DEGRADED in map(gang_state, self.gangs) else PARTIAL if waiting else RUNNING
+        if not waiting:
+            return WAITING if placeholders else TERMINATING
+        if all(entry.pod.membership.held for entry in waiting):
             return HELD
         return REJECTED if self.why[0] == decisions.REJECTED else WAITING
 
     @property
     def why(self) -> tuple[str, str]:
         """The reason and message of its oldest waiting pod that has been tried."""
-        for entry in (pods := self.waiting or self.placeholders):
+        pods = self.pods.waiting or [entry for entry in self.pods.placeholders if entry.status not in PLACED]
+        for entry in pods:
             if (found := why(entry))[0] != NOT_TRIED:
                 return found
-        return NOT_TRIED if any(entry.status not in PLACED for entry in pods) else "", ""
+        return NOT_TRIED if pods else "", ""
 
     @property
     def absent(self) -> int:
@@ -68,24 +84,43 @@ class Job:
         )
 
 
-def jobs_of(state: State) -> list[Job]:
-    """A job bears its owner's name, unless its application or its PodGroup has pods of other owners, or of none."""
-    entries = [entry for entry in state.pods.values() if entry.app and not entry.vacancy]
-    entries.sort(key=lambda entry: (is_placeholder(entry), entry.pod.created, entry.pod.key))
-    named = [(entry, owner_of(entry.pod), groups_of(entry.pod)) for entry in entries]
+def jobs_of(state: State, entries: Iterable[PodInfo] | None = None) -> list[Job]:
+    """In no order. `entries` are those of whole namespaces, and by default all.
+
+    A job bears its owner's name, unless its application or its PodGroup has pods of other owners, or of none.
+    """
+    alike, placeholders = defaultdict[Hashable, list[PodInfo]](list), []
+    for entry in state.pods.values() if entries is None else entries:
+        if entry.app and not entry.vacancy:
+            if (pod := entry.pod).membership.placeholder:
+                placeholders.append(entry)
+            else:
+                alike[entry.app, entry.gang, pod.labels, pod.owner, pod.annotations].append(entry)
+    named = [(each, owner_of(each[0].pod), groups_of(each[0].pod)) for each in alike.values()]
     owners = defaultdict[tuple[str, Name], set[Name | None]](set)
-    for entry, owner, groups in named:
-        for group in () if is_placeholder(entry) else groups:
-            owners[entry.pod.namespace, group].add(owner)
-    jobs, by_gang = dict[tuple[str, Name], Job](), dict[GangKey | None, Job]()
-    for entry, owner, groups in named:
-        if not (job := by_gang.get(entry.gang) if is_placeholder(entry) else None):
-            namespace = entry.pod.namespace
-            shared = [group for group in groups if owner is None or len(owners[namespace, group]) > 1]
-            key = namespace, shared[0] if shared else owner or Name(POD, entry.pod.name)
-            job = jobs.get(key) or jobs.setdefault(key, Job(*key))
-        job.add(entry)
-        if entry.gang and entry.gang not in by_gang:
-            by_gang[entry.gang] = job
-            job.gangs.append(profile_of(state).read_gang(state, entry.gang))
+    for each, owner, groups in named:
+        for group in groups:
+            owners[each[0].pod.namespace, group].add(owner)
+    jobs = dict[tuple[str, Name], Job]()
+
+    def job_for(entry: PodInfo, name: Name | None) -> Job:
+        key = entry.pod.namespace, name or Name(POD, entry.pod.name)
+        return jobs.get(key) or jobs.setdefault(key, Job(state, *key))
+
+    for each, owner, groups in named:
+        shared = (group for group in groups if owner is None or len(owners[each[0].pod.namespace, group]) > 1)
+        if name := next(shared, owner):
+            job_for(each[0], name).entries += each
+        else:
+            for entry in each:
+                job_for(entry, None).entries.append(entry)
+    if placeholders:
+        by_gang = {e.gang: job for _, job in sorted(jobs.items(), reverse=True) for e in job.entries if e.gang}
+        for entry in placeholders:
+            job = by_gang.get(entry.gang) if entry.gang else None
+            (job or job_for(entry, next(iter(groups_of(entry.pod)), None))).entries.append(entry)
     return list(jobs.values())
+
+
+def _age(entry: PodInfo) -> tuple[float, str]:
+    return entry.pod.created, entry.pod.key

@@ -5,8 +5,8 @@ import pytest
 from shim.planner.reservations import RESERVED_NOTE
 from shim.sandbox.objects import node, pod
 from shim.service.status import start_estimator
-from shim.service.status.start_notes import StartNote, note_of, with_note, without_note
 from shim.simulator.start_estimates import StartEstimate
+from shim.views.start_notes import StartNote, note_of, with_note, without_note
 from tests.cluster import EPOCH, Cluster
 from tests.planner.test_backfill import timed
 

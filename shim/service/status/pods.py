@@ -20,9 +20,9 @@ from shim.planner.status.dedupe import message_key
 from shim.service.slots import Slots
 from shim.service.status.events import WARNING, Recorder, Subject
 from shim.service.status.outbox import Outbox
-from shim.service.status.start_notes import StartNote, note_of, with_note, without_note
 from shim.service.tenant_log import TenantLog
 from shim.service.writer import Writer, pod_path
+from shim.views.start_notes import StartNote, note_of, with_note, without_note
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from shim.cache.state import State
 from shim.model.pod import Pod
 from shim.service.handle import Handle
 from shim.service.status.pods import PodStatuses
-from shim.service.status.start_notes import StartNote, note_of
 from shim.simulator.start_estimates import estimate_starts, has_run_times, queues_give_run_times
+from shim.views.start_notes import StartNote, note_of
 
 log = logging.getLogger(__name__)
 

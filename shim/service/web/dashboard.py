@@ -11,9 +11,9 @@ from shim.model.text import printable
 from shim.service.handle import Handle
 from shim.service.web.gpu_hours import as_csv
 from shim.service.web.replies import encode, json_reply
-from shim.service.web.summary import ClusterSummary
 from shim.service.web.throttle import ReadThrottle
 from shim.service.web.views import VIEWS, Filter, overview
+from shim.views.summary import ClusterSummary
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _LONGEST_TEXT = 4096

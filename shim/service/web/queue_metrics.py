@@ -9,8 +9,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from shim.cache.state import State
 from shim.service.web.device_metrics import device_metrics
 from shim.service.web.gpu_hours import queue_counters
-from shim.service.web.summary import ACCEPTED, RUNNING, ClusterSummary
 from shim.service.web.yunikorn_records import resources
+from shim.views.summary import ACCEPTED, RUNNING, ClusterSummary
 
 
 class _Collector:

@@ -20,11 +20,11 @@ from shim.plugins.domains.racks.report import report
 from shim.plugins.predicates.dra.report import asked_for, devices_of, with_devices
 from shim.plugins.predicates.dra.state import Devices
 from shim.queues.properties import NODES_SELECTOR
-from shim.service.status.start_notes import note_of, without_note
 from shim.service.web.numa_map import numa_map
-from shim.service.web.summary import ACCEPTED, REJECTED, RUNNING, ClusterSummary, QueueSummary
 from shim.service.web.usage_bars import filled, gauge, in_order, in_words, is_notable
 from shim.service.web.yunikorn_records import Record
+from shim.views.start_notes import note_of, without_note
+from shim.views.summary import ACCEPTED, REJECTED, RUNNING, ClusterSummary, QueueSummary
 
 T = TypeVar("T")
 

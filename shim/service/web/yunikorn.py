@@ -18,10 +18,10 @@ from shim.queues.reading.document import read_documents
 from shim.service.handle import Handle
 from shim.service.web import yunikorn_records as records
 from shim.service.web.replies import encode, json_reply
-from shim.service.web.summary import REJECTED, ClusterSummary, QueueSummary
 from shim.service.web.throttle import Latest, ReadThrottle
 from shim.service.web.yunikorn_records import PARTITION, Record
 from shim.service.web.yunikorn_usage import Kind, usage_records
+from shim.views.summary import REJECTED, ClusterSummary, QueueSummary
 
 T = TypeVar("T")
 Given = Mapping[str, str]

@@ -17,7 +17,7 @@ from shim.queues.paths import ROOT
 from shim.queues.rules import Rule
 from shim.queues.spelling import VCORE
 from shim.queues.tree import Resources, Template
-from shim.service.web.summary import RUNNING, ClusterSummary, QueueSummary
+from shim.views.summary import RUNNING, ClusterSummary, QueueSummary
 
 Record = dict[str, Any]
 N = TypeVar("N", int, float)

@@ -6,8 +6,8 @@ from typing import Literal
 
 from shim.cache.application import App
 from shim.model.grouping import grouped
-from shim.service.web.summary import RUNNING, ClusterSummary
 from shim.service.web.yunikorn_records import Record, record, resources
+from shim.views.summary import RUNNING, ClusterSummary
 
 Kind = Literal["user", "group"]
 

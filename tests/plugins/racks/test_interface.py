@@ -6,7 +6,7 @@ import pytest
 
 from shim.model.leader_record import RECORD, find_record
 from shim.service.web import views
-from shim.service.web.summary import ClusterSummary
+from shim.views.summary import ClusterSummary
 from tests.cli.conftest import shim as shim
 from tests.cli.test_answers import lease
 from tests.plugins.racks.test_placement import IN_A_RACK, job, start, tree

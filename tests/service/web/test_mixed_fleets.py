@@ -1,6 +1,6 @@
 from shim.sandbox.objects import GPU
 from shim.service.web.queue_metrics import queue_metrics
-from shim.service.web.summary import ClusterSummary
+from shim.views.summary import ClusterSummary
 from tests.planner.fleet import H100, L4, MODEL, jobs, machines
 from tests.queues.files import file, queue
 from tests.service.web.server import PARTITION, client_for

@@ -19,6 +19,7 @@ from shim.model.node import Node
 from shim.plugins.predicates.dra.report import with_devices
 from shim.queues.paths import RECOVERY_QUEUE, ROOT
 from shim.queues.tree import Queue, Resources
+from shim.views.ceilings import Ceiling, ceilings
 
 ACCEPTED, RUNNING, REJECTED = "Accepted", "Running", "Rejected"
 
@@ -146,13 +147,11 @@ class ClusterSummary:
         """Root's max is the cluster's capacity."""
         return queue.max if queue.parent else self.capacity_by_key
 
+    def ceilings_of(self, queue: Queue) -> dict[str, Ceiling]:
+        return ceilings((self.queues[path].queue for path in queue.lineage), self.capacity_by_key)
+
     def ceiling_of(self, queue: Queue) -> dict[str, int]:
-        """The lowest max on the way to root."""
-        ceiling = dict(self.capacity_by_key)
-        for path in queue.lineage:
-            for name, size in self.queues[path].queue.max.items():
-                ceiling[name] = min(size, ceiling.get(name, size))
-        return ceiling
+        return {name: each.size for name, each in self.ceilings_of(queue).items()}
 
     @cached_property
     def _pending(self) -> list[PodInfo]:

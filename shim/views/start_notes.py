@@ -1,4 +1,4 @@
-"""A start estimate as a sentence in a pod's message. A new leader and the dashboard read it back from there."""
+"""A start estimate as a sentence in a pod's message. A new leader and all views read it back from there."""
 
 import re
 from datetime import datetime
