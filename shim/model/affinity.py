@@ -1,6 +1,7 @@
 """Where a pod may go, judged by other pods: inter-pod affinity and topology spread."""
 
 from collections.abc import Collection, Mapping
+from sys import intern
 from typing import Annotated, Literal
 
 import numpy as np
@@ -128,10 +129,12 @@ class WireSpread(Wire):
 
 
 def read_affinity(namespace: str, together: WirePodAffinity | None, apart: WirePodAffinity | None) -> Affinity | None:
+    own, none = frozenset([namespace]), frozenset[str]()  # shared, because a set is larger than the rest of a term
+
     def term(wire: _WireTerm) -> PodTerm:
         by_label = None if wire.namespace_selector is None else read_selector(wire.namespace_selector)
-        by_name = frozenset(wire.namespaces or ([namespace] if by_label is None else []))
-        return PodTerm(wire.topology_key, read_selector(wire.label_selector), by_name, by_label)
+        by_name = frozenset(wire.namespaces) if wire.namespaces else own if by_label is None else none
+        return PodTerm(intern(wire.topology_key), read_selector(wire.label_selector), by_name, by_label)
 
     def required(wire: WirePodAffinity | None) -> tuple[PodTerm, ...]:
         return tuple(map(term, (wire and wire.required_during_scheduling_ignored_during_execution) or ()))

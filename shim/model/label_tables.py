@@ -50,8 +50,8 @@ class SelectorTable:
     """Label selectors, which have no Gt or Lt. A match meets all that one demands, and nothing that it forbids."""
 
     def __init__(self, selectors: Iterable[Selector]) -> None:
-        self._demanding: defaultdict[tuple[str, str | None], list[int]] = defaultdict(list)
-        self._forbidding: defaultdict[tuple[str, str | None], list[int]] = defaultdict(list)
+        self._demanding: defaultdict[str | tuple[str, str], list[int]] = defaultdict(list)
+        self._forbidding: defaultdict[str | tuple[str, str], list[int]] = defaultdict(list)
         demands = []
         for number, selector in enumerate(selectors):
             count = 0
@@ -59,11 +59,11 @@ class SelectorTable:
                 forbids = each.accepts(None)
                 count += not forbids
                 if each.operator == "Exists" or (each.operator == "DoesNotExist" and forbids):
-                    values: Iterable[str | None] = () if each.values else (None,)
+                    marks: Iterable[str | tuple[str, str]] = () if each.values else (each.key,)
                 else:
-                    values = set(each.values) if each.operator in ("In", "NotIn") else ()
-                for value in values:
-                    (self._forbidding if forbids else self._demanding)[each.key, value].append(number)
+                    marks = {(each.key, value) for value in each.values} if each.operator in ("In", "NotIn") else ()
+                for mark in marks:
+                    (self._forbidding if forbids else self._demanding)[mark].append(number)
             demands.append(count)
         self._demands = np.array(demands, np.intp)
 
@@ -71,7 +71,7 @@ class SelectorTable:
         met: list[int] = []
         broken: list[int] = []
         for key, value in labels.items():
-            for mark in ((key, value), (key, None)):
+            for mark in ((key, value), key):
                 met += self._demanding.get(mark, ())
                 broken += self._forbidding.get(mark, ())
         mask: NDArray[np.bool_] = np.bincount(np.array(met, np.intp), minlength=len(self._demands)) == self._demands

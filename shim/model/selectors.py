@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
+from sys import intern
 from typing import Annotated, Literal
 
 from msgspec import Struct
@@ -127,7 +128,7 @@ def read_requirements(wire: list[WireRequirement] | None) -> Selector:
 
 
 def _requirements(wire: list[WireRequirement] | None) -> list[Requirement]:
-    return [Requirement(each.key, each.operator, tuple(sorted(each.values or ()))) for each in wire or ()]
+    return [Requirement(each.key, intern(each.operator), tuple(sorted(each.values or ()))) for each in wire or ()]
 
 
 def read_selector(wire: WireSelector | None) -> Selector:
@@ -135,7 +136,7 @@ def read_selector(wire: WireSelector | None) -> Selector:
     if wire is None:
         return NOTHING
     exact = [Requirement(key, "In", (value,)) for key, value in (wire.match_labels or {}).items()]
-    return Selector.of(exact + _requirements(wire.match_expressions))
+    return Selector.of(exact + _requirements(wire.match_expressions)) if exact or wire.match_expressions else EVERYTHING
 
 
 def parse_selector(text: str) -> Selector:
