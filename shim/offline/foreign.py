@@ -14,7 +14,7 @@ from shim.model.change import Change
 from shim.model.membership import Membership
 from shim.model.pod import Pod
 from shim.model.resources import DISRUPTION_BUDGETS
-from shim.planner.decisions import Bind, Eviction, Preempt, Wait
+from shim.planner.decisions import Bind, Wait
 from shim.queues.tree import DEFAULT_CONFIG
 from shim.simulator.cluster import SimulatedCluster
 from shim.simulator.dry_run import PREEMPTED, DryRun, dry_run
@@ -68,7 +68,7 @@ def carry_over(state: State, result: DryRun, profile: Profile, now: float) -> St
     """Our state, after what happened in a foreign view of it."""
     victims = tuple(victim for victims in result.victims.values() for victim in victims if victim.pod.uid in state.pods)
     ours, landed = SimulatedCluster(Context(state), profile, now), with_binds_landed(result, profile, now)
-    ours.carry_out([Preempt((), tuple(Eviction(victim, "") for victim in victims))])
+    ours.evict(victims)
     ours.remove(victims)
     ours.pre_bind(result.placed.values())
     ours.write(landed.pods[uid].pod for uid in result.placed)

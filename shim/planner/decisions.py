@@ -10,6 +10,7 @@ from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.interface import NodePlugin
 from shim.model.sizing import Amounts
+from shim.planner.eviction_record import EvictionRecord
 
 UNSCHEDULABLE = "Unschedulable"
 """The one reason on which autoscalers act, so it is given only where a new node could help."""
@@ -37,8 +38,7 @@ class Wait(Struct, frozen=True):
 
 class Eviction(Struct, frozen=True):
     victim: PodInfo
-    note: str
-    """For whom and by which law, with both pods' queues and users."""
+    record: EvictionRecord
     breaks_budget: bool = False
     """If the eviction API refuses, the pod is deleted."""
     grace_seconds: int | None = None

@@ -76,6 +76,10 @@ class SimulatedCluster:
             for plugin in self.profile.pre_binding if entry.choices else ():
                 self.publish(list(plugin.simulate_bind(self.state, entry)))
 
+    def evict(self, victims: Iterable[PodInfo]) -> None:
+        """As another scheduler would. They are left terminating too."""
+        self.publish(list(self._terminating(self.state, victims, Counter())))
+
     def remove(self, entries: Iterable[PodInfo]) -> None:
         entries = list(entries)
         self.publish([_deleted(entry) for entry in entries])
@@ -113,12 +117,7 @@ class SimulatedCluster:
                         replace(state.pods[entry.pod.uid].pod, condition=(reason, message), nominated=nominated)
                     )
             case Preempt():
-                for pod in (state.pods[victim.pod.uid].pod for victim in decision.victims):
-                    yield _written(replace(pod, deleting=True, deletion_time=self.now + self.grace_seconds))
-                    for budget in state.listers.budgets_counting(pod):
-                        spent[budget.key] += 1
-                        left = replace(budget, allowed=max(budget.allowed - spent[budget.key], 0))
-                        yield Change(DISRUPTION_BUDGETS.key, budget.key, budget.uid, left)
+                yield from self._terminating(state, decision.victims, spent)
             case CreatePlaceholders(declarer, manifests):
                 plugins = self.profile.implementing("simulate_creation")
                 for pod in (self._created(manifest, declarer) for manifest in manifests):
@@ -130,6 +129,14 @@ class SimulatedCluster:
                 pass  # only an event
             case _:
                 assert_never(decision)
+
+    def _terminating(self, state: State, victims: Iterable[PodInfo], spent: Counter[str]) -> Iterator[Change]:
+        for pod in (state.pods[victim.pod.uid].pod for victim in victims):
+            yield _written(replace(pod, deleting=True, deletion_time=self.now + self.grace_seconds))
+            for budget in state.listers.budgets_counting(pod):
+                spent[budget.key] += 1
+                left = replace(budget, allowed=max(budget.allowed - spent[budget.key], 0))
+                yield Change(DISRUPTION_BUDGETS.key, budget.key, budget.uid, left)
 
     def _bound(self, state: State, entry: PodInfo) -> Pod:
         notes, pod = self.profile.binding_annotations(state, entry), entry.pod

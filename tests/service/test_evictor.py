@@ -75,3 +75,16 @@ async def test_a_gang_goes_whole_even_if_its_first_member_made_room(harness):
     await harness.bind("p")
     first.reply(status=201)
     assert {victim_of(first), victim_of(await harness.next("/eviction"))} == {"g-0", "g-1"}
+
+
+async def test_one_record_says_who_was_evicted_for_whom(harness):
+    harness.lead(node("n1", cpu=1), pod("low", 1, nodeName="n1"), pod("p", 1, priority=9))
+    request = await harness.next("/eviction")
+    assert not harness.handle.evictions
+    request.reply(status=201)
+    await until(lambda: harness.handle.evictions)
+    (record,) = harness.handle.evictions
+    parties = [(each.namespace, each.name, each.queue) for each in (record.victim, record.preemptor)]
+    assert parties == [("default", "low", "root.default"), ("default", "p", "root.default")]
+    assert (record.node, record.law, record.because) == ("n1", "priority", "its priority of 9 is above 0")
+    assert harness.events.about("low", "Preempted") == [record.note]

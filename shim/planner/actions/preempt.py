@@ -10,15 +10,15 @@ from shim.cache.state import State
 from shim.framework.claiming import anticipated
 from shim.framework.diagnosis import diagnose
 from shim.model.pod import Pod
-from shim.model.text import printable
 from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
 from shim.planner.assignment import AllocationRequest
 from shim.planner.decisions import ClusterEvent, Eviction, Outcome, Preempt, RequeueHint
+from shim.planner.eviction_record import EvictionRecord, Ground, Party
 from shim.planner.preemption.candidates import CandidateIndex
 from shim.planner.preemption.evaluator import Preemption, PreemptionEvaluator
 from shim.planner.preemption.failures import Failure, known_failures, search_key
-from shim.planner.preemption.laws import ANY_PRIORITY, Law, Laws, backfilled, overstays
+from shim.planner.preemption.laws import ANY_PRIORITY, Claim, Law, Laws, backfilled, overstays
 from shim.planner.preemption.obstacles import chief_obstacle
 from shim.planner.preemption.units import Unit
 
@@ -200,27 +200,24 @@ def _owed(attempt: Attempt) -> str:
 
 
 def _evictions(laws: Laws, unit: Unit) -> list[Eviction]:
-    evictions, apps = [], laws.state.quotas.apps
+    evictions, state, asker = [], laws.state, Party.of(laws.state, laws.asker)
     for victim in unit.pods:
-        app = apps.get(victim.app)
-        law = f"its priority of {laws.asker.priority} is above {victim.priority}"
-        if (claim := laws.claim_on_pod(victim)).overran:
-            law = "the victim has overrun its run time in room that is reserved"
-        elif claim.reclaims:
-            law = f"its queue is below its guarantee of {' and '.join(sorted(claim.covered))}"
-            law += ", and has preemption.reclaim: any" if laws.reclaims_any else ""
-        law += f"; the gang {victim.gang or victim.pod.scheduling_group} goes whole" if len(unit.pods) > 1 else ""
-        note = f"Preempted by pod {laws.asker.pod.uid} on node {victim.node}"  # as kube-scheduler's begins
-        note += f": {_describe(laws, laws.asker)} evicts {_describe(laws, victim)}, because {law}"
-        breaks = bool(app and app.queue.breaks_budgets and laws.state.listers.budgets_counting(victim.pod))
+        app, claim = state.quotas.apps.get(victim.app), laws.claim_on_pod(victim)
+        law, because = _ground(laws, claim, victim)
+        because += f"; the gang {victim.gang or victim.pod.scheduling_group} goes whole" if len(unit.pods) > 1 else ""
+        record = EvictionRecord(laws.now, Party.of(state, victim), asker, victim.node, law, because)
+        breaks = bool(app and app.queue.breaks_budgets and state.listers.budgets_counting(victim.pod))
         # Or a borrower could keep what it has borrowed, by giving itself a grace period of days.
         most = math.ceil(app.queue.preemption_grace) if app and claim.reclaims else None
         grace = most if most and victim.pod.grace_seconds > most else None
-        evictions.append(Eviction(replace(victim, evicting=True), printable(note), breaks, grace))
+        evictions.append(Eviction(replace(victim, evicting=True), record, breaks, grace))
     return evictions
 
 
-def _describe(laws: Laws, entry: PodInfo) -> str:
-    app = laws.state.quotas.apps.get(entry.app)
-    whose = f"queue {app.queue.path}, user {app.origin.membership.user}" if app else f"of {entry.pod.scheduler}"
-    return f"pod {entry.pod.key} ({whose})"
+def _ground(laws: Laws, claim: Claim, victim: PodInfo) -> tuple[Ground, str]:
+    if claim.overran:
+        return "overrun", "the victim has overrun its run time in room that is reserved"
+    if claim.reclaims:
+        setting = ", and has preemption.reclaim: any" if laws.reclaims_any else ""
+        return "guarantee", f"its queue is below its guarantee of {' and '.join(sorted(claim.covered))}{setting}"
+    return "priority", f"its priority of {laws.asker.priority} is above {victim.priority}"

@@ -1,13 +1,17 @@
 """Carrying out a preemption. Evictions have a limit of their own, so a refusal never slows the binds."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
 
 from shim.cache.pod_info import NOMINATED, GangKey, PodInfo
 from shim.framework.gang import Disruption
 from shim.kube.errors import ApiError
 from shim.model.grouping import grouped
 from shim.planner.decisions import Eviction, Preempt
+from shim.planner.eviction_record import EvictionRecord
 from shim.service.dispatch.failures import FailureHandler
 from shim.service.dispatch.removals import evict_pod, is_budget_refusal, preempt_pod
 from shim.service.handle import Handle
@@ -42,9 +46,9 @@ class Evictor:
                 while spared:
                     # The first member's room may be all that the nominee needs, but the rest cannot work without it.
                     gang = whole.get(spared[0].victim.pod.uid)
-                    note = await self._evict(spared[0], always if gang and gang in begun else wanted)
+                    record = await self._evict(spared[0], always if gang and gang in begun else wanted)
                     begun.add(gang)
-                    self._announce(spared.pop(0).victim, note)
+                    self._announce(spared.pop(0).victim, replace(record, at=time.time()))
         except ApiError as error:
             message = f"preemption: an eviction was refused: {error.message or error}"
             await self._failures.after_failure(plan.nominees, message, also=[each.victim for each in spared])
@@ -68,23 +72,25 @@ class Evictor:
             if budgets_of(each.victim.pod) and not each.breaks_budget:
                 await evict_pod(self._handle.writer, each.victim.pod, wanted, dry_run=True)
 
-    async def _evict(self, eviction: Eviction, wanted: Callable[[], bool]) -> str:
-        """Returns the note for the record. Only the API server knows whether a budget has to be broken."""
+    async def _evict(self, eviction: Eviction, wanted: Callable[[], bool]) -> EvictionRecord:
+        """Only the API server knows whether a budget has to be broken."""
         try:
             await evict_pod(self._handle.writer, eviction.victim.pod, wanted, grace_seconds=eviction.grace_seconds)
         except ApiError as error:
             if not (eviction.breaks_budget and is_budget_refusal(error)):
                 raise
-            note = f"{eviction.note}; preemption.budgets: best-effort breaks its disruption budget"
-            await preempt_pod(self._handle.writer, eviction.victim.pod, note, eviction.grace_seconds)
-            return note
-        return eviction.note
+            broken = "preemption.budgets: best-effort breaks its disruption budget"
+            record = replace(eviction.record, because=f"{eviction.record.because}; {broken}")
+            await preempt_pod(self._handle.writer, eviction.victim.pod, record.note, eviction.grace_seconds)
+            return record
+        return eviction.record
 
     def _still_waits(self, nominee: PodInfo) -> bool:
         state = self._handle.informers.snapshot()
         now, info = state.pods.get(nominee.pod.uid), state.nodes.by_name.get(nominee.node)
         return bool(now and info and info.node and now.node == nominee.node and now.status is NOMINATED)
 
-    def _announce(self, victim: PodInfo, note: str) -> None:
-        log.info("%s", note)
-        self._handle.recorder.record(Subject.of(victim.pod), NORMAL, "Preempted", "Preempting", note)
+    def _announce(self, victim: PodInfo, record: EvictionRecord) -> None:
+        log.info("%s", record.note)
+        self._handle.recorder.record(Subject.of(victim.pod), NORMAL, "Preempted", "Preempting", record.note)
+        self._handle.evictions.append(record)
