@@ -18,8 +18,8 @@ class Baseline:
         self._keys = set(self._read(b"/registry/", keys_only=True))
         self._namespaces = self._read(b"/registry/namespaces/")
 
-    def restore(self):
-        keys = self._read(b"/registry/", keys_only=True)
+    def restore(self, under=b"/registry/"):
+        keys = self._read(under, keys_only=True)
         for original, run in itertools.groupby(sorted(keys), self._keys.__contains__):
             if not original:
                 added = list(run)
