@@ -7,6 +7,7 @@ from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import HELD, PodInfo
 from shim.model.memos import memo
 from shim.model.report import Report, ReportError, parse_report
+from shim.model.selectors import Selector
 from shim.numa.allocation import Allocation
 from shim.numa.occupancy import reconcile
 from shim.numa.predictions import Resident
@@ -17,6 +18,8 @@ from shim.numa.zones import zone_occupancy
 NO_REPORT = "node(s) had no topology report"
 UNREADABLE = "node(s) had a topology report that cannot be read"
 EARLIER_BOOT = "node(s) had a topology report from an earlier boot"
+_STATES = {NO_REPORT: "missing", EARLIER_BOOT: "earlier_boot"}
+_NO_AGENT = "no agent has reported yet, so aligned pods wait; if this lasts, see the events of the agent's DaemonSet"
 
 NodeOccupancy = Occupancy | Refused | None
 """Refused where the node's report cannot be trusted, and None where it has none."""
@@ -47,6 +50,19 @@ def read_occupancy(info: NodeInfo, arriving: Sequence[Resident] = ()) -> NodeOcc
     if isinstance(report, Report):
         return reconcile(report, [*residents(info.entries.values()), *arriving]).occupancy
     return report
+
+
+def distrust(info: NodeInfo, required: Selector | None) -> tuple[str, str] | None:
+    """Why the node lacks a report that can be trusted: a state of `shim_topology_nodes`, and the cause."""
+    report = trusted_report(info)
+    known = zone_occupancy(info.zones, ()) if info.zones and not _tells_policy(report) else report
+    if known is None:
+        return ("missing", _NO_AGENT) if required and info.node and required.matches(info.node.labels) else None
+    if isinstance(known, Refused):
+        return _STATES.get(known.reason, "unreadable"), known.detail
+    if isinstance(known, Report) and not known.settings_known():
+        return "unknown_settings", known.problem[:1000] or "the kubelet's settings are unknown"
+    return None
 
 
 def _tells_policy(report: Report | Refused | None) -> bool:

@@ -14,6 +14,7 @@ from shim.framework.gang import Disruption, Gang, TopologyRequest
 from shim.framework.interface import GangSource
 from shim.model.quantity import Quantity, QuantityError, amount
 from shim.model.resources import Resource
+from shim.model.rights import Right, rights_to
 from shim.model.sizing import Amounts
 from shim.model.task_groups import MAX_MEMBERS
 from shim.model.wire import Decoder, Named, Wire
@@ -89,6 +90,9 @@ class PodGroupSource(GangSource):
     """An API whose pods name a PodGroup in their namespace."""
 
     kind: ClassVar[Resource]
+
+    def rights(self) -> list[Right]:
+        return rights_to("get", self.kind) + rights_to("patch", self.kind, "status")
 
     def group(self, listers: Listers, namespace: str, name: str) -> PodGroup | None:
         group: PodGroup | None = listers.get(self.kind, f"{namespace}/{name}")

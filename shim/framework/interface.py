@@ -23,6 +23,7 @@ from shim.model.change import Change
 from shim.model.placement import Placement
 from shim.model.pod import Pod
 from shim.model.resources import Resource
+from shim.model.rights import Right
 from shim.model.signature import PodSignature
 from shim.model.wire import Decoder
 
@@ -36,6 +37,10 @@ class Plugin:
 
     def new_state(self) -> PluginState | None:
         return None
+
+    def rights(self) -> list[Right]:
+        """What its writes need, beyond listing and watching its kinds."""
+        return []
 
 
 class NodePlugin(Plugin):

@@ -14,6 +14,7 @@ from shim.model.membership import VOLCANO_GROUP, in_queue_of_group
 from shim.model.pod import Pod
 from shim.model.quantity import Quantity
 from shim.model.resources import Resource
+from shim.model.rights import Right, rights_to
 from shim.model.wire import Named, Wire
 
 VOLCANO_POD_GROUPS = Resource("PodGroup", "scheduling.volcano.sh/v1beta1", "podgroups", True, optional=True)
@@ -87,6 +88,9 @@ class Volcano(PodGroupSource):
     def __init__(self, admits: bool = False) -> None:
         self._admits = admits
         """Volcano's scheduler writes the status of every group, whoever schedules its pods. So only one of us may."""
+
+    def rights(self) -> list[Right]:
+        return rights_to("get patch", self.kind) if self._admits else []
 
     def gang_of(self, pod: Pod, app_id: str) -> str:
         if not (notes := pod.annotations):

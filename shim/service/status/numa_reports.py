@@ -7,10 +7,9 @@ from collections import Counter
 import numpy as np
 
 from shim.cache.nodes import GAINED, NodeInfo
-from shim.cache.numa_occupancy import EARLIER_BOOT, NO_REPORT, read_occupancy, trusted_report
-from shim.model.report import UNKNOWN, Report
+from shim.cache.numa_occupancy import distrust, read_occupancy
 from shim.model.selectors import Selector
-from shim.numa.refusal import Refused
+from shim.numa.state import Occupancy
 from shim.service.handle import Handle
 from shim.service.status.events import WARNING, Subject
 
@@ -24,21 +23,16 @@ _EVENT_REASONS = {
     "earlier_boot": "TopologyReportOutdated",
     "cpu_conflict": "KubeletCPUConflict",
 }
-_STATES = {NO_REPORT: "missing", EARLIER_BOOT: "earlier_boot"}
-_NO_AGENT = "no agent has reported yet, so aligned pods wait; if this lasts, see the events of the agent's DaemonSet"
 _INTERVAL_SECONDS = 2.0
 _NODES_AT_ONCE = 20
 
 
 def condition_of(info: NodeInfo, required: Selector | None) -> tuple[str, str] | None:
     """The state of the node's report, and what is wrong with it. None if it has none and needs none."""
-    known = read_occupancy(info)
-    if known is None:
-        return ("missing", _NO_AGENT) if required and info.node and required.matches(info.node.labels) else None
-    if isinstance(known, Refused):
-        return _STATES.get(known.reason, "unreadable"), known.detail
-    if known.machine.policy == UNKNOWN and isinstance(report := trusted_report(info), Report):
-        return "unknown_settings", report.problem[:1000] or "the kubelet's settings are unknown"
+    if problem := distrust(info, required):
+        return problem
+    if not isinstance(known := read_occupancy(info), Occupancy):
+        return None
     return ("cpu_conflict", "; ".join(known.faults)) if known.faults else (TRUSTED, "")
 
 

@@ -17,6 +17,7 @@ from shim.framework.writes import PreBind, PreBindError, Update
 from shim.model import resources
 from shim.model.change import Change
 from shim.model.pod import Pod
+from shim.model.rights import Right, rights_to
 from shim.model.wire import Decoder
 from shim.plugins.predicates.dra import eviction, extended, packing, release, simulation
 from shim.plugins.predicates.dra.allocation import choice_of
@@ -68,6 +69,11 @@ class DynamicResources(ClaimingPlugin):
 
     def new_state(self) -> Devices:
         return Devices()
+
+    def rights(self) -> list[Right]:
+        claims = resources.RESOURCE_CLAIMS
+        status = rights_to("patch", claims, "status") + rights_to("patch update", claims, "binding")
+        return rights_to("get create patch delete", claims) + status
 
     def signature(self, state: State, pod: Pod) -> Hashable:
         """Replicas' own claims differ only in name, until one of them is allocated or at fault."""

@@ -9,6 +9,8 @@ from shim.framework.cycle import CycleState, FilterResult
 from shim.framework.interface import NodePlugin
 from shim.framework.writes import PreBind
 from shim.model.pod import Pod
+from shim.model.resources import CLAIMS, VOLUMES
+from shim.model.rights import Right, rights_to
 from shim.plugins.predicates.volumes import binding, claims, limits, restrictions, zones
 from shim.plugins.predicates.volumes.objects import KINDS
 from shim.plugins.predicates.volumes.pre_bind import VolumeBinding
@@ -21,6 +23,9 @@ class Volumes(NodePlugin):
 
     def new_state(self) -> Storage:
         return Storage()
+
+    def rights(self) -> list[Right]:
+        return rights_to("get patch", CLAIMS) + rights_to("get patch", VOLUMES)
 
     def signature(self, state: State, pod: Pod) -> Hashable:
         """Each pod has its own claim for an ephemeral volume."""
