@@ -6,10 +6,12 @@ Deployment's replicas. A test checks that both ways pick the same nodes.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from heapq import heappop, heappush
 
 import numpy as np
 
+from shim.cache.columns import ALL_ROWS
 from shim.cache.state import State
 from shim.framework.cycle import BatchScore, Tier
 from shim.framework.evaluator import NodeEvaluator, confined
@@ -27,14 +29,17 @@ _Heaps = dict[Tier, list[tuple[float, int, int]]]
 def batch_nodes(evaluator: NodeEvaluator, state: State, pod: Pod, most: int) -> Iterator[str]:
     """Up to `most` nodes. It stops short, perhaps at none, where the pods must be placed one by one."""
     cycle, profile, pod = evaluator.cycle(state), evaluator.profile, confined(state, pod)
-    if not state.nodes.count or pod.signature.unsupported or not all(each.additive for each in profile.scorers):
+    if not state.nodes.count or pod.signature.unsupported:
         return
     plugins = profile.active(cycle, pod)
     relative = None if plugins[1:] else plugins[0].batch(cycle, pod) if plugins else BatchScore()
     if relative is None:
         return
-    totals = [evaluator.score_cache.of(cycle, pod.signature).totals]  # for a node's first replica, its second, ...
-    heaps = _sorted_into_tiers(relative, totals[0], most)
+    totals = evaluator.score_cache.of(cycle, pod.signature).totals
+    if not all(each.additive(cycle, pod) for each in profile.scorers):
+        return
+    heaps, after = _sorted_into_tiers(relative, totals, most), partial(evaluator.score_cache.after_replicas, cycle)
+    seconds = after(pod.signature, 1, ALL_ROWS)  # many nodes get one replica, or a few get many
     for _ in range(most):
         if not 0 < len(heaps) <= _MOST_TIERS:
             return
@@ -44,9 +49,7 @@ def batch_nodes(evaluator: NodeEvaluator, state: State, pod: Pod, most: int) -> 
             del heaps[tier]
         yield state.nodes.names[row]
         tier, got = relative.place(row, tier), got + 1
-        if got == len(totals):
-            totals.append(evaluator.score_cache.after_replicas(cycle, pod.signature, got))
-        if (total := totals[got].item(row)) > UNFIT:
+        if (total := seconds.item(row) if got == 1 else after(pod.signature, got, row)) > UNFIT:
             heappush(heaps.setdefault(tier, []), (-total, row, got))
         else:
             relative.count(tier, -1)

@@ -30,6 +30,8 @@ class CycleState(Struct, gc=False):
     """A gang did not fit when spread out, and is now tried on the fullest nodes."""
     check_time: Callable[[], None] = lambda: None
     """For a plugin to call during long work. If it raises, the turn is taken again in the planning thread."""
+    shared: bool = False
+    """The signature is that of several replicas, of which all but one are taken to be on the node already."""
 
     def memo(self, make: Callable[[], T]) -> T:
         """The plugin's memo of that class, made at first use."""

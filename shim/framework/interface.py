@@ -16,6 +16,7 @@ from shim.cache.state import State
 from shim.framework.cycle import BatchScore, Confirmed, CycleState, FilterResult, Miss, Rejected, Scores
 from shim.framework.domains import Domain, DomainRequest
 from shim.framework.gang import Gang
+from shim.framework.heap import Key
 from shim.framework.node_attributes import Mask, NodeIndex, Numbers
 from shim.framework.queued_group import QueuedGroup
 from shim.framework.writes import PreBind, StatusPatch, Update
@@ -48,8 +49,6 @@ class NodePlugin(Plugin):
 
     node_local: ClassVar[bool] = False
     """Its verdict on a node depends only on that node, its pods and the pod's signature."""
-    additive: ClassVar[bool] = False
-    """Its `node_scores` are the same for several replicas on a node as for one pod of their total size."""
 
     def signature(self, state: State, pod: Pod) -> Hashable:
         """What its filters read of a pod beyond its namespace, labels and PodSignature. Equal pods fail together."""
@@ -74,6 +73,10 @@ class NodePlugin(Plugin):
     def score_epoch(self, cycle: CycleState) -> Hashable:
         """What else `node_scores` reads. A change drops all that were kept."""
         return None
+
+    def additive(self, cycle: CycleState, pod: Pod) -> bool:
+        """Its `node_scores` for a node's last replica are those for one pod of their total size, on a `shared` node."""
+        return False
 
     def active(self, cycle: CycleState, pod: Pod) -> bool:
         """False skips the hooks below: the plugin would neither reject a node that has room, nor prefer one."""
@@ -194,6 +197,12 @@ class QueueSort(Protocol):
 
     def batch_of(self, first: QueuedGroup, most: int) -> list[str]:
         """The first group's pods that are sure to come before any other group's."""
+
+    def place_of(self, group: QueuedGroup, state: State) -> tuple[Hashable, Key]:
+        """A line, and a key. A line's groups of one priority take their turns by key, then by rank, at any usage.
+
+        Of a line's unschedulable groups, one at a time is put back. `(group, ())` is safe, and slow with a backlog.
+        """
 
     def refresh(self, state: State) -> None:
         """Catch up with the usage of all queues."""

@@ -59,15 +59,12 @@ class ScoreCache:
         kept.generations = generations.copy()
         return kept
 
-    def after_replicas(self, cycle: CycleState, signature: PodSignature, earlier: int) -> Numbers:
-        """The totals as they would be if each node had already got that many such pods. Needs additive scores."""
-        scores = NodeScores(self._fixed(cycle, signature))
-        requests = tuple((resource, size * (earlier + 1)) for resource, size in signature.requests)
-        cpu, memory = (
-            own + earlier * each for own, each in zip(signature.scored, signature.scored_on_node, strict=True)
-        )
-        self._rescore(cycle, replace(signature, requests=requests, scored=(cpu, memory)), scores, ALL_ROWS)
-        return scores.totals
+    def after_replicas(self, cycle: CycleState, signature: PodSignature, earlier: int, rows: Rows) -> Scores:
+        """The totals as they would be if the nodes had already got that many such pods. Needs additive scores."""
+        requests = tuple([(resource, size * (earlier + 1)) for resource, size in signature.requests])
+        (cpu, memory), (more_cpu, more_memory) = signature.scored, signature.scored_on_node
+        total = replace(signature, requests=requests, scored=(cpu + earlier * more_cpu, memory + earlier * more_memory))
+        return self._totals(replace(cycle, shared=True), total, self._fixed(cycle, signature), rows)
 
     def by_name(self, cycle: CycleState, signature: PodSignature, rows: Rows) -> dict[str, Scores]:
         scores: dict[str, Scores] = {}
@@ -76,17 +73,17 @@ class ScoreCache:
         return scores
 
     def _rescore(self, cycle: CycleState, signature: PodSignature, kept: NodeScores, rows: Rows) -> None:
+        kept.totals[rows], kept.rejected[rows] = self._totals(cycle, signature, kept.fixed, rows), False
+
+    def _totals(self, cycle: CycleState, signature: PodSignature, fixed: Numbers, rows: Rows) -> Scores:
         has_room = cycle.state.nodes.free.cover(signature.requests, rows)
-        scores = self.by_name(cycle, signature, rows).values()
         if isinstance(rows, int):
-            kept.totals[rows] = sum(scores) + kept.fixed.item(rows) if has_room else UNFIT
-        else:
-            total = kept.fixed[rows].copy()
-            for each in scores:
-                total += each
-            total[~has_room] = UNFIT
-            kept.totals[rows] = total
-        kept.rejected[rows] = False
+            return sum(self.by_name(cycle, signature, rows).values()) + fixed.item(rows) if has_room else UNFIT
+        total = fixed[rows].copy()
+        for each in self.by_name(cycle, signature, rows).values():
+            total += each
+        total[~has_room] = UNFIT
+        return total
 
     def _fixed(self, cycle: CycleState, signature: PodSignature) -> Numbers:
         index, placement = cycle.index, signature.placement

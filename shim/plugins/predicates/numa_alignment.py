@@ -47,7 +47,6 @@ class NumaAlignment(NodePlugin):
     name = "NUMA alignment"
     kinds = {NODE_RESOURCE_TOPOLOGIES: ZONES_DECODER}
     node_local = True
-    additive = True  # it scores only the pods that it is active for, and those are never batched
 
     def __init__(self, require_topology: Selector | None) -> None:
         self._required = require_topology
@@ -55,6 +54,9 @@ class NumaAlignment(NodePlugin):
     def node_scores(self, cycle: CycleState, signature: PodSignature, rows: Rows) -> dict[str, Scores]:
         needs = needs_of(signature.numa_request)
         return {self.name: numa_columns(cycle).scores(needs, rows)} if needs else {}
+
+    def additive(self, cycle: CycleState, pod: Pod) -> bool:
+        return not self.active(cycle, pod)
 
     def active(self, cycle: CycleState, pod: Pod) -> bool:
         return may_be_aligned(pod.signature.numa_request)

@@ -6,6 +6,7 @@ from shim.cache.columns import Rows
 from shim.framework.cycle import CycleState, Scores
 from shim.framework.interface import NodePlugin
 from shim.framework.node_attributes import Coded, NodeIndex, Numbers
+from shim.model.pod import Pod
 from shim.model.signature import PodSignature
 
 _SMALLEST, _LARGEST_EACH = 23 * 2**20, 1000 * 2**20
@@ -13,7 +14,9 @@ _SMALLEST, _LARGEST_EACH = 23 * 2**20, 1000 * 2**20
 
 class ImageLocality(NodePlugin):
     name = "image locality"
-    additive = True
+
+    def additive(self, cycle: CycleState, pod: Pod) -> bool:
+        return True
 
     def node_scores(self, cycle: CycleState, signature: PodSignature, rows: Rows) -> dict[str, Scores]:
         scores = cycle.index.memo(("images", signature.images), lambda: _scores(cycle.index, signature.images))

@@ -6,16 +6,19 @@ from shim.cache.columns import Rows
 from shim.framework.cycle import CycleState, Scores
 from shim.framework.interface import NodePlugin
 from shim.framework.resource_scores import balanced_allocation, least_allocated
+from shim.model.pod import Pod
 from shim.model.signature import PodSignature
 
 
 class Spreading(NodePlugin):
     name = "spreading"
-    additive = True
 
     def score_epoch(self, cycle: CycleState) -> Hashable:
         config = cycle.state.quotas.config
         return config.binpacking, tuple(config.resource_weights.items())
+
+    def additive(self, cycle: CycleState, pod: Pod) -> bool:
+        return True
 
     def node_scores(self, cycle: CycleState, signature: PodSignature, rows: Rows) -> dict[str, Scores]:
         config = cycle.state.quotas.config

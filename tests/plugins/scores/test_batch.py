@@ -53,8 +53,8 @@ def random_cluster(seed):
     )
 
 
-def one_by_one(state, entries):
-    evaluator, nodes = new_evaluator(), []
+def one_by_one(state, entries, pack):
+    evaluator, nodes = new_evaluator(pack=pack), []
     for entry in entries:
         if chosen := evaluator.select(state, entry):
             state.put(chosen)
@@ -62,15 +62,16 @@ def one_by_one(state, entries):
     return nodes
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_a_batch_names_the_nodes_that_the_evaluator_picks_one_by_one(seed):
+@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("pack", [False, True], ids=["spread", "pack"])
+def test_a_batch_names_the_nodes_that_the_evaluator_picks_one_by_one(seed, pack):
     cluster = random_cluster(seed)
     entries = [cluster.entry(f"web-{i}") for i in range(60)]
     base, fork = cluster.state, cluster.state.fork()
 
-    nodes = list(batch_nodes(new_evaluator(), fork, entries[0].pod, len(entries)))
+    nodes = list(batch_nodes(new_evaluator(pack=pack), fork, entries[0].pod, len(entries)))
 
-    assert nodes == one_by_one(base.fork(), entries)
+    assert nodes == one_by_one(base.fork(), entries, pack)
     if nodes:
         fork.put_batch([entry.at(name, ASSUMED) for entry, name in zip(entries, nodes, strict=False)])
     assert cluster.context.assume(base, fork)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shim.cache.columns import ALL_ROWS, LARGEST, Column
+from shim.cache.columns import ALL_ROWS, LARGEST, Column, Rows
+from shim.cache.nodes import CHANGED, Nodes
 from shim.framework.cycle import CycleState
 from shim.framework.node_attributes import Mask, Numbers
 from shim.model.quantity import CPU, MEMORY
@@ -21,6 +22,7 @@ _BITS_OF_BYTE = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.float64)
 _BYTE_OFFSETS = np.arange(0, 8 * 256, 256)
 _ONES = np.ones(8)
 _WORTH_SORTING = 256
+_SPARE_CASES = 64
 _PRECISION = 2**20
 """Weights are whole numbers, so that their sums are exact in whatever order they are added."""
 
@@ -49,16 +51,43 @@ class Fragmentation:
             for name in (CPU, MEMORY)
             if name != self.resource and totals.get(name)
         }
+        self._table: Column = np.zeros((1 + len(self.reads), 0), np.int64)
+        """A column for each case: the pods that a node admits, and what it has free. Like nodes share one."""
+        self._cases, self._generations = np.zeros(0, np.intp), np.full(cycle.state.nodes.size, -1)
+        self._most_cases = -1
+
+    def destroyed_by_case(self, nodes: Nodes, asked: Mapping[str, int]) -> tuple[Numbers, NDArray[np.intp]]:
+        """As `destroyed` for all nodes, and the case of each. A node that has changed becomes a case of its own."""
+        generations, known = nodes.generations[CHANGED], self._table.shape[1]
+        rows = (generations != self._generations).nonzero()[0]
+        if known + len(rows) > self._most_cases:
+            self._table, self._cases = _distinct(self._read(nodes, ALL_ROWS))
+            self._most_cases = self._table.shape[1] + _SPARE_CASES
+        elif len(rows):
+            self._table = np.concatenate((self._table, self._read(nodes, rows)), axis=1)
+            self._cases[rows] = np.arange(known, known + len(rows))
+        self._generations = generations.copy()
+        return self._destroyed(self._table, self.reads, asked), self._cases
+
+    def _read(self, nodes: Nodes, rows: Rows) -> Column:
+        """A node that has none of the resource free is all zeros, for it has nothing to lose."""
+        table = np.array([self._admitted[rows], *[nodes.free[name][rows] for name in self.reads]])
+        table *= nodes.free[self.resource][rows] > 0
+        return table
 
     def destroyed(self, free: Mapping[str, Column], asked: Mapping[str, int], rows: NDArray[np.intp]) -> Numbers:
         """The usable room that is lost on each of the rows, given what is free there of the resources it `reads`."""
         table, cases = np.array([self._admitted[rows], *free.values()]), None
         if len(rows) > _WORTH_SORTING:
             table, cases = _distinct(table)
-        taken = np.array([((0,), (min(asked.get(name, 0), LARGEST),)) for name in free])
-        usable = self._usable(table[0], dict(zip(free, table[1:, None] - taken, strict=True)))
-        destroyed: Numbers = (usable[0] - usable[1]) / _PRECISION
+        destroyed = self._destroyed(table, tuple(free), asked)
         return destroyed if cases is None else destroyed.take(cases)
+
+    def _destroyed(self, table: Column, names: tuple[str, ...], asked: Mapping[str, int]) -> Numbers:
+        taken = np.array([((0,), (min(asked.get(name, 0), LARGEST),)) for name in names])
+        usable = self._usable(table[0], dict(zip(names, table[1:, None] - taken, strict=True)))
+        destroyed: Numbers = (usable[0] - usable[1]) / _PRECISION
+        return destroyed
 
     def _usable(self, fitting: Column, free: Mapping[str, Column]) -> Numbers:
         amount: Any = free[self.resource]

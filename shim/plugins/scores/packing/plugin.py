@@ -15,6 +15,7 @@ from shim.framework.interface import NodePlugin
 from shim.framework.node_attributes import Mask, Numbers
 from shim.framework.numa_columns import needs_of, numa_columns
 from shim.framework.resource_scores import least_allocated
+from shim.model.pod import Pod
 from shim.model.quantity import is_extended
 from shim.model.selectors import Selector
 from shim.model.signature import PodSignature
@@ -44,7 +45,7 @@ class Packing(NodePlugin):
     def node_scores(self, cycle: CycleState, signature: PodSignature, rows: Rows) -> dict[str, Scores]:
         memo = cycle.memo(_Memo)
         scores = {
-            "node in use": IN_USE * memo.nodes_in_use(cycle)[rows],
+            "node in use": IN_USE if cycle.shared else IN_USE * memo.nodes_in_use(cycle)[rows],
             "most allocated": 100 - least_allocated(cycle, signature, rows, cycle.state.quotas.config.resource_weights),
         }
         for fragmentation in memo.fragmentations:
@@ -53,6 +54,10 @@ class Packing(NodePlugin):
             name = f"usable {fragmentation.resource}{' in NUMA nodes' if fragmentation.by_numa else ''}"
             scores[name] = _penalty(cycle, fragmentation, signature, rows)
         return scores
+
+    def additive(self, cycle: CycleState, pod: Pod) -> bool:
+        """Only where no room is at stake for it: replicas that are not aligned destroy none in NUMA nodes."""
+        return not pod.belongs_to_node and all(each.by_numa for each in cycle.memo(_Memo).fragmentations)
 
 
 class _Memo:
@@ -95,6 +100,9 @@ def _penalty(cycle: CycleState, fragmentation: Fragmentation, signature: PodSign
     free = cycle.state.nodes.free[fragmentation.resource]
     if isinstance(rows, int):
         return -round(price * destroyed(cycle, fragmentation, asked, np.array([rows]))[0]) if free[rows] > 0 else 0
+    if isinstance(rows, slice) and not fragmentation.by_numa:
+        by_case, cases = fragmentation.destroyed_by_case(cycle.state.nodes, asked)
+        return (-np.rint(price * by_case)).take(cases)
     at_stake = free[rows] > 0
     numbers = at_stake.nonzero()[0] if isinstance(rows, slice) else rows[at_stake]
     penalty = np.zeros(len(at_stake))
