@@ -52,12 +52,12 @@ class Cluster(SimulatedCluster):
 
     def add(self, *objects):
         """Create or replace."""
-        self.publish([self._change(each) for each in objects])
+        self.publish([self.change(each) for each in objects])
 
     def patch(self, name, kind="Pod", **changes):
         """A JSON merge patch. What decisions have changed stays, unless the patch changes it too."""
         key = self._key(name, kind)
-        before, change = self._decoded(self.objects[key]), self._change(_merged(self.objects[key], changes))
+        before, change = self._decoded(self.objects[key]), self.change(_merged(self.objects[key], changes))
         patched = {field: value for field, value in asdict(change.value).items() if value != getattr(before, field)}
         self.publish([replace(change, value=replace(self.stored[key].value, **patched))])
 
@@ -77,7 +77,7 @@ class Cluster(SimulatedCluster):
     def _key(self, name, kind):
         return (kind, name) if (kind, name) in self.stored else (kind, f"default/{name}")
 
-    def _change(self, manifest):
+    def change(self, manifest):
         key = manifest["kind"], self._decoded(manifest).key
         known = self.objects.get(key, {}).get("metadata", {})
         identity = {

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 from functools import lru_cache
 
-from shim.cache.pod_info import Status
+from shim.cache.pod_info import RESERVED, Status
 from shim.cache.quota_usage import QuotaUsage
 from shim.model.flavor_keys import resource_of, split_key
 from shim.model.quantity import CLASS_RESOURCE, is_extended
@@ -88,6 +88,20 @@ def is_owed(
     """By the nearest queue that guarantees any of it. A parent's debts do not cancel a claim on its other children."""
     verdicts = (entitlement(quotas, (queue,), wanted, charged, without) for queue in lineage if queue.guaranteed)
     return next((each for each in verdicts if each is not None), None) is Entitlement.OWED
+
+
+def is_covered(quotas: QuotaUsage, lineage: Iterable[Queue], wanted: Amounts) -> bool:
+    """Is any resource within the nearest guarantee that names it? If none is, the request can reclaim nothing."""
+    unnamed = dict(wanted)
+    for queue in lineage:
+        for key, _ in judged_by(queue, wanted):
+            size = unnamed.pop(key, None)
+            if (
+                size is not None
+                and quotas.lasting(queue.path, key, without=(RESERVED,)) + size <= queue.guaranteed[key]
+            ):
+                return True
+    return False
 
 
 def below_common_ancestor(

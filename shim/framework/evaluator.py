@@ -109,6 +109,11 @@ class NodeEvaluator:
             and (plugin in self.profile.confirming or plugin.pre_filter(cycle, pod) or any(plugin.filter(cycle, pod)))
         )
 
+    def only_room_counts(self, state: State, pod: Pod) -> bool:
+        """Would the pod fit on every suitable node that has room?"""
+        local = any(plugin.node_local for plugin in self.profile.active(self.cycle(state), pod))
+        return not (local or self.constraining(state, pod))
+
     def select(self, state: State, entry: PodInfo, within: Mask | None = None, binpack: bool = False) -> PodInfo | None:
         """The pod as assumed on the best node."""
         cycle, pod = self.cycle(state, binpack), confined(state, entry.pod)

@@ -97,6 +97,8 @@ class ClusterEvent(Enum):
     """There is room under the pods' limits."""
     HELD_QUOTA = auto()
     """A nominee's limits have room for it now, or will not have even when its victims are gone."""
+    GUARANTEE = auto()
+    """Some of what the pods cost lies within a guarantee."""
     QUEUE_USAGE = auto()
     BUDGETS = auto()
     GANG_OBJECTS = auto()
@@ -137,6 +139,8 @@ class RequeueHint(Struct, frozen=True):
     """They wait for their victims, so of room elsewhere only what is free counts."""
     behind: str = ""
     """The UID of a reservation with a start time. When that ends, it may be their turn to make one."""
+    by_room: bool = False
+    """They are of one signature, and would fit on any suitable node that had room."""
 
     def __or__(self, other: "RequeueHint") -> "RequeueHint":
         """Whenever either would."""
@@ -156,6 +160,7 @@ class RequeueHint(Struct, frozen=True):
             self.owed or other.owed,
             self.nominated or other.nominated,
             self.behind or other.behind,
+            self.by_room or other.by_room,
         )
 
     @classmethod

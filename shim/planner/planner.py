@@ -51,6 +51,7 @@ class Planner:
         self._gang_states: dict[QueuedGang, GangState] = {}
         self._allowance, self._searches = PlaceholderAllowance(), SearchAllowance()
         self._unsent: list[Decision] = []
+        self._must_retell, self._retell_after = False, 0.0
         self._overdue: QueuedGroup | None = None
         self._unbatched: set[QueuedGroup] = set()
 
@@ -67,6 +68,7 @@ class Planner:
         """
         plan, self._unsent, self._unbatched, turns = Plan(base, base.fork(), self._unsent), [], set(), 0
         self.queue.sort.refresh(base)
+        self.requeuer.offer(base)
         for each, contention in self.overtaking.overtakers(plan.state, now):
             try:
                 plan.decisions += self._overtake(plan.state, each, now, contention, overdue)
@@ -84,6 +86,8 @@ class Planner:
                 self._overdue = group
             except Exception as error:
                 raise PlanningError(getattr(error, "uids", group.pods.keys)) from error
+            if not long:  # whose plan may yet be refused
+                self.requeuer.offer(plan.state)
             if long or self._overdue or enough(len(plan.decisions)):
                 break
         for group in [each for each in self.queue.newcomers if each in self.queue.unschedulable]:
@@ -197,7 +201,7 @@ class Planner:
     def _fail(self, state: State, group: QueuedGroup, outcome: Outcome) -> list[Decision]:
         """Mark the group unschedulable, and tell its pods why if the reason has changed."""
         hint = outcome.hint or NO_HINT
-        self.requeuer.mark_unschedulable(state, group, hint)
+        self.requeuer.note_failure(state, group, hint)
         self._order.note_failure(state, group, hint)
         untold = self.queue.newcomers.pop(group, [])
         untold += [wait.entry.pod.uid for wait in outcome.waits if wait.entry.pod.nominated != wait.entry.node]
@@ -212,7 +216,7 @@ class Planner:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._unsent or self.queue.newcomers) or self.queue.first() is not None
+        return bool(self._unsent or self.queue.newcomers or self.queue.cohorts.due) or self.queue.first() is not None
 
     @property
     def next_is_long(self) -> bool:
@@ -236,15 +240,21 @@ class Planner:
         for group in self._order.restore(state):
             timers = self._starvation.reservation_of(group)
             timers.starving = timers.restored = True
+        self.requeuer.offer(state)
         for group in self.requeuer.requeue_owed(state):
             if group.pods:
                 self._starvation.reservation_of(group).starving = True
 
     def requeue(self, state: State, now: float) -> None:
         seen = self.requeuer.seen
-        self.requeuer.requeue(state, now, self._starvation.next_starved(state, self.queue.unschedulable, now))
-        if state.quotas.generation != seen.quotas.generation or state.pending is not seen.pending:
+        self.requeuer.requeue(state, now, self._starvation.next_starved(state, self.queue.cohorts, now))
+        self._must_retell |= state.quotas.generation != seen.quotas.generation or state.pending is not seen.pending
+        if self._must_retell and now < self._retell_after:
+            self.requeuer.come_back(self._retell_after)
+        elif self._must_retell:
             self._unsent += self._statuses.retell(state)
+            pause = self._statuses.retell_pause * self.evaluator.profile.settings.honour_delays
+            self._must_retell, self._retell_after = False, now + pause if pause else 0.0
 
     def requeue_all(self, state: State) -> None:
         """Try every unschedulable group again at once, and repeat why it waits."""

@@ -21,6 +21,9 @@ class SmallestFirst:
     def batch_of(self, first, most):
         return []
 
+    def place_of(self, group, state):
+        return group, ()
+
     def refresh(self, state):
         """Usage plays no part."""
 

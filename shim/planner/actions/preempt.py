@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from shim.cache.guarantees import is_covered
 from shim.cache.pod_info import ASSUMED, NOMINATED, PodInfo
 from shim.cache.state import State
 from shim.framework.claiming import anticipated
@@ -152,8 +153,10 @@ def _cases(attempt: Attempt) -> list[_Case]:
         for uids in dict.fromkeys((frozenset[str](), overrunning))
         for each in attempt.assignments
     ]
-    if any(queue.guaranteed for queue in app.lineage):
+    if any(is_covered(trial.quotas, app.lineage, each) for each in attempt.error.hint.costs):
         attempt.hint |= RequeueHint(events=frozenset({ClusterEvent.QUEUE_USAGE}), at=due if attempt.now < due else None)
+    elif any(queue.guaranteed for queue in app.lineage):
+        attempt.hint |= RequeueHint.on(ClusterEvent.QUEUE_USAGE if attempt.holds else ClusterEvent.GUARANTEE)
     if attempt.owed and attempt.now < due:
         attempt.remark = (
             f"{_owed(attempt)}it evicts only after the preemption.delay of {app.queue.preemption_delay:g} s"

@@ -55,7 +55,9 @@ class Overtaking:
         in_order = (nsmallest(_AT_ONCE, groups, key=lambda each: each.rank) for groups in sorted(untried, key=len))
         if not (chosen := list(islice(chain.from_iterable(in_order), _AT_ONCE))):
             return []
-        contention = Contention(self._evaluator, state, ready, self._requeuer.owed)
+        rivals = [*ready, *self._queue.woken(state)]
+        self._next_look = now + _pause(rivals)
+        contention = Contention(self._evaluator, state, rivals, self._requeuer.owed)
         return [(group, contention) for group in chosen]
 
     def wake(self, state: State, now: float) -> None:

@@ -1,12 +1,11 @@
 """Moves unschedulable groups back into the order when their hint is met or their time has come."""
 
-from collections.abc import Callable
-
 from shim.cache.guarantees import is_owed
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator, confined
 from shim.framework.queued_group import QueuedGroup
-from shim.planner.decisions import NO_HINT, PlanningError, RequeueHint
+from shim.planner.decisions import ClusterEvent, RequeueHint
+from shim.planner.queue.cohort import Cohort, Reason, joined
 from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.queue.scheduling_queue import SchedulingQueue
 from shim.planner.queue.state_diff import StateDiff
@@ -24,7 +23,7 @@ class Requeuer:
         self.owed: dict[QueuedGroup, RequeueHint] = {}
         """The groups that wait although they lie within their queue's guarantee."""
         self._seen_by_owed = self.seen
-        self._requeued_by: dict[QueuedGroup, Callable[[State, RequeueHint], bool]] = {}
+        self._requeued_by: dict[QueuedGroup, tuple[Reason, ...]] = {}
         """Why each was activated, to be asked again at its turn."""
         self._stale: dict[QueuedGroup, None] = {}
         self._earliest: float | None = None
@@ -48,6 +47,8 @@ class Requeuer:
         if not self.owed or before is state:
             return []
         diff = StateDiff(self._evaluator, before, state)
+        if ClusterEvent.ANY_NODE not in diff.events:
+            return []
         freed = {
             key: diff.frees_room_for(state, hint)
             for key, hint in {_wants(state, hint): hint for hint in self.owed.values()}.items()
@@ -55,7 +56,7 @@ class Requeuer:
         helped = [group for group, hint in self.owed.items() if freed[_wants(state, hint)]]
         for group in helped:
             if group in self._queue.unschedulable and not isinstance(group, QueuedGang):
-                self._requeued_by[group] = diff.frees_room_for
+                self._requeued_by[group] = (diff.frees_room_for,)
             else:
                 self._requeued_by.pop(group, None)
             if group.pods:
@@ -92,32 +93,61 @@ class Requeuer:
             del queue.backoff[uid]
         queue.update(state, expired)
         stale = [self._stale.popitem()[0] for _ in range(min(len(self._stale), _REFRESHED_AT_ONCE))]
-        if diff.events:
-            self._requeued_by.clear()  # a later change may help these too
+        if diff.events:  # a later change may help these too
+            waiting = ((group, its) for group, its in self._requeued_by.items() if group not in self.owed)
+            self._requeued_by = {group: joined(reasons, diff.should_requeue) for group, reasons in waiting}
         for group in [*queue.dirty_gangs, *self._due(now), *stale, starved]:
             if group and (group in queue.unschedulable or group in queue.dirty_gangs):
                 queue.activate(state, group)
-        for group, hint in (
-            [each for each in queue.unschedulable.items() if each[1] is not NO_HINT] if diff.events else ()
-        ):
-            try:
-                helps = diff.should_requeue(state, hint)
-            except Exception as error:
-                raise PlanningError(group.pods.keys) from error
-            if helps:
-                queue.activate(state, group)
-                if not isinstance(group, QueuedGang):  # a gang's members may change before its turn
-                    self._requeued_by[group] = diff.should_requeue
+        for cohort in queue.cohorts if diff.events else ():
+            if cohort.wake(state, diff.should_requeue):
+                queue.cohorts.due[cohort] = None
+        self.offer(state)
+
+    def offer(self, state: State) -> None:
+        """Put in the order the first woken member of each cohort that has none there."""
+        queue, cohorts = self._queue, self._queue.cohorts
+        due, cohorts.due = cohorts.due, {}
+        for cohort in due:
+            if group := cohort.first_helped(state):
+                sync = isinstance(group, QueuedGang) and (cohort.key is group or group in queue.dirty_gangs)
+                queue.activate(state, group, sync)
+                if not sync:
+                    self._requeued_by[group] = cohort.reasons
+                if cohort.members:
+                    cohorts.offered[group] = cohort
 
     def skips_turn(self, state: State, group: QueuedGroup) -> bool:
         """Have the groups ahead of it taken what it was requeued for? Then it is unschedulable as before."""
-        helps, hint = self._requeued_by.pop(group, None), self._queue.last_hints.get(group)
+        queue = self._queue
+        reasons, hint = self._requeued_by.pop(group, None), queue.last_hints.get(group)
+        if group in queue.gangs_to_sync or group in queue.dirty_gangs:  # its members may have changed
+            return False
         if hint and hint.behind and hint.behind not in state.holds:  # it may be next to reserve
             return False
-        if helps and hint and not helps(state, hint):
+        if reasons and hint and not any(reason(state, hint) for reason in reasons):
             self.mark_unschedulable(state, group, hint)
             return True
         return False
+
+    def note_failure(self, state: State, group: QueuedGroup, hint: RequeueHint) -> None:
+        """After an attempt. If it failed as before, and for its size alone, the larger of its cohort would too."""
+        cohort = self._queue.cohorts.offered.get(group)
+        self.mark_unschedulable(state, group, hint)
+        if cohort and self._speaks_for(state, group, hint, cohort):
+            # A guarantee evicts only for what is short, so a pod that lacks more may have more rights.
+            reclaims = hint.ceiling is not None and ClusterEvent.QUEUE_USAGE in hint.events
+            cohort.rule_out(state, hint, state.pods[group.pods.first()], same_shortages=reclaims)
+
+    def _speaks_for(self, state: State, group: QueuedGroup, hint: RequeueHint, cohort: Cohort) -> bool:
+        member = self._queue.cohorts.members.get(group)
+        if not (member and member.cohort is cohort) or hint.at is not None:
+            return False
+        entry, app = state.pods[group.pods.first()], state.quotas.apps[hint.app]
+        spares_its_own = hint.ceiling is not None and state.quotas.config.custom and app.charged and not app.generated
+        if entry.gang or entry.claims or app.flavor_keys or spares_its_own:
+            return False
+        return hint.by_room or self._evaluator.only_room_counts(state, entry.pod)
 
     def mark_unschedulable(self, state: State, group: QueuedGroup, hint: RequeueHint) -> None:
         self.futile_turns += group in self._queue.last_hints and bool(group.pods)
@@ -127,8 +157,12 @@ class Requeuer:
             self.owed[group] = hint
         else:
             self.owed.pop(group, None)
-        if hint.at is not None and (self._earliest is None or hint.at < self._earliest):
-            self._earliest = hint.at
+        if hint.at is not None:
+            self.come_back(hint.at)
+
+    def come_back(self, at: float) -> None:
+        """Have `next_time` ask for a `requeue` by then."""
+        self._earliest = at if self._earliest is None else min(self._earliest, at)
 
     def close(self, group: QueuedGroup) -> None:
         for kept in (self._requeued_by, self._stale, self.owed):

@@ -17,6 +17,7 @@ from shim.cache.succeeded import Succeeded
 from shim.framework.profile import Profile
 from shim.framework.queued_group import QueuedGroup
 from shim.planner.decisions import NO_HINT, PlanningError, RequeueHint
+from shim.planner.queue.cohorts import Cohorts
 from shim.planner.queue.queued_gang import QueuedGang
 from shim.queues.tree import DEFAULT_CONFIG
 
@@ -56,6 +57,8 @@ class SchedulingQueue:
         self.backoff: dict[str, float] = {}
         """Pods that are left out until a time."""
         self.sort = profile.new_sort(DEFAULT_CONFIG)
+        self.cohorts = Cohorts(self.sort)
+        """The unschedulable groups again, but for those that no event can help."""
         self._profile, self._on_close, self._layout = profile, on_close, 0
         self._moved: Map[str, int] = Map()
         self._groups: dict[Any, QueuedGroup] = {}
@@ -70,6 +73,10 @@ class SchedulingQueue:
         """In no order."""
         groups = chain(self._groups.values(), self.gangs.values())
         return [group for group in groups if group not in self.unschedulable and group.pods]
+
+    def woken(self, state: State) -> list[QueuedGroup]:
+        """Those that are ready too, as soon as the ones ahead in their cohorts have had their turns."""
+        return [group for cohort in self.cohorts if cohort.reasons for group in cohort.woken(state)]
 
     def follow_gangs(self, state: State) -> None:
         """A gang is looked at again if its own PodGroup, or the like, or its count of succeeded members has changed."""
@@ -94,9 +101,11 @@ class SchedulingQueue:
 
     def update(self, state: State, uids: Iterable[str]) -> None:
         moved: dict[QueuedGroup, None] = {}
+        apps: dict[str, None] = {}
         for uid in uids:
             try:
-                self._file(state, uid, moved)
+                if entry := self._file(state, uid, moved):
+                    apps[entry.app] = None
             except Exception as error:
                 raise PlanningError([uid]) from error
         if state.quotas.moved is not self._moved:
@@ -105,6 +114,7 @@ class SchedulingQueue:
             self._layout, self.sort = state.quotas.layout, self._profile.new_sort(state.quotas.config)
             self.sort.refresh(state)
             self.unschedulable.clear()
+            self.cohorts = Cohorts(self.sort)
             self.gangs_to_sync = dict.fromkeys(self.gangs.values())
             moved.update(dict.fromkeys(self._groups.values()))
         for group in moved:
@@ -112,17 +122,26 @@ class SchedulingQueue:
                 self.sort.remove(group, state)
             elif group not in self.unschedulable:
                 self.sort.put(group, state)
+        if self.cohorts.members:
+            for group in moved:
+                self.cohorts.refile(state, group)
+            for app in apps:
+                self.cohorts.follow_app(state, app)
 
     def mark_unschedulable(self, state: State, group: QueuedGroup, hint: RequeueHint) -> None:
         self.sort.remove(group, state)
         if isinstance(group, QueuedGang):
             self.gangs_to_sync.pop(group, None)
+        self.cohorts.remove(group)
         if self._is_open(group):
             self.last_hints[group] = self.unschedulable[group] = hint
+            self.cohorts.add(state, group, hint)
 
-    def activate(self, state: State, group: QueuedGroup) -> None:
-        self.unschedulable.pop(group, None)
-        if isinstance(group, QueuedGang):
+    def activate(self, state: State, group: QueuedGroup, sync: bool = True) -> None:
+        """Without `sync`, a gang waits for its turn at once."""
+        if self.unschedulable.pop(group, None):
+            self.cohorts.remove(group)
+        if sync and isinstance(group, QueuedGang):
             self.dirty_gangs.pop(group, None)
             self.sort.remove(group, state)
             self.gangs_to_sync[group] = None
@@ -156,7 +175,7 @@ class SchedulingQueue:
     def _is_open(self, group: QueuedGroup) -> bool:
         return (self.gangs.get(group.gang) if isinstance(group, QueuedGang) else self._groups.get(group.key)) is group
 
-    def _file(self, state: State, uid: str, moved: dict[QueuedGroup, None]) -> None:
+    def _file(self, state: State, uid: str, moved: dict[QueuedGroup, None]) -> PodInfo | None:
         entry = state.pods.get(uid)
         waits = entry is not None and uid in state.pending and not (entry.pod.gated or uid in self.backoff)
         gang = self._follow_member(state, uid, entry, moved) if uid in self._gang_of or (entry and entry.gang) else None
@@ -174,6 +193,7 @@ class SchedulingQueue:
             new.pods.put(uid, entry.rank)
             if old is not new and new is not gang and new in self.last_hints:
                 self.newcomers.setdefault(new, []).append(uid)
+        return entry
 
     def _group_for(self, state: State, entry: PodInfo) -> QueuedGroup:
         key = group_key(self._profile, state, entry)
@@ -230,4 +250,5 @@ class SchedulingQueue:
             del self._groups[group.key]
         for kept in (self.unschedulable, self.last_hints, self.newcomers):
             kept.pop(group, None)
+        self.cohorts.remove(group)
         self._on_close(group)

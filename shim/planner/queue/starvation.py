@@ -1,13 +1,14 @@
 """Notices the pod or gang that keeps losing freed room to smaller ones, and keeps its reservation's timers."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from itertools import takewhile
 
 from shim.cache.fair_share import Standing, standing
 from shim.cache.pod_info import RESERVED, PodInfo
 from shim.cache.state import State
 from shim.framework.heap import Key
 from shim.framework.queued_group import QueuedGroup
-from shim.planner.decisions import RequeueHint
+from shim.planner.queue.cohort import Cohort
 from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.reservations import ReservationState
 
@@ -39,7 +40,7 @@ class Starvation:
         its = standing(state, state.quotas.apps.get(entry.app))
         self._last_placed[its] = max(entry.rank, self._last_placed.get(its, ()))
 
-    def next_starved(self, state: State, hints: Mapping[QueuedGroup, RequeueHint], now: float) -> QueuedGroup | None:
+    def next_starved(self, state: State, cohorts: Iterable[Cohort], now: float) -> QueuedGroup | None:
         """The first in rank of those that were overtaken since the last call, and have waited long enough."""
         overtakers, self._last_placed = self._last_placed, {}
         if not overtakers or now - self._last_departure > _TURNOVER_SECONDS:
@@ -47,13 +48,24 @@ class Starvation:
         reserved = {hold.node for hold in state.holds.values() if hold.status is RESERVED}
         if len(reserved) > _RESERVED_SHARE * state.nodes.count:
             return None
-        waiting = {each: hint.app for each, hint in hints.items() if hint.may_starve and each.pods}
-        standings = {app: standing(state, state.quotas.apps.get(app)) for app in set(waiting.values())}
-        overtaken = (each for each, app in waiting.items() if _is_overtaken(standings[app], each.rank, overtakers))
-        starved = (group for group in overtaken if self.reservation_of(group).may_reserve(now))
-        if first := min(starved, key=lambda each: (each.rank[0], standings[waiting[each]], each.rank), default=None):
+        starved = filter(None, (self._first_starved(state, each, overtakers, now) for each in cohorts))
+        _, first = min(starved, key=lambda each: each[0], default=((), None))
+        if first:
             self.reservation_of(first).starving = True
         return first
+
+    def _first_starved(
+        self, state: State, cohort: Cohort, overtakers: Mapping[Standing, Key], now: float
+    ) -> tuple[Key, QueuedGroup] | None:
+        oldest = cohort.by_rank[0]
+        if not (oldest.hint.may_starve and oldest.group.pods):
+            return None
+        its = standing(state, state.quotas.apps.get(oldest.hint.app))
+        groups = (member.group for member in cohort.by_rank)
+        for group in takewhile(lambda each: _is_overtaken(its, each.rank, overtakers), groups):
+            if self.reservation_of(group).may_reserve(now):
+                return (group.rank[0], its, group.rank), group
+        return None
 
 
 def _is_overtaken(own: Standing, rank: Key, overtakers: Mapping[Standing, Key]) -> bool:

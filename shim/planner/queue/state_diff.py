@@ -6,25 +6,30 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from shim.cache.application import App
 from shim.cache.columns import Columns
-from shim.cache.guarantees import scarce
+from shim.cache.guarantees import is_covered, scarce
 from shim.cache.nodes import NodeInfo
-from shim.cache.pod_info import NOMINATED
+from shim.cache.pod_info import HELD, NOMINATED
+from shim.cache.quota_usage import QuotaUsage
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.interface import NodePlugin
 from shim.framework.profile import Profile
+from shim.model.quantity import PODS
 from shim.model.sizing import Amounts
 from shim.planner import quota
 from shim.planner.decisions import ClusterEvent, RequeueHint
 
-_WEIGHED = frozenset({ClusterEvent.QUOTA, ClusterEvent.HELD_QUOTA})
+_OF_LIMITS = frozenset({ClusterEvent.QUOTA, ClusterEvent.HELD_QUOTA})
+_WEIGHED = _OF_LIMITS | {ClusterEvent.GUARANTEE}
 
 
 def _generations(profile: Profile, state: State) -> dict[ClusterEvent | NodePlugin, Hashable]:
     return {
         ClusterEvent.QUOTA: state.quotas.generation,
         ClusterEvent.HELD_QUOTA: state.quotas.generation,
+        ClusterEvent.GUARANTEE: state.quotas.generation,
         ClusterEvent.QUEUE_USAGE: state.quotas.generation,
         ClusterEvent.BUDGETS: id(state.listers.budgets),
         ClusterEvent.FOREIGN_PODS: state.foreign_pending,
@@ -45,16 +50,25 @@ class StateDiff:
         self._exceeded: dict[Hashable, list[bool]] = {}
 
     def should_requeue(self, state: State, hint: RequeueHint) -> bool:
-        """`state` may be later than both: groups ahead in the order may have taken what came free."""
+        """`state` may be later than both: groups ahead in the order may have taken what came free.
+
+        If it is false for a hint, it is false for the same hint with larger sizes. Cohorts rely on that.
+        """
         events = self.events & hint.events
         # A filter that reads other pods may pass a nominee as soon as its victims are terminating.
         gained = self._names_for_nominees if hint.nominated and not hint.filters else self._names
         if events - _WEIGHED or not hint.nodes.isdisjoint(gained):
             return True
         evicts = hint.ceiling is not None and self._lowest_priority <= hint.ceiling
-        if events and self._quota_may_help(state, hint, evicts):
+        app = state.quotas.apps.get(hint.app)
+        if events and (app is None or self._usage_may_help(state.quotas, app, hint, events, evicts)):
             return True
         anywhere = not self.events.isdisjoint(hint.filters)
+        if app and hint.by_room and not hint.nodes and quota.is_limited(app):
+            # Its limits may have filled since. It then waits for both, or each would wake it in turn, in vain.
+            if not (evicts or _has_quota(state.quotas, app, hint)):
+                return False
+            anywhere = self._usage_changed(app)
         rows = np.arange(state.nodes.size) if anywhere else self._rows
         if not (len(rows) and hint.pods):
             return False
@@ -79,10 +93,13 @@ class StateDiff:
             (freed & self._evaluator.suitable(state, each.pod)[rows]).any() for each in hint.pods
         )
 
-    def _quota_may_help(self, state: State, hint: RequeueHint, evicts: bool) -> bool:
-        quotas = state.quotas
-        if (app := quotas.apps.get(hint.app)) is None:
+    def _usage_may_help(
+        self, quotas: QuotaUsage, app: App, hint: RequeueHint, events: frozenset[object], evicts: bool
+    ) -> bool:
+        if ClusterEvent.GUARANTEE in events and any(is_covered(quotas, app.lineage, each) for each in hint.costs):
             return True
+        if events.isdisjoint(_OF_LIMITS):
+            return False
         if hint.nominated:  # its own hold is part of the usage
             key = quotas.generation, app.queue.path, hint.wanted, *[limit.account for limit in app.limits]
             if key not in self._exceeded:
@@ -90,8 +107,17 @@ class StateDiff:
                 self._exceeded[key] = [bool(quota.excess(quotas, app, nothing, lasting)) for lasting in (False, True)]
             now, after_victims = self._exceeded[key]
             return after_victims or not (now or hint.pods)
-        # Holds count as usage, yet these pods may be able to override them.
-        return evicts or bool(state.holds) or not all(quota.excess(quotas, app, each) for each in hint.over_limit)
+        return evicts or (_has_quota(quotas, app, hint) and (not _has_holds(quotas, app) or self._usage_changed(app)))
+
+    def _usage_changed(self, app: App) -> bool:
+        """Under its limits. Where nothing is used, a pod may have come and gone."""
+        before, after = self._before.quotas, self._after.quotas
+        for limit in app.limits if before.generation != after.generation else ():
+            usage = after.usage_of(limit.queue, limit.account)
+            same = usage.used and usage is before.usage_of(limit.queue, limit.account)
+            if limit.max_applications or (limit.max and not same):
+                return True
+        return False
 
     def _may_fit(self, requests: Amounts) -> bool:
         """A test without arrays, which rules out most groups."""
@@ -141,6 +167,28 @@ class StateDiff:
     @cached_property
     def _lowest_priority(self) -> float:
         return min(self._after.priorities, default=float("inf"))
+
+
+def _has_quota(quotas: QuotaUsage, app: App, hint: RequeueHint) -> bool:
+    """Holds count as usage, yet these pods may be able to override them."""
+    if not _has_holds(quotas, app):
+        return not all(quota.excess(quotas, app, cost) for cost in hint.over_limit)
+    return any(
+        all(
+            quotas.lasting(limit.queue, key, limit.account, without=HELD) + size <= limit.max[key]
+            for limit in app.limits
+            for key, size in cost
+            if key in limit.max
+        )
+        for cost in hint.over_limit
+    )
+
+
+def _has_holds(quotas: QuotaUsage, app: App) -> bool:
+    """Under its limits."""
+    limits = (limit for limit in app.limits if limit.max or limit.max_applications) if quotas.transient else ()
+    kept = (quotas.transient.get((limit.account, limit.queue), ()) for limit in limits)
+    return any((status, PODS) in each for each in kept for status in HELD)
 
 
 def _only_nominations(old: NodeInfo | None, new: NodeInfo) -> bool:

@@ -5,58 +5,112 @@ A pod that no present node suits may have a misspelt selector, and wait for ever
 want the same nodes.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
+from weakref import WeakValueDictionary
 
 from shim.cache.application import App
 from shim.cache.quota_usage import QuotaUsage
+from shim.framework.queued_group import QueuedGroup
 from shim.model.placement import Placement
 from shim.model.sizing import Amounts
 from shim.planner import quota
+from shim.queues.tree import Limit
 
 _Account = tuple[str, str, Placement | None]
 """A limit's account and queue and, for pods that no present node could take even if empty, the nodes that they want."""
 
 
+class _Pool:
+    """One key of one `_Account`'s limit."""
+
+    __slots__ = ("__weakref__", "claimed", "key", "limit", "room")
+
+    def __init__(self, limit: Limit, key: str) -> None:
+        self.limit, self.key = limit, key
+        self.room = self.claimed = 0
+        """What the limit leaves beside the usage, and how much of that is claimed."""
+
+    def follow(self, quotas: QuotaUsage) -> None:
+        used = quotas.usage_of(self.limit.queue, self.limit.account).used
+        self.room = self.limit.max[self.key] - used.get(self.key, 0)
+
+
+_Need = tuple[_Pool, int]
+
+
+class _Claim:
+    __slots__ = ("costs", "count", "granted", "taken")
+
+    def __init__(self, costs: list[list[_Need]]) -> None:
+        self.costs, self.count, self.granted = costs, 0, 0
+        self.taken: list[_Need] = []
+
+    def take(self, count: int) -> _Need | None:
+        """As much as there is room for. Returns the need that kept it from taking all."""
+        left, short, self.taken = count, None, []
+        for needs in self.costs:
+            times = left
+            for need in needs:
+                pool, size = need
+                if (room := (pool.room - pool.claimed) // size) < times:
+                    times, short = room if room > 0 else 0, need
+            for pool, size in needs if times else ():
+                pool.claimed += size * times
+                self.taken.append((pool, size * times))
+            left -= times
+        self.count, self.granted = count, count - left
+        return short if left else None
+
+
 class AutoscalerBudget:
     def __init__(self) -> None:
-        self._totals: dict[_Account, Counter[str]] = defaultdict(Counter)
-        self._claims: dict[Hashable, tuple[list[_Account], dict[str, int]]] = {}
+        self._pools: WeakValueDictionary[tuple[_Account, str], _Pool] = WeakValueDictionary()
+        self.claims: dict[QueuedGroup, _Claim] = {}
 
     def claim(
         self,
-        owner: Hashable,
+        owner: QueuedGroup,
         quotas: QuotaUsage,
         app: App,
         costs: Iterable[Amounts],
         count: int,
         nodes: Placement | None,
     ) -> tuple[int, str]:
-        """How often the quota could hold one of `costs` beside the earlier claims, and if less than `count`, why."""
+        """How often the quota could hold one of `costs` beside the other claims, and if less than `count`, why."""
         self.release(owner)
-        limits, left, excess = [limit for limit in app.limits if limit.max], count, ""
-        accounts, amounts = [(limit.account, limit.queue, nodes) for limit in limits], Counter[str]()
-        for cost in costs:
-            times = left
-            for limit, account in zip(limits, accounts, strict=True):
-                used, claimed = quotas.usage_of(limit.queue, limit.account).used, self._totals.get(account, Counter())
-                for key, size in cost:
-                    if (most := limit.max.get(key)) is None:
-                        continue
-                    taken = used.get(key, 0) + claimed[key] + amounts[key]
-                    if (room := max((most - taken) // size, 0)) < times:
-                        broken = quota.Excess(limit, key, taken + room * size, size, most)
-                        times, excess = room, f"with the pods ahead that wait for a node, {broken.message}"
-            amounts.update({key: size * times for key, size in cost})
-            left -= times
-        self._claims[owner] = accounts, amounts
-        for account in accounts:
-            self._totals[account].update(amounts)
-        return count - left, excess if left else ""
 
-    def release(self, owner: Hashable) -> None:
-        accounts, amounts = self._claims.pop(owner, ([], {}))
-        for account in accounts:
-            self._totals[account].subtract(amounts)
-            if not any(self._totals[account].values()):
-                del self._totals[account]
+        def needs(cost: Amounts) -> list[_Need]:
+            limited = ((limit, key, size) for limit in app.limits for key, size in cost if key in limit.max)
+            return [(self._pool(quotas, limit, key, nodes), size) for limit, key, size in limited]
+
+        claim = self.claims[owner] = _Claim([needs(cost) for cost in costs])
+        if (short := claim.take(count)) is None:
+            return count, ""
+        pool, size = short
+        most = pool.limit.max[pool.key]
+        broken = quota.Excess(pool.limit, pool.key, most - pool.room + pool.claimed, size, most)
+        return claim.granted, f"with the pods ahead that wait for a node, {broken.message}"
+
+    def share_out(self, quotas: QuotaUsage, counts: Iterable[tuple[QueuedGroup, int]]) -> list[QueuedGroup]:
+        """Afresh, to all owners in this order. Returns those whose count or share has changed."""
+        for pool in self._pools.values():
+            pool.follow(quotas)
+            pool.claimed = 0
+        changed = []
+        for owner, count in counts:
+            claim = self.claims[owner]
+            before = claim.count, claim.granted
+            claim.take(count)
+            if (count, claim.granted) != before:
+                changed.append(owner)
+        return changed
+
+    def release(self, owner: QueuedGroup) -> None:
+        for pool, size in claim.taken if (claim := self.claims.pop(owner, None)) else ():
+            pool.claimed -= size
+
+    def _pool(self, quotas: QuotaUsage, limit: Limit, key: str, nodes: Placement | None) -> _Pool:
+        pool = self._pools.setdefault(((limit.account, limit.queue, nodes), key), _Pool(limit, key))
+        pool.limit = limit
+        pool.follow(quotas)
+        return pool

@@ -16,6 +16,7 @@ from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.status.autoscaler import AutoscalerBudget
 
 _NUMBER = re.compile(r"(?<![\w./-])\d[\w./]*")
+_RETOLD_FREELY, _PAUSE_PER_GROUP = 200, 200e-6
 
 
 @memo(maxsize=4096)
@@ -38,7 +39,6 @@ class StatusDeduper:
     def __init__(self) -> None:
         self._told: dict[QueuedGroup, _Told] = {}
         self._budget = AutoscalerBudget()
-        self._limited: dict[QueuedGroup, None] = {}
 
     def record(
         self, state: State, group: QueuedGroup, waits: list[Wait], hint: RequeueHint, new: list[str]
@@ -56,9 +56,8 @@ class StatusDeduper:
         if told is None or not group.pods:
             return []
         app, first = state.quotas.apps[state.pods[group.pods.first()].app], told.waits[0]
-        count, excess = 1 if is_gang else len(group.pods), ""
+        count, excess = _count(group), ""
         if first.reason == UNSCHEDULABLE and quota.is_limited(app) and not first.entry.node:
-            self._limited[group] = None
             nodes = None if told.hint.may_starve else confined(state, first.entry.pod).signature.placement
             count, excess = self._budget.claim(group, state.quotas, app, told.hint.costs or [()], count, nodes)
         waits = [(each.entry.pod.uid, each.entry.node, message_key(each.reason, each.message)) for each in told.waits]
@@ -77,16 +76,26 @@ class StatusDeduper:
 
     def retell(self, state: State) -> list[Wait]:
         """After usage or the pending pods have changed: share out what the quotas have left afresh, by rank."""
-        for group in self._limited:
+        for group in [each for each in self._budget.claims if not each.pods.keys]:
             self._budget.release(group)
-        in_order = sorted((group for group in self._limited if group.pods), key=lambda group: group.rank)
-        return [wait for group in in_order for wait in self.tell(state, group)]
+        in_order = sorted(self._budget.claims, key=lambda group: group.rank)
+        changed = self._budget.share_out(state.quotas, ((group, _count(group)) for group in in_order))
+        return [wait for group in changed for wait in self.tell(state, group)]
+
+    @property
+    def retell_pause(self) -> float:
+        """How long to wait after a `retell`, so that with a large backlog it stays a small part of the time."""
+        return max(len(self._budget.claims) - _RETOLD_FREELY, 0) * _PAUSE_PER_GROUP
 
     def forget_all(self) -> None:
         for told in self._told.values():
             told.key = None
 
     def close(self, group: QueuedGroup) -> None:
-        self._limited.pop(group, None)
         self._told.pop(group, None)
         self._budget.release(group)
+
+
+def _count(group: QueuedGroup) -> int:
+    """How often it asks for its cost."""
+    return 1 if isinstance(group, QueuedGang) else len(group.pods.keys)

@@ -63,7 +63,9 @@ def fit_error(evaluator: NodeEvaluator, state: State, request: AllocationRequest
     # Once a pre-filter passes, the message is out of date even if no node has room.
     # The first member that fits starts a gang's timeout, so until then room for one is worth a try.
     replicas = needed if fitting and len(pods) == 1 else 1
-    hint |= RequeueHint(tuple(pods), replicas, events=filters if diagnosis.pre_filter else frozenset(), filters=filters)
+    by_room = len(pods) == 1 and not (by_flavor or failed.claims) and evaluator.only_room_counts(after, failed.pod)
+    events = filters if diagnosis.pre_filter else frozenset()
+    hint |= RequeueHint(tuple(pods), replicas, events=events, filters=filters, by_room=by_room)
     return FitError(UNSCHEDULABLE, message, hint, bool(diagnosis.resolvable.any()), bool(fitting))
 
 

@@ -1,6 +1,6 @@
 """With a queue configuration: a walk down the queue tree, in YuniKorn's order but with guarantees before priorities."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 from shim.cache.application import QUEUE_ACCOUNT, SHARE_OF
 from shim.cache.columns import ALL_ROWS
@@ -89,6 +89,16 @@ class HierarchicalSort:
     def batch_of(self, first: QueuedGroup, most: int) -> list[str]:
         """Each placement changes the shares, so only a group that is alone has a batch."""
         return first.pods.leading(most) if len(self._branch_of) == 1 else []
+
+    def place_of(self, group: QueuedGroup, state: State) -> tuple[Hashable, Key]:
+        """An application is a line of its own if its place depends on its usage, or on which groups are ready."""
+        entry = state.pods[group.pods.first()]
+        app, promotion = state.quotas.apps[entry.app], entry.pod.membership.promotion
+        queue = app.queue
+        if (queue.fair and app.charged) or (app.generated and (queue.fair or not queue.sort_by_priority)):
+            return (app.key, promotion), ()
+        line = queue.path, app.origin.membership.user if queue.halflife else "", promotion
+        return line, () if queue.fair else (entry.pod.created if app.generated else app.origin.created,)
 
     def refresh(self, state: State) -> None:
         resized = state.nodes.layout != self._layout

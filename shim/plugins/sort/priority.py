@@ -1,7 +1,9 @@
 """Without a queue configuration: by priority, then by age. Each namespace is a queue, and offers its first group."""
 
+from collections.abc import Hashable
+
 from shim.cache.state import State
-from shim.framework.heap import Heap
+from shim.framework.heap import Heap, Key
 from shim.framework.queued_group import QueuedGroup
 
 
@@ -31,6 +33,9 @@ class PrioritySort:
         rivals = [self._offers.keys[namespace] for namespace in self._offers.leading(2)[1:]]
         rivals += [each.rank for each in groups.leading(2)[1:] if groups.keys[each][0] == groups.keys[first][0]]
         return first.pods.leading(most, before=min(rivals, default=None))
+
+    def place_of(self, group: QueuedGroup, state: State) -> tuple[Hashable, Key]:
+        return (group.namespace, state.pods[group.pods.first()].pod.membership.promotion), ()
 
     def refresh(self, state: State) -> None:
         """Usage plays no part."""
