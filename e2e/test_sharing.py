@@ -124,6 +124,8 @@ def test_a_starved_guarantee_shows_until_it_is_collected_and_the_eviction_leaves
     )
     assert (event["regarding"]["name"], event["note"], event.get("series")) == ("borrower", note, None)
     assert [note in line for line in process.logs().splitlines() if "Preempted" in line] == [True]
+    assert process.metric("shim_queue_evictions_total", queue="root.speech", law="guarantee") == 1
+    assert process.metric("shim_queue_preemptions_total", queue="root.vision", law="guarantee") == 1
 
 
 def test_a_borrower_that_its_owner_deletes_with_days_of_grace_is_cut_short(api, kubelet, scheduler):

@@ -1,5 +1,6 @@
-"""What the queues name and no node has. It may be misspelt, or belong to a pool that is scaled to zero."""
+"""What the queues name or promise and the nodes lack. It may be misspelt, or belong to a pool that is scaled down."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import reduce
 from itertools import chain, islice
@@ -9,6 +10,7 @@ from shim.cache.state import State
 from shim.framework.node_attributes import NodeIndex
 from shim.model.flavor_keys import split_key
 from shim.model.grouping import grouped
+from shim.model.quantity import approximate
 from shim.model.text import printable
 from shim.queues.spelling import likely_meant
 
@@ -20,7 +22,8 @@ def unmatched(index: NodeIndex, state: State) -> list[str]:
     if not (state.nodes.count and state.quotas.config.custom):
         return []
     index.follow(state.nodes)
-    return [printable(each) for each in islice(chain(_keys(index, state), _selectors(index, state)), _MOST)]
+    warnings = chain(_keys(index, state), _selectors(index, state), _guarantees(index, state))
+    return [printable(each) for each in islice(warnings, _MOST)]
 
 
 def _keys(index: NodeIndex, state: State) -> Iterator[str]:
@@ -46,3 +49,19 @@ def _selectors(index: NodeIndex, state: State) -> Iterator[str]:
     for queue in (each for each in config.queues.values() if each.nodes.requirements):
         if not index.selected(reduce(and_, (each.nodes for each in config.configured_lineage(queue.path)))).any():
             yield f"no node is within the nodes.selector of queue {queue.path}, so its pods wait"
+
+
+def _guarantees(index: NodeIndex, state: State) -> Iterator[str]:
+    """Without the nodes' total, or each node that joins would make it a new warning."""
+    config, promised = state.quotas.config, Counter[str]()
+    for queue in config.queues.values():
+        above = [config.queues[path].guaranteed for path in queue.lineage[1:]]
+        promised.update({key: size for key, size in queue.guaranteed.items() if not any(key in each for each in above)})
+    for key, size in promised.items():
+        resource, label, value = split_key(key)
+        nodes = index.label(label).among((value,)) if label else index.present
+        if 0 < state.nodes.allocatable[resource][nodes].sum(dtype=float) < size:
+            yield (
+                f"the queues are guaranteed {approximate(key, size)} {key} in all, which is more than the nodes have,"
+                " so a queue can wait within its guarantee"
+            )

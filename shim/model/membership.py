@@ -1,7 +1,8 @@
 """Which application, queue and gang a pod says it belongs to, in YuniKorn's labels and annotations."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import msgspec
 from msgspec import Struct, field
@@ -130,12 +131,17 @@ def in_queue_of_group(membership: Membership, queue: str) -> Membership:
     return replace(membership, queue=queue, queue_is_groups=bool(queue))
 
 
-def remarks_on(who: Membership) -> Iterator[tuple[str, str]]:
-    """Warnings about a pod that is scheduled all the same: the reason of each event, and its words."""
-    if who.conflict:
-        yield "ConflictingMetadata", f"its labels and annotations name different {who.conflict}; the first applies"
-    if who.bad_promotion:
-        yield "InvalidPriority", f"its annotation {PRIORITY} is not a whole number of at most 18 digits, so 0 applies"
+def stray_queue(workload: Mapping[str, Any], template: Mapping[str, Any]) -> str:
+    """What to say of a workload that names a queue where its pods do not inherit it. The words follow its name."""
+    if (queue := _named_queue(workload)) and not _named_queue(template):
+        return f"names the queue {queue[:200]}, but its pods do not: put that in the metadata of its pod template"
+    return ""
+
+
+def _named_queue(body: Mapping[str, Any]) -> str:
+    metadata = body.get("metadata") or {}
+    labels, notes = metadata.get("labels") or {}, metadata.get("annotations") or {}
+    return next(iter(_given(labels.get(QUEUE), notes.get(QUEUE), labels.get("queue"))), "")
 
 
 def _given(*sources: str | None) -> list[str]:

@@ -18,7 +18,6 @@ from shim.framework.profile import Profile
 from shim.framework.unmatched import unmatched
 from shim.model.change import Change
 from shim.model.errors import UserError
-from shim.model.membership import remarks_on
 from shim.model.pod import Pod
 from shim.model.resources import CLAIM_TEMPLATES, RESOURCE_CLAIMS
 from shim.model.text import printable
@@ -37,6 +36,7 @@ from shim.offline.reading.shapes import Json
 from shim.offline.scenario import REFUSED, Denial, Manifest, Scenario
 from shim.offline.sources import load_cluster
 from shim.offline.submitter import record_submitter
+from shim.planner.status.remarks import remarks_on
 from shim.plugins.predicates.dra.claims import decode_claim
 from shim.plugins.predicates.dra.state import Devices
 from shim.plugins.registry import new_profile
@@ -225,7 +225,7 @@ def _warn_of_remarks(scenario: Scenario) -> None:
     state, subjects = scenario.state, defaultdict[str, set[str]](set)
     for uid in state.pending:
         pod = state.pods[uid].pod
-        for _, note in remarks_on(pod.membership):
+        for _, note in remarks_on(state, state.pods[uid]):
             subjects[note].add(scenario.titles.get(uid) or f"Pod {pod.key}")
     for note, names in sorted(subjects.items()):
         scenario.inventory.warn(printable(f"{enumerate_some(sorted(names))}: {note}"))

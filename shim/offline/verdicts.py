@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 import msgspec
 
@@ -15,6 +15,7 @@ from shim.model.errors import UserError
 from shim.model.pod import Pod
 from shim.offline.foreign import foreign_dry_run, foreign_view
 from shim.offline.outcome import uncertain, unconfirmed
+from shim.offline.quota_holders import Holder, quota_holders
 from shim.offline.reading.shapes import Json
 from shim.offline.reading.tree import excerpt
 from shim.offline.rollout import stalls
@@ -57,6 +58,11 @@ class Verdict:
     def queue(self) -> str:
         app = self.state.quotas.apps[self.entry.app]
         return "" if app.rejection or self.foreign else app.queue.path
+
+    @cached_property
+    def holders(self) -> list[Holder]:
+        """Of the limit that it waits for."""
+        return quota_holders(self.state, self.wait.excess) if self.wait and self.wait.excess else []
 
     @property
     def message(self) -> str:
@@ -124,6 +130,7 @@ def _fields(verdict: Verdict) -> Json:
         "node": verdict.node,
         "devices": given(verdict.choices),
         "victims": [victim.pod.key for victim in verdict.victims],
+        "quotaHolders": [each._asdict() for each in verdict.holders],
         "domains": verdict.domains,
         "fits": fits,
         "rejected": verdict.nodes.rejected,

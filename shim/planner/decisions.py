@@ -11,6 +11,7 @@ from shim.cache.state import State
 from shim.framework.interface import NodePlugin
 from shim.model.sizing import Amounts
 from shim.planner.eviction_record import EvictionRecord
+from shim.planner.quota import Excess
 
 UNSCHEDULABLE = "Unschedulable"
 """The one reason on which autoscalers act, so it is given only where a new node could help."""
@@ -34,6 +35,8 @@ class Wait(Struct, frozen=True):
     entry: PodInfo
     reason: str
     message: str
+    excess: Excess | None = None
+    """The limit that is in the way, if one is."""
 
 
 class Eviction(Struct, frozen=True):

@@ -11,6 +11,10 @@ class _Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
         return f"{_moment(record)} {record.levelname} {printable(record.message)}"
 
+    def format(self, record: logging.LogRecord) -> str:
+        """An exception's message may hold users' text too."""
+        return "\n".join(map(printable, super().format(record).split("\n")))
+
 
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:

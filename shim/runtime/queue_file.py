@@ -1,4 +1,4 @@
-"""Queues from a file: a queues.yaml, or manifests with a ConfigMap that holds one. Findings carry the file's lines."""
+"""Queues from a file: a queues.yaml, or manifests or Helm values that hold one. Findings carry the file's lines."""
 
 import re
 from collections.abc import Iterator
@@ -16,6 +16,9 @@ from shim.queues.reading.document import MAX_BYTES, read_documents
 from shim.queues.reading.findings import finding, in_order, quoted, repeated_keys
 
 _SECTIONS = ("data", "binaryData")
+_HELM_VALUES = "yunikornDefaults"
+"""Of YuniKorn's chart, which makes a ConfigMap of it."""
+_CHART_VALUES = "these are Helm values; give what is under queues as a file of its own, or the output of helm template"
 
 
 def load_file(path: Path | str) -> Loaded:
@@ -27,6 +30,10 @@ def load_file(path: Path | str) -> Loaded:
             return replace(load_queues(text), warnings=(Finding(1, "the file is empty"),))
         if _entries(first.root).keys() & {"kind", "apiVersion"}:
             return _load_manifests(text)
+        if "partitions" not in _entries(first.root) and _entries(first.root, _HELM_VALUES):
+            return _load_maps([first], [first.root], _HELM_VALUES)
+        if _text(first.root, "queues") or "partitions" in _entries(first.root, "queues"):
+            return Loaded(None, (Finding(_entries(first.root)["queues"].line, _CHART_VALUES),))
         return load_queues(text, chain([first], documents))
     return load_queues(text)
 
@@ -68,13 +75,16 @@ def _load_manifests(text: str) -> Loaded:
     maps = _config_maps(documents)
     if not maps:
         return Loaded(None, (Finding(documents[0].root.line, "nothing here has kind: ConfigMap and a queues.yaml"),))
+    return _load_maps(documents, maps)
+
+
+def _load_maps(documents: list[Document], maps: list[Node], data: str = "data") -> Loaded:
+    """`data` is the key under which each has its text."""
     faults = [fault for document in documents for fault in repeated_keys(document)]
-    faults += [fault for config_map in maps for fault in _shape_faults(config_map)]
-    return Loaded(None, in_order(faults)) if faults else _load_config_maps(maps)
-
-
-def _load_config_maps(maps: list[Node]) -> Loaded:
-    objects = [{section: _entries(config_map, section) for section in _SECTIONS} for config_map in maps]
+    faults += [fault for config_map in maps for fault in _shape_faults(config_map, data)]
+    if faults:
+        return Loaded(None, in_order(faults))
+    objects = [{"data": _entries(each, data), "binaryData": _entries(each, "binaryData")} for each in maps]
     values = [
         {name: {key: node.value or "" for key, node in part.items()} for name, part in one.items()} for one in objects
     ]
@@ -126,8 +136,8 @@ def _objects(node: Node) -> list[Node]:
     return list(map(Node, items, items.marks)) if is_list else [node]
 
 
-def _shape_faults(config_map: Node) -> Iterator[Finding]:
-    for section in _SECTIONS:
+def _shape_faults(config_map: Node, data: str) -> Iterator[Finding]:
+    for section in (data, "binaryData"):
         if (node := _entries(config_map).get(section)) and isinstance(node.value, str | list):
             yield Finding(node.line, f"{section} must be a mapping")
         for key, value in _entries(config_map, section).items():

@@ -5,6 +5,11 @@ from functools import partial
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from shim.kube.informer import Informer
+from shim.planner.eviction_record import EvictionRecord
+from shim.queues.tree import QueueConfig
+
+MADE_QUEUES = 200
+"""So many queues that are not configured get series of their own. A tenant may be able to make any number."""
 
 
 def _doubling(first: float, count: int) -> list[float]:
@@ -34,9 +39,18 @@ class Metrics:
         self.victims = histogram("scheduler_preemption_victims", "Victims of a plan.", buckets=_doubling(1, 7))
         self.leader = gauge("leader_election_master_status", "1 while this process leads.", ["name"]).labels(profile)
 
-        self.wait_seconds = histogram(
+        self._wait_seconds = histogram(
             "shim_pod_wait_seconds", "From a pod's creation to its binding.", buckets=_doubling(1, 15)
         )
+        self._queue_wait_seconds = histogram(
+            "shim_queue_wait_seconds",
+            "From creation to binding, by leaf queue.",
+            ["queue"],
+            buckets=_doubling(1, 17)[::2],
+        )
+        self._evictions = counter("shim_queue_evictions", "Pods that a leaf queue lost, by law.", ["queue", "law"])
+        self._preemptions = counter("shim_queue_preemptions", "Pods evicted for a leaf queue.", ["queue", "law"])
+        self._made_queues: set[str] = set()
         self.slice_seconds = histogram(
             "shim_planning_slice_seconds", "One stretch of planning.", buckets=_doubling(0.0005, 15)
         )
@@ -55,6 +69,24 @@ class Metrics:
         self.degraded = gauge("shim_gangs_degraded", "Gangs that run below their minimum.", ["queue"])
         self.kubelet_refusals = counter("shim_kubelet_refusals", "Our pods that a kubelet turned away.", ["reason"])
         self.topology_nodes = gauge("shim_topology_nodes", "Nodes with a topology report, by its state.", ["state"])
+
+    def observe_wait(self, config: QueueConfig, queue: str, seconds: float) -> None:
+        self._wait_seconds.observe(seconds)
+        self._queue_wait_seconds.labels(self._label(config, queue)).observe(seconds)
+
+    def count_eviction(self, config: QueueConfig, record: EvictionRecord) -> None:
+        """Two counters, because a label for each side would make a series for each pair of queues."""
+        self._evictions.labels(self._label(config, record.victim.queue), record.law).inc()
+        self._preemptions.labels(self._label(config, record.preemptor.queue), record.law).inc()
+
+    def _label(self, config: QueueConfig, queue: str) -> str:
+        """Past the limit, a queue counts under the nearest configured one above it."""
+        if not queue or queue in config.queues or queue in self._made_queues:
+            return queue
+        if len(self._made_queues) >= MADE_QUEUES:
+            return config.nearest_configured(queue).path
+        self._made_queues.add(queue)
+        return queue
 
     def track(self, informer: Informer) -> None:
         kind = informer.resource.key

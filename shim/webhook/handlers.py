@@ -48,7 +48,8 @@ def register(registry: kopf.OperatorRegistry, client: Client, view: View, option
     async def validate(*, warnings: list[str], **request: Any) -> None:
         with _refusing(request):
             if request["body"].get("kind") != "ConfigMap":
-                (await review_of(request)).confirm(request["new"], request["old"])
+                (review := await review_of(request)).confirm(request["new"], request["old"])
+                warnings += review.warnings(request["new"])
             elif request["namespace"] == options.namespace and request["new"] is not None:
                 # In a thread: a large file takes seconds, and pods must not wait for it.
                 warnings += await asyncio.to_thread(review_config_map, request["new"], view.config_maps())

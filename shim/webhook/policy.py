@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from shim.model.membership import APP_ID, RECORDED_QUEUE, USER_INFO, USER_LABEL, parse_user_info
+from shim.model.membership import APP_ID, RECORDED_QUEUE, USER_INFO, USER_LABEL, parse_user_info, stray_queue
 from shim.model.pod import DEFAULT_SCHEDULER, Pod
+from shim.model.text import printable
 from shim.queues import routing
 from shim.queues.configmaps import Settings
 from shim.queues.placement import Submission
@@ -70,6 +71,14 @@ class Review:
                 f"the annotation {USER_INFO} was not recorded as it must be: try again, and if that fails, look for "
                 "another mutating webhook that changes annotations"
             )
+
+    def warnings(self, obj: Object) -> list[str]:
+        """For kubectl to show. The scheduler cannot give them, because it sees only the pods."""
+        if (kind := kind_of(obj)) not in WORKLOADS or controller_of(obj):
+            return []
+        template = at(obj, WORKLOADS[kind])
+        stray = self._is_ours(template, daemon=kind[1] == "DaemonSet") and stray_queue(obj, template)
+        return [printable(f"this {kind[1]} {stray}")] if stray else []
 
     def pod(self, pod: Object, old: Object | None) -> Patch:
         if not self._is_ours(pod, daemon=self._is_daemon(pod)):

@@ -1,9 +1,12 @@
-from shim.sandbox.objects import node, pod
+import pytest
+
+from shim.sandbox.objects import config_map, node, pod
 from tests.cli.scenes import member, queues, running
 from tests.numa.machines import machine
 from tests.numa_hosts import host, pinned
-from tests.offline.builders import template, workload
-from tests.planner.builders import members, pod_group
+from tests.offline.builders import owned, template, workload
+from tests.planner.builders import gang, members, pod_group, queued
+from tests.queues.files import file, queue
 
 
 def verdicts(shim, names="", **inputs):
@@ -35,6 +38,29 @@ def test_a_queue_can_hold_a_pod_that_fits(shim):
     verdict = verdicts(shim, cluster=cluster)["a"]
     assert (verdict["reason"], verdict["queue"], list(verdict["fits"])) == ("QuotaExceeded", "root.default", ["n1"])
     assert "queue root.default uses 2 cpu (max 3)" in shim("explain", cluster=cluster).words
+
+
+def test_those_who_hold_a_quota_are_named_in_place_of_the_best_nodes(shim):
+    train = [owned(running(f"train-{number}", 2), "Job", "train") for number in range(2)]
+    others = running("elsewhere", 1, namespace="lab"), running("idle", None), running("small", 1)
+    cluster = [node("n1", 16), queues(default={"max": {"vcore": 6}}, lab={}), *train, *others, *gang("g", 2)]
+    holders = verdicts(shim, cluster=cluster)["g-0"]["quotaHolders"]
+    assert [(each["job"], each["pods"], each["amount"]) for each in holders] == [
+        ("job/train", 2, 4000),
+        ("pod/small", 1, 1000),
+    ]
+    words = shim("explain g-0", cluster=cluster).words
+    assert "Who holds the quota of queue root.default" in words and "Best nodes" not in words
+    assert "default/job/train root.default nobody 2 4 default/pod/small" in words
+
+
+@pytest.mark.parametrize("limit", [{"maxresources": {"vcore": 2}}, {"maxapplications": 1}])
+def test_a_users_limit_is_held_by_that_users_jobs_alone(shim, limit):
+    text = file(queue("a", limits=[{"limit": "each", "users": ["*"], **limit}]))
+    pods = [queued(user, "a", 2, app=user, user=user, nodeName="n1") for user in ("ann", "bob")]
+    cluster = [node("n1"), config_map("yunikorn-configs", {"queues.yaml": text}), *pods]
+    (holder,) = verdicts(shim, cluster=[*cluster, queued("p", "a", app="p", user="ann")])["p"]["quotaHolders"]
+    assert (holder["job"], holder["user"]) == ("app/ann", "ann")
 
 
 def test_a_gang_can_hold_a_pod_that_fits(shim):

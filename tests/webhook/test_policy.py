@@ -218,3 +218,13 @@ def test_a_deployments_replica_set_is_never_changed():
     assert review(CONTROLLER).workload(REPLICA_SETS, replica_set, None) == {}
     with pytest.raises(RefusedError, match="systemUsers"):
         review().workload(REPLICA_SETS, replica_set, None)
+
+
+def test_a_workload_that_names_a_queue_for_itself_alone_is_warned():
+    def warnings(template, scheduler="shim"):
+        body = workload(plain(scheduler=scheduler, labels=template))
+        return review().warnings(body | {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"labels": named}})
+
+    named = {"queue": "root.a"}
+    assert warnings({})[0].startswith("this Deployment names the queue root.a, but its pods do not")
+    assert warnings(named) == warnings({}, "volcano") == []

@@ -33,6 +33,11 @@ scheduler:
     for: 15m
     labels: {severity: warning}
     annotations: {summary: "Queue {{ $labels.queue }} waits for resources that it is guaranteed."}
+  - alert: ShimSchedulerPodsRejected
+    expr: max by (namespace, job, queue) (shim_queue_waiting_pods{$scheduler,reason="ApplicationRejected"}) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations: {summary: "{{ $value }} pods are rejected, and start only once they or the queues are changed."}
   - alert: ShimSchedulerKubeletRefusals
     # A reason's series begins at 1, which increase() cannot see.
     expr: >-

@@ -15,10 +15,12 @@ from shim.offline.display.near_misses import nearest_misses
 from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, count, short_names, some, styled
 from shim.offline.scenario import Scenario
 from shim.offline.verdicts import Verdict
+from shim.planner.quota import Excess
 from shim.plugins.predicates.dra.report import asked_for, given
 from shim.plugins.predicates.dra.state import Devices
 
 _BEST_NODES = 3
+_LARGEST_HOLDERS = 10
 _NEAREST_MISSES = 4
 _NAMED_NODES = 3
 
@@ -33,9 +35,12 @@ def show_verdicts(scenario: Scenario, verdicts: Iterator[Verdict]) -> Iterator[P
         page.line(*_headline(verdict))
         _facts(page, scenario, verdict)
         _domains(page, verdict)
-        _best_nodes(page, verdict, short)
-        _allocation(page, verdict)
-        _devices(page, verdict)
+        if verdict.wait and verdict.wait.excess:  # no node would help
+            _holders(page, verdict, verdict.wait.excess)
+        else:
+            _best_nodes(page, verdict, short)
+            _allocation(page, verdict)
+            _devices(page, verdict)
         _refusals(page, verdict, short)
         yield page
     if not shown:
@@ -109,6 +114,24 @@ def _domains(page: Page, verdict: Verdict) -> None:
     if verdict.domains:
         page.heading("Domains of its gang")
         page.table((each.level, each.summary) for each in verdict.domains)
+
+
+def _holders(page: Page, verdict: Verdict, excess: Excess) -> None:
+    holders = verdict.holders
+    rows = [
+        (
+            f"{each.namespace}/{each.job}",
+            each.queue,
+            each.user,
+            f"{each.pods:,}" + (f" ({each.waiting:,} waiting)" if each.waiting else ""),
+            approximate(excess.resource, each.amount),
+        )
+        for each in holders[:_LARGEST_HOLDERS]
+    ]
+    if rows:
+        more = f"  the largest {len(rows)} of {len(holders):,}" if holders[len(rows) :] else ""
+        page.heading(f"Who holds the quota of {excess.whose}", styled(more, DIM))
+        page.table(rows, ("job", "queue", "user", "pods", excess.resource), numeric=[3, 4])
 
 
 def _best_nodes(page: Page, verdict: Verdict, short: dict[str, str]) -> None:

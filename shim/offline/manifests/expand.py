@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from shim.model.errors import UserError
+from shim.model.membership import stray_queue
 from shim.model.names import NAME
 from shim.model.text import printable
 from shim.offline.cluster_objects import Inventory
@@ -17,6 +18,7 @@ from shim.offline.manifests.operators.pod_sets import Operator, PodSet
 from shim.offline.manifests.operators.registry import operator_of
 from shim.offline.manifests.pod_totals import selector_of
 from shim.offline.manifests.quotas import ObjectQuotas
+from shim.offline.manifests.replica_labels import ReplicaLabels, first_indexes
 from shim.offline.manifests.revisions import changes_template
 from shim.offline.manifests.workload import REQUIRED, Workload, dig, owned_by, title
 from shim.offline.reading import limits
@@ -45,9 +47,11 @@ def expand(manifests: list[Found], inventory: Inventory, claims: Claims) -> list
     requests = _requests(manifests, inventory)
     names = _pod_names(requests, inventory)
     workloads: list[Workload] = []
+    own_labels = ReplicaLabels((each.body for each in manifests), inventory)
     for request, pod_names in zip(requests, names, strict=True):
         if pod_names:
-            workloads += _workloads(request, pod_names, inventory, claims)
+            indexes = request.pod_set.indexes if request.pod_set else first_indexes(request.manifest)
+            workloads += _workloads(request, pod_names, own_labels.of(indexes, pod_names), inventory, claims)
         else:
             inventory.warn(f"{request.place}: {title(request.manifest)} asks for no pods")
     return workloads
@@ -132,15 +136,19 @@ def _pod_names(requests: list[_Request], inventory: Inventory) -> list[list[str]
     return [names[index] for index in range(len(requests))]
 
 
-def _workloads(request: _Request, names: list[str], inventory: Inventory, claims: Claims) -> list[Workload]:
+def _workloads(
+    request: _Request, names: list[str], own_labels: list[dict[str, str]], inventory: Inventory, claims: Claims
+) -> list[Workload]:
     manifest = request.manifest
-    pod, refusal = _admitted_pod(request, inventory)
+    pod, refusal = _admitted_pod(request, inventory, {})
     pod["metadata"]["name"] = names[0]
     identity = manifest["kind"], manifest["metadata"]["namespace"], manifest["metadata"]["name"]
     claim_templates = dig(manifest, "spec", "volumeClaimTemplates") if manifest["kind"] == "StatefulSet" else None
-    if claim_templates or request.nodes or has_own_claims(pod["spec"]):
+    if claim_templates or own_labels or request.nodes or has_own_claims(pod["spec"]):
         workloads = []
-        for name, node in itertools.zip_longest(names, request.nodes):
+        for name, node, labels in itertools.zip_longest(names, request.nodes, own_labels):
+            if labels:  # admitted anew, since `matchLabelKeys` may name them
+                pod, refusal = _admitted_pod(request, inventory, labels)
             replica = pod | {"metadata": pod["metadata"] | {"name": name}}
             if node:
                 replica["spec"] = _pinned(pod["spec"], node)
@@ -174,13 +182,16 @@ def _first_pod(request: _Request, inventory: Inventory) -> tuple[Json, Json | No
     return pod, controller
 
 
-def _admitted_pod(request: _Request, inventory: Inventory) -> tuple[Json, str]:
+def _admitted_pod(request: _Request, inventory: Inventory, own_labels: dict[str, str]) -> tuple[Json, str]:
     """With the reasons for which the API server would refuse it, if any."""
     subject = f"{request.place}: {title(request.manifest)}"
     pod, controller = _first_pod(request, inventory)
+    pod["metadata"]["labels"] |= own_labels
     faults = [*request.faults, *_name_faults(pod), *_selector_faults(controller, pod), *admit(pod, inventory)]
     if controller and controller["kind"] != "Job":
         inventory.add(controller)
+    if controller and (stray := stray_queue(request.manifest, pod)):
+        inventory.warn(printable(f"{subject} {stray}"))
     if controllers.is_suspended(request.manifest):
         inventory.warn(f"{subject} is suspended; its pods are planned as if it were not")
     if node := pod["spec"].pop("nodeName", None):

@@ -78,8 +78,7 @@ _STRATEGY = record(
 _SET_CLAIM = merged(_CLAIM_TEMPLATE, record("metadata", metadata=record("name")))
 _SCHEDULING = record(schedulingPolicy=Policy, schedulingConstraints=Constraints, disruptionMode=dict[str, object])
 JOB_SPEC = record(
-    "",
-    "completionMode",
+    completionMode=Literal["NonIndexed", "Indexed"],
     parallelism=Count,
     completions=Count,
     suspend=bool,

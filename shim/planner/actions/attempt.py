@@ -136,9 +136,8 @@ class Attempt:
         message = f"{error.message.rstrip('.')}. preemption: {remark}." if remark else error.message
         if any(member.status is RESERVED for member in members):
             message = f"{message.rstrip('.')}. {RESERVED_NOTE}"
-        return Outcome(
-            list(decisions), [Wait(each, error.reason, message) for each in members], hint, error.fits_in_part
-        )
+        waits = [Wait(each, error.reason, message, error.excess) for each in members]
+        return Outcome(list(decisions), waits, hint, error.fits_in_part)
 
     def _next_timer(self, members: list[PodInfo]) -> float | None:
         overruns = [at for at, _ in backfilled(self.state, members, self.now)]

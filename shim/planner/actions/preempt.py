@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from shim.cache.guarantees import is_covered
+from shim.cache.guarantees import is_covered, judged_by, scarce
 from shim.cache.pod_info import ASSUMED, NOMINATED, PodInfo
 from shim.cache.state import State
 from shim.framework.claiming import anticipated
 from shim.framework.diagnosis import diagnose
 from shim.model.pod import Pod
+from shim.model.quantity import approximate
 from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
 from shim.planner.assignment import AllocationRequest
@@ -24,6 +25,8 @@ from shim.planner.preemption.obstacles import chief_obstacle
 from shim.planner.preemption.units import Unit
 
 GIVE_WAY_SECONDS = 120.0
+_LONGEST_CAUSE = 500
+"""A gang may be named by an annotation."""
 _TURNED_OFF = "it is turned off, by preemption.enabled: false or by a slip in the queues"
 
 
@@ -82,7 +85,21 @@ def preempt(attempt: Attempt) -> Outcome | None:
     obstacle = failures[0].obstacle  # of the assignment that is owed, if one is
     if obstacle and not attempt.remark and (attempt.owed or obstacle[1].law < Law.NOT_OWED):
         attempt.remark = f"{_owed(attempt)}pod {obstacle[0].pod.key} {obstacle[1].text}"
+    attempt.remark = attempt.remark or _beyond_guarantee(attempt)
     return None
+
+
+def _beyond_guarantee(attempt: Attempt) -> str:
+    """A request that is larger than the whole guarantee is never owed, however idle its queue is."""
+    if attempt.owed or attempt.error.excess:
+        return ""
+    wanted = attempt.assignments[0].requests
+    for queue in attempt.trial.quotas.apps[attempt.request.leader.app].lineage:
+        for key, size in judged_by(queue, wanted):
+            if size > (most := queue.guaranteed[key]) > 0 and key in scarce(wanted):
+                asked, given = approximate(key, size), approximate(key, most)
+                return f"it can only borrow, since it asks for {asked} {key} and {queue.path} is guaranteed {given}"
+    return ""
 
 
 def _best(attempt: Attempt, cases: list[_Case]) -> tuple[tuple[Laws, Preemption] | None, list[Failure]]:
@@ -208,7 +225,7 @@ def _evictions(laws: Laws, unit: Unit) -> list[Eviction]:
         app, claim = state.quotas.apps.get(victim.app), laws.claim_on_pod(victim)
         law, because = _ground(laws, claim, victim)
         because += f"; the gang {victim.gang or victim.pod.scheduling_group} goes whole" if len(unit.pods) > 1 else ""
-        record = EvictionRecord(laws.now, Party.of(state, victim), asker, victim.node, law, because)
+        record = EvictionRecord(laws.now, Party.of(state, victim), asker, victim.node, law, because[:_LONGEST_CAUSE])
         breaks = bool(app and app.queue.breaks_budgets and state.listers.budgets_counting(victim.pod))
         # Or a borrower could keep what it has borrowed, by giving itself a grace period of days.
         most = math.ceil(app.queue.preemption_grace) if app and claim.reclaims else None

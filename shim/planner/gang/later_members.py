@@ -70,7 +70,7 @@ def _fill(step: GangStep, group: str, placeholders: list[PodInfo]) -> Outcome:
     trial, request = without(state, bound[0]), AllocationRequest(tuple(stuck), {"": 1})
     error = fit_error(step.evaluator, trial, request, Assignment(trial, [], stuck[0]))
     hint = error.hint | RequeueHint(nodes=frozenset(each.node for each in bound))
-    return Outcome(waits=[Wait(each, error.reason, error.message) for each in stuck], hint=hint)
+    return Outcome(waits=[Wait(each, error.reason, error.message, error.excess) for each in stuck], hint=hint)
 
 
 def _free_resource_quota(step: GangStep, placeholders: list[PodInfo], until: float) -> None:

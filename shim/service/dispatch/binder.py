@@ -14,10 +14,10 @@ from shim.framework.evaluator import NodeEvaluator
 from shim.framework.writes import PreBind, PreBindError
 from shim.kube.errors import ApiError
 from shim.kube.retry import FAILURES, Backoff, is_transient, may_have_applied
-from shim.model.membership import remarks_on
 from shim.model.pod import decode_pod
 from shim.planner.decisions import Bind
 from shim.planner.recheck import pre_bind_check
+from shim.planner.status.remarks import remarks_on
 from shim.service.dispatch.bind_order import NodeBindOrder, Ticket
 from shim.service.dispatch.failures import FailureHandler
 from shim.service.dispatch.give_way import GiveWay
@@ -272,8 +272,10 @@ class Binder:
         log.debug("Bound %s to %s", pod.key, entry.node)
         metrics.scheduled.inc()
         metrics.attempt_seconds.observe(time.monotonic() - began)
-        metrics.wait_seconds.observe(max(time.time() - pod.created, 0))
+        state = self._snapshot()
+        app = state.quotas.apps.get(state.pods.get(pod.uid, entry).app)  # a pod that is gone may have been its last
+        metrics.observe_wait(state.quotas.config, app.queue.path if app else "", max(time.time() - pod.created, 0))
         note = f"Successfully assigned {pod.key} to {entry.node}"
         recorder.record(Subject.of(pod), NORMAL, "Scheduled", "Binding", note)
-        for reason, remark in remarks_on(pod.membership):
+        for reason, remark in remarks_on(state, entry):
             recorder.record(Subject.of(pod), WARNING, reason, "Scheduling", remark)

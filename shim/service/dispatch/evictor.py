@@ -93,4 +93,5 @@ class Evictor:
     def _announce(self, victim: PodInfo, record: EvictionRecord) -> None:
         log.info("%s", record.note)
         self._handle.recorder.record(Subject.of(victim.pod), NORMAL, "Preempted", "Preempting", record.note)
+        self._handle.metrics.count_eviction(self._handle.informers.snapshot().quotas.config, record)
         self._handle.evictions.append(record)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from cachetools import TTLCache
@@ -15,8 +15,10 @@ from shim.kube.errors import ApiError
 from shim.kube.retry import FAILURES, Backoff, is_transient
 from shim.kube.timestamps import rfc3339
 from shim.model.pod import Pod
+from shim.model.text import printable
 from shim.planner.decisions import Wait
 from shim.planner.status.dedupe import message_key
+from shim.planner.status.remarks import remarks_on
 from shim.service.slots import Slots
 from shim.service.status.events import WARNING, Recorder, Subject
 from shim.service.status.outbox import Outbox
@@ -37,15 +39,45 @@ class _Estimated(NamedTuple):
     note: StartNote | None
 
 
+class _Refreshed(NamedTuple):
+    pod: Pod
+    wait: Wait
+
+
+class _Shown(NamedTuple):
+    reason: str
+    cause: str
+    """The message without its start estimate."""
+    nominated: str
+
+    @classmethod
+    def on(cls, pod: Pod) -> "_Shown":
+        reason, message = pod.condition or ("", "")
+        return cls(reason, without_note(message).rstrip("."), pod.nominated)
+
+    @classmethod
+    def of(cls, wait: Wait) -> "_Shown":
+        nominated = wait.entry.node if wait.entry.status is NOMINATED else ""
+        return cls(wait.reason, printable(wait.message).rstrip("."), nominated)
+
+    @property
+    def without_figures(self) -> object:
+        return message_key(self.reason, self.cause), self.nominated
+
+
+_UNKNOWN = _Shown("unknown", "", "")
+_Due = Wait | PodInfo | _Estimated | _Refreshed
+
+
 class PodStatuses:
     """Only a pod's latest reason is written, and only if it differs from what the pod shows."""
 
     def __init__(self, writer: Writer, recorder: Recorder, snapshot: Callable[[], State]) -> None:
         self._writer, self._recorder, self._snapshot = writer, recorder, snapshot
-        self._due: Outbox[Wait | PodInfo | _Estimated] = Outbox(self._deliver, lambda _: _WRITERS)
+        self._due: Outbox[_Due] = Outbox(self._deliver, lambda _: _WRITERS)
         self._slots, self._log = Slots(_WRITERS), TenantLog(log)
         self._in_flight: dict[str, asyncio.Event] = {}
-        self._written: TTLCache[str, tuple[Hashable, str]] = TTLCache(65536, _LAG_SECONDS)
+        self._written: TTLCache[str, _Shown] = TTLCache(65536, _LAG_SECONDS)
         """What the cache may not show yet."""
 
     def notice(self, _before: State, state: State, changed: Iterable[str]) -> None:
@@ -54,7 +86,18 @@ class PodStatuses:
                 self._written.pop(uid, None)
 
     def report(self, wait: Wait) -> None:
+        """New figures alone are left to `refresh`, or a new leader would rewrite all messages at once."""
         self._due.put(wait.entry.pod.namespace, wait.entry.pod.uid, wait, urgent=wait.entry.status is NOMINATED)
+
+    def refresh(self, wait: Wait) -> bool:
+        """Whether the pod shows other words, and so is written. For a pod that nothing `is_writing`."""
+        pod = wait.entry.pod
+        if outdated := self._shown(pod) != _Shown.of(wait):
+            self._due.put(pod.namespace, pod.uid, _Refreshed(pod, wait))
+        return outdated
+
+    def is_writing(self, pod: Pod) -> bool:
+        return self._due.has(pod.namespace, pod.uid) or pod.uid in self._due.sending
 
     def nominate(self, entry: PodInfo) -> None:
         """For an assumed pod whose bind must wait: autoscalers and other schedulers then count it on its node."""
@@ -74,19 +117,16 @@ class PodStatuses:
     async def run(self) -> None:
         await self._due.run()
 
-    async def _deliver(self, due: Wait | PodInfo | _Estimated) -> None:
+    async def _deliver(self, due: _Due) -> None:
         pod = due.entry.pod if isinstance(due, Wait) else due.pod
         try:
             async with self._slots.of(pod.namespace):
                 state = self._snapshot()
-                if isinstance(due, Wait):
-                    if pod.uid in state.pending:
-                        await self._write(state.pods[pod.uid].pod, due)
-                elif isinstance(due, _Estimated):
-                    if pod.uid in state.pending:
-                        await self._write_note(state.pods[pod.uid].pod, due.note)
-                elif (now := state.pods.get(pod.uid)) and now.status is ASSUMED:
-                    await self._write_nomination(now.pod, now.node)
+                if isinstance(due, PodInfo):
+                    if (now := state.pods.get(pod.uid)) and now.status is ASSUMED:
+                        await self._write_nomination(now.pod, now.node)
+                elif pod.uid in state.pending:
+                    await self._write_message(state, state.pods[pod.uid], due)
         except FAILURES as error:
             if is_transient(error):
                 if not self._due.has(pod.namespace, pod.uid):
@@ -95,43 +135,43 @@ class PodStatuses:
             elif isinstance(error, ApiError) and error.status not in _GONE:
                 self._log.warning(pod.namespace, "Cannot write the status of pod %s: %s", pod.key, error)
 
-    def _shown(self, pod: Pod) -> tuple[Hashable, str]:
-        return self._written.get(pod.uid) or (_key(*pod.condition) if pod.condition else None, pod.nominated)
+    def _shown(self, pod: Pod) -> _Shown:
+        return self._written.get(pod.uid) or _Shown.on(pod)
 
     async def _write_nomination(self, pod: Pod, node: str) -> None:
-        reason, nominated = self._shown(pod)
-        if nominated != node:
-            await self._patch(pod, {"nominatedNodeName": node}, (reason, node))
+        if (shown := self._shown(pod)).nominated != node:
+            await self._patch(pod, {"nominatedNodeName": node}, shown._replace(nominated=node))
 
-    async def _write_note(self, pod: Pod, note: StartNote | None) -> None:
-        shown = self._shown(pod)
-        if pod.condition and _key(*pod.condition) == shown[0]:  # or the cache lags, and its message is an old one
-            reason, message = pod.condition
-            await self._patch(pod, {"conditions": [_condition(reason, with_note(message, note))]}, shown)
+    async def _write_message(self, state: State, entry: PodInfo, due: Wait | _Estimated | _Refreshed) -> None:
+        pod, shown = entry.pod, self._shown(entry.pod)
+        if isinstance(due, _Refreshed):
+            await self._write(pod, due.wait)
+        elif isinstance(due, _Estimated):
+            if pod.condition and _Shown.on(pod)[:2] == shown[:2]:  # or the cache lags, and its message is an old one
+                reason, message = pod.condition
+                await self._patch(pod, {"conditions": [_condition(reason, with_note(message, due.note))]}, shown)
+        elif shown.without_figures != _Shown.of(due).without_figures:
+            await self._write(pod, due)
+            for reason, remark in () if shown.reason else remarks_on(state, entry):
+                self._recorder.record(Subject.of(pod), WARNING, reason, "Scheduling", remark)
 
     async def _write(self, pod: Pod, wait: Wait) -> None:
-        nominated = wait.entry.node if wait.entry.status is NOMINATED else ""
-        if self._shown(pod) == (wanted := (_key(wait.reason, wait.message), nominated)):
-            return
-        still_holds = pod.condition and (pod.condition[0], pod.nominated) == (wait.reason, nominated)
-        condition = _condition(wait.reason, with_note(wait.message, note_of(pod) if still_holds else None))
+        wanted, message = _Shown.of(wait), printable(wait.message)
+        still_holds = pod.condition and (pod.condition[0], pod.nominated) == (wait.reason, wanted.nominated)
+        condition = _condition(wait.reason, with_note(message, note_of(pod) if still_holds else None))
         if pod.condition is None:
             condition["lastTransitionTime"] = rfc3339(time.time())
-        await self._patch(pod, {"conditions": [condition], "nominatedNodeName": nominated or None}, wanted)
-        self._recorder.record(Subject.of(pod), WARNING, "FailedScheduling", "Scheduling", wait.message)
+        await self._patch(pod, {"conditions": [condition], "nominatedNodeName": wanted.nominated or None}, wanted)
+        self._recorder.record(Subject.of(pod), WARNING, "FailedScheduling", "Scheduling", message)
 
-    async def _patch(self, pod: Pod, status: object, wanted: tuple[Hashable, str]) -> None:
-        self._written[pod.uid], self._in_flight[pod.uid] = ("unknown", ""), asyncio.Event()
+    async def _patch(self, pod: Pod, status: object, wanted: _Shown) -> None:
+        self._written[pod.uid], self._in_flight[pod.uid] = _UNKNOWN, asyncio.Event()
         try:
             patch = {"metadata": {"uid": pod.uid}, "status": status}
             await self._writer.once(pod.namespace, "PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
         finally:
             self._in_flight.pop(pod.uid).set()
         self._written[pod.uid] = wanted
-
-
-def _key(reason: str, message: str) -> Hashable:
-    return message_key(reason, without_note(message).rstrip("."))
 
 
 def _condition(reason: str, message: str) -> dict[str, str]:

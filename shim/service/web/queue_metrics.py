@@ -9,6 +9,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from shim.cache.state import State
 from shim.service.web.device_metrics import device_metrics
 from shim.service.web.gpu_hours import queue_counters
+from shim.service.web.wait_metrics import waiting_pods
 from shim.service.web.yunikorn_records import resources
 from shim.views.summary import ACCEPTED, RUNNING, ClusterSummary
 
@@ -19,6 +20,7 @@ class _Collector:
 
     def collect(self) -> Iterator[Metric]:
         yield self._resources()
+        yield waiting_pods(self._cluster.state)
         yield queue_counters(self._cluster.state.history)
         apps = GaugeMetricFamily("yunikorn_queue_app", "Applications in a leaf queue.", labels=["queue", "state"])
         for path, summary in self._cluster.queues.items():

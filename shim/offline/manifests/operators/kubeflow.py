@@ -10,6 +10,7 @@ from shim.offline.reading.kinds import POD_TEMPLATE
 from shim.offline.reading.shapes import Json, MapOf, record
 
 _JOB_NAME = "training.kubeflow.org/job-name"
+_REPLICA_INDEX = "training.kubeflow.org/replica-index"
 
 
 def _replicas(key: str, default_workers: int, manifest: Json) -> list[PodSet]:
@@ -17,7 +18,8 @@ def _replicas(key: str, default_workers: int, manifest: Json) -> list[PodSet]:
     for role, spec in manifest["spec"][key].items():
         count = spec.get("replicas", default_workers if role == "Worker" else 1)
         template = stamped(spec["template"], {_JOB_NAME: name, "training.kubeflow.org/replica-type": role.lower()})
-        sets.append(PodSet(f"{name}-{role.lower()}", count, template, f"spec.{key}.{role}.template"))
+        path = f"spec.{key}.{role}.template"
+        sets.append(PodSet(f"{name}-{role.lower()}", count, template, path, indexes={_REPLICA_INDEX: 0}))
     if declares_gang(sets):
         return sets
     policy = dig(manifest, "spec", "runPolicy", "schedulingPolicy") or {}

@@ -25,6 +25,8 @@ class PodSet(NamedTuple):
     """The pods' controller, if that is not the resource itself."""
     group: Json | None = None
     """The PodGroup that is made for it, which other sets may share."""
+    indexes: Mapping[str, int] = {}
+    """The labels that count its pods, each with its value on the first."""
 
 
 class Operator(NamedTuple):

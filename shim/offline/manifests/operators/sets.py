@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from shim.model.wire import Count
 from shim.offline.manifests.controllers import job_labels, job_size, native_group
 from shim.offline.manifests.operators.pod_sets import Operator, PodSet, child, stamped
+from shim.offline.manifests.replica_labels import COMPLETION_INDEX
 from shim.offline.manifests.workload import dig, planned_uid
 from shim.offline.reading.kinds import JOB_SPEC, POD_TEMPLATE
 from shim.offline.reading.shapes import Json, record
 from shim.plugins.gangs.workload import JOB_SET, LEADER_WORKER_SET
+
+_WORKER_INDEX = f"{LEADER_WORKER_SET}worker-index"
 
 
 def _jobs(manifest: Json) -> Iterator[PodSet]:
@@ -24,7 +27,8 @@ def _jobs(manifest: Json) -> Iterator[PodSet]:
             template = stamped(
                 spec.get("template"), labels, schedulingGroup=group and {"podGroupName": group["metadata"]["name"]}
             )
-            yield PodSet(job["metadata"]["name"], job_size(spec), template, path, job, group)
+            indexes = {COMPLETION_INDEX: 0} if spec.get("completionMode", "Indexed") == "Indexed" else {}
+            yield PodSet(job["metadata"]["name"], job_size(spec), template, path, job, group, indexes)
 
 
 def _groups(manifest: Json) -> Iterator[PodSet]:
@@ -35,9 +39,9 @@ def _groups(manifest: Json) -> Iterator[PodSet]:
         own = {"name": name, "group-index": str(index), "group-key": f"{name}-{index}"}
         labels = {LEADER_WORKER_SET + key: value for key, value in own.items()}
         for role, key, count in roles:
-            first = {f"{LEADER_WORKER_SET}worker-index": "0"} if role == "leader" else {}
-            template = stamped(dig(templates, key), labels | first)
-            yield PodSet(f"{name}-{index}-{role}", count, template, f"spec.leaderWorkerTemplate.{key}")
+            template = stamped(dig(templates, key), labels | ({_WORKER_INDEX: "0"} if role == "leader" else {}))
+            indexes = {_WORKER_INDEX: 1} if role == "worker" else {}
+            yield PodSet(f"{name}-{index}-{role}", count, template, f"spec.leaderWorkerTemplate.{key}", indexes=indexes)
 
 
 _REPLICATED_JOB = record("name template", name=str, replicas=Count, template=record("spec", spec=JOB_SPEC))

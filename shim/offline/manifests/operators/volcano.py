@@ -6,7 +6,7 @@ from shim.offline.reading.kinds import POD_TEMPLATE
 from shim.offline.reading.shapes import Json, record
 from shim.plugins.gangs.volcano import ROLE, NetworkTopology
 
-_JOB_NAME = "volcano.sh/job-name"
+_JOB_NAME, _INDEX = "volcano.sh/job-name", "volcano.sh/task-index"
 
 
 def _tasks(manifest: Json) -> list[PodSet]:
@@ -16,7 +16,7 @@ def _tasks(manifest: Json) -> list[PodSet]:
     for number, task in enumerate(spec["tasks"]):
         role, count = task.get("name") or f"default{number}", task.get("replicas", 0)
         template = stamped(task["template"], {_JOB_NAME: name, ROLE: role}, **shared)
-        sets.append(PodSet(f"{name}-{role}", count, template, f"spec.tasks[{number}].template"))
+        sets.append(PodSet(f"{name}-{role}", count, template, f"spec.tasks[{number}].template", indexes={_INDEX: 0}))
         by_role[role] = task.get("minAvailable", count)
     size = spec.get("minAvailable") or sum(by_role.values())
     passed_on = {key: spec.get(key) for key in ("queue", "networkTopology")}
