@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator, OverdueError
@@ -36,6 +38,8 @@ from shim.planner.status.dedupe import StatusDeduper
 _SMALLEST_BATCH = 12
 """Fewer pods are placed sooner one by one."""
 _LARGE_GANG = 64
+_LARGEST_RESTATED = 1024
+"""Just to read a larger gang would hold up the others."""
 
 
 class Planner:
@@ -46,7 +50,7 @@ class Planner:
         self.queue = SchedulingQueue(profile, self._close)
         self.requeuer = Requeuer(self.queue, self.evaluator)
         self.overtaking = Overtaking(self.queue, self.requeuer, self.evaluator)
-        self._statuses, self._starvation = StatusDeduper(), Starvation()
+        self.statuses, self._starvation = StatusDeduper(), Starvation()
         self._order = BackfillOrder(self.queue)
         self._gang_states: dict[QueuedGang, GangState] = {}
         self._allowance, self._searches = PlaceholderAllowance(), SearchAllowance()
@@ -91,7 +95,7 @@ class Planner:
             if long or self._overdue or enough(len(plan.decisions)):
                 break
         for group in [each for each in self.queue.newcomers if each in self.queue.unschedulable]:
-            plan.decisions += self._statuses.tell(plan.state, group, self.queue.newcomers.pop(group))
+            plan.decisions += self.statuses.tell(plan.state, group, self.queue.newcomers.pop(group))
         self.requeuer.planned(plan.state)
         self.overtaking.note_slice(now)
         return plan
@@ -205,7 +209,44 @@ class Planner:
         self._order.note_failure(state, group, hint)
         untold = self.queue.newcomers.pop(group, [])
         untold += [wait.entry.pod.uid for wait in outcome.waits if wait.entry.pod.nominated != wait.entry.node]
-        return [*outcome.decisions, *self._statuses.record(state, group, outcome.waits, hint, untold)]
+        return [*outcome.decisions, *self.statuses.record(state, group, outcome.waits, hint, untold)]
+
+    def idle_group_of(self, uid: str) -> QueuedGroup | None:
+        """The pod's group, if that is unschedulable and no attempt is about to be made."""
+        group = self.queue.group_of.get(uid)
+        return group if group in self.queue.unschedulable and group not in self.queue.dirty_gangs else None
+
+    def restate(self, state: State, group: QueuedGroup, now: float, overdue: Callable[[], bool]) -> None:
+        """Bring an idle group's words up to date. If it now waits for another reason, it needs a real attempt."""
+        too_large = isinstance(group, QueuedGang) and len(group.members) > _LARGEST_RESTATED
+        if too_large or self._counts_slowly(state, group):
+            return
+        try:
+            with self.evaluator.until(overdue):
+                outcome = self._rehearse(state.fork(), group, now)
+        except OverdueError:
+            return
+        except Exception as error:
+            raise PlanningError(group.pods.keys) from error
+        if not (outcome and outcome.waits) or outcome.decisions or outcome.searching:
+            return
+        waits = [replace(each, entry=state.pods[each.entry.pod.uid]) for each in outcome.waits]
+        holds_as_before = all(a.entry.status is b.entry.status for a, b in zip(waits, outcome.waits, strict=True))
+        if holds_as_before and not self.statuses.restate(group, waits):
+            self.queue.activate(state, group)
+
+    def _rehearse(self, fork: State, group: QueuedGroup, now: float) -> Outcome | None:
+        """An attempt on copies of all that one changes."""
+        entry, searches = fork.pods[group.pods.first()], SearchAllowance()
+        reservation = replace(self._starvation.reservation_of(group), searches={})
+        timers = self._gang_states.get(self.queue.gangs[entry.gang]) if entry.gang else None
+        if not (timers and isinstance(group, QueuedGang)):
+            request = AllocationRequest.of(entry, may_evict=not timers or timers.may_evict)
+            return run_actions(Attempt(self.evaluator, fork, request, reservation, searches, now))
+        timers = replace(timers, replacements=set(timers.replacements))
+        step = GangStep(self.evaluator, fork, self.evaluator.profile.read_gang(fork, group.gang), timers, now)
+        allowance = self._allowance.fork(group.namespace)
+        return GangReconciler(step, reservation, allowance, searches).reconcile(in_turn=True, idle=False)
 
     def degraded_gangs(self, state: State, now: float) -> Counter[str]:
         """By queue."""
@@ -252,13 +293,13 @@ class Planner:
         if self._must_retell and now < self._retell_after:
             self.requeuer.come_back(self._retell_after)
         elif self._must_retell:
-            self._unsent += self._statuses.retell(state)
-            pause = self._statuses.retell_pause * self.evaluator.profile.settings.honour_delays
+            self._unsent += self.statuses.retell(state)
+            pause = self.statuses.retell_pause * self.evaluator.profile.settings.honour_delays
             self._must_retell, self._retell_after = False, now + pause if pause else 0.0
 
     def requeue_all(self, state: State) -> None:
         """Try every unschedulable group again at once, and repeat why it waits."""
-        self._statuses.forget_all()
+        self.statuses.forget_all()
         for group in list(self.queue.unschedulable):
             self.queue.activate(state, group)
 
@@ -268,14 +309,14 @@ class Planner:
 
     def retract(self, plan: Plan, state: State) -> None:
         """The plan was not assumed, so its pods wait as before. Other pods are still told why they wait."""
-        self._statuses.forget_all()
+        self.statuses.forget_all()
         # Back to the base, which is what the queue knows. What has happened since comes through `update`.
         self.queue.update(plan.base, plan.state.touched)
         waits = [each for each in plan.decisions if isinstance(each, Wait) and not each.entry.gang]
         self._unsent += [wait for wait in waits if state.pods.get(wait.entry.pod.uid) is wait.entry]
 
     def _close(self, group: QueuedGroup) -> None:
-        self._statuses.close(group)
+        self.statuses.close(group)
         self.requeuer.close(group)
         self.overtaking.close(group)
         self._order.close(group)

@@ -35,9 +35,11 @@ class Loop:
         room: Callable[[Callable[[NamespaceTest], bool]], int],
         carry_out: Callable[[list[Decision]], None],
         observers: list[Observer],
+        refresh_messages: Callable[[State, float], float],
     ) -> None:
         self._handle, self._informers, self._planner = handle, handle.informers, planner
         self._room, self._carry_out, self._observers = room, carry_out, observers
+        self._refresh_messages = refresh_messages
         self._requeue_after = 0.0
         self._unbound: dict[str, set[str]] = {}
         """The pending pods, and those assumed since, by namespace."""
@@ -64,7 +66,7 @@ class Loop:
                 observer(before, state, changed)
             self._follow_unbound(before, state, changed)
             planner.update(state, self._unquarantined(changed), now)
-            next_at = self._requeue(state, now)
+            next_at = min(self._requeue(state, now), self._refresh_messages(state, now))
             if planner.has_work and (room := self._room(self._ready_in_any)):
                 before = await self._plan(state, now, room)
                 await asyncio.sleep(0)

@@ -32,6 +32,7 @@ from shim.service.status.numa_reports import watch_reports
 from shim.service.status.pod_groups import PodGroupStatuses
 from shim.service.status.pods import PodStatuses
 from shim.service.status.quota_warnings import QuotaWarnings
+from shim.service.status.refresher import MessageRefresher
 from shim.service.status.start_estimator import StartEstimator
 
 log = logging.getLogger(__name__)
@@ -49,6 +50,7 @@ class LeaderSession:
         self._handle, self._tasks = handle, tasks
         self._planner = Planner(handle.profile)
         self._statuses = PodStatuses(handle.writer, handle.recorder, handle.informers.snapshot)
+        self._refresher = MessageRefresher(self._planner, self._statuses)
         failures = FailureHandler(handle, self._statuses, self._planner.back_off)
         # The binder has its own evaluator, because the planner's may be in use in a thread.
         self._binder = Binder(handle, tasks, self._statuses, failures, NodeEvaluator(handle.profile))
@@ -76,7 +78,9 @@ class LeaderSession:
             handle.metrics.pending.labels(queue).set_function(partial(self._count, queue))
         writers = pod_groups, self._statuses, QuotaWarnings(handle.recorder), estimator
         observers: list[Observer] = [each.notice for each in (rejections, self._binder.give_way, *writers)]
-        loop = start(Loop(handle, self._planner, self._binder.room, self._carry_out, observers).run())
+        loop = start(
+            Loop(handle, self._planner, self._binder.room, self._carry_out, observers, self._refresher.step).run()
+        )
         await stop.wait()
         loop.cancel()
         log.info("Stopping, once the binds that are under way have ended")
@@ -113,6 +117,7 @@ class LeaderSession:
                 case Wait():
                     self._handle.metrics.unschedulable.inc()
                     self._statuses.report(decision)
+                    self._refresher.follow(decision.entry.pod, time.time())
                 case Preempt():
                     self._tasks.create_task(self._evictor.preempt(decision))
                 case CreatePlaceholders():

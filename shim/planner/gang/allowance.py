@@ -34,6 +34,12 @@ class PlaceholderAllowance:
         self._unplaced: dict[str, dict[GangKey, tuple[int, int]]] = {}
         """By namespace, each gang's priority and its unplaced placeholders, with those that are yet to be created."""
 
+    def fork(self, namespace: str) -> "PlaceholderAllowance":
+        """A copy in which this namespace's gangs may change."""
+        copy = PlaceholderAllowance()
+        copy._unplaced = {name: dict(gangs) if name == namespace else gangs for name, gangs in self._unplaced.items()}
+        return copy
+
     def note(self, gang: GangKey, count: int, priority: int = 0) -> None:
         gangs = self._unplaced.setdefault(gang.namespace, {})
         gangs[gang] = priority, count

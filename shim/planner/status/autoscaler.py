@@ -39,14 +39,16 @@ _Need = tuple[_Pool, int]
 
 
 class _Claim:
-    __slots__ = ("costs", "count", "granted", "taken")
+    __slots__ = ("costs", "count", "granted", "short", "taken")
 
     def __init__(self, costs: list[list[_Need]]) -> None:
         self.costs, self.count, self.granted = costs, 0, 0
         self.taken: list[_Need] = []
+        self.short: tuple[_Need, int] | None = None
+        """The need that kept it from taking all, and what that pool had left."""
 
-    def take(self, count: int) -> _Need | None:
-        """As much as there is room for. Returns the need that kept it from taking all."""
+    def take(self, count: int) -> None:
+        """As much as there is room for."""
         left, short, self.taken = count, None, []
         for needs in self.costs:
             times = left
@@ -59,7 +61,7 @@ class _Claim:
                 self.taken.append((pool, size * times))
             left -= times
         self.count, self.granted = count, count - left
-        return short if left else None
+        self.short = (short, short[0].room - short[0].claimed) if short and left else None
 
 
 class AutoscalerBudget:
@@ -84,12 +86,17 @@ class AutoscalerBudget:
             return [(self._pool(quotas, limit, key, nodes), size) for limit, key, size in limited]
 
         claim = self.claims[owner] = _Claim([needs(cost) for cost in costs])
-        if (short := claim.take(count)) is None:
-            return count, ""
-        pool, size = short
+        claim.take(count)
+        return claim.granted, self.shortage(owner)
+
+    def shortage(self, owner: QueuedGroup) -> str:
+        """Why it did not get all that it claims, with the figures of the last time that the quotas were shared out."""
+        if not ((claim := self.claims.get(owner)) and claim.short):
+            return ""
+        (pool, size), left = claim.short
         most = pool.limit.max[pool.key]
-        broken = quota.Excess(pool.limit, pool.key, most - pool.room + pool.claimed, size, most)
-        return claim.granted, f"with the pods ahead that wait for a node, {broken.message}"
+        broken = quota.Excess(pool.limit, pool.key, most - left, size, most)
+        return f"with the pods ahead that wait for a node, {broken.message}"
 
     def share_out(self, quotas: QuotaUsage, counts: Iterable[tuple[QueuedGroup, int]]) -> list[QueuedGroup]:
         """Afresh, to all owners in this order. Returns those whose count or share has changed."""
