@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from shim.cli import options
+from shim.cli.completion import names_from
 from shim.cli.offline_io import warn, write
 from shim.model.text import printable
 
@@ -13,7 +14,10 @@ if TYPE_CHECKING:
     from shim.control.edits import Verb
 
 Jobs = Annotated[
-    list[str], Argument(metavar="JOB...", help="job/NAME, pod/NAME, podgroup/NAME, app/ID, or a name or id alone.")
+    list[str],
+    Argument(
+        metavar="JOB...", help="As `shim jobs` names it, pod/NAME, or a name alone.", autocompletion=names_from("jobs")
+    ),
 ]
 
 

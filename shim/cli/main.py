@@ -11,20 +11,13 @@ from shim.cli.agent import agent
 from shim.cli.consolidate import consolidate
 from shim.cli.control import hold, move, promote, release
 from shim.cli.demo import demo
+from shim.cli.listing import jobs, nodes, queues
 from shim.cli.offline import check, dry_run, dump, explain, topology
 from shim.cli.run import run
 from shim.cli.simulate import simulate
 from shim.model.errors import UserError
 
 BAD_INPUT = 2
-
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
 
 
 def _show_version(asked: bool) -> None:
@@ -35,7 +28,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the release and exit.")] = False,
 ) -> None:
@@ -43,15 +35,31 @@ def _root(
 
 
 _ASKING = (demo, dry_run, explain, consolidate, simulate, topology, dump, check)
-for command in (*_ASKING, hold, release, move, promote, run, agent, admission):
-    app.command()(command)
+_COMMANDS = (jobs, queues, nodes, *_ASKING, hold, release, move, promote, run, agent, admission)
 
 
-def main() -> None:
+def new_app(add_completion: bool) -> typer.Typer:
+    made = typer.Typer(
+        callback=_root,
+        add_completion=add_completion,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for command in _COMMANDS:
+        made.command()(command)
+    return made
+
+
+app = new_app(add_completion=True)
+
+
+def main(program: typer.Typer = app, name: str = "shim") -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot spell is no reason to fail
     try:
-        app(prog_name="shim")
+        program(prog_name=name)
     except UserError as error:
         print(f"shim: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)

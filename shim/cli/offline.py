@@ -1,9 +1,9 @@
 """The commands that change nothing in a cluster: `dry-run`, `explain`, `topology`, `dump` and `check`."""
 
-import gc
+import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -11,6 +11,9 @@ from shim.cli import offline_io, options
 from shim.cli.options import Format
 from shim.model.errors import UserError
 from shim.model.text import printable
+
+if TYPE_CHECKING:
+    from shim.offline.scenario import Scenario
 
 PODS_WAIT = 1
 
@@ -34,7 +37,7 @@ def dry_run(output: options.Output = Format.TEXT, **flags: Any) -> None:
     if output is Format.JSON:
         import msgspec
 
-        offline_io.write_utf8([msgspec.json.encode(result.as_json()).decode(), "\n"])
+        offline_io.write_json([msgspec.json.encode(result.as_json()).decode(), "\n"])
     else:
         from shim.offline.display.forecast import show_forecast
 
@@ -43,30 +46,34 @@ def dry_run(output: options.Output = Format.TEXT, **flags: Any) -> None:
 
 
 @options.sharing(offline_io.read_question)
-def explain(
-    pods: Annotated[
-        list[str] | None, Argument(metavar="NAMESPACE/POD", help="Default: every waiting pod.", show_default=False)
-    ] = None,
-    output: options.Output = Format.TEXT,
-    **flags: Any,
-) -> None:
-    """Say why a pod waits, or where it would go and why."""
-    from shim.offline.display.progress import Progress
-
-    with Progress():
-        scenario = offline_io.read_scenario(flags)
+def explain(pods: options.PodsOrJobs = None, output: options.Output = Format.TEXT, **flags: Any) -> None:
+    """Say why a job or a pod waits, or where it would go and why."""
+    scenario, keys = offline_io.read_pods(pods, flags, partial=True)
+    if scenario.inventory.lacks("Node") or scenario.inventory.lacks("Pod"):  # a verdict could be a false yes
+        _report(scenario, keys, output)
+        return
     from shim.offline.verdicts import as_json, explain_pods
 
-    gc.freeze()
-    gc.enable()  # each verdict leaves a planner behind
-    verdicts = explain_pods(scenario, pods or [])
+    verdicts = explain_pods(scenario, keys)
     offline_io.warn(scenario.inventory.warnings)
     if output is Format.JSON:
-        offline_io.write_utf8(as_json(scenario, verdicts))
+        offline_io.write_json(as_json(scenario, verdicts))
     else:
         from shim.offline.display.verdicts import show_verdicts
 
         offline_io.write(page.text() for page in show_verdicts(scenario, verdicts))
+
+
+def _report(scenario: "Scenario", keys: list[str], output: Format) -> None:
+    from shim.offline import reported
+
+    found = reported.reports(scenario, keys)
+    answer = reported.as_json(scenario, found)
+    offline_io.warn(answer["warnings"])
+    if output is Format.JSON:
+        offline_io.write_json([json.dumps(answer), "\n"])
+    else:
+        offline_io.write(page.text() for page in reported.show_reports(scenario, found))
 
 
 def topology(

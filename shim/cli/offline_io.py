@@ -1,21 +1,26 @@
 """The input and output that the offline commands share: the cluster and its options in, text or JSON out."""
 
 import gc
+import json
 import os
+import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from shim.cli import options
 from shim.cli.options import Scoring
 from shim.model.errors import UserError
-from shim.offline.question import Question
+from shim.offline.question import Question, Scope
 
 if TYPE_CHECKING:
     from shim.framework.settings import Settings
     from shim.model.leader_record import Record
     from shim.offline.scenario import Scenario
+
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
 
 
 def read_question(
@@ -79,11 +84,32 @@ def read_question(
     )
 
 
-def read_scenario(flags: dict[str, Any]) -> "Scenario":
+def read_scenario(flags: dict[str, Any], partial: bool = False) -> "Scenario":
+    """With `partial`, a question that changes nothing is answered from as much as the caller may read."""
     question = read_question(**flags)
+    what_if = question.files or question.drains or question.additions or question.queue_file or question.everybody
+    if partial and not what_if:
+        question = replace(question, scope=Scope(partial=True, **namespaces_of(question)))
     from shim.offline.build_scenario import build_scenario
 
     return build_scenario(question)
+
+
+def namespaces_of(question: Question) -> dict[str, Any]:
+    return {"namespace": question.namespace, "config_namespace": question.config_namespace}
+
+
+def read_pods(names: list[str] | None, flags: dict[str, Any], partial: bool = False) -> tuple["Scenario", list[str]]:
+    """For a command that judges pod after pod: the cluster, and the keys of the pods or jobs that are named."""
+    from shim.offline.display.progress import Progress
+
+    with Progress():
+        scenario = read_scenario(flags, partial)
+    from shim.offline.named_pods import pod_keys
+
+    gc.freeze()
+    gc.enable()  # each verdict leaves a planner behind
+    return scenario, pod_keys(scenario, names or [])
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -91,13 +117,23 @@ def warn(warnings: Iterable[str]) -> None:
         print(f"warning: {warning}", file=sys.stderr)
 
 
-def write(pieces: Iterable[str]) -> None:
-    """A reader that stops early, as `head` does, changes neither the verdict nor the exit code."""
+def write(pieces: Iterable[str]) -> bool:
+    """False if the reader has stopped early, as `head` does. That changes neither the verdict nor the exit code."""
     with suppress(BrokenPipeError):
         sys.stdout.writelines(pieces)
         sys.stdout.flush()
-        return
+        return True
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+    return False
+
+
+def write_json(pieces: Iterable[str]) -> None:
+    write_utf8(_BEYOND_ASCII.sub(_escaped, each) if "\x7f" in each or not each.isascii() else each for each in pieces)
+
+
+def _escaped(text: re.Match[str]) -> str:
+    """JSON may hold DEL, C1 controls and direction marks as they are, and a terminal would obey them."""
+    return text[0] if text[0].isprintable() else json.dumps(text[0])[1:-1]
 
 
 def write_utf8(pieces: Iterable[str]) -> None:

@@ -6,8 +6,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+from shim.cli.completion import names_from
 from shim.model.errors import UserError
 from shim.model.names import NAME, is_label_key
 from shim.offline.question import DEFAULT_NAME as DEFAULT_NAME
@@ -90,6 +91,15 @@ AsUser = Annotated[
 AsGroups = Annotated[list[str] | None, Option("--as-group", metavar="GROUP", help="A group of that user. Repeatable.")]
 ConfigNamespace = Annotated[
     str, Option(metavar="NAME", help="Of the queue ConfigMaps. Default: the release's, the context's, or the only one.")
+]
+PodsOrJobs = Annotated[
+    list[str] | None,
+    Argument(
+        metavar="[NAME]...",
+        help="A job as `shim jobs` names it, a pod, or NAMESPACE/POD. Default: all that wait.",
+        show_default=False,
+        autocompletion=names_from("jobs"),
+    ),
 ]
 Output = Annotated[Format, Option("--output", "-o", help="For people, or for scripts.")]
 

@@ -55,20 +55,25 @@ def build_scenario(question: Question) -> Scenario:
 
 def build_scenarios(question: Question, queue_files: Sequence[Path | None]) -> list[Scenario]:
     """One for each queue file, all from one reading of the cluster."""
-    inventory = load_cluster(
+    inventory = load_inventory(question)
+    inventories = [inventory, *(inventory.copy() for _ in queue_files[1:])]
+    questions = (dataclasses.replace(question, queue_file=each) for each in queue_files)
+    return list(map(scenario_of, questions, inventories))
+
+
+def load_inventory(question: Question) -> Inventory:
+    return load_cluster(
         kubeconfig=question.kubeconfig,
         context=question.context,
         cluster_file=question.cluster_file,
         required=not question.files,
         config_maps=question.config_maps or None,
         scheduler_names=question.scheduler_names,
+        scope=question.scope,
     )
-    inventories = [inventory, *(inventory.copy() for _ in queue_files[1:])]
-    questions = (dataclasses.replace(question, queue_file=each) for each in queue_files)
-    return list(map(_scenario, questions, inventories))
 
 
-def _scenario(question: Question, inventory: Inventory) -> Scenario:
+def scenario_of(question: Question, inventory: Inventory) -> Scenario:
     release = find_release(list(inventory.objects("Lease")), question.scheduler_names)  # before `-f` can add a Lease
     question = dataclasses.replace(
         question,

@@ -1,15 +1,32 @@
-"""The options that `shim dry-run` and `shim explain` share, as one value."""
+"""The options of a command that reads a cluster, as one value."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from shim.framework.settings import Settings
     from shim.model.leader_record import Record
 
 DEFAULT_NAME = "shim-scheduler"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """How much is read of a live cluster. By default, all that a dry run needs."""
+
+    kinds: frozenset[str] | None = None
+    """By `Resource.key`."""
+    pods: Literal["all", "ours", "bound"] = "all"
+    all_namespaces: bool = True
+    partial: bool = False
+    """Whoever may not list all nodes and pods gets what they may: their namespace, and a Gap for the rest."""
+    namespace: str = ""
+    config_namespace: str = ""
+
+
+EVERYTHING = Scope()
 
 
 @dataclass(frozen=True)
@@ -35,3 +52,4 @@ class Question:
     queue_file: Path | None = None
     config_namespace: str = ""
     config_maps: tuple[str, ...] = ()
+    scope: Scope = EVERYTHING

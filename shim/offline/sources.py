@@ -1,11 +1,11 @@
-"""Where a dry run gets its cluster: a file, or one read of the API server.
+"""Where a command gets its cluster: a file, or one read of the API server.
 
 The API client is slow to import, so only the functions that read a live cluster import it.
 """
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,8 +20,8 @@ from shim.model.resources import Resource
 from shim.model.text import printable
 from shim.model.wire import Named
 from shim.offline.cluster_objects import DEFAULT_NAMESPACE, Gap, Inventory
-from shim.offline.leader_settings import releases
-from shim.offline.question import DEFAULT_NAME
+from shim.offline.leader_settings import find_release, releases
+from shim.offline.question import DEFAULT_NAME, EVERYTHING, Scope
 from shim.offline.reading.files import display_name
 from shim.offline.reading.kinds import DUMP_NOTES, known_kinds
 from shim.offline.reading.objects import Unparsed, read_dump
@@ -31,9 +31,10 @@ from shim.queues.last_good import last_good_name
 
 if TYPE_CHECKING:
     from shim.kube.client import Client
-    from shim.kube.credentials import Credentials
 
 ESSENTIAL = (resources.NODES, resources.PODS)
+
+Fetch = Callable[["Client", Resource], Awaitable[list[msgspec.Raw]]]
 
 _QUEUES = "the cluster's queues are not judged"
 _FOR_NEW_PODS = {
@@ -62,6 +63,7 @@ def load_cluster(
     required: bool = True,
     config_maps: tuple[str, ...] | None = None,
     scheduler_names: tuple[str, ...] = (),
+    scope: Scope = EVERYTHING,
 ) -> Inventory:
     """Unless `required`, having no kubeconfig at all gives an empty cluster. A broken one is still an error.
 
@@ -76,7 +78,9 @@ def load_cluster(
                 raise UserError(printable(f"name the release's ConfigMaps with --config-map: {', '.join(wanted)}"))
             return _read_file(str(cluster_file), wanted)
         return inventory
+    from shim.kube.client import Client
     from shim.kube.credentials import load_credentials
+    from shim.kube.listing import list_all
 
     try:
         credentials = load_credentials(kubeconfig, context)
@@ -86,7 +90,12 @@ def load_cluster(
         inventory = Inventory(config_maps=config_maps or CONFIG_MAPS)
         inventory.is_read = False
         return inventory
-    return asyncio.run(_read_live(credentials, config_maps, scheduler_names or (DEFAULT_NAME,)))
+
+    async def read() -> Inventory:
+        async with Client(credentials, read_only=True) as client:
+            return await read_live(client, list_all, scope, config_maps, scheduler_names)
+
+    return asyncio.run(read())
 
 
 def _config_maps_of(inventory: Inventory) -> tuple[str, ...]:
@@ -111,46 +120,92 @@ def _read_file(path: str, config_maps: tuple[str, ...]) -> Inventory:
     return inventory
 
 
-async def _read_live(
-    credentials: "Credentials", config_maps: tuple[str, ...] | None, names: Iterable[str]
+async def read_live(
+    client: "Client", fetch: Fetch, scope: Scope, config_maps: tuple[str, ...] | None, scheduler_names: Sequence[str]
 ) -> Inventory:
-    from shim.kube.client import Client
-    from shim.kube.listing import list_all
+    inventory = Inventory(client.credentials.namespace or DEFAULT_NAMESPACE)
+    names, namespace = scheduler_names or (DEFAULT_NAME,), scope.namespace or inventory.namespace
+    await _read_leases(client, inventory, names)
+    leases = list(inventory.objects("Lease"))
+    release = None if scope == EVERYTHING else find_release(leases, scheduler_names)
+    everywhere = scope.all_namespaces and (not scope.partial or await _may_list_all_pods(client, inventory, namespace))
+    inventory.config_maps = _config_maps_of(inventory) if config_maps is None else config_maps
+    firsts = [each.scheduler_names[0] for each in releases(leases)]
+    kept = [_config_map(last_good_name(name)) for name in firsts or names] if inventory.config_maps else []
+    consequences = listed_kinds() | dict.fromkeys([*map(_config_map, inventory.config_maps), *kept], _QUEUES)
+    usage = [_config_map(usage_name(name)) for name in firsts or names] if inventory.config_maps else []
+    consequences |= dict.fromkeys(usage, "")
 
-    inventory = Inventory(credentials.namespace or DEFAULT_NAMESPACE)
+    async def read(resource: Resource) -> list[msgspec.Raw]:
+        if resource.key == resources.CONFIG_MAPS.key:
+            home = scope.config_namespace or (release.namespace if release else "")
+            return await fetch(client, resource.within(home))
+        if resource is resources.PODS:
+            resource = _narrowed_pods(scope, scheduler_names or (release.scheduler_names if release else names))
+        return await fetch(client, resource if everywhere else resource.within(namespace))
+
+    wanted = (each for each in consequences if scope.kinds is None or each.key in scope.kinds)
+    listings = {resource: asyncio.create_task(read(resource)) for resource in wanted}
     unread: dict[str, dict[str, str]] = defaultdict(dict)
-    async with Client(credentials, read_only=True) as client:
-        await _read_leases(client, inventory, names)
-        inventory.config_maps = _config_maps_of(inventory) if config_maps is None else config_maps
-        firsts = [release.scheduler_names[0] for release in releases(inventory.objects("Lease"))]
-        kept = [_config_map(last_good_name(name)) for name in firsts or names] if inventory.config_maps else []
-        consequences = listed_kinds() | dict.fromkeys([*map(_config_map, inventory.config_maps), *kept], _QUEUES)
-        usage = [_config_map(usage_name(name)) for name in firsts or names] if inventory.config_maps else []
-        consequences |= dict.fromkeys(usage, "")
-        listings = {resource: asyncio.create_task(list_all(client, resource)) for resource in consequences}
-        try:
-            for resource, listing in listings.items():
-                kind = known_kinds()[resource.key].name
-                try:
-                    _add_items(inventory, kind, await listing)
-                except (ApiError, UnreachableError) as error:
-                    if resource in ESSENTIAL:
-                        raise UserError(f"cannot list all {resource.plural}: {error}") from None
-                    if resource in usage:  # without it there is only no history
-                        continue
-                    if resource in kept and not firsts:  # only a release's role grants it
-                        continue
-                    cause = f"{error.status} {error.reason}" if isinstance(error, ApiError) else str(error)
-                    unread[consequences[resource]][resource.plural] = cause
-                    if not inventory.lacks(kind):
-                        inventory.missing.append(Gap(kind, one_line(cause), consequences[resource]))
-        finally:
-            for listing in listings.values():
-                listing.cancel()
-            await asyncio.gather(*listings.values(), return_exceptions=True)
+    try:
+        for resource, listing in listings.items():
+            kind = known_kinds()[resource.key].name
+            try:
+                _add_items(inventory, kind, await listing)
+            except (ApiError, UnreachableError) as error:
+                if resource is resources.PODS and not everywhere:
+                    raise UserError(f"cannot list the pods of namespace {namespace}: {error}") from None
+                if resource in ESSENTIAL and not (scope.partial and _is_refusal(error)):
+                    raise UserError(f"cannot list all {resource.plural}: {error}") from None
+                if resource in usage:  # without it there is only no history
+                    continue
+                if resource in kept and not firsts:  # only a release's role grants it
+                    continue
+                cause = f"{error.status} {error.reason}" if isinstance(error, ApiError) else str(error)
+                unread[consequences[resource]][resource.plural] = cause
+                if not inventory.lacks(kind):
+                    inventory.missing.append(Gap(kind, one_line(cause), consequences[resource]))
+    finally:
+        for listing in listings.values():
+            listing.cancel()
+        await asyncio.gather(*listings.values(), return_exceptions=True)
     for consequence, causes in unread.items():
         inventory.warn(f"cannot list {', '.join(causes)} ({one_line(next(iter(causes.values())))}), so {consequence}")
     return inventory
+
+
+async def try_listing(client: "Client", resource: Resource) -> None:
+    """Fails as a list would, at next to no cost."""
+    from shim.kube.listing import discover
+
+    try:
+        await client.get((await discover(client, resource)).path(), {"limit": 1})
+    except ApiError as error:
+        if not (error.status == 404 and resource.optional):
+            raise
+
+
+async def _may_list_all_pods(client: "Client", inventory: Inventory, namespace: str) -> bool:
+    try:
+        await try_listing(client, resources.PODS)
+    except (ApiError, UnreachableError) as error:
+        if _is_refusal(error):  # the list itself retries or reports any other failure
+            inventory.missing.append(Gap("Pod", "403 Forbidden", f"only namespace {namespace} is seen"))
+    return not inventory.lacks("Pod")
+
+
+def _narrowed_pods(scope: Scope, names: Sequence[str]) -> Resource:
+    """A field selector can name only one scheduler."""
+    pods = resources.PODS
+    if scope.pods == "bound":
+        return replace(pods, field_selector=f"{pods.field_selector},status.phase!=Succeeded,spec.nodeName!=")
+    if scope.pods == "ours" and len(names) == 1:
+        return replace(pods, field_selector=f"{pods.field_selector},spec.schedulerName={names[0]}")
+    return pods
+
+
+def _is_refusal(error: Exception) -> bool:
+    return isinstance(error, ApiError) and error.status == 403
 
 
 def _config_map(name: str) -> Resource:
@@ -165,7 +220,7 @@ async def _read_leases(client: "Client", inventory: Inventory, names: Iterable[s
             inventory.add(lease)
     except (ApiError, UnreachableError) as error:
         # A release lets everyone read its own Leases, so a refusal means that none has these names.
-        if not (isinstance(error, ApiError) and error.status == 403):
+        if not _is_refusal(error):
             raise UserError(f"cannot read the Leases that say whether a release runs: {error}") from None
         gap = Gap("Lease", f"{error.status} {error.reason}", "a release with other scheduler names is not found")
         inventory.missing.append(gap)

@@ -1,0 +1,1 @@
+"""`shim jobs`, `shim queues` and `shim nodes`. They show what is, and plan nothing."""
