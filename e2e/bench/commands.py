@@ -1,6 +1,6 @@
 """How long the commands take on a real API server, with a scheduler at work: python -m e2e.bench.commands
 
-Each node runs one pod that takes all its GPUs, so the other pods wait. They belong to Jobs of eight, half of them gangs.
+Each node runs one pod that takes all its GPUs, so the others wait. They belong to Jobs of eight, half of them gangs.
 """
 
 import argparse

@@ -1,11 +1,14 @@
 """`shim demo`: the real scheduler on a throw-away cluster."""
 
 import signal
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
 from shim.cli import offline_io
+
+if TYPE_CHECKING:
+    from shim.offline.display.page import Page
 
 INTERRUPTED = 130
 
@@ -19,9 +22,13 @@ def demo(
     try:
         from shim.demo.tour import run_tour
 
-        run_tour(lambda page: offline_io.write([page.text()]), keep)
+        run_tour(_show, keep)
     except KeyboardInterrupt:
         raise Exit(INTERRUPTED) from None
+
+
+def _show(page: "Page") -> None:
+    offline_io.write([page.text()])
 
 
 def _stop(*_: object) -> None:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 import msgspec
 
@@ -204,7 +204,7 @@ def _narrowed_pods(scope: Scope, names: Sequence[str]) -> Resource:
     return pods
 
 
-def _is_refusal(error: Exception) -> bool:
+def _is_refusal(error: Exception) -> TypeGuard[ApiError]:
     return isinstance(error, ApiError) and error.status == 403
 
 
