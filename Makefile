@@ -37,7 +37,7 @@ bench: $(READY)
 	$(BIN)/python -m e2e.bench.isolation
 
 chaos: $(READY)
-	CHAOS_SEEDS=100 $(BIN)/pytest e2e/test_chaos.py
+	CHAOS_SEEDS=100 $(BIN)/pytest -n 6 e2e/test_chaos.py
 
 soak: $(READY)
 	$(BIN)/python -m e2e.bench.soak

@@ -54,8 +54,8 @@ def scheduler(cluster, tmp_path):
     """
     started = []
 
-    def start(*args, kubeconfig=None, env=None, wait=True):
-        process = Scheduler(kubeconfig or cluster.kubeconfig, tmp_path / f"scheduler-{len(started)}.log", args, env)
+    def start(*args, kubeconfig=None, env=None, wait=True, kind=Scheduler):
+        process = kind(kubeconfig or cluster.kubeconfig, tmp_path / f"scheduler-{len(started)}.log", args, env)
         started.append(process)
         if wait:
             process.wait_until(process.ready)

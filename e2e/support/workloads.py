@@ -2,7 +2,7 @@
 
 import json
 
-from shim.model.membership import APP_ID, GANG_PARAMETERS, PLACEHOLDER, TASK_GROUP_NAME, TASK_GROUPS
+from shim.model.membership import APP_ID, GANG_PARAMETERS, MIN_MEMBERS, PLACEHOLDER, TASK_GROUP_NAME, TASK_GROUPS
 from shim.model.resources import POD_GROUPS
 from shim.sandbox.objects import config_map, manifest, pod
 
@@ -19,6 +19,15 @@ def member(name, app, group, groups, parameters="", labels=None, **fields):
 
 def gang(app, size, cpu=1, **fields):
     return [member(f"{app}-{number}", app, "all", {"all": (size, cpu)}, **fields) for number in range(size)]
+
+
+def as_job(name, pods):
+    """Makes the pods one controller's, and a gang that waits whole."""
+    owner = {"apiVersion": "example.com/v1", "kind": "Team", "name": name, "uid": name, "controller": True}
+    for each in pods:
+        each["metadata"]["ownerReferences"] = [owner]
+        each["metadata"]["annotations"][MIN_MEMBERS] = str(len(pods))
+    return pods
 
 
 def placeholders(api):

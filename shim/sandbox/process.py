@@ -18,19 +18,7 @@ class Process:
     def __init__(self, argv: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None) -> None:
         self.name = Path(argv[0]).name
         self.log_path = log
-        with log.open("ab") as output:
-            try:
-                # In a session of its own, so that Ctrl-C reaches only us and we stop the children in order.
-                self._child = subprocess.Popen(
-                    argv,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    env={**os.environ, **(env or {})},
-                    start_new_session=True,
-                )
-            except OSError as error:
-                raise UserError(f"cannot run {argv[0]}: {error.strerror}") from error
+        self._child = self._start(argv, {**os.environ, **(env or {})})
         self.pid = self._child.pid
         self._watchdog = subprocess.Popen(
             ["/bin/sh", "-c", _WATCHDOG, str(self.pid)],
@@ -39,6 +27,16 @@ class Process:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
+
+    def _start(self, argv: Sequence[str | Path], env: Mapping[str, str]) -> subprocess.Popen[bytes]:
+        with self.log_path.open("ab") as output:
+            try:
+                # In a session of its own, so that Ctrl-C reaches only us and we stop the children in order.
+                return subprocess.Popen(
+                    argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=env, start_new_session=True
+                )
+            except OSError as error:
+                raise UserError(f"cannot run {argv[0]}: {error.strerror}") from error
 
     def logs(self) -> str:
         return self.log_path.read_text(errors="replace")
