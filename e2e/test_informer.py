@@ -12,7 +12,7 @@ from shim.kube.credentials import load_credentials
 from shim.kube.errors import ApiError
 from shim.kube.informer import Informer
 from shim.kube.watching import metadata
-from shim.model.resources import NODES, POD_GROUPS, PODS
+from shim.model.resources import EVENTS, NODES, POD_GROUPS, PODS
 from shim.sandbox.objects import manifest, node, pod
 from tests.kube.running import start, until
 
@@ -56,6 +56,7 @@ def is_watching(proxy):
 
 async def test_a_paged_list_then_adds_changes_and_deletions(api, client, proxy):
     api.create_many(pod(f"p{i}") for i in range(10))
+    proxy.inject(422, method="STREAM")
     pods = Mirror(client, PODS)
     await pods.catches_up(api)
     api.create(pod("large", annotations={"note": "x" * 250_000}))
@@ -64,6 +65,21 @@ async def test_a_paged_list_then_adds_changes_and_deletions(api, client, proxy):
     api.patch("Pod", "p2", {"status": {"phase": "Failed"}}, subresource="status")
     await pods.catches_up(api)
     assert (len(pods), len(proxy.seen("GET"))) == (9, 4)
+
+
+@pytest.mark.parametrize("cut_short", [False, True])
+async def test_a_list_is_streamed_and_one_that_breaks_is_paged(api, client, proxy, cut_short):
+    """Events have no watch cache, so they stream from any etcd. The cache needs a newer one than the sandbox has."""
+    if 'kubernetes_feature_enabled{name="WatchList",stage="BETA"} 1' not in api.request("GET", "/metrics").decode():
+        pytest.skip("this API server streams no lists")
+    for number in range(4):
+        api.json("POST", "/api/v1/namespaces/default/events", {"metadata": {"name": f"e{number}"}})
+    proxy.inject(Fault.CUT_SHORT, method="STREAM", times=cut_short)
+    events = Mirror(client, EVENTS)
+    await events.catches_up(api)
+    api.delete("Event", "e0")
+    await events.catches_up(api)
+    assert (len(events), len(proxy.seen("STREAM")), len(proxy.seen("GET"))) == (3, 1, 2 if cut_short else 0)
 
 
 @pytest.mark.parametrize("expiry", [410, Fault.EXPIRE])

@@ -32,13 +32,14 @@ class Fault(enum.Enum):
     LOSE_REPLY = "let the server apply the request, then close the connection"
     DELAY = "hold the request for `seconds`, or until the rule is removed"
     DELAY_REPLY = "let the server apply the request, then hold the reply likewise"
+    CUT_SHORT = "pass on a stream's first event, then close the connection"
     EXPIRE = "answer 200 and an ERROR event with code 410, as for a watch from too old a version"
 
 
 @dataclass
 class Request:
     method: str
-    """WATCH for a watch, so that GET means a get or a list."""
+    """WATCH for a watch and STREAM for a streaming list, so that GET means a get or a page of a list."""
     path: str
     query: dict
     body: bytes
@@ -166,6 +167,7 @@ class FaultProxy:
 
     async def _handle(self, request):
         method = "WATCH" if request.query.get("watch") in ("true", "1") else request.method
+        method = "STREAM" if "sendInitialEvents" in request.query else method
         body, token = await request.content.read(), request.headers.get("Authorization", "")
         record = Request(method, request.path, dict(request.query), body, token, time.monotonic())
         rule = self._choose(record)
@@ -197,15 +199,19 @@ class FaultProxy:
                 return _hang_up(request)
             if record.fault is Fault.DELAY_REPLY:
                 await self._hold(rule)
-            if record.method == "WATCH" and reply.status == 200:
-                return await self._stream(request, reply)
+            if record.method in ("WATCH", "STREAM") and reply.status == 200:
+                return await self._stream(request, reply, record.fault)
             return web.Response(status=reply.status, body=await reply.read(), headers=_headers(reply))
 
-    async def _stream(self, request, reply):
+    async def _stream(self, request, reply, fault):
         response, transport = web.StreamResponse(headers=_headers(reply)), request.transport
         self._watches[transport] = request.path
         try:
             await response.prepare(request)
+            if fault is Fault.CUT_SHORT:
+                await response.write(await reply.content.readline())
+                transport.close()
+                return response
             async for chunk in reply.content.iter_any():
                 while (paused := self._paused_watches) and paused.search(request.path):
                     await asyncio.sleep(0.01)

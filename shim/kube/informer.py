@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +15,9 @@ import msgspec
 
 from shim.kube.client import Client
 from shim.kube.errors import ApiError, UnreachableError, one_line
-from shim.kube.listing import discover, pages
+from shim.kube.listing import Page, discover, pages
 from shim.kube.retry import Backoff
+from shim.kube.streaming_list import NotStreamedError, streamed_pages
 from shim.kube.watching import Event, metadata, watch
 from shim.model.change import Change
 from shim.model.resources import Resource
@@ -99,9 +100,25 @@ class Informer:
     async def _list(self) -> None:
         self._list_wanted.clear()
         self._large.clear()
-        self._version, served, unseen = "", len(self._waiters), set(self._uids)
+        self._version, served = "", len(self._waiters)
         self.resource = await discover(self._client, self._declared)
-        async with contextlib.aclosing(pages(self._client, self.resource)) as snapshot:
+        try:
+            self._version = await self._replace(streamed_pages(self._client, self.resource))
+        except NotStreamedError as why:
+            log.debug("Listing %s in pages: %s", self.resource.plural, why)
+            self._version = await self._replace(pages(self._client, self.resource))
+        self._recovered()
+        self._set_unavailable("" if self._version else "absent")
+        self.synced.set()
+        for waiter in self._waiters[:served]:
+            if not waiter.done():
+                waiter.set_result(None)
+        del self._waiters[:served]
+
+    async def _replace(self, snapshot: AsyncGenerator[Page, None]) -> str:
+        """Deliver its objects and, once it is whole, the deletion of all others. Return its version."""
+        unseen = set(self._uids)
+        async with contextlib.aclosing(snapshot):
             async for page in snapshot:
                 items = page.items or []
                 for start in range(0, len(items), BATCH):
@@ -115,14 +132,7 @@ class Informer:
         for start in range(0, len(gone), BATCH):
             await asyncio.sleep(0)
             self._send([self._drop(key) for key in gone[start : start + BATCH]])
-        self._version = page.metadata.version
-        self._recovered()
-        self._set_unavailable("" if self._version else "absent")
-        self.synced.set()
-        for waiter in self._waiters[:served]:
-            if not waiter.done():
-                waiter.set_result(None)
-        del self._waiters[:served]
+        return page.metadata.version
 
     async def _watch(self) -> None:
         async with watch(self._client, self.resource, self._version) as batches:

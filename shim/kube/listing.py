@@ -18,13 +18,13 @@ THROTTLED_TRIES = 10
 RESTARTS = 3
 
 
-class _Position(msgspec.Struct):
+class Position(msgspec.Struct):
     version: str = msgspec.field(default="", name="resourceVersion")
     token: str = msgspec.field(default="", name="continue")
 
 
 class Page(msgspec.Struct):
-    metadata: _Position
+    metadata: Position
     items: list[msgspec.Raw] | None
     """Each item points into the page's bytes, so holding one keeps the whole page in memory."""
 
@@ -90,7 +90,7 @@ async def _fetch(client: Client, resource: Resource, token: str) -> Page:
         raise UnreachableError(f"{where} did not answer as an API server does: {error}") from error
     except ApiError as error:
         if error.status == 404 and resource.optional and not token:
-            return Page(_Position(), None)
+            return Page(Position(), None)
         raise
 
 

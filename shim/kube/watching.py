@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
-from shim.kube.client import Client
+from shim.kube.client import Client, Params
 from shim.kube.errors import ApiError
 from shim.kube.listing import selection
 from shim.model.resources import PODS, Resource
@@ -21,6 +21,10 @@ GRACE_SECONDS = 5.0
 class Event(msgspec.Struct, gc=False):
     type: str
     object: msgspec.Raw
+
+
+Batches = AsyncIterator[list[Event]]
+"""No batch is empty. An ERROR event is raised, after the events before it."""
 
 
 class Metadata(msgspec.Struct, rename="camel", gc=False):
@@ -50,23 +54,22 @@ def metadata(raw: msgspec.Raw) -> Metadata:
     return _OBJECT.decode(raw).metadata
 
 
-@contextlib.asynccontextmanager
-async def watch(client: Client, resource: Resource, version: str) -> AsyncIterator[AsyncIterator[list[Event]]]:
-    """Open a watch after `version`. No batch is empty; an ERROR event is raised, after the events before it."""
+def watch(client: Client, resource: Resource, version: str) -> contextlib.AbstractAsyncContextManager[Batches]:
+    """Open a watch after `version`."""
     least = min(WATCH_SECONDS, POD_WATCH_SECONDS) if resource.key == PODS.key else WATCH_SECONDS
     seconds = random.randint(least, least * 3 // 2)
-    params: dict[str, str | int] = {
-        **selection(resource),
-        "watch": "true",
-        "resourceVersion": version,
-        "allowWatchBookmarks": "true",
-        "timeoutSeconds": seconds,
-    }
-    async with client.stream(resource.path(), params, silence=seconds + GRACE_SECONDS) as chunks:
+    params: Params = {"resourceVersion": version, "timeoutSeconds": seconds}
+    return open_watch(client, resource, params, silence=seconds + GRACE_SECONDS)
+
+
+@contextlib.asynccontextmanager
+async def open_watch(client: Client, resource: Resource, params: Params, silence: float) -> AsyncIterator[Batches]:
+    params = {**selection(resource), "watch": "true", "allowWatchBookmarks": "true", **params}
+    async with client.stream(resource.path(), params, silence) as chunks:
         yield _batches(chunks, f"watch {client.credentials.server}{resource.path()}")
 
 
-async def _batches(chunks: AsyncIterator[bytes], request: str) -> AsyncIterator[list[Event]]:
+async def _batches(chunks: AsyncIterator[bytes], request: str) -> Batches:
     unfinished: list[bytes] = []
     async for chunk in chunks:
         lines, newline, rest = chunk.rpartition(b"\n")

@@ -56,6 +56,9 @@ class Exchange:
         self.send()
         self._writer.write(b"0\r\n\r\n")
 
+    def raw(self, data):
+        self._writer.write(data)
+
     def hang_up(self):
         self._writer.close()
 
@@ -69,6 +72,8 @@ class Server:
 
     def __init__(self, tls=None):
         self.pending = asyncio.Queue()
+        self.streams_lists = False
+        """If not, it refuses a streaming list by itself, as a server without that feature does."""
         self._tls = tls
         self._connections = {}
 
@@ -95,7 +100,10 @@ class Server:
             while True:
                 exchange = Exchange(await reader.readuntil(b"\r\n\r\n"), writer)
                 exchange.body = await reader.readexactly(int(exchange.headers.get("Content-Length", 0)))
-                self.pending.put_nowait(exchange)
+                if "sendInitialEvents" in exchange.query and not self.streams_lists:
+                    exchange.refuse(422, "sendInitialEvents is forbidden for watch", "Invalid")
+                else:
+                    self.pending.put_nowait(exchange)
 
 
 def line(event):
