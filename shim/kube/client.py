@@ -5,42 +5,47 @@ import contextlib
 import os
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Any, Self
+from typing import NamedTuple, Self
 from urllib.parse import urlencode
-from weakref import WeakValueDictionary
 
 import aiohttp
 import msgspec
-from aiohttp.connector import Connection
+from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDict
 from yarl import URL
 
 from shim.kube.connection import Access, is_loopback
 from shim.kube.credentials import Credentials
-from shim.kube.errors import ApiError, NotLeaderError, UnreachableError, one_line
+from shim.kube.errors import ApiError, UnreachableError, one_line
 from shim.kube.pool_size import PoolSize
 from shim.kube.socks import Connector
+from shim.kube.write_pool import Reply, WritePool
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 USER_AGENT = "shim-scheduler"  # also the field manager that the API server records
-WRITE_CONNECTIONS = 512  # more than the service's slots add up to, so that no namespace waits here for another
 CONNECT_SECONDS = 10.0
-HANDSHAKES_PER_NAMESPACE = 2
 
 Params = Mapping[str, str | int]
-Form = tuple[str, str, str]
-"""A request's `_FORM_HEADERS`."""
-_FORM_HEADERS = ("Content-Type", "Accept-Encoding", "Connection")
-_TRANSPORT_ERRORS = (aiohttp.ClientError, OSError)  # TimeoutError is an OSError
+_TRANSPORT_ERRORS = (aiohttp.ClientError, HttpProcessingError, OSError)  # TimeoutError is an OSError
+
+
+class _Form(NamedTuple):
+    """The headers in which requests differ."""
+
+    content_type: str = JSON
+    accept: str = JSON
+    encoding: str = "identity"
+    keep_alive: bool = True
 
 
 class Client:
     """An async context manager. Guarded writes, which only the leader may send, share a bounded connection pool.
 
-    Reads and Lease renewals use another pool, so that they never wait behind binds.
+    Reads and Lease renewals use other pools, so that they never wait behind binds.
     """
 
     def __init__(self, credentials: Credentials, read_only: bool = False) -> None:
@@ -51,23 +56,20 @@ class Client:
         self._server = credentials.server
         self._read_encoding = "identity" if is_loopback(self._server) else "gzip"
         self._access: Access | None = None
-        self._headers: dict[Form, CIMultiDict[str]] = {}
+        self._templates: dict[_Form, aiohttp.ClientRequest] = {}
 
     async def __aenter__(self) -> Self:
-        client = self
-
-        class GuardedRequest(aiohttp.ClientRequest):
-            async def send(self, conn: Connection) -> aiohttp.ClientResponse:
-                if not client.guard():
-                    raise NotLeaderError(f"not the leader, so {self.method} {self.url.path} was not sent")
-                return await super().send(conn)
-
-        self._guarded = _session(_WriteConnector(), GuardedRequest)
-        self._unguarded = _session(Connector(limit=0), aiohttp.ClientRequest)
-        self._pools = {self._guarded: PoolSize(), self._unguarded: PoolSize()}
+        timeout = aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS)
+        self._reads = aiohttp.ClientSession(
+            connector=Connector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), timeout=timeout
+        )
+        self._guarded = WritePool(timeout, lambda: self.guard())
+        self._unguarded = WritePool(timeout, lambda: True)
+        self._sizes = {pool: PoolSize() for pool in (self._reads, self._guarded, self._unguarded)}
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self._reads.close()
         await self._guarded.close()
         await self._unguarded.close()
 
@@ -82,27 +84,33 @@ class Client:
         *,
         params: Params | None = None,
         content_type: str = JSON,
+        accept: str = JSON,
         timeout: float = 30,
         guarded: bool = True,
     ) -> bytes:
         """Send a request and return the reply's body. A write is sent once, or twice if the first got a 401."""
-        if method == "GET":
-            session, encoding = self._unguarded, self._read_encoding
-        elif self.read_only:
+        reads = method == "GET"
+        if self.read_only and not reads:
             raise RuntimeError(f"this client is read-only, so {method} {path} was not sent")
-        else:
-            session, encoding = self._guarded if guarded else self._unguarded, "identity"
-        data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
-        pool = self._pools[session]
-        form = content_type, encoding, "keep-alive" if pool.begin() else "close"
+        data = b"" if body is None else body if isinstance(body, bytes) else msgspec.json.encode(body)
+        pool = self._guarded if guarded else self._unguarded
+        size, target = self._sizes[self._reads if reads else pool], _target(path, params)
+        form = _Form(content_type, accept, self._read_encoding if reads else "identity", size.begin())
         try:
             async with asyncio.timeout(timeout):
-                response = await self._open(session, method, path, params, data, form)
-                return await response.read()
+                access, renewed = await self.credentials.current(), False
+                while True:
+                    if reads:
+                        reply = await _whole(await self._open(access, target, form))
+                    else:
+                        reply = await pool.send(self._template(access, form), method, target, data)
+                    if reply.status < 300:
+                        return reply.body
+                    access, renewed = await self._renew_or_raise(method, path, reply, access, renewed), True
         except _TRANSPORT_ERRORS as error:
             raise self._unreachable(method, path, error, timeout) from error
         finally:
-            pool.end()
+            size.end()
 
     @contextlib.asynccontextmanager
     async def stream(self, path: str, params: Params, silence: float) -> AsyncIterator[AsyncIterator[bytes]]:
@@ -110,9 +118,10 @@ class Client:
         open_timeout = min(silence, CONNECT_SECONDS)
         try:
             async with asyncio.timeout(open_timeout):
-                response = await self._open(
-                    self._unguarded, "GET", path, params, None, (JSON, "identity", "keep-alive")
-                )
+                access, renewed = await self.credentials.current(), False
+                while (response := await self._open(access, _target(path, params), _Form())).status >= 300:
+                    reply = await _whole(response)
+                    access, renewed = await self._renew_or_raise("GET", path, reply, access, renewed), True
         except _TRANSPORT_ERRORS as error:
             raise self._unreachable("watch", path, error, open_timeout) from error
 
@@ -130,84 +139,58 @@ class Client:
         with contextlib.closing(response):
             yield chunks()
 
-    async def _open(
-        self,
-        session: aiohttp.ClientSession,
-        method: str,
-        path: str,
-        params: Params | None,
-        data: bytes | None,
-        form: Form,
-    ) -> aiohttp.ClientResponse:
-        url = URL(f"{self._server}{path}?{urlencode(params)}" if params else self._server + path, encoded=True)
-        access, renewed = await self.credentials.current(), False
-        while True:
-            response = await session.request(
-                method,
-                url,
-                data=data,
-                headers=self._headers_for(access, form),
+    async def _open(self, access: Access, target: str, form: _Form) -> aiohttp.ClientResponse:
+        return await self._reads.get(
+            URL(self._server + target, encoded=True),
+            headers=_headers(access, form),
+            ssl=access.tls,
+            server_hostname=access.server_name,
+            proxy=access.proxy,
+            allow_redirects=False,
+        )
+
+    def _template(self, access: Access, form: _Form) -> aiohttp.ClientRequest:
+        if access is not self._access:
+            self._access, self._templates = access, {}
+        if form not in self._templates:
+            self._templates[form] = aiohttp.ClientRequest(
+                "POST",
+                URL(self._server, encoded=True),
+                headers=_headers(access, form),
                 ssl=access.tls,
                 server_hostname=access.server_name,
-                proxy=access.proxy,
-                allow_redirects=False,
-                middlewares=(_never_resend,) if method in ("PUT", "DELETE") else (),
+                proxy=URL(access.proxy) if access.proxy else None,
+                loop=asyncio.get_running_loop(),
             )
-            if response.status < 300:
-                return response
-            body, retry_after = await response.read(), response.headers.get("Retry-After")
-            if response.status != 401 or renewed:
-                request = f"{method} {self._server}{path}"
-                raise ApiError.from_reply(request, response.status, response.reason or "", body, retry_after)
-            access, renewed = await self.credentials.replace(access), True
+        return self._templates[form]
 
-    def _headers_for(self, access: Access, form: Form) -> CIMultiDict[str]:
-        if access is not self._access:
-            self._access, self._headers = access, {}
-        if form not in self._headers:
-            fixed = {"Accept": JSON, "User-Agent": USER_AGENT, **dict(zip(_FORM_HEADERS, form, strict=True))}
-            self._headers[form] = CIMultiDict([*fixed.items(), *access.headers])
-        return self._headers[form]
+    async def _renew_or_raise(self, method: str, path: str, refusal: Reply, access: Access, renewed: bool) -> Access:
+        if refusal.status == 401 and not renewed:
+            return await self.credentials.replace(access)
+        request, retry_after = f"{method} {self._server}{path}", refusal.headers.get("Retry-After")
+        raise ApiError.from_reply(request, refusal.status, refusal.reason, refusal.body, retry_after)
 
     def _unreachable(self, verb: str, path: str, error: Exception, timeout: float) -> UnreachableError:
         return UnreachableError(one_line(f"cannot reach {self._server}: {_cause(error, timeout)} ({verb} {path})"))
 
 
-class _WriteConnector(Connector):
-    """Opens few connections at a time for each namespace. Those of its requests that wait may find one free by then.
-
-    A TLS handshake takes as much CPU time as several binds, so dozens at once would hold up every other namespace.
-    """
-
-    def __init__(self) -> None:
-        super().__init__(limit=WRITE_CONNECTIONS)
-        self._handshakes: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
-
-    async def connect(
-        self, req: aiohttp.ClientRequest, traces: list[Any], timeout: aiohttp.ClientTimeout
-    ) -> Connection:
-        namespace = req.url.raw_path.partition("/namespaces/")[2].partition("/")[0]
-        async with self._handshakes.setdefault(namespace, asyncio.Semaphore(HANDSHAKES_PER_NAMESPACE)):
-            return await super().connect(req, traces, timeout)
+def _target(path: str, params: Params | None) -> str:
+    return f"{path}?{urlencode(params)}" if params else path
 
 
-def _session(connector: Connector, request_class: type[aiohttp.ClientRequest]) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=connector,
-        request_class=request_class,
-        cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
-    )
+def _headers(access: Access, form: _Form) -> CIMultiDict[str]:
+    ours = {
+        "User-Agent": USER_AGENT,
+        "Content-Type": form.content_type,
+        "Accept": form.accept,
+        "Accept-Encoding": form.encoding,
+        "Connection": "keep-alive" if form.keep_alive else "close",
+    }
+    return CIMultiDict([*ours.items(), *access.headers])
 
 
-async def _never_resend(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """Stop aiohttp from resending a PUT or DELETE whose reply was lost: the first one may have been applied."""
-    try:
-        return await send(request)
-    except aiohttp.ClientConnectorError:
-        raise
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        raise aiohttp.ClientConnectionError("the connection was lost") from error
+async def _whole(response: aiohttp.ClientResponse) -> Reply:
+    return Reply(response.status, response.reason or "", response.headers, await response.read())
 
 
 def _cause(error: Exception, timeout: float) -> str:

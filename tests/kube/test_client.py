@@ -5,11 +5,12 @@ import asyncio
 import pytest
 
 from shim.kube import pool_size
-from shim.kube.client import HANDSHAKES_PER_NAMESPACE, STRATEGIC_PATCH, Client
+from shim.kube.client import STRATEGIC_PATCH, Client
 from shim.kube.credentials import load_credentials
 from shim.kube.errors import ApiError, NotLeaderError, UnreachableError
 from shim.kube.socks import Connector
 from shim.kube.timestamps import micro_time, rfc3339
+from shim.kube.write_pool import HANDSHAKES_PER_NAMESPACE
 from shim.model.resources import BY_KEY, LEASES, NODES, PODS
 from shim.sandbox.process import free_port
 from tests.kube.running import start, until
@@ -41,14 +42,14 @@ async def test_a_burst_opens_few_connections_at_a_time_and_none_in_another_names
     opening, go_on, connect = [], asyncio.Event(), Connector.connect
 
     async def slowly(self, req, *rest):
-        opening.append(req.url.parts[4])
+        opening.append(req)
         await go_on.wait()
         return await connect(self, req, *rest)
 
     monkeypatch.setattr(Connector, "connect", slowly)
     binds = [start(server.client.request("POST", PODS.path(each, "a", "binding"))) for each in [*["ns"] * 9, "other"]]
-    await until(lambda: "other" in opening)
-    assert opening.count("ns") == HANDSHAKES_PER_NAMESPACE
+    await until(lambda: opening)
+    assert len(opening) == HANDSHAKES_PER_NAMESPACE + 1
     go_on.set()
     for request in [await server.next() for _ in binds]:  # all are in flight together
         request.reply()
@@ -82,6 +83,53 @@ async def test_a_write_whose_reply_is_lost_is_not_repeated(server, method):
     assert server.pending.empty()
 
 
+async def test_a_write_keeps_the_servers_prefix_and_reads_past_an_interim_reply_to_a_chunked_one(server, kubeconfig):
+    async with Client(load_credentials(kubeconfig(f"{server.url}/clusters/c1"))) as client:
+        write = start(client.request("DELETE", "/x"))
+        request = await server.next()
+        request.raw(b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+        request.raw(b"2\r\ndo\r\n2\r\nne\r\n0\r\n\r\n")
+        assert (request.method, request.path, request.body, await write) == ("DELETE", "/clusters/c1/x", b"", b"done")
+
+
+@pytest.mark.parametrize("reply", [b"<html>\r\n\r\n", b"HTTP/1.1 201 Created\r\nContent-Length: 9\r\n\r\nhalf"])
+async def test_a_broken_reply_leaves_the_outcome_unknown(server, reply):
+    write = start(server.client.request("POST", BINDING, b"{}"))
+    (request := await server.next()).raw(reply)
+    request.hang_up()
+    with pytest.raises(UnreachableError):
+        await write
+
+
+async def test_a_late_reply_is_never_taken_for_the_next_writes(server):
+    abandoned = start(server.client.request("POST", "/first", b"{}"))
+    first = await server.next()
+    abandoned.cancel()
+    await until(abandoned.done)
+    write = start(server.client.request("POST", "/second", b"{}"))
+    second = await server.next()
+    first.reply(b"first")
+    second.reply(b"second")
+    assert await write == b"second"
+
+
+async def test_a_line_break_in_a_path_is_not_sent(server):
+    with pytest.raises(ValueError, match="injection"):
+        await server.client.request("POST", "/x HTTP/1.1\r\nImpersonate-User: admin", b"{}")
+    assert server.pending.empty()
+
+
+async def test_plain_writes_through_a_proxy_name_the_server_and_each_carry_the_password(server, kubeconfig):
+    path = kubeconfig("http://127.0.0.1:1", cluster={"proxy-url": server.url.replace("//", "//me:pw@")})
+    async with Client(load_credentials(path)) as client:
+        for content_type in ("a/b", "c/d"):
+            write = start(client.request("PATCH", "/x", b"{}", content_type=content_type))
+            (request := await server.next()).reply()
+            await write
+            assert request.target == "http://127.0.0.1:1/x"
+            assert request.headers["Proxy-Authorization"] == "Basic bWU6cHc="
+
+
 async def test_a_reply_that_never_comes_times_out(server):
     with pytest.raises(UnreachableError, match=rf"{server.url}: no answer in 0.05 s \(POST {BINDING}\)"):
         await server.client.request("POST", BINDING, b"{}", timeout=0.05)
@@ -110,7 +158,7 @@ async def test_a_read_only_client_sends_no_write(server):
 
 
 async def test_the_guard_is_asked_after_the_wait_for_a_connection(server, monkeypatch):
-    monkeypatch.setattr("shim.kube.client.WRITE_CONNECTIONS", 1)
+    monkeypatch.setattr("shim.kube.write_pool.CONNECTIONS", 1)
     async with Client(server.credentials) as client:
         first, queued = (start(client.request("POST", BINDING, b"{}")) for _ in range(2))
         in_flight = await server.next()
@@ -132,7 +180,7 @@ async def test_the_guard_is_asked_again_before_the_retry_after_a_401(server):
 
 
 async def test_reads_and_the_lease_pass_a_full_pool_and_the_guard(server, monkeypatch):
-    monkeypatch.setattr("shim.kube.client.WRITE_CONNECTIONS", 1)
+    monkeypatch.setattr("shim.kube.write_pool.CONNECTIONS", 1)
     async with Client(server.credentials) as client:
         for _ in range(3):
             start(client.request("POST", BINDING, b"{}"))

@@ -20,18 +20,20 @@ from tests.kube.authority import Authority
 from tests.kube.running import start
 from tests.kube.server import Server
 
+READS_AND_WRITES = pytest.mark.parametrize("method", ["GET", "POST"])
 
-async def sent(client, server):
-    """The request that a GET produces."""
-    reply = start(client.get("/version"))
+
+async def sent(client, server, method="GET"):
+    """The request as the server gets it."""
+    reply = start(client.request(method, "/version"))
     request = await server.next()
     request.reply()
     await reply
     return request
 
 
-async def token(client, server):
-    return (await sent(client, server)).headers["Authorization"].removeprefix("Bearer ")
+async def token(client, server, method="GET"):
+    return (await sent(client, server, method)).headers["Authorization"].removeprefix("Bearer ")
 
 
 def shell(script, **fields):
@@ -82,15 +84,16 @@ def common_name(request):
     return dict(pair for [pair] in request.peer_certificate["subject"])["commonName"]
 
 
-async def test_a_rotated_token_file_is_picked_up_within_a_minute(secure, kubeconfig, tmp_path, clock):
+@READS_AND_WRITES
+async def test_a_rotated_token_file_is_picked_up_within_a_minute(secure, kubeconfig, tmp_path, clock, method):
     (tmp_path / "token").write_text("first")
     async with Client(
         load_credentials(kubeconfig(secure.url, {"tokenFile": "token", "token": "stale"}, TRUSTING))
     ) as client:
         (tmp_path / "token").write_text("second")
-        assert await token(client, secure) == "first"
+        assert await token(client, secure, method) == "first"
         clock.now += 60
-        while await token(client, secure) != "second":
+        while await token(client, secure, method) != "second":
             pass
 
 
@@ -114,28 +117,30 @@ async def test_a_second_401_is_an_error(server):
         await read
 
 
-async def test_a_plugins_token_is_cached_until_it_expires(secure, kubeconfig, plugin, clock):
+@READS_AND_WRITES
+async def test_a_plugins_token_is_cached_until_it_expires(secure, kubeconfig, plugin, clock, method):
     plugin.give(token="first", expirationTimestamp=rfc3339(clock.now + 240))
     async with Client(load_credentials(kubeconfig(secure.url, plugin.user, TRUSTING))) as client:
         plugin.give(token="second")
-        assert [await token(client, secure) for _ in range(3)] == ["first"] * 3
+        assert [await token(client, secure, method) for _ in range(3)] == ["first"] * 3
         assert len(plugin.runs()) == 1
         clock.now += 240
-        assert await token(client, secure) == "second"
+        assert await token(client, secure, method) == "second"
 
 
-async def test_a_failing_plugin_matters_only_once_the_token_has_expired(secure, kubeconfig, plugin, clock):
+@READS_AND_WRITES
+async def test_a_failing_plugin_matters_only_once_the_token_has_expired(secure, kubeconfig, plugin, clock, method):
     plugin.give(token="first", expirationTimestamp=rfc3339(clock.now + 240))
     async with Client(load_credentials(kubeconfig(secure.url, plugin.user, TRUSTING))) as client:
         plugin.fail()
         clock.now += 200
-        assert await token(client, secure) == "first"
+        assert await token(client, secure, method) == "first"
         clock.now += 40
         with pytest.raises(UnreachableError, match=r"cannot renew the credentials.*exited with code 1"):
-            await client.get("/x")
+            await client.request(method, "/x")
         plugin.give(token="second")
         clock.now += 5
-        assert await token(client, secure) == "second"
+        assert await token(client, secure, method) == "second"
 
 
 @pytest.mark.parametrize(
@@ -206,63 +211,73 @@ def test_only_true_switches_verification_off(kubeconfig):
     assert access.tls.verify_mode == ssl.CERT_REQUIRED
 
 
-async def test_another_clusters_token_is_never_sent_to_ours(secure, kubeconfig):
+@READS_AND_WRITES
+async def test_another_clusters_token_is_never_sent_to_ours(secure, kubeconfig, method):
     async with Client(load_credentials(kubeconfig(secure.url, {"token": "ours"}, TRUSTING))) as client:
         kubeconfig("https://127.0.0.1:1", {"token": "theirs"})
-        read = start(client.get("/x"))
+        read = start(client.request(method, "/x"))
         (await secure.next()).refuse(401)
         with pytest.raises(UnreachableError, match="restart to change cluster"):
             await read
-        assert await token(client, secure) == "ours"
+        assert await token(client, secure, method) == "ours"
 
 
 @pytest.mark.parametrize("embedded", [True, False])
-async def test_a_client_certificate_is_presented(secure, authority, kubeconfig, embedded):
+@READS_AND_WRITES
+async def test_a_client_certificate_is_presented(secure, authority, kubeconfig, embedded, method):
     files = dict(zip(("client-certificate", "client-key"), authority.issue("alice"), strict=True))
     data = {f"{key}-data": base64.b64encode(path.read_bytes()).decode() for key, path in files.items()}
     user = data if embedded else {key: path.name for key, path in files.items()}
     credentials = load_credentials(kubeconfig(secure.url, user, TRUSTING))
     async with Client(credentials) as client:
-        assert common_name(await sent(client, secure)) == "alice"
+        assert common_name(await sent(client, secure, method)) == "alice"
     before = await credentials.current()
     assert (await credentials.replace(before)).tls is before.tls  # or every reading would drop the pooled connections
 
 
-async def test_a_plugins_renewed_certificate_replaces_open_connections(secure, authority, kubeconfig, plugin, clock):
+@READS_AND_WRITES
+async def test_a_plugins_renewed_certificate_replaces_open_connections(
+    secure, authority, kubeconfig, plugin, clock, method
+):
     def give(name):
         certificate, key = (path.read_text() for path in authority.issue(name))
         plugin.give(clientCertificateData=certificate, clientKeyData=key, expirationTimestamp=rfc3339(clock.now + 99))
 
     give("first")
     async with Client(load_credentials(kubeconfig(secure.url, plugin.user, TRUSTING))) as client:
-        assert common_name(await sent(client, secure)) == "first"
+        assert common_name(await sent(client, secure, method)) == "first"
         clock.now += 99
         give("second")
-        assert common_name(await sent(client, secure)) == "second"
+        assert common_name(await sent(client, secure, method)) == "second"
 
 
 @pytest.mark.parametrize(
     ("cluster", "cause"),
     [({"tls-server-name": "api.test"}, "issuer|self-signed"), ({"certificate-authority": "ca.crt"}, "mismatch")],
 )
-async def test_an_untrusted_server_gets_no_request(secure, kubeconfig, cluster, cause):
+@READS_AND_WRITES
+async def test_an_untrusted_server_gets_no_request(secure, kubeconfig, cluster, cause, method):
     async with Client(load_credentials(kubeconfig(secure.url, {"token": "t"}, cluster))) as client:
         with pytest.raises(UnreachableError, match=f"its certificate is not trusted: .*({cause})"):
-            await client.get("/x")
+            await client.request(method, "/x")
     assert secure.pending.empty()
 
 
 @pytest.mark.parametrize("preamble", [b"\xef\xbb\xbf", "# Autorité\n".encode(), "# Autorité\n".encode("cp1252")])
-async def test_an_authority_with_a_byte_order_mark_or_a_comment_is_trusted(secure, authority, kubeconfig, preamble):
+@READS_AND_WRITES
+async def test_an_authority_with_a_byte_order_mark_or_a_comment_is_trusted(
+    secure, authority, kubeconfig, preamble, method
+):
     authority.certificate.write_bytes(preamble + authority.certificate.read_bytes().replace(b"\n", b"\r\n"))
     async with Client(load_credentials(kubeconfig(secure.url, {"token": "t"}, TRUSTING))) as client:
-        assert await token(client, secure) == "t"
+        assert await token(client, secure, method) == "t"
 
 
-async def test_verification_can_be_switched_off(secure, kubeconfig):
+@READS_AND_WRITES
+async def test_verification_can_be_switched_off(secure, kubeconfig, method):
     path = kubeconfig(secure.url, {"token": "t"}, {"insecure-skip-tls-verify": True})
     async with Client(load_credentials(path)) as client:
-        assert await token(client, secure) == "t"
+        assert await token(client, secure, method) == "t"
 
 
 async def relay(reader, writer, server):
@@ -276,7 +291,8 @@ async def relay(reader, writer, server):
     start(pump(far_reader, writer))
 
 
-async def test_a_socks_proxy_resolves_the_name_and_the_server_is_still_verified(secure, kubeconfig):
+@READS_AND_WRITES
+async def test_a_socks_proxy_resolves_the_name_and_the_server_is_still_verified(secure, kubeconfig, method):
     asked = []
 
     async def tunnel(reader, writer):
@@ -290,15 +306,16 @@ async def test_a_socks_proxy_resolves_the_name_and_the_server_is_still_verified(
     async with Client(
         load_credentials(kubeconfig("https://localhost:1", {"token": "t"}, cluster | TRUSTING))
     ) as client:
-        assert await token(client, secure) == "t"
+        assert await token(client, secure, method) == "t"
     assert asked[1:] == [b"\1\2me\2pw", b"\5\1\0\3\11localhost\0\1"]
     async with Client(load_credentials(kubeconfig("https://localhost:1", {"token": "t"}, cluster))) as client:
         with pytest.raises(UnreachableError, match="certificate verify failed"):
-            await client.get("/x")
+            await client.request(method, "/x")
     proxy.close()
 
 
-async def test_a_proxy_tunnels_the_request_and_never_sees_the_token(secure, kubeconfig):
+@READS_AND_WRITES
+async def test_a_proxy_tunnels_the_request_and_never_sees_the_token(secure, kubeconfig, method):
     heads = []
 
     async def tunnel(reader, writer):
@@ -309,7 +326,7 @@ async def test_a_proxy_tunnels_the_request_and_never_sees_the_token(secure, kube
     proxy = await asyncio.start_server(tunnel, "127.0.0.1", 0)
     cluster = TRUSTING | {"proxy-url": f"http://me:pw@127.0.0.1:{proxy.sockets[0].getsockname()[1]}"}
     async with Client(load_credentials(kubeconfig(secure.url, {"token": "s3cret"}, cluster))) as client:
-        assert await token(client, secure) == "s3cret"
+        assert await token(client, secure, method) == "s3cret"
     proxy.close()
     [head] = heads
     assert head.startswith(f"CONNECT {secure.url.removeprefix('https://')} ")
