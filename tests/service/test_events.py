@@ -4,7 +4,7 @@ import re
 
 from shim.service.status import events
 from shim.service.status.events import NORMAL, WARNING, Recorder, Subject
-from tests.kube.running import start
+from tests.kube.running import start, until
 
 POD = Subject("v1", "Pod", "a", "uid-a", "ns")
 
@@ -13,7 +13,7 @@ def recorder_of(harness):
     return Recorder(harness.handle.writer, harness.handle.metrics, "shim-scheduler", "me")
 
 
-async def test_a_repeated_warning_becomes_a_series_and_is_made_anew_once_it_has_expired(harness):
+async def test_a_repeated_warning_becomes_a_series_until_it_has_expired_or_its_note_changes(harness):
     recorder = recorder_of(harness)
     start(recorder.run())
 
@@ -25,11 +25,19 @@ async def test_a_repeated_warning_becomes_a_series_and_is_made_anew_once_it_has_
     first = await warn(1)
     assert re.fullmatch(r".*:\d\d\.\d{6}Z", first.json()["eventTime"])
     first.reply()
-    second = await warn(2)
+    second = await warn(1)
     assert second.path == f"{first.path}/{first.json()['metadata']['name']}"
     assert second.json()["series"]["count"] == 2
     second.refuse(404)
-    assert (await harness.next("/events")).json()["note"] == "0/2 nodes are available"
+    anew = await harness.next("/events")
+    assert anew.json()["note"] == "0/1 nodes are available"
+    anew.reply()
+    assert (await warn(2)).json()["note"] == "0/2 nodes are available"
+
+
+def test_a_note_cannot_steer_a_terminal():
+    note = events.Event(POD, WARNING, "FailedScheduling", "Scheduling", "a\x1b[2J\ud800b", 0).body("c", "i")["note"]
+    assert note.isprintable() and (note[0], note[-1]) == ("a", "b")
 
 
 async def test_a_full_backlog_drops_the_oldest_and_a_long_note_is_cut_between_characters(harness, monkeypatch):
@@ -40,3 +48,17 @@ async def test_a_full_backlog_drops_the_oldest_and_a_long_note_is_cut_between_ch
     start(recorder.run())
     assert (await harness.next("/events")).json()["note"] == "€" * 341
     assert harness.metric("shim_events_dropped_total") == 1
+
+
+async def test_a_backlog_gets_many_writers_only_once_no_more_events_come(harness, monkeypatch):
+    monkeypatch.setattr(events, "_LULL_SECONDS", 3600)
+    recorder = recorder_of(harness)
+    for _ in range(100):
+        recorder.record(POD, NORMAL, "Scheduled", "Binding", "note")
+    start(recorder.run())
+    await until(lambda: len(harness.unanswered("/events")) >= 8)
+    await harness.settle()
+    assert len(harness.unanswered("/events")) == 8
+    monkeypatch.setattr(events, "_LULL_SECONDS", 0)
+    (await harness.next("/events")).reply()
+    await until(lambda: len(harness.unanswered("/events")) == 64)

@@ -51,6 +51,11 @@ class _FailedError(Exception):
     """The pod was certainly not bound to its node."""
 
 
+def binding_body(name: str, uid: str, node: str, annotations: dict[str, str]) -> object:
+    metadata = {"name": name, "uid": uid, "annotations": annotations}
+    return {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": node}}
+
+
 class Binder:
     def __init__(
         self,
@@ -264,8 +269,7 @@ class Binder:
     def _binding(self, entry: PodInfo) -> object:
         state, pod = self._snapshot(), entry.pod
         notes = self._handle.profile.binding_annotations(state, state.pods[pod.uid])
-        metadata = {"name": pod.name, "uid": pod.uid, "annotations": notes}
-        return {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": entry.node}}
+        return binding_body(pod.name, pod.uid, entry.node, notes)
 
     def _record_success(self, entry: PodInfo, began: float) -> None:
         metrics, recorder, pod = self._handle.metrics, self._handle.recorder, entry.pod

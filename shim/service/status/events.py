@@ -15,7 +15,7 @@ from shim.kube.timestamps import micro_time
 from shim.model.memos import forgettable
 from shim.model.pod import Pod
 from shim.model.resources import EVENTS
-from shim.planner.status.dedupe import message_key
+from shim.model.text import printable
 from shim.service.metrics import Metrics
 from shim.service.slots import Slots
 from shim.service.status.outbox import Outbox
@@ -26,6 +26,9 @@ log = logging.getLogger(__name__)
 NORMAL, WARNING = "Normal", "Warning"
 
 _WRITERS = 8
+_WRITERS_BETWEEN_BURSTS = 64
+"""The API server and etcd then work in batches, and spend a third less on each event."""
+_LULL_SECONDS = 0.1
 _BACKLOG = 50_000
 _TRIES = 3
 _NOTE_BYTES = 1024
@@ -44,7 +47,7 @@ class Subject(Struct, rename="camel", frozen=True, omit_defaults=True, gc=False)
         return cls("v1", "Pod", pod.name, pod.uid, pod.namespace)
 
 
-class _Event(Struct, frozen=True, gc=False):
+class Event(Struct, frozen=True, gc=False):
     subject: Subject
     type: str
     reason: str
@@ -56,13 +59,31 @@ class _Event(Struct, frozen=True, gc=False):
     def namespace(self) -> str:
         return self.subject.namespace or "default"
 
+    @property
+    def name(self) -> str:
+        return f"{self.subject.name[:230].rstrip('.-')}.{int(self.at * 1e9):x}"
+
+    def body(self, controller: str, instance: str) -> object:
+        return {
+            "metadata": {"name": self.name},
+            "eventTime": micro_time(self.at),
+            "type": self.type,
+            "reason": self.reason,
+            "action": self.action,
+            "note": printable(self.note[:_NOTE_BYTES]).encode(errors="replace")[:_NOTE_BYTES].decode(errors="ignore"),
+            "regarding": self.subject,
+            "reportingController": controller,
+            "reportingInstance": instance[:128],
+        }
+
 
 class Recorder:
     def __init__(self, writer: Writer, metrics: Metrics, controller: str, instance: str) -> None:
         self._writer, self._metrics = writer, metrics
-        self._reporter = {"reportingController": controller, "reportingInstance": instance[:128]}
-        self._backlog: Outbox[_Event] = Outbox(self._deliver, self._writers_for)
-        self._slots, self._serial = Slots(_WRITERS), count()
+        self._reporter = controller, instance
+        self._backlog: Outbox[Event] = Outbox(self._deliver, self._writers_for)
+        self._slots, self._serial = {each: Slots(each) for each in (_WRITERS, _WRITERS_BETWEEN_BURSTS)}, count()
+        self._recorded_at = 0.0
         self._series: TTLCache[Hashable, tuple[str, int]] = forgettable(TTLCache(2048, _SERIES_SECONDS))
         self._last_failure = ""
         self.binds_are_queued: Callable[[str], bool] = lambda _namespace: False
@@ -72,7 +93,8 @@ class Recorder:
         if self._backlog.waiting >= _BACKLOG:
             self._backlog.shed()
             self._metrics.events_dropped.inc()
-        event = _Event(subject, kind, reason, action, note, time.time())
+        self._recorded_at = time.monotonic()
+        event = Event(subject, kind, reason, action, note, time.time())
         self._backlog.put(event.namespace, next(self._serial), event)
 
     async def run(self) -> None:
@@ -84,15 +106,19 @@ class Recorder:
     def _unwritten(self) -> int:
         return self._backlog.waiting + len(self._backlog.sending)
 
+    def _writers(self) -> int:
+        """Each bind and status brings an event. So while none comes, more writers delay nothing."""
+        return _WRITERS if time.monotonic() < self._recorded_at + _LULL_SECONDS else _WRITERS_BETWEEN_BURSTS
+
     def _writers_for(self, namespace: str) -> int:
         """While the API server is the limit, each event delays a bind. So in a burst only one writer continues."""
-        return 1 if self.binds_are_queued(namespace) and self._backlog.waiting < _BACKLOG // 2 else _WRITERS
+        return 1 if self.binds_are_queued(namespace) and self._backlog.waiting < _BACKLOG // 2 else self._writers()
 
-    async def _deliver(self, event: _Event) -> None:
+    async def _deliver(self, event: Event) -> None:
         backoff = Backoff(1, 4)
         for tries in range(1, _TRIES + 1):
             try:
-                async with self._slots.of(event.namespace):
+                async with self._slots[self._writers()].of(event.namespace):
                     return await self._write(event)
             except NotLeaderError:
                 return None
@@ -108,10 +134,11 @@ class Recorder:
                 await self._writer.before_retry(event.namespace, backoff, error)
         return None
 
-    async def _write(self, event: _Event) -> None:
-        subject, namespace = event.subject, event.namespace
-        key = (subject, message_key(event.reason, event.note)) if event.type == WARNING else None
-        if known := self._series.get(key):
+    async def _write(self, event: Event) -> None:
+        """An event's note cannot be changed, so only the very same warning joins a series."""
+        namespace = event.namespace
+        key = (event.subject, event.reason, event.note[:_NOTE_BYTES]) if event.type == WARNING else None
+        if key and (known := self._series.get(key)):
             name, times = known[0], known[1] + 1
             series = {"series": {"count": times, "lastObservedTime": micro_time(event.at)}}
             try:
@@ -121,17 +148,6 @@ class Recorder:
             except ApiError as error:
                 if error.status != 404:
                     raise
-        name = f"{subject.name[:230].rstrip('.-')}.{int(event.at * 1e9):x}"
-        body = {
-            "metadata": {"name": name},
-            "eventTime": micro_time(event.at),
-            "type": event.type,
-            "reason": event.reason,
-            "action": event.action,
-            "note": event.note.encode(errors="replace")[:_NOTE_BYTES].decode(errors="ignore"),
-            "regarding": subject,
-            **self._reporter,
-        }
-        await self._writer.once(namespace, "POST", EVENTS.path(namespace), body)
+        await self._writer.once(namespace, "POST", EVENTS.path(namespace), event.body(*self._reporter))
         if key:
-            self._series[key] = name, 1
+            self._series[key] = event.name, 1
