@@ -1,7 +1,9 @@
-"""The most that the API server allows: clients that decide nothing, and only post bindings or only list."""
+"""The most that the API server allows: clients that decide nothing, and only write or only list."""
 
 import asyncio
 import sys
+import time
+from collections import deque
 from itertools import cycle
 from pathlib import Path
 
@@ -11,19 +13,28 @@ from shim.kube.client import Client
 from shim.kube.credentials import load_credentials
 from shim.kube.listing import list_all, pages
 from shim.kube.watching import metadata
-from shim.model.resources import NODES, PODS
-from shim.service.dispatch.binder import CONCURRENCY
+from shim.model.membership import RECORDED_QUEUE
+from shim.model.resources import EVENTS, NODES, PODS
+from shim.service.dispatch.binder import CONCURRENCY, binding_body
+from shim.service.status.events import NORMAL, Event, Subject
 
 
 async def bind_all(kubeconfig):
+    """The scheduler's own Bindings, and then its events."""
     async with Client(load_credentials(kubeconfig)) as client:
-        nodes, pods = [[metadata(raw).name for raw in await list_all(client, kind)] for kind in (NODES, PODS)]
-        work = zip(pods, cycle(nodes))
+        nodes, pods = [[metadata(raw) for raw in await list_all(client, kind)] for kind in (NODES, PODS)]
+        work, events = zip(pods, cycle(each.name for each in nodes)), deque()
 
         async def post():
             for pod, node in work:
-                binding = {"metadata": {"name": pod}, "target": {"name": node}}
-                await client.request("POST", PODS.path("default", pod, "binding"), binding)
+                binding = binding_body(pod.name, pod.uid, node, {RECORDED_QUEUE: "root.default"})
+                await client.request("POST", PODS.path(pod.namespace, pod.name, "binding"), binding)
+                subject = Subject("v1", "Pod", pod.name, pod.uid, pod.namespace)
+                note = f"Successfully assigned {pod.key} to {node}"
+                events.append(Event(subject, NORMAL, "Scheduled", "Binding", note, time.time()))
+            while events:
+                event = events.popleft()
+                await client.request("POST", EVENTS.path(event.namespace), event.body("shim-scheduler", "ceiling"))
 
         await asyncio.gather(*(post() for _ in range(CONCURRENCY)))
         await asyncio.Event().wait()  # to be measured

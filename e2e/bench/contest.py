@@ -9,14 +9,15 @@ from statistics import median
 
 from e2e.support import wait_for
 
-SHIM, KUBE, CEILING = "shim", "kube-scheduler", "bindings only"
+SHIM, PACK, KUBE, CEILING = "shim", "shim, packing", "kube-scheduler", "writes only"
+_RUN = "shim", "run", "--listen=127.0.0.1:0"
+_MODULES = {SHIM: _RUN, PACK: (*_RUN, "--scoring=pack"), CEILING: ("e2e.bench.ceiling",)}
 
 
 def start(sandbox, contestant):
     if contestant == KUBE:
         return sandbox.start_kube_scheduler("shim-scheduler")
-    command = ["shim", "run", "--listen=127.0.0.1:0"] if contestant == SHIM else ["e2e.bench.ceiling"]
-    return sandbox.spawn([sys.executable, "-m", *command, "--kubeconfig", sandbox.kubeconfig])
+    return sandbox.spawn([sys.executable, "-m", *_MODULES[contestant], "--kubeconfig", sandbox.kubeconfig])
 
 
 def cpu_seconds(process):

@@ -1,20 +1,30 @@
-"""Bursts of pods on 5,000 nodes, beside the real kube-scheduler: python -m e2e.bench.race [WORKLOAD]...
+"""Bursts of pods, beside the real kube-scheduler: python -m e2e.bench.race [WORKLOAD]...
 
-Each run has a fresh control plane. The rate is from the first bind to the last. CPU time and memory are the whole
-process's, from its start until the last `Scheduled` event has been written.
+Each run has a fresh control plane. The rate is from the first bind until the last `Scheduled` event has been written.
+CPU time and memory are from the start of the process until then.
 """
 
 import argparse
 import time
+from collections.abc import Callable
+from datetime import datetime
 from functools import partial
+from typing import NamedTuple
 
 from e2e.bench import workloads
-from e2e.bench.contest import CEILING, KUBE, SHIM, Binds, alternate, cpu_seconds, peak_mib, start
-from e2e.support import overcommitted, wait_for
+from e2e.bench.contest import CEILING, KUBE, PACK, SHIM, alternate, cpu_seconds, peak_mib, start
+from e2e.bench.prepared import prepared
+from e2e.support import events, overcommitted
 from e2e.support.checks import misallocated_devices
-from e2e.support.cluster import Sandbox
+from shim.model.resources import EVENTS
 from shim.sandbox import devices
 from shim.sandbox.objects import pod
+
+CONTESTANTS = KUBE, SHIM, PACK, CEILING
+RATE = "pods/s"
+LONGEST_SECONDS = 900
+FASTEST_EVENTS = 5000
+"""A second. Counting them takes the servers' time, so it is done no sooner than all could be there."""
 
 
 def dra(nodes, count):
@@ -37,51 +47,74 @@ def plain(make):
     return lambda nodes, count: (nodes, make(count))
 
 
+class Workload(NamedTuple):
+    make: Callable
+    """From the nodes and a number of pods, all that exists beforehand and the pods."""
+    nodes: int
+    pods: int
+    contestants: tuple[str, ...] = KUBE, SHIM
+
+
 WORKLOADS = {
-    "basic": (plain(workloads.basic), 10_000),
-    "distinct": (plain(workloads.distinct), 10_000),
-    "constrained": (plain(workloads.constrained), 3000),
-    "dra": (dra, 3000),
+    "basic": Workload(plain(workloads.basic), 5000, 10_000, CONTESTANTS),
+    "distinct": Workload(plain(workloads.distinct), 5000, 10_000, CONTESTANTS),
+    "constrained": Workload(plain(workloads.constrained), 5000, 3000),
+    "small": Workload(plain(workloads.basic), 100, 5000),
+    "dra": Workload(dra, 2000, 300),
 }
-"""From the nodes and a number of pods, all that exists beforehand and the pods. Then the usual number."""
 
 
-def race(surroundings, pods, contestant):
-    with Sandbox() as sandbox:
+def race(make_sandbox, count, contestant):
+    with make_sandbox() as sandbox:
         api = sandbox.api
-        api.create_many(surroundings)
-        api.create_many(pods)
-        binds, process = Binds(api), start(sandbox, contestant)
-        binds.wait(len(pods))
-        first, last = min(binds.times.values()), max(binds.times.values())
-        if contestant != CEILING:
-            wait_for(lambda: _events(api) >= len(pods), timeout=300)
-        figures = {
-            "pods/s": round(len(pods) / (last - first)),
-            "pods/s to the last event": round(len(pods) / (time.monotonic() - first)),
-            "CPU s": round(cpu_seconds(process), 1),
-            "MiB": round(peak_mib(process)),
-        }
+        # Only for the first bind: a watch of them all would take the contestants' CPU time.
+        binds = api.watch("Pod", fieldSelector="spec.nodeName!=", timeoutSeconds=LONGEST_SECONDS)
+        process = start(sandbox, contestant)
+        assert next(iter(binds), None), process.logs()
+        first, servers = time.time(), sandbox.cpu_seconds()
+        while (missing := count - _events_written(api)) > 0:
+            assert process.running() and time.time() < first + LONGEST_SECONDS, process.logs()
+            time.sleep(max(missing / FASTEST_EVENTS, 0.03))
+        seconds, servers = time.time() - first, sandbox.cpu_seconds() - servers
+        cpu, mib = cpu_seconds(process), peak_mib(process)
         process.kill()
-        assert not overcommitted(api)
-        assert not (api.serves(devices.API) and misallocated_devices(api))
-        return figures
+        bound = [datetime.fromisoformat(each["eventTime"]).timestamp() for each in events(api, "Scheduled")]
+        assert len(bound) == count
+        if contestant in (SHIM, PACK):
+            assert not overcommitted(api)
+            assert not (api.serves(devices.API) and api.list("DeviceClass") and misallocated_devices(api))
+        return {
+            RATE: round(count / seconds),
+            "binds/s": round(count / (max(bound) - first)),
+            "CPU s": round(cpu, 1),
+            "servers' CPU s": round(servers, 1),
+            "MiB": round(mib),
+        }
 
 
-def _events(api):
-    page = api.json("GET", "/apis/events.k8s.io/v1/namespaces/default/events?limit=1")
+def _events_written(api):
+    page = api.json("GET", f"{EVENTS.path('default')}?limit=1")
     return len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
+
+
+def run(name, workload, rounds):
+    with prepared(*workload.make(workloads.fleet(workload.nodes), workload.pods)) as make_sandbox:
+        medians = alternate(name, partial(race, make_sandbox, workload.pods), workload.contestants, rounds)
+    for who, rival in (SHIM, CEILING), (PACK, SHIM):
+        if who in medians and rival in medians:
+            print(f"{name:12}{who:16}{medians[who][RATE] / medians[rival][RATE]:.2f} of the rate of {rival}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
-    parser.add_argument("--nodes", type=int, default=5000)
+    parser.add_argument("--nodes", type=int)
     parser.add_argument("--pods", type=int)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=(SHIM, KUBE, CEILING))
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--only", dest="contestants", action="append", choices=CONTESTANTS, help="may be repeated")
     args = parser.parse_args()
+    if unknown := set(args.workloads) - WORKLOADS.keys():
+        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
+    given = {key: value for key, value in vars(args).items() if value and key in Workload._fields}
     for name in args.workloads or WORKLOADS:
-        contestants = [args.only] if args.only else [KUBE, SHIM]
-        make, pods = WORKLOADS[name]
-        alternate(name, partial(race, *make(workloads.fleet(args.nodes), args.pods or pods)), contestants, args.rounds)
+        run(name, WORKLOADS[name]._replace(**given), args.rounds)
