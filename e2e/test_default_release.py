@@ -8,6 +8,7 @@ import pytest
 from e2e.support import wait_for, why_waiting
 from e2e.support.release import Release, Site
 from e2e.support.scheduler import Scheduler
+from shim.doctor.examination import examine_source
 from shim.kube.client import MERGE_PATCH, Client
 from shim.kube.credentials import load_credentials
 from shim.kube.errors import ApiError
@@ -126,6 +127,35 @@ async def test_a_reader_finds_the_release_s_record_and_no_look_alike(running, ri
     maps, agents_nodes = ("yunikorn-defaults", "yunikorn-configs"), "kubernetes.io/os=linux"
     expected = Record(scheduler_names=(NAME,), namespace=HOME, config_maps=maps, require_topology=agents_nodes)
     assert find_record([*running.site.api.list("Lease", TENANT), *leases], NAME) == expected
+
+
+def unwell(kubeconfig):
+    """The release's queues have a warning, of an ACL that YuniKorn would ignore."""
+    findings = examine_source(kubeconfig, None, None, ())
+    return {each.check: each for each in findings if each.status != "ok" and "in an ACL" not in str(each.details)}
+
+
+def test_the_doctor_passes_the_release_and_notices_a_right_that_is_taken_away(api, running):
+    wait_for(lambda: api.get("ConfigMap", f"{NAME}-last-good-queues", HOME).get("data"))
+    assert unwell(running.site.kubeconfig) == {}
+    rules = api.get("ClusterRole", NAME)["rules"]
+    api.patch("ClusterRole", NAME, {"rules": [each for each in rules if "pods/eviction" not in each["resources"]]})
+    try:
+        lacking = wait_for(lambda: unwell(running.site.kubeconfig).get("rights"))
+    finally:
+        api.patch("ClusterRole", NAME, {"rules": rules})
+    assert (lacking.status, lacking.details) == ("failed", ("create pods/binding", "create pods/eviction"))
+
+
+@pytest.mark.parametrize(
+    ("rights", "unchecked"),
+    [((f"{NAME}-dry-run",), "rights webhook"), ((), "rights queues reports pods webhook crds")],
+    ids=["the dry-run role", "none"],
+)
+def test_the_doctor_says_what_its_user_may_not_see(running, rights, unchecked):
+    kubeconfig = credentials_of(running, f"doctor-{len(rights)}", *rights)
+    wait_for(lambda: list(unwell(kubeconfig)) == unchecked.split())
+    assert all(each.status == "unchecked" and "you may not" in each.summary for each in unwell(kubeconfig).values())
 
 
 def test_the_notes_say_how_to_let_a_scraper_in(api, running):
