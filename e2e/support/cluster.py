@@ -1,7 +1,6 @@
 """The sandbox, with what only tests need: restarts, Kubernetes' own controllers and more credentials."""
 
 import json
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -36,14 +35,6 @@ class Sandbox(cluster.Sandbox):
         """Kill the API server and start it again on the same port and data."""
         self.stop_apiserver()
         self.start_apiserver()
-
-    def start_controller_manager(self, controllers: Iterable[str] | str, *more: str) -> Process:
-        """Run the named controllers, such as "replicaset", "job", "disruption" or "persistentvolume-binder"."""
-        names = controllers if isinstance(controllers, str) else ",".join(controllers)
-        flags = [f"--kubeconfig={self.kubeconfig}", f"--controllers={names}", "--leader-elect=false", "--secure-port=0"]
-        return self.spawn(
-            [binary("kube-controller-manager"), *flags, "--kube-api-qps=500", "--kube-api-burst=500", *more]
-        )
 
     def start_kube_scheduler(
         self, scheduler_name: str = "default-scheduler", *flags: str, **settings: object

@@ -15,14 +15,21 @@ INTERRUPTED = 130
 
 def demo(
     keep: Annotated[bool, Option("--keep", help="Leave the cluster up until Ctrl-C, to look around.")] = False,
+    empty: Annotated[
+        bool, Option("--empty", help="Play nothing, and leave idle GPU nodes up until Ctrl-C, for the tutorial.")
+    ] = False,
 ) -> None:
     """Watch the scheduler work on a throw-away local cluster."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, _stop)
     try:
+        from shim.demo.empty import run_empty
         from shim.demo.tour import run_tour
 
-        run_tour(_show, keep)
+        if empty:
+            run_empty(_show)
+        else:
+            run_tour(_show, keep)
     except KeyboardInterrupt:
         raise Exit(INTERRUPTED) from None
 

@@ -1,15 +1,13 @@
 """Runs the demo. What it shows is read back from the API server, where the real `shim run` has written it."""
 
 import shlex
-import sys
-import time
 from collections.abc import Callable
-from contextlib import suppress
 
 import msgspec
 
 from shim.demo import scenario
-from shim.kube.errors import ApiError, UnreachableError
+from shim.demo.running import play_kubelet, start_scheduler, stay_up
+from shim.kube.errors import ApiError
 from shim.model.pod import Pod, decode_pod
 from shim.model.resources import RESOURCE_CLAIMS, RESOURCE_SLICES
 from shim.offline.build_scenario import node_state
@@ -18,27 +16,24 @@ from shim.offline.display.numa import show_topology
 from shim.offline.display.page import BAD, DIM, GOOD, NOTE, STRONG, Cell, Page, joined, styled
 from shim.sandbox.binaries import binary
 from shim.sandbox.cluster import Sandbox
-from shim.sandbox.kubelet import sync_pod
-from shim.sandbox.process import Process, free_port, is_listening
-
-_KUBELET_SECONDS = 0.25
+from shim.sandbox.process import Process
 
 Show = Callable[[Page], None]
 
 
-def run_tour(show: Show, keep: bool) -> None:
+def announce(show: Show) -> None:
     binary("etcd")  # fetched, or found to be missing, before anything is promised
     page = Page()
     page.line(styled("Starting a real API server and the scheduler. The nodes are make-believe.", DIM))
     show(page)
+
+
+def run_tour(show: Show, keep: bool) -> None:
+    announce(show)
     with Sandbox() as sandbox:
         for each in scenario.cluster():
             sandbox.api.create(each)
-        port = free_port()
-        command = ["run", f"--kubeconfig={sandbox.kubeconfig}", f"--listen=127.0.0.1:{port}", "--no-leader-elect"]
-        scheduler = sandbox.spawn([sys.executable, "-m", "shim", *command])
-        scheduler.name = "shim run"
-        scheduler.wait_until(lambda: is_listening(port))
+        scheduler, dashboard = start_scheduler(sandbox)
         for number, step in enumerate(scenario.steps(), 1):
             if all(_serves(sandbox, each["kind"]) for each in step.objects):  # DRA needs Kubernetes 1.34
                 show(_run_step(sandbox, scheduler, number, step))
@@ -47,13 +42,10 @@ def run_tour(show: Show, keep: bool) -> None:
             show(_heading("A node with GPUs", f"  shim topology {node}"))
             show(show_topology(node_state(inventory, node), node))
         if not keep:
-            show(_heading("Next", "  shim demo --keep leaves all this up; shim dry-run asks your own cluster."))
+            show(_heading("Next", "  docs/tutorial.md lets you do it yourself; shim dry-run asks your own cluster."))
             return
-        show(_things_to_try(sandbox, port))
-        with suppress(KeyboardInterrupt):
-            while True:
-                _play_kubelet(sandbox)
-                time.sleep(_KUBELET_SECONDS)
+        show(_things_to_try(sandbox, dashboard))
+        stay_up(sandbox)
 
 
 def _run_step(sandbox: Sandbox, scheduler: Process, number: int, step: scenario.Step) -> Page:
@@ -63,7 +55,7 @@ def _run_step(sandbox: Sandbox, scheduler: Process, number: int, step: scenario.
     keys = [decode_pod(msgspec.json.encode(sandbox.api.create(pod))).key for pod in step.pods]
 
     def is_over() -> bool:
-        _play_kubelet(sandbox)
+        play_kubelet(sandbox)
         pods = map(_pods(sandbox).__getitem__, keys)
         return all(pod.phase == "Running" or (step.may_wait and pod.condition) for pod in pods)
 
@@ -77,12 +69,6 @@ def _run_step(sandbox: Sandbox, scheduler: Process, number: int, step: scenario.
     page.line(step.explanation)
     page.table(rows)
     return page
-
-
-def _play_kubelet(sandbox: Sandbox) -> None:
-    with suppress(ApiError, UnreachableError):  # the next round sees every pod again
-        for pod in sandbox.api.list("Pod", fieldSelector="spec.nodeName!="):
-            sync_pod(sandbox.api, pod)
 
 
 def _outcome(pod: Pod) -> Cell:
@@ -121,9 +107,9 @@ def _heading(title: str, remark: str = "") -> Page:
     return page
 
 
-def _things_to_try(sandbox: Sandbox, port: int) -> Page:
+def _things_to_try(sandbox: Sandbox, dashboard: str) -> Page:
     page = _heading("The cluster stays up until Ctrl-C.")
-    page.line(f"The dashboard is at http://127.0.0.1:{port}/ and in another terminal, try:")
+    page.line(f"The dashboard is at {dashboard} and in another terminal, try:")
     page.gap()
     for command in (
         f"export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}",

@@ -6,7 +6,7 @@ import platform
 import secrets
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -84,6 +84,14 @@ class Sandbox:
         ]
         self._control_plane["apiserver"] = Process([self._apiserver, *flags], self.folder / "kube-apiserver.log")
         self._control_plane["apiserver"].wait_until(self._ready)
+
+    def start_controller_manager(self, controllers: Iterable[str] | str, *more: str) -> Process:
+        """Run the named controllers, such as "replicaset", "job", "disruption" or "persistentvolume-binder"."""
+        names = controllers if isinstance(controllers, str) else ",".join(controllers)
+        flags = [f"--kubeconfig={self.kubeconfig}", f"--controllers={names}", "--leader-elect=false", "--secure-port=0"]
+        return self.spawn(
+            [binary("kube-controller-manager"), *flags, "--kube-api-qps=500", "--kube-api-burst=500", *more]
+        )
 
     def spawn(self, argv: Sequence[str | Path], env: dict[str, str] | None = None) -> Process:
         """Start a program that ends with the sandbox."""

@@ -25,6 +25,14 @@ def running_status(pod: Object) -> Object:
     }
 
 
+def stop_pod(api: Api, pod: Object) -> None:
+    """Report a deleted pod as failed, as a kubelet does once it has stopped it. A Job may wait for that."""
+    meta = pod["metadata"]
+    if "deletionTimestamp" in meta and pod["status"].get("phase") not in ("Succeeded", "Failed"):
+        patch = {"metadata": {"uid": meta["uid"]}, "status": {"phase": "Failed"}}
+        api.patch("Pod", meta["name"], patch, meta["namespace"], "status")
+
+
 def sync_pod(api: Api, pod: Object, admit: Callable[[Object], Object] = running_status) -> None:
     """Take a bound pod one step further. `admit` gives the status of one that is still Pending."""
     meta = pod["metadata"]
