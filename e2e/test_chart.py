@@ -14,6 +14,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from e2e.support import wait_for
 from e2e.support.api import Api
+from e2e.support.command import shim
+from e2e.support.definitions import definition
 from e2e.support.kubelet import Kubelet
 from e2e.support.release import Release, Site
 from shim.kube.errors import ApiError
@@ -23,7 +25,7 @@ from shim.model.resources import NODE_RESOURCE_TOPOLOGIES, POD_GROUPS, Resource
 from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.plugins.predicates.volumes.objects import SELECTED_NODE
 from shim.sandbox import devices, objects
-from shim.sandbox.objects import HOST, config_map, manifest, namespace, node
+from shim.sandbox.objects import GPU, HOST, config_map, manifest, namespace, node
 from shim.webhook.kinds import CUSTOM_RESOURCES
 from tests.agent import configz
 from tests.agent.nodes import Node
@@ -41,16 +43,6 @@ ENFORCE = "pod-security.kubernetes.io/enforce"
 
 def pod(name, cpu=None, on="numa", scheduler="yunikorn", **keys):
     return objects.pod(name, cpu, scheduler=scheduler, nodeSelector={HOST: on}, **keys)
-
-
-def definition(resource):
-    group, version = resource.api_version.split("/")
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    served = {"name": version, "served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}
-    spec = {"group": group, "scope": "Namespaced" if resource.namespaced else "Cluster", "versions": [served]}
-    spec["names"] = {"kind": resource.kind, "plural": resource.plural}
-    name, notes = f"{resource.plural}.{group}", {"api-approved.kubernetes.io": "unapproved"}
-    return manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, annotations=notes, spec=spec)
 
 
 def refusal(api, method, path, body):
@@ -193,6 +185,12 @@ def read_who_submitted_an_owner(api, _):
     name_operators(None)
 
 
+def count_gpu_hours(api, running):
+    """The leader saves them as it stops."""
+    api.create_many([node("accelerated", resources={GPU: 1}), pod("trainer", on="accelerated", requests={GPU: 1})])
+    wait_for(lambda: GPU in running.parts[SCHEDULER].get("/gpu-hours.csv"))
+
+
 def hand_over_to_a_standby(api, running):
     standby = running.release.start("Deployment", SCHEDULER, "system").wait_until_ready()
     leader, running.parts[SCHEDULER] = running.parts[SCHEDULER], standby
@@ -200,6 +198,15 @@ def hand_over_to_a_standby(api, running):
     api.create(pod("afterwards"))
     node_of(api, "afterwards")
     assert "shim-scheduler/term" in api.get("Pod", standby.name, HOME)["metadata"]["labels"]
+
+
+def test_the_doctor_finds_nothing_wrong_with_the_scheduler_the_agent_and_the_webhook(api, running):
+    wait_for(lambda: annotation(api.get("Node", "numa"), TOPOLOGY_ANNOTATION))
+    wait_for(lambda: api.get("ConfigMap", "yunikorn-last-good-queues", HOME).get("data"))
+    wait_for(lambda: all(each["status"]["phase"] == "Running" for each in api.list("Pod", HOME)))
+    result = shim("doctor", f"--kubeconfig={running.site.kubeconfig}")
+    assert (result.returncode, result.stderr, result.stdout.splitlines()[-1]) == (0, "", "ok: 7"), result.stdout
+    assert re.search("trusted on 1 node.* 1 ready replica", " ".join(result.stdout.split()))
 
 
 def test_every_feature_works_with_the_granted_rights_and_every_right_is_used(api, running):
@@ -213,6 +220,7 @@ def test_every_feature_works_with_the_granted_rights_and_every_right_is_used(api
         notice_a_kubelet_s_refusal,
         warn_twice_of_a_setting,
         read_who_submitted_an_owner,
+        count_gpu_hours,
         hand_over_to_a_standby,
     ):
         feature(api, running)

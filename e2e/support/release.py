@@ -93,8 +93,6 @@ class Site(Sandbox):
         idle = set().union(*map(grants, roles)) - used
         # From 1.36 the API server checks the first within a write of a claim's status. The second is alpha in 1.34.
         idle = {each for each in idle if each[1] not in ("resourceclaims/binding", "devicetaintrules")}
-        # Usage is written only if a sample has seen a device in use, which is a matter of timing here.
-        idle = {each for each in idle if not (each[2] == "patch" and each[3].endswith("-usage"))}
         idle = {each for each in idle if each[0] != "resource.k8s.io" or self.api.serves(DRA)}
         return {each for each in idle if not (each[0] in unserved and each[1].startswith("podgroups"))}
 

@@ -37,7 +37,7 @@ def doctor(
     findings = examine_source(kubeconfig, context, cluster, scheduler_name or ())
     status = gravest(findings)
     if output is Format.JSON:
-        offline_io.write_utf8([msgspec.json.encode({"status": status, "checks": findings}).decode(), "\n"])
+        offline_io.write_json([msgspec.json.encode({"status": status, "checks": findings}).decode(), "\n"])
     else:
         offline_io.write([show_findings(findings).text()])
     raise Exit(_EXIT_CODES.get(status, 0))

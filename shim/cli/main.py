@@ -11,6 +11,7 @@ from shim.cli.agent import agent
 from shim.cli.consolidate import consolidate
 from shim.cli.control import hold, move, promote, release
 from shim.cli.demo import demo
+from shim.cli.doctor import doctor
 from shim.cli.listing import jobs, nodes, queues
 from shim.cli.offline import check, dry_run, dump, explain, topology
 from shim.cli.run import run
@@ -34,7 +35,7 @@ def _root(
     """A secondary scheduler for Kubernetes, and tools that say what it would do."""
 
 
-_ASKING = (demo, dry_run, explain, consolidate, simulate, topology, dump, check)
+_ASKING = (demo, dry_run, explain, consolidate, simulate, topology, dump, check, doctor)
 _COMMANDS = (jobs, queues, nodes, *_ASKING, hold, release, move, promote, run, agent, admission)
 
 

@@ -28,7 +28,7 @@ from tests.queues.files import file, queue
 
 SCHEDULER, AGENT = ("Deployment", "shim-scheduler"), ("DaemonSet", "shim-scheduler-agent")
 WEBHOOK = ("Deployment", "shim-scheduler-admission")
-MANUAL = (ROOT / "docs/operations.md").read_text()
+MANUAL = (ROOT / "docs/troubleshooting.md").read_text()
 
 
 def test_the_chart_lints_clean_and_has_the_package_s_version():

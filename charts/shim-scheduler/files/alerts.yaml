@@ -1,4 +1,4 @@
-# The alert rules of each part. docs/operations.md says what to do about each.
+# The alert rules of each part. docs/troubleshooting.md says what to do about each.
 scheduler:
   - alert: ShimSchedulerNoLeader
     expr: absent(leader_election_master_status{$scheduler} == 1)
