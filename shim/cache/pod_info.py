@@ -164,6 +164,8 @@ def total_requests(entries: Iterable[PodInfo]) -> Amounts:
 
 
 def total_demand(entries: list[PodInfo]) -> Amounts:
+    if len(entries) == 1:
+        return entries[0].demand
     return summed((total_requests(entries), *(claim.amounts for entry in entries for claim in entry.claims)))
 
 

@@ -56,10 +56,10 @@ def _left(column: Column, rows: Rows, taken: int) -> Scores:
 
 def _capacity(cycle: CycleState, resource: str, rows: Rows) -> Scores:
     """Never below one, so that it can be divided by."""
-    column = cycle.state.nodes.allocatable[resource]
+    columns = cycle.state.nodes.allocatable
     if isinstance(rows, int):
-        return float(column.item(rows) or 1)
-    return cycle.index.memo(("capacity", resource), lambda: np.maximum(column, 1).astype(np.float64))[rows]
+        return float(columns[resource].item(rows) or 1)
+    return cycle.index.memo(("capacity", resource), lambda: np.maximum(columns[resource], 1).astype(np.float64))[rows]
 
 
 def _floor(scores: Scores) -> Scores:

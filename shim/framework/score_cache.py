@@ -69,7 +69,7 @@ class ScoreCache:
     def by_name(self, cycle: CycleState, signature: PodSignature, rows: Rows) -> dict[str, Scores]:
         scores: dict[str, Scores] = {}
         for plugin in self._scorers:
-            scores.update(plugin.node_scores(cycle, signature, rows))
+            scores |= plugin.node_scores(cycle, signature, rows)
         return scores
 
     def _rescore(self, cycle: CycleState, signature: PodSignature, kept: NodeScores, rows: Rows) -> None:

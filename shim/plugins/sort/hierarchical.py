@@ -22,6 +22,7 @@ class _Branch:
     __slots__ = (
         "account",
         "app",
+        "by_priority",
         "children",
         "entitlement",
         "lineage",
@@ -39,6 +40,8 @@ class _Branch:
         self.parent, self.lineage, self.queue, self.user, self.app = parent, lineage, lineage[0], user, app
         self.account = SHARE_OF + user if user and not app else QUEUE_ACCOUNT
         self.children: Heap[_Branch | QueuedGroup] = Heap()
+        self.by_priority: Heap[_Branch] = Heap()
+        """The same branches, where the queue does not sort them by priority."""
         self.priority = 0
         self.promotion = 0
         """Of the pod that an application would offer. A queue has none, so it counts only within a leaf."""
@@ -130,8 +133,12 @@ class HierarchicalSort:
                 measure = self._measure(branch, state)
                 order = (-branch.priority, measure) if parent.queue.sort_by_priority else (measure, -branch.priority)
                 parent.children.put(branch, (branch.entitlement, -branch.promotion, *order, *branch.oldest))
+                if not parent.queue.sort_by_priority:
+                    # A promoted pod must not go on the priority of those that it has passed.
+                    parent.by_priority.put(branch, (-branch.promotion, -branch.priority))
             else:
                 parent.children.remove(branch)
+                parent.by_priority.remove(branch)
                 del self._branches[branch.queue.path, branch.user, branch.app]
             branch = parent
 
@@ -182,9 +189,7 @@ def _sum_up(branch: _Branch, state: State, index: NodeIndex) -> None:
     own = entitlement(state.quotas, (queue,), first.offer) if queue.guaranteed and not branch.user else None
     branch.offer, branch.entitlement, highest = first.offer, first.entitlement if own is None else own, first.priority
     if not queue.sort_by_priority:
-        # A promoted pod must not go on the priority of those that it has passed.
-        peers = (each for each in branch.children.keys if isinstance(each, _Branch))
-        highest = max(each.priority for each in peers if each.promotion == first.promotion)
+        highest = branch.by_priority.first().priority
     branch.oldest = first.oldest
     if branch.user:
         branch.promotion, branch.priority = first.promotion, highest
