@@ -33,7 +33,7 @@ def work(monkeypatch):
 
 
 def distinct(leaf=""):
-    return [queued(f"waiting-{i:02}", leaf, 2, memory=f"{i + 1}Mi") for i in range(WAITING)]
+    return [queued(f"waiting-{i:02}", leaf, 2, memory=f"{100 - i}Mi") for i in range(WAITING)]
 
 
 def running(leaf=""):
@@ -102,6 +102,15 @@ def test_in_a_large_backlog_the_next_pod_soon_asks_for_a_node(start):
     sim.run(1)
     assert sim.why("p003")[0] == "Unschedulable"
     assert sim.reasons()["Unschedulable"] == 1
+
+
+def test_a_smaller_pod_still_evicts_where_the_one_ahead_cannot(start):
+    weak = pod("weak", 2, nodeName="n1", priority=-1)
+    sim = start(node("n1", 10), *running(), weak, pod("a-large", 5), pod("b-larger", 6), pod("c-small", 4))
+    sim.delete("running-0")
+    sim.run()
+    assert sim.evicted == ["weak"]
+    assert sim.placements()["c-small"] == "n1"
 
 
 @pytest.mark.parametrize("seed", (1, 4, 5))

@@ -6,7 +6,7 @@ wait, and only that one is put back in the order. The next is looked for when it
 
 from array import array
 from bisect import bisect_left, insort
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator
 from itertools import compress
 
 import numpy as np
@@ -89,12 +89,12 @@ class Cohort:
         self._woken[:at] = bytes(at)
         return self.members[at].group
 
-    def rule_out(self, state: State, hint: RequeueHint, entry: PodInfo, same_shortages: bool) -> None:
-        """Those sleep again that are no smaller and no older than one that has just failed.
+    def rule_out(self, state: State, hint: RequeueHint, entry: PodInfo, ample: set[str], same_shortages: bool) -> None:
+        """Those sleep again that are no smaller and no older than one that has just failed, `ample` resources aside.
 
         With `same_shortages`, only if no node lacks a resource for them that it has for that one.
         """
-        table, row = self._table(), _row(entry, hint)
+        table, row = self._table(), _row(entry, hint, ample)
         beaten = (table[:, _SIZES] >= row[_SIZES]).all(axis=1) & (table[:, _CREATED] >= row[_CREATED])
         if state.vacancies:  # kept room is for its own workload alone
             beaten &= ~np.isin(table[:, _WORKLOAD], [hash(each) for each in state.vacancies])
@@ -151,8 +151,9 @@ def _always(state: State, hint: RequeueHint) -> bool:
     return True
 
 
-def _row(entry: PodInfo, hint: RequeueHint) -> list[int]:
-    sizes = [min(size, LARGEST) for each in (entry.pod.signature.requests, *amounts_of(hint)) for _, size in each]
+def _row(entry: PodInfo, hint: RequeueHint, without: Container[str] = ()) -> list[int]:
+    amounts = entry.pod.signature.requests, *amounts_of(hint)
+    sizes = [0 if name in without else min(size, LARGEST) for each in amounts for name, size in each]
     return [int(entry.pod.created), hash(entry.workload), *sizes, hint.replicas]
 
 

@@ -1,6 +1,7 @@
 """Moves unschedulable groups back into the order when their hint is met or their time has come."""
 
 from shim.cache.guarantees import is_owed
+from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator, confined
 from shim.framework.queued_group import QueuedGroup
@@ -137,7 +138,15 @@ class Requeuer:
         if cohort and self._speaks_for(state, group, hint, cohort):
             # A guarantee evicts only for what is short, so a pod that lacks more may have more rights.
             reclaims = hint.ceiling is not None and ClusterEvent.QUEUE_USAGE in hint.events
-            cohort.rule_out(state, hint, state.pods[group.pods.first()], same_shortages=reclaims)
+            entry = state.pods[group.pods.first()]
+            cohort.rule_out(state, hint, entry, self._ample(state, entry), same_shortages=reclaims)
+
+    def _ample(self, state: State, entry: PodInfo) -> set[str]:
+        """The resources that had no part in its failure: each of its nodes has enough, and no quota names them."""
+        app, nodes = state.quotas.apps[entry.app], self._evaluator.suitable(state, entry.pod)
+        named = set().union(*(limit.max for limit in app.limits), *(queue.guaranteed for queue in app.lineage))
+        requests = (each for each in entry.pod.signature.requests if each[0] not in named)
+        return {resource for resource, size in requests if (state.nodes.free[resource][nodes] >= size).all()}
 
     def _speaks_for(self, state: State, group: QueuedGroup, hint: RequeueHint, cohort: Cohort) -> bool:
         member = self._queue.cohorts.members.get(group)
