@@ -13,15 +13,16 @@ from shim.service.metrics import Metrics
 from shim.service.web.dashboard import DashboardRoutes
 from shim.service.web.gpu_hours import user_metrics
 from shim.service.web.guard import loopback_only, why_not_local
+from shim.service.web.history.keeper import HistoryKeeper
 from shim.service.web.queue_metrics import queue_metrics
-from shim.service.web.replies import finish
+from shim.service.web.replies import add_policy, refusals_as_json
 from shim.service.web.throttle import Latest
 from shim.service.web.yunikorn import YuniKornRoutes
 
 
 class Endpoints:
     def __init__(self, metrics: Metrics, open_api: bool, heartbeat: Heartbeat) -> None:
-        self._heartbeat = heartbeat
+        self._heartbeat, self.history = heartbeat, HistoryKeeper()
         self.handle: Handle | None = None
         """Set once every informer has synced. A standby is ready too."""
         self._metrics, self._queue_metrics = metrics, Latest(queue_metrics)
@@ -32,10 +33,12 @@ class Endpoints:
             "/metrics": self._scrape,
             "/ws/v1/metrics": self._scrape,
         }
-        middlewares = [finish] if open_api else [finish, loopback_only(public)]
+        middlewares = [refusals_as_json] if open_api else [refusals_as_json, loopback_only(public)]
         self.app = web.Application(middlewares=middlewares, client_max_size=MAX_BYTES + 1)
         self.app.add_routes(web.get(path, handler) for path, handler in public.items())
-        self.app.add_routes([*YuniKornRoutes(self._synced).routes(), *DashboardRoutes(self._synced).routes()])
+        self.app.add_routes(YuniKornRoutes(self._synced, self.history).routes())
+        self.app.add_routes(DashboardRoutes(self._synced, self.history, heartbeat).routes())
+        self.app.on_response_prepare.append(add_policy)
 
     def _synced(self) -> Handle:
         if self.handle is None:

@@ -4,9 +4,10 @@ import asyncio
 import gc
 import logging
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from shim.cache.context import Context
+from shim.cache.state import State
 from shim.kube.client import Client
 from shim.kube.errors import ApiError, UnreachableError
 from shim.kube.informer import Informer
@@ -27,6 +28,8 @@ class Informers:
     def __init__(self, client: Client, context: Context, kinds: Mapping[Resource, Decoder]) -> None:
         self.context, self.snapshot = context, context.snapshot
         self.changed = asyncio.Event()
+        self.observers: list[Callable[[State, State, list[Change]], None]] = []
+        """Each is told of every batch of changes, with the states before and after it."""
         self.by_kind = {kind.key: Informer(client, kind, each.decode, self._apply) for kind, each in kinds.items()}
         self.pods = self.by_kind[PODS.key]
 
@@ -56,8 +59,11 @@ class Informers:
         self.changed.set()
 
     def _apply(self, changes: list[Change]) -> None:
+        before = self.snapshot()
         self.context.apply(changes)
         self.changed.set()
+        for observer in self.observers:
+            observer(before, self.snapshot(), changes)
 
 
 async def start(tasks: asyncio.TaskGroup, informers: list[Informer], first_contact: bool = False) -> None:

@@ -54,8 +54,13 @@ class Heartbeat:
             await asyncio.sleep(1)
 
     @property
+    def silence(self) -> float:
+        """Seconds since the last beat."""
+        return time.monotonic() - self._last
+
+    @property
     def has_stopped(self) -> bool:
-        return time.monotonic() > self._last + STUCK_SECONDS
+        return self.silence > STUCK_SECONDS
 
     async def until_stopped(self) -> None:
         while not self.has_stopped:

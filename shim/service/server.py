@@ -98,6 +98,7 @@ class Server:
         tasks.create_task(self._usage.run())
         tasks.create_task(configuration.follow(handle))
         tasks.create_task(return_freed_memory())
+        tasks.create_task(self._endpoints.history.run(handle))
         self._publish_sizes(handle.informers, [*handle.informers.by_kind.values(), *configuration.informers])
         self._endpoints.handle, state = handle, handle.informers.snapshot()
         log.info("Ready after %.1f s: %d nodes, %d pods", time.monotonic() - began, state.nodes.count, len(state.pods))

@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from operator import attrgetter
 
 from shim.cache.application import App
 from shim.cache.nodes import NodeInfo
-from shim.cache.pod_info import GangKey, PodInfo, summed, total_demand
+from shim.cache.pod_info import PodInfo, summed, total_demand
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator, confined
 from shim.framework.flavors import required_flavor
@@ -89,21 +88,10 @@ class ClusterSummary:
         return sorted(self.state.nodes.existing(), key=lambda pair: pair[0].name)
 
     @cached_property
-    def waiting(self) -> list[PodInfo]:
-        """By priority, then age."""
-        return sorted(self._pending, key=attrgetter("rank"))
-
-    @cached_property
     def apps(self) -> list[App]:
         """Those with waiting pods first."""
         apps, waiting = self.state.quotas.apps, self.waiting_by_app
         return [apps[key] for key in (*sorted(waiting), *sorted(key for key in apps if key not in waiting))]
-
-    @cached_property
-    def gangs(self) -> list[GangKey]:
-        """Those with waiting pods first."""
-        waiting = {entry.gang for entry in self._pending}
-        return sorted(self.state.gangs, key=lambda name: (name not in waiting, name))
 
     @cached_property
     def pods_by_app(self) -> Mapping[str, list[PodInfo]]:
@@ -135,6 +123,14 @@ class ClusterSummary:
             return RUNNING
         return REJECTED if app.rejection else ACCEPTED
 
+    def queue_of(self, entry: PodInfo) -> str:
+        """Empty for another scheduler's pod, and for one that no queue has accepted."""
+        app = self.state.quotas.apps.get(entry.app)
+        return app.queue.path if app and (app.charged or not app.rejection) else ""
+
+    def user_of(self, entry: PodInfo) -> str:
+        return app.origin.membership.user if (app := self.state.quotas.apps.get(entry.app)) else ""
+
     def allocated_to(self, app: App) -> Resources:
         """Without the room that is only held for waiting pods, which the cache counts as used."""
         held = self._held_by_app.get(app.key)
@@ -149,9 +145,6 @@ class ClusterSummary:
 
     def ceilings_of(self, queue: Queue) -> dict[str, Ceiling]:
         return ceilings((self.queues[path].queue for path in queue.lineage), self.capacity_by_key)
-
-    def ceiling_of(self, queue: Queue) -> dict[str, int]:
-        return {name: each.size for name, each in self.ceilings_of(queue).items()}
 
     @cached_property
     def _pending(self) -> list[PodInfo]:

@@ -1,5 +1,6 @@
 """JSON replies, and errors in the form that YuniKorn's clients expect."""
 
+from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 
 import msgspec
@@ -25,9 +26,21 @@ def json_reply(body: bytes, status: int = HTTPStatus.OK) -> web.Response:
     return web.Response(body=body, status=status, content_type="application/json", charset="utf-8")
 
 
+def json_array(items: Iterable[object]) -> Iterator[bytes]:
+    """In pieces, between which its making may be paused."""
+    yield b"["
+    for index, each in enumerate(items):
+        yield b"," * bool(index) + encode(each)
+    yield b"]"
+
+
+async def add_policy(_: web.Request, reply: web.StreamResponse) -> None:
+    """Tells browsers to load nothing from elsewhere."""
+    reply.headers.update(_HEADERS)
+
+
 @web.middleware
-async def finish(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Turns refusals into replies, and tells browsers to load nothing from elsewhere."""
+async def refusals_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         reply = await handler(request)
     except web.HTTPError as error:
@@ -36,5 +49,4 @@ async def finish(request: web.Request, handler: Handler) -> web.StreamResponse:
         reply = json_reply(body, error.status)
         kept = (hdrs.ALLOW, hdrs.RETRY_AFTER)
         reply.headers.update((name, value) for name in kept for value in error.headers.getall(name, ()))
-    reply.headers.update(_HEADERS)
     return reply

@@ -20,7 +20,7 @@ S = TypeVar("S")
 Clock = Callable[[], float]
 
 SHARE = 1 / 20
-BURST_SECONDS = 1.0
+BURST_SECONDS = 3.0
 """Work that may be done ahead of its share, so that a person who clicks around does not wait."""
 WAIT_SECONDS = 10.0
 

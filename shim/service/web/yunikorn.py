@@ -17,8 +17,10 @@ from shim.queues.paths import ROOT
 from shim.queues.reading.document import read_documents
 from shim.service.handle import Handle
 from shim.service.web import yunikorn_records as records
-from shim.service.web.replies import encode, json_reply
+from shim.service.web.history.keeper import HistoryKeeper
+from shim.service.web.replies import encode, json_array, json_reply
 from shim.service.web.throttle import Latest, ReadThrottle
+from shim.service.web.yunikorn_history import HistoryRoutes
 from shim.service.web.yunikorn_records import PARTITION, Record
 from shim.service.web.yunikorn_usage import Kind, usage_records
 from shim.views.summary import REJECTED, ClusterSummary, QueueSummary
@@ -33,15 +35,17 @@ _MOST_FINDINGS = 20
 
 
 class YuniKornRoutes:
-    def __init__(self, handle: Callable[[], Handle]) -> None:
+    def __init__(self, handle: Callable[[], Handle], history: HistoryKeeper) -> None:
         self._handle, self._started, self._health = handle, time.time(), Latest(_health)
         self._throttle = ReadThrottle(lambda: ClusterSummary(handle().informers.snapshot()))
+        self._history = HistoryRoutes(history, self._throttle)
 
     def routes(self) -> list[web.RouteDef]:
         answers: dict[str, Answer] = {"/ws/v1/clusters": self._clusters, "/ws/v1/partitions": self._partitions}
         answers |= {_IN_PARTITION + path: answer for path, answer in _PARTITION_ANSWERS.items()}
         return [
             *(web.get(path, self._handler(answer)) for path, answer in answers.items()),
+            *self._history.routes(),
             web.get("/ws/v1/config", self._config),
             web.get("/ws/v1/scheduler/healthcheck", self._check_health),
             web.post("/ws/v1/validate-conf", self._validate),
@@ -80,14 +84,8 @@ class YuniKornRoutes:
         return json_reply(await self._throttle.serve(lambda _: _encoded(_verdict(body))))
 
 
-def _encoded(answer: Record | Iterable[Record]) -> Iterator[bytes]:
-    if isinstance(answer, dict):
-        yield encode(answer)
-        return
-    yield b"["
-    for index, each in enumerate(answer):
-        yield b"," * bool(index) + encode(each)
-    yield b"]"
+def _encoded(answer: Record | Iterable[Record]) -> Iterable[bytes]:
+    return [encode(answer)] if isinstance(answer, dict) else json_array(answer)
 
 
 def _health(state: State) -> bytes:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from shim.model.leader_record import RECORD, find_record
-from shim.service.web import views
+from shim.service.web.pages.gangs import describe_gang
 from shim.views.summary import ClusterSummary
 from tests.cli.conftest import shim as shim
 from tests.cli.test_answers import lease
@@ -57,5 +57,8 @@ def test_explain_shows_a_running_gang_where_it_is(shim):
 
 
 def test_the_dashboard_has_a_line_for_each_level():
-    [gang] = views.gangs(ClusterSummary(start(*NODES, *job(4)).state), views.Filter())["items"]
+    cluster = start(*NODES, *job(4))
+    gang = describe_gang(
+        ClusterSummary(cluster.state), cluster.profile.read_gang(cluster.state, cluster.entry("g-0").gang), whole=True
+    )
     assert gang["domains"] == [["block", "uses 1, fewest possible 1"], ["rack", "uses 2, fewest possible 2"]]

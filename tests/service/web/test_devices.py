@@ -26,10 +26,11 @@ def devices_in(gauges):
 
 async def test_each_device_is_shown_once_with_its_claim():
     async with client_for(Cluster(*objects())) as client:
-        nodes, waiting = await client.view("nodes"), await client.view("waiting")
-    assert devices_in(nodes["gauges"]) == {f"{DRIVER} devices": ("1", "4"), GPU: ("0", "2")}
-    assert devices_in(nodes["items"][0]["gauges"]) == {f"{DRIVER} devices": ("1", "4")}
-    assert nodes["items"][0]["claimed"] == [[f"{DRIVER}/gpu-2", ["claim default/c, for a"]]]
+        whole, waiting = await client.view("overview"), await client.view("waiting")
+        first = (await client.view("node", id="n1"))["node"]
+    assert devices_in(whole["gauges"]) == {f"{DRIVER} devices": ("1", "4"), GPU: ("0", "2")}
+    assert devices_in(first["gauges"]) == {f"{DRIVER} devices": ("1", "4")}
+    assert [each["holders"] for each in first["devices"]] == [[], [], ["claim default/c, for a"], []]
     assert waiting["items"][0]["asks"][-1] == "9 of class gpu"
 
 

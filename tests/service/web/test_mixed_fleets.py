@@ -19,8 +19,11 @@ async def test_the_dashboard_has_a_bar_for_each_model():
     async with client_for(busy()) as client:
         (_, shown) = (await client.view("queues"))["items"]
     gauges = {each.pop("resource"): each for each in shown["gauges"]}
-    assert gauges[L4] == {"used": {"text": "1", "share": 0.125}, "guaranteed": {"text": "2", "share": 0.25}}
-    assert {name: each["text"] for name, each in gauges[H100].items()} == {"used": "2", "pending": "1", "max": "2"}
+    assert (gauges[L4]["used"], gauges[L4]["guaranteed"]) == (
+        {"text": "1", "share": 0.125},
+        {"text": "2", "share": 0.25},
+    )
+    assert [gauges[H100][part]["text"] for part in ("used", "pending", "max")] == ["2", "1", "2"]
     assert (gauges[f"cpu@{MODEL}=H100"]["max"]["text"], shown["nodes"]) == ("9", MODEL)
 
 

@@ -1,45 +1,62 @@
-// A node's NUMA map: a box for each NUMA node, a column for each core, a square for each CPU.
+// A node's CPUs and devices: a box for each NUMA node, a column for each core, a square for each CPU.
+// Each pod has a number, since colours alone cannot tell many apart.
 
-import { element, faint, gauge, notes } from "./parts.js";
+import { element } from "./dom.js";
+import { card, faint, gauge, key, notes, podLink } from "./parts.js";
 
-const COLOURS = 6;
-export const SLOT_STATES = ["free", "held", "predicted", "reserved", "unhealthy"];
+const STATES = ["free", "held", "predicted", "reserved", "unhealthy"];
+const GOLDEN_ANGLE = 137.508;
 
 export function numaMap(numa) {
-  if (!numa) return faint("No topology report");
-  const holdings = new Map();
-  for (const slot of numa.zones.flatMap(({ cores = [], devices = [] }) => [...cores.flat(), ...devices])) {
-    for (const pod of slot.pods) holdings.set(pod, (holdings.get(pod) ?? new Set()).add(slot.name));
-  }
-  const pods = [...holdings.keys()];
-  const colour = (pod) => `pod-${pods.indexOf(pod) % COLOURS}`;
-  const square = (kind) => (slot) =>
-    element(`span.slot.${kind}.${slot.state}.${slot.pods.length ? colour(slot.pods[0]) : "nobody"}`, {
-      title: `${slot.name}: ${[slot.state, ...slot.pods].join(", ")}`,
-    });
+  const slots = numa.zones.flatMap(({ cores = [], devices = [] }) => [...cores.flat(), ...devices]);
+  const pods = [...new Set(slots.flatMap((slot) => slot.pods))].sort(new Intl.Collator("en", { numeric: true }).compare);
+  const square = (kind, state, pod, title) => {
+    const index = pods.indexOf(pod);
+    const style = pod && { "--hue": (260 + index * GOLDEN_ANGLE).toFixed() };
+    return element(`span.slot.${kind}.${state}`, { title, style }, pod && index + 1);
+  };
+  const slot = (kind, each) => square(kind, each.state, each.pods[0], `${each.kind} ${each.id}: ${[each.state, ...each.pods].join(", ")}`);
+  const device = (each) => element("li", slot("device", each), element("code", each.id), element("span.faint", each.pods.join(", ") || each.state));
   const zone = ({ name, cores = [], devices = [], gauges = [] }) =>
     element(
       "div.zone",
-      element("div.figures", element("b", name), element("span", freeOf(cores.flat(), "CPUs"), freeOf(devices, "devices"))),
-      element("div.slots", cores.map((core) => element("span.core", core.map(square("cpu"))))),
-      element("div.slots", devices.map(square("device"))),
-      gauges.map(gauge),
+      element("b", name),
+      cores.length > 0 && [freeOf("CPUs", cores.flat()), element("div.slots", cores.map((core) => element("span.core", core.map((cpu) => slot("cpu", cpu)))))],
+      byKind(devices).map(([kind, all]) => [freeOf(kind, all), element("ul.devices", all.map(device))]),
+      gauges.map((each) => gauge(each)),
     );
-  const holder = ([pod, slots]) => element("li", element(`span.slot.held.${colour(pod)}`), ` ${pod}: `, listed([...slots]));
-  return [
+  const holder = (pod) => {
+    const own = byKind(slots.filter((each) => each.pods.includes(pod)));
+    const held = own.map(([kind, all]) => `${kind} ${kind === "CPU" ? ranges(all) : [...new Set(all.map(({ id }) => id))].join(", ")}`);
+    return element("li", { "data-key": pod }, square("holder", "held", pod), element("div", podLink(...pod.split("/"), pod), faint(held.join("; "))));
+  };
+  return card(
+    "NUMA map",
+    slots.length > 0 && element("div.keys", STATES.map((state) => key(square("sample", state), state))),
     element("div.zones", numa.zones.map(zone)),
     notes(numa.faults),
-    pods.length > 0 && element("details", element("summary", `Who holds what (${pods.length})`), element("ul", [...holdings].map(holder))),
-  ];
+    pods.length > 0 && element("ul.holders", pods.map(holder)),
+  );
 }
 
-function freeOf(slots, what) {
+/** Those that DRA drivers publish. */
+export function claimableDevices(devices) {
+  const states = devices.map((each) => ({ ...each, state: each.holders.length ? "held" : each.obstacle ? "reserved" : "free" }));
+  const device = ({ id, state, holders, obstacle }) =>
+    element("li", element(`span.slot.device.${state}`), element("code", id), element("span.faint", holders.join("; ") || obstacle || state));
+  const driver = ([kind, all]) => element("div.zone", freeOf(kind, all), element("ul.devices", all.map(device)));
+  return devices.length > 0 && card("Devices of DRA drivers", element("div.zones", byKind(states).map(driver)));
+}
+
+const byKind = (slots) => [...Map.groupBy(slots, (slot) => slot.kind)];
+
+function freeOf(kind, slots) {
   const free = slots.filter((slot) => slot.state === "free").length;
-  return slots.length > 0 && element("span.free-count", `${free} of ${slots.length} ${what} free`);
+  return element("div.figures", element("span.label", kind), element("span.figure", element("b", free), ` of ${slots.length} free`));
 }
 
-function listed(names) {
-  const cpus = names.filter((name) => name.startsWith("CPU ")).map((name) => Number(name.slice(4)));
-  const devices = names.filter((name) => !name.startsWith("CPU "));
-  return [...(cpus.length ? [`CPU ${cpus.sort((a, b) => a - b).join(", ")}`] : []), ...devices].join("; ");
+function ranges(cpus) {
+  const ids = new Set(cpus.map(({ id }) => id).sort((a, b) => a - b));
+  const ends = [...ids].filter((id) => !ids.has(id + 1));
+  return [...ids].filter((id) => !ids.has(id - 1)).map((id, at) => (id === ends[at] ? id : `${id}–${ends[at]}`)).join(", ");
 }

@@ -1,91 +1,95 @@
-// Small pieces of the page. Strings only ever become text nodes, so no name or message can be markup.
+// Small pieces of the page.
 
-const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+import { address } from "./address.js";
+import { element, present } from "./dom.js";
+import { duration, number, resourceName, withCommas } from "./format.js";
 
-/** `element("a.tag", {href}, "text", child)`. The attributes are optional; empty children are left out. */
-export function element(selector, ...children) {
-  const [tag, ...classes] = selector.split(".");
-  const made = document.createElement(tag);
-  made.classList.add(...classes);
-  const attributes = children[0]?.constructor === Object ? children.shift() : {};
-  for (const [name, value] of Object.entries(attributes)) {
-    if (value) made.setAttribute(name, value);
-  }
-  made.append(...present(children));
-  return made;
-}
+export const link = (view, given, ...children) => element("a", { href: address(view, given) }, children);
+export const queueLink = (id) => id && link("queue", { id }, id);
+export const nodeLink = (id) => id && link("node", { id }, id);
+export const jobLink = (id) => id && link("job", { id }, id.slice(id.indexOf("/") + 1));
+export const podLink = (namespace, name, text = name) => link("pods", { namespace, name }, text);
+export const countLink = (count, view, given) => (count ? link(view, given, number(count)) : element("span.zero", "0"));
 
-export function fill(id, ...children) {
-  document.getElementById(id).replaceChildren(...present(children));
-}
-
-export function address(view, filter = {}) {
-  const query = String(new URLSearchParams(Object.entries(filter).filter(([, value]) => value)));
-  return `#${view}${query && "?"}${query}`;
-}
-
-export const link = (view, filter, ...children) => element("a", { href: address(view, filter) }, children);
-export const number = (count) => count.toLocaleString("en");
-export const faint = (...children) => element("div.faint", children);
+export const faint = (...children) => present(children).length > 0 && element("div.faint", children);
+export const named = (child, ...below) => [element("div.name", child), faint(below)];
+export const lines = (texts) => texts.map((text) => element("div.amount", withCommas(text)));
 export const tags = (texts) => texts.map((text) => element("span.tag", text));
-export const notes = (texts) => texts.map((text) => element("div.note", text));
+export const notes = (texts) => present(texts).map((text) => element("div.note", text));
+export const key = (drawn, text) => element("span.key", drawn, text);
+export const joined = (parts) => present(parts).flatMap((part, index) => (index ? [" · ", part] : [part]));
+
+export function chip(id, href, chosen, ...children) {
+  return element("a.chip", { href, "aria-current": chosen, "data-key": id }, children);
+}
+
+export function card(title, ...children) {
+  return element("section.card.padded", { "data-key": title }, element("h3", title), children);
+}
+
+/** Pairs of a term and its value. Those without a value are left out. */
+export function facts(pairs) {
+  const known = Object.entries(pairs).filter(([, value]) => present([value]).length);
+  return element("dl.facts", known.map(([term, value]) => element("div", { "data-key": term }, element("dt", term), element("dd", value))));
+}
 
 const TONES = {
-  Running: "good",
-  Leader: "good",
-  Waiting: "warn",
-  Accepted: "warn",
-  QuotaExceeded: "warn",
-  WaitingForGang: "warn",
-  Suspended: "warn",
-  Degraded: "bad",
-  Rejected: "bad",
-  ApplicationRejected: "bad",
-  Unschedulable: "bad",
-  Unsupported: "bad",
+  good: ["Running", "Leader", "Schedulable"],
+  warn: ["Waiting", "Partial", "Held", "Cordoned", "QuotaExceeded", "WaitingForGang", "Suspended"],
+  bad: ["Degraded", "Rejected", "Unreadable", "ApplicationRejected", "Unschedulable", "Unsupported", "SchedulerError"],
+  info: ["Starting", "Binding"],
 };
 
-export const badge = (state) => element(`span.badge.${Object.hasOwn(TONES, state) ? TONES[state] : "plain"}`, state);
+export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "plain";
+export const badge = (state, tone = toneOf(state)) => element(`span.badge.${tone}`, state);
 
-export function age(created) {
-  const seconds = Math.max(Date.now() / 1000 - created, 0);
-  const [unit, size] = [["d", 86400], ["h", 3600], ["m", 60]].find(([, each]) => seconds >= each) ?? [];
+export function explanation(why, withReason = true) {
+  return (
+    why && [
+      withReason && badge(why.reason),
+      why.message && element("div.message", why.message),
+      why.start && element("div.message", element("b", why.start)),
+      why.keptOn && faint("Room is kept on ", nodeLink(why.keptOn)),
+    ]
+  );
+}
+
+/** `now` is the scheduler's, whose clock may differ from the browser's. */
+export function age(created, now) {
   const moment = new Date(created * 1000);
-  const text = unit ? `${Math.floor(seconds / size)}${unit}` : "<1m";
-  return element("time", { datetime: moment.toISOString(), title: moment.toLocaleString() }, text);
+  const text = now - created < 120 ? "<2\u00a0min" : duration(now - created);
+  return created && element("time", { datetime: moment.toISOString(), title: moment.toLocaleString() }, text);
 }
 
-function sized(selector, side, share) {
-  const made = element(selector);
-  made.style[side] = `${100 * Math.min(Math.max(share, 0), 1)}%`;
-  return made;
-}
+const percent = (share) => `${100 * Math.min(Math.max(share, 0), 1)}%`;
 
 /** Shares of the whole: a solid part, a hatched part after it, and a mark. The words beside it say the same. */
 export function bar(solid, hatched, mark) {
   return element(
     "div.bar",
     { "aria-hidden": "true" },
-    sized("span.solid", "width", solid),
-    hatched > 0 && sized("span.hatched", "width", Math.min(hatched, 1 - solid)),
-    mark !== undefined && sized("span.mark", "left", mark),
+    element("span.solid", { style: { width: percent(solid) } }),
+    hatched > 0 && element("span.hatched", { style: { width: percent(Math.min(hatched, 1 - solid)) } }),
+    mark !== undefined && element("span.mark", { style: { left: percent(mark) } }),
   );
 }
 
-export function meter(label, value, most, drawn, remarks = [], title = label) {
-  return element(
-    "div.gauge",
-    element("div.figures", element("span.label", { title }, label), element("span", element("b", value), most && ` / ${most}`)),
-    drawn,
-    faint(present(remarks).join(" · ")),
-  );
+export function meter(label, value, most, drawn, remarks = []) {
+  const figure = element("span.figure", element("b", value), most && ` / ${most}`);
+  const below = joined(present(remarks).map((remark) => element("span.remark", remark)));
+  return element("div.gauge", element("div.figures", label && element("span.label", label), figure), drawn, faint(below));
 }
 
-export function gauge({ resource, used, pending, guaranteed, max }) {
-  // A long label is cut at its end, so of RESOURCE@LABEL=VALUE the value goes first.
-  const label = resource.replace(/^(.+)@.+=(.+)$/, "$2 · $1");
-  const remarks = [guaranteed && `${guaranteed.text} guaranteed`, pending && `${pending.text} waiting`];
-  return meter(label, used.text, max?.text, bar(used.share, pending?.share, guaranteed?.share), remarks, resource);
+export function gauge({ resource, used, pending, guaranteed, max, maxOf, ownMax }, labelled = true) {
+  const text = (amount) => amount && withCommas(amount.text);
+  const remarks = [
+    guaranteed && `${text(guaranteed)} guaranteed`,
+    pending && `${text(pending)} waiting`,
+    maxOf && (ownMax || maxOf !== "the cluster") && `max of ${maxOf}${ownMax && `, below its own ${withCommas(ownMax)}`}`,
+  ];
+  const drawn = bar(used.share, pending?.share, guaranteed?.share);
+  return meter(labelled && resourceName(resource), text(used), text(max), drawn, remarks);
 }
 
-export const gauges = (all) => element("div.gauges", all.map(gauge));
+export const gauges = (all) => all.length > 0 && element("div.gauges", all.map((each) => gauge(each)));
+export const barLegend = () => [key(bar(1), "used"), key(bar(0, 1), "waiting"), key(bar(0, 0, 0.5), "guaranteed")];

@@ -6,7 +6,7 @@ from shim.model.node_resource_topology import Zone, Zones
 from shim.model.quantity import CPU
 from shim.model.report import Report
 from shim.numa.holders import CpuSlot, DeviceSlot, layout
-from shim.service.web.usage_bars import gauge
+from shim.service.web.pages.usage_bars import gauge
 from shim.service.web.yunikorn_records import Record
 
 
@@ -25,10 +25,10 @@ def _from_report(report: Report, info: NodeInfo) -> Record:
     drawn = layout(report, residents(info.entries.values()))
 
     def slot(own: CpuSlot | DeviceSlot) -> Record:
-        name = f"CPU {own.id}" if isinstance(own, CpuSlot) else f"{own.resource} {own.id}"
+        kind = "CPU" if isinstance(own, CpuSlot) else own.resource
         expected = own.state == "held" and all(holder.predicted for holder in own.holders)
         holders = list(dict.fromkeys(pods[holder.pod] for holder in own.holders))
-        return {"name": name, "state": "predicted" if expected else own.state, "pods": holders}
+        return {"kind": kind, "id": own.id, "state": "predicted" if expected else own.state, "pods": holders}
 
     zones = [
         {
@@ -56,4 +56,4 @@ def _from_exporter(zones: Zones) -> Record:
 
 
 def _in_use(resource: str, allocatable: int, free: int) -> Record:
-    return gauge(resource, allocatable, used=allocatable - free, max=allocatable)
+    return gauge(resource, used=allocatable - free, max=allocatable)

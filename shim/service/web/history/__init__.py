@@ -1,0 +1,1 @@
+"""What has happened lately. It is kept in memory, within fixed bounds, by each replica for itself."""
