@@ -1,101 +1,195 @@
-"""What readers cost at 5,000 nodes and 150,000 pods: python -m e2e.bench.dashboard
+"""What an open dashboard costs the binds, at 5,000 nodes and 10,000 waiting pods: python -m e2e.bench.dashboard
 
-First the time of each route on a fresh snapshot. Then the event loop applies pod events flat out, alone and under a
-flood of requests from another process.
+The main thread plans and binds flat out in memory, which is the worst case: a scheduler that waits for its API server
+has time to spare. The port is served from another thread, as in `shim run`.
+
+Two long runs cannot show a difference of a few percent on a noisy machine. So each refresh is measured alone, where the
+effect is large: the binds during one request, against the rate just before it. The time lost is then divided by the
+time between two refreshes. The CPU time of the readers' threads is a second measure, which load hardly changes.
 """
 
-import asyncio
+import argparse
 import gc
 import json
-import multiprocessing
+import random
 import time
-from collections import Counter
-from contextlib import suppress
-from itertools import cycle
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count, cycle, islice
+from statistics import median
 
-import aiohttp
 import uvloop
 from aiohttp.test_utils import TestServer
 
-from shim.model.membership import APP_ID
+from e2e.support.wipe import DIRECT
+from shim.framework.settings import Settings
+from shim.model.membership import QUEUE
 from shim.model.node import TOPOLOGY_ANNOTATION
+from shim.planner.eviction_record import EvictionRecord, Party
+from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.sandbox.objects import node, pod
-from tests.cluster import Cluster
-from tests.numa.machines import machine
-from tests.service.web.server import PARTITION, client_for, endpoints_for
+from shim.service.loop_thread import LoopThread
+from shim.service.web import throttle
+from shim.service.web.history.timeline import MOST_SAMPLES, SAMPLE_SECONDS, Timeline
+from shim.views.summary import ClusterSummary
+from tests.numa.machines import GPU, machine
+from tests.planner.builders import pod_group
+from tests.queues.files import file, queue
+from tests.service.web.server import PARTITION, endpoints_for, observed
+from tests.simulation import Simulation
 
-NODES, BOUND, WAITING, QUEUES, PODS_AN_APP = 5000, 140_000, 10_000, 200, 10
-FLOOD_SECONDS, CLIENTS = 30, 4
-TABS = [f"/dashboard/data/{tab}" for tab in ("queues", "applications", "waiting", "waiting?q=9", "nodes", "nodes?q=9")]
-REST = [f"{PARTITION}/{path}" for path in ("queues", "nodes", "applications/active")]
-SHARED = ["/metrics", "/ws/v1/scheduler/healthcheck"]
+GROUPS, TEAMS = ("research", "speech", "vision", "search", "platform"), 40
+STATUS_SECONDS, QUIET_SECONDS = 2, 0.15
+VIEWS = [
+    *("overview", "overview?hours=24", "queues", "queue?id=root.vision", "jobs", "jobs?sort=-gpu"),
+    *("job?id=vision-2/job/train-2", "gangs", "waiting", "waiting?q=insufficient", "pods", "pods?q=train-77"),
+    *("pods?sort=name", "nodes", "nodes?q=rack%3Dr1+free-gpu>0", "nodes?queue=root.vision", "node?id=node-1"),
+    *("racks", "evictions", "usage"),
+]
+OTHER_ROUTES = [
+    *(f"{PARTITION}/{path}" for path in ("queues", "nodes", "applications/active")),
+    *("/ws/v1/events/batch", "/metrics", "/ws/v1/scheduler/healthcheck"),
+]
 
 
-def large_cluster():
-    report = {TOPOLOGY_ANNOTATION: json.dumps(machine(32, 32, threads=2))}
-    cluster = Cluster(*(node(f"n{i}", 128, "512Gi", annotations=report) for i in range(NODES)))
-    for first in range(0, BOUND + WAITING, 1000):
-        cluster.add(*map(numbered_pod, range(first, first + 1000)))
+def large_cluster(nodes, running, waiting):
+    """GPU nodes in racks of 16, and 200 teams' Jobs of 1 to 32 pods. Every fourth Job is a gang."""
+    teams = [queue(f"team-{number}", guaranteed={GPU: nodes // 50}) for number in range(TEAMS)]
+    queues = file(*(queue(name, *teams, max={GPU: 3 * nodes}) for name in GROUPS))
+    cluster = Simulation(queues=queues, settings=Settings(topology_levels=("block", "rack")))
+    cluster.now, chance = time.time(), random.Random(0)
+    report = {TOPOLOGY_ANNOTATION: json.dumps(machine(32, 32, threads=2, gpus=[[0]] * 4 + [[1]] * 4))}
+    for number in range(nodes):
+        labels = {"block": f"b{number // 256}", "rack": f"r{number // 16}"}
+        cluster.add(node(f"node-{number}", 128, "1Ti", labels=labels, annotations=report, resources={GPU: 8}))
+    gpus = [f"node-{number}" for number in range(nodes) for _ in range(chance.choice((8, 8, 8, 7, 4, 2)))]
+    places = [*((name, 1) for name in gpus), *((name, 0) for name in islice(cycle(gpus), running))][:running]
+    places += [("", 16)] * waiting
+    for number in count():
+        if not places:
+            break
+        mine, places[:] = places[: (size := chance.choice((1, 1, 2, 4, 8, 16, 32)))], places[size:]
+        cluster.add(*_job(number, mine, cluster.now - chance.uniform(0, 40_000)))
         cluster.objects.clear()
+    cluster.run()
     gc.freeze()
     return cluster
 
 
-def numbered_pod(i):
-    app, where = i // PODS_AN_APP, {"nodeName": f"n{i % NODES}"} if i < BOUND else {}
-    return pod(f"p{i}", 1, "1Gi", namespace=f"team-{app % QUEUES}", annotations={APP_ID: f"app-{app}"}, **where)
+def _job(number, places, created):
+    group, team, name = GROUPS[number % len(GROUPS)], number % 199 % TEAMS, f"train-{number}"
+    namespace, labels = f"{group}-{team}", {POD_GROUP: name} if number % 4 == 2 else {}
+    if labels:
+        yield pod_group(name, len(places)) | {"metadata": {"name": name, "namespace": namespace}}
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": name, "controller": True}
+    metadata = {"ownerReferences": [owner], "creationTimestamp": time.strftime("%FT%TZ", time.gmtime(created))}
+    for index, (where, gpus) in enumerate(places):
+        fields = {"namespace": namespace, "labels": labels | {"job-name": name}, "requests": {GPU: gpus}}
+        made = pod(f"{name}-{index}", 8 * gpus or 1, "48Gi" if gpus else "1Gi", nodeName=where, **fields)
+        made["metadata"] |= metadata | {"annotations": {QUEUE: f"root.{group}.team-{team}"}}
+        yield made | {"status": {"phase": "Running" if where else "Pending"}}
 
 
-async def time_routes(cluster):
-    for path in TABS + REST + SHARED:
-        async with client_for(cluster) as client:
-            began, cpu = time.perf_counter(), time.process_time()
-            body = await (await client.get(path)).read()
-            wall, cpu = time.perf_counter() - began, time.process_time() - cpu
-        print(f"{path:50} {wall * 1000:6.0f} ms, {cpu * 1000:5.0f} ms of CPU, {len(body) / 1000:8.0f} kB")
+def fill_history(cluster, endpoints):
+    """A whole day of samples, and as many evictions as are kept."""
+    began, now, state = time.process_time(), time.time(), cluster.state
+    one = Timeline().extended(ClusterSummary(state), {}, now)
+    print(f"A sample of the history takes {1000 * (time.process_time() - began):.0f} ms, once in {SAMPLE_SECONDS} s")
+    series = {path: {name: it.repeat(MOST_SAMPLES) for name, it in each.items()} for path, each in one.series.items()}
+    times = tuple(now - SAMPLE_SECONDS * ago for ago in range(MOST_SAMPLES, 0, -1))
+    endpoints.history.timeline = Timeline(times, series, one.last_seen)
+    placed = [entry for entry in islice(state.pods.values(), 6000) if entry.node][:2001]
+    for ago, victim, winner in zip(count(2000, -1), placed, placed[1:], strict=False):
+        parties, why = (Party.of(state, victim), Party.of(state, winner)), "its queue is below its guarantee"
+        endpoints.handle.evictions.append(EvictionRecord(now - 20 * ago, *parties, victim.node, "guarantee", why))
 
 
-def flood(url, paths):
-    async def client(session):
-        for path in cycle(paths):
-            async with session.get(path) as reply:
-                await reply.read()
-                statuses[reply.status] += 1
+class Binder:
+    def __init__(self, cluster):
+        self._cluster, self._serial = cluster, count()
 
-    async def clients():
-        async with aiohttp.ClientSession(url) as session, asyncio.timeout(FLOOD_SECONDS):
-            await asyncio.gather(*(client(session) for _ in range(CLIENTS)))
+    def until(self, done):
+        """Returns how many pods it created, bound and deleted, and the seconds that this took."""
+        cluster, began, binds = self._cluster, time.perf_counter(), 0
+        while not done():
+            names = [f"small-{next(self._serial)}" for _ in range(10)]
+            cluster.add(*(pod(name, "10m", annotations={QUEUE: "root.platform.team-0"}) for name in names))
+            while any(not cluster.entry(name).pod.node for name in names):
+                cluster.carry_out(cluster.plan())
+            cluster.delete(*names)
+            binds += len(names)
+        return binds, time.perf_counter() - began
 
-    statuses = Counter()
-    with suppress(TimeoutError):
-        asyncio.run(clients())
-    print(f"  replies: {dict(statuses)}")
-
-
-async def churn(cluster, title, paths=()):
-    async with TestServer(endpoints_for(cluster).app) as server:
-        readers = multiprocessing.get_context("spawn").Process(target=flood, args=(str(server.make_url("")), paths))
-        if paths:
-            readers.start()
-        began, cpu, own, events, stall = time.perf_counter(), time.process_time(), time.thread_time(), 0, 0
-        while (now := time.perf_counter()) < began + FLOOD_SECONDS or readers.is_alive():
-            cluster.add(*(pod(f"churn-{i}", 1, nodeName=f"n{events % NODES}") for i in range(20)))
-            events += 20
-            await asyncio.sleep(0)
-            stall = max(stall, time.perf_counter() - now)
-        wall, cpu, own = now - began, time.process_time() - cpu, time.thread_time() - own
-    print(f"{title}: {events / wall:.0f} events/s; readers' threads had {1 - own / cpu:.1%} of the CPU time")
-    print(f"  longest turn of the loop {stall * 1000:.0f} ms")
+    def rate(self):
+        end = time.perf_counter() + QUIET_SECONDS
+        binds, seconds = self.until(lambda: time.perf_counter() > end)
+        return binds / seconds
 
 
-async def main():
-    cluster = large_cluster()
-    await time_routes(cluster)
-    await churn(cluster, "no readers")
-    await churn(cluster, "dashboard flooded", TABS)
-    await churn(cluster, "REST routes flooded", REST)
-    await churn(cluster, "metrics and health check flooded", SHARED)
+def get(url):
+    with DIRECT.open(url) as reply:
+        return reply.read()
+
+
+def refresh(binder, readers, url):
+    """The seconds that the binds lost, the readers' CPU seconds, the request's seconds, and the page's pause."""
+    rate, others = binder.rate(), time.process_time() - time.thread_time()
+    reply = readers.submit(get, url)
+    binds, seconds = binder.until(reply.done)
+    cpu = time.process_time() - time.thread_time() - others
+    body = json.loads(reply.result())
+    assert not body.get("data", {}).keys() & {"fault", "gone"}, body
+    return seconds - binds / rate, cpu, seconds, body.get("pause", STATUS_SECONDS)
+
+
+def measure_views(binder, url, rounds):
+    def shares(view):
+        runs = [refresh(binder, readers, f"{url}/dashboard/data/{view}") for _ in range(rounds)]
+        lost, cpu = (median(run[which] / run[3] for run in runs) for which in (0, 1))
+        return lost, cpu, *(median(run[which] for run in runs) for which in (1, 2, 3))
+
+    with ThreadPoolExecutor(1) as readers:
+        status, worst = shares("status"), 0
+        print(f"{'View':36}{'CPU ms':>8}{'reply ms':>10}{'every s':>9}{'binds lost':>12}{'by CPU':>8}")
+        for view in VIEWS:
+            lost, share, cpu, seconds, pause = shares(view)
+            lost, share = lost + status[0], share + status[1]
+            worst = max(worst, lost, share)
+            print(f"{view:36}{1000 * cpu:8.0f}{1000 * seconds:10.0f}{pause:9.1f}{lost:12.1%}{share:8.1%}", flush=True)
+    print(f"An open page slows binds by at most {worst:.1%}, with the status that it asks for every {STATUS_SECONDS} s")
+
+
+def measure_history(cluster, binder, history):
+    spent, notice = [], history.notice
+
+    def timed(*arguments):
+        began = time.thread_time()
+        notice(*arguments)
+        spent.append(time.thread_time() - began)
+
+    history.notice, end = timed, time.perf_counter() + 2
+    observed(cluster, history)
+    binds, seconds = binder.until(lambda: time.perf_counter() > end)
+    history.notice = notice
+    print(f"Events take {1e6 * sum(spent) / binds:.0f} µs for a pod's whole life, at {binds / seconds:.0f} binds/s")
+
+
+async def main(args):
+    throttle.SHARE = 1e9  # each request then reads a new snapshot at once, as it would after the page's pause
+    cluster = large_cluster(args.nodes, args.running, args.waiting)
+    endpoints, binder = endpoints_for(cluster), Binder(cluster)
+    fill_history(cluster, endpoints)
+    measure_history(cluster, binder, endpoints.history)
+    async with LoopThread() as port, port.within(TestServer(endpoints.app)) as server:
+        url = str(server.make_url("")).rstrip("/")
+        measure_views(binder, url, args.rounds)
+        for path in OTHER_ROUTES:
+            began = time.process_time()
+            size = len(get(url + path))
+            print(f"{path:52}{1000 * (time.process_time() - began):7.0f} ms of CPU, {size / 1000:7.0f} kB")
 
 
 if __name__ == "__main__":
-    uvloop.run(main())
+    parser = argparse.ArgumentParser(description=__doc__)
+    for flag, default in {"--nodes": 5000, "--running": 40_000, "--waiting": 10_000, "--rounds": 7}.items():
+        parser.add_argument(flag, type=int, default=default)
+    uvloop.run(main(parser.parse_args()))
