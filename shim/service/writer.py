@@ -7,12 +7,13 @@ from typing import Any
 
 import msgspec
 
-from shim.kube.client import JSON, Client
+from shim.kube.client import JSON, METADATA_ONLY, STRATEGIC_PATCH, Client
 from shim.kube.errors import ApiError
 from shim.kube.retry import FAILURES, Backoff, Failure, is_transient
 from shim.model.pod import Pod, decode_pod
 from shim.model.resources import PODS
 from shim.service.metrics import Metrics
+from shim.service.precedence import Precedence
 from shim.service.slots import RetryBudget, Slots
 from shim.service.tenant_log import TenantLog
 
@@ -47,21 +48,26 @@ class Writer:
     def __init__(self, client: Client, metrics: Metrics) -> None:
         self.client, self._metrics = client, metrics
         self._log = TenantLog(log)
-        self.retries = RetryBudget()
+        self.retries, self.precedence = RetryBudget(), Precedence()
         self.slots = Slots(_SLOTS)
         """For all writes but binds, pods' statuses and events, which have slots of their own."""
 
     async def once(
-        self, namespace: str, method: str, path: str, body: object = None, content_type: str = JSON
+        self, namespace: str, method: str, path: str, body: object = None, content_type: str = JSON, accept: str = JSON
     ) -> bytes:
         """The caller holds a slot."""
         try:
-            reply = await self.client.request(method, path, body, content_type=content_type)
+            reply = await self.client.request(method, path, body, content_type=content_type, accept=accept)
         except FAILURES as error:
             self._metrics.write_errors.labels(error.status if isinstance(error, ApiError) else "none").inc()
             raise
         self.retries.note_success(namespace)
         return reply
+
+    async def patch_status(self, pod: Pod, status: object) -> None:
+        """Once, and the caller holds a slot. The API server is spared a strict decoding, and sending the pod back."""
+        path, patch = pod_path(pod, "status"), {"metadata": {"uid": pod.uid}, "status": status}
+        await self.once(pod.namespace, "PATCH", f"{path}?fieldValidation=Ignore", patch, STRATEGIC_PATCH, METADATA_ONLY)
 
     async def before_retry(
         self, namespace: str, backoff: Backoff, error: Failure, wanted: Callable[[], bool] = always

@@ -74,7 +74,7 @@ class Binder:
         self._under_way = 0
         """Submissions that a stop waits for: all but those that wait for volumes, or for devices to be attached."""
         self._full = self._draining = False
-        handle.recorder.binds_are_queued = lambda namespace: self._slots.waiting_in(namespace) > 0
+        handle.writer.precedence.binds_are_queued = lambda namespace: self._slots.waiting_in(namespace) > 0
 
     @property
     def limit(self) -> int:
@@ -105,6 +105,7 @@ class Binder:
 
     def _dispatch(self, entries: list[PodInfo], tickets: list[Ticket | None], began: float) -> None:
         self._under_way += 1
+        self._handle.writer.precedence.note_bind(entries[0].pod.namespace)
         self._tasks.create_task(self._bind_all(entries, tickets, began))
 
     async def _bind_all(self, entries: list[PodInfo], tickets: list[Ticket | None], began: float) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from itertools import count
 
 from cachetools import TTLCache
@@ -86,7 +86,6 @@ class Recorder:
         self._recorded_at = 0.0
         self._series: TTLCache[Hashable, tuple[str, int]] = forgettable(TTLCache(2048, _SERIES_SECONDS))
         self._last_failure = ""
-        self.binds_are_queued: Callable[[str], bool] = lambda _namespace: False
         metrics.events_waiting.set_function(self._unwritten)
 
     def record(self, subject: Subject, kind: str, reason: str, action: str, note: str) -> None:
@@ -111,8 +110,10 @@ class Recorder:
         return _WRITERS if time.monotonic() < self._recorded_at + _LULL_SECONDS else _WRITERS_BETWEEN_BURSTS
 
     def _writers_for(self, namespace: str) -> int:
-        """While the API server is the limit, each event delays a bind. So in a burst only one writer continues."""
-        return 1 if self.binds_are_queued(namespace) and self._backlog.waiting < _BACKLOG // 2 else self._writers()
+        """One writer continues beside binds, and more only if events would otherwise be dropped."""
+        precedence = self._writer.precedence
+        gives_way = precedence.binds_are_queued(namespace) or precedence.others_are_binding(namespace)
+        return 1 if gives_way and self._backlog.waiting < _BACKLOG // 2 else self._writers()
 
     async def _deliver(self, event: Event) -> None:
         backoff = Backoff(1, 4)

@@ -10,7 +10,6 @@ from cachetools import TTLCache
 
 from shim.cache.pod_info import ASSUMED, NOMINATED, PodInfo
 from shim.cache.state import State
-from shim.kube.client import STRATEGIC_PATCH
 from shim.kube.errors import ApiError
 from shim.kube.retry import FAILURES, Backoff, is_transient
 from shim.kube.timestamps import rfc3339
@@ -23,12 +22,12 @@ from shim.service.slots import Slots
 from shim.service.status.events import WARNING, Recorder, Subject
 from shim.service.status.outbox import Outbox
 from shim.service.tenant_log import TenantLog
-from shim.service.writer import Writer, pod_path
+from shim.service.writer import Writer
 from shim.views.start_notes import StartNote, note_of, with_note, without_note
 
 log = logging.getLogger(__name__)
 
-_WRITERS = 8
+_WRITERS, _WRITERS_BESIDE_BINDS = 8, 2
 _LAG_SECONDS = 60
 _GONE = (404, 409, 422)
 """The pod is gone, or its name belongs to another UID."""
@@ -74,7 +73,7 @@ class PodStatuses:
 
     def __init__(self, writer: Writer, recorder: Recorder, snapshot: Callable[[], State]) -> None:
         self._writer, self._recorder, self._snapshot = writer, recorder, snapshot
-        self._due: Outbox[_Due] = Outbox(self._deliver, lambda _: _WRITERS)
+        self._due: Outbox[_Due] = Outbox(self._deliver, self._writers_for)
         self._slots, self._log = Slots(_WRITERS), TenantLog(log)
         self._in_flight: dict[str, asyncio.Event] = {}
         self._written: TTLCache[str, _Shown] = TTLCache(65536, _LAG_SECONDS)
@@ -116,6 +115,9 @@ class PodStatuses:
 
     async def run(self) -> None:
         await self._due.run()
+
+    def _writers_for(self, namespace: str) -> int:
+        return _WRITERS_BESIDE_BINDS if self._writer.precedence.others_are_binding(namespace) else _WRITERS
 
     async def _deliver(self, due: _Due) -> None:
         pod = due.entry.pod if isinstance(due, Wait) else due.pod
@@ -167,8 +169,7 @@ class PodStatuses:
     async def _patch(self, pod: Pod, status: object, wanted: _Shown) -> None:
         self._written[pod.uid], self._in_flight[pod.uid] = _UNKNOWN, asyncio.Event()
         try:
-            patch = {"metadata": {"uid": pod.uid}, "status": status}
-            await self._writer.once(pod.namespace, "PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
+            await self._writer.patch_status(pod, status)
         finally:
             self._in_flight.pop(pod.uid).set()
         self._written[pod.uid] = wanted
