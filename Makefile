@@ -29,7 +29,6 @@ bench: $(READY)
 	$(BIN)/python -m e2e.bench.outsized
 	$(BIN)/python -m e2e.bench.dry_run
 	$(BIN)/python -m e2e.bench.race
-	$(BIN)/python -m e2e.bench.race basic --only 'bindings only'
 	$(BIN)/python -m e2e.bench.live
 	$(BIN)/python -m e2e.bench.two_schedulers
 	$(BIN)/python -m e2e.bench.failover

@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import islice
 from statistics import quantiles
 
 import uvloop
@@ -15,6 +14,7 @@ import uvloop
 from e2e.bench import workloads
 from e2e.bench.ceiling import discard_pods
 from e2e.bench.contest import KUBE, SHIM, Binds, alternate, cpu_seconds, peak_mib, start
+from e2e.bench.prepared import create_quickly
 from e2e.support import wait_for
 from e2e.support.cluster import Sandbox
 from e2e.support.scheduler import Scheduler
@@ -111,9 +111,7 @@ def backlog(sandbox, _rounds):
 
 def limit(sandbox, rounds):
     """From the start of the process to ready, with 150,000 bound pods."""
-    pods = workloads.running(30 * NODES, NODES)
-    while batch := list(islice(pods, 2000)):  # all at once would take gigabytes
-        sandbox.api.create_many(batch)
+    create_quickly(sandbox, workloads.running(30 * NODES, NODES))
 
     def trial(contestant):
         began = time.monotonic()
@@ -175,5 +173,5 @@ if __name__ == "__main__":
     for name in args.names or BENCHMARKS:
         print(BENCHMARKS[name].__doc__, file=sys.stderr)
         with Sandbox() as sandbox:
-            sandbox.api.create_many(workloads.fleet(NODES))
+            create_quickly(sandbox, workloads.fleet(NODES))
             BENCHMARKS[name](sandbox, args.rounds)
