@@ -54,7 +54,7 @@ class _Walk:
 class MessageRefresher:
     """Called by the scheduling loop, between two slices. Each turn is paid for with a pause."""
 
-    def __init__(self, planner: Planner, statuses: PodStatuses, clock: Callable[[], float] = time.perf_counter) -> None:
+    def __init__(self, planner: Planner, statuses: PodStatuses, clock: Callable[[], float] = time.thread_time) -> None:
         self._planner, self._statuses, self._clock = planner, statuses, clock
         self._walks: dict[str, _Walk] = {}
         self._under_way: set[_Walk] = set()
