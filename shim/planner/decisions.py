@@ -102,6 +102,8 @@ class ClusterEvent(Enum):
     """A nominee's limits have room for it now, or will not have even when its victims are gone."""
     GUARANTEE = auto()
     """Some of what the pods cost lies within a guarantee."""
+    OWN_USAGE = auto()
+    """Any change to what is used under the pods' limits."""
     QUEUE_USAGE = auto()
     BUDGETS = auto()
     GANG_OBJECTS = auto()
@@ -163,7 +165,7 @@ class RequeueHint(Struct, frozen=True):
             self.owed or other.owed,
             self.nominated or other.nominated,
             self.behind or other.behind,
-            self.by_room or other.by_room,
+            (self.by_room or other.by_room) and not (self.app and other.app),
         )
 
     @classmethod

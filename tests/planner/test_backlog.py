@@ -9,7 +9,7 @@ from shim.planner.queue.state_diff import StateDiff
 from shim.planner.status.dedupe import StatusDeduper
 from shim.plugins.sort.hierarchical import HierarchicalSort
 from shim.plugins.sort.priority import PrioritySort
-from shim.sandbox.objects import node, pod
+from shim.sandbox.objects import HOST, node, pod
 from tests.planner import backlog_world
 from tests.planner.builders import cores, gang, queued, replicas
 from tests.queues.files import file, queue
@@ -90,6 +90,22 @@ def test_pods_whose_queue_has_filled_sleep_until_there_is_both_quota_and_room(st
     sim.delete("elsewhere")
     sim.run()
     assert sim.placements()["waiting-00"] == "n1"
+
+
+def test_a_pod_with_reserved_quota_is_not_tried_as_other_queues_come_and_go(start, work):
+    queues = file(queue("a", guaranteed=cores(1), max=cores(8)), queue("b"))
+    sim = start(node("n1", 16), node("n2"), *running("a"), queued("large", "a", 4), queues=queues)
+    sim.run(20)
+    sim.delete("running-0")
+    sim.add(queued("small", "a"))
+    sim.run(1)
+    assert [hold.pod.name for hold in sim.state.holds.values()] == ["large"]
+    work.clear()
+    sim.add(queued("other", "b", nodeSelector={HOST: "n1" if sim.entry("large").node == "n2" else "n2"}))
+    sim.run()
+    sim.delete("other")
+    sim.run()
+    assert work[Attempt] == 0
 
 
 def test_in_a_large_backlog_the_next_pod_soon_asks_for_a_node(start):

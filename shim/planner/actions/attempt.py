@@ -128,7 +128,7 @@ class Attempt:
         else:
             at = self._next_timer(members)
             capped = quota.is_limited(app) and not all(each.exact for member in members for each in member.claims)
-            events = frozenset({ClusterEvent.QUEUE_USAGE} if limited or capped else ())
+            events = frozenset({ClusterEvent.QUEUE_USAGE} if capped else {ClusterEvent.OWN_USAGE} if limited else ())
             own = RequeueHint(
                 nodes=held, events=events, at=at, may_starve=error.resolvable and not held, owed=bool(self.owed)
             )

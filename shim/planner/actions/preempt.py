@@ -173,7 +173,7 @@ def _cases(attempt: Attempt) -> list[_Case]:
     if any(is_covered(trial.quotas, app.lineage, each) for each in attempt.error.hint.costs):
         attempt.hint |= RequeueHint(events=frozenset({ClusterEvent.QUEUE_USAGE}), at=due if attempt.now < due else None)
     elif any(queue.guaranteed for queue in app.lineage):
-        attempt.hint |= RequeueHint.on(ClusterEvent.QUEUE_USAGE if attempt.holds else ClusterEvent.GUARANTEE)
+        attempt.hint |= RequeueHint.on(ClusterEvent.GUARANTEE)
     if attempt.owed and attempt.now < due:
         attempt.remark = (
             f"{_owed(attempt)}it evicts only after the preemption.delay of {app.queue.preemption_delay:g} s"

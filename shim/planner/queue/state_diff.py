@@ -22,7 +22,7 @@ from shim.planner import quota
 from shim.planner.decisions import ClusterEvent, RequeueHint
 
 _OF_LIMITS = frozenset({ClusterEvent.QUOTA, ClusterEvent.HELD_QUOTA})
-_WEIGHED = _OF_LIMITS | {ClusterEvent.GUARANTEE}
+_WEIGHED = _OF_LIMITS | {ClusterEvent.GUARANTEE, ClusterEvent.OWN_USAGE}
 
 
 def _generations(profile: Profile, state: State) -> dict[ClusterEvent | NodePlugin, Hashable]:
@@ -30,6 +30,7 @@ def _generations(profile: Profile, state: State) -> dict[ClusterEvent | NodePlug
         ClusterEvent.QUOTA: state.quotas.generation,
         ClusterEvent.HELD_QUOTA: state.quotas.generation,
         ClusterEvent.GUARANTEE: state.quotas.generation,
+        ClusterEvent.OWN_USAGE: state.quotas.generation,
         ClusterEvent.QUEUE_USAGE: state.quotas.generation,
         ClusterEvent.BUDGETS: id(state.listers.budgets),
         ClusterEvent.FOREIGN_PODS: state.foreign_pending,
@@ -97,6 +98,8 @@ class StateDiff:
         self, quotas: QuotaUsage, app: App, hint: RequeueHint, events: frozenset[object], evicts: bool
     ) -> bool:
         if ClusterEvent.GUARANTEE in events and any(is_covered(quotas, app.lineage, each) for each in hint.costs):
+            return True
+        if ClusterEvent.OWN_USAGE in events and self._usage_changed(app):
             return True
         if events.isdisjoint(_OF_LIMITS):
             return False
