@@ -26,6 +26,7 @@ from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.plugins.predicates.volumes.objects import SELECTED_NODE
 from shim.sandbox import devices, objects
 from shim.sandbox.objects import GPU, HOST, config_map, manifest, namespace, node
+from shim.service.metrics import Metrics
 from shim.webhook.kinds import CUSTOM_RESOURCES
 from tests.agent import configz
 from tests.agent.nodes import Node
@@ -312,30 +313,48 @@ def test_the_dry_run_role_grants_what_a_dry_run_lists_and_no_more(api, running):
     assert site.forbidden(user) == []
 
 
-def test_alerts_dashboard_and_manual_name_real_metrics_and_the_manual_names_all(running):
-    rendered = render(**EVERYTHING)
-    queries = [rule["expr"] for rule in alert_rules(rendered)]
-    queries += [target["expr"] for panel in panels(rendered) for target in panel["targets"]]
-    selectors = [
-        found for query in queries for found in re.findall(r'(\w+){namespace="[^"]+",job="([^"]+)"(.*?)}', query)
-    ]
-    assert len(selectors) == sum(len(re.findall(r"\b(?:up|[a-z]+_\w+)\b(?!\(|\])", query)) for query in queries)
+def labels_served_by(replica):
+    """By metric. A counter has no series before it first counts, so there the labels are those that it declares."""
+    made = Metrics("").registry._collector_to_names
+    declared = {getattr(each, "_name", ""): getattr(each, "_labelnames", ()) for each in made}
+    served = {"up": set()}
+    for family in text_string_to_metric_families(replica.get("/metrics")):
+        if not family.name.endswith("_created"):
+            labels = {label for sample in family.samples for label in sample.labels}
+            unseen = {*declared.get(family.name, ()), *["le"] * (family.type == "histogram")}
+            served[family.name + "_total" * (family.type == "counter")] = labels or unseen
+    return served
 
-    exposed, labels = {job: {"up"} for job in running.parts}, {}
-    for job, replica in running.parts.items():
-        for family in text_string_to_metric_families(replica.get("/metrics")):
-            if not family.name.endswith("_created"):
-                name = family.name + "_total" * (family.type == "counter")
-                exposed[job].add(name)
-                labels[name] = {label for sample in family.samples for label in sample.labels}
-    for series, job, matchers in selectors:
-        name = re.sub("_(bucket|sum|count)$", "", series)
-        assert name in exposed[job]
-        assert not labels.get(name) or set(re.findall(r"(\w+)!?=", matchers)) <= labels[name]
+
+def labels_named_in(query, legend):
+    groupings = ",".join(re.findall(r"\bby \((.*?)\)", query))
+    shown = re.findall(r"{{ ?(?:\$labels\.)?(\w+) ?}}", legend)
+    assert not groupings or set(shown) <= set(re.findall(r"\w+", groupings)), f"{query} drops a label of {legend}"
+    return {*re.findall(r"\w+", groupings), *re.findall(r'(\w+)(?:!?=|=~)"', query), *shown}
+
+
+def test_alerts_and_panels_name_real_metrics_and_labels_and_the_manual_names_all(api, running):
+    api.create_many([node("metered", resources={GPU: 1}), pod("metered", on="metered", requests={GPU: 1})])
+    api.create(pod("homeless", on="nowhere"))
+    if has_dra := api.serves(devices.API):
+        api.create(devices.device_slice("metered", 1))
+    sampled = ["shim_queue_gpu_hours_total", "shim_queue_waiting_pods", *["shim_devices"] * has_dra]
+    wait_for(lambda: all(map(labels_served_by(running.parts[SCHEDULER]).get, sampled)))
+    served = {job: labels_served_by(replica) for job, replica in running.parts.items()}
+
+    rendered = render(**EVERYTHING)
+    queries = [(rule["expr"], rule["annotations"]["summary"]) for rule in alert_rules(rendered)]
+    queries += [(target["expr"], target["legendFormat"]) for panel in panels(rendered) for target in panel["targets"]]
+    for query, legend in queries:
+        selectors = re.findall(r'(\w+){namespace="[^"]+",job="([^"]+)"', query)
+        assert len(selectors) == len(re.findall(r"\b(?:up|[a-z]+_\w+)\b(?!\(|\])", query)), query
+        for series, job in selectors:
+            labels = served[job][re.sub("_(bucket|sum|count)$", "", series)] | {"namespace", "job", "pod", "node"}
+            assert labels_named_in(query, legend) <= labels or (series == "shim_devices" and not has_dra), query
 
     manual = (ROOT / "docs/operations.md").read_text()
     documented = set(re.findall(r"`((?:shim|scheduler|yunikorn|leader)_\w+)[`{]", manual))
-    assert documented == {name for name in set().union(*exposed.values()) if not re.match("up$|process_", name)}
+    assert documented == {name for names in served.values() for name in names if not re.match("up$|process_", name)}
 
 
 def test_a_second_release_needs_its_own_scheduler_name_and_keeps_to_its_pool(api, running):

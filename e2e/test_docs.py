@@ -1,7 +1,7 @@
 """The commands in the README and docs/ work as they are written.
 
 An example is a fenced block, or all the inline commands of a page. One that uses kubectl or installs a chart gets an
-empty cluster, and the others share the demo's.
+empty cluster, and the others share the demo's. The tutorial has a test of its own.
 """
 
 import os
@@ -16,6 +16,7 @@ import pytest
 from typer.testing import CliRunner
 
 from e2e.support.command import SHIM
+from e2e.test_tutorial import TUTORIAL
 from shim.cli.main import app
 from shim.sandbox.binaries import binary
 from shim.sandbox.objects import config_map, namespace, node
@@ -24,6 +25,7 @@ from tests.test_docs import FENCE, PAGES, ROOT, prose
 
 NOT_RUN_HERE = {
     r"make demo|shim demo --keep": "e2e/test_demo.py::test_the_demo_tells_its_story",
+    r"shim demo --empty": "e2e/test_tutorial.py::test_each_command_prints_what_the_tutorial_shows",
     r"make (test(-versions|-vm)?|lint|format)|source \.venv/bin/activate": "none can: these make and run the tests",
     r"(CASES=\d+ )?\.venv/bin/pytest .*": "none can: it runs the tests",
     r"make record-(parity|kubelet)": "none can: they rewrite tests/cases, and one needs QEMU",
@@ -97,7 +99,7 @@ def to_run(example):
     return Example(example.place, commands, example.output)
 
 
-WRITTEN = [example for page in PAGES for example in examples_in(page)]
+WRITTEN = [example for page in PAGES if page != TUTORIAL for example in examples_in(page)]
 COMMANDS = sorted({command for example in WRITTEN for command in example.commands})
 RUNNABLE = [example for example in map(to_run, WRITTEN) if example.commands]
 OPERATING = [example for example in RUNNABLE if example.says(r"kubectl |helm (?!template)")]

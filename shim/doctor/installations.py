@@ -30,7 +30,7 @@ class Installation:
     own_lease: str
     """The Lease on which its replicas elect. In a release, its Deployment has the same name."""
     name_lease: Json | None
-    """That of its first scheduler name, whoever holds it."""
+    """That of its first scheduler name, whoever holds it. A file does not say who holds it now, so there it is None."""
 
     @property
     def name(self) -> str:
@@ -75,7 +75,8 @@ async def find_installations(cluster: Cluster, names: Sequence[str]) -> list[Ins
     for lease in leases.values():
         if record := find_record([lease], lease["metadata"]["name"].partition(".")[2]):
             own_lease = home_of(lease).partition("/")[2] or record.scheduler_names[0]
-            leader = Installation(record, own_lease, leases.get(lease_name(record.scheduler_names[0]), lease))
+            first = leases.get(lease_name(record.scheduler_names[0]), lease)
+            leader = Installation(record, own_lease, first if cluster.is_live else None)
             if leader.home not in leaders or holder(leader.name_lease, cluster.now):
                 leaders[leader.home] = leader
     running = (each for each in leaders.values() if not cluster.is_live or holder(each.name_lease, cluster.now))

@@ -34,6 +34,11 @@ def test_the_cluster_s_text_stays_text(shim):
     assert (result.words.count(r"[red]\x1b[2J\u202e:smile:"), "\x1b" in result.out) == (2, False)
 
 
+def test_a_saved_lease_says_nothing_of_who_leads_now(shim):
+    damaged = name_lease() | {"spec": {"holderIdentity": "a", "renewTime": "lately"}}
+    assert shim("doctor", cluster=[damaged, reporting("n1"), aged("a", "volcano")]).code == 3
+
+
 def test_no_cluster_gives_code_2(shim):
     result = shim("doctor")
     assert (result.code, result.out, "kubeconfig" in result.err) == (2, "", True)

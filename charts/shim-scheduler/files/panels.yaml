@@ -1,4 +1,30 @@
 # The Grafana dashboard's panels, three to a row. Each query stands under its legend.
+- title: Queues' GPUs
+  unit: short
+  queries:
+    "{{queue}} {{state}} {{resource}}": max by (queue, state, resource) (yunikorn_queue_resource{$scheduler,resource=~"[^@]*gpu[^@]*",state=~"allocated|guaranteed|pending"})
+- title: Why pods wait
+  unit: short
+  queries:
+    "{{queue}} {{reason}}": max by (queue, reason) (shim_queue_waiting_pods{$scheduler})
+- title: Queues' waits, 95th percentile
+  unit: s
+  queries:
+    "{{queue}}": histogram_quantile(0.95, sum by (queue, le) (rate(shim_queue_wait_seconds_bucket{$scheduler}[1h])))
+- title: Evictions in the last hour
+  unit: short
+  queries:
+    "from {{queue}}, by {{law}}": sum by (queue, law) (increase(shim_queue_evictions_total{$scheduler}[1h]))
+    "for {{queue}}, by {{law}}": sum by (queue, law) (increase(shim_queue_preemptions_total{$scheduler}[1h]))
+- title: GPU-hours in the last day
+  unit: short
+  queries:
+    "{{queue}} {{resource}}": max by (queue, resource) (shim_queue_gpu_hours_total{$scheduler}) - max by (queue, resource) (min_over_time(shim_queue_gpu_hours_total{$scheduler}[1d]))
+- title: Starved guarantees and degraded gangs
+  unit: short
+  queries:
+    "{{queue}} is starved": max by (queue) (shim_guarantee_starved{$scheduler})
+    "{{queue}} has degraded gangs": max by (queue) (shim_gangs_degraded{$scheduler})
 - title: Attempts
   unit: ops
   queries:

@@ -137,7 +137,7 @@ async def _programs(cluster: Cluster, pods: list[_Pod]) -> list[str]:
         and not CHART_LABELS.items() <= (pod.metadata.labels or {}).items()
     ]
     with suppress(UncheckedError):  # the pods alone show nearly every scheduler
-        for lease in await cluster.objects(_OTHER_THAN_NODES):
+        for lease in await cluster.objects(_OTHER_THAN_NODES) if cluster.is_live else ():
             if holder(lease, cluster.now) and not home_of(lease):
                 names += [name] if "scheduler" in (name := lease["metadata"]["name"]) or "-" not in name else []
     return [name for name in names if not name.startswith("kube-scheduler")]

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from shim.doctor.cluster import Cluster
+from shim.doctor.cluster import Cluster, not_in_a_file
 from shim.doctor.findings import Finding, Status, UncheckedError
 from shim.doctor.installations import Installation
 from shim.doctor.replicas import is_ready, replicas, trouble
@@ -19,6 +19,8 @@ _OURS, _YUNIKORNS = ".admission.shim-scheduler", "admission-webhook.yunikorn."
 
 
 async def check_webhook(cluster: Cluster, installations: Sequence[Installation]) -> Finding:
+    if not cluster.is_live:
+        raise not_in_a_file("the webhooks")
     mutating, validating = await asyncio.gather(cluster.objects(MUTATING), cluster.objects(VALIDATING))
     hooks, guards = _hooks([*mutating, *validating]), _hooks(validating)
     if any("service" not in hook["clientConfig"] for hook in hooks):
