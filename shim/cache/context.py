@@ -77,17 +77,7 @@ class Context:
         """Undo what was assumed about these pods: that they would be bound, get room, be evicted or be replaced."""
         uids = list(uids)
         with self._writing() as state:
-            for entry in filter(None, map(state.pods.get, uids)):
-                if entry.status in (ASSUMED, NOMINATED):
-                    state.put(entry.unassigned())
-                    if entry.pod.deleting:
-                        state.drop(entry.pod.uid)
-                elif entry.status is REPLACED and entry.pod.node:
-                    state.put(entry.at(entry.pod.node, BOUND))
-                elif entry.evicting:
-                    state.put(replace(entry, evicting=False))
-            # An assumed pod is not refreshed when namespaces or priority classes change, so do it now.
-            refresh_pods(state, [uid for uid in uids if uid in state.pending])
+            forget(state, uids)
 
     def mark_overdue(self, now: float) -> bool:
         """No event says that a terminating pod should have gone by now, or that kept room has lapsed. True if so."""
@@ -128,6 +118,20 @@ class Context:
             yield state
             self._changed.update(state.touched)
             self._state = state
+
+
+def forget(state: State, uids: list[str]) -> None:
+    for entry in filter(None, map(state.pods.get, uids)):
+        if entry.status in (ASSUMED, NOMINATED):
+            state.put(entry.unassigned())
+            if entry.pod.deleting:
+                state.drop(entry.pod.uid)
+        elif entry.status is REPLACED and entry.pod.node:
+            state.put(entry.at(entry.pod.node, BOUND))
+        elif entry.evicting:
+            state.put(replace(entry, evicting=False))
+    # An assumed pod is not refreshed when namespaces or priority classes change, so do it now.
+    refresh_pods(state, [uid for uid in uids if uid in state.pending])
 
 
 def _still_holds(base: State, planned: State, now: State) -> bool:

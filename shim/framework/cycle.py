@@ -29,7 +29,7 @@ class CycleState(Struct, gc=False):
     binpack: bool = False
     """A gang did not fit when spread out, and is now tried on the fullest nodes."""
     check_time: Callable[[], None] = lambda: None
-    """For a plugin to call during long work. If it raises, the turn is taken again in the planning thread."""
+    """For a plugin to call during long work. It lets other pods be planned, or raises so that they can be."""
     shared: bool = False
     """The signature is that of several replicas, of which all but one are taken to be on the node already."""
 

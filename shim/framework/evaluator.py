@@ -60,14 +60,20 @@ class NodeEvaluator:
         if self._memo_generation != memos.generation:
             self._forget()
 
+    def swap_memos(self, other: "NodeEvaluator") -> None:
+        """So that what one has worked out serves the other. Neither may be in use."""
+        self.__dict__, other.__dict__ = other.__dict__, self.__dict__
+
     @contextmanager
     def until(self, overdue: Callable[[], bool] | None, strict: bool = True) -> Iterator[None]:
         """In the block, evaluation raises OverdueError once `overdue` says so: any if `strict`, else a long one."""
-        self._overdue, self._strict = overdue, strict
+        outer = self._overdue, self._strict
+        if overdue:
+            self._overdue, self._strict = overdue, strict
         try:
             yield
         finally:
-            self._overdue = None
+            self._overdue, self._strict = outer
 
     def check_time(self) -> None:
         if self._overdue and self._overdue():

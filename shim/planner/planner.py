@@ -2,24 +2,26 @@
 
 Its caller repeats three calls. `update` queues the pods that have changed; `requeue` readies the unschedulable ones
 that something could have helped; `plan` gives the ready ones their turns, for one short slice, on a fork of the state.
+A turn that takes long is left to the caller: `begin_long_turn` hands it out, and `end_long_turn` takes it back. The
+three calls go on meanwhile.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 
 from msgspec.structs import replace
 
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator, OverdueError
+from shim.framework.node_attributes import Mask
 from shim.framework.profile import Profile
 from shim.framework.queued_group import QueuedGroup
 from shim.planner.actions import run_actions
 from shim.planner.actions.attempt import Attempt
 from shim.planner.allocator import allocate, allocate_batch
 from shim.planner.assignment import AllocationRequest
-from shim.planner.decisions import NO_HINT, Bind, Decision, Outcome, Plan, PlanningError, Wait
+from shim.planner.decisions import NO_HINT, Bind, Decision, Outcome, Plan, PlanningError, RequeueHint
 from shim.planner.gang.allowance import PlaceholderAllowance
 from shim.planner.gang.reconciler import GangReconciler
 from shim.planner.gang.step import GangStep
@@ -31,19 +33,20 @@ from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.queue.requeue import Requeuer
 from shim.planner.queue.scheduling_queue import SchedulingQueue
 from shim.planner.queue.starvation import Starvation
+from shim.planner.queue.state_diff import StateDiff
 from shim.planner.reservations import ReservationState
 from shim.planner.search.budget import SearchAllowance
 from shim.planner.status.dedupe import StatusDeduper
+from shim.planner.turn import LongTurn, Turn
 
 _SMALLEST_BATCH = 12
 """Fewer pods are placed sooner one by one."""
-_LARGE_GANG = 64
 _LARGEST_RESTATED = 1024
 """Just to read a larger gang would hold up the others."""
 
 
 class Planner:
-    """For one thread at a time."""
+    """For one thread. Only a `LongTurn` may be worked out in another."""
 
     def __init__(self, profile: Profile) -> None:
         self.evaluator = NodeEvaluator(profile)
@@ -56,7 +59,14 @@ class Planner:
         self._allowance, self._searches = PlaceholderAllowance(), SearchAllowance()
         self._unsent: list[Decision] = []
         self._must_retell, self._retell_after = False, 0.0
-        self._overdue: QueuedGroup | None = None
+        self._overdue: set[QueuedGroup] = set()
+        self._next_long: QueuedGroup | None = None
+        self._long: LongTurn | None = None
+        self._long_evaluator = NodeEvaluator(profile)
+        self._last_long = ""
+        """The namespace of the last long turn, if that was a turn in order. Another may then overtake with one."""
+        self._lost_plans: dict[QueuedGroup, Mask | None] = {}
+        """The nodes of each long turn whose plan no longer held at its end."""
         self._unbatched: set[QueuedGroup] = set()
 
     def plan(
@@ -67,32 +77,39 @@ class Planner:
         batch: int = 64,
         overdue: Callable[[], bool] | None = None,
     ) -> Plan:
-        """One slice. It ends when `enough` says so of the number of decisions. A search is dropped when it is
-        `overdue`, and gets a slice of its own: see `next_is_long`.
+        """One slice. It ends when `enough` says so of the number of decisions. Given `overdue`, it also ends before a
+        long turn, and a turn is dropped and counts as long once that says so: see `next_is_long`.
         """
         plan, self._unsent, self._unbatched, turns = Plan(base, base.fork(), self._unsent), [], set(), 0
         self.queue.sort.refresh(base)
         self.requeuer.offer(base)
+        self._next_long, in_time = None, True
         for each, contention in self.overtaking.overtakers(plan.state, now):
             try:
-                plan.decisions += self._overtake(plan.state, each, now, contention, overdue)
+                self._overtake(plan, each, now, contention, overdue)
             except OverdueError:
-                break
+                self._overdue.add(each)
+                self.overtaking.tried.discard(each)
+                in_time = False
             except Exception as error:
                 raise PlanningError(getattr(error, "uids", each.pods.keys)) from error
-            if enough(len(plan.decisions)):
+            if not in_time or enough(len(plan.decisions)):
                 break
-        while (group := self._order.next_turn(plan.state)) and not ((long := self._is_long(group)) and turns):
-            self._overdue, turns = None, turns + 1
+        while in_time and (group := self._order.next_turn(plan.state)):
+            if (long := self._is_long(group)) and (overdue or turns):
+                self._next_long = self._next_long or group
+                break
+            turns += 1
             try:
+                self._overdue.discard(group)
                 plan.decisions += self._schedule_one(plan.state, group, now, batch, overdue)
             except OverdueError:
-                self._overdue = group
+                self._overdue.add(group)
+                continue
             except Exception as error:
                 raise PlanningError(getattr(error, "uids", group.pods.keys)) from error
-            if not long:  # whose plan may yet be refused
-                self.requeuer.offer(plan.state)
-            if long or self._overdue or enough(len(plan.decisions)):
+            self.requeuer.offer(plan.state)
+            if long or enough(len(plan.decisions)):
                 break
         for group in [each for each in self.queue.newcomers if each in self.queue.unschedulable]:
             plan.decisions += self.statuses.tell(plan.state, group, self.queue.newcomers.pop(group))
@@ -101,32 +118,30 @@ class Planner:
         return plan
 
     def _overtake(
-        self, state: State, group: QueuedGroup, now: float, contention: Contention, overdue: Callable[[], bool] | None
-    ) -> list[Decision]:
+        self, plan: Plan, group: QueuedGroup, now: float, contention: Contention, overdue: Callable[[], bool] | None
+    ) -> None:
         """A turn out of order, for room that is not contended."""
+        state = plan.state
         self.overtaking.tried.add(group)
-        decisions: list[Decision] = []
-        if self._counts_slowly(state, group):
-            return decisions
+        if self._is_long(group) or self._counts_slowly(state, group):
+            if not (self._long or self._next_long) and self._last_long not in ("", group.namespace):
+                self._next_long = group if contention.spares(group) else None
+            return
         if isinstance(group, QueuedGang):
-            if not self._is_long(group) and contention.spares(group):
+            if contention.spares(group):
                 with self.evaluator.until(overdue):
-                    if group in self.queue.gangs_to_sync:
-                        decisions += self._reconcile(state, group, now)
+                    decisions = self._take_turn(state, group, now) if group in self.queue.gangs_to_sync else []
                     if group.pods and group not in self.queue.unschedulable and not decisions:
-                        decisions += self._reconcile(state, group, now)
-            return decisions
+                        decisions = self._take_turn(state, group, now)
+                plan.decisions += decisions
+            return
         for entry in [state.pods[uid] for uid in group.pods.leading(_SMALLEST_BATCH)]:
             spared = not entry.node and contention.spares_quota(entry)
-            assumed = None
-            with suppress(OverdueError), self.evaluator.until(overdue, strict=False):
-                assumed = allocate(self.evaluator, state, entry, ~contention.nodes) if spared else None
-            if not assumed:
-                return decisions
+            if not (assumed := self._allocate_one(state, entry, overdue, ~contention.nodes) if spared else None):
+                return
             self.queue.update(state, [entry.pod.uid])
-            decisions.append(Bind(assumed))
+            plan.decisions.append(Bind(assumed))
         self.overtaking.tried.discard(group)
-        return decisions
 
     def _schedule_one(
         self, state: State, group: QueuedGroup, now: float, batch: int, overdue: Callable[[], bool] | None
@@ -141,9 +156,7 @@ class Planner:
             self.queue.update(state, [entry.pod.uid for entry in assumed])
             return [Bind(entry) for entry in assumed]
         with self.evaluator.until(overdue):
-            if isinstance(group, QueuedGang):
-                return self._reconcile(state, group, now)
-            return self._attempt(state, group, now)
+            return self._take_turn(state, group, now)
 
     def _counts_slowly(self, state: State, group: QueuedGroup) -> bool:
         return bool(group.pods) and self.evaluator.counts_slowly(state, state.pods[group.pods.first()])
@@ -153,49 +166,137 @@ class Planner:
     ) -> list[PodInfo]:
         """The usual case: there is free room for the first pod, or for a batch of them."""
         assumed = []
-        if len(group.pods) >= _SMALLEST_BATCH and group not in self._unbatched:
+        if len(group.pods) >= _SMALLEST_BATCH and group not in self._unbatched and self._wanted(state) is None:
             replicas = [state.pods[uid] for uid in self.queue.sort.batch_of(group, most)]
             assumed = allocate_batch(self.evaluator, state, replicas) if len(replicas) >= _SMALLEST_BATCH else []
             if len(assumed) < most:
                 self._unbatched.add(group)
         if assumed or (entry := state.pods[group.pods.first()]).node:
             return assumed
+        return [one] if (one := self._allocate_one(state, entry, overdue)) else []
+
+    def _allocate_one(
+        self, state: State, entry: PodInfo, overdue: Callable[[], bool] | None, within: Mask | None = None
+    ) -> PodInfo | None:
+        """Out of the way of a long turn, if it can be."""
         with self.evaluator.until(overdue, strict=False):
-            return [one] if (one := allocate(self.evaluator, state, entry)) else []
+            if (wanted := self._wanted(state)) is not None and (
+                assumed := allocate(self.evaluator, state, entry, ~wanted if within is None else within & ~wanted)
+            ):
+                return assumed
+            return allocate(self.evaluator, state, entry, within)
 
-    def _attempt(self, state: State, group: QueuedGroup, now: float) -> list[Decision]:
-        entry, step = state.pods[group.pods.first()], state.fork()
-        gang = self._gang_states.get(self.queue.gangs[entry.gang]) if entry.gang else None
-        request = AllocationRequest.of(entry, may_evict=not gang or gang.may_evict)
-        reservation = self._starvation.reservation_of(group)
-        outcome = run_actions(Attempt(self.evaluator, step, request, reservation, self._searches, now))
-        self._adopt(state, step)
-        regrouped = self.queue.group_of.get(entry.pod.uid)  # a pod that now holds room, or has lost it, has moved
-        return self._fail(state, regrouped, outcome) if regrouped else outcome.decisions
+    def _wanted(self, state: State) -> Mask | None:
+        wanted = self._long.wanted if self._long else None
+        return wanted if wanted is not None and len(wanted) == state.nodes.size else None
 
-    def _reconcile(self, state: State, queued: QueuedGang, now: float) -> list[Decision]:
-        queue, trial = self.queue, state.fork()
-        timers = self._gang_states.setdefault(queued, GangState(first_seen=now))
-        queue.dirty_gangs.pop(queued, None)
-        reservation = self._starvation.reservation_of(queued) if queued.pods else ReservationState(now)
-        step = GangStep(self.evaluator, trial, self.evaluator.profile.read_gang(state, queued.gang), timers, now)
-        outcome = GangReconciler(step, reservation, self._allowance, self._searches).reconcile(
-            in_turn=queued not in queue.gangs_to_sync or not queued.pods,
-            idle=not (queued.pods or queued.placeholders or queued.extra_members),
-        )
+    def _take_turn(self, state: State, group: QueuedGroup, now: float) -> list[Decision]:
+        return self._conclude(state, group, self._prepare(state, group, now)(self.evaluator))
+
+    def _prepare(self, state: State, group: QueuedGroup, now: float) -> Callable[[NodeEvaluator], Turn]:
+        """Reads what the turn needs of the queue, and returns the work."""
+        queue, trial, searches = self.queue, state.fork(), self._searches
+        first = state.pods[group.pods.first()] if group.pods else None
+        reservation = self._starvation.reservation_of(group) if first else ReservationState(now)
+        if not isinstance(group, QueuedGang):
+            assert first
+            gang = self._gang_states.get(queue.gangs[first.gang]) if first.gang else None
+            request = AllocationRequest.of(first, may_evict=not gang or gang.may_evict)
+            return lambda evaluator: Turn(
+                trial, run_actions(Attempt(evaluator, trial, request, reservation, searches, now)), first
+            )
+        timers = self._gang_states.setdefault(group, GangState(first_seen=now))
+        queue.dirty_gangs.pop(group, None)
+        in_turn = group not in queue.gangs_to_sync or not group.pods
+        idle = not (group.pods or group.placeholders or group.extra_members)
+
+        def reconcile(evaluator: NodeEvaluator) -> Turn:
+            step = GangStep(evaluator, trial, evaluator.profile.read_gang(state, group.gang), timers, now)
+            outcome = GangReconciler(step, reservation, self._allowance, searches).reconcile(in_turn, idle)
+            return Turn(trial, outcome, first, step)
+
+        return reconcile
+
+    def _conclude(self, state: State, group: QueuedGroup, turn: Turn) -> list[Decision]:
+        """Charges the turn to the state, and files the group by its outcome."""
+        queue, outcome = self.queue, turn.outcome
+        if turn.first and outcome and any(isinstance(each, Bind) for each in outcome.decisions):
+            self._starvation.note_placement(state, turn.first)
+        if not isinstance(group, QueuedGang):
+            assert turn.first and outcome
+            self._adopt(state, turn.state)
+            regrouped = queue.group_of.get(turn.first.pod.uid)  # a pod that now holds room, or has lost it, has moved
+            return self._fail(state, regrouped, outcome) if regrouped else outcome.decisions
+        assert turn.step
+        group.lacking = turn.step.lacking
         if outcome is None:
-            queue.set_extra_members(state, queued, set())
-            queue.await_turn(state, queued)
+            queue.set_extra_members(state, group, set())
+            queue.await_turn(state, group)
             return []
-        if queued.pods and any(isinstance(each, Bind) for each in outcome.decisions):
-            self._starvation.note_placement(state, state.pods[queued.pods.first()])
-        self._adopt(state, trial)
-        queue.set_extra_members(state, queued, step.extra_members)
-        queue.dirty_gangs.pop(queued, None)  # it changed only by its own doing
+        self._adopt(state, turn.state)
+        queue.set_extra_members(state, group, turn.step.extra_members)
+        queue.dirty_gangs.pop(group, None)  # it changed only by its own doing
         if outcome.hint is None:
-            queue.activate(state, queued)
+            queue.activate(state, group)
             return outcome.decisions
-        return self._fail(state, queued, outcome)
+        return self._fail(state, group, outcome)
+
+    def begin_long_turn(self, state: State, now: float) -> LongTurn | None:
+        """Just after `plan`, with its state. There is one at a time, and it takes the evaluator's memos along."""
+        if self._long or (group := self._next_long) is None or self.requeuer.skips_turn(state, group):
+            return None
+        placing = isinstance(group, QueuedGang) and group not in self.queue.gangs_to_sync
+        work, members = self._prepare(state, group, now), list(group.pods.keys) if placing else []
+        self._long, self._next_long = LongTurn(group, state, work, self._long_evaluator, members), None
+        if group not in self.queue.gangs_to_sync:
+            self._last_long = group.namespace if group is self._order.next_turn(state) else ""
+        self._long.wanted = self._lost_plans.pop(group, None)
+        self.queue.set_busy(group)
+        self.evaluator.swap_memos(self._long_evaluator)
+        return self._long
+
+    def end_long_turn(self, base: State, enough: Callable[[], bool] = lambda: False) -> Plan:
+        """Just after `update`, with its state, and again while the queue has a `busy` group.
+
+        A turn that no longer holds is dropped, and the group stays ready.
+        """
+        assert self._long
+        long, group, plan, queue = self._long, self._long.group, Plan(base, base.fork()), self.queue
+        if long.staging and isinstance(group, QueuedGang) and not long.abandoned:
+            group.lacking = 0
+            queue.activate(base, group)  # first in the order, as any gang that is placed in part
+        done = long.carry_over(plan, enough)
+        queue.update(plan.state, plan.state.touched)
+        if not done:
+            return plan
+        self.evaluator.swap_memos(self._long_evaluator)
+        self._long, changed = None, queue.set_busy(None)
+        self.overtaking.look_again()
+        if long.abandoned:
+            if isinstance(group, QueuedGang) and group.gang not in queue.gangs:
+                self._allowance.note(group.gang, 0)
+        elif not (turn := long.turn) or not _still_concerns(base, group, turn):
+            self._lost_plans[group] = long.wanted
+            if changed:
+                queue.activate(plan.state, group)
+        else:
+            self._overdue.discard(group)
+            plan.decisions = self._conclude(plan.state, group, self._with_news(long, turn, base, changed))
+            if changed and isinstance(group, QueuedGang) and group in queue.unschedulable:
+                queue.dirty_gangs[group] = None
+            self.requeuer.offer(plan.state)
+            self.requeuer.planned(plan.state)
+        return plan
+
+    def _with_news(self, long: LongTurn, turn: Turn, state: State, changed: bool) -> Turn:
+        """What has happened during the turn was not compared with its hint, which did not exist yet."""
+        if turn.step and isinstance(long.group, QueuedGang):
+            turn.step.extra_members &= set() if turn.step.has_lost_a_member(state) else set(long.group.members)
+        if not (turn.outcome and (hint := turn.outcome.hint)):
+            return turn
+        if changed or StateDiff(self.evaluator, long.base, state).should_requeue(state, hint):
+            return turn._replace(outcome=replace(turn.outcome, hint=hint | RequeueHint(at=0.0)))
+        return turn
 
     def _adopt(self, state: State, step: State) -> None:
         if touched := list(step.touched):
@@ -250,7 +351,7 @@ class Planner:
 
     def degraded_gangs(self, state: State, now: float) -> Counter[str]:
         """By queue."""
-        states = list(self._gang_states.items())  # a copy, as a plan may be under way in a thread
+        states = self._gang_states.items()
         keys = (each.gang for each, timers in states if (since := timers.degraded_since) is not None and since <= now)
         members = (next(state.members_of(key), None) for key in keys)
         return Counter(state.quotas.apps[each.app].queue.path for each in members if each)
@@ -261,14 +362,16 @@ class Planner:
 
     @property
     def next_is_long(self) -> bool:
-        """The next slice is one turn that may take long, and so belongs in a thread."""
-        return (group := self._overdue or self.queue.first()) is not None and self._is_long(group)
+        """The last slice has ended before a long turn, or at the one that is under way."""
+        return self._next_long is not None
 
     def _is_long(self, group: QueuedGroup) -> bool:
+        if group in self._overdue or group is self.queue.busy:
+            return True
         if not isinstance(group, QueuedGang):
-            return group is self._overdue
+            return False
         waiting = self._starvation.reservations.get(group.gang)
-        return group is self._overdue or len(group.pods) > _LARGE_GANG or bool(waiting and waiting.searches)
+        return group.is_large or bool(waiting and waiting.searches)
 
     def update(self, state: State, uids: Iterable[str], now: float) -> None:
         uids = list(uids)
@@ -307,21 +410,26 @@ class Planner:
         """Leave a pod out for a while, because acting on its last plan failed. Call it before the pod is forgotten."""
         self.queue.backoff[uid] = until
 
-    def retract(self, plan: Plan, state: State) -> None:
-        """The plan was not assumed, so its pods wait as before. Other pods are still told why they wait."""
-        self.statuses.forget_all()
-        # Back to the base, which is what the queue knows. What has happened since comes through `update`.
-        self.queue.update(plan.base, plan.state.touched)
-        waits = [each for each in plan.decisions if isinstance(each, Wait) and not each.entry.gang]
-        self._unsent += [wait for wait in waits if state.pods.get(wait.entry.pod.uid) is wait.entry]
-
     def _close(self, group: QueuedGroup) -> None:
         self.statuses.close(group)
         self.requeuer.close(group)
         self.overtaking.close(group)
         self._order.close(group)
         self._unbatched.discard(group)
+        self._overdue.discard(group)
+        self._lost_plans.pop(group, None)
+        if group is self._next_long:
+            self._next_long = None
+        if self._long and group is self._long.group:
+            self._long.abandoned = True
         if isinstance(group, QueuedGang):
             self._gang_states.pop(group, None)
             self._allowance.note(group.gang, 0)
             self._starvation.reservations.pop(group.gang, None)
+
+
+def _still_concerns(state: State, group: QueuedGroup, turn: Turn) -> bool:
+    hint = turn.outcome.hint if turn.outcome else None
+    if hint and hint.app and hint.app not in state.quotas.apps:
+        return False
+    return isinstance(group, QueuedGang) or bool(turn.first and turn.first.pod.uid in group.pods.keys)

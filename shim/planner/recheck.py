@@ -9,11 +9,12 @@ from shim.framework.claiming import anticipated
 from shim.framework.evaluator import NodeEvaluator
 from shim.planner.allocator import allocate_on
 from shim.planner.decisions import Bind, Plan, Preempt
+from shim.planner.gang.replacement import on_own_room
 
 
 def revalidate(evaluator: NodeEvaluator, plan: Plan, state: State) -> Plan | None:
     """The same decisions on a fresh state, without a search. None if one of them no longer holds."""
-    if not _same_grounds(evaluator, plan, state):
+    if not same_grounds(evaluator, plan, state):
         return None
     fresh, assumed = state.fork(), dict[str, PodInfo]()
     touched = plan.state.touched
@@ -25,8 +26,11 @@ def revalidate(evaluator: NodeEvaluator, plan: Plan, state: State) -> Plan | Non
     future = anticipated(evaluator, fresh, [each for each in planned if each.status is NOMINATED]).fork()
     nominates = any(entry.status is NOMINATED for entry in planned)
     future.unassign([entry for entry in fresh.leaving.values() if entry.departing] if nominates else ())
+    replacing = {each.entry.pod.uid for each in plan.decisions if isinstance(each, Bind) and each.replaces}
     for entry in (each for each in planned if each.status in (ASSUMED, NOMINATED)):
         again = allocate_on(evaluator, fresh if entry.status is ASSUMED else future, entry.unassigned(), entry.node)
+        if again is None and entry.pod.uid in replacing:
+            again = on_own_room(evaluator, fresh, entry.unassigned(), entry.node)
         if again is None:
             return None
         if entry.status is NOMINATED:
@@ -47,13 +51,13 @@ def revalidate(evaluator: NodeEvaluator, plan: Plan, state: State) -> Plan | Non
     return Plan(state, fresh, decisions)
 
 
-def _same_grounds(evaluator: NodeEvaluator, plan: Plan, state: State) -> bool:
+def same_grounds(evaluator: NodeEvaluator, plan: Plan, state: State) -> bool:
     """Its pods, their gangs and their queues are as they were. For an eviction, so are the budgets and queues' use."""
     base, read_gang = plan.base, evaluator.profile.read_gang
     touched = [uid for uid in plan.state.touched if uid in base.pods]  # the others are new vacancies
     for uid in touched:
         before, now = base.pods[uid], state.pods.get(uid)
-        if now is None or replace(now, pod=before.pod) != before or now.leaving != before.leaving:
+        if now is not before and (not now or replace(now, pod=before.pod) != before or now.leaving != before.leaving):
             return False
         if state.quotas.moved.get(before.app) != base.quotas.moved.get(before.app):
             return False

@@ -4,11 +4,14 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 
 from shim.cache.state import State
 from shim.planner.decisions import Decision, Plan, PlanningError, Wait
 from shim.planner.planner import Planner
-from shim.planner.recheck import revalidate
+from shim.planner.queue.overtaking import PATIENCE_SECONDS
+from shim.planner.turn import LongTurn
+from shim.service.background import Pause, in_background
 from shim.service.dispatch.failures import SCHEDULER_ERROR
 from shim.service.handle import Handle
 
@@ -17,14 +20,15 @@ NamespaceTest = Callable[[str], bool]
 
 SLICE_SECONDS = 0.01
 OVERDUE_SECONDS = 0.03
-"""A search that has held the event loop for this long starts again in a thread."""
+"""A turn that has held the event loop for this long starts again in the background."""
 QUARANTINE_SECONDS = 300.0
 
 _QUARANTINED = "the scheduler failed while placing this pod, and will try again in a few minutes; its log has the cause"
 _PAUSE_PER_FUTILE_SECOND = 9.0
 """Requeueing and failed retries are limited to a tenth of the loop's time."""
 _LONGEST_PAUSE = 3.0
-_REVALIDATIONS = 3
+_LONGEST_CREDIT = 1.0
+"""So much time without either counts as a pause that is made already. A short burst of them then delays no pod."""
 
 
 class Loop:
@@ -41,6 +45,7 @@ class Loop:
         self._room, self._carry_out, self._observers = room, carry_out, observers
         self._refresh_messages = refresh_messages
         self._requeue_after = 0.0
+        self._long_turn: asyncio.Task[float] | None = None
         self._unbound: dict[str, set[str]] = {}
         """The pending pods, and those assumed since, by namespace."""
         self._sweep_at = time.time() + (handle.options.sweep_seconds or float("inf"))
@@ -51,6 +56,9 @@ class Loop:
         except PlanningError as error:
             self._handle.quarantine.update(dict.fromkeys(error.uids, time.time() + QUARANTINE_SECONDS))
             raise
+        finally:
+            if self._long_turn:
+                self._long_turn.cancel()
 
     async def _run(self) -> None:
         informers, planner = self._informers, self._planner
@@ -66,15 +74,30 @@ class Loop:
                 observer(before, state, changed)
             self._follow_unbound(before, state, changed)
             planner.update(state, self._unquarantined(changed), now)
-            next_at = min(self._requeue(state, now), self._refresh_messages(state, now))
-            if planner.has_work and (room := self._room(self._ready_in_any)):
-                before = await self._plan(state, now, room)
+            before, next_at = self._step(state, now)
+            if next_at <= now:
                 await asyncio.sleep(0)
             else:
-                before = state
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(next_at - now, 60)):
                         await informers.changed.wait()
+
+    def _step(self, state: State, now: float) -> tuple[State, float]:
+        """Returns the state with the step's placements assumed, and when there is next work without any event."""
+        planner = self._planner
+        if self._long_turn and self._long_turn.done():
+            state = self._end_long_turn(state)
+        next_at = min(self._requeue(state, now), self._refresh_messages(state, now))
+        if self._long_turn and self._long_turn.done():
+            next_at = now
+        if not (planner.has_work and (room := self._room(self._ready_in_any))):
+            return state, next_at
+        state = self._plan(state, now, room)
+        if turn := planner.begin_long_turn(state, now):
+            self._long_turn = asyncio.create_task(in_background(partial(_timed, turn)))
+            self._long_turn.add_done_callback(lambda _: self._informers.changed.set())
+        # Those who are behind a long turn in the order can only overtake it.
+        return state, min(next_at, now + PATIENCE_SECONDS) if self._long_turn and planner.next_is_long else now
 
     def _follow_unbound(self, before: State, state: State, uids: Iterable[str]) -> None:
         for uid in uids:
@@ -126,39 +149,38 @@ class Loop:
 
     def _pause_requeueing(self, seconds: float) -> None:
         now = time.time()
-        self._requeue_after = min(
-            max(self._requeue_after, now) + _PAUSE_PER_FUTILE_SECOND * seconds, now + _LONGEST_PAUSE
-        )
+        paused_from = max(self._requeue_after, now - _LONGEST_CREDIT)
+        self._requeue_after = min(paused_from + _PAUSE_PER_FUTILE_SECOND * seconds, now + _LONGEST_PAUSE)
 
-    async def _plan(self, state: State, now: float, room: int) -> State:
+    def _plan(self, state: State, now: float, room: int) -> State:
         """Plans and dispatches one slice. Returns the state with its placements assumed."""
-        planner, began = self._planner, time.perf_counter()
-        enough = self._budget(began, room)
-        if planner.next_is_long:
-            plan = await self._plan_in_thread(state, now, enough)
-        else:
-            plan = planner.plan(state, now, enough, overdue=lambda: time.perf_counter() > began + OVERDUE_SECONDS)
-            self._handle.informers.context.assume(plan.base, plan.state)  # nothing else has run since the snapshot
-        self._handle.metrics.slice_seconds.observe(time.perf_counter() - began)
-        self._carry_out(plan.decisions)
-        return plan.state if plan.base is state else state
+        began, due = time.perf_counter(), time.thread_time() + OVERDUE_SECONDS
 
-    async def _plan_in_thread(self, state: State, now: float, enough: Callable[[int], bool]) -> Plan:
-        """Watches, binds and the Lease go on meanwhile. So the state may move, and the plan is then revalidated."""
-        planner, context = self._planner, self._handle.informers.context
-        plan = await asyncio.to_thread(planner.plan, state, now, enough)
-        again: Plan | None = plan
-        for _ in range(_REVALIDATIONS):
-            if again is None or not again.state.touched or context.assume(again.base, again.state):
-                break
-            again = await asyncio.to_thread(revalidate, planner.evaluator, plan, context.snapshot())
-        else:  # under steady churn only a check on the loop is sure to end, and it is linear in the plan's size
-            if again := revalidate(planner.evaluator, plan, context.snapshot()):
-                context.assume(again.base, again.state)
-        if again is None:
-            planner.retract(plan, fresh := context.snapshot())
-            return Plan(fresh, fresh, [])
-        return again
+        def overdue() -> bool:
+            """By CPU time, which is slower to read: a busy machine does not make a turn long."""
+            return time.perf_counter() > began + OVERDUE_SECONDS and time.thread_time() > due
+
+        plan = self._planner.plan(state, now, self._budget(began, room), overdue=overdue)
+        self._handle.metrics.slice_seconds.observe(time.perf_counter() - began)
+        return self._dispatch(plan)
+
+    def _end_long_turn(self, state: State) -> State:
+        """One slice of that."""
+        assert self._long_turn
+        seconds, due = self._long_turn.result(), time.perf_counter() + SLICE_SECONDS
+        plan = self._planner.end_long_turn(state, lambda: time.perf_counter() > due)
+        if self._planner.queue.busy is None:
+            self._long_turn = None
+            self._handle.metrics.slice_seconds.observe(seconds)
+            if not plan.state.touched:
+                self._pause_requeueing(seconds)
+        return self._dispatch(plan)
+
+    def _dispatch(self, plan: Plan) -> State:
+        if plan.state.touched:
+            self._informers.context.assume(plan.base, plan.state)  # nothing else has run since the snapshot
+        self._carry_out(plan.decisions)
+        return self._informers.snapshot() if plan.state.touched else plan.base
 
     def _budget(self, began: float, room: int) -> Callable[[int], bool]:
         planner = self._planner
@@ -173,3 +195,9 @@ class Loop:
             return decisions >= room or now - began >= SLICE_SECONDS
 
         return enough
+
+
+def _timed(turn: LongTurn, pause: Pause) -> float:
+    began = time.thread_time()
+    turn.run(pause)
+    return time.thread_time() - began

@@ -114,7 +114,10 @@ class _Future(Timeline):
 
     def plan(self, enough: Callable[[int], bool] = lambda _: False, batch: int = 64) -> list[Decision]:
         self._check_time()
-        return super().plan(lambda decisions: self._check_time() or enough(decisions), batch)
+        with self.planner.evaluator.until(self._out_of_time):  # for a single long turn
+            decisions = super().plan(lambda decisions: self._check_time() or enough(decisions), batch)
+        self._check_time()
+        return decisions
 
     def starts(self) -> Iterator[tuple[str, float]]:
         seen = 0

@@ -142,7 +142,7 @@ def test_a_gang_s_declaration_has_limits_too(start, notes, told):
     assert told in sim.why("p")[1]
 
 
-def test_large_rules_are_first_counted_in_the_planning_thread(start, monkeypatch):
+def test_large_rules_are_first_counted_in_a_long_turn(start, monkeypatch):
     monkeypatch.setattr(evaluator, "MANY_LABEL_GROUPS", 1)
     sim = start(node("n1"), *(pod(name, labels={"id": name}, nodeName="n1") for name in "ab"))
     sim.add(*(pod(name, **apart([term(n) for n in range(100)])) for name in ("first", "second")))

@@ -2,13 +2,11 @@
 
 import pytest
 
-from shim.planner.decisions import Wait
 from shim.planner.recheck import pre_bind_check, revalidate
 from shim.sandbox.objects import container, node, pod
 from tests.numa.machines import machine
 from tests.numa_hosts import host, pinned
 from tests.planner.builders import budget, gang, members, nodes, pod_group, replicas
-from tests.queues.files import file, queue
 
 
 def planned(sim, *objects):
@@ -45,7 +43,7 @@ def test_the_whole_placement_is_redone_or_released_when(start, event, placed):
     event(sim)
     assert not sim.context.assume(plan.base, plan.state)
     assert revalidate(sim.planner.evaluator, plan, sim.state) is None
-    sim.planner.retract(plan, sim.state)
+    sim.restart()
     sim.run()
     assert sum(name.startswith("g") for name in sim.placements()) == placed
     assert sim.reasons().keys() <= {"WaitingForGang"}
@@ -87,28 +85,9 @@ def test_a_preemption_is_searched_for_afresh_when(start, event):
     plan = planned(sim, pod("urgent", 1, priority=1))
     event(sim)
     assert revalidate(sim.planner.evaluator, plan, sim.state) is None
-    sim.planner.retract(plan, sim.state)
+    sim.restart()
     sim.run()
     assert sim.evicted == []
-
-
-def test_other_pods_are_still_told_why_they_wait_after_a_retraction(start):
-    sim = start(*nodes(2), pod("large-1", 2))
-    plan = planned(sim, pod("large-2", 2), *gang("g", 2))
-    assert [each.entry.pod.name for each in plan.decisions if isinstance(each, Wait)] == ["large-2"]
-    sim.planner.retract(plan, sim.state)
-    sim.run()
-    assert sim.why("large-2")[0] == "Unschedulable"
-
-
-def test_a_retraction_survives_changes_that_the_planner_has_not_learned(start):
-    sim = start(*nodes(2), pod("large", 2))
-    plan = planned(sim, pod_group("g", 2), *members("g", 2, "q"))
-    sim.delete("large")
-    sim.configure(file(queue("q")))
-    sim.planner.retract(plan, sim.state)
-    sim.run()
-    assert len(sim.placements()) == 2
 
 
 LISTENING = {"containers": [container("main", 1, ports=[{"containerPort": 80, "hostPort": 80}])]}

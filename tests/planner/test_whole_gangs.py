@@ -6,8 +6,8 @@ import pytest
 
 from shim.model.membership import GANG_PARAMETERS, PLACEHOLDER, PLACEHOLDER_OF, TASK_GROUP_NAME, TASK_GROUPS
 from shim.planner.decisions import GangWarning
-from shim.sandbox.objects import pod
-from tests.planner.builders import driver, executors, members, nodes, pod_group, replicas, task_group, workers
+from shim.sandbox.objects import node, pod
+from tests.planner.builders import driver, executors, gang, members, nodes, pod_group, replicas, task_group, workers
 from tests.queues.files import file, queue
 
 FOUR = json.dumps([task_group("w", 4)])
@@ -134,3 +134,21 @@ def test_pods_that_disagree_on_the_size_of_their_gang_wait(start):
 )
 def test_no_pod_group_is_bound_in_part_for(start, objects):
     assert start(*nodes(2), *objects).placements() == {}
+
+
+@pytest.mark.parametrize(("raised", "winner"), [(False, "g-2"), (True, "rival-0")])
+def test_a_replacement_goes_before_older_pods_but_a_member_of_a_raised_minimum_does_not(start, raised, winner):
+    group, *pods = gang("g", 3, minimum=2)
+    sim = start(*nodes(3), pod("other", 1, nodeName="n3"), group, *pods[:2])
+    sim.add(*replicas("rival", 1))
+    sim.run(1)
+    if raised:
+        sim.add(pod_group("g", 3))
+    sim.add(pods[2])
+    sim.run()
+    sim.delete("other" if raised else "g-1")
+    sim.run()
+    assert sim.placements().keys() & {"g-2", "rival-0"} == {winner}
+    sim.add(node("n4", 1))
+    sim.run()
+    assert not sim.state.pending

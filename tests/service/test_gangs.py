@@ -4,7 +4,7 @@ import asyncio
 import threading
 
 from e2e.support.workloads import gang, member
-from shim.planner.planner import Planner
+from shim.planner.turn import LongTurn
 from shim.sandbox.objects import node, pod
 from shim.service.dispatch import binder
 from tests.kube.running import until
@@ -82,15 +82,14 @@ async def test_a_driver_is_told_why_its_placeholders_cannot_be_created(harness, 
 
 
 async def test_while_a_large_gang_is_planned_the_event_loop_runs_and_what_it_learns_is_honoured(harness, monkeypatch):
-    planning, go_on, plan = threading.Event(), threading.Event(), Planner.plan
+    planning, go_on, run = threading.Event(), threading.Event(), LongTurn.run
 
-    def slowly(*args, **options):
-        if threading.current_thread() is not threading.main_thread():
-            planning.set()
-            go_on.wait(60)
-        return plan(*args, **options)
+    def slowly(turn, pause):
+        planning.set()
+        go_on.wait(60)
+        run(turn, pause)
 
-    monkeypatch.setattr(Planner, "plan", slowly)
+    monkeypatch.setattr(LongTurn, "run", slowly)
     harness.lead(node("n1", cpu=200, pods=200), *gang("g", 200))
     await until(planning.is_set)
     harness.add(pod("foreign", 1, scheduler="other", nodeName="n1"), node("n2", cpu=1))

@@ -1,5 +1,11 @@
+import asyncio
+import threading
+
+from shim.planner.turn import LongTurn
 from shim.sandbox.objects import node, pod
 from shim.service import loop
+from shim.service.background import in_background
+from tests.planner.builders import gang
 
 
 async def test_while_requeueing_is_put_off_a_quiet_namespace_still_gets_freed_room(harness, monkeypatch):
@@ -11,3 +17,37 @@ async def test_while_requeueing_is_put_off_a_quiet_namespace_still_gets_freed_ro
     await harness.settle()  # a requeue, which puts off the next for an hour
     harness.delete("running")
     assert await harness.bind("quiet") == "n1"
+
+
+async def test_a_pod_is_bound_while_another_namespace_s_long_turn_is_under_way(harness, monkeypatch):
+    began, may_end, run = threading.Event(), threading.Event(), LongTurn.run
+
+    def slow_run(turn, pause):
+        began.set()
+        may_end.wait()
+        run(turn, pause)
+
+    monkeypatch.setattr(LongTurn, "run", slow_run)
+    try:
+        harness.lead(node("n1", 100), *gang("g", 65))
+        await asyncio.to_thread(began.wait, 60)
+        harness.add(pod("quiet", 1, namespace="quiet"))
+        request = await harness.next("/quiet/binding")
+    finally:
+        may_end.set()
+    request.reply(status=201)
+    assert await harness.bind("g-0") == "n1"
+
+
+async def test_background_work_ends_once_nobody_waits_for_it():
+    began, ended = threading.Event(), threading.Event()
+
+    def work(pause):
+        while not pause():
+            began.set()
+        ended.set()
+
+    task = asyncio.create_task(in_background(work))
+    await asyncio.to_thread(began.wait, 60)
+    task.cancel()
+    assert await asyncio.to_thread(ended.wait, 60)

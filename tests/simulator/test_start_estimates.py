@@ -59,7 +59,7 @@ def test_under_a_limit_the_pods_in_its_way_are_those_of_its_queue(start):  # noq
 
 def test_pods_that_are_not_reached_in_time_or_within_a_year_get_their_place(start):  # noqa: F811
     sim, checks = start(node("n1", 1), *(timed(f"p{number:02}", 1, "1h") for number in range(30))), count()
-    found = estimates(sim, lambda: next(checks) > 30)
+    found = estimates(sim, lambda: next(checks) > 1000)
     assert (found["p01"], found["p29"]) == (StartEstimate(1, EPOCH + HOUR), StartEstimate(29))
     assert hours(start(node("n1", 1), timed("a", 1, "2000000h"), timed("b", 1, "1h"))) == {"b": (1, None)}
 

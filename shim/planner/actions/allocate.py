@@ -91,7 +91,10 @@ def _search(attempt: Attempt) -> Outcome | None:
     evaluator, request, now, live = attempt.evaluator, attempt.request, attempt.now, attempt.settings.honour_delays
     namespace, begun = request.leader.pod.namespace, attempt.reservation.searches
     key = tuple(each.pod.uid for each in request.members), tuple(request.needs.items()), bool(attempt.overridden)
-    if resumed := begun.pop(key, None):  # taken out meanwhile, since an exception would end it
+    resumed = begun.pop(key, None)  # taken out meanwhile, since an exception would end it
+    if resumed and not (resumed[0].ended or resumed[0].evaluator is evaluator):  # that one serves another thread
+        resumed = None
+    if resumed:
         search, nodes = resumed
     else:
         steps = attempt.searches.budget(namespace, now) if live else budget.Budget()

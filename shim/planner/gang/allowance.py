@@ -3,6 +3,7 @@
 A namespace may have as many unplaced ones as the nodes have room for, and some more, which autoscalers need to see.
 """
 
+import threading
 from collections import Counter
 from typing import NamedTuple
 
@@ -30,28 +31,34 @@ class Grant(NamedTuple):
 
 
 class PlaceholderAllowance:
+    """A long turn shares it with the others."""
+
     def __init__(self) -> None:
+        self._lock = threading.Lock()
         self._unplaced: dict[str, dict[GangKey, tuple[int, int]]] = {}
         """By namespace, each gang's priority and its unplaced placeholders, with those that are yet to be created."""
 
     def fork(self, namespace: str) -> "PlaceholderAllowance":
         """A copy in which this namespace's gangs may change."""
         copy = PlaceholderAllowance()
-        copy._unplaced = {name: dict(gangs) if name == namespace else gangs for name, gangs in self._unplaced.items()}
+        with self._lock:
+            copy._unplaced = {name: dict(its) if name == namespace else its for name, its in self._unplaced.items()}
         return copy
 
     def note(self, gang: GangKey, count: int, priority: int = 0) -> None:
-        gangs = self._unplaced.setdefault(gang.namespace, {})
-        gangs[gang] = priority, count
-        if not count:
-            del gangs[gang]
-        if not gangs:
-            del self._unplaced[gang.namespace]
+        with self._lock:
+            gangs = self._unplaced.setdefault(gang.namespace, {})
+            gangs[gang] = priority, count
+            if not count:
+                del gangs[gang]
+            if not gangs:
+                del self._unplaced[gang.namespace]
 
     def grant(self, state: State, gang: Gang, priority: int, wanted: Counter[str]) -> Grant:
         """Gangs of lower priority do not count against it."""
-        gangs, size = self._unplaced.get(gang.key.namespace, {}), wanted.total()
-        others = sum(count for key, (theirs, count) in gangs.items() if theirs >= priority and key != gang.key)
+        with self._lock:
+            gangs, size = self._unplaced.get(gang.key.namespace, {}), wanted.total()
+            others = sum(count for key, (theirs, count) in gangs.items() if theirs >= priority and key != gang.key)
         beyond = min(BEYOND_ROOM, BEYOND_ROOM_IN_ALL // (len(self._unplaced) + (not gangs))) - others
         if size <= beyond or size <= beyond + (room := room_for(gang, wanted, state.nodes.free)):
             return Grant(size)

@@ -54,6 +54,7 @@ class GangReconciler:
     def reconcile(self, in_turn: bool, idle: bool) -> Outcome | None:
         """None if the gang is to be placed, and must wait for its turn. An `idle` one has no pod to place."""
         step, timers, state = self._step, self._timers, self._step.state
+        step.evaluator.check_time()
         self._note_standing(idle)
         state.unassign([state.holds[uid] for uid in step.suspended if uid in state.holds])
         trim_vacancies(step)
@@ -86,6 +87,8 @@ class GangReconciler:
                 timers.was_whole, timers.gave_up = False, frozenset()  # it starts anew
         elif gang.minimum and not gang.shortfall(step.placed):
             timers.reached_minimum, timers.gave_up, timers.followers_due = True, frozenset(), 0.0
+        if gang.minimum and (timers.granted is None or not step.placed or not gang.shortfall(step.placed)):
+            timers.granted = sum(gang.minimum.values())
         timers.was_whole |= idle and all(member.status is BOUND for member in gang.members)
         timers.may_have_given_up = gang.gives_up and not gang.hard and bool(step.placed) and not timers.reached_minimum
 
@@ -118,12 +121,14 @@ class GangReconciler:
             if held := [each for each in gang.placeholders if each.node]:
                 step.delete(held, f"the gang was not placed whole within {gang.timeout:g} s")
                 return Outcome()
+        step.lacking = 0 if gang.forerunners else sum(request.needs.values())
+        step.evaluator.check_time()
         absent = Counter(request.needs) - Counter(map(gang.group_of, request.members))
         if absent and not gang.forerunners:
             return absent_members.await_members(step, absent, self._allowance)
         if unsettled := self._await_followers() if step.placed else self._await_siblings(absent):
             return unsettled
-        if not (in_turn or step.placed):
+        if not (in_turn or self._goes_first):
             return None
         if absent:
             request = self._request(step.pending, Counter(map(gang.group_of, step.pending)))
@@ -215,8 +220,12 @@ class GangReconciler:
     def _request(self, members: list[PodInfo], needs: Counter[str]) -> AllocationRequest:
         needed = tuple(each for each in members if needs[self._gang.group_of(each)])
         groups = {each.pod.uid: group for each in needed if (group := self._gang.group_of(each))}
-        completes = bool(self._step.placed)
-        return AllocationRequest(needed, needs, groups, completes_gang=completes, may_evict=self._timers.may_evict)
+        return AllocationRequest(needed, needs, groups, self._goes_first, may_evict=self._timers.may_evict)
+
+    @property
+    def _goes_first(self) -> bool:
+        """To get back what it had. A tenant who raises the minimum asks for more, and waits for its turn."""
+        return bool(self._step.placed) and sum(self._gang.minimum.values()) <= (self._timers.granted or 0)
 
     def _time_out(self, hard: bool) -> Outcome:
         step, gang = self._step, self._gang

@@ -19,7 +19,7 @@ def replace_one(evaluator: NodeEvaluator, state: State, member: PodInfo, placeho
         for placeholder in candidates:
             trial = without(state, placeholder)
             assumed = (
-                allocate(evaluator, trial, member) if anywhere else _on(evaluator, trial, member, placeholder.node)
+                allocate(evaluator, trial, member) if anywhere else on_own_room(evaluator, trial, member, placeholder.node)
             )
             if assumed:
                 state.adopt(trial)
@@ -28,7 +28,7 @@ def replace_one(evaluator: NodeEvaluator, state: State, member: PodInfo, placeho
     return None
 
 
-def _on(evaluator: NodeEvaluator, trial: State, member: PodInfo, node: str) -> PodInfo | None:
+def on_own_room(evaluator: NodeEvaluator, trial: State, member: PodInfo, node: str) -> PodInfo | None:
     """The room is the gang's already. A reservation waits for it to come free, and so must not keep the gang out."""
     reserved = [hold for hold in trial.holds.values() if hold.status is RESERVED and hold.gang != member.gang]
     trial.unassign(reserved)

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from shim.cache.pod_info import PENDING, PodInfo
+from shim.cache.pod_info import PENDING, PLACED, PodInfo
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.gang import Gang, is_placeholder
@@ -22,6 +22,8 @@ class GangStep:
         self.decisions: list[Decision] = []
         self.extra_members: set[str] = set()
         """Those that go one by one."""
+        self.lacking = 0
+        """How many members must be placed together."""
         self.awaited = 0
         """How many unplaced placeholders it has asked for."""
 
@@ -41,6 +43,10 @@ class GangStep:
         if not (gang.groups and self.settings.honour_delays) or gang.timeout is None or start is None:
             return None
         return max(start, self.timers.resumed or 0) + gang.timeout
+
+    def has_lost_a_member(self, later: State) -> bool:
+        entries = (later.pods.get(each.pod.uid) for each in self.placed)
+        return not all(each and each.status in PLACED and not each.leaving for each in entries)
 
     def warn(self, members: list[PodInfo], why: str) -> None:
         self.decisions += [GangWarning(member, why) for member in members if not is_placeholder(member)]

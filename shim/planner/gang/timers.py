@@ -24,6 +24,8 @@ class GangState(Struct):
     may_have_given_up: bool = False
     """It is Soft, has members placed, and has not been seen at its minimum."""
     reached_minimum: bool = False
+    granted: int | None = None
+    """The minimum that it started with or has reached since. Only up to that do its members go before all others."""
     gave_up: frozenset[str] = frozenset()
     """Its members at a Soft timeout."""
     replacements: set[str] = set()

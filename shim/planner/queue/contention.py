@@ -37,13 +37,15 @@ class Contention:
         """Those that some group may use, of which that group might not get enough."""
         rivals = []
         for group in groups:
-            for entry, count in _asks(state, group):
+            asks = _asks(state, group)
+            may_start = not isinstance(group, QueuedGang) or _has_room_for_enough(state, group, asks)
+            for entry, count in asks:
                 if suspension(state, entry):
                     continue
                 signature = entry.pod.signature
                 if group in owed:  # it may collect room that is too small for it so far
                     self.nodes |= evaluator.suitable(state, entry.pod)
-                fits = all(size <= most_free(resource) for resource, size in signature.requests)
+                fits = may_start and all(size <= most_free(resource) for resource, size in signature.requests)
                 if fits and not signature.unsupported and quota.admits(state.quotas, entry):
                     rivals.append((entry, count))
         self._demands: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
@@ -132,6 +134,16 @@ def _one_stays_free(state: State, nodes: Mask, size: dict[str, float], demand: d
     return bool(filled < roomy.sum())
 
 
+def _has_room_for_enough(state: State, gang: QueuedGang, asks: list[tuple[PodInfo, int]]) -> bool:
+    """False only if the gang surely cannot start, and so takes none of the free room."""
+    if sum(count for _, count in asks) < gang.lacking:
+        return False
+    if len(asks) > _LOOKUPS or gang.gang in state.vacancies or any(uid in gang.members for uid in state.holds):
+        return True
+    slots = (min(state.nodes.free.slots(entry.pod.signature.requests, count).sum(), count) for entry, count in asks)
+    return bool(sum(slots) >= gang.lacking)
+
+
 def _unless_empty(nodes: Mask) -> Mask | None:
     return nodes if nodes.any() else None
 
@@ -145,7 +157,7 @@ def _is_worth_filtering(entry: PodInfo) -> bool:
     )
 
 
-def _asks(state: State, group: QueuedGroup) -> Iterable[tuple[PodInfo, int]]:
+def _asks(state: State, group: QueuedGroup) -> list[tuple[PodInfo, int]]:
     """One pod of each signature, and how many there are."""
     if not isinstance(group, QueuedGang):
         return [(state.pods[group.pods.first()], len(group.pods))]

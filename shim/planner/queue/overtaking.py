@@ -14,6 +14,7 @@ from shim.framework.evaluator import NodeEvaluator
 from shim.framework.queued_group import QueuedGroup
 from shim.model.grouping import grouped
 from shim.planner.queue.contention import Contention
+from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.queue.requeue import Requeuer
 from shim.planner.queue.scheduling_queue import SchedulingQueue
 from shim.planner.queue.state_diff import StateDiff
@@ -41,6 +42,11 @@ class Overtaking:
             self.tried.clear()
         elif self._next_look is None:
             self._next_look = now + PATIENCE_SECONDS
+
+    def look_again(self) -> None:
+        """A long turn has ended, and another namespace may have the next."""
+        self.tried.clear()
+        self._next_look = self._next_look and 0.0
 
     def overtakers(self, state: State, now: float) -> list[tuple[QueuedGroup, Contention]]:
         """The ready groups that may go ahead in this slice, and the room that they must leave alone."""
@@ -74,7 +80,8 @@ class Overtaking:
         self.next_wake = now + _pause(waiting)
         sizes = Counter(group.namespace for group in waiting)
         diff, helped = StateDiff(self._evaluator, seen, state), []
-        for group in [each for each in waiting if sizes[each.namespace] <= _AT_ONCE]:
+        few = (each for each in waiting if sizes[each.namespace] <= _AT_ONCE)
+        for group in [each for each in few if not (isinstance(each, QueuedGang) and each.is_large)]:
             if group in queue.dirty_gangs:  # as a new pod would be
                 queue.activate(state, group)
             elif group not in self._woken and diff.should_requeue(state, queue.unschedulable[group]):

@@ -5,9 +5,11 @@ from collections.abc import Hashable
 from shim.cache.pod_info import GangKey
 from shim.framework.queued_group import QueuedGroup
 
+_MANY_PENDING, _MANY_MEMBERS = 64, 512
+
 
 class QueuedGang(QueuedGroup):
-    __slots__ = ("extra_members", "gang", "members", "placeholders")
+    __slots__ = ("extra_members", "gang", "lacking", "members", "placeholders")
 
     def __init__(self, gang: GangKey) -> None:
         super().__init__(gang, gang.namespace)
@@ -17,3 +19,10 @@ class QueuedGang(QueuedGroup):
         self.placeholders: set[str] = set()
         self.extra_members: set[str] = set()
         """Pending members that the gang does not need. They are queued like any other pod."""
+        self.lacking = 0
+        """How many must be placed together, as of its last step."""
+
+    @property
+    def is_large(self) -> bool:
+        """Its turn would take too long for the event loop."""
+        return len(self.pods) > _MANY_PENDING or len(self.members) > _MANY_MEMBERS

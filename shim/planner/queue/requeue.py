@@ -67,8 +67,7 @@ class Requeuer:
     def starved_queues(self, state: State) -> set[str]:
         """Those with a pod that waits within the guarantee, whether or not room is held for it."""
         starved, quotas = set[str](), state.quotas
-        hints = list(self.owed.values())  # a copy, as a plan may be under way in a thread
-        asks = {(hint.app, cost, False) for hint in hints for cost in hint.costs}
+        asks = {(hint.app, cost, False) for hint in self.owed.values() for cost in hint.costs}
         asks |= {(hold.app, quotas.cost(hold), True) for hold in state.holds.values()}
         for key, wanted, charged in asks:
             app = quotas.apps.get(key)

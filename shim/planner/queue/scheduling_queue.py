@@ -56,6 +56,9 @@ class SchedulingQueue:
         """Pods that joined a group after its attempt had failed, and have yet to be told why."""
         self.backoff: dict[str, float] = {}
         """Pods that are left out until a time."""
+        self.busy: QueuedGroup | None = None
+        """Its long turn is under way. It keeps its place in the order meanwhile."""
+        self._busy_changed = False
         self.sort = profile.new_sort(DEFAULT_CONFIG)
         self.cohorts = Cohorts(self.sort)
         """The unschedulable groups again, but for those that no event can help."""
@@ -67,7 +70,15 @@ class SchedulingQueue:
         self._listers, self._succeeded = Listers(), Succeeded()
 
     def first(self) -> QueuedGroup | None:
-        return next(iter(self.gangs_to_sync)) if self.gangs_to_sync else self.sort.first()
+        if not self.gangs_to_sync:
+            return self.sort.first()
+        return next((gang for gang in self.gangs_to_sync if gang is not self.busy), self.busy)
+
+    def set_busy(self, group: QueuedGroup | None) -> bool:
+        """Returns whether the group that was busy has changed meanwhile, or was to be tried again."""
+        changed = self._busy_changed or self.busy in self.dirty_gangs
+        self.busy, self._busy_changed = group, False
+        return changed
 
     def ready(self) -> list[QueuedGroup]:
         """In no order."""
@@ -115,6 +126,7 @@ class SchedulingQueue:
             self.sort.refresh(state)
             self.unschedulable.clear()
             self.cohorts = Cohorts(self.sort)
+            self._busy_changed = True
             self.gangs_to_sync = dict.fromkeys(self.gangs.values())
             moved.update(dict.fromkeys(self._groups.values()))
         for group in moved:
@@ -139,6 +151,7 @@ class SchedulingQueue:
 
     def activate(self, state: State, group: QueuedGroup, sync: bool = True) -> None:
         """Without `sync`, a gang waits for its turn at once."""
+        self._busy_changed |= group is self.busy
         if self.unschedulable.pop(group, None):
             self.cohorts.remove(group)
         if sync and isinstance(group, QueuedGang):
@@ -149,8 +162,9 @@ class SchedulingQueue:
             self.sort.put(group, state)
 
     def await_turn(self, state: State, gang: QueuedGang) -> None:
-        del self.gangs_to_sync[gang]
-        self.sort.put(gang, state)
+        if gang.pods:  # they may have gone during a long turn
+            del self.gangs_to_sync[gang]
+            self.sort.put(gang, state)
 
     def set_extra_members(self, state: State, gang: QueuedGang, uids: set[str]) -> None:
         changed, gang.extra_members = uids ^ gang.extra_members, uids

@@ -3,6 +3,8 @@
 The planner reads no clock, so both are in steps. A step tries one member on a node, or counts the room for one shape.
 """
 
+import threading
+
 STEPS = 10_000
 STEPS_A_TURN = 400
 """Other pods are planned between two turns."""
@@ -33,14 +35,19 @@ class Budget:
 
 
 class SearchAllowance:
+    """A long turn shares it with the others."""
+
     def __init__(self) -> None:
+        self._lock = threading.Lock()
         self._whole_at: dict[str, float] = {}
         """For each namespace that has searched lately, when it has earned the steps back."""
 
     def budget(self, namespace: str, now: float) -> Budget:
-        self._whole_at = {name: at for name, at in self._whole_at.items() if at > now}
+        with self._lock:
+            self._whole_at = {name: at for name, at in self._whole_at.items() if at > now}
         owed = round((self._whole_at.get(namespace, now) - now) * STEPS_A_SECOND)
         return Budget(owed, now + STEPS / STEPS_A_SECOND if owed else None)
 
     def charge(self, namespace: str, now: float, steps: int) -> None:
-        self._whole_at[namespace] = max(self._whole_at.get(namespace, now), now) + steps / STEPS_A_SECOND
+        with self._lock:
+            self._whole_at[namespace] = max(self._whole_at.get(namespace, now), now) + steps / STEPS_A_SECOND

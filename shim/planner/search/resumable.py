@@ -10,7 +10,7 @@ from shim.planner.search.budget import Budget, GaveUpError
 
 class ResumableSearch:
     def __init__(self, evaluator: NodeEvaluator, state: State, request: AllocationRequest, budget: Budget) -> None:
-        self._evaluator, self._state, self._budget = evaluator, state.fork(), budget
+        self.evaluator, self._state, self._budget = evaluator, state.fork(), budget
         self._steps = search(evaluator, self._state, request, budget)
         self.ended = False
         self.found: Assignment | None = None
@@ -19,7 +19,7 @@ class ResumableSearch:
     def advance(self, steps: float) -> int:
         """Returns how many it took."""
         before = self._budget.spent
-        self._evaluator.cycle(self._state)  # the evaluator's index of the nodes has followed later states
+        self.evaluator.cycle(self._state)  # the evaluator's index of the nodes has followed later states
         try:
             while not self.ended and self._budget.spent - before < steps:
                 next(self._steps)

@@ -1,12 +1,14 @@
-"""Works out start estimates in a thread, in a twentieth of the time, and has those written that are news."""
+"""Works out start estimates in the background, in a twentieth of the time, and has those written that are news."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Iterable
+from functools import partial
 
 from shim.cache.state import State
 from shim.model.pod import Pod
+from shim.service.background import Pause, in_background
 from shim.service.handle import Handle
 from shim.service.status.pods import PodStatuses
 from shim.simulator.start_estimates import estimate_starts, has_run_times, queues_give_run_times
@@ -27,33 +29,39 @@ class StartEstimator:
         self._handle, self._statuses = handle, statuses
         self._needed = True
         """False once a round has found no run time, and nothing to write."""
+        self._generation, self._last_round = 0, 0.0
 
     def notice(self, before: State, state: State, changed: Iterable[str]) -> None:
         self._needed = self._needed or any((entry := state.pods.get(uid)) and entry.pod.run_time for uid in changed)
 
     async def run(self) -> None:
-        pause, generation, last_round = _SHORTEST_PAUSE, 0, 0.0
+        pause = _SHORTEST_PAUSE
         while True:
             await asyncio.sleep(pause)
-            state, now, pause = self._handle.informers.snapshot(), time.time(), _SHORTEST_PAUSE
-            quiet = state.generation == generation and now < last_round + _QUIET_PAUSE
-            if quiet or not (state.pending and (self._needed or queues_give_run_times(state))):
-                continue
-            self._needed, generation, last_round, began = False, state.generation, now, time.monotonic()
-            try:
-                timed, news = await asyncio.to_thread(self._round, state, now)
-            except Exception:  # scheduling must go on, as it does past a pod that the planner fails on
-                log.exception("Cannot estimate when the waiting pods start")
-                timed, news, pause = True, [], _QUIET_PAUSE
-            for pod, note in news:
-                self._statuses.note_start(pod, note)
-            self._needed |= timed or bool(news)
-            pause = max(pause, _PAUSE_PER_SECOND * (time.monotonic() - began))
+            pause = max(await self._estimate(self._handle.informers.snapshot(), time.time()), _SHORTEST_PAUSE)
 
-    def _round(self, state: State, now: float) -> tuple[bool, list[tuple[Pod, StartNote | None]]]:
-        """Whether any pod has a run time, and the notes to write or take away: each queue's first pods first."""
-        deadline, timed = time.thread_time() + _ROUND_SECONDS, has_run_times(state)
-        estimates = estimate_starts(state, self._handle.profile, now, lambda: time.thread_time() > deadline)
+    async def _estimate(self, state: State, now: float) -> float:
+        """Returns the pause that pays for it."""
+        quiet = state.generation == self._generation and now < self._last_round + _QUIET_PAUSE
+        if quiet or not (state.pending and (self._needed or queues_give_run_times(state))):
+            return 0.0
+        self._needed, self._generation, self._last_round = False, state.generation, now
+        try:
+            timed, news, seconds = await in_background(partial(self._round, state, now))
+        except Exception:  # scheduling must go on, as it does past a pod that the planner fails on
+            log.exception("Cannot estimate when the waiting pods start")
+            self._needed = True
+            return _QUIET_PAUSE
+        for pod, note in news:
+            self._statuses.note_start(pod, note)
+        self._needed |= timed or bool(news)
+        return _PAUSE_PER_SECOND * seconds
+
+    def _round(self, state: State, now: float, pause: Pause) -> tuple[bool, list[tuple[Pod, StartNote | None]], float]:
+        """Whether any pod has a run time; the notes to write or take away, each queue's first pods first; CPU time."""
+        began, timed = time.thread_time(), has_run_times(state)
+        deadline = began + _ROUND_SECONDS
+        estimates = estimate_starts(state, self._handle.profile, now, lambda: pause() or time.thread_time() > deadline)
         news: list[tuple[Pod, StartNote | None]] = []
         for uid in sorted(state.pending, key=lambda uid: estimates[uid].place if uid in estimates else 0):
             pod, estimate = state.pods[uid].pod, estimates.get(uid)
@@ -62,4 +70,4 @@ class StartEstimator:
                 news.append((pod, note))
             if len(news) == _WRITES_A_ROUND:
                 break
-        return timed, news
+        return timed, news, time.thread_time() - began

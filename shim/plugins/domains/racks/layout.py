@@ -114,6 +114,7 @@ def _lay_out(cycle: CycleState, rules: Rules, shapes: list[Shape], one_a_node: b
     zeros = np.zeros(state.nodes.size, np.int64)
     placed = {entry.pod.uid: row for entry, row in anchors(state, rules.members)}
     for shape in shapes:
+        cycle.check_time()
         member, within = rules.members[shape.members[0].pod.uid], -1
         room, slices = shape.room(Columns(free, zeros)), rules.slice_sizes.get(member.pod_set, [])
         for level in [scope.level for scope in member.scopes] + [part.level for part in slices]:

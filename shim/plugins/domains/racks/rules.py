@@ -124,6 +124,7 @@ class Rules:
         self._stand_ins = {each.pod.uid for each in entries if each.vacancy or each.pod.membership.placeholder}
         self._levels = levels_in_use(cycle.index, profile_of(cycle.state).settings.topology_levels)
         self.members = _members(pods)
+        cycle.check_time()
         self.slice_sizes: dict[Hashable, list[SliceSize]] = {}
         """By pod set."""
         self.ranked: dict[tuple[Hashable, int], list[str]] = {}
@@ -136,6 +137,7 @@ class Rules:
         pod_sets = grouped((self.members[pod.uid].pod_set, pod) for pod in pods)
         for pod_set, its in pod_sets.items():
             self._slice(pod_set, its, self._rank(pod_set, its))
+            cycle.check_time()
         groups = grouped(
             ((each.request.required, each.request.group or each.pod_set), uid)
             for uid, each in self.members.items()

@@ -20,6 +20,7 @@ def rack_domains(cycle: CycleState, request: DomainRequest) -> Iterator[Domain]:
         yield ANYWHERE
         return
     shapes = shapes_of(cycle, rules, request.needed, request.within)
+    cycle.check_time()
     # Where most of the gang is placed, the score takes each of the others back to its neighbours.
     if not request.preempting and len(request.needed) > sum(1 for _ in anchors(state, rules.members)):
         yield from _guesses(cycle, rules, request, shapes)

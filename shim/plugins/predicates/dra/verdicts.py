@@ -31,6 +31,7 @@ _BUDGET = 10_000_000
 """For one pod on all nodes, in estimated tenths of a microsecond."""
 _BRIEF = 100_000
 """Work beyond this may be moved off the event loop."""
+_ROWS_AT_ONCE = 64
 _TOO_COSTLY = "the claims' selectors and constraints take too long to evaluate on this many different devices"
 
 
@@ -64,14 +65,24 @@ class _NodeViews:
         self.stamp = 0
         self._views, self._seen = PoolViews(), Devices()
         self._layout, self._indexed = -1, np.zeros(0, np.int64)
+        self._stale: set[int] = set()
+        """The rows that are yet to be read again. A turn may be dropped halfway."""
 
     def follow(self, cycle: CycleState) -> None:
+        nodes, now = cycle.state.nodes, cycle.state.of(Devices)
+        if (now.generation, nodes.layout) != (self._seen.generation, self._layout):
+            self._note_changes(cycle)
+        while self._stale:
+            if not len(self._stale) % _ROWS_AT_ONCE:
+                cycle.check_time()
+            node = cycle.index.nodes[row := self._stale.pop()]
+            self.by_row[row] = self._views.of(now, node) if node else []
+
+    def _note_changes(self, cycle: CycleState) -> None:
         nodes, now, seen = cycle.state.nodes, cycle.state.of(Devices), self._seen
-        if (now.generation, nodes.layout) == (seen.generation, self._layout):
-            return
         rules_changed = now.taint_rules is not seen.taint_rules or (now.taint_rules and now.classes is not seen.classes)
         if rules_changed or nodes.size != len(self.by_row):
-            self._views, self.by_row = PoolViews(), [[] for _ in range(nodes.size)]
+            self._views, self.by_row, self._stale = PoolViews(), [[] for _ in range(nodes.size)], set()
             self.stamps, self._indexed, self._layout = np.zeros(nodes.size, np.int64), np.full(nodes.size, -1), -1
         pools = now.pools.differences(seen.pools)
         stale = self._rows(cycle, (node for pool in pools for node in homes_of(pool)))
@@ -80,9 +91,7 @@ class _NodeViews:
             self._layout, self._indexed = nodes.layout, nodes.generations[INDEXED].copy()
         for pool in pools:
             self._views.forget(pool.key)
-        for row in stale:
-            node = cycle.index.nodes[row]
-            self.by_row[row] = self._views.of(now, node) if node else []
+        self._stale |= stale
         used = filter(None, (now.pools.get(each.key) for each in now.used.differences(seen.used)))
         if stale := stale | self._rows(cycle, (node for pool in used for node in homes_of(pool))):
             self.stamp += 1
@@ -106,15 +115,17 @@ class _Codes:
         self._layouts: dict[Hashable, int] = {}
         self._layout_of: dict[PoolView, int] = {}
 
-    def follow(self, views: _NodeViews, state: Devices) -> None:
-        rows = len(views.by_row)
+    def follow(self, views: _NodeViews, cycle: CycleState) -> None:
+        rows, state = len(views.by_row), cycle.state.of(Devices)
         if (self._stamp, len(self.by_row)) == (views.stamp, rows):
             return
         if rows != len(self.by_row) or max(len(self.known), len(self._layout_of) - state.pools.size) > 2 * rows + 1024:
             self.by_row, self._stamp = np.zeros(rows, np.intp), -1
             for each in (self.known, self.verdicts, self._layouts, self._layout_of):
                 each.clear()
-        for row in np.flatnonzero(views.stamps > self._stamp).tolist():
+        for done, row in enumerate(np.flatnonzero(views.stamps > self._stamp).tolist(), 1):
+            if not done % _ROWS_AT_ONCE:
+                cycle.check_time()
             key = tuple([(self._layout(view), view.usage(state)) for view in views.by_row[row]])
             self.by_row[row] = self.known.setdefault(key, len(self.known))
         self._stamp = views.stamp
@@ -189,7 +200,7 @@ class Allocator:
         reads = self._reads[ask] if ask in self._reads else self._reads.setdefault(ask, ask.reads())
         codes = self._codes.get(reads) or self._codes.setdefault(reads, _Codes(reads))
         self._views.follow(cycle)
-        codes.follow(self._views, cycle.state.of(Devices))
+        codes.follow(self._views, cycle)
         kept = codes.verdicts.get(ask) or codes.verdicts.setdefault(ask, _Verdicts())
         if (missing := len(codes.known) - len(kept.table)) > 0:
             kept.table = np.concatenate((kept.table, np.full(missing + 64, UNKNOWN, np.int16)))

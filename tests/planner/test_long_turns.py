@@ -1,0 +1,194 @@
+"""Other pods are planned while a long turn is under way, and it is then carried over to the later state."""
+
+import pytest
+
+from shim.planner.decisions import Bind
+from shim.sandbox.objects import node, pod
+from tests.planner import test_random_worlds
+from tests.planner.builders import gang, members, nodes, pod_group
+from tests.planner.world import World
+from tests.simulation import Simulation
+
+LARGE = 65
+
+
+class Overlapping(Simulation):
+    """Plans as the service's loop does. The test says when a long turn ends."""
+
+    long = None
+
+    def overdue(self):
+        return False
+
+    def slice(self):
+        self.context.mark_overdue(self.now)
+        self.planner.update(*self.context.take_changes(), self.now)
+        self.planner.requeue(self.state, self.now)
+        decisions = self._assume(self.planner.plan(self.state, self.now, overdue=self.overdue))
+        if turn := self.planner.begin_long_turn(self.state, self.now):
+            self.long = turn
+            turn.run()
+        return decisions
+
+    def end_long_turn(self, enough=lambda: False):
+        self.planner.update(*self.context.take_changes(), self.now)
+        plan = self.planner.end_long_turn(self.state, enough)
+        self.long = self.long if self.planner.queue.busy else None
+        return self._assume(plan)
+
+    def _assume(self, plan):
+        assert not plan.state.touched or self.context.assume(plan.base, plan.state)
+        return plan.decisions
+
+    def begin(self, *objects):
+        """Up to the long turn that would place them."""
+        self.add(*objects)
+        self.slice()
+        while self.long.turn.outcome is None:
+            self.end_long_turn()
+            self.slice()
+
+    def meanwhile(self, *objects):
+        """Returns the nodes of the pods that are placed beside the long turn."""
+        self.now += 1
+        self.add(*objects)
+        self.carry_out(decisions := self.slice())
+        return {each.entry.pod.name: each.entry.node for each in decisions if isinstance(each, Bind)}
+
+    def end(self):
+        """Returns how many the long turn placed."""
+        self.carry_out(decisions := self.end_long_turn())
+        self.check()
+        return sum(isinstance(each, Bind) for each in decisions)
+
+
+def quiet(name="quiet", cpu=1, **fields):
+    return pod(name, cpu, namespace="quiet", **fields)
+
+
+def test_a_pod_is_placed_beside_a_large_gang_s_turn_and_out_of_its_way():
+    sim = Overlapping(*nodes(LARGE + 1))
+    sim.begin(*gang("g", LARGE))
+    assert sim.meanwhile(quiet()).keys() == {"quiet"}
+    assert sim.end() == LARGE
+
+
+def test_room_that_the_gang_needs_goes_by_the_order():
+    sim = Overlapping(*nodes(LARGE))
+    sim.begin(*gang("g", LARGE))
+    assert sim.meanwhile(quiet()) == {}
+    assert sim.end() == LARGE
+
+
+def test_a_pod_that_is_ahead_in_the_order_does_not_wait_even_for_that_room():
+    sim = Overlapping(*nodes(LARGE))
+    sim.begin(*gang("g", LARGE))
+    assert sim.meanwhile(quiet(priority=1)).keys() == {"quiet"}
+    assert sim.end() == 0
+    sim.run()
+    assert sim.reasons() == {"Unschedulable": LARGE}
+
+
+def test_a_gang_that_cannot_fit_keeps_no_pod_from_free_room():
+    sim = Overlapping(*nodes(LARGE - 1))
+    sim.begin(*gang("g", LARGE))
+    assert sim.meanwhile(quiet()).keys() == {"quiet"}
+
+
+def test_a_member_that_loses_its_node_meanwhile_gets_another():
+    sim = Overlapping(*nodes(LARGE + 1))
+    sim.begin(*gang("g", LARGE))
+    sim.meanwhile(quiet(nodeName="n1"))
+    assert sim.end() == LARGE
+    assert len(set(sim.placements().values())) == LARGE + 1
+
+
+@pytest.mark.parametrize("charged", [0, 3])
+@pytest.mark.parametrize(
+    "event",
+    [
+        pytest.param(lambda sim: sim.delete("g-0"), id="a member is deleted"),
+        pytest.param(lambda sim: sim.delete(*(f"g-{n}" for n in range(LARGE))), id="all are deleted"),
+        pytest.param(lambda sim: sim.add(pod_group("g", LARGE + 1)), id="its minimum rises"),
+        pytest.param(lambda sim: sim.patch("n9", kind="Node", spec={"unschedulable": True}), id="a node is cordoned"),
+    ],
+)
+def test_nothing_is_bound_if_meanwhile(event, charged):
+    sim = Overlapping(*nodes(LARGE))
+    sim.begin(*gang("g", LARGE))
+    for _ in range(charged):
+        assert sim.end_long_turn(lambda: True) == []
+    event(sim)
+    assert sim.end() == 0
+    sim.run()
+    assert sim.placements() == {}
+
+
+def test_a_gang_that_is_charged_in_part_is_overtaken_only_for_room_that_it_does_not_need():
+    sim = Overlapping(*nodes(LARGE), node("small", 1, taints=[{"key": "own", "effect": "NoSchedule"}]))
+    sim.begin(*gang("g", LARGE))
+    sim.end_long_turn(lambda: True)
+    assert sim.meanwhile(quiet(tolerations=[{"key": "own", "operator": "Exists"}])) == {"quiet": "small"}
+    assert sim.meanwhile(quiet("urgent", priority=1)) == {}
+    assert sim.end() == LARGE
+
+
+@pytest.mark.parametrize("late", [node("late", 1), members("g", LARGE + 1)[-1]], ids=["a node", "a member"])
+def test_what_comes_during_a_turn_that_fails_is_not_missed(late):
+    lacks_node = late["kind"] == "Node"
+    sim = Overlapping(*nodes(LARGE - 1 if lacks_node else LARGE + 1))
+    sim.begin(*gang("g", LARGE, minimum=LARGE if lacks_node else LARGE + 1))
+    sim.meanwhile(late)
+    assert sim.end() == 0
+    sim.run()
+    assert not sim.state.pending
+
+
+def test_another_namespace_gets_the_next_long_turn():
+    sim = Overlapping(*nodes(4, 100))
+    sim.begin(*gang("a", LARGE), *gang("b", LARGE), *gang("c", LARGE))
+    group, *pods = gang("other", LARGE, namespace="quiet")
+    sim.meanwhile(group | {"metadata": group["metadata"] | {"namespace": "quiet"}}, *pods)
+    while "other-0" not in sim.placements():
+        sim.end()
+        sim.meanwhile()
+    assert {name.partition("-")[0] for name in sim.placements()} == {"a", "other"}
+
+
+class OverlappingWorld(World, Overlapping):
+    """Any turn may be long, and jobs end during it."""
+
+    churning = False
+
+    def reconcile(self, finishing=True):
+        super().reconcile(finishing)
+        self.churning = finishing
+
+    def run(self, seconds=0):
+        decisions, self.churning = super().run(seconds), False
+        return decisions
+
+    def overdue(self):
+        return self.rng.random() < 0.1
+
+    def plan(self):
+        return self.end_long_turn() if self.long and self.rng.random() < 0.6 else self.slice()
+
+    def step(self):
+        if self.long and self.churning and self.jobs and self.rng.random() < 0.05:
+            self._end(self.rng.choice(self.jobs))
+        return super().step()
+
+    def _settle(self):
+        super()._settle()
+        while self.long:
+            super()._settle()
+
+    def restart(self):
+        self.long = None
+        super().restart()
+
+
+@pytest.mark.parametrize("seed", test_random_worlds.SEEDS[::5])
+def test_limits_hold_and_every_job_gets_its_turn_however_turns_overlap(seed):
+    test_random_worlds.test_limits_hold_evictions_stop_and_every_job_gets_its_turn(OverlappingWorld, seed)
