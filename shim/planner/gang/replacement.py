@@ -19,7 +19,9 @@ def replace_one(evaluator: NodeEvaluator, state: State, member: PodInfo, placeho
         for placeholder in candidates:
             trial = without(state, placeholder)
             assumed = (
-                allocate(evaluator, trial, member) if anywhere else on_own_room(evaluator, trial, member, placeholder.node)
+                allocate(evaluator, trial, member)
+                if anywhere
+                else on_own_room(evaluator, trial, member, placeholder.node)
             )
             if assumed:
                 state.adopt(trial)
