@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 import tomllib
 from contextlib import contextmanager
 
@@ -15,12 +16,15 @@ from e2e.support import scheduled_condition, wait_for
 from e2e.support.command import SHIM, shim
 from e2e.test_control import account
 from shim.cli.main import app
+from shim.kube.timestamps import micro_time
 from shim.model.errors import UserError
+from shim.offline import sources
 from shim.sandbox.binaries import binary
 from shim.sandbox.objects import GPU, config_map, manifest, namespace, node, pod
+from tests.cli.test_listing import ESTIMATE, told
 from tests.control.test_edits import owned
 from tests.planner.builders import queued
-from tests.queues.files import file, queue
+from tests.queues.files import file, queue, release
 from tests.test_docs import ROOT
 
 RBAC = "rbac.authorization.k8s.io"
@@ -97,6 +101,28 @@ def test_a_tenant_sees_their_namespace_and_no_partial_total_as_whole(cluster, ap
     assert "Pod" in {gap["kind"] for gap in answer["missing"]}
     with pytest.raises(UserError, match="cannot list all pods"):
         run(tenant, "explain --drain n1")
+
+
+def test_in_a_large_cluster_explain_reads_only_the_pods_that_bear_on_the_verdict(api, proxy, monkeypatch):
+    lease = release() | {"spec": {"holderIdentity": "leader", "renewTime": micro_time(time.time())}}
+    bound, nominated = pod("bound", 4, namespace="other", nodeName="n1"), pod("nominated", 2, namespace="other")
+    api.create_many([namespace("other"), node("n1"), lease])
+    api.create_many([bound, nominated | {"status": {"nominatedNodeName": "n1"}}, pod("waits", namespace="other")])
+    api.create(told(in_job(pod("big", 3), "train"), "Unschedulable", f"No room. {ESTIMATE}"))
+
+    def explained(name):
+        (verdict,) = json.loads(run(proxy.kubeconfig, f"explain {name} -o json").stdout)["pods"]
+        return verdict
+
+    whole = explained("job.batch/train")
+    assert whole["rejected"] == {"n1": ["Insufficient cpu"]}
+    monkeypatch.setattr(sources, "MANY_PODS", 3)
+    proxy.requests.clear()
+    estimate = {"startEstimate": "2027-01-15T14:30:00Z", "placeInQueue": 1}
+    wait_for(lambda: explained("job.batch/train") == whole | estimate, timeout=20)
+    assert explained("other/waits")["node"] == "n1"
+    lists = [each.query for each in proxy.seen("GET", "^/api/v1/pods$") if each.query.get("limit") != "1"]
+    assert all("spec.nodeName" in each["fieldSelector"] for each in lists)
 
 
 @contextmanager

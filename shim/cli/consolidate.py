@@ -9,11 +9,11 @@ from shim.cli.options import Format
 @options.sharing(offline_io.read_question)
 def consolidate(pods: options.PodsOrJobs = None, output: options.Output = Format.TEXT, **flags: Any) -> None:
     """Print the fewest moves that would let a waiting job start. It evicts nothing."""
-    scenario, keys = offline_io.read_pods(pods, flags)
+    scenario, named = offline_io.read_pods(offline_io.read_question(**flags), pods)
     from shim.offline.consolidation import plans
 
     offline_io.warn(scenario.inventory.warnings)
-    found = plans.consolidate(scenario, keys)
+    found = plans.consolidate(scenario, list(named))
     if output is Format.JSON:
         import msgspec
 

@@ -89,6 +89,7 @@ def _list(
     else:
         scenario = _read(question)
         _show(printer_for(scenario), scenario)
+        gc.freeze()  # or the exit would scan the whole cluster for garbage
 
 
 @options.sharing(_list)
@@ -154,8 +155,7 @@ def _listing(noun: str) -> "Listing":
 def _scoped(question: Question, listing: "Listing", all_namespaces: bool) -> Question:
     """The totals of queues and nodes take the pods of all namespaces."""
     everywhere = all_namespaces or listing.noun != "jobs"
-    scope = replace(listing.scope, all_namespaces=everywhere, partial=True, **offline_io.namespaces_of(question))
-    return replace(question, scope=scope)
+    return offline_io.scoped(question, replace(listing.scope, all_namespaces=everywhere))
 
 
 def _namespace(scenario: "Scenario", noun: str, all_namespaces: bool) -> str:

@@ -11,6 +11,7 @@ from shim.cli import offline_io, options
 from shim.cli.options import Format
 from shim.model.errors import UserError
 from shim.model.text import printable
+from shim.offline.question import Scope
 
 if TYPE_CHECKING:
     from shim.offline.scenario import Scenario
@@ -48,13 +49,23 @@ def dry_run(output: options.Output = Format.TEXT, **flags: Any) -> None:
 @options.sharing(offline_io.read_question)
 def explain(pods: options.PodsOrJobs = None, output: options.Output = Format.TEXT, **flags: Any) -> None:
     """Say why a job or a pod waits, or where it would go and why."""
-    scenario, keys = offline_io.read_pods(pods, flags, partial=True)
+    question = offline_io.read_question(**flags)
+    if not question.is_what_if:
+        namespaces = frozenset(name.partition("/")[0] for name in pods or () if "/" in name)
+        question = offline_io.scoped(question, Scope(asks_about=namespaces if pods and not flags["scoring"] else None))
+    scenario, named = offline_io.read_pods(question, pods)
     if scenario.inventory.lacks("Node") or scenario.inventory.lacks("Pod"):  # a verdict could be a false yes
-        _report(scenario, keys, output)
+        _report(
+            scenario, [each for key, others in named.items() for each in (key, *(pod.key for pod in others))], output
+        )
         return
-    from shim.offline.verdicts import as_json, explain_pods
+    from shim.offline.verdicts import Verdict, as_json, explain_pods
 
-    verdicts = explain_pods(scenario, keys)
+    def with_replicas(verdict: Verdict) -> Verdict:
+        verdict.pods += [replica for pod in verdict.pods for replica in named.get(pod.key, ())]
+        return verdict
+
+    verdicts = map(with_replicas, explain_pods(scenario, list(named)))
     offline_io.warn(scenario.inventory.warnings)
     if output is Format.JSON:
         offline_io.write_json(as_json(scenario, verdicts))

@@ -18,6 +18,7 @@ from shim.offline.question import Question, Scope
 if TYPE_CHECKING:
     from shim.framework.settings import Settings
     from shim.model.leader_record import Record
+    from shim.model.pod import Pod
     from shim.offline.scenario import Scenario
 
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
@@ -84,32 +85,32 @@ def read_question(
     )
 
 
-def read_scenario(flags: dict[str, Any], partial: bool = False) -> "Scenario":
-    """With `partial`, a question that changes nothing is answered from as much as the caller may read."""
+def read_scenario(flags: dict[str, Any]) -> "Scenario":
     question = read_question(**flags)
-    what_if = question.files or question.drains or question.additions or question.queue_file or question.everybody
-    if partial and not what_if:
-        question = replace(question, scope=Scope(partial=True, **namespaces_of(question)))
     from shim.offline.build_scenario import build_scenario
 
     return build_scenario(question)
 
 
-def namespaces_of(question: Question) -> dict[str, Any]:
-    return {"namespace": question.namespace, "config_namespace": question.config_namespace}
-
-
-def read_pods(names: list[str] | None, flags: dict[str, Any], partial: bool = False) -> tuple["Scenario", list[str]]:
-    """For a command that judges pod after pod: the cluster, and the keys of the pods or jobs that are named."""
+def read_pods(question: Question, names: list[str] | None) -> tuple["Scenario", dict[str, list["Pod"]]]:
+    """For a command that judges pod after pod: the cluster, and the pods that the names stand for."""
     from shim.offline.display.progress import Progress
 
     with Progress():
-        scenario = read_scenario(flags, partial)
-    from shim.offline.named_pods import pod_keys
+        from shim.offline.build_scenario import build_scenario
+
+        scenario = build_scenario(question)
+    from shim.offline.named_pods import named_pods
 
     gc.freeze()
     gc.enable()  # each verdict leaves a planner behind
-    return scenario, pod_keys(scenario, names or [])
+    return scenario, named_pods(scenario, names or [])
+
+
+def scoped(question: Question, scope: Scope) -> Question:
+    """It is answered from as much as the caller may read."""
+    scope = replace(scope, partial=True, namespace=question.namespace, config_namespace=question.config_namespace)
+    return replace(question, scope=scope)
 
 
 def warn(warnings: Iterable[str]) -> None:

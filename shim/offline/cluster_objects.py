@@ -34,6 +34,8 @@ class Inventory:
         """The names of the ConfigMaps that are read."""
         self.is_read = True
         """False where there was no cluster to read."""
+        self.has_all_waiting_pods = True
+        """False where those of other namespaces were left unread, to answer sooner."""
         self.namespace = namespace
         """The default namespace of the kubeconfig's context."""
         self.taken = time.time()

@@ -24,6 +24,8 @@ class Scope:
     """Whoever may not list all nodes and pods gets what they may: their namespace, and a Gap for the rest."""
     namespace: str = ""
     config_namespace: str = ""
+    asks_about: frozenset[str] | None = None
+    """If only some pods are judged: the namespaces that they may be in, besides `namespace`."""
 
 
 EVERYTHING = Scope()
@@ -53,3 +55,7 @@ class Question:
     config_namespace: str = ""
     config_maps: tuple[str, ...] = ()
     scope: Scope = EVERYTHING
+
+    @property
+    def is_what_if(self) -> bool:
+        return bool(self.files or self.drains or self.additions or self.queue_file or self.everybody)

@@ -6,6 +6,7 @@ The API client is slow to import, so only the functions that read a live cluster
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeGuard
@@ -16,6 +17,8 @@ from shim.cache.usage_record import usage_name
 from shim.kube.errors import ApiError, UnreachableError, one_line
 from shim.model import resources
 from shim.model.errors import UserError
+from shim.model.names import NAME
+from shim.model.pod import DEFAULT_SCHEDULER
 from shim.model.resources import Resource
 from shim.model.text import printable
 from shim.model.wire import Named
@@ -33,9 +36,11 @@ if TYPE_CHECKING:
     from shim.kube.client import Client
 
 ESSENTIAL = (resources.NODES, resources.PODS)
+MANY_PODS = 2000
 
 Fetch = Callable[["Client", Resource], Awaitable[list[msgspec.Raw]]]
 
+_BOUND = "status.phase!=Succeeded,spec.nodeName!="
 _QUEUES = "the cluster's queues are not judged"
 _FOR_NEW_PODS = {
     resources.RUNTIME_CLASSES: "new pods lack their runtime's overhead, node selector and tolerations",
@@ -53,6 +58,15 @@ def listed_kinds() -> dict[Resource, str]:
 
 class _Item(msgspec.Struct, gc=False):
     metadata: Named
+
+
+class _Position(msgspec.Struct):
+    rest: int = msgspec.field(default=0, name="remainingItemCount")
+
+
+class _Page(msgspec.Struct):
+    metadata: _Position
+    items: list[msgspec.Raw] | None
 
 
 def load_cluster(
@@ -128,7 +142,11 @@ async def read_live(
     await _read_leases(client, inventory, names)
     leases = list(inventory.objects("Lease"))
     release = None if scope == EVERYTHING else find_release(leases, scheduler_names)
-    everywhere = scope.all_namespaces and (not scope.partial or await _may_list_all_pods(client, inventory, namespace))
+    pod_count = await _count_pods(client, inventory, namespace) if scope.partial and scope.all_namespaces else 0
+    everywhere = scope.all_namespaces and not inventory.lacks("Pod")
+    # Other waiting pods bear on a verdict only through packing and start estimates, and a release writes its estimates.
+    if scope.asks_about is not None and pod_count > MANY_PODS and release and release.scoring != "pack":
+        inventory.has_all_waiting_pods = False
     inventory.config_maps = _config_maps_of(inventory) if config_maps is None else config_maps
     firsts = [each.scheduler_names[0] for each in releases(leases)]
     kept = [_config_map(last_good_name(name)) for name in firsts or names] if inventory.config_maps else []
@@ -140,6 +158,8 @@ async def read_live(
         if resource.key == resources.CONFIG_MAPS.key:
             home = scope.config_namespace or (release.namespace if release else "")
             return await fetch(client, resource.within(home))
+        if resource is resources.PODS and not inventory.has_all_waiting_pods:
+            return await _pods_that_bear_on(client, [*filter(NAME.fullmatch, scope.asks_about or ()), namespace])
         if resource is resources.PODS:
             resource = _narrowed_pods(scope, scheduler_names or (release.scheduler_names if release else names))
         return await fetch(client, resource if everywhere else resource.within(namespace))
@@ -174,34 +194,55 @@ async def read_live(
     return inventory
 
 
-async def try_listing(client: "Client", resource: Resource) -> None:
-    """Fails as a list would, at next to no cost."""
+async def count_objects(client: "Client", resource: Resource) -> int:
+    """Whatever its field selector. It fails as a list would, at next to no cost."""
     from shim.kube.listing import discover
 
     try:
-        await client.get((await discover(client, resource)).path(), {"limit": 1})
+        page = await client.get((await discover(client, resource)).path(), {"limit": 1})
     except ApiError as error:
-        if not (error.status == 404 and resource.optional):
-            raise
+        if error.status == 404 and resource.optional:
+            return 0
+        raise
+    with suppress(msgspec.DecodeError):  # the list itself says that this is no API server
+        return (first := msgspec.json.decode(page, type=_Page)).metadata.rest + len(first.items or ())
+    return 0
 
 
-async def _may_list_all_pods(client: "Client", inventory: Inventory, namespace: str) -> bool:
+async def _count_pods(client: "Client", inventory: Inventory, namespace: str) -> int:
     try:
-        await try_listing(client, resources.PODS)
+        return await count_objects(client, resources.PODS)
     except (ApiError, UnreachableError) as error:
         if _is_refusal(error):  # the list itself retries or reports any other failure
             inventory.missing.append(Gap("Pod", "403 Forbidden", f"only namespace {namespace} is seen"))
-    return not inventory.lacks("Pod")
+        return 0
 
 
 def _narrowed_pods(scope: Scope, names: Sequence[str]) -> Resource:
     """A field selector can name only one scheduler."""
-    pods = resources.PODS
-    if scope.pods == "bound":
-        return replace(pods, field_selector=f"{pods.field_selector},status.phase!=Succeeded,spec.nodeName!=")
     if scope.pods == "ours" and len(names) == 1:
-        return replace(pods, field_selector=f"{pods.field_selector},spec.schedulerName={names[0]}")
-    return pods
+        return _pods_with(f"spec.schedulerName={names[0]}")
+    return _pods_with(_BOUND) if scope.pods == "bound" else resources.PODS
+
+
+async def _pods_that_bear_on(client: "Client", namespaces: Iterable[str]) -> list[msgspec.Raw]:
+    """Those that hold room, those that kube-scheduler could give it to, and last all of these namespaces."""
+    from shim.kube.listing import list_all, selection
+
+    async def few_waiting(selector: str) -> list[msgspec.Raw]:
+        """From the server's cache. It may otherwise read every pod from etcd to find them."""
+        params = selection(_pods_with(f"spec.nodeName=,{selector}")) | {"resourceVersion": "0"}
+        return msgspec.json.decode(await client.get(resources.PODS.path(), params), type=_Page).items or []
+
+    parts = await asyncio.gather(
+        *map(few_waiting, ("status.nominatedNodeName!=", f"spec.schedulerName={DEFAULT_SCHEDULER}")),
+        *(list_all(client, each) for each in (_pods_with(_BOUND), *map(resources.PODS.within, namespaces))),
+    )
+    return [raw for part in parts for raw in part]
+
+
+def _pods_with(selector: str) -> Resource:
+    return replace(resources.PODS, field_selector=f"{resources.PODS.field_selector},{selector}")
 
 
 def _is_refusal(error: Exception) -> TypeGuard[ApiError]:

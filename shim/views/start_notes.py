@@ -12,6 +12,7 @@ _STANDS_SECONDS = 300.0
 _DRIFT_SECONDS = 600.0
 
 _TIME = r"\d{4}-\d\d-\d\d \d\d:\d\d UTC"
+_PLACE = re.compile(r"number (\d{1,18})")
 _NOTE = re.compile(
     rf" (?P<text>As of (?P<as_of>{_TIME}) it is number \d+ in its queue"
     rf"(?:, and will probably start by (?P<by>{_TIME})|(?P<unlimited>, and has no start time:[\w ,./-]{{,1200}}?))?\.)"
@@ -29,6 +30,10 @@ class StartNote(NamedTuple):
     def of(cls, estimate: StartEstimate, namespace: str, now: float) -> "StartNote":
         text = f"As of {clock_time(now)} it is {estimate.describe(namespace)}."
         return cls(text, now, estimate.at, bool(estimate.unlimited))
+
+    @property
+    def place(self) -> int:
+        return int(_PLACE.findall(self.text)[0])
 
     def outdates(self, told: "StartNote") -> bool:
         """Not by its place, nor by drift that is small beside the wait. So a long wait costs a few writes."""

@@ -247,6 +247,13 @@ def test_a_pods_name_wins_over_a_jobs_and_a_running_job_is_explained_once(shim):
         assert [each["pod"] for each in shim(f"explain {name} -o json", cluster=cluster).json["pods"]] == [key]
 
 
+def test_replicas_that_differ_only_in_their_index_are_judged_once(shim):
+    indexed = [pod(f"p{n}", 9 + n // 3, labels={"batch.kubernetes.io/job-completion-index": str(n)}) for n in range(4)]
+    result = shim("explain job/x", cluster=[node("n1"), *(owned(each, "Job", "x") for each in indexed)])
+    assert result.words.count(" waits: ") == 2
+    assert "likewise p1, p2 " in result.words
+
+
 def placeholder(name):
     made = executors("s", 1, nodeName="n1")[0]
     made["metadata"] |= {"name": name, "annotations": made["metadata"]["annotations"] | {PLACEHOLDER: "true"}}

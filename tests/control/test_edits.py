@@ -26,6 +26,8 @@ PODS = decoded(
     owned(queued("w-0", app="both"), "PyTorchJob", "both"),
     queued("driver", app="spark"),
     owned(queued("executor", app="spark"), "Pod", "driver"),
+    owned(queued("d-0", labels={"pod-template-hash": "5f"}), "ReplicaSet", "web-5f"),
+    queued("slashed", app="a/\x1b"),
     queued("g"),
     *members("g", 2),
 )
@@ -37,6 +39,8 @@ PODS = decoded(
         *((job, ["t-0"]) for job in ("train", "job/train", "jobs/train", "Job.batch/train", "po/t-0")),
         *((job, ["w-0"]) for job in ("both", "pytorchjob/both")),
         *((job, ["driver", "executor"]) for job in ("spark", "app/spark")),
+        *((job, ["d-0"]) for job in ("web", "deployment/web", "deploy/web", "rs/web-5f")),
+        ("app/a/\\x1b", ["slashed"]),
         ("pod/driver", ["driver"]),
         ("pg/g", ["g-0", "g-1"]),
     ],

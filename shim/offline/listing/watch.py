@@ -24,7 +24,7 @@ from shim.offline.cluster_objects import Inventory
 from shim.offline.question import Question
 from shim.offline.reading.kinds import known_kinds
 from shim.offline.scenario import Scenario
-from shim.offline.sources import read_live, try_listing
+from shim.offline.sources import count_objects, read_live
 
 _PAUSE_SECONDS = 0.2
 _REST_PER_WORK = 3
@@ -43,7 +43,7 @@ async def follow(client: Client, question: Question, warn: Callable[[str], None]
 
     async def try_kind(client: Client, resource: Resource) -> list[msgspec.Raw]:
         # A role may grant a ConfigMap only by name, which takes the list's own field selector.
-        await (list_all if resource.key == CONFIG_MAPS.key else try_listing)(client, resource)
+        await (list_all if resource.key == CONFIG_MAPS.key else count_objects)(client, resource)
         readable.append(resource)
         return []
 
