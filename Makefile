@@ -28,6 +28,7 @@ bench: $(READY)
 	$(BIN)/python -m e2e.bench.preemption
 	$(BIN)/python -m e2e.bench.outsized
 	$(BIN)/python -m e2e.bench.dry_run
+	$(BIN)/python -m e2e.bench.commands
 	$(BIN)/python -m e2e.bench.race
 	$(BIN)/python -m e2e.bench.live
 	$(BIN)/python -m e2e.bench.two_schedulers

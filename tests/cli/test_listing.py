@@ -304,6 +304,15 @@ def test_columns_stay_straight_after_wide_characters(shim):
     assert shim("nodes", cluster=[node("\u754c\u754c\u754c"), node("abcdef")]).out.count("\u754c   Idle") == 1
 
 
+def test_one_long_name_does_not_widen_every_row(shim):
+    lines = shim("jobs", cluster=[node("n1"), queued("a", app="x" * 5000), pod("b")]).out.splitlines()
+    assert [len(line) > 200 for line in lines] == [False, False, True]
+
+
+def test_a_file_without_pods_is_not_taken_for_an_idle_cluster(shim):
+    assert "holds no pods, so every node looks free" in shim("nodes", cluster=[node("n1")]).err
+
+
 def test_durations_are_short():
     spelt = [duration(seconds) for seconds in (-5, 59, 60, 90, 660, 12_000, 40_000, 90_000, 10**7)]
     assert spelt == ["0s", "59s", "1m", "1m30s", "11m", "3h20m", "11h", "1d1h", "115d"]

@@ -34,6 +34,8 @@ def records(scenario: Scenario, wanted: Selection) -> list[Json]:
     state, settings = scenario.state, scenario.profile.settings
     nodes_known, has_devices = sees(scenario, "Node"), bool(state.of(Devices).pools.size)
     whole = nodes_known and sees(scenario, "Pod") and (not has_devices or sees(scenario, _CLAIMS))
+    if scenario.question.cluster_file and not scenario.pods:
+        scenario.inventory.warn("the file holds no pods, so every node looks free")
     index = NodeIndex()
     index.follow(state.nodes)
     levels = levels_in_use(index, settings.topology_levels)

@@ -18,6 +18,8 @@ from shim.offline.scenario import Scenario
 
 GONE = "Gone"
 _GAP = "   "
+_WIDEST = 100
+"""A longer cell pushes only its own row aside. A tenant can write an id of any length."""
 _PLAIN_KEY = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][\w./-]*", re.ASCII)
 
 
@@ -81,7 +83,7 @@ class Printer:
             return ""
         if self.headers and not self._widths:
             rows.insert(0, [each.title for each in columns])
-        widths = [max(map(_width, cells)) for cells in zip(*rows, strict=True)]
+        widths = [min(max(map(_width, cells)), _WIDEST) for cells in zip(*rows, strict=True)]
         self._widths = list(map(max, widths, self._widths or widths))
         padded = ([c + " " * (width - _width(c)) for c, width in zip(row, self._widths, strict=True)] for row in rows)
         return "".join([_GAP.join(row).rstrip() + "\n" for row in padded])

@@ -8,6 +8,7 @@ from shim.model.text import printable
 from shim.offline.cluster_objects import Gap
 from shim.offline.reading.kinds import known_kinds
 from shim.offline.scenario import Scenario
+from shim.queues.paths import is_path
 
 QUEUE_KINDS = ("ConfigMap", "QueueFile")
 PLACEMENT_KINDS = (*QUEUE_KINDS, "Namespace")
@@ -23,7 +24,8 @@ def queue_of(scenario: Scenario, entry: PodInfo, placement_known: bool) -> str |
     if placement_known:
         app = scenario.state.quotas.apps[entry.app]
         return "" if app.rejection and not entry.pod.node else app.queue.path
-    return (entry.pod.node and entry.pod.membership.recorded_queue) or None
+    recorded = entry.pod.membership.recorded_queue
+    return recorded if entry.pod.node and is_path(recorded) else None
 
 
 def gaps(scenario: Scenario, consequences: Mapping[str, str]) -> list[Gap]:
