@@ -1,4 +1,4 @@
-"""Long work in a thread that takes turns with the event loop.
+"""Long work that takes turns with the event loop, most of it in a thread.
 
 Threads share the interpreter's lock. Beside one that only computes, the loop would wait for that lock after each system
 call and each array operation. So the thread stops after each slice, until the loop has run what is ready.
@@ -7,7 +7,7 @@ call and each array operation. So the thread stops after each slice, until the l
 import asyncio
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ Pause = Callable[[], bool]
 
 _SHORTEST_SLICE, _LONGEST_SLICE = 0.002, 0.02
 """Within these, a slice is as long as the loop has just taken, so each gets half of the time."""
+_PORTION = 128
 
 
 class _Pacer:
@@ -46,3 +47,11 @@ async def in_background(work: Callable[[Pause], T]) -> T:
         return await asyncio.to_thread(work, pacer.pause)
     finally:
         pacer.cancel()
+
+
+async def in_portions(items: Iterable[T]) -> AsyncIterator[T]:
+    """For work that must stay on the loop."""
+    for number, item in enumerate(items, 1):
+        yield item
+        if not number % _PORTION:
+            await asyncio.sleep(0)

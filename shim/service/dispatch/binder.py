@@ -18,6 +18,7 @@ from shim.model.pod import decode_pod
 from shim.planner.decisions import Bind
 from shim.planner.recheck import pre_bind_check
 from shim.planner.status.remarks import remarks_on
+from shim.service.background import in_portions
 from shim.service.dispatch.bind_order import NodeBindOrder, Ticket
 from shim.service.dispatch.failures import FailureHandler
 from shim.service.dispatch.give_way import GiveWay
@@ -115,8 +116,8 @@ class Binder:
                 await self._bind(entries[0], tickets[0], began)
             elif await self._all_can_begin(entries, tickets):
                 # In the session's task group: a nested one would outlive it, and could not start a failure's task.
-                members = (self._bind(entry, ticket, began) for entry, ticket in zip(entries, tickets, strict=True))
-                await asyncio.wait([self._tasks.create_task(member) for member in members])
+                members = in_portions(zip(entries, tickets, strict=True))
+                await asyncio.wait([self._tasks.create_task(self._bind(e, t, began)) async for e, t in members])
         finally:
             self._under_way -= 1
 
@@ -128,7 +129,7 @@ class Binder:
         self._under_way += brief
         try:
             async with asyncio.TaskGroup() as members:
-                steps = [members.create_task(self._before_binding(bind)) for bind in binds]
+                steps = [members.create_task(self._before_binding(bind)) async for bind in in_portions(binds)]
         finally:
             self._under_way -= brief
         if problem := next(filter(None, (each.result() for each in steps)), ""):
@@ -175,7 +176,7 @@ class Binder:
             # In a slot, so that this is the last thing before the first bind.
             async with self._slots.of(namespace := entries[0].pod.namespace):
                 self._ask_for_more(namespace)
-                for entry in entries:
+                async for entry in in_portions(entries):
                     self._check(entry)
         except _StalePlanError as why:
             self._tasks.create_task(self._failures.replan(entries, str(why)))
