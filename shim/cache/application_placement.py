@@ -1,6 +1,6 @@
 """Which queue an application is in, and which limits follow from that. One that runs keeps its queue."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import reduce
 from operator import and_
 from sys import intern
@@ -56,6 +56,27 @@ def placed(app: App, config: QueueConfig, in_use: Mapping[str, Queue], listers: 
     keys = flavor_keys((*(limit.max for limit in limits), *(queue.guaranteed for queue in lineage)))
     app = replace(app, nodes=reduce(and_, (queue.nodes for queue in lineage), EVERYTHING), flavor_keys=keys)
     return replace(app, lineage=lineage, limits=limits, rejection=rejection, unconfirmed=unconfirmed)
+
+
+def grounds_of(app: App, config: QueueConfig) -> Hashable:
+    """All that `placed` reads of an application."""
+    pod, who = app.origin, app.origin.membership
+    submitted = pod.namespace, who.queue, who.user, who.groups, who.claimed
+    home = bool(pod.node), who.recorded_queue, config.homes.get(app.rules_key), app.queue.path, app.unconfirmed
+    return submitted, home, app.generated and app.key == app.rules_key
+
+
+def placed_like(app: App, other: App) -> App:
+    """The same as `placed`, given its answer for an application with the same grounds."""
+    return replace(
+        app,
+        nodes=other.nodes,
+        flavor_keys=other.flavor_keys,
+        lineage=other.lineage,
+        limits=other.limits,
+        rejection=other.rejection,
+        unconfirmed=other.unconfirmed,
+    )
 
 
 def key_of(

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Self, TypeVar
 
 from immutables import Map
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from shim.cache.application import DEPARTING, QUEUE_ACCOUNT, App, Transient, seniority
 from shim.cache.application_grace import Grace
-from shim.cache.application_placement import key_of, placed, submission_of
+from shim.cache.application_placement import grounds_of, key_of, placed, placed_like, submission_of
 from shim.cache.claim_payers import ClaimPayers
 from shim.cache.copy_on_write import Forkable, new_generation, stored
 from shim.cache.listers import Listers
@@ -157,8 +157,10 @@ class QuotaUsage(Forkable):
         apps = [app for app in self.apps.values() if namespace in (None, app.origin.namespace)]
         for app in apps:
             self._remove(app)
+        known: dict[Hashable, App] = {}
         for app in sorted(apps, key=lambda each: seniority(each.origin)):
-            self._add(self._placed(app, listers))
+            key = grounds_of(app, config), len(self.queues)  # a queue that one is put in may change the next one's
+            known[key] = self._add(placed_like(app, known[key]) if key in known else self._placed(app, listers))
 
     def resubmit(self, key: str, origin: Pod, listers: Listers) -> None:
         """Place one application afresh, as this pod asks."""

@@ -23,10 +23,13 @@ def after_edit(old: QueueConfig, new: QueueConfig, running: Iterable[Running]) -
     if old.built_in or new.built_in:
         return new
     homes, used, leaves = defaultdict[str, list[str]](list), dict[str, Queue](), set[str]()
+    new_paths: dict[Hashable, str] = {}
     for app, submission, lineage in running:
         used.update((queue.path, queue) for queue in lineage)
         leaves.add(path := lineage[0].path)
-        if placed_in(new, submission, {}) != path:
+        if (key := submission.key) not in new_paths:
+            new_paths[key] = placed_in(new, submission, {})
+        if new_paths[key] != path:
             homes[app].insert(0 if path in old.homes.get(app, ())[:1] else len(homes[app]), path)
     renames, kept = _renames(old, new), {}
     for path, queue in used.items():

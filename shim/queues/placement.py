@@ -1,6 +1,6 @@
 """Which queue takes an application: YuniKorn's placement rules, run in order, with a reason for every refusal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from shim.model.membership import NOBODY
@@ -30,6 +30,11 @@ class Submission:
     """Who the pod says it is, where that is not believed."""
     namespace_labels: Mapping[str, str] | None = None
     """None while the namespace is not known."""
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for those that are placed alike, as long as their namespaces do not change."""
+        return self.queue, self.user, tuple(self.groups), self.namespace, self.claimed
 
     def is_from(self, namespaces: Selector) -> bool:
         return selects_namespace(namespaces, self.namespace, self.namespace_labels)

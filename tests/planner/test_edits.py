@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from shim.queues import last_good
+from shim.queues import last_good, placement
 from shim.sandbox.objects import node
 from tests.planner.builders import cores, queued, replicas
 from tests.queues.files import file, queue, rule
@@ -269,3 +269,15 @@ def test_no_series_of_edits_evicts_a_pod_that_was_within_its_guarantee(start, se
         sim.run(60)
         sim.check()
     assert sim.evicted == []
+
+
+def test_an_edit_runs_the_placement_rules_once_for_applications_that_are_alike(start, monkeypatch):
+    jobs = [queued(f"{name}-{number}", name, app=f"{name}-{number}") for name in "ab" for number in range(20)]
+    sim = start(node("n1", 40), *jobs, queues=file(queue("a"), queue("b")))
+    searches, search = [], placement._Search
+    monkeypatch.setattr(placement, "_Search", lambda *args: searches.append(args) or search(*args))
+    sim.configure(file(queue("a", max={"vcore": 20}), queue("b")))
+    assert len(searches) < 10
+    sim.add(queued("more-a", "a", "1m"))
+    sim.run()
+    assert sim.why("more-a")[0] == "QuotaExceeded"
