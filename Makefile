@@ -25,12 +25,14 @@ test-vm: $(READY)
 # The three below take from twenty minutes to an hour each. docs/performance.md says what they show.
 bench: $(READY)
 	$(BIN)/python -m e2e.bench.planning
+	$(BIN)/python -m e2e.bench.growth
 	$(BIN)/python -m e2e.bench.preemption
 	$(BIN)/python -m e2e.bench.outsized
 	$(BIN)/python -m e2e.bench.dry_run
 	$(BIN)/python -m e2e.bench.commands
 	$(BIN)/python -m e2e.bench.race
 	$(BIN)/python -m e2e.bench.live
+	$(BIN)/python -m e2e.bench.freed_room
 	$(BIN)/python -m e2e.bench.two_schedulers
 	$(BIN)/python -m e2e.bench.failover
 	$(BIN)/python -m e2e.bench.packing

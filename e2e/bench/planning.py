@@ -7,6 +7,7 @@ from statistics import median
 
 from e2e.bench import workloads
 from shim.framework.profile import profile_of
+from shim.framework.settings import Settings
 from shim.planner.planner import Planner
 from shim.sandbox.objects import node
 from tests.cluster import Cluster
@@ -15,9 +16,9 @@ NODES, PODS = 5000, 10_000
 SLICE = 128
 
 
-def rate(existing, pods, queues=None):
+def rate(existing, pods, queues=None, pack=False):
     """Pods placed for each second of CPU time, in the slices of the live scheduler. The median of three."""
-    cluster = Cluster(*existing, queues=queues)
+    cluster = Cluster(*existing, queues=queues, settings=Settings(pack=pack))
     cluster.add(*pods)
     gc.collect()
     gc.freeze()
@@ -45,8 +46,8 @@ def snapshot():
     return f"{median(times) * 1e6:.0f} µs"
 
 
-def _on_fleet(make, count=PODS):
-    return lambda: f"{rate(workloads.fleet(NODES), make(count))} pods/s"
+def _on_fleet(make, count=PODS, pack=False):
+    return lambda: f"{rate(workloads.fleet(NODES), make(count), pack=pack)} pods/s"
 
 
 def _in_queues(leaves):
@@ -67,6 +68,8 @@ BENCHMARKS = {
     "snapshot": snapshot,
     "basic": _on_fleet(workloads.basic),
     "distinct": _on_fleet(workloads.distinct),
+    "basic-packed": _on_fleet(workloads.basic, pack=True),
+    "distinct-packed": _on_fleet(workloads.distinct, pack=True),
     "constrained": _on_fleet(workloads.constrained, 3000),
     "aligned": lambda: f"{rate(workloads.numa_fleet(1000), workloads.aligned(6000))} pods/s",
     "1-queue": _in_queues(1),

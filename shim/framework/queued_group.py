@@ -9,12 +9,14 @@ from shim.framework.heap import Heap, Key
 
 
 class QueuedGroup:
-    __slots__ = ("key", "namespace", "pods")
+    __slots__ = ("has_failed", "key", "namespace", "pods")
 
     def __init__(self, key: Hashable, namespace: str) -> None:
         self.key, self.namespace = key, namespace
         self.pods: Heap[str] = Heap()
         """UIDs, by rank."""
+        self.has_failed = False
+        """It has been unschedulable. Most groups never are, and leave nothing to clear up."""
 
     @property
     def rank(self) -> Key:

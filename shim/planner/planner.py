@@ -411,10 +411,11 @@ class Planner:
         self.queue.backoff[uid] = until
 
     def _close(self, group: QueuedGroup) -> None:
-        self.statuses.close(group)
-        self.requeuer.close(group)
+        if group.has_failed:
+            self.statuses.close(group)
+            self.requeuer.close(group)
+            self._order.close(group)
         self.overtaking.close(group)
-        self._order.close(group)
         self._unbatched.discard(group)
         self._overdue.discard(group)
         self._lost_plans.pop(group, None)

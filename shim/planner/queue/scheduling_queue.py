@@ -147,6 +147,7 @@ class SchedulingQueue:
         self.cohorts.remove(group)
         if self._is_open(group):
             self.last_hints[group] = self.unschedulable[group] = hint
+            group.has_failed = True
             self.cohorts.add(state, group, hint)
 
     def activate(self, state: State, group: QueuedGroup, sync: bool = True) -> None:
@@ -227,7 +228,7 @@ class SchedulingQueue:
         gang = self.gangs.get(entry.gang)
         if gang is None:
             gang = self.gangs[entry.gang] = QueuedGang(entry.gang)
-            self.unschedulable[gang] = NO_HINT
+            self.unschedulable[gang], gang.has_failed = NO_HINT, True
         pod = entry.pod
         left_out = pod.gated or uid in self.backoff
         # All of the pod but what its start, and our own status writes, change.
@@ -262,7 +263,8 @@ class SchedulingQueue:
             self.gangs_to_sync.pop(group, None)
         else:
             del self._groups[group.key]
-        for kept in (self.unschedulable, self.last_hints, self.newcomers):
-            kept.pop(group, None)
-        self.cohorts.remove(group)
+        if group.has_failed:
+            for kept in (self.unschedulable, self.last_hints, self.newcomers):
+                kept.pop(group, None)
+            self.cohorts.remove(group)
         self._on_close(group)

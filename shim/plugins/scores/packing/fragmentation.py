@@ -3,6 +3,7 @@
 Each typical pod is one bit of a word. Those that fit are found with one search a resource, however many there are.
 """
 
+from bisect import bisect
 from collections.abc import Mapping
 from typing import Any
 
@@ -55,6 +56,20 @@ class Fragmentation:
         """A column for each case: the pods that a node admits, and what it has free. Like nodes share one."""
         self._cases, self._generations = np.zeros(0, np.intp), np.full(cycle.state.nodes.size, -1)
         self._most_cases = -1
+
+    def destroyed_on(self, nodes: Nodes, asked: Mapping[str, int], row: int) -> float:
+        """As `destroyed` for one node, in Python's numbers, which for so few are quicker."""
+        before = {name: nodes.free[name].item(row) for name in self.reads}
+        after = {name: size - min(asked.get(name, 0), LARGEST) for name, size in before.items()}
+        return (self._usable_on(row, before) - self._usable_on(row, after)) / _PRECISION
+
+    def _usable_on(self, row: int, free: Mapping[str, int]) -> float:
+        fitting = self._admitted.item(row)
+        for name, (steps, words) in self._thresholds.items():
+            fitting &= words.item(bisect(steps.data, free[name]))
+        amount = min([free[self.resource], *[free[name] * ratio for name, ratio in self._per_unit.items()]])
+        as_bytes = fitting.to_bytes(8, "little", signed=True)
+        return float(amount * sum([self._weights.item(256 * place + byte) for place, byte in enumerate(as_bytes)]))
 
     def destroyed_by_case(self, nodes: Nodes, asked: Mapping[str, int]) -> tuple[Numbers, NDArray[np.intp]]:
         """As `destroyed` for all nodes, and the case of each. A node that has changed becomes a case of its own."""

@@ -99,7 +99,11 @@ def _penalty(cycle: CycleState, fragmentation: Fragmentation, signature: PodSign
     price = weight / max(asked.get(fragmentation.resource, 0), fragmentation.typical_size)
     free = cycle.state.nodes.free[fragmentation.resource]
     if isinstance(rows, int):
-        return -round(price * destroyed(cycle, fragmentation, asked, np.array([rows]))[0]) if free[rows] > 0 else 0
+        if free[rows] <= 0:
+            return 0
+        if fragmentation.by_numa:
+            return -round(price * destroyed(cycle, fragmentation, asked, np.array([rows]))[0])
+        return -round(price * fragmentation.destroyed_on(cycle.state.nodes, asked, rows))
     if isinstance(rows, slice) and not fragmentation.by_numa:
         by_case, cases = fragmentation.destroyed_by_case(cycle.state.nodes, asked)
         return (-np.rint(price * by_case)).take(cases)
