@@ -59,7 +59,7 @@ WORKLOADS = {
     "basic": Workload(plain(workloads.basic), 5000, 10_000, CONTESTANTS),
     "distinct": Workload(plain(workloads.distinct), 5000, 10_000, CONTESTANTS),
     "constrained": Workload(plain(workloads.constrained), 5000, 3000),
-    "small": Workload(plain(workloads.basic), 100, 5000),
+    "small": Workload(plain(workloads.basic), 100, 10_000, (KUBE, SHIM, CEILING)),
     "dra": Workload(dra, 2000, 300),
 }
 

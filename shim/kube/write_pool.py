@@ -1,7 +1,7 @@
 """The connections that writes use. aiohttp opens and pools them, and parses the replies.
 
-Its ClientSession is left out. That builds each request afresh, which takes half of a write's CPU time, and it sends a
-PUT or DELETE again if the reply was lost, although the first one may have been applied.
+Its ClientSession is left out. That builds each request afresh, which takes nearly half of a write's CPU time, and it
+sends a PUT or DELETE again if the reply was lost, although the first one may have been applied.
 """
 
 import asyncio
