@@ -6,6 +6,7 @@ It keeps the words with the latest figures too, for whoever has the time to writ
 import re
 from collections.abc import Hashable, Iterable
 from heapq import nsmallest
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -34,7 +35,7 @@ class _Told(Struct, gc=False):
     waits: list[Wait]
     """One for each member of a gang; otherwise one for all."""
     hint: RequeueHint
-    key: object = None
+    key: tuple[Any, ...] | None = None
     """Of what was last sent."""
     within_quota: frozenset[str] | None = None
     """The pods that were told `Unschedulable`, if the others were told `QuotaExceeded`."""
@@ -43,7 +44,7 @@ class _Told(Struct, gc=False):
     by_uid: dict[str, Wait] | None = None
     """A gang's waits, once one has been asked for."""
 
-    def key_for(self, group: QueuedGroup) -> object:
+    def key_for(self, group: QueuedGroup) -> tuple[Any, ...]:
         waits = [(each.entry.pod.uid, each.entry.node, message_key(each.reason, each.message)) for each in self.waits]
         return (waits, bool(self.excess)) if isinstance(group, QueuedGang) else waits[0][1:]
 
@@ -67,7 +68,7 @@ class StatusDeduper:
         return self.tell(state, group, new)
 
     def tell(self, state: State, group: QueuedGroup, newcomers: Iterable[str] = ()) -> list[Wait]:
-        told, is_gang = self._told.get(group), isinstance(group, QueuedGang)
+        told = self._told.get(group)
         if told is None or not group.pods:
             return []
         app, first = state.quotas.apps[state.pods[group.pods.first()].app], told.waits[0]
@@ -77,9 +78,11 @@ class StatusDeduper:
             count, excess = self._budget.claim(group, state.quotas, app, told.hint.costs or [()], count, nodes)
         told.excess = excess
         key = told.key_for(group)
-        changed, told.key = key != told.key, key
-        if is_gang:
-            return [_words(told, each, each.entry) for each in told.waits] if changed else []
+        last, changed, told.key = told.key, key != told.key, key
+        if isinstance(group, QueuedGang):  # while thousands of members arrive, the earlier ones are not told each time
+            known = set(last[0]) if last and last[1] == key[1] and group.is_large else set()
+            news = (each for each, its in zip(told.waits, key[0], strict=True) if its not in known)
+            return [_words(told, each, each.entry) for each in news] if changed else []
         ranks, before = group.pods.keys, told.within_quota
         within = told.within_quota = frozenset(nsmallest(count, ranks, key=ranks.__getitem__)) if excess else None
         uids = set(ranks if changed else newcomers)
