@@ -21,11 +21,12 @@ from shim.planner.actions import run_actions
 from shim.planner.actions.attempt import Attempt
 from shim.planner.allocator import allocate, allocate_batch
 from shim.planner.assignment import AllocationRequest
-from shim.planner.decisions import NO_HINT, Bind, Decision, Outcome, Plan, PlanningError, RequeueHint
+from shim.planner.decisions import NO_HINT, Bind, Decision, Outcome, Plan, PlanningError
 from shim.planner.gang.allowance import PlaceholderAllowance
 from shim.planner.gang.reconciler import GangReconciler
 from shim.planner.gang.step import GangStep
 from shim.planner.gang.timers import GangState
+from shim.planner.long_turns import LongTurns
 from shim.planner.queue.backfill_order import BackfillOrder
 from shim.planner.queue.contention import Contention
 from shim.planner.queue.overtaking import Overtaking
@@ -33,7 +34,6 @@ from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.queue.requeue import Requeuer
 from shim.planner.queue.scheduling_queue import SchedulingQueue
 from shim.planner.queue.starvation import Starvation
-from shim.planner.queue.state_diff import StateDiff
 from shim.planner.reservations import ReservationState
 from shim.planner.search.budget import SearchAllowance
 from shim.planner.status.dedupe import StatusDeduper
@@ -59,14 +59,7 @@ class Planner:
         self._allowance, self._searches = PlaceholderAllowance(), SearchAllowance()
         self._unsent: list[Decision] = []
         self._must_retell, self._retell_after = False, 0.0
-        self._overdue: set[QueuedGroup] = set()
-        self._next_long: QueuedGroup | None = None
-        self._long: LongTurn | None = None
-        self._long_evaluator = NodeEvaluator(profile)
-        self._last_long = ""
-        """The namespace of the last long turn, if that was a turn in order. Another may then overtake with one."""
-        self._lost_plans: dict[QueuedGroup, Mask | None] = {}
-        """The nodes of each long turn whose plan no longer held at its end."""
+        self._long = LongTurns(self.queue, self.evaluator, self._starvation)
         self._unbatched: set[QueuedGroup] = set()
 
     def plan(
@@ -83,12 +76,12 @@ class Planner:
         plan, self._unsent, self._unbatched, turns = Plan(base, base.fork(), self._unsent), [], set(), 0
         self.queue.sort.refresh(base)
         self.requeuer.offer(base)
-        self._next_long, in_time = None, True
+        self._long.next, in_time = None, True
         for each, contention in self.overtaking.overtakers(plan.state, now):
             try:
                 self._overtake(plan, each, now, contention, overdue)
             except OverdueError:
-                self._overdue.add(each)
+                self._long.overdue.add(each)
                 self.overtaking.tried.discard(each)
                 in_time = False
             except Exception as error:
@@ -96,15 +89,15 @@ class Planner:
             if not in_time or enough(len(plan.decisions)):
                 break
         while in_time and (group := self._order.next_turn(plan.state)):
-            if (long := self._is_long(group)) and (overdue or turns):
-                self._next_long = self._next_long or group
+            if (long := self._long.is_long(group)) and (overdue or turns):
+                self._long.next = self._long.next or group
                 break
             turns += 1
             try:
-                self._overdue.discard(group)
+                self._long.overdue.discard(group)
                 plan.decisions += self._schedule_one(plan.state, group, now, batch, overdue)
             except OverdueError:
-                self._overdue.add(group)
+                self._long.overdue.add(group)
                 continue
             except Exception as error:
                 raise PlanningError(getattr(error, "uids", group.pods.keys)) from error
@@ -123,9 +116,9 @@ class Planner:
         """A turn out of order, for room that is not contended."""
         state = plan.state
         self.overtaking.tried.add(group)
-        if self._is_long(group) or self._counts_slowly(state, group):
-            if not (self._long or self._next_long) and self._last_long not in ("", group.namespace):
-                self._next_long = group if contention.spares(group) else None
+        if self._long.is_long(group) or self._counts_slowly(state, group):
+            if self._long.may_overtake(group) and contention.spares(group):
+                self._long.next = group
             return
         if isinstance(group, QueuedGang):
             if contention.spares(group):
@@ -166,7 +159,7 @@ class Planner:
     ) -> list[PodInfo]:
         """The usual case: there is free room for the first pod, or for a batch of them."""
         assumed = []
-        if len(group.pods) >= _SMALLEST_BATCH and group not in self._unbatched and self._wanted(state) is None:
+        if len(group.pods) >= _SMALLEST_BATCH and group not in self._unbatched and self._long.wanted(state) is None:
             replicas = [state.pods[uid] for uid in self.queue.sort.batch_of(group, most)]
             assumed = allocate_batch(self.evaluator, state, replicas) if len(replicas) >= _SMALLEST_BATCH else []
             if len(assumed) < most:
@@ -180,15 +173,11 @@ class Planner:
     ) -> PodInfo | None:
         """Out of the way of a long turn, if it can be."""
         with self.evaluator.until(overdue, strict=False):
-            if (wanted := self._wanted(state)) is not None and (
+            if (wanted := self._long.wanted(state)) is not None and (
                 assumed := allocate(self.evaluator, state, entry, ~wanted if within is None else within & ~wanted)
             ):
                 return assumed
             return allocate(self.evaluator, state, entry, within)
-
-    def _wanted(self, state: State) -> Mask | None:
-        wanted = self._long.wanted if self._long else None
-        return wanted if wanted is not None and len(wanted) == state.nodes.size else None
 
     def _take_turn(self, state: State, group: QueuedGroup, now: float) -> list[Decision]:
         return self._conclude(state, group, self._prepare(state, group, now)(self.evaluator))
@@ -242,61 +231,27 @@ class Planner:
         return self._fail(state, group, outcome)
 
     def begin_long_turn(self, state: State, now: float) -> LongTurn | None:
-        """Just after `plan`, with its state. There is one at a time, and it takes the evaluator's memos along."""
-        if self._long or (group := self._next_long) is None or self.requeuer.skips_turn(state, group):
+        """Just after `plan`, with its state. There is one at a time."""
+        if self._long.current or (group := self._long.next) is None or self.requeuer.skips_turn(state, group):
             return None
-        placing = isinstance(group, QueuedGang) and group not in self.queue.gangs_to_sync
-        work, members = self._prepare(state, group, now), list(group.pods.keys) if placing else []
-        self._long, self._next_long = LongTurn(group, state, work, self._long_evaluator, members), None
-        if group not in self.queue.gangs_to_sync:
-            self._last_long = group.namespace if group is self._order.next_turn(state) else ""
-        self._long.wanted = self._lost_plans.pop(group, None)
-        self.queue.set_busy(group)
-        self.evaluator.swap_memos(self._long_evaluator)
-        return self._long
+        in_order = group is self._order.next_turn(state)
+        return self._long.begin(state, group, self._prepare(state, group, now), in_order)
 
     def end_long_turn(self, base: State, enough: Callable[[], bool] = lambda: False) -> Plan:
         """Just after `update`, with its state, and again while the queue has a `busy` group.
 
         A turn that no longer holds is dropped, and the group stays ready.
         """
-        assert self._long
-        long, group, plan, queue = self._long, self._long.group, Plan(base, base.fork()), self.queue
-        if long.staging and isinstance(group, QueuedGang) and not long.abandoned:
-            group.lacking = 0
-            queue.activate(base, group)  # first in the order, as any gang that is placed in part
-        done = long.carry_over(plan, enough)
-        queue.update(plan.state, plan.state.touched)
-        if not done:
-            return plan
-        self.evaluator.swap_memos(self._long_evaluator)
-        self._long, changed = None, queue.set_busy(None)
-        self.overtaking.look_again()
-        if long.abandoned:
-            if isinstance(group, QueuedGang) and group.gang not in queue.gangs:
-                self._allowance.note(group.gang, 0)
-        elif not (turn := long.turn) or not _still_concerns(base, group, turn):
-            self._lost_plans[group] = long.wanted
-            if changed:
-                queue.activate(plan.state, group)
-        else:
-            self._overdue.discard(group)
-            plan.decisions = self._conclude(plan.state, group, self._with_news(long, turn, base, changed))
-            if changed and isinstance(group, QueuedGang) and group in queue.unschedulable:
-                queue.dirty_gangs[group] = None
+        plan, group = Plan(base, base.fork()), self.queue.busy
+        if group and (turn := self._long.end(plan, enough)):
+            plan.decisions = self._conclude(plan.state, group, turn)
             self.requeuer.offer(plan.state)
             self.requeuer.planned(plan.state)
+        if not self.queue.busy:
+            self.overtaking.look_again()
+            if isinstance(group, QueuedGang) and group.gang not in self.queue.gangs:  # it went during its turn
+                self._allowance.note(group.gang, 0)
         return plan
-
-    def _with_news(self, long: LongTurn, turn: Turn, state: State, changed: bool) -> Turn:
-        """What has happened during the turn was not compared with its hint, which did not exist yet."""
-        if turn.step and isinstance(long.group, QueuedGang):
-            turn.step.extra_members &= set() if turn.step.has_lost_a_member(state) else set(long.group.members)
-        if not (turn.outcome and (hint := turn.outcome.hint)):
-            return turn
-        if changed or StateDiff(self.evaluator, long.base, state).should_requeue(state, hint):
-            return turn._replace(outcome=replace(turn.outcome, hint=hint | RequeueHint(at=0.0)))
-        return turn
 
     def _adopt(self, state: State, step: State) -> None:
         if touched := list(step.touched):
@@ -363,15 +318,7 @@ class Planner:
     @property
     def next_is_long(self) -> bool:
         """The last slice has ended before a long turn, or at the one that is under way."""
-        return self._next_long is not None
-
-    def _is_long(self, group: QueuedGroup) -> bool:
-        if group in self._overdue or group is self.queue.busy:
-            return True
-        if not isinstance(group, QueuedGang):
-            return False
-        waiting = self._starvation.reservations.get(group.gang)
-        return group.is_large or bool(waiting and waiting.searches)
+        return self._long.next is not None
 
     def update(self, state: State, uids: Iterable[str], now: float) -> None:
         uids = list(uids)
@@ -417,20 +364,8 @@ class Planner:
             self._order.close(group)
         self.overtaking.close(group)
         self._unbatched.discard(group)
-        self._overdue.discard(group)
-        self._lost_plans.pop(group, None)
-        if group is self._next_long:
-            self._next_long = None
-        if self._long and group is self._long.group:
-            self._long.abandoned = True
+        self._long.close(group)
         if isinstance(group, QueuedGang):
             self._gang_states.pop(group, None)
             self._allowance.note(group.gang, 0)
             self._starvation.reservations.pop(group.gang, None)
-
-
-def _still_concerns(state: State, group: QueuedGroup, turn: Turn) -> bool:
-    hint = turn.outcome.hint if turn.outcome else None
-    if hint and hint.app and hint.app not in state.quotas.apps:
-        return False
-    return isinstance(group, QueuedGang) or bool(turn.first and turn.first.pod.uid in group.pods.keys)

@@ -155,6 +155,13 @@ def test_another_namespace_gets_the_next_long_turn():
     assert {name.partition("-")[0] for name in sim.placements()} == {"a", "other"}
 
 
+def test_of_a_large_gang_only_the_member_that_arrives_is_told_why_it_waits(start):
+    group, *pods, last = gang("g", LARGE + 1, minimum=2 * LARGE)
+    sim = start(*nodes(1), group, *pods)
+    sim.add(last)
+    assert [each.entry.pod.name for each in sim.run()] == [f"g-{LARGE}"]
+
+
 class OverlappingWorld(World, Overlapping):
     """Any turn may be long, and jobs end during it."""
 
