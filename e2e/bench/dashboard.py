@@ -5,7 +5,8 @@ has time to spare. The port is served from another thread, as in `shim run`.
 
 Two long runs cannot show a difference of a few percent on a noisy machine. So each refresh is measured alone, where the
 effect is large: the binds during one request, against the rate just before it. The time lost is then divided by the
-time between two refreshes. The CPU time of the readers' threads is a second measure, which load hardly changes.
+time between two refreshes. It is taken by the process's CPU clock, which other programs hardly disturb, and by the wall
+clock, which also counts the waits for Python's lock but needs a quiet machine.
 """
 
 import argparse
@@ -15,8 +16,8 @@ import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, cycle, islice
-from statistics import median
 
+import numpy as np
 import uvloop
 from aiohttp.test_utils import TestServer
 
@@ -108,8 +109,8 @@ class Binder:
         self._cluster, self._serial = cluster, count()
 
     def until(self, done):
-        """Returns how many pods it created, bound and deleted, and the seconds that this took."""
-        cluster, began, binds = self._cluster, time.perf_counter(), 0
+        """Returns how many pods it created, bound and deleted, and the seconds that this took by each clock."""
+        cluster, began, binds = self._cluster, clocks(), 0
         while not done():
             names = [f"small-{next(self._serial)}" for _ in range(10)]
             cluster.add(*(pod(name, "10m", annotations={QUEUE: "root.platform.team-0"}) for name in names))
@@ -117,12 +118,15 @@ class Binder:
                 cluster.carry_out(cluster.plan())
             cluster.delete(*names)
             binds += len(names)
-        return binds, time.perf_counter() - began
+        return binds, clocks() - began
 
-    def rate(self):
-        end = time.perf_counter() + QUIET_SECONDS
-        binds, seconds = self.until(lambda: time.perf_counter() > end)
-        return binds / seconds
+    def alone(self, cpu_seconds):
+        end = time.process_time() + cpu_seconds
+        return self.until(lambda: time.process_time() > end)
+
+
+def clocks():
+    return np.array([time.process_time(), time.perf_counter()])
 
 
 def get(url):
@@ -131,31 +135,29 @@ def get(url):
 
 
 def refresh(binder, readers, url):
-    """The seconds that the binds lost, the readers' CPU seconds, the request's seconds, and the page's pause."""
-    rate, others = binder.rate(), time.process_time() - time.thread_time()
+    """The readers' CPU seconds, the request's seconds, the page's pause, and the share of binds lost by each clock."""
+    (usual, usual_seconds), others = binder.alone(QUIET_SECONDS), time.process_time() - time.thread_time()
     reply = readers.submit(get, url)
     binds, seconds = binder.until(reply.done)
     cpu = time.process_time() - time.thread_time() - others
     body = json.loads(reply.result())
     assert not body.get("data", {}).keys() & {"fault", "gone"}, body
-    return seconds - binds / rate, cpu, seconds, body.get("pause", STATUS_SECONDS)
+    pause = body.get("pause", STATUS_SECONDS)
+    return cpu, seconds[1], pause, *(seconds - usual_seconds * binds / usual) / pause
 
 
 def measure_views(binder, url, rounds):
-    def shares(view):
-        runs = [refresh(binder, readers, f"{url}/dashboard/data/{view}") for _ in range(rounds)]
-        lost, cpu = (median(run[which] / run[3] for run in runs) for which in (0, 1))
-        return lost, cpu, *(median(run[which] for run in runs) for which in (1, 2, 3))
+    def medians(view):
+        return np.median([refresh(binder, readers, f"{url}/dashboard/data/{view}") for _ in range(rounds)], axis=0)
 
     with ThreadPoolExecutor(1) as readers:
-        status, worst = shares("status"), 0
-        print(f"{'View':36}{'CPU ms':>8}{'reply ms':>10}{'every s':>9}{'binds lost':>12}{'by CPU':>8}")
+        status, worst = medians("status")[3:], np.zeros(2)
+        print(f"{'View':32}{'CPU ms':>8}{'reply ms':>10}{'every s':>9}{'binds lost: CPU clock':>23}{'wall':>7}")
         for view in VIEWS:
-            lost, share, cpu, seconds, pause = shares(view)
-            lost, share = lost + status[0], share + status[1]
-            worst = max(worst, lost, share)
-            print(f"{view:36}{1000 * cpu:8.0f}{1000 * seconds:10.0f}{pause:9.1f}{lost:12.1%}{share:8.1%}", flush=True)
-    print(f"An open page slows binds by at most {worst:.1%}, with the status that it asks for every {STATUS_SECONDS} s")
+            cpu, seconds, pause, *lost = medians(view)
+            worst = np.maximum(worst, lost := lost + status)
+            print(f"{view:32}{1000 * cpu:8.0f}{1000 * seconds:10.0f}{pause:9.1f}{lost[0]:23.1%}{lost[1]:7.1%}", flush=True)
+    print(f"An open page, with its status, slows binds by at most {worst[0]:.1%} ({worst[1]:.1%} by the wall clock)")
 
 
 def measure_history(cluster, binder, history):
@@ -166,9 +168,9 @@ def measure_history(cluster, binder, history):
         notice(*arguments)
         spent.append(time.thread_time() - began)
 
-    history.notice, end = timed, time.perf_counter() + 2
+    history.notice = timed
     observed(cluster, history)
-    binds, seconds = binder.until(lambda: time.perf_counter() > end)
+    binds, (seconds, _) = binder.alone(2)
     history.notice = notice
     print(f"Events take {1e6 * sum(spent) / binds:.0f} µs for a pod's whole life, at {binds / seconds:.0f} binds/s")
 
@@ -190,6 +192,6 @@ async def main(args):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    for flag, default in {"--nodes": 5000, "--running": 40_000, "--waiting": 10_000, "--rounds": 7}.items():
+    for flag, default in {"--nodes": 5000, "--running": 40_000, "--waiting": 10_000, "--rounds": 5}.items():
         parser.add_argument(flag, type=int, default=default)
     uvloop.run(main(parser.parse_args()))

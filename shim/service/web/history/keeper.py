@@ -1,6 +1,7 @@
 """Feeds the history from the watch, so that a standby has it too, and a new leader loses none of its own."""
 
 import asyncio
+import logging
 import time
 from itertools import takewhile
 
@@ -14,6 +15,8 @@ from shim.service.handle import Handle
 from shim.service.web.history.event_log import APP_ADDED, APP_REMOVED, EventLog
 from shim.service.web.history.timeline import MOST_QUEUES, SAMPLE_SECONDS, Lineage, Timeline
 from shim.views.summary import ClusterSummary
+
+log = logging.getLogger(__name__)
 
 _PODS, _NODES = PODS.key, NODES.key
 
@@ -38,7 +41,11 @@ class HistoryKeeper:
             self.note_evictions(handle)
             if time.monotonic() >= due and not failing:  # a gap in a plot is true, and a flat line would not be
                 due = time.monotonic() + SAMPLE_SECONDS
-                await self.take_sample(informers.snapshot(), time.time())
+                try:
+                    await self.take_sample(informers.snapshot(), time.time())
+                except Exception:  # a plot is not worth the scheduler's life
+                    handle.metrics.internal_errors.inc()
+                    log.exception("Cannot sample the history")
             await asyncio.sleep(1)
 
     async def take_sample(self, state: State, now: float) -> None:
@@ -47,8 +54,9 @@ class HistoryKeeper:
 
     def note_evictions(self, handle: Handle) -> None:
         fresh = list(takewhile(lambda each: each is not self._last_eviction, reversed(handle.evictions)))
-        for self._last_eviction in reversed(fresh):
-            self.events.note_eviction(self._last_eviction)
+        for record in reversed(fresh):
+            self.events.note_eviction(record)
+            self._last_eviction = record
 
     def notice(self, before: State, after: State, changes: list[Change]) -> None:
         """A few lookups for each change, whatever the cluster's size."""

@@ -52,8 +52,12 @@ class _Host:
         return self.cluster.racks[self.info.row]
 
     @property
+    def is_open(self) -> bool:
+        return not (self.node.fault or self.node.cordoned)
+
+    @property
     def state(self) -> str:
-        return "Unreadable" if self.node.fault else "Cordoned" if self.node.cordoned else "Schedulable"
+        return "Schedulable" if self.is_open else "Unreadable" if self.node.fault else "Cordoned"
 
 
 def nodes(cluster: DashboardSummary, given: Given) -> Record:
@@ -96,13 +100,9 @@ def racks(cluster: DashboardSummary, given: Given) -> Record:
         return [host.node.name, round(used / most, 2) if most else None, host.state, host.node.name in matches]
 
     def describe(rack: str) -> Record:
-        ordered = sorted(
-            by_rack[rack],
-            key=lambda host: (
-                host.node.name not in matches and len(by_rack[rack]) > _MOST_DRAWN,
-                natural_key(host.node.name),
-            ),
-        )
+        ordered = sorted(by_rack[rack], key=lambda host: natural_key(host.node.name))
+        if len(ordered) > _MOST_DRAWN:
+            ordered.sort(key=lambda host: host.node.name not in matches)
         return {
             "id": rack,
             "size": len(ordered),
@@ -114,7 +114,7 @@ def racks(cluster: DashboardSummary, given: Given) -> Record:
         "name": Text(str),
         "nodes": Number(lambda rack: len(by_rack[rack])),
         "requested": Number(lambda rack: total(rack, 0)),
-        "free": Number(lambda rack: total(rack, 1) - total(rack, 0)),
+        "free": Number(lambda rack: sum(max(host.free.get(shown, 0), 0) for host in by_rack[rack] if host.is_open)),
     }
     page = Table[str](fields, str, describe, order=operator.not_, size=_RACKS_A_PAGE).page(
         list(set(matches.values())), given

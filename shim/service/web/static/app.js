@@ -8,17 +8,24 @@ import { ask, followStatus, freshness, showStatus } from "./status.js";
 import { filterChips, pager, table } from "./table.js";
 import { VIEWS } from "./views.js";
 
-const RETRY_SECONDS = 3, TYPING_MS = 250, PATIENCE_MS = 30000;
+const RETRY_SECONDS = 3,
+  TYPING_MS = 250,
+  PATIENCE_MS = 30000;
 
 const byId = (id) => document.getElementById(id);
 const search = byId("search");
-let request, timer, counts = {}, subject = "", pageNumber = "";
+let request,
+  timer,
+  counts = {},
+  subject = "",
+  pageNumber = "";
 
 async function refresh() {
   clearTimeout(timer);
   request?.abort();
   const own = (request = new AbortController());
-  const { view, given } = place(), { hash } = location;
+  const { view, given } = place(),
+    { hash } = location;
   if (!Object.hasOwn(VIEWS, view)) return;
   let pause, reply;
   try {
@@ -43,7 +50,8 @@ function poll() {
 }
 
 function draw(name, data, now) {
-  const view = VIEWS[name], { q, id } = place().given;
+  const view = VIEWS[name],
+    { q, id } = place().given;
   const everything = link(name, { id }, "Show all");
   counts = data.counts;
   drawTabs();
@@ -74,14 +82,22 @@ function drawNothing(...why) {
 }
 
 function drawTabs() {
-  const { view } = place(), current = VIEWS[view]?.tab ?? view;
+  const { view } = place(),
+    current = VIEWS[view]?.tab ?? view;
   const tab = ([name, { title }]) =>
-    title && element("a", { href: address(name), "aria-current": name === current && "page" }, title, counts[name] > 0 && element("span.count", number(counts[name])));
+    title &&
+    element(
+      "a",
+      { href: address(name), "aria-current": name === current && "page" },
+      title,
+      counts[name] > 0 && element("span.count", number(counts[name])),
+    );
   fill("tabs", Object.entries(VIEWS).map(tab));
 }
 
 function arrive() {
-  const { view, given } = place(), known = Object.hasOwn(VIEWS, view);
+  const { view, given } = place(),
+    known = Object.hasOwn(VIEWS, view);
   if (subject !== (subject = address(view, { id: given.id }))) {
     freshness.at = 0;
     drawNothing(known ? "Loading…" : "There is no such view.");

@@ -35,10 +35,14 @@ function patchChildren(old, fresh) {
   for (const node of [...spare.values()].flat()) node.remove();
   // A node that is moved loses the focus and the selection, so the others are moved around it.
   const held = [document.activeElement, getSelection().anchorNode];
-  const fixed = held.map((inner) => wanted.find((node) => node.parentNode === old && node.contains(inner))).find(Boolean);
+  const fixed = held
+    .map((inner) => wanted.find((node) => node.parentNode === old && node.contains(inner)))
+    .find(Boolean);
   const at = wanted.indexOf(fixed);
   if (fixed) {
-    wanted.slice(0, at).reduceRight((next, node) => (node.nextSibling === next ? node : old.insertBefore(node, next)), fixed);
+    wanted
+      .slice(0, at)
+      .reduceRight((next, node) => (node.nextSibling === next ? node : old.insertBefore(node, next)), fixed);
   }
   let next = fixed ? fixed.nextSibling : old.firstChild;
   for (const node of wanted.slice(at + 1)) {
@@ -54,7 +58,8 @@ function patched(old, fresh) {
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === "open" || value === old.getAttribute(name)) continue;
-    if (name === "style") old.style.cssText = fresh.style.cssText; // the page's policy forbids setting the attribute
+    if (name === "style")
+      old.style.cssText = fresh.style.cssText; // the page's policy forbids setting the attribute
     else if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }

@@ -5,7 +5,11 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 export const withCommas = (text) => text.replace(/^\d{4,15}(?!\d)/, (digits) => number(Number(digits)));
 
 export function duration(seconds) {
-  const [unit, size] = [["d", 86400], ["h", 3600], ["min", 60]].find(([, each]) => seconds >= 2 * each) ?? ["s", 1];
+  const [unit, size] = [
+    ["d", 86400],
+    ["h", 3600],
+    ["min", 60],
+  ].find(([, each]) => seconds >= 2 * each) ?? ["s", 1];
   return `${Math.floor(Math.max(seconds, 0) / size)}\u00a0${unit}`;
 }
 

@@ -5,7 +5,13 @@ import { element, present } from "./dom.js";
 import { duration, number, resourceName, withCommas } from "./format.js";
 
 export const link = (view, given, ...children) => element("a", { href: address(view, given) }, children);
-export const queueLink = (id) => id && link("queue", { id }, id);
+export const queueLink = (id) =>
+  id &&
+  link(
+    "queue",
+    { id },
+    id.split(/(?<=\.)/).map((part) => [part, element("wbr")]),
+  );
 export const nodeLink = (id) => id && link("node", { id }, id);
 export const jobLink = (id) => id && link("job", { id }, id.slice(id.indexOf("/") + 1));
 export const podLink = (namespace, name, text = name) => link("pods", { namespace, name }, text);
@@ -30,7 +36,10 @@ export function card(title, ...children) {
 /** Pairs of a term and its value. Those without a value are left out. */
 export function facts(pairs) {
   const known = Object.entries(pairs).filter(([, value]) => present([value]).length);
-  return element("dl.facts", known.map(([term, value]) => element("div", { "data-key": term }, element("dt", term), element("dd", value))));
+  return element(
+    "dl.facts",
+    known.map(([term, value]) => element("div", { "data-key": term }, element("dt", term), element("dd", value))),
+  );
 }
 
 const TONES = {
@@ -77,7 +86,12 @@ export function bar(solid, hatched, mark) {
 export function meter(label, value, most, drawn, remarks = []) {
   const figure = element("span.figure", element("b", value), most && ` / ${most}`);
   const below = joined(present(remarks).map((remark) => element("span.remark", remark)));
-  return element("div.gauge", element("div.figures", label && element("span.label", label), figure), drawn, faint(below));
+  return element(
+    "div.gauge",
+    element("div.figures", label && element("span.label", label), figure),
+    drawn,
+    faint(below),
+  );
 }
 
 export function gauge({ resource, used, pending, guaranteed, max, maxOf, ownMax }, labelled = true) {
@@ -85,11 +99,18 @@ export function gauge({ resource, used, pending, guaranteed, max, maxOf, ownMax 
   const remarks = [
     guaranteed && `${text(guaranteed)} guaranteed`,
     pending && `${text(pending)} waiting`,
-    maxOf && (ownMax || maxOf !== "the cluster") && `max of ${maxOf}${ownMax && `, below its own ${withCommas(ownMax)}`}`,
+    maxOf &&
+      (ownMax || maxOf !== "the cluster") &&
+      `max of ${maxOf}${ownMax && `, below its own ${withCommas(ownMax)}`}`,
   ];
   const drawn = bar(used.share, pending?.share, guaranteed?.share);
   return meter(labelled && resourceName(resource), text(used), text(max), drawn, remarks);
 }
 
-export const gauges = (all) => all.length > 0 && element("div.gauges", all.map((each) => gauge(each)));
+export const gauges = (all) =>
+  all.length > 0 &&
+  element(
+    "div.gauges",
+    all.map((each) => gauge(each)),
+  );
 export const barLegend = () => [key(bar(1), "used"), key(bar(0, 1), "waiting"), key(bar(0, 0, 0.5), "guaranteed")];

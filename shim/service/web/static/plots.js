@@ -5,7 +5,8 @@ import { element, shape } from "./dom.js";
 import { clockTime, counted, resourceName, UNITS } from "./format.js";
 import { chip, key, queueLink } from "./parts.js";
 
-const WIDTH = 1000, HEIGHT = 100;
+const WIDTH = 1000,
+  HEIGHT = 100;
 const SHORTEST_SPAN = 300;
 
 export function plots(data) {
@@ -22,12 +23,24 @@ export function plots(data) {
   return element(
     "section.history",
     { "data-key": "history" },
-    element("div.row", element("h3", "Use and waits"), element("div.keys", legend), element("div.range", ["1", "6", "24"].map(range))),
+    element(
+      "div.row",
+      element("h3", "Use and waits"),
+      element("div.keys", legend),
+      element("div.range", ["1", "6", "24"].map(range)),
+    ),
     element(
       "div.plots",
       data.use.map((each) => use(data, each)),
       plot(data, "Waiting pods", "count", [{ name: "waiting", values: data.waiting, kind: "area.series-wait" }]),
-      plot(data, "Wait", "seconds", waits, [], waits.map(({ name, kind }) => key(element(`span.swatch.${kind}`), name))),
+      plot(
+        data,
+        "Wait",
+        "seconds",
+        waits,
+        [],
+        waits.map(({ name, kind }) => key(element(`span.swatch.${kind}`), name)),
+      ),
     ),
   );
 }
@@ -43,11 +56,20 @@ function use(data, { resource, unit, total, layers, max, guaranteed }) {
   const whole = { name: "used", values: total, base: below, kind: `area.series-${layers.length ? "rest" : 0}` };
   const marks = Object.entries({ max, guaranteed }).filter(([, size]) => size);
   const keys = marks.map(([name, size]) => key(element(`span.swatch.limit.${name}`), `${name} ${UNITS[unit](size)}`));
-  return plot(data, resourceName(resource), unit, [whole, ...stacked.filter(({ values }) => values.some(Boolean))], marks, keys);
+  return plot(
+    data,
+    resourceName(resource),
+    unit,
+    [whole, ...stacked.filter(({ values }) => values.some(Boolean))],
+    marks,
+    keys,
+  );
 }
 
 function plot({ times, step }, title, unit, series, marks = [], keys = []) {
-  const text = UNITS[unit], end = times.at(-1), start = Math.min(times[0], end - SHORTEST_SPAN);
+  const text = UNITS[unit],
+    end = times.at(-1),
+    start = Math.min(times[0], end - SHORTEST_SPAN);
   const peak = Math.max(...series.flatMap(({ values }) => values), 0);
   // A limit far above the use would flatten the plot.
   const near = marks.filter(([, size]) => size <= 3 * peak || !peak);
@@ -60,14 +82,23 @@ function plot({ times, step }, title, unit, series, marks = [], keys = []) {
       const upper = run.map((at) => `${x(at)},${y(tops[at])}`);
       if (kind.startsWith("dots")) return upper.map((point) => `M${point}h0`).join("");
       if (kind.startsWith("line")) return `M${upper.join(" ")}h0`;
-      return `M${upper.join(" ")} ${run.map((at) => `${x(at)},${y(base?.[at] ?? 0)}`).reverse().join(" ")}z`;
+      return `M${upper.join(" ")} ${run
+        .map((at) => `${x(at)},${y(base?.[at] ?? 0)}`)
+        .reverse()
+        .join(" ")}z`;
     };
     return shape(`path.${kind}`, { d: runs(times, values, step).map(outline).join("") });
   };
   const readout = (time, at) => {
-    const figures = series.filter(({ values }) => values[at] !== null).map(({ name, values }) => `${name}: ${text(values[at])}`);
+    const figures = series
+      .filter(({ values }) => values[at] !== null)
+      .map(({ name, values }) => `${name}: ${text(values[at])}`);
     const left = at ? x(at - 1) : 0;
-    return shape("rect", { x: left, width: Math.max(x(at) - left, 0).toFixed(1), height: HEIGHT }, shape("title", [clockTime(time), ...figures].join("\n")));
+    return shape(
+      "rect",
+      { x: left, width: Math.max(x(at) - left, 0).toFixed(1), height: HEIGHT },
+      shape("title", [clockTime(time), ...figures].join("\n")),
+    );
   };
   const latest = text(series[0].values.at(-1));
   return element(
@@ -77,13 +108,21 @@ function plot({ times, step }, title, unit, series, marks = [], keys = []) {
     element("div.faint", peak || near.length ? text(top) : "\u00a0"),
     shape(
       "svg",
-      { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": `${title}: now ${latest}, at most ${text(peak)}` },
+      {
+        viewBox: `0 0 ${WIDTH} ${HEIGHT}`,
+        preserveAspectRatio: "none",
+        role: "img",
+        "aria-label": `${title}: now ${latest}, at most ${text(peak)}`,
+      },
       shape("path.grid", { d: [0, HEIGHT / 2, HEIGHT].map((height) => `M0,${height}H${WIDTH}`).join("") }),
       series.map(draw),
       near.map(([name, size]) => shape(`path.limit.${name}`, { d: `M0,${y(size)}H${WIDTH}` })),
       times.map(readout),
     ),
-    element("div.figures", [start, (start + end) / 2, end].map((time) => element("span", clockTime(time)))),
+    element(
+      "div.figures",
+      [start, (start + end) / 2, end].map((time) => element("span", clockTime(time))),
+    ),
     element("div.keys", keys),
   );
 }

@@ -15,19 +15,45 @@ export function racks({ items, levels, shown, choices }) {
     element(
       "div.card.rack",
       { "data-key": id },
-      element("div.figures", element("span.label.name", link("nodes", { ...filters(), q: id ? q : `${q ?? ""} domain=`.trim(), domain: id }, title(id, sort, levels))), element("span.figure", counted(size, "node"))),
+      element(
+        "div.figures",
+        element(
+          "span.label.name",
+          link("nodes", { ...filters(), q: id ? q : `${q ?? ""} domain=`.trim(), domain: id }, title(id, sort, levels)),
+        ),
+        element("span.figure", counted(size, "node")),
+      ),
       element("div.hosts", nodes.map(host), size > nodes.length && faint(`and ${number(size - nodes.length)} more`)),
       gauge(amounts, false),
     );
-  const block = ([name, all]) => element("section", { "data-key": name }, name && element("h3", name), element("div.racks", all.map(rack)));
+  const block = ([name, all]) =>
+    element("section", { "data-key": name }, name && element("h3", name), element("div.racks", all.map(rack)));
   return [
     element(
       "div.row",
-      element("div.range", choices.map((name) => chip(name, changed({ show: name }), name === shown, resourceName(name)))),
-      element("div.keys", key(square(0), "free"), key(square(0.5), "in part"), key(square(1), "full"), key(square(null), "has none"), key(square(0, "Cordoned"), "takes no pods")),
-      element("div.range", element("span.faint", "Sort by"), Object.entries(SORTS).map(([text, field]) => sortLink(text, field))),
+      element(
+        "div.range",
+        choices.map((name) => chip(name, changed({ show: name }), name === shown, resourceName(name))),
+      ),
+      element(
+        "div.keys",
+        key(square(0), "free"),
+        key(square(0.5), "in part"),
+        key(square(1), "full"),
+        key(square(null), "has none"),
+        key(square(0, "Cordoned"), "takes no pods"),
+      ),
+      element(
+        "div.range",
+        element("span.faint", "Sort by"),
+        Object.entries(SORTS).map(([text, field]) => sortLink(text, field)),
+      ),
     ),
-    faint(levels.length ? `Levels: ${levels.join(" / ")}` : "No node has a known label for its rack or zone. Name yours with shim run --topology-levels."),
+    faint(
+      levels.length
+        ? `Levels: ${levels.join(" / ")}`
+        : "No node has a known label for its rack or zone. Name yours with shim run --topology-levels.",
+    ),
     [...Map.groupBy(items, above)].map(block),
   ];
 }
@@ -45,5 +71,10 @@ function square(share, state, attributes = {}, tag = "span") {
 /** Not a stop for the Tab key, since there are thousands. The rack's name leads to a table of the same nodes. */
 function host([name, share, state, matches]) {
   const text = `${name}: ${share === null ? "has none" : `${Math.round(100 * share)}% requested`}, ${state.toLowerCase()}`;
-  return square(share, state, { href: address("node", { id: name }), title: text, tabindex: -1, "data-dim": !matches }, "a");
+  return square(
+    share,
+    state,
+    { href: address("node", { id: name }), title: text, tabindex: -1, "data-dim": !matches },
+    "a",
+  );
 }

@@ -18,21 +18,28 @@ export function sortLink(title, first) {
 }
 
 function directionOf(first) {
-  const { sort } = place().given, field = first.replace(/^-/, "");
+  const { sort } = place().given,
+    field = first.replace(/^-/, "");
   return sort === field ? "ascending" : sort === `-${field}` && "descending";
 }
 
 export function table(name, columns, { items }, now) {
   const heading = ({ title, sort, kind }) => {
-    const controls = Array.isArray(sort) ? [element("span", `${title}:`), sort.map((each) => sortLink(each.slice(1), each))] : sortLink(title, sort);
+    const controls = Array.isArray(sort)
+      ? [element("span", `${title}:`), sort.map((each) => sortLink(each.slice(1), each))]
+      : sortLink(title, sort);
     return element(`th.${kind}`, { scope: "col", "aria-sort": [sort].flat().map(directionOf).find(Boolean) }, controls);
   };
-  const cells = (item) => columns.map(({ title, cell, kind }) => element(`td.${kind}`, { "data-title": title }, cell(item, now)));
+  const cells = (item) =>
+    columns.map(({ title, cell, kind }) => element(`td.${kind}`, { "data-title": title }, cell(item, now)));
   return element(
     `table.card.${name}`,
     { "aria-label": name, "data-key": name },
     element("thead", element("tr", columns.map(heading))),
-    element("tbody", items.map((item) => element("tr", { "data-key": item.id }, cells(item)))),
+    element(
+      "tbody",
+      items.map((item) => element("tr", { "data-key": item.id }, cells(item))),
+    ),
   );
 }
 
@@ -42,7 +49,13 @@ export function filterChips({ facet, values = [] }) {
   const others = Object.entries(chosen).filter(([field]) => field !== facet);
   const choice = ([value, count]) => {
     const on = chosen[facet] === value;
-    return chip(`${facet} ${value}`, changed({ [facet]: on ? "" : value }), on, value, element("span.count", number(count)));
+    return chip(
+      `${facet} ${value}`,
+      changed({ [facet]: on ? "" : value }),
+      on,
+      value,
+      element("span.count", number(count)),
+    );
   };
   return [
     others.map(([field, value]) => chip(field, changed({ [field]: "" }), true, `${field}: ${value} ×`)),
@@ -53,7 +66,11 @@ export function filterChips({ facet, values = [] }) {
 export function pager({ page, pages, first, items, total }) {
   const step = (text, to) => {
     const target = Math.min(Math.max(to, 1), pages);
-    return element("a.chip", { href: changed({ page: target > 1 && target }), "data-key": text, "aria-disabled": target === page }, text);
+    return element(
+      "a.chip",
+      { href: changed({ page: target > 1 && target }), "data-key": text, "aria-disabled": target === page },
+      text,
+    );
   };
   return [
     element("span.faint", `${number(first)}–${number(first + items.length - 1)} of ${number(total)}`),
