@@ -48,7 +48,7 @@ VIEWS = [
 ]
 OTHER_ROUTES = [
     *(f"{PARTITION}/{path}" for path in ("queues", "nodes", "applications/active")),
-    *("/ws/v1/events/batch", "/metrics", "/ws/v1/scheduler/healthcheck"),
+    *("/metrics", "/ws/v1/scheduler/healthcheck"),
 ]
 
 
@@ -184,7 +184,7 @@ async def main(args):
     async with LoopThread() as port, port.within(TestServer(endpoints.app)) as server:
         url = str(server.make_url("")).rstrip("/")
         measure_views(binder, url, args.rounds)
-        for path in OTHER_ROUTES:
+        for path in (*OTHER_ROUTES, f"/ws/v1/events/batch?start={endpoints.history.events.lowest_id}"):
             began = time.process_time()
             size = len(get(url + path))
             print(f"{path:52}{1000 * (time.process_time() - began):7.0f} ms of CPU, {size / 1000:7.0f} kB")
