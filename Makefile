@@ -36,6 +36,7 @@ bench: $(READY)
 	$(BIN)/python -m e2e.bench.two_schedulers
 	$(BIN)/python -m e2e.bench.failover
 	$(BIN)/python -m e2e.bench.packing
+	$(BIN)/python -m e2e.bench.dashboard
 	$(BIN)/python -m e2e.bench.isolation
 
 chaos: $(READY)

@@ -396,7 +396,8 @@ def test_a_hung_scheduler_is_announced_in_sight_with_the_time_of_the_last_update
         wait_for(lambda: "No answer from the scheduler" in page.texts("[role=alert]")[0], timeout=25)
         page.shows("Old data as of", "#freshness")
         assert page.evaluate("scrollY") > 500 and page.is_in_sight("[role=alert]") and page.is_in_sight("#freshness")
-        assert page.texts("#role") == ["No answer"] and len(page.texts("tbody tr")) == 50
+        page.lists("#role", ["No answer"])
+        assert len(page.texts("tbody tr")) == 50
     finally:
         running.signal(signal.SIGCONT)
     page.lists("#role", ["Leader"])
@@ -408,7 +409,7 @@ def test_a_lost_api_server_is_announced(page, cluster):
     try:
         page.shows("The scheduler has lost the API server", "[role=alert]")
         page.shows("Old data as of", "#freshness")
-        assert page.texts("#role") == ["Cut off"]
+        page.lists("#role", ["Cut off"])
     finally:
         cluster.start_apiserver()
     page.lists("#role", ["Leader"])

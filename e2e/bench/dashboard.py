@@ -156,7 +156,9 @@ def measure_views(binder, url, rounds):
         for view in VIEWS:
             cpu, seconds, pause, *lost = medians(view)
             worst = np.maximum(worst, lost := lost + status)
-            print(f"{view:32}{1000 * cpu:8.0f}{1000 * seconds:10.0f}{pause:9.1f}{lost[0]:23.1%}{lost[1]:7.1%}", flush=True)
+            print(
+                f"{view:32}{1000 * cpu:8.0f}{1000 * seconds:10.0f}{pause:9.1f}{lost[0]:23.1%}{lost[1]:7.1%}", flush=True
+            )
     print(f"An open page, with its status, slows binds by at most {worst[0]:.1%} ({worst[1]:.1%} by the wall clock)")
 
 
