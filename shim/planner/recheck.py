@@ -1,15 +1,20 @@
 """Whether what was planned on one state still stands on a later one."""
 
+from collections.abc import Iterable, Iterator
+from itertools import product, starmap
+
 from msgspec.structs import replace
 
+from shim.cache.guarantees import below_common_ancestor
 from shim.cache.nodes import NodeInfo
-from shim.cache.pod_info import ASSUMED, BOUND, NOMINATED, PodInfo
+from shim.cache.pod_info import ASSUMED, BOUND, HELD, NOMINATED, RESERVED, PodInfo, Status
 from shim.cache.state import State
 from shim.framework.claiming import anticipated
 from shim.framework.evaluator import NodeEvaluator
 from shim.planner.allocator import allocate_on
 from shim.planner.decisions import Bind, Plan, Preempt
 from shim.planner.gang.replacement import on_own_room
+from shim.queues.tree import Queue
 
 
 def revalidate(evaluator: NodeEvaluator, plan: Plan, state: State) -> Plan | None:
@@ -20,14 +25,15 @@ def revalidate(evaluator: NodeEvaluator, plan: Plan, state: State) -> Plan | Non
     touched = plan.state.touched
     planned = [replace(plan.state.pods[uid], pod=state.pods[uid].pod) for uid in touched if uid in plan.base.pods]
     new_vacancies = [plan.state.pods[uid] for uid in touched if uid not in plan.base.pods]
+    asking = {entry.pod.uid for each in plan.decisions if isinstance(each, Preempt) for entry in each.nominees}
+    placed = [each for each in planned if each.status is ASSUMED or each.pod.uid in asking]
     for entry in planned:
-        fresh.put(entry.unassigned() if entry.status in (ASSUMED, NOMINATED) or entry.starts_at else entry)
+        fresh.put(entry.unassigned() if entry.status is ASSUMED or entry.status in HELD else entry)
     fresh.unassign(new_vacancies)
-    future = anticipated(evaluator, fresh, [each for each in planned if each.status is NOMINATED]).fork()
-    nominates = any(entry.status is NOMINATED for entry in planned)
-    future.unassign([entry for entry in fresh.leaving.values() if entry.departing] if nominates else ())
+    future = anticipated(evaluator, fresh, [each for each in placed if each.status is NOMINATED]).fork()
+    future.unassign([entry for entry in fresh.leaving.values() if entry.departing] if asking else ())
     replacing = {each.entry.pod.uid for each in plan.decisions if isinstance(each, Bind) and each.replaces}
-    for entry in (each for each in planned if each.status in (ASSUMED, NOMINATED)):
+    for entry in placed:
         again = allocate_on(evaluator, fresh if entry.status is ASSUMED else future, entry.unassigned(), entry.node)
         if again is None and entry.pod.uid in replacing:
             again = on_own_room(evaluator, fresh, entry.unassigned(), entry.node)
@@ -43,8 +49,11 @@ def revalidate(evaluator: NodeEvaluator, plan: Plan, state: State) -> Plan | Non
         if entry.node and not (inherits or allocate_on(evaluator, fresh, entry.unassigned(), entry.node)):
             return None
         fresh.put(entry)
-    for entry in (each for each in planned if each.starts_at):  # last, since the others may backfill
-        fresh.put(entry)
+    for entry in planned:  # last, since the others may have backfilled or overridden them
+        if entry.status in HELD and entry.pod.uid not in asking:
+            if entry.node not in state.nodes.by_name:
+                return None
+            fresh.put(entry)
     decisions = [
         replace(each, entry=assumed[each.entry.pod.uid]) if isinstance(each, Bind) else each for each in plan.decisions
     ]
@@ -52,7 +61,7 @@ def revalidate(evaluator: NodeEvaluator, plan: Plan, state: State) -> Plan | Non
 
 
 def same_grounds(evaluator: NodeEvaluator, plan: Plan, state: State) -> bool:
-    """Its pods, their gangs and their queues are as they were. For an eviction, so are the budgets and queues' use."""
+    """Its pods, their gangs and their queues are as they were. For an eviction, so are the budgets and the rights."""
     base, read_gang = plan.base, evaluator.profile.read_gang
     touched = [uid for uid in plan.state.touched if uid in base.pods]  # the others are new vacancies
     for uid in touched:
@@ -65,15 +74,38 @@ def same_grounds(evaluator: NodeEvaluator, plan: Plan, state: State) -> bool:
         old, new = read_gang(base, key), read_gang(state, key)
         if (old.minimum, old.shortfall(old.placed)) != (new.minimum, new.shortfall(new.placed)):
             return False
-    victims = [victim for each in plan.decisions if isinstance(each, Preempt) for victim in each.victims]
-    guaranteed = {
-        queue.path for each in victims if each.app for queue in base.quotas.apps[each.app].lineage if queue.guaranteed
-    }
+    preemptions = [each for each in plan.decisions if isinstance(each, Preempt)]
+    victims = [victim for each in preemptions for victim in each.victims]
     return (
         base.quotas.layout == state.quotas.layout
         and all(base.listers.budgets_counting(each.pod) == state.listers.budgets_counting(each.pod) for each in victims)
-        and all(base.quotas.usage_of(path) == state.quotas.usage_of(path) for path in guaranteed)
+        and all(_guarantees_allow(plan, each, state) for each in preemptions)
     )
+
+
+def _guarantees_allow(plan: Plan, preemption: Preempt, state: State) -> bool:
+    """Usage changes all the time. It counts if the asker now passes a guarantee, or a borrower falls below one."""
+    apps = plan.base.quotas.apps
+
+    def usages(queues: Iterable[Queue], without: Iterable[Status]) -> Iterator[tuple[int, int, int, int]]:
+        """Each guarantee, and the usage before the plan, after it, and after it if it is carried out now."""
+        for queue in queues:
+            for key, guaranteed in queue.guaranteed.items():
+                before, planned, now = (
+                    each.quotas.lasting(queue.path, key, without=without) for each in (plan.base, plan.state, state)
+                )
+                yield guaranteed, before, planned, planned + now - before
+
+    askers = {apps[each.app].queue.path: apps[each.app].lineage for each in preemption.nominees}
+    losers = {apps[each.app].queue.path: apps[each.app].lineage for each in preemption.victims if each.app}
+    for ours, theirs in starmap(below_common_ancestor, product(askers.values(), losers.values())):
+        if any(planned <= most < after for most, _, planned, after in usages(ours, (RESERVED,))):
+            return False
+        if any(
+            before > least and after < min(least, planned) for least, before, planned, after in usages(theirs, HELD)
+        ):
+            return False
+    return True
 
 
 def pre_bind_check(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> str:

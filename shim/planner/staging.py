@@ -9,7 +9,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from shim.cache.context import forget
-from shim.cache.pod_info import ASSUMED, PENDING, WAITING, GangKey, PodInfo
+from shim.cache.pod_info import ASSUMED, PENDING, GangKey, PodInfo
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
 from shim.planner.allocator import allocate_on
@@ -32,15 +32,21 @@ class Staging:
 
     @classmethod
     def of(cls, plan: Plan) -> "Staging | None":
-        """If all that the plan does is to place a gang, and to end holds."""
+        """If all that the plan does is to place a gang, and to end holds.
+
+        A hold that it goes past would be in a member's way: one that it gives back, or that of a member that moves.
+        """
         binds = [each for each in plan.decisions if isinstance(each, Bind) and each.with_gang]
         before, after, bound = plan.base.pods, plan.state.pods, {each.entry.pod.uid for each in binds}
-        others = [uid for uid in plan.state.touched if uid not in bound and after[uid] != before.get(uid)]
+        touched = (uid for uid in plan.state.touched if uid not in bound)
+        others = [uid for uid in touched if after[uid].node or after[uid] != before.get(uid)]
         if not (binds and (gang := binds[0].entry.gang)):
             return None
         if any(uid not in before or after[uid] != before[uid].unassigned() for uid in others):
             return None
-        return cls(plan, gang, binds, [uid for uid in others if after[uid].status is WAITING])
+        if any(before[uid].node not in ("", after[uid].node) for uid in bound):
+            return None
+        return cls(plan, gang, binds, others)
 
     def advance(self, evaluator: NodeEvaluator, state: State, enough: Callable[[], bool]) -> bool:
         """True once all are charged or, if it has `failed`, none is any more."""

@@ -2,11 +2,13 @@
 
 import pytest
 
-from shim.planner.decisions import Bind
-from shim.sandbox.objects import node, pod
+from shim.model.pod import RUN_TIME_ANNOTATION
+from shim.planner.decisions import Bind, Preempt
+from shim.sandbox.objects import HOST, node, pod
 from tests.planner import test_random_worlds
-from tests.planner.builders import gang, members, nodes, pod_group
+from tests.planner.builders import cores, gang, members, nodes, pod_group, queued, replicas
 from tests.planner.world import World
+from tests.queues.files import file, queue
 from tests.simulation import Simulation
 
 LARGE = 65
@@ -160,6 +162,61 @@ def test_of_a_large_gang_only_the_member_that_arrives_is_told_why_it_waits(start
     sim = start(*nodes(1), group, *pods)
     sim.add(last)
     assert [each.entry.pod.name for each in sim.run()] == [f"g-{LARGE}"]
+
+
+def test_a_large_gang_backfills():
+    hour, minute = ({"annotations": {RUN_TIME_ANNOTATION: each}} for each in ("1h", "1m"))
+    sim = Overlapping(node("n1", LARGE + 1), pod("first", 1, **hour))
+    sim.run()
+    sim.add(pod("waiting", LARGE + 1, **hour))
+    sim.run(1)
+    sim.begin(*gang("g", LARGE, **minute))
+    assert sim.end() == LARGE
+    assert sim.entry("waiting").starts_at
+
+
+def test_a_large_gang_s_members_may_take_the_room_that_is_held_for_each_other():
+    sim = Overlapping(*nodes(LARGE), *replicas("low", LARGE), slow_victims=True)
+    sim.run()
+    sim.add(*gang("g", LARGE, priority=1))
+    sim.run()
+    victim_on = {node: name for name, node in sim.placements().items()}
+    sim.delete(*(victim_on[sim.entry(f"g-{n}").node] for n in range(1, LARGE)))
+    sim.begin(node("worse", 1, taints=[{"key": "worse", "effect": "PreferNoSchedule"}]))
+    assert sim.end() == LARGE
+
+
+def test_a_large_gang_takes_the_quota_of_a_weaker_pod_s_reservation_on_another_node():
+    hour, pool = {"annotations": {RUN_TIME_ANNOTATION: "1h"}}, {"nodeSelector": {"pool": "own"}}
+    machines = node("n1", LARGE), node("own", 2, labels={"pool": "own"})
+    sim = Overlapping(*machines, queued("first", "a", **hour, **pool), queues=file(queue("a", max=cores(LARGE + 1))))
+    sim.run()
+    sim.add(queued("waiting", "a", 2, **hour, **pool))
+    sim.run(1)
+    assert sim.entry("waiting").node == "own"
+    sim.begin(*gang("g", LARGE, "a", priority=1, nodeSelector={HOST: "n1"}))
+    sim.meanwhile(node("late", 1))
+    assert sim.end() == LARGE
+
+
+@pytest.mark.parametrize(
+    ("event", "evicts"),
+    [
+        pytest.param(lambda sim: sim.delete("b-0"), True, id="the borrower keeps its guarantee all the same"),
+        pytest.param(lambda sim: sim.delete("b-0", "b-1"), False, id="the borrower would fall below its guarantee"),
+        pytest.param(lambda sim: sim.add(queued("own", "a", nodeName="small")), False, id="it is no longer owed"),
+    ],
+)
+def test_a_guarantee_is_judged_again_at_the_end_of_a_long_turn(event, evicts):
+    queues = file(queue("a", guaranteed=cores(LARGE)), queue("b", guaranteed=cores(1)))
+    borrowers = queued("large", "b", LARGE, nodeName="n1"), *replicas("b", 2, "b", nodeName="small")
+    sim = Overlapping(node("n1", LARGE), node("small", 3), *borrowers, queues=queues)
+    sim.add(*gang("g", LARGE, "a", nodeSelector={HOST: "n1"}))
+    sim.now += 60
+    sim.begin()
+    assert any(isinstance(each, Preempt) for each in sim.long.turn.outcome.decisions)
+    event(sim)
+    assert any(isinstance(each, Preempt) for each in sim.end_long_turn()) == evicts
 
 
 class OverlappingWorld(World, Overlapping):
