@@ -22,6 +22,7 @@ ROLE_BINDINGS = Resource("ClusterRoleBinding", "rbac.authorization.k8s.io/v1", "
 CHART_LABELS = {"app.kubernetes.io/name": "shim-scheduler"}
 _SCHEDULER_LABELS = CHART_LABELS | {"app.kubernetes.io/component": "scheduler"}
 _NAME_LEASES = LEASES.within(NAMES_NAMESPACE)
+_EPOCH = "1970-01-01T00:00:00Z"
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ def home_of(lease: Json) -> str:
 
 def silence(lease: Json, now: float) -> float:
     """Seconds since it was renewed."""
-    return now - datetime.fromisoformat(lease["spec"]["renewTime"]).timestamp()
+    renewed = max(lease["spec"]["renewTime"], _EPOCH)  # a tenant's Lease can name the year 0, which Python lacks
+    return now - datetime.fromisoformat(renewed).timestamp()
 
 
 def holder(lease: Json | None, now: float) -> str:

@@ -5,13 +5,14 @@ from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from shim.cache.pod_info import PLACED, PodInfo
+from shim.cache.pod_info import PLACED, PodInfo, total_demand
 from shim.cache.state import State
 from shim.framework.gang import Gang, is_placeholder
 from shim.framework.profile import profile_of
+from shim.model.quantity import PODS
 from shim.planner import decisions
 from shim.views.job_names import POD, Name, groups_of, owner_of
-from shim.views.states import DEGRADED, NOT_TRIED, RUNNING, WAITING, gang_state, why
+from shim.views.states import DEGRADED, NOT_TRIED, RUNNING, WAITING, absent_members, gang_state, why
 
 HELD, REJECTED, PARTIAL, TERMINATING = "Held", "Rejected", "Partial", "Terminating"
 STATES = WAITING, HELD, REJECTED, PARTIAL, RUNNING, DEGRADED, TERMINATING
@@ -67,21 +68,27 @@ class Job:
         return REJECTED if self.why[0] == decisions.REJECTED else WAITING
 
     @property
-    def why(self) -> tuple[str, str]:
-        """The reason and message of its oldest waiting pod that has been tried."""
+    def first_tried(self) -> PodInfo | None:
+        """Its oldest waiting pod that has been tried, or else its oldest."""
         pods = self.pods.waiting or [entry for entry in self.pods.placeholders if entry.status not in PLACED]
-        for entry in pods:
-            if (found := why(entry))[0] != NOT_TRIED:
-                return found
-        return NOT_TRIED if pods else "", ""
+        return next((entry for entry in pods if why(entry)[0] != NOT_TRIED), pods[0] if pods else None)
+
+    @property
+    def why(self) -> tuple[str, str]:
+        return why(entry) if (entry := self.first_tried) else ("", "")
 
     @property
     def absent(self) -> int:
         """How many members its gangs need that do not exist."""
-        return sum(
-            gang.shortfall(entry for entry in gang.members if not (entry.leaving or is_placeholder(entry))).total()
-            for gang in self.gangs
-        )
+        return sum(absent_members(gang).total() for gang in self.gangs)
+
+    def requests(self, entries: list[PodInfo]) -> dict[str, int]:
+        """Of these of its pods. A claim that they share counts once."""
+        if any(entry.claims for entry in entries):
+            entries = list(self._cluster.quotas.payers.once_each(entries))
+        total = dict(entries[0].demand if len(entries) == 1 else total_demand(entries))
+        total.pop(PODS, None)
+        return total
 
 
 def jobs_of(state: State, entries: Iterable[PodInfo] | None = None) -> list[Job]:

@@ -316,3 +316,9 @@ def test_a_file_without_pods_is_not_taken_for_an_idle_cluster(shim):
 def test_durations_are_short():
     spelt = [duration(seconds) for seconds in (-5, 59, 60, 90, 660, 12_000, 40_000, 90_000, 10**7)]
     assert spelt == ["0s", "59s", "1m", "1m30s", "11m", "3h20m", "11h", "1d1h", "115d"]
+
+
+def test_made_up_resources_add_few_lines_to_the_queues(shim):
+    made_up = queued("odd", "lab.q2", requests={f"a{number}.example/gpu": 1 for number in range(200)})
+    lines = [line for line in table(shim("queues", cluster=[*CLUSTER, made_up])) if line.startswith("root ")]
+    assert (len(lines), GPU in "".join(lines)) == (5, True)

@@ -212,6 +212,12 @@ class TestPods:
         world.add(aged("a", "volcano"), *others)
         assert world.unwell() == {}
 
+    def test_a_lease_of_the_year_zero_is_held_by_nobody(self, world):
+        odd = lease("volcano", "tenant")
+        odd["spec"]["renewTime"] = "0000-01-01T00:00:00.000000Z"
+        world.add(aged("a", "volcano"), odd)
+        assert world.unwell() == {"pods": "failed"}
+
     def test_gated_pods_and_kube_scheduler_s_raise_no_alarm(self, world):
         world.add(aged("a", "default-scheduler"), aged("b", "nobody", schedulingGates=[{"name": "g"}]), aged("c"))
         assert world.unwell() == {}

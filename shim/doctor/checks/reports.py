@@ -9,13 +9,13 @@ from shim.cache.numa_occupancy import distrust
 from shim.doctor.cluster import Cluster
 from shim.doctor.findings import Finding, Status, UncheckedError
 from shim.doctor.installations import Installation
-from shim.model.node import Node, decode_node
+from shim.model.node import decode_node
 from shim.model.node_resource_topology import decode_zones
 from shim.model.resources import NODE_RESOURCE_TOPOLOGIES, NODES
 from shim.model.selectors import parse_selector
 from shim.offline.display.page import count
+from shim.views.states import is_down
 
-_DOWN = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _ADVICE = {
     "missing": "See whether the agent's pods run, and read their logs. Where Pod Security is enforced, give their "
     "namespace the label pod-security.kubernetes.io/enforce=privileged.",
@@ -32,7 +32,7 @@ async def check_reports(cluster: Cluster, installation: Installation) -> Finding
         pool = parse_selector(record.node_selector)
         required = None if record.require_topology is None else parse_selector(record.require_topology)
         zones = {each.key: each for each in map(decode_zones, raw_zones)}
-        nodes = [node for node in map(decode_node, raw_nodes) if pool.matches(node.labels) and _is_up(node)]
+        nodes = [node for node in map(decode_node, raw_nodes) if pool.matches(node.labels) and not is_down(node)]
     except (ValueError, msgspec.DecodeError) as error:
         raise UncheckedError(f"cannot tell which nodes need a report: {error}") from None
     if not nodes:
@@ -55,7 +55,3 @@ async def check_reports(cluster: Cluster, installation: Installation) -> Finding
         " ".join(advice for state, advice in _ADVICE.items() if state in states),
         tuple(f"{name}: {cause}" for name, (_, cause) in sorted(problems.items())),
     )
-
-
-def _is_up(node: Node) -> bool:
-    return not any(taint.key in _DOWN for taint in node.taints)

@@ -7,12 +7,12 @@ from functools import lru_cache
 from itertools import pairwise
 from operator import itemgetter
 
-from shim.cache.pod_info import PodInfo, total_demand
+from shim.cache.pod_info import PodInfo
 from shim.framework.declarations import PodGroupSource
 from shim.kube.timestamps import rfc3339
 from shim.model import resources
 from shim.model.membership import NOBODY
-from shim.model.quantity import CPU, MEMORY, PODS, approximate
+from shim.model.quantity import CPU, MEMORY, approximate
 from shim.model.text import natural_key
 from shim.offline.listing.listing import NOTHING, UNKNOWN, Column, Listing, Selection
 from shim.offline.listing.queues import is_within
@@ -56,7 +56,7 @@ def describe(scenario: Scenario, jobs: Iterable[Job]) -> list[Json]:
         (placed, waiting, placeholders, leaving), first, (reason, message) = job.pods, job.first, job.why
         live, gangs = placed + waiting or leaving, job.gangs
         sized = not any(gang.fault or gang.key.source in unsized for gang in gangs)
-        requests = _requests(scenario, live) if claims_known or not any(e.pod.claims for e in live) else None
+        requests = job.requests(live) if claims_known or not any(e.pod.claims for e in live) else None
         return {
             "namespace": job.namespace,
             "name": str(job.name),
@@ -159,14 +159,6 @@ def _passes(job: Json, wanted: Selection) -> bool:
         and (not wanted.user or wanted.user in (job["user"], _short_user(job["user"], job["namespace"])))
         and (not wanted.queue or job["queue"] is None or is_within(job["queue"], wanted.queue))
     )
-
-
-def _requests(scenario: Scenario, entries: list[PodInfo]) -> dict[str, int]:
-    if any(entry.claims for entry in entries):
-        entries = list(scenario.state.quotas.payers.once_each(entries))
-    total = dict(entries[0].demand if len(entries) == 1 else total_demand(entries))
-    total.pop(PODS, None)
-    return total
 
 
 def _start(waiting: list[PodInfo]) -> str | None:

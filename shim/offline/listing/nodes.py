@@ -21,11 +21,10 @@ from shim.plugins.domains.racks.tree import levels_in_use
 from shim.plugins.predicates.dra.report import with_devices
 from shim.plugins.predicates.dra.state import Devices
 from shim.views.amounts import gpus, is_gpu
-from shim.views.states import report_state
+from shim.views.states import closed_state, report_state
 
 _CLAIMS, _SLICES = resources.RESOURCE_CLAIMS.key, resources.RESOURCE_SLICES.key
 _CLASSES, _ZONES = resources.DEVICE_CLASSES.key, resources.NODE_RESOURCE_TOPOLOGIES.key
-_NOT_READY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _NO_NODE = Node("", "", Labels(), Map())
 
 
@@ -51,7 +50,7 @@ def records(scenario: Scenario, wanted: Selection) -> list[Json]:
         free = {name: max(size - used.get(name, 0), 0) for name, size in allocatable.items()} if whole else None
         domains = {level: node.labels[level] for level in levels if level in node.labels}
         known = {
-            "state": _state(node, info, free, settings.node_selector.matches(node.labels)),
+            "state": closed_state(node, settings.node_selector) or _fullness(info, free),
             "gpus": gpus(allocatable),
             "freeGpus": None if free is None else gpus(free),
             "allocatable": allocatable,
@@ -122,11 +121,7 @@ def _nonzero(amounts: dict[str, int]) -> dict[str, int]:
     return {name: size for name, size in sorted(amounts.items()) if size > 0}
 
 
-def _state(node: Node, info: NodeInfo, free: dict[str, int] | None, in_pool: bool) -> str:
-    if node.fault or any(taint.key in _NOT_READY for taint in node.taints):
-        return "NotReady"
-    if node.cordoned or not in_pool:
-        return "Cordoned" if node.cordoned else "Excluded"
+def _fullness(info: NodeInfo, free: dict[str, int] | None) -> str:
     if free is None:
         return "Ready"
     if all(entry.pod.belongs_to_node or entry.status in HELD for entry in info.entries.values()):

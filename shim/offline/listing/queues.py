@@ -19,7 +19,8 @@ from shim.offline.scenario import Scenario
 from shim.plugins.gangs.volcano import VOLCANO_POD_GROUPS
 from shim.queues.paths import ROOT, lineage_of
 from shim.queues.tree import Queue
-from shim.views.amounts import in_order, is_gpu, is_notable
+from shim.views.amounts import in_order, is_gpu, is_notable, worth_showing
+from shim.views.states import queue_state
 from shim.views.summary import ClusterSummary, QueueSummary
 
 _CAPACITY_KINDS = "Node", resources.RESOURCE_SLICES.key
@@ -63,7 +64,7 @@ def records(scenario: Scenario, wanted: Selection) -> list[Json]:
         past = scenario.state.history.average((path, WHOLE_QUEUE)) if queue and queue.halflife else None
         return {
             "name": path,
-            "state": _state(lineage) if queue else None,
+            "state": queue_state(lineage) if queue else None,
             **(figures if whole else dict.fromkeys(_TOTALS)),
             "seen": None if whole else figures,
             "guaranteed": dict(queue.guaranteed) if queue else None,
@@ -88,8 +89,9 @@ def consequences(scenario: Scenario) -> dict[str, str]:
 def lines(queue: Json, wide: bool) -> list[Json]:
     """GPUs, and whatever has a guarantee or a max. Without either, CPUs."""
     totals = queue["seen"] or queue
-    asked = [*totals["used"], *totals["pending"]]
-    keys = {*(queue["guaranteed"] or ()), *(queue["maxFrom"] or ()), *filter(is_notable if wide else is_gpu, asked)}
+    asked = filter(is_notable if wide else is_gpu, [*totals["used"], *totals["pending"]])
+    known = {*totals["used"], *(queue["max"] or ())}
+    keys = {*(queue["guaranteed"] or ()), *(queue["maxFrom"] or ()), *worth_showing(asked, known)}
     if not any(map(is_gpu, keys)):
         keys.update(sorted(filter(is_gpu, queue["max"] or ()), reverse=True)[:1])
     keys |= {CPU, MEMORY} if wide else set()
@@ -185,14 +187,6 @@ def _chosen(scenario: Scenario, wanted: Selection, paths: list[str], placement_k
 
 def _tree_order(path: str) -> list[str]:
     return list(map(natural_key, path.split(".")))
-
-
-def _state(lineage: tuple[Queue, ...]) -> str:
-    if any(queue.fault for queue in lineage):
-        return "Faulty"
-    if any(queue.state == "paused" and not queue.draining for queue in lineage):
-        return "Paused"
-    return "Draining" if lineage[0].draining or any(queue.state == "draining" for queue in lineage) else "Open"
 
 
 def _share(cluster: ClusterSummary, amounts: Mapping[str, float], lineage: tuple[Queue, ...]) -> float:

@@ -1,7 +1,6 @@
 """The table of gangs, and a gang's page."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 from shim.cache.pod_info import PLACED, REPLACED, PodInfo
@@ -11,19 +10,20 @@ from shim.model.cpulist import format_cpulist, mask_of
 from shim.model.grouping import grouped
 from shim.model.pod import Pod
 from shim.model.text import natural_key
-from shim.plugins.domains.racks.annotations import index_of, request_of
+from shim.plugins.domains.racks.annotations import JOB_INDEX, index_of, request_of
 from shim.plugins.domains.racks.report import report
 from shim.service.web.pages.fields import age_field
 from shim.service.web.pages.pods import explanation, job_of, pod_state, pod_table
 from shim.service.web.pages.summary import DashboardSummary, gang_id
 from shim.service.web.pages.table import Among, Given, GoneError, Number, Table, Text
 from shim.service.web.yunikorn_records import Record
-from shim.views.states import DEGRADED, WAITING, gang_state
+from shim.views.states import DEGRADED, WAITING, absent_members, gang_state
 from shim.views.summary import ClusterSummary
 
 _IN_A_ROW, _ON_A_PAGE, _MOST_GROUPS = 8, 256, 16
 """How many of a group's members are drawn, and how many groups. The table on the gang's page has all members."""
 _NUMBERED = re.compile(r"(.+-)([0-9]{1,6})")
+_ROLE_LABELS = "training.kubeflow.org/replica-type", "training.kubeflow.org/job-role", "ray.io/group", JOB_INDEX
 
 _Row = tuple[Gang, str]
 """With its state."""
@@ -43,7 +43,7 @@ def gangs(cluster: DashboardSummary, given: Given) -> Record:
         "node": Among(lambda name: lambda row: any(entry.node == name for entry in row[0].placed)),
         "minimum": Number(lambda row: sum(row[0].minimum.values())),
         "placed": Number(lambda row: sum(not is_placeholder(entry) for entry in row[0].placed)),
-        "missing": Number(lambda row: _missing(row[0]).total()),
+        "missing": Number(lambda row: absent_members(row[0]).total()),
         "age": age_field(cluster.now, lambda row: _created(row[0])),
     }
     table = Table[_Row](
@@ -73,7 +73,7 @@ def describe_gang(cluster: ClusterSummary, gang: Gang, whole: bool = False) -> R
     if gang.gives_up:
         style = f"{'Hard' if gang.hard else 'Soft'}, timeout {gang.timeout:g} s"
     staying = (entry for entry in gang.members if not entry.leaving and entry.status is not REPLACED)
-    by_group, missing = grouped((gang.group_of(entry), entry) for entry in staying), _missing(gang)
+    by_group, missing = grouped((gang.group_of(entry), entry) for entry in staying), absent_members(gang)
     names = list(dict.fromkeys([*gang.minimum, *by_group]))[:_MOST_GROUPS]
     most = _ON_A_PAGE if whole else _IN_A_ROW
     domains = report(cluster.evaluator, cluster.state, gang) if whole and gang.members else []
@@ -106,11 +106,6 @@ def _created(gang: Gang) -> float | None:
     return min((entry.pod.created for entry in gang.members), default=None)
 
 
-def _missing(gang: Gang) -> Counter[str]:
-    """The members that it needs and that do not exist, whether or not a placeholder keeps their room."""
-    return gang.shortfall(entry for entry in gang.members if not (entry.leaving or is_placeholder(entry)))
-
-
 def _group(gang: Gang, name: str, entries: list[PodInfo], missing: int, most: int) -> Record:
     members = sorted((entry for entry in entries if not is_placeholder(entry)), key=lambda e: natural_key(e.pod.name))
     placed, minimum = sum(entry.status in PLACED for entry in members), gang.minimum.get(name, 0)
@@ -122,12 +117,12 @@ def _group(gang: Gang, name: str, entries: list[PodInfo], missing: int, most: in
         "waiting": len(members) - placed,
         "placeholders": sum(entry.status in PLACED for entry in entries) - placed,
         "missing": missing,
-        "missingNames": _absent([entry.pod for entry in members], minimum) if missing and not gang.succeeded else "",
+        "missingNames": _absent(name, [e.pod for e in members], minimum) if missing and not gang.succeeded else "",
         "members": [[e.pod.name, pod_state(e), e.node if e.status in PLACED else ""] for e in drawn],
     }
 
 
-def _absent(pods: list[Pod], minimum: int) -> str:
+def _absent(group: str, pods: list[Pod], minimum: int) -> str:
     """Which members do not exist, if those that do are numbered from 0: by an index label, or else by name."""
     indexes = [index_of(pod, request_of(pod)) for pod in pods]
     names = [_NUMBERED.fullmatch(pod.name) for pod in pods]
@@ -139,5 +134,7 @@ def _absent(pods: list[Pod], minimum: int) -> str:
         return ""
     if len(numbers) < len(pods) or not all(0 <= number < minimum for number in numbers):
         return ""
+    if not group and minimum - 1 not in numbers and any(key in pods[0].labels for key in _ROLE_LABELS):
+        return ""  # the rest of the minimum may be a master or a launcher
     ranges = format_cpulist((1 << minimum) - 1 & ~mask_of(numbers))
     return f"index {ranges}" if not stem else stem + (ranges if ranges.isdigit() else f"[{ranges}]")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from shim.cache.pod_info import PLACED, total_demand
+from shim.cache.pod_info import PLACED
 from shim.service.web.pages.fields import age_field, amount_fields
 from shim.service.web.pages.gangs import describe_gang
 from shim.service.web.pages.pods import explanation, pod_table
@@ -68,7 +68,6 @@ def _used(cluster: DashboardSummary, job: Job) -> Counter[str]:
 
 
 def _describe(cluster: DashboardSummary, job: Job) -> Record:
-    tried = next((entry for entry in job.pods.waiting if entry.pod.condition), None)
     return {
         "id": job_id(job.namespace, job.name),
         "namespace": job.namespace,
@@ -81,7 +80,7 @@ def _describe(cluster: DashboardSummary, job: Job) -> Record:
         "placeholders": len(job.pods.placeholders),
         "missing": job.absent,
         "uses": in_words(_used(cluster, job)),
-        "asks": in_words(dict(total_demand(job.pods.waiting))),
-        "why": tried and explanation(tried),
+        "asks": in_words(job.requests(job.pods.waiting)),
+        "why": explanation(tried) if (tried := job.first_tried) else None,
         "created": _created(job),
     }

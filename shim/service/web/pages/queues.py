@@ -14,9 +14,9 @@ from shim.service.web.pages.summary import DashboardSummary
 from shim.service.web.pages.table import Given, GoneError, Number, Table, Term, Text, terms_of
 from shim.service.web.pages.usage_bars import filled, gauge
 from shim.service.web.yunikorn_records import Record
-from shim.views.amounts import in_order, is_notable
+from shim.views.amounts import in_order, is_notable, worth_showing
 from shim.views.jobs import jobs_of
-from shim.views.states import why
+from shim.views.states import queue_state, why
 from shim.views.summary import ACCEPTED, RUNNING, QueueSummary
 
 _MOST_GAUGES, _MOST_CHILDREN = 24, 40
@@ -94,9 +94,7 @@ def usage(cluster: DashboardSummary, given: Given) -> Record:
 
 
 def _state(cluster: DashboardSummary, summary: QueueSummary) -> str:
-    """A queue's own state binds all below it."""
-    states = {cluster.queues[path].queue.state for path in summary.queue.lineage}
-    return "paused" if "paused" in states else "draining" if "draining" in states or summary.queue.draining else "open"
+    return queue_state([cluster.queues[path].queue for path in summary.queue.lineage]).lower()
 
 
 def _describe(cluster: DashboardSummary, summary: QueueSummary) -> Record:
@@ -112,7 +110,8 @@ def _describe(cluster: DashboardSummary, summary: QueueSummary) -> Record:
             "ownMax": "" if own in (None, most) else approximate(name, own or 0),
         }
 
-    names = in_order([CPU, MEMORY, *queue.guaranteed, *capped, *queue.max, *filter(is_notable, used + pending)])
+    asked = worth_showing(filter(is_notable, used + pending), {*limits, *used})
+    names = in_order([CPU, MEMORY, *queue.guaranteed, *capped, *queue.max, *asked])
     tags = {state: state != "open", "dynamic": not queue.configured, "fair": queue.fair and queue.is_leaf}
     return {
         "id": queue.path,
