@@ -109,6 +109,8 @@ class ClusterEvent(Enum):
     GANG_OBJECTS = auto()
     FOREIGN_PODS = auto()
     """A change among the pods that wait for kube-scheduler."""
+    SUITABLE_NODE = auto()
+    """A gain on a node that could hold one of the pods if it were empty."""
     ANY_NODE = auto()
     """A gain on any node, even one that the pods cannot use."""
 

@@ -51,6 +51,14 @@ def is_limited(app: App) -> bool:
     return any(limit.max or limit.max_applications for limit in app.limits)
 
 
+def share_a_limit(quotas: QuotaUsage, app: App, entry: PodInfo) -> bool:
+    """Whether what the pod is charged counts against one of the application's limits."""
+    other = quotas.apps.get(entry.app)
+    return other is not None and any(
+        (each.max or each.max_applications) and each in other.limits for each in app.limits
+    )
+
+
 def excess(quotas: QuotaUsage, app: App, wanted: Amounts, lasting: bool = False, starts: bool = True) -> Excess | None:
     """With `lasting`, once the departing pods have gone. Without `starts`, the number of applications is left aside."""
     for limit in app.limits:

@@ -3,8 +3,8 @@
 A *hold* is a pending pod that is charged to a node: it is nominated to the node, or has reserved room on it.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from heapq import nlargest
 
 from msgspec import Struct
@@ -15,7 +15,7 @@ from shim.cache.guarantees import Entitlement, below_common_ancestor, entitlemen
 from shim.cache.nodes import Nodes
 from shim.cache.pod_info import HELD, NOMINATED, PENDING, RESERVED, GangKey, PodInfo
 from shim.cache.state import State
-from shim.framework.node_attributes import Mask
+from shim.model.grouping import grouped
 from shim.model.sizing import Amounts
 from shim.planner import quota
 from shim.planner.assignment import AllocationRequest
@@ -106,9 +106,12 @@ def reserved_as_owed(state: State, assignments: list[AllocationRequest]) -> list
 
 
 def weaker_holds(
-    state: State, request: AllocationRequest, assignments: list[AllocationRequest], suitable: Mask | None
+    state: State,
+    request: AllocationRequest,
+    assignments: list[AllocationRequest],
+    in_the_way: Callable[[list[PodInfo]], bool],
 ) -> list[PodInfo]:
-    """The holds, on those nodes or on any, that a request may override when it finds no other room."""
+    """The holds that a request may override when it finds no other room, of the claimants that are in its way."""
     quotas, asker = state.quotas, request.leader
     queue, owed = quotas.apps[asker.app].queue.path, dict[object, tuple[bool, bool]]()
     nominated = {member.node for member in request.members if member.status is NOMINATED}
@@ -152,12 +155,10 @@ def weaker_holds(
         if (hold.priority < priority or hold.status is RESERVED or (guaranteed and not hold.owed))
         and not (hold.gang and hold.gang == asker.gang)
     ]
-    weaker: dict[str, list[PodInfo]] = defaultdict(list)
-    for hold, claimant in claimants(state, others):
-        if yields(hold, claimant):
-            weaker[claimant.pod.uid].append(hold)
-    nodes = state.nodes.by_name
-    useful = (holds for holds in weaker.values() if suitable is None or any(suitable[nodes[h.node].row] for h in holds))
+    by_claimant = grouped((pair[1].pod.uid, pair) for pair in claimants(state, others)).values()
+    rivals = (pairs for pairs in by_claimant if in_the_way([hold for hold, _ in pairs]))
+    weaker = ([hold for hold, claimant in pairs if yields(hold, claimant)] for pairs in rivals)
+    useful = (holds for holds in weaker if holds and in_the_way(holds))
     weakest = nlargest(_OVERRIDDEN_AT_ONCE * len(request.members), useful, key=lambda holds: holds[0].rank)
     return [hold for holds in weakest for hold in holds]
 

@@ -59,12 +59,13 @@ def _is_credible(state: State, ending: Ending, now: float) -> bool:
 def earliest_start(evaluator: NodeEvaluator, state: State, request: AllocationRequest, now: float) -> Start | None:
     """Counting room says when to try. Where a filter or the members' sizes then fail it, later tries thin out."""
     ended, tries, next_try = list[Ending](), 0, 0
-    needed = request.split()[0]
+    needed, future, gone = request.split()[0], state.fork(), 0
     for at, slots, ready_at in _as_pods_end(evaluator, state, needed, now, ended):
         if len(ended) < next_try:
             continue
-        future = state.fork()
-        future.unassign(entry for _, row, entry in ended if slots[row] or tries)
+        leaving = (entry for _, row, entry in ended[gone:] if slots[row] or tries)
+        future.unassign([entry for entry in leaving if future.pods[entry.pod.uid].node])
+        gone = len(ended) if tries else 0
         # The nodes that come free last, so that the others stay open to pods of any run time.
         order = np.argsort(-ready_at, kind="stable")
         latest = np.zeros(len(slots), np.bool_)

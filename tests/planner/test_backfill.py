@@ -3,6 +3,7 @@
 import pytest
 
 from shim.cache.pod_info import RESERVED
+from shim.cache.state import State
 from shim.model.pod import RUN_TIME_ANNOTATION
 from shim.sandbox.objects import node
 from tests.planner.builders import cores, gang, nodes, queued
@@ -193,3 +194,34 @@ def test_the_planner_forgets_a_reservation_once_nobody_waits_behind_it(start):
     sim.delete("long", "large")
     submit(sim)
     assert uid not in remembered_pods(sim.planner)
+
+
+def _two_pools(start, monkeypatch):
+    """`large` has reserved a node of one pool, and each team has a limit. Also gives the pods that `put` then moves."""
+    hosts = [node(pool, 4, labels={"pool": pool}) for pool in "ab"]
+    teams = file(*(queue(team, max=cores(16)) for team in "ab"))
+    sim = start(
+        *hosts, *(timed(f"first-{each}", 3, "30m", each, nodeSelector={"pool": each}) for each in "ab"), queues=teams
+    )
+    submit(sim, timed("large", 4, "1h", "a", nodeSelector={"pool": "a"}))
+    assert sim.entry("large").status is RESERVED
+    moved, put = set(), State.put
+    monkeypatch.setattr(State, "put", lambda state, entry: moved.add(entry.pod.name) or put(state, entry))
+    return sim, moved
+
+
+def test_a_pod_that_finds_no_room_leaves_alone_the_reservations_that_cannot_be_in_its_way(start, monkeypatch):
+    sim, moved = _two_pools(start, monkeypatch)
+    assert "other" not in submit(
+        sim, timed("other", 2, "1m", "b", nodeSelector={"pool": "b"}, priority=5, preemptionPolicy="Never")
+    )
+    assert "other" in moved and "large" not in moved
+
+
+def test_a_reservation_is_made_again_only_when_room_comes_free_on_a_node_that_it_could_use(start, monkeypatch):
+    sim, moved = _two_pools(start, monkeypatch)
+    sim.delete("first-b")
+    sim.run(1)
+    assert "large" not in moved
+    submit(sim, node("new", 4, labels={"pool": "a"}))
+    assert sim.placements()["large"] == "new"

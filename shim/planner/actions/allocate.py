@@ -2,11 +2,9 @@
 
 from math import inf
 
-import numpy as np
 from msgspec.structs import replace
 
 from shim.cache.vacancies import vacancies_of
-from shim.framework.node_attributes import Mask
 from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
 from shim.planner.actions.preempt import await_victims
@@ -66,7 +64,7 @@ def _bind(attempt: Attempt, found: Assignment) -> Outcome:
 def allocate_held_room(attempt: Attempt) -> Outcome | None:
     """The holds that it may override stay out of the way for the later actions too."""
     if attempt.trial.holds:
-        attempt.overridden = weaker_holds(attempt.trial, attempt.request, attempt.assignments, _useful_nodes(attempt))
+        attempt.overridden = weaker_holds(attempt.trial, attempt.request, attempt.assignments, attempt.is_hindered_by)
     attempt.trial.unassign(attempt.overridden)
     return (await_victims(attempt) or allocate_free_room(attempt)) if attempt.overridden else None
 
@@ -114,13 +112,3 @@ def _search(attempt: Attempt) -> Outcome | None:
     elif resumed and attempt.state.nodes.gained_since(nodes).size:  # it has not seen that room
         attempt.hint |= RequeueHint(at=now + _PAUSE_SECONDS)
     return None
-
-
-def _useful_nodes(attempt: Attempt) -> Mask | None:
-    """Under a limit, or a filter that reads other nodes, a hold on any node can be in the way."""
-    trial, evaluator, members = attempt.trial, attempt.evaluator, one_of_each(attempt.request.members)
-    limited = quota.is_limited(trial.quotas.apps[members[0].app])
-    if limited or any(evaluator.constraining(trial, each.pod) for each in members):
-        return None
-    nodes: Mask = np.logical_or.reduce([evaluator.suitable(trial, each.pod) for each in members])
-    return nodes

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
+import numpy as np
 from msgspec.structs import replace
 
 from shim.cache.application import QUEUE_ACCOUNT
@@ -12,9 +13,11 @@ from shim.cache.pod_info import LONG_GRACE, NOMINATED, RESERVED, PodInfo, Status
 from shim.cache.state import State
 from shim.framework.claiming import anticipated
 from shim.framework.evaluator import NodeEvaluator
+from shim.framework.interface import NodePlugin
+from shim.framework.node_attributes import Mask
 from shim.model.sizing import Amounts
 from shim.planner import quota
-from shim.planner.assignment import AllocationRequest, Assignment
+from shim.planner.assignment import AllocationRequest, Assignment, one_of_each
 from shim.planner.decisions import ClusterEvent, Decision, Outcome, RequeueHint, Wait
 from shim.planner.flavor_assignment import attainable, flavor_assignments
 from shim.planner.preemption.blockers import all_blockers
@@ -77,6 +80,30 @@ class Attempt:
 
         assignments = self.assignments if self.error.resolvable else ()
         return [each for each in assignments if is_owed(quotas, app.lineage, each.requests) and is_theirs(each)]
+
+    @cached_property
+    def _suitable(self) -> Mask:
+        shapes = one_of_each(self.request.members)
+        nodes: Mask = np.logical_or.reduce([self.evaluator.suitable(self.trial, each.pod) for each in shapes])
+        return nodes
+
+    def suits(self, node: str) -> bool:
+        """Whether the static filters pass the node for some member."""
+        return bool(self._suitable[self.trial.nodes.by_name[node].row])
+
+    @cached_property
+    def _constraining(self) -> set[NodePlugin]:
+        shapes = one_of_each(self.request.members)
+        return {plugin for each in shapes for plugin in self.evaluator.constraining(self.trial, each.pod)}
+
+    def is_hindered_by(self, holds: list[PodInfo]) -> bool:
+        """Could one claimant's holds be in the way: on a node, under a limit, or by a filter that reads other nodes?"""
+        trial, app = self.trial, self.trial.quotas.apps[self.request.leader.app]
+        if any(self.suits(each.node) for each in holds) or quota.share_a_limit(trial.quotas, app, holds[0]):
+            return True
+        without = trial.fork()
+        without.unassign(one_of_each(holds) if self._constraining else ())
+        return any(plugin.generation(without) != plugin.generation(trial) for plugin in self._constraining)
 
     def cost_on(self, entries: Iterable[PodInfo]) -> Amounts:
         """Of the request, with its members on these nodes."""

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 
-import numpy as np
 from msgspec.structs import replace
 
 from shim.cache.fair_share import goes_before
@@ -34,7 +33,8 @@ def backfill(attempt: Attempt) -> Outcome | None:
         node
         for node, holds in dated.items()
         # A hold on a full node still has quota to lend.
-        if (limited and not overlapped[node]) or _has_room(attempt, node, holds, overlapped[node], end)
+        if (not overlapped[node] and any(quota.share_a_limit(trial.quotas, app, each) for each in holds))
+        or (attempt.suits(node) and _has_room(attempt, node, holds, overlapped[node], end))
     ]
     if not usable:
         return None
@@ -90,9 +90,8 @@ def _start_on_time(attempt: Attempt, state: State, holds: list[PodInfo]) -> bool
 
 def _keep_quota(attempt: Attempt, state: State, holds: list[PodInfo]) -> bool:
     """Will the limits that these share with the pods still admit them? That holds on whichever nodes the pods go."""
-    apps, future = attempt.trial.quotas.apps, state.fork()
-    limits = [limit for limit in apps[attempt.request.leader.app].limits if limit.max or limit.max_applications]
-    sharing = [hold for hold in holds if any(limit in limits for limit in apps[hold.app].limits)]
+    quotas, future = attempt.trial.quotas, state.fork()
+    sharing = [hold for hold in holds if quota.share_a_limit(quotas, quotas.apps[attempt.request.leader.app], hold)]
     future.unassign(_ended_by(attempt, state, sharing) if sharing else ())
     for hold in sharing:
         if not quota.admits(future.quotas, hold):
@@ -118,7 +117,7 @@ def reserve_start(attempt: Attempt) -> Outcome | None:
     holds = [replace(entry, status=RESERVED, starts_at=start.at) for entry in start.placed]
     if {(e.pod.uid, e.node, e.starts_at) for e in holds} != {(e.pod.uid, e.node, e.starts_at) for e in attempt.holds}:
         attempt.commit(holds)
-    attempt.hint |= RequeueHint(events=frozenset({ClusterEvent.ANY_NODE}), at=start.at)
+    attempt.hint |= RequeueHint(events=frozenset({ClusterEvent.SUITABLE_NODE}), at=start.at)
     return attempt.wait()
 
 
@@ -142,7 +141,5 @@ def _head_of_line(attempt: Attempt) -> PodInfo | None:
     holds = [hold for hold in trial.holds.values() if hold.starts_at and apps[hold.app].queue.path == leaf]
     if not holds:
         return None
-    shapes = one_of_each(attempt.request.members)
-    suitable = np.logical_or.reduce([attempt.evaluator.suitable(trial, each.pod) for each in shapes])
-    rivals = (each for each in claimants(trial, holds) if suitable[trial.nodes.by_name[each[0].node].row])
+    rivals = (each for each in claimants(trial, holds) if attempt.suits(each[0].node))
     return next((hold for hold, its in rivals if goes_before(trial, its, leader)), None)

@@ -22,7 +22,8 @@ from shim.planner import quota
 from shim.planner.decisions import ClusterEvent, RequeueHint
 
 _OF_LIMITS = frozenset({ClusterEvent.QUOTA, ClusterEvent.HELD_QUOTA})
-_WEIGHED = _OF_LIMITS | {ClusterEvent.GUARANTEE, ClusterEvent.OWN_USAGE}
+_WEIGHED = _OF_LIMITS | {ClusterEvent.GUARANTEE, ClusterEvent.OWN_USAGE, ClusterEvent.SUITABLE_NODE}
+_OF_NODES = ClusterEvent.SUITABLE_NODE, ClusterEvent.ANY_NODE
 
 
 def _generations(profile: Profile, state: State) -> dict[ClusterEvent | NodePlugin, Hashable]:
@@ -44,7 +45,7 @@ class StateDiff:
         self._rows = after.nodes.gained_since(before.nodes)
         earlier, later = (_generations(evaluator.profile, state) for state in (before, after))
         changed = [event for event in later if later[event] != earlier[event]]
-        self.events = frozenset([*changed, ClusterEvent.ANY_NODE] if len(self._rows) else changed)
+        self.events = frozenset([*changed, *_OF_NODES] if len(self._rows) else changed)
         self._evaluator, self._before, self._after = evaluator, before, after
         self._unheld: tuple[int, Columns] | None = None
         self._most_free: dict[str, int] = {}
@@ -59,6 +60,8 @@ class StateDiff:
         # A filter that reads other pods may pass a nominee as soon as its victims are terminating.
         gained = self._names_for_nominees if hint.nominated and not hint.filters else self._names
         if events - _WEIGHED or not hint.nodes.isdisjoint(gained):
+            return True
+        if ClusterEvent.SUITABLE_NODE in events and self._has_room(state, hint, state.nodes.allocatable, self._rows):
             return True
         evicts = hint.ceiling is not None and self._lowest_priority <= hint.ceiling
         app = state.quotas.apps.get(hint.app)
