@@ -1,7 +1,10 @@
 """The dashboard says of a node, a queue or a job what the terminal says, and no tenant's pod crowds it out."""
 
+import json
+
 import pytest
 
+from shim.model.membership import TASK_GROUP_NAME, TASK_GROUPS
 from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.sandbox.objects import GPU, node, pod
 from tests.cluster import Cluster
@@ -39,3 +42,18 @@ async def test_a_missing_member_of_another_role_is_not_named_as_a_worker(workers
     async with client_for(Cluster(pod_group("g", 4), *map(worker, workers))) as client:
         [gang] = (await client.view("gangs"))["items"]
     assert gang["groups"][0]["missingNames"] == absent
+
+
+async def test_a_node_that_is_down_is_not_shown_as_schedulable():
+    down = node("down", taints=[{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}])
+    async with client_for(Cluster(down, node("off", unschedulable=True), node("up"))) as client:
+        shown = await client.view("nodes")
+    assert [each["state"] for each in shown["items"]] == ["NotReady", "Cordoned", "Schedulable"]
+
+
+async def test_a_gang_says_how_many_of_its_groups_are_not_drawn():
+    groups = json.dumps([{"name": f"g{number}", "minMember": 1, "minResource": {"cpu": 1}} for number in range(20)])
+    member = queued("a", app="many", annotations={TASK_GROUPS: groups, TASK_GROUP_NAME: "g0"})
+    async with client_for(Cluster(member)) as client:
+        [gang] = (await client.view("gangs"))["items"]
+    assert (len(gang["groups"]), gang["moreGroups"]) == (16, 4)

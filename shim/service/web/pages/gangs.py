@@ -74,7 +74,7 @@ def describe_gang(cluster: ClusterSummary, gang: Gang, whole: bool = False) -> R
         style = f"{'Hard' if gang.hard else 'Soft'}, timeout {gang.timeout:g} s"
     staying = (entry for entry in gang.members if not entry.leaving and entry.status is not REPLACED)
     by_group, missing = grouped((gang.group_of(entry), entry) for entry in staying), absent_members(gang)
-    names = list(dict.fromkeys([*gang.minimum, *by_group]))[:_MOST_GROUPS]
+    names = list(dict.fromkeys([*gang.minimum, *by_group]))
     most = _ON_A_PAGE if whole else _IN_A_ROW
     domains = report(cluster.evaluator, cluster.state, gang) if whole and gang.members else []
     return {
@@ -85,7 +85,8 @@ def describe_gang(cluster: ClusterSummary, gang: Gang, whole: bool = False) -> R
         "state": state,
         "job": job_of(gang.members[0]) if gang.members else "",
         "queue": cluster.queue_of(gang.members[0]) if gang.members else "",
-        "groups": [_group(gang, name, by_group.get(name, []), missing[name], most) for name in names],
+        "groups": [_group(gang, name, by_group.get(name, []), missing[name], most) for name in names[:_MOST_GROUPS]],
+        "moreGroups": len(names[_MOST_GROUPS:]),
         "missing": missing.total(),
         "succeeded": sum(gang.succeeded.values()),
         "domains": [[each.level, each.summary] for each in domains],

@@ -23,9 +23,10 @@ from shim.service.web.pages.table import Among, Given, GoneError, Number, Table,
 from shim.service.web.pages.usage_bars import filled, gauge
 from shim.service.web.yunikorn_records import Record
 from shim.views.amounts import in_order, is_gpu, is_notable
-from shim.views.states import report_state
+from shim.views.states import closed_state, report_state
 
 _MOST_DEVICES, _MOST_DRAWN, _RACKS_A_PAGE = 256, 288, 48
+_OPEN = "Schedulable"
 
 
 @dataclass
@@ -53,11 +54,11 @@ class _Host:
 
     @property
     def is_open(self) -> bool:
-        return not (self.node.fault or self.node.cordoned)
+        return self.state == _OPEN
 
     @property
     def state(self) -> str:
-        return "Schedulable" if self.is_open else "Unreadable" if self.node.fault else "Cordoned"
+        return closed_state(self.node, self.cluster.pool) or _OPEN
 
 
 def nodes(cluster: DashboardSummary, given: Given) -> Record:

@@ -27,6 +27,7 @@ class DashboardSummary(ClusterSummary):
         super().__init__(state)
         self.now, self.evictions, self._index = now, evictions, index
         self.timeline, self._waits = history.timeline, history.waits.copy()
+        self.pool = profile_of(state).settings.node_selector
 
     @cached_property
     def present(self) -> Sample:

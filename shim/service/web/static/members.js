@@ -11,6 +11,7 @@ export function members(gang) {
       "div.groups",
       gang.groups.map((each) => group(gang, each)),
     ),
+    gang.moreGroups > 0 && faint(`and ${counted(gang.moreGroups, "more group")}; ${number(gang.missing)} missing in all`),
     gang.succeeded > 0 && faint(`${number(gang.succeeded)} succeeded`),
   ];
 }

@@ -58,7 +58,7 @@ export function overview(data) {
         data.longestWait > 0 && `the longest for ${duration(data.longestWait)}`,
       ),
       tile("nodes", {}, "Nodes", number(data.counts.nodes), data.cordoned > 0 && `${number(data.cordoned)} cordoned`),
-      tile("evictions", { q: "age<1h" }, "Evictions", number(data.recentEvictions), "in the last hour"),
+      tile("evictions", { q: "age<1h" }, "Evictions", number(data.recentEvictions), "by this replica, in the last hour"),
     ),
     element(
       "div.cards",

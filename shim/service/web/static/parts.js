@@ -45,7 +45,7 @@ export function facts(pairs) {
 const TONES = {
   good: ["Running", "Leader", "Schedulable"],
   warn: ["Waiting", "Partial", "Held", "Cordoned", "QuotaExceeded", "WaitingForGang", "Suspended"],
-  bad: ["Degraded", "Rejected", "Unreadable", "ApplicationRejected", "Unschedulable", "Unsupported", "SchedulerError"],
+  bad: ["Degraded", "Rejected", "NotReady", "ApplicationRejected", "Unschedulable", "Unsupported", "SchedulerError"],
   info: ["Starting", "Binding"],
 };
 
