@@ -92,6 +92,18 @@ def test_a_flood_of_large_pods_does_not_grow_the_events(cluster):
     assert history.events.read(29, 5) == []
 
 
+@pytest.mark.parametrize("added", [0, 255, 256, 257, 600, 768, 3000])
+def test_any_run_of_the_last_events_can_be_read(added):
+    log = EventLog(capacity=600)
+    for number in range(added):
+        log.add(number, APP_ADDED, f"é\n{number}", amounts=(("cpu", 2**70),))
+    for start in (added - 601, added - 600, added - 256, added - 1, added):
+        kept = range(start, min(start + 300, added)) if start >= max(added - 600, 0) else ()
+        assert [(each.subject, each.amounts) for each in log.read(start, 300)] == [
+            (f"é\n{number}", (("cpu", 2**70),)) for number in kept
+        ]
+
+
 async def test_a_flood_of_queues_neither_grows_the_samples_nor_displaces_a_queue_in_use(cluster, monkeypatch):
     monkeypatch.setattr(timeline, "MOST_QUEUES", 6)
     monkeypatch.setattr(timeline, "MOST_SAMPLES", 3)

@@ -30,7 +30,9 @@ class Roomiest(Struct, frozen=True, tag_field="kind", tag="waiting"):
 
     @property
     def summary(self) -> str:
-        return f"the roomiest is {self.roomiest}, with room for {min(self.room, self.members):,} of {self.members:,} pods"
+        return (
+            f"the roomiest is {self.roomiest}, with room for {min(self.room, self.members):,} of {self.members:,} pods"
+        )
 
 
 def report(evaluator: NodeEvaluator, state: State, gang: Gang) -> list[Spread] | list[Roomiest]:

@@ -1,9 +1,10 @@
 """The latest events of pods, applications and nodes, under the numbers of YuniKorn's scheduler interface."""
 
 import uuid
+import zlib
 from enum import IntEnum
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from shim.cache.pod_info import REPLACED, PodInfo
 from shim.model.node import Node
@@ -11,6 +12,7 @@ from shim.model.sizing import Amounts
 from shim.planner.eviction_record import EvictionRecord
 
 CAPACITY = 50_000
+_BLOCK = 256
 _LONGEST_TEXT, _MOST_RESOURCES = 320, 16
 """Tenants write ids and requests, so an event keeps only so much of them."""
 
@@ -37,7 +39,7 @@ _BOUND, _TOLD = (About.APP, Verb.ADD, Detail.APP_ALLOC), (About.REQUEST, Verb.NO
 _JOINED_NODE, _LEFT_NODE = (About.NODE, Verb.ADD, Detail.NODE_ALLOC), (About.NODE, Verb.REMOVE, Detail.NODE_ALLOC)
 
 
-class Event(Struct, frozen=True, gc=False):
+class Event(Struct, frozen=True, array_like=True, gc=False):
     id: int
     at: float
     kind: Kind
@@ -47,31 +49,49 @@ class Event(Struct, frozen=True, gc=False):
     message: str
 
 
+_ENCODER, _DECODER = json.Encoder(), json.Decoder(Event)
+
+
 class EventLog:
-    """A ring. One thread adds, and any may read."""
+    """A ring. One thread adds, and any may read.
+
+    Events are kept as lines of JSON, in compressed blocks. As objects they would take ten times the memory, and lie
+    among those of their pods, whose memory could then not be given back.
+    """
 
     def __init__(self, capacity: int = CAPACITY) -> None:
         self.instance = str(uuid.uuid4())
         """Ids begin at 0 in each instance."""
-        self.next_id = 0
-        self._ring: list[Event | None] = [None] * capacity
+        self.next_id, self._capacity = 0, capacity
+        self._open = bytearray()
+        self._blocks: dict[int, bytes | bytearray] = {0: self._open}
 
     @property
     def lowest_id(self) -> int:
-        return max(self.next_id - len(self._ring), 0)
+        return max(self.next_id - self._capacity, 0)
 
     def read(self, start: int, count: int) -> list[Event]:
         """Nothing, if the first has been overwritten."""
-        ring, ids = self._ring, range(start, min(start + count, self.next_id))
-        events = [event for each in ids if (event := ring[each % len(ring)])]
-        return events if start >= self.lowest_id and all(each.id in ids for each in events) else []
+        ids = range(start, min(start + count, self.next_id))
+        if not ids or start < self.lowest_id:
+            return []
+        blocks = [self._blocks.get(number) for number in range(start // _BLOCK, ids[-1] // _BLOCK + 1)]
+        texts = [zlib.decompress(each) if isinstance(each, bytes) else bytes(each) for each in blocks if each]
+        events = [event for text in texts for event in _DECODER.decode_lines(text) if event.id in ids]
+        return events if len(events) == len(ids) else []
 
     def add(
         self, at: float, kind: Kind, subject: str, reference: str = "", amounts: Amounts = (), message: str = ""
     ) -> None:
-        texts, number = (subject[:_LONGEST_TEXT], reference[:_LONGEST_TEXT]), self.next_id
-        event = Event(number, at, kind, *texts, amounts[:_MOST_RESOURCES], message[:_LONGEST_TEXT])
-        self._ring[number % len(self._ring)], self.next_id = event, number + 1
+        texts = subject[:_LONGEST_TEXT], reference[:_LONGEST_TEXT]
+        event = Event(self.next_id, at, kind, *texts, amounts[:_MOST_RESOURCES], message[:_LONGEST_TEXT])
+        self._open += _ENCODER.encode(event) + b"\n"
+        self.next_id += 1
+        if self.next_id % _BLOCK == 0:
+            number = self.next_id // _BLOCK
+            self._blocks[number - 1] = zlib.compress(self._open, 1)
+            self._blocks[number] = self._open = bytearray()
+            self._blocks.pop(self.lowest_id // _BLOCK - 1, None)
 
     def note_pod(self, at: float, app: str, old: PodInfo | None, new: PodInfo) -> None:
         pod, requests = new.pod, new.pod.signature.requests
