@@ -4,6 +4,7 @@ import pytest
 
 from shim.model.membership import HOLD
 from shim.planner.decisions import Bind
+from shim.planner.queue import overtaking
 from shim.sandbox.objects import HOST, manifest, node, pod
 from tests.planner.builders import queued
 from tests.queues.files import file, queue
@@ -149,3 +150,12 @@ def test_a_new_pod_group_retries_its_own_gang_alone(start):
     sim.run()
     assert sim.placements().keys() == {"late-0", "late-1"}
     assert sim.planner.requeuer.futile_turns == before
+
+
+def test_a_backlog_of_many_namespaces_is_looked_over_seldom(start, monkeypatch):
+    sim = start(node("n1"))
+    later(sim, *(pod("unfit", 99, namespace=f"team-{n}") for n in range(BURST)))
+    looks, look = [], overtaking.Contention
+    monkeypatch.setattr(overtaking, "Contention", lambda *given: looks.append(sim.now) or look(*given))
+    binds(sim, 20)
+    assert len(looks) == 1

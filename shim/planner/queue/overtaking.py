@@ -8,6 +8,7 @@ room that the others do not need.
 from collections import Counter
 from heapq import nsmallest
 from itertools import chain, islice
+from math import ceil
 
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
@@ -62,7 +63,8 @@ class Overtaking:
         if not (chosen := list(islice(chain.from_iterable(in_order), _AT_ONCE))):
             return []
         rivals = [*ready, *self._queue.woken(state)]
-        self._next_look = now + _pause(rivals)
+        # Where many namespaces are ready, every look finds some to serve, and looking would take most of the time.
+        self._next_look = now + _pause(rivals) * ceil(len(by_namespace) / _AT_ONCE)
         contention = Contention(self._evaluator, state, rivals, self._requeuer.owed)
         return [(group, contention) for group in chosen]
 
