@@ -1,9 +1,8 @@
 """The keys under which the users of host ports are counted, so that finding a clash takes two look-ups."""
 
-from functools import cached_property
-
 from msgspec import Struct
 
+from shim.model.cached import cached_property
 from shim.model.signature import ANY_ADDRESS, Port
 
 SOME_ADDRESS = ""

@@ -2,7 +2,6 @@
 
 import difflib
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -12,6 +11,7 @@ from shim.cache.event_handlers import observe, observe_pod
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.profile import Profile
+from shim.model.cached import cached_property
 from shim.model.change import Change
 from shim.model.leader_record import Record
 from shim.model.pod import DEFAULT_SCHEDULER, Pod

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 
 import msgspec
 
@@ -11,6 +11,7 @@ from shim.cache.numa_occupancy import predicted_allocation
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
+from shim.model.cached import cached_property
 from shim.model.errors import UserError
 from shim.model.pod import Pod
 from shim.offline.foreign import foreign_dry_run, foreign_view

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from functools import cached_property
 from typing import NamedTuple
 
 from shim.cache.pod_info import PLACED, PodInfo, total_demand
 from shim.cache.state import State
 from shim.framework.gang import Gang, is_placeholder
 from shim.framework.profile import profile_of
+from shim.model.cached import cached_property
 from shim.model.quantity import PODS
 from shim.planner import decisions
 from shim.views.job_names import POD, Name, groups_of, owner_of

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from shim.cache.application import App
 from shim.cache.nodes import NodeInfo
@@ -12,6 +11,7 @@ from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator, confined
 from shim.framework.flavors import required_flavor
 from shim.framework.profile import profile_of
+from shim.model.cached import cached_property
 from shim.model.flavor_keys import on_flavor, resource_of
 from shim.model.grouping import grouped
 from shim.model.node import Node

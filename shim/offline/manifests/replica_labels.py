@@ -4,10 +4,10 @@ They make each replica unlike the others, to be planned and explained by itself.
 """
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 
 import msgspec
 
+from shim.model.cached import cached_property
 from shim.offline.cluster_objects import Inventory
 from shim.offline.manifests.controllers import TEMPLATE_PATHS
 from shim.offline.manifests.workload import dig

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from shim.framework.claiming import anticipated
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.interface import NodePlugin
 from shim.framework.node_attributes import Mask
+from shim.model.cached import cached_property
 from shim.model.sizing import Amounts
 from shim.planner import quota
 from shim.planner.assignment import AllocationRequest, Assignment, one_of_each

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from shim.cache.pod_info import GangKey, PodInfo
 from shim.cache.run_times import overruns_at
 from shim.framework.gang import Disruption, Gang
 from shim.framework.profile import Profile
+from shim.model.cached import cached_property
 from shim.model.grouping import grouped
 from shim.planner.preemption.laws import NO_PRIORITY, Claim, Law, Laws, Obstacle, is_driver
 from shim.queues.tree import Queue

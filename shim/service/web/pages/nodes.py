@@ -4,10 +4,10 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import PLACED
+from shim.model.cached import cached_property
 from shim.model.errors import UserError
 from shim.model.grouping import grouped
 from shim.model.node import Node

@@ -1,13 +1,13 @@
 """What the views of one moment share: a snapshot, the history, and what several of them derive from those."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from shim.cache.pod_info import GangKey, PodInfo
 from shim.cache.state import State
 from shim.framework.declarations import PodGroupSource
 from shim.framework.node_attributes import NodeIndex
 from shim.framework.profile import profile_of
+from shim.model.cached import cached_property
 from shim.model.selectors import ZONE
 from shim.planner.eviction_record import EvictionRecord
 from shim.plugins.domains.racks.tree import Tree, levels_in_use
