@@ -31,6 +31,7 @@ bench: $(READY)
 	$(BIN)/python -m e2e.bench.dry_run
 	$(BIN)/python -m e2e.bench.commands
 	$(BIN)/python -m e2e.bench.race
+	$(BIN)/python -m e2e.bench.mixed
 	$(BIN)/python -m e2e.bench.live
 	$(BIN)/python -m e2e.bench.freed_room
 	$(BIN)/python -m e2e.bench.two_schedulers
