@@ -103,7 +103,7 @@ class ClusterEvent(Enum):
     GUARANTEE = auto()
     """Some of what the pods cost lies within a guarantee."""
     OWN_USAGE = auto()
-    """Any change to what is used under the pods' limits."""
+    """Any change to what is used under the pods' limits or guarantees."""
     QUEUE_USAGE = auto()
     BUDGETS = auto()
     GANG_OBJECTS = auto()

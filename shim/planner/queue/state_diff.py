@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from shim.cache.application import App
+from shim.cache.application import QUEUE_ACCOUNT, App
 from shim.cache.columns import Columns
 from shim.cache.guarantees import is_covered, scarce
 from shim.cache.nodes import NodeInfo
@@ -100,9 +100,11 @@ class StateDiff:
     def _usage_may_help(
         self, quotas: QuotaUsage, app: App, hint: RequeueHint, events: frozenset[object], evicts: bool
     ) -> bool:
-        if ClusterEvent.GUARANTEE in events and any(is_covered(quotas, app.lineage, each) for each in hint.costs):
+        if not self._usage_changed(app):
+            return evicts and ClusterEvent.QUOTA in events
+        if ClusterEvent.OWN_USAGE in events:
             return True
-        if ClusterEvent.OWN_USAGE in events and self._usage_changed(app):
+        if ClusterEvent.GUARANTEE in events and any(is_covered(quotas, app.lineage, each) for each in hint.costs):
             return True
         if events.isdisjoint(_OF_LIMITS):
             return False
@@ -113,17 +115,27 @@ class StateDiff:
                 self._exceeded[key] = [bool(quota.excess(quotas, app, nothing, lasting)) for lasting in (False, True)]
             now, after_victims = self._exceeded[key]
             return after_victims or not (now or hint.pods)
-        return evicts or (_has_quota(quotas, app, hint) and (not _has_holds(quotas, app) or self._usage_changed(app)))
+        return evicts or _has_quota(quotas, app, hint)
 
     def _usage_changed(self, app: App) -> bool:
-        """Under its limits. Where nothing is used, a pod may have come and gone."""
-        before, after = self._before.quotas, self._after.quotas
-        for limit in app.limits if before.generation != after.generation else ():
-            usage = after.usage_of(limit.queue, limit.account)
-            same = usage.used and usage is before.usage_of(limit.queue, limit.account)
-            if limit.max_applications or (limit.max and not same):
+        """Under its limits or guarantees."""
+        if self._before.quotas.generation == self._after.quotas.generation:
+            return False
+        same = self._same_usage
+        for limit in app.limits:
+            if limit.max_applications or (limit.max and (limit.account, limit.queue) not in same):
                 return True
-        return False
+        return any(queue.guaranteed and (QUEUE_ACCOUNT, queue.path) not in same for queue in app.lineage)
+
+    @cached_property
+    def _same_usage(self) -> frozenset[tuple[str, str]]:
+        """No empty account is among them, for a pod may have come and gone."""
+        before, after = self._before.quotas, self._after.quotas
+        return frozenset(
+            key
+            for key, usage in after.usage.items()
+            if before.usage.get(key) is usage and before.transient.get(key) is after.transient.get(key)
+        )
 
     def _may_fit(self, requests: Amounts) -> bool:
         """A test without arrays, which rules out most groups."""
