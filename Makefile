@@ -40,8 +40,9 @@ bench: $(READY)
 	$(BIN)/python -m e2e.bench.dashboard
 	$(BIN)/python -m e2e.bench.isolation
 
+# A seed mostly waits. More than two workers a core only add idle servers.
 chaos: $(READY)
-	CHAOS_SEEDS=100 $(BIN)/pytest -n 6 e2e/test_chaos.py
+	CHAOS_SEEDS=100 $(BIN)/pytest -n 4 e2e/test_chaos.py
 
 soak: $(READY)
 	$(BIN)/python -m e2e.bench.soak

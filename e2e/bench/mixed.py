@@ -30,7 +30,7 @@ RUNS = {"kube": (KUBE, COMMON), "common": (SHIM, COMMON), "all": (SHIM, tuple(ki
 MAY_WAIT = (kinds.LIMITED, kinds.IN_ONE_RACK)
 """These need more than free room, so nothing waits for them."""
 CONTROLLERS = "persistentvolume-binder", "resourceclaim-controller"
-PATIENCE = 10
+PATIENCE = 5
 """A phase ends when no pod has been bound for so many seconds."""
 
 
