@@ -1,7 +1,6 @@
 """What has changed between two states, and whether it could help an unschedulable group. A heartbeat is no change."""
 
 from collections.abc import Hashable
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +15,7 @@ from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.interface import NodePlugin
 from shim.framework.profile import Profile
+from shim.model.cached import cached_property
 from shim.model.quantity import PODS
 from shim.model.sizing import Amounts
 from shim.planner import quota
