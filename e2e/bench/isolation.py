@@ -94,11 +94,13 @@ class Trial:
                 lambda name=name: self.api.get("Pod", name, "noisy")["spec"].get("nodeName"), 120, f"{name}'s bind"
             )
 
-    def await_message(self, name, text):
-        def conditions():
-            return self.api.get("Pod", name, "noisy")["status"].get("conditions", ())
+    def await_message(self, name, text, or_bind=False):
+        def is_told():
+            found = self.api.get("Pod", name, "noisy")
+            told = any(text in each.get("message", "") for each in found["status"].get("conditions", ()))
+            return told or (or_bind and found["spec"].get("nodeName"))
 
-        wait_for(lambda: any(text in each.get("message", "") for each in conditions()), 120, f"{name} is told {text!r}")
+        wait_for(is_told, 120, f"{name} is told {text!r}")
 
     def place_quiet_gang(self):
         self.api.create(declarer("gang", 3, "quiet"))

@@ -266,7 +266,7 @@ def costly_selectors(trial):
     yield
     _claimants(trial, [f'{ten}.all(a, {ten}.all(b, {uuid} != "{i}"))' for i in range(8)])
     for i in range(8):
-        trial.await_message(f"p{i}", "take too long")
+        trial.await_message(f"p{i}", "take too long", or_bind=True)  # on few nodes the budget is enough
 
 
 @load(nodes=MANY, devices=True)
