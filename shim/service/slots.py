@@ -22,8 +22,8 @@ _NAMESPACES, _REMEMBERED_SECONDS = 16384, 60
 class _Line:
     """One namespace's requests."""
 
-    def __init__(self, limit: float) -> None:
-        self.limit, self.in_flight, self.halved_at = limit, 0, float("-inf")
+    def __init__(self, namespace: str, limit: float) -> None:
+        self.namespace, self.limit, self.in_flight, self.halved_at = namespace, limit, 0, float("-inf")
         self.waiting: deque[asyncio.Future[None]] = deque()
 
 
@@ -31,12 +31,13 @@ class Slots:
     """A semaphore: `async with slots.of(namespace)`. A namespace that is alone gets all the slots.
 
     Namespaces take turns, and one with less than an equal share does not wait for another's requests to end. A
-    namespace's own limit halves on a 429, and creeps back with each success.
+    namespace's own limit halves on a 429, and creeps back with each success. While it `gives_way`, it gets a quarter
+    of the slots: requests also queue inside the API server, where nobody can pass them.
     """
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, gives_way: Callable[[str], bool] = lambda _namespace: False) -> None:
         self.waiting = 0
-        self._size, self._in_flight = size, 0
+        self._size, self._in_flight, self._gives_way = size, 0, gives_way
         self._lines: dict[str, _Line] = {}
         self._turns: dict[_Line, None] = {}
         """The lines in which somebody waits, the next one first."""
@@ -55,7 +56,7 @@ class Slots:
     async def acquire(self, namespace: str) -> None:
         line = self._lines.get(namespace)
         if line is None:
-            line = self._lines[namespace] = _Line(self._lowered.pop(namespace, self._size))
+            line = self._lines[namespace] = _Line(namespace, self._lowered.pop(namespace, self._size))
         if not line.waiting and self._has_room(line):
             self._count(line, 1)
             return
@@ -87,6 +88,8 @@ class Slots:
 
     def _has_room(self, line: _Line) -> bool:
         if line.in_flight >= int(line.limit) or self._in_flight >= OVERDRAFT * self._size:
+            return False
+        if line.in_flight >= max(self._size // 4, 1) and self._gives_way(line.namespace):
             return False
         return self._in_flight < self._size or line.in_flight < max(self._size // len(self._lines), 1)
 

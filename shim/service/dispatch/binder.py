@@ -69,7 +69,8 @@ class Binder:
         self._handle, self._tasks, self._evaluator = handle, tasks, evaluator
         self._statuses, self._failures = statuses, failures
         self._snapshot = handle.informers.snapshot
-        self._slots, self._order = Slots(CONCURRENCY), NodeBindOrder(handle.informers.snapshot)
+        self._slots = Slots(CONCURRENCY, gives_way=handle.writer.precedence.others_are_binding)
+        self._order = NodeBindOrder(handle.informers.snapshot)
         self._log, self.give_way = TenantLog(log), GiveWay(self._snapshot, evaluator)
         self._updater, self.releaser = Updater(handle.writer, self._slots), Releaser(handle, tasks)
         self._under_way = 0
