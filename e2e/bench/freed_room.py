@@ -64,7 +64,8 @@ def replace_one(api, binds, running, waiting):
     api.request("DELETE", f"/api/v1/namespaces/default/pods/{running.popleft()}?gracePeriodSeconds=0")
     assert binds.arrived.wait(60), "the room was not used again"
     running.append(first := waiting.popleft())
-    assert (bound := list(binds.times)[known:]) == [first], f"{first} was first in its queue, but {bound} got the room"
+    bound = list(binds.times)[known:]
+    assert bound == [first], f"{first} was first, but {bound} got the room: {api.get('Pod', first)['status']}"
     return 1000 * (binds.times[first] - began)
 
 
@@ -79,7 +80,10 @@ def main():
         cpu, waits = cpu_seconds(scheduler), []
         for _ in range(options.endings):
             team = rng.choice([each for each in running if waiting[each]])
-            waits.append(replace_one(sandbox.api, binds, running[team], waiting[team]))
+            try:
+                waits.append(replace_one(sandbox.api, binds, running[team], waiting[team]))
+            except AssertionError as error:
+                raise SystemExit(f"{error}\n{scheduler.logs()}") from None
             time.sleep(PAUSE_SECONDS)
         cpu, cuts = cpu_seconds(scheduler) - cpu, quantiles(waits, n=100, method="inclusive")
         scheduler.kill()
