@@ -289,7 +289,7 @@ class Planner:
         waits = [replace(each, entry=state.pods[each.entry.pod.uid]) for each in outcome.waits]
         holds_as_before = all(a.entry.status is b.entry.status for a, b in zip(waits, outcome.waits, strict=True))
         if holds_as_before and not self.statuses.restate(group, waits):
-            self.queue.activate(state, group)
+            self.requeuer.retry(group)
 
     def _rehearse(self, fork: State, group: QueuedGroup, now: float) -> Outcome | None:
         """An attempt on copies of all that one changes."""

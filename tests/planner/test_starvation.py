@@ -88,3 +88,13 @@ def test_a_reservation_does_not_start_an_application_beyond_the_limit(start):
     sim.add(queued("sidekick", "q", None, app="late"))
     sim.run()
     assert sim.placements().keys() == {"small-1", "small-2"}
+
+
+def test_a_pod_at_its_limit_reserves_nothing_while_only_other_queues_are_served(start):
+    queues = file(queue("a", max=cores(2)), queue("b"))
+    sim = start(node("n1"), queued("running", "a", 2, nodeName="n1"), queued("first", "a", 2), queues=queues)
+    for number in range(3):
+        sim.delete(*[name for name in sim.placements() if name.startswith("other")])
+        sim.add(queued(f"other-{number}", "b"))
+        sim.run(20)
+        assert not sim.state.holds

@@ -197,3 +197,13 @@ async def test_control_characters_stay_text_and_cause_no_second_write(harness, m
     assert told.isprintable() and "user eve\\x1b[2J\\n" in told
     await harness.settle()
     assert not harness.unanswered("/p/status")
+
+
+def test_a_pod_whose_reason_has_changed_gets_no_turn_before_the_next_requeue():
+    sim = Refreshed(node("n1", 2), pod("running", 2, nodeName="n1"), queued("waiting", "a", 2), queues=file(queue("a")))
+    group = sim.planner.idle_group_of(sim.entry("waiting").pod.uid)
+    sim.planner.statuses.restate = lambda *_: False
+    sim.planner.restate(sim.state, group, sim.now, overdue=lambda: False)
+    assert sim.planner.queue.first() is None
+    sim.planner.requeue(sim.state, sim.now)
+    assert sim.planner.queue.first() is group

@@ -83,6 +83,10 @@ class Requeuer:
         """Try every unschedulable group again, a few at each `requeue`, to bring its message up to date."""
         self._stale = dict.fromkeys(self._queue.unschedulable)
 
+    def retry(self, group: QueuedGroup) -> None:
+        """At the next `requeue`. Any sooner, it could take freed room from groups ahead of it that still sleep."""
+        self._stale[group] = None
+
     def requeue(self, state: State, now: float, starved: QueuedGroup | None) -> None:
         queue, diff = self._queue, StateDiff(self._evaluator, self.seen, state)
         if state.nodes.count != self.seen.nodes.count:

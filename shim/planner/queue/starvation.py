@@ -8,6 +8,7 @@ from shim.cache.pod_info import RESERVED, PodInfo
 from shim.cache.state import State
 from shim.framework.heap import Key
 from shim.framework.queued_group import QueuedGroup
+from shim.planner import quota
 from shim.planner.queue.cohort import Cohort
 from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.reservations import ReservationState
@@ -17,12 +18,16 @@ _TURNOVER_SECONDS = 60.0
 _RESERVED_SHARE = 0.1
 """No further reservation is made while this share of the nodes has one."""
 
+_Account = tuple[str, str] | None
+"""Of a limit. None stands for the nodes, which all pods compete for."""
+_Overtakers = dict[_Account, dict[Standing, Key]]
+
 
 class Starvation:
     def __init__(self) -> None:
         self.reservations: dict[Hashable, ReservationState] = {}
         """By a pod's UID, or by a gang's key."""
-        self._last_placed: dict[Standing, Key] = {}
+        self._last_placed: _Overtakers = {}
         self._last_departure = float("-inf")
 
     def reservation_of(self, group: QueuedGroup) -> ReservationState:
@@ -37,8 +42,11 @@ class Starvation:
                     self._last_departure = now
 
     def note_placement(self, state: State, entry: PodInfo) -> None:
-        its = standing(state, state.quotas.apps.get(entry.app))
-        self._last_placed[its] = max(entry.rank, self._last_placed.get(its, ()))
+        its, rank = standing(state, app := state.quotas.apps.get(entry.app)), entry.rank
+        limits = [(each.account, each.queue) for each in app.limits if each.max] if app else []
+        for account in (None, *limits):
+            last = self._last_placed.setdefault(account, {})
+            last[its] = max(rank, last.get(its, ()))
 
     def next_starved(self, state: State, cohorts: Iterable[Cohort], now: float) -> QueuedGroup | None:
         """The first in rank of those that were overtaken since the last call, and have waited long enough."""
@@ -55,12 +63,15 @@ class Starvation:
         return first
 
     def _first_starved(
-        self, state: State, cohort: Cohort, overtakers: Mapping[Standing, Key], now: float
+        self, state: State, cohort: Cohort, placed: _Overtakers, now: float
     ) -> tuple[Key, QueuedGroup] | None:
         oldest = cohort.by_rank[0]
         if not (oldest.hint.may_starve and oldest.group.pods):
             return None
-        its = standing(state, state.quotas.apps.get(oldest.hint.app))
+        its = standing(state, app := state.quotas.apps.get(oldest.hint.app))
+        # What is placed outside the limit that keeps a pod waiting takes nothing from that pod.
+        excess = app and quota.excess(state.quotas, app, oldest.hint.wanted, starts=False)
+        overtakers = placed.get((excess.limit.account, excess.limit.queue) if excess else None, {})
         groups = (member.group for member in cohort.by_rank)
         for group in takewhile(lambda each: _is_overtaken(its, each.rank, overtakers), groups):
             if self.reservation_of(group).may_reserve(now):
