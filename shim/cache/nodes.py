@@ -21,6 +21,8 @@ from shim.model.signature import Port
 
 CHANGED, GAINED, INDEXED = "changed", "gained", "indexed"
 """Generations: of any change to a row; of one that may help a waiting pod; of labels, taints, images or size."""
+ARRIVED = "arrived"
+"""The generation at which the row's node came; 0 without a node."""
 
 
 class NodeInfo(Struct, frozen=True, gc=False):
@@ -84,6 +86,8 @@ class Nodes(Forkable):
         old = info.node
         if not (old and node and old.looks_like(node)):
             self._resize(info, node)
+        if (old and old.uid) != (node and node.uid):
+            self.generations.write(ARRIVED, info.row, new_generation() if node else 0)
         same_report = old and node and (old.uid, old.report, old.boot_id) == (node.uid, node.report, node.boot_id)
         self.count += (node is not None) - (old is not None)
         self._store(replace(info, node=node, refusal=info.refusal if same_report else ""), gained=True)

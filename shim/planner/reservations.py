@@ -39,8 +39,8 @@ class ReservationState(Struct):
     """The timers of one group's reservation. A restart loses them, which only makes the wait longer."""
 
     since: float
-    known_nodes: frozenset[str] | None = None
-    """For a gang, the nodes that there were when it first found no room."""
+    last_arrival: int | None = None
+    """For a gang, the ARRIVED generation of the newest node when it first found no room."""
     new_nodes_until: float | None = None
     starving: bool = False
     restored: bool = False

@@ -1,5 +1,7 @@
 """What a pod's end costs does not grow with the pods that wait, and the room goes where it would if all were tried."""
 
+import gc
+import tracemalloc
 from collections import Counter
 
 import pytest
@@ -135,3 +137,18 @@ def test_the_decisions_are_those_of_waking_each_group_by_itself(monkeypatch, see
     for sort in (PrioritySort, HierarchicalSort):
         monkeypatch.setattr(sort, "place_of", lambda self, group, state: (group, ()))
     assert in_cohorts == backlog_world.play(seed, rounds=6)
+
+
+def test_what_is_kept_for_a_waiting_gang_does_not_grow_with_the_nodes(start):
+    def kept(count):
+        sim = start(*(node(f"n{i}", 1) for i in range(count)), *gang("first", 2, cpu=2))
+        tracemalloc.start()
+        try:
+            sim.add(*(each for i in range(100) for each in gang(f"g{i}", 2, cpu=2)))
+            sim.step()
+            gc.collect()
+            return tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
+
+    assert kept(400) < 1.5 * kept(10)

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from shim.cache.fair_share import goes_before
+from shim.cache.nodes import ARRIVED
 from shim.cache.pod_info import RESERVED, PodInfo
 from shim.cache.run_times import expected_end
 from shim.model.quantity import is_extended
@@ -98,10 +99,10 @@ def _on_new_nodes(attempt: Attempt) -> list[PodInfo]:
     """An autoscaler brings a gang's nodes one by one. Small pods must not fill each before the last has come."""
     if len(attempt.request.members) == 1 or attempt.error.excess:
         return []
-    reservation, nodes = attempt.reservation, attempt.evaluator.cycle(attempt.trial).index.nodes
-    if reservation.known_nodes is None:
-        reservation.known_nodes = frozenset(node.uid for node in nodes if node)
-    new = np.array([node is not None and node.uid not in reservation.known_nodes for node in nodes], np.bool_)
+    reservation, arrivals = attempt.reservation, attempt.trial.nodes.generations[ARRIVED]
+    if reservation.last_arrival is None:
+        reservation.last_arrival = int(arrivals.max(initial=0))
+    new = arrivals > reservation.last_arrival
     if not new.any():
         return []
     if reservation.new_nodes_until is None:
