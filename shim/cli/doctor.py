@@ -1,7 +1,5 @@
 """`shim doctor`: checks an installation."""
 
-import gc
-import os
 from typing import Annotated
 
 from typer import Exit, Option
@@ -25,8 +23,7 @@ def doctor(
 
     Exit code 1 if a check fails, and 3 if none fails but one could not be made.
     """
-    gc.disable()  # nearly all that is made lives to the end
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    offline_io.prepare_to_read()
     import msgspec
 
     from shim.doctor.display import show_findings

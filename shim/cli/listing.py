@@ -87,7 +87,7 @@ def _list(
     if watch:
         _watch(question, printer_for)
     else:
-        scenario = _read(question)
+        scenario = offline_io.read_scenario(question)
         _show(printer_for(scenario), scenario)
         gc.freeze()  # or the exit would scan the whole cluster for garbage
 
@@ -142,7 +142,7 @@ def names_of(noun: str, flags: dict[str, Any]) -> list[str]:
     from shim.offline.listing.listing import Selection
 
     listing = _listing(noun)
-    scenario = _read(_scoped(offline_io.read_question(**flags), listing, False))
+    scenario = offline_io.read_scenario(_scoped(offline_io.read_question(**flags), listing, False))
     return [each["name"] for each in listing.records(scenario, Selection(namespace=_namespace(scenario, noun, False)))]
 
 
@@ -163,12 +163,6 @@ def _namespace(scenario: "Scenario", noun: str, all_namespaces: bool) -> str:
     if all_namespaces or noun == "nodes":
         return ""
     return scenario.namespace if noun == "jobs" else scenario.question.namespace
-
-
-def _read(question: Question) -> "Scenario":
-    from shim.offline.build_scenario import build_scenario
-
-    return build_scenario(question)
 
 
 def _show(printer: "Printer", scenario: "Scenario") -> bool:

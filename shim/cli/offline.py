@@ -29,7 +29,7 @@ def dry_run(output: options.Output = Format.TEXT, **flags: Any) -> None:
     from shim.offline.display.progress import Progress
 
     with Progress() as progress:
-        scenario = offline_io.read_scenario(flags)
+        scenario = offline_io.read_scenario(offline_io.read_question(**flags))
         from shim.offline.forecast import forecast
 
         total = len(scenario.state.pending)

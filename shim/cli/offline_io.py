@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from shim.cli import options
 from shim.cli.options import Scoring
@@ -22,6 +22,12 @@ if TYPE_CHECKING:
     from shim.offline.scenario import Scenario
 
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
+
+
+def prepare_to_read() -> None:
+    """Before NumPy is imported, in a command that reads a cluster once."""
+    gc.disable()  # nearly all that is made lives to the end, and would be scanned again and again
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def read_question(
@@ -45,8 +51,7 @@ def read_question(
     preempt_foreign: options.AskedPreemptForeign = None,
     topology_levels: options.AskedTopologyLevels = None,
 ) -> Question:
-    gc.disable()  # nearly all that is made lives to the end, and would be scanned again and again
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    prepare_to_read()
 
     def planner(release: "Record | None") -> "Settings":
         return options.planner_settings(
@@ -85,8 +90,7 @@ def read_question(
     )
 
 
-def read_scenario(flags: dict[str, Any]) -> "Scenario":
-    question = read_question(**flags)
+def read_scenario(question: Question) -> "Scenario":
     from shim.offline.build_scenario import build_scenario
 
     return build_scenario(question)
@@ -97,9 +101,7 @@ def read_pods(question: Question, names: list[str] | None) -> tuple["Scenario", 
     from shim.offline.display.progress import Progress
 
     with Progress():
-        from shim.offline.build_scenario import build_scenario
-
-        scenario = build_scenario(question)
+        scenario = read_scenario(question)
     from shim.offline.named_pods import named_pods
 
     gc.freeze()

@@ -18,6 +18,11 @@ class Taint(Struct, frozen=True, gc=False):
     value: str = ""
     effect: Mandatory[Effect] = ""
 
+    @property
+    def text(self) -> str:
+        """As kubectl writes one."""
+        return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
+
 
 class Toleration(Struct, frozen=True, gc=False):
     key: str = ""

@@ -34,6 +34,11 @@ def natural_key(text: str) -> str:
     return f"{''.join(parts)}\0{text}"
 
 
+def natural_path_key(path: str) -> tuple[str, ...]:
+    """For sorting queues as a tree: each before those below it."""
+    return tuple(map(natural_key, path.split(".")))
+
+
 def _normalize(text: str) -> str:
     """A byte order mark can start any line, because `cat` keeps the mark of each file that it joins."""
     if "\r" in text:  # far quicker than the search for two characters, which counts in a large dump

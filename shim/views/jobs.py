@@ -52,6 +52,10 @@ class Job:
         return [profile_of(self._cluster).read_gang(self._cluster, key) for key in keys]
 
     @property
+    def created(self) -> float:
+        return min([entry.pod.created for entry in self.entries])
+
+    @property
     def first(self) -> PodInfo:
         """The pod that stands for the job's queue, user and priority."""
         return next(filter(None, self.pods))[0]
@@ -86,7 +90,7 @@ class Job:
         """Of these of its pods. A claim that they share counts once."""
         if any(entry.claims for entry in entries):
             entries = list(self._cluster.quotas.payers.once_each(entries))
-        total = dict(entries[0].demand if len(entries) == 1 else total_demand(entries))
+        total = dict(total_demand(entries))
         total.pop(PODS, None)
         return total
 

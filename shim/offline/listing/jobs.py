@@ -10,13 +10,12 @@ from operator import itemgetter
 from shim.cache.pod_info import PodInfo
 from shim.framework.declarations import PodGroupSource
 from shim.kube.timestamps import rfc3339
-from shim.model import resources
 from shim.model.membership import NOBODY
 from shim.model.quantity import CPU, MEMORY, approximate
 from shim.model.text import natural_key
 from shim.offline.listing.listing import NOTHING, UNKNOWN, Column, Listing, Selection
 from shim.offline.listing.queues import is_within
-from shim.offline.listing.unseen import PLACEMENT_KINDS, queue_of, sees
+from shim.offline.listing.unseen import CLAIM_KINDS, PLACEMENT_KINDS, queue_of, sees
 from shim.offline.question import Scope
 from shim.offline.reading.shapes import Json
 from shim.offline.scenario import Scenario
@@ -29,7 +28,6 @@ from shim.views.start_notes import note_of, without_note
 _GROUP_KINDS = {
     name: source.kind.key for name, source in new_profile().gang_sources.items() if isinstance(source, PodGroupSource)
 }
-_CLAIM_KINDS = resources.RESOURCE_CLAIMS.key, resources.DEVICE_CLASSES.key
 _UNITS = ("d", 86_400), ("h", 3600), ("m", 60), ("s", 1)
 _NAMED_NODES = 3
 
@@ -49,7 +47,7 @@ def records(scenario: Scenario, wanted: Selection) -> list[Json]:
 
 
 def describe(scenario: Scenario, jobs: Iterable[Job]) -> list[Json]:
-    placement_known, claims_known = sees(scenario, *PLACEMENT_KINDS), sees(scenario, *_CLAIM_KINDS)
+    placement_known, claims_known = sees(scenario, *PLACEMENT_KINDS), sees(scenario, *CLAIM_KINDS)
     unsized = {source for source, kind in _GROUP_KINDS.items() if not sees(scenario, kind)}
 
     def record(job: Job) -> Json:
@@ -72,7 +70,7 @@ def describe(scenario: Scenario, jobs: Iterable[Job]) -> list[Json]:
             "placeholders": len(placeholders),
             "gpus": None if requests is None else gpus(requests),
             "requests": requests,
-            "created": _timestamp(min([entry.pod.created for entry in job.entries])),
+            "created": _timestamp(job.created),
             "reason": reason,
             "message": without_note(message),
             "startEstimate": _start(waiting),
@@ -88,7 +86,7 @@ def consequences(scenario: Scenario) -> dict[str, str]:
     if any(entry.app and queue_of(scenario, entry, False) is None for entry in state.pods.values()):
         found |= dict.fromkeys(PLACEMENT_KINDS, "the queue of a job that has not started is not known")
     if any(entry.pod.claims for entry in state.pods.values()):
-        found |= dict.fromkeys(_CLAIM_KINDS, "what a job with claims requests is not known")
+        found |= dict.fromkeys(CLAIM_KINDS, "what a job with claims requests is not known")
     used = {_GROUP_KINDS.get(key.source) for key in state.gangs}
     return found | dict.fromkeys(filter(None, used), "the sizes of their gangs are not known")
 
@@ -186,5 +184,5 @@ def _seconds(timestamp: str) -> float:
     return datetime.fromisoformat(timestamp).timestamp()
 
 
-_KINDS = frozenset({"Pod", "Namespace", "ConfigMap", *_GROUP_KINDS.values(), *_CLAIM_KINDS})
+_KINDS = frozenset({"Pod", "Namespace", "ConfigMap", *_GROUP_KINDS.values(), *CLAIM_KINDS})
 JOBS = Listing("jobs", Scope(_KINDS, pods="ours"), records, columns, consequences)

@@ -58,7 +58,7 @@ def records(scenario: Scenario, wanted: Selection) -> list[Json]:
             "report": report_state(info),
             "rack": "/".join(domains.values()),
             "domains": domains,
-            "taints": [f"{each.key}{'=' if each.value else ''}{each.value}:{each.effect}" for each in node.taints],
+            "taints": [taint.text for taint in node.taints],
             "labels": dict(node.labels),
         }
         totals = {"used": used, "seen": None} if whole else {"used": None, "seen": {"used": used}}

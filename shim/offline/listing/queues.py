@@ -10,9 +10,9 @@ from shim.cache.pod_info import PLACED
 from shim.cache.usage_history import WHOLE_QUEUE
 from shim.model import resources
 from shim.model.quantity import CPU, MEMORY, PODS, approximate
-from shim.model.text import natural_key
+from shim.model.text import natural_path_key
 from shim.offline.listing.listing import NOTHING, UNKNOWN, Column, Listing, Selection, at_least
-from shim.offline.listing.unseen import PLACEMENT_KINDS, QUEUE_KINDS, queue_of, sees
+from shim.offline.listing.unseen import CLAIM_KINDS, PLACEMENT_KINDS, QUEUE_KINDS, queue_of, sees
 from shim.offline.question import Scope
 from shim.offline.reading.shapes import Json
 from shim.offline.scenario import Scenario
@@ -24,7 +24,6 @@ from shim.views.states import queue_state
 from shim.views.summary import ClusterSummary, QueueSummary
 
 _CAPACITY_KINDS = "Node", resources.RESOURCE_SLICES.key
-_CLAIM_KINDS = resources.RESOURCE_CLAIMS.key, resources.DEVICE_CLASSES.key
 _TOTALS = "running", "waiting", "used", "pending"
 
 
@@ -52,7 +51,7 @@ def records(scenario: Scenario, wanted: Selection) -> list[Json]:
         if placement_known or (queues_known and each.queue.configured)
     }
     totals: Mapping[str, QueueSummary | _Seen] = cluster.queues if whole else _seen(scenario, placement_known)
-    paths = _chosen(scenario, wanted, sorted({ROOT, *defined, *totals}, key=_tree_order), placement_known)
+    paths = _chosen(scenario, wanted, sorted({ROOT, *defined, *totals}, key=natural_path_key), placement_known)
     with_shares = whole and sees(scenario, "Node")
 
     def record(path: str) -> Json:
@@ -152,7 +151,7 @@ def _counted_kinds(scenario: Scenario) -> list[str]:
     """Those without which no total is whole."""
     state = scenario.state
     kinds = ["Pod", *PLACEMENT_KINDS]
-    kinds += _CLAIM_KINDS if any(entry.pod.claims for entry in state.pods.values()) else ()
+    kinds += CLAIM_KINDS if any(entry.pod.claims for entry in state.pods.values()) else ()
     sources = (scenario.profile.gang_sources[name] for name in {key.source for key in state.gangs})
     return kinds + [VOLCANO_POD_GROUPS.key for source in sources if VOLCANO_POD_GROUPS in source.kinds]
 
@@ -185,13 +184,9 @@ def _chosen(scenario: Scenario, wanted: Selection, paths: list[str], placement_k
     return [path for path in paths if path in in_use]
 
 
-def _tree_order(path: str) -> list[str]:
-    return list(map(natural_key, path.split(".")))
-
-
 def _share(cluster: ClusterSummary, amounts: Mapping[str, float], lineage: tuple[Queue, ...]) -> float:
     return round(dominant_share(amounts, lineage, cluster.capacity), 4)
 
 
-_KINDS = frozenset({"Pod", "Namespace", "ConfigMap", VOLCANO_POD_GROUPS.key, *_CAPACITY_KINDS, *_CLAIM_KINDS})
+_KINDS = frozenset({"Pod", "Namespace", "ConfigMap", VOLCANO_POD_GROUPS.key, *_CAPACITY_KINDS, *CLAIM_KINDS})
 QUEUES = Listing("queues", Scope(_KINDS, pods="ours"), records, columns, consequences, lines)

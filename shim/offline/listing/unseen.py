@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from shim.cache.pod_info import PodInfo
 from shim.model.grouping import grouped
+from shim.model.resources import DEVICE_CLASSES, RESOURCE_CLAIMS
 from shim.model.text import printable
 from shim.offline.cluster_objects import Gap
 from shim.offline.reading.kinds import known_kinds
@@ -12,6 +13,7 @@ from shim.queues.paths import is_path
 
 QUEUE_KINDS = ("ConfigMap", "QueueFile")
 PLACEMENT_KINDS = (*QUEUE_KINDS, "Namespace")
+CLAIM_KINDS = RESOURCE_CLAIMS.key, DEVICE_CLASSES.key
 _IN_WORDS = {"Pod": "the pods of other namespaces", "QueueFile": "the queue file"}
 
 

@@ -55,7 +55,7 @@ _ENCODER, _DECODER = json.Encoder(), json.Decoder(Event)
 class EventLog:
     """A ring. One thread adds, and any may read.
 
-    Events are kept as lines of JSON, in compressed blocks. As objects they would take ten times the memory, and lie
+    Events are kept as lines of JSON, in compressed blocks. As objects they would take more memory, and lie
     among those of their pods, whose memory could then not be given back.
     """
 

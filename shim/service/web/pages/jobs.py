@@ -47,20 +47,16 @@ def job_table(cluster: DashboardSummary) -> Table[Job]:
         "waiting": Number(lambda job: len(job.pods.waiting)),
         "priority": Number(lambda job: job.first.priority),
         **amount_fields(lambda job: _used(cluster, job)),
-        "age": age_field(cluster.now, lambda job: _created(job)),
+        "age": age_field(cluster.now, lambda job: job.created),
     }
     return Table(
         fields,
         name=lambda job: f"{job.namespace}/{job.name}",
         describe=lambda job: _describe(cluster, job),
-        order=lambda job: (not job.pods.waiting, _created(job) * (1 if job.pods.waiting else -1)),
+        order=lambda job: (not job.pods.waiting, job.created * (1 if job.pods.waiting else -1)),
         labels=lambda job: job.first.pod.labels,
         facet="state",
     )
-
-
-def _created(job: Job) -> float:
-    return min([entry.pod.created for entry in job.entries])
 
 
 def _used(cluster: DashboardSummary, job: Job) -> Counter[str]:
@@ -82,5 +78,5 @@ def _describe(cluster: DashboardSummary, job: Job) -> Record:
         "uses": in_words(_used(cluster, job)),
         "asks": in_words(job.requests(job.pods.waiting)),
         "why": explanation(tried) if (tried := job.first_tried) else None,
-        "created": _created(job),
+        "created": job.created,
     }

@@ -160,7 +160,7 @@ def _describe(host: _Host) -> Record:
         "id": node.name,
         "domain": host.rack,
         "state": host.state,
-        "taints": [f"{taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}" for taint in node.taints],
+        "taints": [taint.text for taint in node.taints],
         "notes": [note for note in (node.fault, host.info.refusal) if note],
         "gauges": filled(*host.fill, also=[CPU, MEMORY, PODS]),
     }

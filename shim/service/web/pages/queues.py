@@ -3,7 +3,7 @@
 from collections import Counter
 
 from shim.model.quantity import CPU, MEMORY, approximate
-from shim.model.text import natural_key
+from shim.model.text import natural_key, natural_path_key
 from shim.queues.paths import ROOT
 from shim.queues.properties import NODES_SELECTOR
 from shim.service.web.history.timeline import LONGEST_WAIT, PLACED
@@ -49,7 +49,7 @@ def queues(cluster: DashboardSummary, given: Given) -> Record:
         fields,
         name=lambda each: each.queue.path,
         describe=lambda each: _describe(cluster, each),
-        order=lambda each: tuple(map(natural_key, each.queue.path.split("."))),
+        order=lambda each: natural_path_key(each.queue.path),
     )
     found = table.matching(cluster.queues.values(), terms_of(given))
     if not given.get("sort"):
