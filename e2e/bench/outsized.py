@@ -28,6 +28,8 @@ from tests.planner.builders import task_group
 from tests.queues.files import file, queue, rule
 
 NODES, RUNNING, MOST_MS = 5000, 15_000, 100
+MOST_TURN_MS = 5000
+"""Other tenants' long turns wait for one that is under way."""
 EACH = "*"
 ANNOTATIONS, ANNOTATION_BYTES = ("metadata", "annotations"), 256 * 1024
 QUEUES = file(
@@ -149,7 +151,7 @@ class Bench:
         for number, each in enumerate(nodes):
             each["metadata"]["labels"][ZONE] = f"zone-{number % 3}"
         self.cluster, self._serial = Cluster(*nodes, *running, queues=QUEUES), count()
-        self.slowest_decoding = self.slowest_turn = 0
+        self.slowest_decoding = self.turn = 0
         self.shape = with_json_annotations(shape_of(self.cluster.profile.kinds[PODS].wire))
         self._come_and_go(self._encoded({}))
         gc.collect()
@@ -171,10 +173,10 @@ class Bench:
         return max((size - small) * 64 // max(large - small, 64), 1)
 
     def measure(self, raw):
-        """Milliseconds of the longest stretch, and of an ordinary pod's whole stay while this one is there."""
-        later = []
+        """Milliseconds of the longest stretch, of an ordinary pod's stay beside this one, and of a turn in a thread."""
+        later, self.turn = [], 0
         longest = self._come_and_go(raw, lambda: later.extend(self._come_and_go(self._encoded({})) for _ in range(2)))
-        return max(*longest, *(each for times in later for each in times)), sum(later[-1])
+        return max(*longest, *(each for times in later for each in times)), sum(later[-1]), self.turn
 
     def _refused(self, raw):
         made = self.cluster.profile.decode_pod(raw)
@@ -209,7 +211,7 @@ class Bench:
             while timed(self._slice):
                 if cluster.planner.next_is_long:  # in a thread
                     timed(cluster.plan)
-                    self.slowest_turn = max(self.slowest_turn, times.pop())
+                    self.turn = max(self.turn, times.pop())
 
         value = timed(lambda: cluster.profile.decode_pod(raw))
         if len(raw) > LARGE_BYTES:  # in a thread
@@ -266,16 +268,12 @@ if __name__ == "__main__":
     bench, results = Bench(), []
     for lengths, seed, home in trials(bench, args.words, args.seed, args.kib * 1024, args.pairs):
         results.append(figures := bench.measure(bench.pod(seed, lengths, nodeName=home)))
-        if figures[0] >= args.show:
+        if figures[0] >= args.show or figures[2] >= MOST_TURN_MS / 2:
             grown = ", ".join(f"{length} {'.'.join(path)}" for path, length in lengths.items())
             what = grown.replace("DuringSchedulingIgnoredDuringExecution", "").replace("spec.", "")
-            print(
-                f"{figures[0]:6.0f} ms, next pod {figures[1]:5.1f} ms, {'bound  ' if home else 'waiting'} {what}",
-                flush=True,
-            )
-    longest, later = map(max, zip(*results, strict=True))
+            times = "{:6.0f} ms, next pod {:5.1f} ms, long turn {:5.0f} ms".format(*figures)
+            print(f"{times}, {'bound  ' if home else 'waiting'} {what}", flush=True)
+    longest, later, turn = map(max, zip(*results, strict=True))
     print(f"{len(results)} pods: the longest stretch took {longest:.0f} ms, and the slowest next pod {later:.1f} ms")
-    print(
-        f"In their threads, decoding took up to {bench.slowest_decoding:.0f} ms and a turn {bench.slowest_turn:.0f} ms"
-    )
-    sys.exit(longest >= MOST_MS)
+    print(f"In their threads, decoding took up to {bench.slowest_decoding:.0f} ms and a turn {turn:.0f} ms")
+    sys.exit(longest >= MOST_MS or turn >= MOST_TURN_MS)

@@ -1,6 +1,7 @@
 import pytest
 
 from shim.planner.decisions import Preempt
+from shim.planner.preemption.blockers import MOST_BLOCKERS
 from shim.sandbox.objects import HOST, ZONE, node, pod
 from tests.evaluating import apart, term, together
 from tests.planner.builders import members, nodes, pod_group
@@ -35,6 +36,15 @@ def test_a_large_zone_that_a_protected_pod_blocks_does_not_hide_another(start):
     new = pod("new", 2, priority=5, affinity=apart(term("old", ZONE)))
     sim = start(*zone("a", 1010, 2), *zone("b", 1, 1), node("big", 2, labels={ZONE: "b"}), *old, new)
     assert (victims(sim), sim.placements()["new"]) == (["low"], "big")
+
+
+@pytest.mark.parametrize(("blockers", "evicted"), [(MOST_BLOCKERS, MOST_BLOCKERS), (MOST_BLOCKERS + 1, 0)])
+def test_only_so_many_pods_on_other_nodes_are_evicted_for_one(start, blockers, evicted):
+    old = [pod(f"old{n}", "1m", nodeName=f"a{n % 2}", labels={"app": "old"}) for n in range(blockers)]
+    sim = start(*zone("a", 2, 1), node("big", 4, labels={ZONE: "a"}), *old)
+    sim.add(pod("new", 4, priority=5, affinity=apart(term("old", ZONE))))
+    sim.run(60)
+    assert (len(victims(sim)), "new" in sim.placements()) == (evicted, bool(evicted))
 
 
 def test_other_victims_are_chosen_if_the_cheapest_is_what_a_member_must_be_near(start):

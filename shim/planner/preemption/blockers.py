@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
@@ -9,6 +10,9 @@ from shim.framework.coupling import CoupledPlugin
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_attributes import Mask
 from shim.framework.profile import Profile
+
+MOST_BLOCKERS = 128
+"""For one pod. The search for victims takes the square of their number, and a zone may hold thousands."""
 
 
 def blocking_plugins(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> list[CoupledPlugin]:
@@ -22,10 +26,11 @@ def _with_blockers(profile: Profile) -> list[CoupledPlugin]:
 
 
 def blockers_of(evaluator: NodeEvaluator, state: State, entry: PodInfo, node: str) -> Iterator[tuple[PodInfo, Mask]]:
-    """Each with all the nodes that it keeps the pod off."""
+    """Each with all the nodes that it keeps the pod off. It stops at the first that is one too many."""
     if info := state.nodes.by_name.get(node):
-        for plugin in blocking_plugins(evaluator, state, entry):
-            yield from plugin.blockers(evaluator.cycle(state), entry.pod, info)
+        cycle, plugins = evaluator.cycle(state), blocking_plugins(evaluator, state, entry)
+        found = (each for plugin in plugins for each in plugin.blockers(cycle, entry.pod, info))
+        yield from islice(found, MOST_BLOCKERS + 1)
 
 
 def all_blockers(evaluator: NodeEvaluator, state: State, placement: Iterable[tuple[PodInfo, str]]) -> list[PodInfo]:

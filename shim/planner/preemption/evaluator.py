@@ -27,7 +27,7 @@ from shim.model.pod import Pod
 from shim.model.sizing import Amounts
 from shim.planner.assignment import AllocationRequest, assign, domains
 from shim.planner.contention import contender
-from shim.planner.preemption.blockers import all_blockers, blockers_of, blocking_plugins
+from shim.planner.preemption.blockers import MOST_BLOCKERS, all_blockers, blockers_of, blocking_plugins
 from shim.planner.preemption.bounds import Bounds, NodeBounds
 from shim.planner.preemption.candidates import ACCOUNT, COUNT, SIZE, CandidateIndex
 from shim.planner.preemption.cover import Cover, CoverSearch, Gap, InTheWay
@@ -234,12 +234,17 @@ class PreemptionEvaluator:
         return best
 
     def _no_better(self, state: State, entry: PodInfo, node: str) -> Mask:
-        """After a blocked node: those that a protected pod blocks or, if it had room, that the same pods block."""
+        """After a blocked node: those that a protected pod blocks.
+
+        If the node had room, or its blockers are too many: those that the same pods block.
+        """
         domains = []
         for blocker, domain in blockers_of(self._evaluator, state, entry, node):
             if not (blocker.departing or self._units_holding([blocker])):
                 return domain
             domains.append(domain)
+        if len(domains) > MOST_BLOCKERS:
+            return reduce(and_, domains)
         future = state.fork()
         future.unassign(all_blockers(self._evaluator, state, [(entry, node)]))
         if domains and self._evaluator.fits(future, entry, node):
@@ -297,7 +302,9 @@ class PreemptionEvaluator:
 
         self._evaluator.check_time()
         nodes, hopeless = dict.fromkeys(node for _, node in placement), dict[str, bool]()
-        remote = [each for each in self.blockers(state, placement) if not each.departing]
+        if len(blockers := self.blockers(state, placement)) > MOST_BLOCKERS * len(placement):
+            return None
+        remote = [each for each in blockers if not each.departing]
         search = CoverSearch(victims, gaps, short, list(dict.fromkeys((*on(nodes), *limited))), in_the_way)
         cover = search.best(best.cover.cost if best else None, known)
         return cover and _Option(placement, cover)

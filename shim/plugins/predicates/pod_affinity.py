@@ -88,9 +88,10 @@ class PodAffinity(CoupledPlugin):
         for key, peers in _by_key(chain(own, _existing(cycle, pod, apart=True))).items():
             if not index.one_node_each(key) and (code := index.label(key).codes[node.row]):
                 domain = index.label(key).codes == code
-                rows = (row for row in np.flatnonzero(domain & (peers > 0)).tolist() if row != node.row)
-                entries = (entry for row in rows for entry in cycle.state.nodes.at(row).entries.values())
-                yield from ((entry, domain) for entry in entries if _repel(cycle, pod, entry.pod, key))
+                for row in np.flatnonzero(domain & (peers > 0)).tolist():
+                    cycle.check_time()
+                    entries = cycle.state.nodes.at(row).entries.values() if row != node.row else ()
+                    yield from ((entry, domain) for entry in entries if _repel(cycle, pod, entry.pod, key))
 
 
 def _repel(cycle: CycleState, one: Pod, other: Pod, key: str) -> bool:
