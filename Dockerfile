@@ -15,7 +15,8 @@ RUN /opt/shim/bin/pip install --no-cache-dir --no-deps . \
 FROM base
 LABEL org.opencontainers.image.title="shim-scheduler" org.opencontainers.image.licenses="Apache-2.0"
 COPY --from=build /opt/shim /opt/shim
-ENV PATH=/opt/shim/bin:$PATH PYTHONUNBUFFERED=1 PYTHONDONTWRITEBYTECODE=1
+# With malloc, the scheduler can give the memory of deleted pods back: see shim/service/memory.py.
+ENV PATH=/opt/shim/bin:$PATH PYTHONUNBUFFERED=1 PYTHONDONTWRITEBYTECODE=1 PYTHONMALLOC=malloc
 USER 65532:65532
 ENTRYPOINT ["shim"]
 CMD ["--help"]

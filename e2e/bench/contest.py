@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from e2e.support import wait_for
+from e2e.support.dockerfile import ALLOCATOR
 
 SHIM, PACK, KUBE, CEILING = "shim", "shim, packing", "kube-scheduler", "writes only"
 _RUN = "shim", "run", "--listen=127.0.0.1:0"
@@ -17,7 +18,7 @@ _MODULES = {SHIM: _RUN, PACK: (*_RUN, "--scoring=pack"), CEILING: ("e2e.bench.ce
 def start(sandbox, contestant):
     if contestant == KUBE:
         return sandbox.start_kube_scheduler("shim-scheduler")
-    return sandbox.spawn([sys.executable, "-m", *_MODULES[contestant], "--kubeconfig", sandbox.kubeconfig])
+    return sandbox.spawn([sys.executable, "-m", *_MODULES[contestant], "--kubeconfig", sandbox.kubeconfig], ALLOCATOR)
 
 
 def cpu_seconds(process):

@@ -6,6 +6,7 @@ import urllib.error
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from e2e.support.dockerfile import ALLOCATOR
 from e2e.support.process import Process
 from e2e.support.wipe import DIRECT
 from shim.sandbox.process import free_port
@@ -21,7 +22,7 @@ class Scheduler(Process):
         address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{address}"
         command = [sys.executable, *program, "run", "--kubeconfig", kubeconfig, "--listen", address]
-        super().__init__([*command, *map(str, args)], log, {"PYTHONUNBUFFERED": "1", **(env or {})})
+        super().__init__([*command, *map(str, args)], log, {"PYTHONUNBUFFERED": "1", **ALLOCATOR, **(env or {})})
         self.name = "shim run"
 
     def get(self, path):

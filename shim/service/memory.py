@@ -1,24 +1,42 @@
-"""Gives freed memory back to the system. Left alone, the allocators would keep what a tenant's largest pods took."""
+"""Gives freed memory back to the system. Left alone, the allocator would keep what a tenant's pods once took.
+
+The image sets PYTHONMALLOC=malloc, so that this reaches small objects too. Python's own allocator returns only whole
+arenas of 1 MiB, and a single live object keeps one.
+"""
 
 import asyncio
 import ctypes
 import gc
-import sys
+from collections.abc import Callable
+
+from shim.model import memos
 
 _INTERVAL_SECONDS = 1.0
-_FALL = 0.05
+_FALL = 0.1
 
 
-async def return_freed_memory() -> None:
-    """Each time that the number of objects has fallen from its peak, and has stopped falling."""
-    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it
-    peak = last = 0
+class Falls:
+    """Notices when many pods, or a bulky one, have gone."""
+
+    def __init__(self) -> None:
+        self._peak = self._last = 0
+        self._seen = self._answered = memos.generation
+
+    def has_ended(self, pods: int) -> bool:
+        """True once for each fall, at the first call that finds it over."""
+        fallen = self._peak - pods >= max(memos.MANY_PODS, _FALL * self._peak) or self._answered != memos.generation
+        ended = fallen and pods >= self._last * (1 - _FALL / 10) and self._seen == memos.generation
+        if ended:
+            self._peak, self._answered = pods, memos.generation
+        self._peak, self._last, self._seen = max(self._peak, pods), pods, memos.generation
+        return ended
+
+
+async def return_freed_memory(count_pods: Callable[[], int]) -> None:
+    trim, falls = getattr(ctypes.CDLL(None), "malloc_trim", None), Falls()  # only glibc has it
     while True:
         await asyncio.sleep(_INTERVAL_SECONDS)
-        blocks = sys.getallocatedblocks()
-        if last * (1 - _FALL / 10) <= blocks < peak * (1 - _FALL):
-            gc.collect()  # it also empties Python's free lists, whose objects each keep an arena
+        if falls.has_ended(count_pods()):
+            gc.collect()  # it also empties Python's free lists, whose objects each keep a page
             if trim:
                 await asyncio.to_thread(trim, 0)
-            peak = blocks = sys.getallocatedblocks()
-        peak, last = max(peak, blocks), blocks

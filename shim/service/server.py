@@ -97,7 +97,7 @@ class Server:
         await self._usage.restore()
         tasks.create_task(self._usage.run())
         tasks.create_task(configuration.follow(handle))
-        tasks.create_task(return_freed_memory())
+        tasks.create_task(return_freed_memory(lambda: len(handle.informers.snapshot().pods)))
         tasks.create_task(self._endpoints.history.run(handle))
         self._publish_sizes(handle.informers, [*handle.informers.by_kind.values(), *configuration.informers])
         self._endpoints.handle, state = handle, handle.informers.snapshot()
