@@ -21,6 +21,7 @@ from shim.framework.node_attributes import Mask, NodeIndex, Numbers
 from shim.framework.profile import Profile
 from shim.framework.score_cache import UNFIT, NodeScores, ScoreCache
 from shim.model import memos
+from shim.model.placement import Placement
 from shim.model.pod import Pod
 from shim.model.selectors import Selector
 from shim.model.signature import PodSignature
@@ -55,9 +56,13 @@ class NodeEvaluator:
         self._index.forget()
         self._memo_generation = memos.generation
 
+    @property
+    def is_stale(self) -> bool:
+        """A bulky pod, or half of all pods, has gone since the memos were last emptied."""
+        return self._memo_generation != memos.generation
+
     def tidy(self) -> None:
-        """Let go of what the memos hold of bulky pods that have gone."""
-        if self._memo_generation != memos.generation:
+        if self.is_stale:
             self._forget()
 
     def swap_memos(self, other: "NodeEvaluator") -> None:
@@ -93,7 +98,10 @@ class NodeEvaluator:
 
     def suitable(self, state: State, pod: Pod) -> Mask:
         """The nodes that pass the static filters."""
-        return self.profile.suitable(self.cycle(state).index, confined(state, pod).signature.placement)
+        return self.allowed_by(state, confined(state, pod).signature.placement)
+
+    def allowed_by(self, state: State, placement: Placement) -> Mask:
+        return self.profile.suitable(self.cycle(state).index, placement)
 
     def passing(self, state: State, pod: Pod) -> Mask:
         """The nodes that pass all filters but those that `confirm`, whether or not they have room."""

@@ -12,7 +12,10 @@ _serial = count().__next__
 
 
 class Heap(Generic[T]):
-    """The smallest key comes first. Outdated heap entries are skipped when they surface."""
+    """The smallest key comes first. Outdated heap entries are skipped when they surface.
+
+    Most hold a single item, which needs no entry.
+    """
 
     __slots__ = ("_heap", "keys")
 
@@ -30,8 +33,11 @@ class Heap(Generic[T]):
         if self.keys.get(item) == key:
             return
         self.keys[item] = key = (*key,)  # a copy, so that entries from before a `remove` stay outdated
-        heappush(self._heap, (key, _serial(), item))
-        if len(self._heap) > 2 * len(self.keys) + 32:
+        if 0 < len(self._heap) < 2 * len(self.keys) + 32:
+            heappush(self._heap, (key, _serial(), item))
+        elif len(self.keys) == 1:
+            self._heap.clear()
+        else:
             self._heap = [(its_key, _serial(), each) for each, its_key in self.keys.items()]
             heapify(self._heap)
 
@@ -41,13 +47,17 @@ class Heap(Generic[T]):
             self._heap.clear()
 
     def first(self) -> T:
-        heap = self._heap
+        if not (heap := self._heap):
+            [only] = self.keys
+            return only
         while self.keys.get(heap[0][2]) is not heap[0][0]:
             heappop(heap)
         return heap[0][2]
 
     def leading(self, most: int, before: Key | None = None) -> list[T]:
         """The first few, with keys below `before`."""
+        if not self._heap:
+            return [item for item, key in self.keys.items() if before is None or key < before][:most]
         popped = []
         for _ in range(min(most, len(self.keys))):
             key = self.keys[self.first()]

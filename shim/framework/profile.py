@@ -82,7 +82,7 @@ class Profile(Extensions):
 
         return index.memo(placement, evaluate)
 
-    def signature(self, state: State, pod: Pod) -> Hashable:
+    def signature(self, state: State, pod: Pod) -> tuple[Hashable, ...]:
         """Equal for pods that no filter can tell apart."""
         return pod.signature, pod.namespace, pod.labels, *[each.signature(state, pod) for each in self.nonlocal_filters]
 

@@ -201,7 +201,7 @@ class Informer:
         if self._uids.get(key, uid) != uid:
             changes.append(self._drop(key))
         if key:
-            self._uids[key] = uid
+            self._uids.setdefault(key, uid)
         if problem is None:
             self.unreadable.discard(uid)
             changes.append(Change(self.resource.key, key, uid, value))

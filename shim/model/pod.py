@@ -25,7 +25,7 @@ from shim.model.signature import (
     read_signature,
 )
 from shim.model.sizing import Quantities, WireClaimStatus, WireContainerStatus, WirePort, WireResources, WireVolumeMount
-from shim.model.wire import Mandatory, Named, OwnerReference, Wire, seconds
+from shim.model.wire import Mandatory, Named, OwnerReference, Wire, interner, seconds
 
 ALLOCATION_ANNOTATION = "shim-scheduler/allocation"
 RUN_TIME_ANNOTATION = "shim-scheduler/run-time"
@@ -197,6 +197,7 @@ class _Pod(Wire, Generic[A]):
 
 WIRE_POD = _Pod[_Annotations]
 _encode = msgspec.json.Encoder().encode
+_shared_condition = interner(256)
 _NO_ANNOTATIONS, _NO_STATUS, _NO_CONDITION = _Annotations(), _Status(), _Condition()
 
 
@@ -282,7 +283,7 @@ def _read(wire: _Pod[A]) -> Pod:
         created=seconds(metadata.creation_timestamp),
         scheduled=seconds(scheduled.last_transition_time) if node else 0.0,
         started=seconds(status.start_time),
-        condition=(scheduled.reason, intern(scheduled.message)) if scheduled.status == "False" else None,
+        condition=_shared_condition((scheduled.reason, scheduled.message)) if scheduled.status == "False" else None,
         claims=claims,
         claim_templates=templates,
         pull_secrets=tuple(each.name for each in spec.image_pull_secrets or ()) if notes.task_groups else (),

@@ -27,7 +27,7 @@ class QuantityError(ValueError):
     """The text is not a Kubernetes quantity."""
 
 
-@memo(maxsize=4096, typed=True)
+@memo(maxsize=512, typed=True)
 def nanos(quantity: Quantity) -> int:
     """The quantity in billionths, the finest unit that the API server keeps. Finer digits round up, as there."""
     text = str(quantity).strip()

@@ -103,12 +103,14 @@ class WireSpec(Wire):
 
 
 _DECODER = msgspec.json.Decoder(tuple[str, WireSpec, Holdings, str])
-_shared: Callable[[PodSignature], PodSignature] = interner()
+_shared: Callable[[PodSignature], PodSignature] = interner(1024)
 """A pod's signature stays the same object when it starts."""
 _shared_placement = interner()
+_shared_part = interner(256)
+"""Pods that differ in one request have all else in common."""
 
 
-@memo(maxsize=2048)
+@memo(maxsize=1024)
 def read_signature(essentials: bytes) -> PodSignature:
     """From the JSON of [namespace, spec, holdings, the NUMA annotation]."""
     try:
@@ -135,18 +137,22 @@ def _read(namespace: str, spec: WireSpec, held: Holdings, numa: str) -> PodSigna
     pod_level = pod_level_size(spec.resources, held)
     affinity, features = spec.affinity or _WireAffinity(), tuple(_node_features(spec, containers))
     placement = read_placement(spec.node_selector, affinity.node_affinity, spec.tolerations, features)
+    requests, scored = (
+        pod_size(sizes, claimed, pod_level, spec.overhead),
+        scored_size(sizes, claimed, {}, spec.overhead),
+    )
     signature = PodSignature(
-        requests=tuple(sorted(pod_size(sizes, claimed, pod_level, spec.overhead).items())),
-        scored=scored_size(sizes, claimed, {}, spec.overhead),
-        scored_on_node=scored_size(sizes, claimed, pod_level, spec.overhead),
+        requests=tuple([_shared_part((_shared_part(name), size)) for name, size in sorted(requests.items())]),
+        scored=scored,
+        scored_on_node=scored_size(sizes, claimed, pod_level, spec.overhead) if pod_level else scored,
         placement=_shared_placement(placement),
         ports=_host_ports(containers),
-        images=tuple(_tagged(container.image) for _, container in containers),
+        images=_shared_part(tuple([_tagged(container.image) for _, container in containers])),
         affinity=read_affinity(namespace, affinity.pod_affinity, affinity.pod_anti_affinity),
         spread=tuple(map(read_spread, spec.topology_spread_constraints or ())),
         mounts=read_mounts(spec.volumes),
         claims=len(spec.resource_claims or ()),
-        numa_request=read_numa_request(containers, spec.resources, numa == "single"),
+        numa_request=_shared_part(read_numa_request(containers, spec.resources, numa == "single")),
     )
     unsupported = _unsupported(spec, numa) or _past_a_limit(signature)
     return replace(signature, unsupported=unsupported) if unsupported else signature

@@ -59,7 +59,9 @@ class Metadata(Named):
     deletion_timestamp: Annotated[str | None, datetime] = None
 
 
+@memo(maxsize=256)
 def seconds(moment: datetime | None) -> float:
+    """Times are in whole seconds, so the objects of a burst share a few."""
     return moment.timestamp() if moment else 0.0
 
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from shim.cache.pod_info import PodInfo, summed, total_demand
 from shim.cache.state import State
+from shim.framework.cycle import CycleState
 from shim.framework.domains import ANYWHERE, Domain, DomainRequest
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.flavors import PodFlavor
@@ -161,16 +162,16 @@ def difficulty(evaluator: NodeEvaluator, state: State, members: list[PodInfo]) -
 
 def domains(evaluator: NodeEvaluator, state: State, request: AllocationRequest, preempting: bool) -> Iterator[Domain]:
     """Each of the first source's domains, narrowed to each of the second's, and so on. All within the flavors."""
-    needed, spare = request.split()
-
-    def narrowed(within: Domain, sources: Sequence[DomainSource]) -> Iterator[Domain]:
-        if not sources:
-            yield within
-            return
-        for domain in sources[0](evaluator.cycle(state), DomainRequest(needed, spare, preempting, within)):
-            yield from narrowed(within & domain, sources[1:])
-
     flavors = Domain({uid: flavor.nodes for uid, flavor in request.flavors.items()})
     if request.within is not None:
         flavors &= Domain({member.pod.uid: request.within for member in request.members})
-    return narrowed(flavors, evaluator.profile.domain_sources if request.members[0].gang else ())
+    sources = evaluator.profile.domain_sources if request.members[0].gang else ()
+    return _narrowed(evaluator.cycle(state), DomainRequest(*request.split(), preempting, flavors), sources)
+
+
+def _narrowed(cycle: CycleState, request: DomainRequest, sources: Sequence[DomainSource]) -> Iterator[Domain]:
+    if not sources:
+        yield request.within
+        return
+    for domain in sources[0](cycle, request):
+        yield from _narrowed(cycle, request._replace(within=request.within & domain), sources[1:])

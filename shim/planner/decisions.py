@@ -9,7 +9,9 @@ from msgspec import Struct
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.interface import NodePlugin
+from shim.model.signature import PodSignature
 from shim.model.sizing import Amounts
+from shim.model.wire import interner
 from shim.planner.eviction_record import EvictionRecord
 from shim.planner.quota import Excess
 
@@ -21,6 +23,9 @@ REJECTED = "ApplicationRejected"
 UNSUPPORTED = "Unsupported"
 SUSPENDED = "Suspended"
 GATED = "SchedulingGated"
+
+_shared = interner(64)
+"""Even an empty set is larger than the rest of a hint."""
 
 
 class Bind(Struct, frozen=True):
@@ -118,8 +123,8 @@ class ClusterEvent(Enum):
 class RequeueHint(Struct, frozen=True):
     """When to try an unschedulable group again. The empty hint waits for a change to the group or to the queues."""
 
-    pods: tuple[PodInfo, ...] = ()
-    """One of each signature. Room for any of them is worth another try."""
+    signatures: tuple[PodSignature, ...] = ()
+    """Of the pods, `confined` to their queue's nodes. Room for any of them is worth another try."""
     replicas: int = 1
     """With one signature, how many pods the cluster must have room for."""
     nodes: frozenset[str] = frozenset()
@@ -152,11 +157,11 @@ class RequeueHint(Struct, frozen=True):
     def __or__(self, other: "RequeueHint") -> "RequeueHint":
         """Whenever either would."""
         return RequeueHint(
-            self.pods + other.pods,
-            1 if self.pods and other.pods else max(self.replicas, other.replicas),
-            self.nodes | other.nodes,
-            self.events | other.events,
-            self.filters | other.filters,
+            self.signatures + other.signatures,
+            1 if self.signatures and other.signatures else max(self.replicas, other.replicas),
+            _shared(self.nodes | other.nodes),
+            _shared(self.events | other.events),
+            _shared(self.filters | other.filters),
             max((each.ceiling for each in (self, other) if each.ceiling is not None), default=None),
             min((each.at for each in (self, other) if each.at is not None), default=None),
             self.app or other.app,

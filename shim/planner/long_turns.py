@@ -29,6 +29,11 @@ class LongTurns:
         self._lost_plans: dict[QueuedGroup, Mask | None] = {}
         """The nodes of each one whose plan no longer held at its end."""
 
+    def tidy(self) -> None:
+        """The memos that the loop used during the last long turn would keep that state's pods alive."""
+        if not self.current and self._own_evaluator.is_stale:
+            self._own_evaluator.swap_memos(NodeEvaluator(self._evaluator.profile))
+
     def is_long(self, group: QueuedGroup) -> bool:
         if group in self.overdue or group is self._queue.busy:
             return True

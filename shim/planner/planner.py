@@ -263,6 +263,7 @@ class Planner:
         hint = outcome.hint or NO_HINT
         self.requeuer.note_failure(state, group, hint)
         self._order.note_failure(state, group, hint)
+        self._starvation.drop_if_unused(group)
         untold = self.queue.newcomers.pop(group, [])
         untold += [wait.entry.pod.uid for wait in outcome.waits if wait.entry.pod.nominated != wait.entry.node]
         return [*outcome.decisions, *self.statuses.record(state, group, outcome.waits, hint, untold)]
@@ -323,6 +324,7 @@ class Planner:
     def update(self, state: State, uids: Iterable[str], now: float) -> None:
         uids = list(uids)
         self.evaluator.tidy()
+        self._long.tidy()
         self.requeuer.follow(state)
         self._starvation.note_changes(state, uids, self.queue.group_of, now)
         self.queue.update(state, uids)

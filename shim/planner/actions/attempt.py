@@ -147,9 +147,10 @@ class Attempt:
             events = frozenset({ClusterEvent.HELD_QUOTA} if limited else ())
             wanted = self.cost_on(members)
             # Under a limit it waits for quota, which comes free on any node.
-            pods = () if quota.excess(self.trial.quotas, app, wanted) and app.flavor_keys else error.hint.pods
+            waits_for_quota = app.flavor_keys and quota.excess(self.trial.quotas, app, wanted)
+            hint = replace(error.hint, signatures=()) if waits_for_quota else error.hint
             hint, remark = (
-                replace(error.hint, pods=pods, nodes=held, events=events, wanted=wanted, nominated=True),
+                replace(hint, nodes=held, events=events, wanted=wanted, nominated=True),
                 f"waiting for the victims to leave{self._slow_victim(held)}",
             )
         else:

@@ -18,7 +18,10 @@ class Failure(NamedTuple):
     """A pod of kube-scheduler's that would take the victims' room."""
 
 
-def known_failures(evaluator: NodeEvaluator, laws: Laws) -> LRUCache[Hashable, Failure]:
+_Failures = LRUCache[Hashable, Failure]
+
+
+def known_failures(evaluator: NodeEvaluator, laws: Laws) -> _Failures:
     """Those on a state that no search can tell from this one, by `search_key`."""
     state, memos = laws.state, evaluator.cycle(laws.state).memos
     shared = state.nodes.by_name, state.listers.budgets, state.listers.priority_classes, state.foreign_pending
@@ -29,10 +32,10 @@ def known_failures(evaluator: NodeEvaluator, laws: Laws) -> LRUCache[Hashable, F
         evaluator.profile.gang_generation(state),
         *map(id, shared),
     )
-    if memos.get("failures", (None,))[0] != generations:
-        memos["failures"] = generations, LRUCache(1024), shared  # kept, so that no other object gets their ids
-    failures: LRUCache[Hashable, Failure] = memos["failures"][1]
-    return failures
+    latest: LRUCache[Hashable, tuple[_Failures, object]] = memos.setdefault(Failure, LRUCache(1))
+    if generations not in latest:
+        latest[generations] = LRUCache(1024), shared  # kept, so that no other object gets their ids
+    return latest[generations][0]
 
 
 def search_key(evaluator: NodeEvaluator, laws: Laws) -> Hashable:

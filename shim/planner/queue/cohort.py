@@ -31,10 +31,15 @@ _CREATED, _WORKLOAD, _SIZES = 0, 1, slice(2, None)
 
 
 class Member:
-    __slots__ = ("cohort", "group", "hint", "place", "rank")
+    __slots__ = ("cohort", "group", "hint", "place")
 
-    def __init__(self, cohort: "Cohort", group: QueuedGroup, hint: RequeueHint, place: Key, rank: Key) -> None:
-        self.cohort, self.group, self.hint, self.place, self.rank = cohort, group, hint, place, rank
+    def __init__(self, cohort: "Cohort", group: QueuedGroup, hint: RequeueHint, place: Key) -> None:
+        self.cohort, self.group, self.hint, self.place = cohort, group, hint, place
+
+    @property
+    def rank(self) -> Key:
+        """Its first pod's, and that pod's UID. Its place ends with those."""
+        return self.place[-4:]
 
 
 class Cohort:
@@ -144,7 +149,7 @@ def joined(reasons: tuple[Reason, ...], *more: Reason) -> tuple[Reason, ...]:
 
 
 def amounts_of(hint: RequeueHint) -> tuple[Amounts, ...]:
-    return *[each.pod.signature.requests for each in hint.pods], hint.wanted, *hint.costs, *hint.over_limit
+    return *[each.requests for each in hint.signatures], hint.wanted, *hint.costs, *hint.over_limit
 
 
 def _always(state: State, hint: RequeueHint) -> bool:
@@ -163,13 +168,9 @@ def _resized(hint: RequeueHint, sizes: list[int]) -> RequeueHint:
     def resized(amounts: Amounts) -> Amounts:
         return tuple([(name, next(rest)) for name, _ in amounts])
 
-    def smaller(entry: PodInfo) -> PodInfo:
-        signature = replace(entry.pod.signature, requests=resized(entry.pod.signature.requests))
-        return replace(entry, pod=replace(entry.pod, signature=signature))
-
     return replace(
         hint,
-        pods=tuple(map(smaller, hint.pods)),
+        signatures=tuple([replace(each, requests=resized(each.requests)) for each in hint.signatures]),
         wanted=resized(hint.wanted),
         costs=tuple(map(resized, hint.costs)),
         over_limit=tuple(map(resized, hint.over_limit)),

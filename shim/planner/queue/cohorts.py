@@ -33,8 +33,7 @@ class Cohorts:
             return
         key, place = self._filing(state, group, hint)
         cohort = self._by_key.get(key) or self._by_key.setdefault(key, Cohort(key))
-        rank = (*group.rank, group.pods.first()) if group.pods else ()
-        member = self.members[group] = Member(cohort, group, hint, place, rank)
+        member = self.members[group] = Member(cohort, group, hint, place)
         cohort.add(member, state.pods[group.pods.first()] if key is not group else None, woken_by)
         if key is not group:
             self._by_app.setdefault(hint.app, {})[group] = None
@@ -99,7 +98,7 @@ def _rights(state: State, entry: PodInfo) -> Hashable:
 
 def _wants(entry: PodInfo, hint: RequeueHint) -> Hashable:
     """All but the sizes."""
-    placements = tuple([each.pod.signature.placement for each in (entry, *hint.pods)])
+    placements = tuple([each.placement for each in (entry.pod.signature, *hint.signatures)])
     names = tuple([tuple([name for name, _ in each]) for each in (entry.pod.signature.requests, *amounts_of(hint))])
     kinds = hint.may_starve, hint.owed, hint.by_room
     return placements, names, len(hint.costs), hint.events, hint.filters, hint.ceiling, *kinds

@@ -3,7 +3,7 @@
 from shim.cache.guarantees import is_owed
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
-from shim.framework.evaluator import NodeEvaluator, confined
+from shim.framework.evaluator import NodeEvaluator
 from shim.framework.queued_group import QueuedGroup
 from shim.planner.decisions import ClusterEvent, RequeueHint
 from shim.planner.queue.cohort import Cohort, Reason, joined
@@ -52,9 +52,9 @@ class Requeuer:
             return []
         freed = {
             key: diff.frees_room_for(state, hint)
-            for key, hint in {_wants(state, hint): hint for hint in self.owed.values()}.items()
+            for key, hint in {_wants(hint): hint for hint in self.owed.values()}.items()
         }
-        helped = [group for group, hint in self.owed.items() if freed[_wants(state, hint)]]
+        helped = [group for group, hint in self.owed.items() if freed[_wants(hint)]]
         for group in helped:
             if group in self._queue.unschedulable and not isinstance(group, QueuedGang):
                 self._requeued_by[group] = (diff.frees_room_for,)
@@ -188,7 +188,5 @@ class Requeuer:
         return [group for at, group in timed if at <= now]
 
 
-def _wants(state: State, hint: RequeueHint) -> object:
-    return *(resource for resource, _ in hint.wanted), *(
-        confined(state, each.pod).signature.placement for each in hint.pods
-    )
+def _wants(hint: RequeueHint) -> object:
+    return *(resource for resource, _ in hint.wanted), *(each.placement for each in hint.signatures)

@@ -28,7 +28,6 @@ def group_key(profile: Profile, state: State, entry: PodInfo) -> tuple[Hashable,
     own = (pod.uid, entry.node) if entry.node else None
     return (
         entry.app,
-        profile.signature(state, pod),
         entry.priority,
         entry.gang,
         pod.membership,
@@ -37,6 +36,7 @@ def group_key(profile: Profile, state: State, entry: PodInfo) -> tuple[Hashable,
         pod.owner,
         pod.mirror_of,
         own,
+        *profile.signature(state, pod),
     )
 
 

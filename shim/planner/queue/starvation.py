@@ -34,6 +34,11 @@ class Starvation:
         key = group.gang if isinstance(group, QueuedGang) else group.pods.first()
         return self.reservations.get(key) or self.reservations.setdefault(key, ReservationState(since=group.rank[1]))
 
+    def drop_if_unused(self, group: QueuedGroup) -> None:
+        """Most waiting pods never have a timer running."""
+        if group.pods and self.reservations.get(uid := group.pods.first()) == ReservationState(since=group.rank[1]):
+            del self.reservations[uid]
+
     def note_changes(self, state: State, uids: Iterable[str], queued: Mapping[str, object], now: float) -> None:
         for uid in uids:
             if uid not in state.pending:

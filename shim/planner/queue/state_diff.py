@@ -74,13 +74,13 @@ class StateDiff:
                 return False
             anywhere = self._usage_changed(app)
         rows = np.arange(state.nodes.size) if anywhere else self._rows
-        if not (len(rows) and hint.pods):
+        if not (len(rows) and hint.signatures):
             return False
         if evicts:
             return self._has_room(state, hint, state.nodes.allocatable, rows)
         if not hint.nominated and (state.holds if anywhere or hint.replicas > 1 else self._near_holds):
             return self._has_room(state, hint, self._free_or_held(state), rows)
-        if not (anywhere or any(self._may_fit(each.pod.signature.requests) for each in hint.pods)):
+        if not (anywhere or any(self._may_fit(each.requests) for each in hint.signatures)):
             return False
         return self._has_room(state, hint, state.nodes.free, rows)
 
@@ -93,9 +93,8 @@ class StateDiff:
             freed |= state.nodes.free[resource][rows] > earlier[rows]
         if not freed.any():
             return False
-        return not hint.pods or any(
-            (freed & self._evaluator.suitable(state, each.pod)[rows]).any() for each in hint.pods
-        )
+        suitable = (self._evaluator.allowed_by(state, each.placement) for each in hint.signatures)
+        return not hint.signatures or any((freed & each[rows]).any() for each in suitable)
 
     def _usage_may_help(
         self, quotas: QuotaUsage, app: App, hint: RequeueHint, events: frozenset[object], evicts: bool
@@ -114,7 +113,7 @@ class StateDiff:
                 nothing = tuple((resource, 0) for resource, _ in hint.wanted)
                 self._exceeded[key] = [bool(quota.excess(quotas, app, nothing, lasting)) for lasting in (False, True)]
             now, after_victims = self._exceeded[key]
-            return after_victims or not (now or hint.pods)
+            return after_victims or not (now or hint.signatures)
         return evicts or _has_quota(quotas, app, hint)
 
     def _usage_changed(self, app: App) -> bool:
@@ -147,12 +146,10 @@ class StateDiff:
         return True
 
     def _has_room(self, state: State, hint: RequeueHint, room: Columns, rows: NDArray[np.intp]) -> bool:
-        for entry in hint.pods:
-            roomy = room.cover(entry.pod.signature.requests, rows)
-            if roomy.any() and (roomy & self._evaluator.suitable(state, entry.pod)[rows]).any():
-                return (
-                    hint.replicas == 1 or room.slots(entry.pod.signature.requests, hint.replicas).sum() >= hint.replicas
-                )
+        for signature in hint.signatures:
+            roomy = room.cover(signature.requests, rows)
+            if roomy.any() and (roomy & self._evaluator.allowed_by(state, signature.placement)[rows]).any():
+                return hint.replicas == 1 or room.slots(signature.requests, hint.replicas).sum() >= hint.replicas
         return False
 
     def _free_or_held(self, state: State) -> Columns:

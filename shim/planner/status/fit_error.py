@@ -5,7 +5,7 @@ from msgspec import Struct
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.diagnosis import diagnose
-from shim.framework.evaluator import NodeEvaluator
+from shim.framework.evaluator import NodeEvaluator, confined
 from shim.planner import quota
 from shim.planner.allocator import select_with_room
 from shim.planner.assignment import AllocationRequest, Assignment, one_of_each
@@ -34,6 +34,7 @@ def fit_error(evaluator: NodeEvaluator, state: State, request: AllocationRequest
     wanted = request.requests if quota.may_run(state.quotas, app) else ()
     assignments = flavor_assignments(evaluator, state, request) if wanted else []
     costs, pods = tuple(each.requests for each in assignments) or ((),), one_of_each(request.members)
+    signatures = tuple([confined(state, each.pod).signature for each in pods])
     excesses = {cost: quota.excess(state.quotas, app, cost) for cost in costs}
     over_limit = tuple(cost for cost in costs if excesses[cost])
     if len(costs) > 1 and len(request.members) > 1:  # with other usage, a gang could be split in another way
@@ -46,7 +47,7 @@ def fit_error(evaluator: NodeEvaluator, state: State, request: AllocationRequest
     if full:
         in_reach = any(not quota.beyond_reach(app, each.requests) for each in assignments)
         message = "; ".join(list({each.resource: each.message for each in reversed(full)}.values())[::-1][:_NAMED])
-        hint |= RequeueHint(tuple(pods) if by_flavor else ())  # a node of another flavor may come
+        hint |= RequeueHint(signatures if by_flavor else ())  # a node of another flavor may come
         excess = min(full, key=lambda each: each.wanted > each.most)
         resolvable = in_reach and excess.resource != quota.APPLICATIONS
         message += driver_deadlock(state, failed, excess)
@@ -65,7 +66,7 @@ def fit_error(evaluator: NodeEvaluator, state: State, request: AllocationRequest
     replicas = needed if fitting and len(pods) == 1 else 1
     by_room = len(pods) == 1 and not (by_flavor or failed.claims) and evaluator.only_room_counts(after, failed.pod)
     events = filters if diagnosis.pre_filter else frozenset()
-    hint |= RequeueHint(tuple(pods), replicas, events=events, filters=filters, by_room=by_room)
+    hint |= RequeueHint(signatures, replicas, events=events, filters=filters, by_room=by_room)
     return FitError(UNSCHEDULABLE, message, hint, bool(diagnosis.resolvable.any()), bool(fitting))
 
 

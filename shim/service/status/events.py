@@ -84,7 +84,7 @@ class Recorder:
         self._backlog: Outbox[Event] = Outbox(self._deliver, self._writers_for)
         self._slots, self._serial = {each: Slots(each) for each in (_WRITERS, _WRITERS_BETWEEN_BURSTS)}, count()
         self._recorded_at = 0.0
-        self._series: TTLCache[Hashable, tuple[str, int]] = forgettable(TTLCache(2048, _SERIES_SECONDS))
+        self._series: TTLCache[Hashable, tuple[str, int]] = forgettable(TTLCache(512, _SERIES_SECONDS))
         self._last_failure = ""
         metrics.events_waiting.set_function(self._unwritten)
 

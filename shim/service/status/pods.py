@@ -15,6 +15,7 @@ from shim.kube.retry import FAILURES, Backoff, is_transient
 from shim.kube.timestamps import rfc3339
 from shim.model.pod import Pod
 from shim.model.text import printable
+from shim.model.wire import interner
 from shim.planner.decisions import Wait
 from shim.planner.status.dedupe import message_key
 from shim.planner.status.remarks import remarks_on
@@ -65,6 +66,7 @@ class _Shown(NamedTuple):
 
 
 _UNKNOWN = _Shown("unknown", "", "")
+_shared = interner(256)
 _Due = Wait | PodInfo | _Estimated | _Refreshed
 
 
@@ -172,7 +174,7 @@ class PodStatuses:
             await self._writer.patch_status(pod, status)
         finally:
             self._in_flight.pop(pod.uid).set()
-        self._written[pod.uid] = wanted
+        self._written[pod.uid] = _shared(wanted)
 
 
 def _condition(reason: str, message: str) -> dict[str, str]:
