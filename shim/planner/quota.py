@@ -7,7 +7,7 @@ from msgspec import Struct
 from shim.cache.application import QUEUE_ACCOUNT, App
 from shim.cache.application_keys import may_join
 from shim.cache.guarantees import is_owed
-from shim.cache.pod_info import PodInfo
+from shim.cache.pod_info import HELD, PodInfo
 from shim.cache.quota_usage import QuotaUsage
 from shim.cache.state import State
 from shim.framework.cycle import FilterResult
@@ -20,6 +20,9 @@ from shim.model.sizing import Amounts
 from shim.queues.tree import Limit
 
 APPLICATIONS = "applications"
+
+Account = tuple[str, str]
+"""A limit's account and queue, by which its usage is kept."""
 
 
 class Excess(Struct, frozen=True):
@@ -74,6 +77,21 @@ def excess(quotas: QuotaUsage, app: App, wanted: Amounts, lasting: bool = False,
         if starts and not app.charged and 0 < limit.max_applications <= (taken := quotas.places_taken(limit, app)):
             return Excess(limit, APPLICATIONS, taken, 1, limit.max_applications)
     return None
+
+
+def full_limits(quotas: QuotaUsage, app: App, wanted: Amounts, lasting: bool = False) -> list[Account]:
+    """Those without room for this. With `lasting`, even without the pods that are departing or only hold room."""
+
+    def used(limit: Limit, key: str) -> int:
+        if lasting:
+            return quotas.lasting(limit.queue, key, limit.account, without=HELD)
+        return quotas.usage_of(limit.queue, limit.account).used.get(key, 0)
+
+    return [
+        (limit.account, limit.queue)
+        for limit in app.limits
+        if any(key in limit.max and used(limit, key) + size > limit.max[key] for key, size in wanted)
+    ]
 
 
 def may_run(quotas: QuotaUsage, app: App) -> bool:

@@ -62,6 +62,19 @@ def test_a_pod_that_ends_lets_in_the_first_in_line_with_little_work(start, work,
     assert work.total() < WAITING / 2
 
 
+def test_one_user_s_pod_costs_no_look_at_the_backlogs_of_the_others(start, work):
+    limits = [{"limit": "own", "users": [f"u{i}"], "maxresources": cores(1)} for i in range(WAITING)]
+    pods = [queued(f"u{i}-{n}", "a", user=f"u{i}") for i in range(WAITING) for n in range(3)]
+    sim = start(node("n1", 100), *pods, queues=file(queue("a", max=cores(WAITING), limits=limits)))
+    sim.delete("u0-0")
+    sim.run()
+    work.clear()
+    sim.delete("u1-0")
+    sim.run()
+    assert {"u0-1", "u1-1"} <= sim.placements().keys()
+    assert work.total() < WAITING / 2
+
+
 def test_gangs_behind_the_one_that_takes_the_room_are_not_tried(start, work):
     sim = start(node("n1"), *running(), *(each for i in range(20) for each in gang(f"g{i:02}", 2)))
     work.clear()

@@ -19,13 +19,15 @@ from shim.cache.state import State
 from shim.framework.heap import Key
 from shim.framework.queued_group import QueuedGroup
 from shim.model.sizing import Amounts
-from shim.planner.decisions import PlanningError, RequeueHint
+from shim.planner.decisions import ClusterEvent, PlanningError, RequeueHint
+from shim.planner.quota import Account, full_limits
 
 Reason = Callable[[State, RequeueHint], bool]
 """Whether a change could still help, in that state."""
 
 _MOST_REASONS = 8
 """Each keeps two states alive."""
+_QUOTA = frozenset({ClusterEvent.QUOTA})
 _CREATED, _WORKLOAD, _SIZES = 0, 1, slice(2, None)
 """The columns of a member's row. Its sizes begin with its first pod's requests."""
 
@@ -43,7 +45,7 @@ class Member:
 
 
 class Cohort:
-    __slots__ = ("_floor", "_floor_hint", "_rows", "_woken", "by_rank", "key", "members", "reasons")
+    __slots__ = ("_floor", "_floor_hint", "_rows", "_woken", "by_rank", "key", "limit", "members", "reasons")
 
     def __init__(self, key: Hashable) -> None:
         self.key = key
@@ -51,6 +53,8 @@ class Cohort:
         self.by_rank: list[Member] = []
         self.reasons: tuple[Reason, ...] = ()
         """Why some are woken."""
+        self.limit: Account | None = None
+        """Set while nothing can help a member but a change to the usage under this limit."""
         self._woken, self._rows = bytearray(), array("q")
         self._floor: list[int] = []
         """No member is smaller in any size."""
@@ -78,6 +82,16 @@ class Cohort:
         if woken := self._holds(state, (reason,), self.members[0], self._smallest()):
             self._woken, self.reasons = bytearray([True]) * len(self.members), joined(self.reasons, reason)
         return woken
+
+    def full_limit(self, state: State) -> Account | None:
+        """One without room for any member, if they wait for nothing else. Of several, the narrowest."""
+        hint = self._smallest()
+        app = state.quotas.apps.get(hint.app)
+        only_quota = hint.events == _QUOTA and not (hint.signatures or hint.nodes or hint.nominated)
+        if not (app and only_quota and hint.ceiling is None and hint.over_limit == (hint.wanted,)):
+            return None
+        full = full_limits(state.quotas, app, hint.wanted, lasting=True)
+        return max(full, key=lambda account: (bool(account[0]), len(account[1])), default=None)
 
     def woken(self, state: State) -> Iterator[QueuedGroup]:
         """Those that may yet get a turn."""

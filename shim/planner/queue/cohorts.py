@@ -1,6 +1,6 @@
 """Files the unschedulable groups in cohorts, and notes which cohorts must offer their next member."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
@@ -10,6 +10,7 @@ from shim.framework.queued_group import QueuedGroup
 from shim.planner.decisions import NO_HINT, RequeueHint
 from shim.planner.queue.cohort import Cohort, Member, Reason, amounts_of
 from shim.planner.queue.queued_gang import QueuedGang
+from shim.planner.quota import Account
 
 
 class Cohorts:
@@ -18,6 +19,8 @@ class Cohorts:
     def __init__(self, sort: QueueSort) -> None:
         self._sort = sort
         self._by_key: dict[Hashable, Cohort] = {}
+        self._by_limit: dict[Account | None, dict[Cohort, None]] = {}
+        """By `Cohort.limit`, so that one user's pod does not cost a look at every other user's backlog."""
         self.members: dict[QueuedGroup, Member] = {}
         self._by_app: dict[str, dict[QueuedGroup, None]] = {}
         self.offered: dict[QueuedGroup, Cohort] = {}
@@ -28,6 +31,23 @@ class Cohorts:
     def __iter__(self) -> Iterator[Cohort]:
         return iter(self._by_key.values())
 
+    def concerned(self, has_changed: Callable[[Account], bool]) -> list[Cohort]:
+        """All but those that wait under a limit of which this is false."""
+        found = (cohorts for limit, cohorts in self._by_limit.items() if limit is None or has_changed(limit))
+        return [cohort for cohorts in found for cohort in cohorts]
+
+    def set_limit(self, cohort: Cohort, limit: Account | None) -> None:
+        if limit != cohort.limit or cohort not in self._by_limit.get(limit, ()):
+            self._unlist(cohort)
+            cohort.limit = limit
+            self._by_limit.setdefault(limit, {})[cohort] = None
+
+    def _unlist(self, cohort: Cohort) -> None:
+        others = self._by_limit.get(cohort.limit, {})
+        others.pop(cohort, None)
+        if not others:
+            self._by_limit.pop(cohort.limit, None)
+
     def add(self, state: State, group: QueuedGroup, hint: RequeueHint, woken_by: tuple[Reason, ...] = ()) -> None:
         if hint == NO_HINT:
             return
@@ -35,6 +55,7 @@ class Cohorts:
         cohort = self._by_key.get(key) or self._by_key.setdefault(key, Cohort(key))
         member = self.members[group] = Member(cohort, group, hint, place)
         cohort.add(member, state.pods[group.pods.first()] if key is not group else None, woken_by)
+        self.set_limit(cohort, None)
         if key is not group:
             self._by_app.setdefault(hint.app, {})[group] = None
         if woken_by:
@@ -48,6 +69,7 @@ class Cohorts:
         woken_by, of_app = member.cohort.remove(member), self._by_app.get(member.hint.app, {})
         if not member.cohort.members:
             del self._by_key[member.cohort.key]
+            self._unlist(member.cohort)
         of_app.pop(group, None)
         if not of_app:
             self._by_app.pop(member.hint.app, None)

@@ -103,9 +103,10 @@ class Requeuer:
         for group in [*queue.dirty_gangs, *self._due(now), *stale, starved]:
             if group and (group in queue.unschedulable or group in queue.dirty_gangs):
                 queue.activate(state, group)
-        for cohort in queue.cohorts if diff.events else ():
+        for cohort in queue.cohorts.concerned(diff.has_changed) if diff.events else ():
             if cohort.wake(state, diff.should_requeue):
                 queue.cohorts.due[cohort] = None
+            queue.cohorts.set_limit(cohort, cohort.full_limit(state))
         self.offer(state)
 
     def offer(self, state: State) -> None:

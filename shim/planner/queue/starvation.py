@@ -10,6 +10,7 @@ from shim.framework.heap import Key
 from shim.framework.queued_group import QueuedGroup
 from shim.planner import quota
 from shim.planner.queue.cohort import Cohort
+from shim.planner.queue.cohorts import Cohorts
 from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.reservations import ReservationState
 
@@ -18,9 +19,8 @@ _TURNOVER_SECONDS = 60.0
 _RESERVED_SHARE = 0.1
 """No further reservation is made while this share of the nodes has one."""
 
-_Account = tuple[str, str] | None
-"""Of a limit. None stands for the nodes, which all pods compete for."""
-_Overtakers = dict[_Account, dict[Standing, Key]]
+_Overtakers = dict[quota.Account | None, dict[Standing, Key]]
+"""By limit. None stands for the nodes, which all pods compete for."""
 
 
 class Starvation:
@@ -53,7 +53,7 @@ class Starvation:
             last = self._last_placed.setdefault(account, {})
             last[its] = max(rank, last.get(its, ()))
 
-    def next_starved(self, state: State, cohorts: Iterable[Cohort], now: float) -> QueuedGroup | None:
+    def next_starved(self, state: State, cohorts: Cohorts, now: float) -> QueuedGroup | None:
         """The first in rank of those that were overtaken since the last call, and have waited long enough."""
         overtakers, self._last_placed = self._last_placed, {}
         if not overtakers or now - self._last_departure > _TURNOVER_SECONDS:
@@ -61,7 +61,8 @@ class Starvation:
         reserved = {hold.node for hold in state.holds.values() if hold.status is RESERVED}
         if len(reserved) > _RESERVED_SHARE * state.nodes.count:
             return None
-        starved = filter(None, (self._first_starved(state, each, overtakers, now) for each in cohorts))
+        overtaken = cohorts.concerned(overtakers.__contains__)
+        starved = filter(None, (self._first_starved(state, each, overtakers, now) for each in overtaken))
         _, first = min(starved, key=lambda each: each[0], default=((), None))
         if first:
             self.reservation_of(first).starving = True
@@ -74,9 +75,11 @@ class Starvation:
         if not (oldest.hint.may_starve and oldest.group.pods):
             return None
         its = standing(state, app := state.quotas.apps.get(oldest.hint.app))
-        # What is placed outside the limit that keeps a pod waiting takes nothing from that pod.
-        excess = app and quota.excess(state.quotas, app, oldest.hint.wanted, starts=False)
-        overtakers = placed.get((excess.limit.account, excess.limit.queue) if excess else None, {})
+        # What is placed outside a limit that keeps a pod waiting takes nothing from that pod.
+        full = quota.full_limits(state.quotas, app, oldest.hint.wanted) if app else []
+        if not all(account in placed for account in full):
+            return None
+        overtakers = placed.get(full[0] if full else None, {})
         groups = (member.group for member in cohort.by_rank)
         for group in takewhile(lambda each: _is_overtaken(its, each.rank, overtakers), groups):
             if self.reservation_of(group).may_reserve(now):

@@ -120,21 +120,17 @@ class StateDiff:
         """Under its limits or guarantees."""
         if self._before.quotas.generation == self._after.quotas.generation:
             return False
-        same = self._same_usage
         for limit in app.limits:
-            if limit.max_applications or (limit.max and (limit.account, limit.queue) not in same):
+            if limit.max_applications or (limit.max and self.has_changed((limit.account, limit.queue))):
                 return True
-        return any(queue.guaranteed and (QUEUE_ACCOUNT, queue.path) not in same for queue in app.lineage)
+        return any(queue.guaranteed and self.has_changed((QUEUE_ACCOUNT, queue.path)) for queue in app.lineage)
 
-    @cached_property
-    def _same_usage(self) -> frozenset[tuple[str, str]]:
-        """No empty account is among them, for a pod may have come and gone."""
+    def has_changed(self, account: quota.Account) -> bool:
+        """True of an empty account, for a pod may have come and gone."""
         before, after = self._before.quotas, self._after.quotas
-        return frozenset(
-            key
-            for key, usage in after.usage.items()
-            if before.usage.get(key) is usage and before.transient.get(key) is after.transient.get(key)
-        )
+        usage = after.usage.get(account)
+        same = usage is before.usage.get(account) and before.transient.get(account) is after.transient.get(account)
+        return usage is None or not same
 
     def _may_fit(self, requests: Amounts) -> bool:
         """A test without arrays, which rules out most groups."""
@@ -188,15 +184,7 @@ def _has_quota(quotas: QuotaUsage, app: App, hint: RequeueHint) -> bool:
     """Holds count as usage, yet these pods may be able to override them."""
     if not _has_holds(quotas, app):
         return not all(quota.excess(quotas, app, cost) for cost in hint.over_limit)
-    return any(
-        all(
-            quotas.lasting(limit.queue, key, limit.account, without=HELD) + size <= limit.max[key]
-            for limit in app.limits
-            for key, size in cost
-            if key in limit.max
-        )
-        for cost in hint.over_limit
-    )
+    return not all(quota.full_limits(quotas, app, cost, lasting=True) for cost in hint.over_limit)
 
 
 def _has_holds(quotas: QuotaUsage, app: App) -> bool:
