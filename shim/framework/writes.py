@@ -84,6 +84,6 @@ class StatusPatch(NamedTuple):
     status: Callable[[Any, Progress], Patch]
     """The fields to set."""
     selector: str = ""
-    """Selects the gang's pods, if finished ones are to be counted. Those are then listed."""
+    """Selects the gang's pods, if finished ones are to be counted. The cache has none, so those are listed."""
     subresource: str = "status"
     """Empty for a kind whose status is written with the object."""

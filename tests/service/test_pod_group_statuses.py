@@ -90,7 +90,9 @@ def test_a_group_that_was_once_scheduled_stays_initially_scheduled():
 async def test_a_coscheduling_group_that_is_not_placed_again_keeps_its_last_phase(harness, before, after):
     harness.lead(*gang("g", 2))
     (await harness.next("/podgroups/g")).reply({"metadata": {"resourceVersion": "7"}, "status": {"phase": before}})
-    (await harness.next("/pods")).page(*({"status": {"phase": phase}} for phase in ("Running", "Failed")))
+    listing = await harness.next("/pods")
+    assert "status.phase!=Pending,status.phase!=Running" in listing.query["fieldSelector"]  # the cache has the others
+    listing.page(*({"metadata": {"uid": uid}, "status": {"phase": "Failed"}} for uid in "ab"))
     if after:
         assert (await harness.next("/podgroups/g/status")).json()["status"]["phase"] == after
     else:

@@ -7,12 +7,15 @@ from collections import Counter
 from collections.abc import Iterable
 from urllib.parse import urlencode
 
+import msgspec
+
 from shim.cache.pod_info import GangKey, PodInfo
 from shim.cache.state import State
 from shim.framework.writes import Progress, StatusPatch
 from shim.kube.client import MERGE_PATCH
 from shim.kube.errors import ApiError
 from shim.model.resources import PODS
+from shim.model.wire import Named, Wire
 from shim.service.handle import Handle
 from shim.service.status.outbox import Outbox
 from shim.service.tenant_log import TenantLog
@@ -21,6 +24,20 @@ from shim.service.writer import field
 log = logging.getLogger(__name__)
 
 _INTERVAL_SECONDS = 1.0
+_FINISHED = "status.phase!=Pending,status.phase!=Running,status.phase!=Unknown"
+
+
+class _Status(Wire):
+    phase: str = ""
+
+
+class _Pod(Wire):
+    metadata: Named
+    status: _Status
+
+
+class _Pods(Wire):
+    items: list[_Pod] | None = None
 
 
 class PodGroupStatuses:
@@ -81,12 +98,9 @@ class PodGroupStatuses:
     async def _update(self, key: GangKey, patch: StatusPatch, evicted: bool) -> None:
         writer, served = self._handle.writer, self._handle.informers.by_kind[patch.kind.key].resource
         current = field(await writer.get(served.path(key.namespace, key.name)))
+        finished = await self._finished_pods(key.namespace, patch.selector) if patch.selector else {}
         gang, old = self._profile.read_gang(self._handle.informers.snapshot(), key), current.get("status") or {}
-        if patch.selector:
-            listed = await writer.get(f"{PODS.path(key.namespace)}?{urlencode({'labelSelector': patch.selector})}")
-            phases = Counter(pod["status"].get("phase") for pod in field(listed, "items") or ())
-        else:
-            phases = Counter(entry.pod.phase for entry in gang.members)
+        phases = Counter(({entry.pod.uid: entry.pod.phase for entry in gang.members} | finished).values())
         now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         status = patch.status(patch.owner, Progress(gang, phases, evicted, old, served.api_version, now))
         if old | status != old:
@@ -94,6 +108,12 @@ class PodGroupStatuses:
             body = {"metadata": {"resourceVersion": current["metadata"]["resourceVersion"]}, "status": status}
             path = served.path(key.namespace, key.name, patch.subresource)
             await writer.with_retry(key.namespace, "PATCH", path, body, MERGE_PATCH)
+
+    async def _finished_pods(self, namespace: str, selector: str) -> dict[str, str]:
+        """Their phases, by UID. From the API server's cache, which finds them without reading the other pods."""
+        query = urlencode({"labelSelector": selector, "fieldSelector": _FINISHED, "resourceVersion": 0})
+        listed = msgspec.json.decode(await self._handle.writer.get(f"{PODS.path(namespace)}?{query}"), type=_Pods)
+        return {pod.metadata.uid: pod.status.phase for pod in listed.items or ()}
 
 
 def _standing(entry: PodInfo | None) -> object:
