@@ -15,8 +15,9 @@ RUN /opt/shim/bin/pip install --no-cache-dir --no-deps . \
 FROM base
 LABEL org.opencontainers.image.title="shim-scheduler" org.opencontainers.image.licenses="Apache-2.0"
 COPY --from=build /opt/shim /opt/shim
-# With malloc, the scheduler can give the memory of deleted pods back: see shim/service/memory.py.
-ENV PATH=/opt/shim/bin:$PATH PYTHONUNBUFFERED=1 PYTHONDONTWRITEBYTECODE=1 PYTHONMALLOC=malloc
+# With the last two, the scheduler can give the memory of deleted pods back: see shim/service/memory.py.
+ENV PATH=/opt/shim/bin:$PATH PYTHONUNBUFFERED=1 PYTHONDONTWRITEBYTECODE=1 \
+    PYTHONMALLOC=malloc MALLOC_ARENA_MAX=1
 USER 65532:65532
 ENTRYPOINT ["shim"]
 CMD ["--help"]

@@ -5,7 +5,6 @@ The namespace `quiet` creates 25 pods a second while `noisy`, in another queue, 
 
 import argparse
 import gc
-import os
 import resource
 import signal
 import sys
@@ -29,6 +28,7 @@ from shim.sandbox.devices import device_class
 from shim.sandbox.objects import namespace, pod
 
 ADDRESS_SPACE = 4 * 2**30
+STARTS = 2
 QUEUES = """
 partitions:
 - name: default
@@ -48,7 +48,8 @@ class Trial:
         exits.callback(self._binds.close)
 
     def measure(self, steps, seconds, only_waits):
-        leader, ready = self._start()
+        leader = self._start()
+        ready = None if only_waits else self._time_to_ready(leader)
         self._probe(until=lambda: len(self._binds.times) >= 10)
         memory = resident_mib(leader)
         next(steps)
@@ -70,14 +71,11 @@ class Trial:
             "max ms": round(max(waits)),
             "Lease gap s": round(max(b - a for a, b in pairwise(renewals.result())), 1),
             "CPU s": round(cpu_seconds(leader) - cpu, 1),
-            "log lines": len(self._log(0).read_text().splitlines()),
+            "log lines": len(leader.logs().splitlines()),
         }
         if only_waits:
             return figures
-        os.kill(leader.pid, signal.SIGSTOP)  # as in a restart, it takes no CPU time from its successor
-        second, ready_again = self._start()
-        second.kill()
-        os.kill(leader.pid, signal.SIGCONT)
+        ready_again = self._time_to_ready(leader)
         self._clear()
         end = time.time() + 5
         self._probe(until=lambda: time.time() > end or resident_mib(leader) <= MOST["memory x"] * memory)
@@ -118,10 +116,20 @@ class Trial:
         if self.proxy:
             self.proxy.heal()
 
+    def _time_to_ready(self, leader):
+        """Of another scheduler, which lists all that a restart would. It is the best of a few, as starts vary."""
+        times = []
+        for _ in range(STARTS):
+            leader.signal(signal.SIGSTOP)  # as in a restart, it takes no CPU time from its successor
+            began = time.monotonic()
+            self._start().kill()
+            times.append(time.monotonic() - began)
+            leader.signal(signal.SIGCONT)
+            time.sleep(0.2)  # it renews its Lease
+        return min(times)
+
     def _start(self):
-        """A scheduler, and the seconds until it was ready. The second one lists all that a restart would."""
-        sandbox, began = self._sandbox, time.monotonic()
-        log = self._log(next(self._serial))
+        sandbox, log = self._sandbox, self._sandbox.folder / f"shim-{next(self._serial)}.log"
         log.unlink(missing_ok=True)
         scheduler = Scheduler((self.proxy or sandbox).kubeconfig, log, ["--queues", sandbox.folder / "queues.yaml"])
         self._exits.callback(scheduler.kill)
@@ -129,10 +137,7 @@ class Trial:
         while not scheduler.ready():
             assert scheduler.running(), log.read_text()
             time.sleep(0.02)
-        return scheduler, time.monotonic() - began
-
-    def _log(self, number):
-        return self._sandbox.folder / f"shim-{number}.log"
+        return scheduler
 
     def _probe(self, until):
         """Milliseconds from the reply to each creation until the bind. A pod that stays unbound counts its wait."""

@@ -10,5 +10,5 @@ STEPS = re.findall(r"^([A-Z]+) (.*)", (ROOT / "Dockerfile").read_text().replace(
 CONTEXT = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
 """What a COPY may take."""
 
-ALLOCATOR = dict(re.findall(r"(PYTHONMALLOC)=(\S+)", dict(STEPS)["ENV"]))
+ALLOCATOR = dict(re.findall(r"(\w*MALLOC\w*)=(\S+)", dict(STEPS)["ENV"]))
 """The part of the image's environment that bears on speed and memory."""

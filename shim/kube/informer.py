@@ -19,6 +19,7 @@ from shim.kube.listing import Page, discover, pages
 from shim.kube.retry import Backoff
 from shim.kube.streaming_list import NotStreamedError, streamed_pages
 from shim.kube.watching import Event, metadata, watch
+from shim.model import memos
 from shim.model.change import Change
 from shim.model.resources import Resource
 
@@ -165,13 +166,16 @@ class Informer:
                 await self._large_came.wait()
             key, latest = next(iter(self._large.items()))
             decoded = await self._decode_large([raw := latest.raw])
-            if self._large.get(key) is latest:  # else it has gone, or has been delivered in a later and smaller form
+            if self._large.get(key) is not latest:  # it has gone, or has been delivered in a later and smaller form
+                memos.forget()
+            else:
                 del self._large[key]
                 if latest.raw is not raw:
                     self._large[key] = latest
                 changes: list[Change] = []
                 self._put(raw, changes, decoded)
                 self._send(changes)
+            del latest, raw, decoded  # or they would last until the next large object comes
 
     def _changes(self, events: list[Event]) -> list[Change]:
         changes: list[Change] = []

@@ -1,7 +1,7 @@
 """Gives freed memory back to the system. Left alone, the allocator would keep what a tenant's pods once took.
 
 The image sets PYTHONMALLOC=malloc, so that this reaches small objects too. Python's own allocator returns only whole
-arenas of 1 MiB, and a single live object keeps one.
+arenas of 1 MiB, and a single live object keeps one. MALLOC_ARENA_MAX=1 puts all threads' memory where a trim finds it.
 """
 
 import asyncio
@@ -13,6 +13,8 @@ from shim.model import memos
 
 _INTERVAL_SECONDS = 1.0
 _FALL = 0.1
+_TRIMS = 3
+"""For each fall. The connections and the events of a burst outlast its pods by a few seconds."""
 
 
 class Falls:
@@ -34,9 +36,12 @@ class Falls:
 
 async def return_freed_memory(count_pods: Callable[[], int]) -> None:
     trim, falls = getattr(ctypes.CDLL(None), "malloc_trim", None), Falls()  # only glibc has it
+    trims_left = 0
     while True:
         await asyncio.sleep(_INTERVAL_SECONDS)
         if falls.has_ended(count_pods()):
             gc.collect()  # it also empties Python's free lists, whose objects each keep a page
-            if trim:
-                await asyncio.to_thread(trim, 0)
+            trims_left = _TRIMS
+        if trim and trims_left:
+            trims_left -= 1
+            await asyncio.to_thread(trim, 0)
