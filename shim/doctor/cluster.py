@@ -9,10 +9,12 @@ from typing import TypeVar
 import msgspec
 
 from shim.doctor.findings import UncheckedError
+from shim.model.pod import Pod
 from shim.model.resources import PODS, Resource
 from shim.model.rights import Right
 from shim.model.wire import Wire, seconds
-from shim.offline.cluster_objects import Inventory, Raw
+from shim.offline.cluster_objects import Inventory
+from shim.offline.listed import Raw, reader_of
 from shim.offline.reading.kinds import known_kinds
 from shim.offline.reading.shapes import Json
 
@@ -39,6 +41,11 @@ class Cluster(ABC):
 
     @abstractmethod
     async def allows(self, namespace: str, account: str, right: Right) -> bool: ...
+
+    async def unbound_pods(self) -> list[Pod]:
+        """Those that can be decoded: one tenant's pod must not spoil a check."""
+        listed = map(reader_of(PODS.key), await self.raw(UNBOUND_PODS))
+        return [each.value for each in listed if each.value]
 
     async def views(self, resource: Resource, view: type[View]) -> list[View]:
         return list(map(msgspec.json.Decoder(view).decode, await self.raw(resource)))

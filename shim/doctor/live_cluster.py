@@ -8,16 +8,17 @@ from datetime import datetime
 
 import msgspec
 
-from shim.doctor.cluster import Cluster
+from shim.doctor.cluster import UNBOUND_PODS, Cluster
 from shim.doctor.findings import UncheckedError
 from shim.kube.client import Client
 from shim.kube.credentials import Credentials
 from shim.kube.errors import ApiError, UnreachableError
-from shim.kube.listing import list_all
+from shim.kube.listing import read_all
 from shim.model.errors import UserError
+from shim.model.pod import Pod
 from shim.model.resources import Resource
 from shim.model.rights import Right
-from shim.offline.cluster_objects import Raw
+from shim.offline.listed import Listed, Raw, reader_of, undecoded
 from shim.offline.reading.shapes import Json
 
 _SELF_REVIEWS = Resource("SelfSubjectReview", "authentication.k8s.io/v1", "selfsubjectreviews", False)
@@ -30,12 +31,19 @@ class LiveCluster(Cluster):
 
     def __init__(self, reader: Client, reviewer: Client, now: float) -> None:
         self._reader, self._reviewer, self.now = reader, reviewer, now
-        self._listings: dict[Resource, asyncio.Task[list[msgspec.Raw]]] = {}
+        self._listings: dict[Resource, asyncio.Task[list[Listed]]] = {}
         self._reviews = asyncio.Semaphore(_REVIEWS_AT_ONCE)
 
     async def raw(self, resource: Resource) -> Sequence[Raw]:
+        return [each.raw for each in await self._listed(resource)]
+
+    async def unbound_pods(self) -> list[Pod]:
+        return [each.value for each in await self._listed(UNBOUND_PODS) if each.value]
+
+    async def _listed(self, resource: Resource) -> list[Listed]:
         if resource not in self._listings:
-            self._listings[resource] = asyncio.create_task(list_all(self._reader, resource))
+            read = reader_of(resource.key) if resource is UNBOUND_PODS else undecoded
+            self._listings[resource] = asyncio.create_task(read_all(self._reader, resource, read))
         with _asking(Right("list", resource)):
             return await self._listings[resource]
 

@@ -116,10 +116,12 @@ def _pem(fields: Fields, key: str) -> bytes:
 
 
 def _load_token(user: Fields) -> str:
-    from kubernetes.config.kube_config import KubeConfigLoader
-
     if "auth-provider" in user:  # the official client would refresh it, and without verifying the issuer
         return f"Bearer {_id_token(user['auth-provider'])}"
+    if not user.keys() & {"token", "tokenFile", "username"}:  # the import takes a tenth of a second
+        return ""
+    from kubernetes.config.kube_config import KubeConfigLoader
+
     ignored = {"exec", "token"} if "tokenFile" in user else {"exec"}
     config = {
         "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],

@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
+from typing import TypeVar
 
 import msgspec
 
@@ -12,15 +13,20 @@ from shim.kube.retry import Backoff
 from shim.model.resources import Resource
 from shim.model.wire import Named
 
+T = TypeVar("T")
+
 PAGE_SIZE = 2000
 PAGE_SECONDS = 60
 THROTTLED_TRIES = 10
 RESTARTS = 3
+_AT_ONCE = 25
+"""Items. The next page arrives in many small reads, each of which waits for so many."""
 
 
 class Position(msgspec.Struct):
     version: str = msgspec.field(default="", name="resourceVersion")
     token: str = msgspec.field(default="", name="continue")
+    rest: int = msgspec.field(default=0, name="remainingItemCount")
 
 
 class Page(msgspec.Struct):
@@ -49,10 +55,20 @@ async def discover(client: Client, resource: Resource) -> Resource:
 
 async def list_all(client: Client, resource: Resource) -> list[msgspec.Raw]:
     """One consistent snapshot. The items carry no `kind`."""
+    return await read_all(client, resource, lambda raw: raw)
+
+
+async def read_all(client: Client, resource: Resource, read: Callable[[msgspec.Raw], T]) -> list[T]:
+    """The same, with each item read while the server prepares the next page."""
     resource, restarts = await discover(client, resource), 0
     while True:
         try:
-            return [item async for page in pages(client, resource) for item in page.items or ()]
+            found: list[T] = []
+            async for page in pages(client, resource):
+                for start in range(0, len(items := page.items or []), _AT_ONCE):
+                    await asyncio.sleep(0)
+                    found += map(read, items[start : start + _AT_ONCE])
+            return found
         except ApiError as error:
             restarts += 1
             if error.status != 410 or restarts > RESTARTS:

@@ -87,16 +87,24 @@ def parse_flag(text: str) -> bool | None:
     )
 
 
-@memo(maxsize=2048)
 def read_membership(labels: Labels, notes: MembershipAnnotations) -> Membership:
-    app_ids = _given(labels.get(APP_ID), notes.app_id, labels.get("applicationId"))
-    queues = _given(labels.get(QUEUE), notes.queue, labels.get("queue"))
+    return _read(notes, *map(labels.get, _LABELS))
+
+
+_LABELS = APP_ID, "applicationId", "spark-app-selector", QUEUE, "queue", USER_LABEL
+"""Only these are in the memo's key, because each pod of an indexed Job has labels of its own."""
+
+
+@memo(maxsize=2048)
+def _read(notes: MembershipAnnotations, *labels: str | None) -> Membership:
+    app_id, short_app_id, spark_id, queue, short_queue, user_label = labels
+    app_ids, queues = _given(app_id, notes.app_id, short_app_id), _given(queue, notes.queue, short_queue)
     conflicts = [f"{what} ({', '.join(all_)})" for what, all_ in (("ids", app_ids), ("queues", queues)) if all_[1:]]
-    user, groups = _identity(notes.user_info, labels.get(USER_LABEL, ""))
+    user, groups = _identity(notes.user_info, user_label or "")
     promotion = int(notes.priority.strip()) if _WHOLE_NUMBER.fullmatch(notes.priority) else None
     return _shared(
         Membership(
-            app_id=app_ids[0] if app_ids else labels.get("spark-app-selector", ""),
+            app_id=app_ids[0] if app_ids else spark_id or "",
             queue=queues[0] if queues else "",
             user=user,
             groups=groups,

@@ -198,21 +198,21 @@ class _Pod(Wire, Generic[A]):
 WIRE_POD = _Pod[_Annotations]
 _encode = msgspec.json.Encoder().encode
 _shared_condition = interner(256)
+_NONE_DECLARED: Map[str, str] = Map()
 _NO_ANNOTATIONS, _NO_STATUS, _NO_CONDITION = _Annotations(), _Status(), _Condition()
 
 
 def pod_decoder(annotations: Sequence[str] = ()) -> Callable[[bytes | Raw], Pod]:
     """A decoder that also keeps these annotations. Others are skipped unread, since some are very large."""
-    fields = {f"declared_{number}": key for number, key in enumerate(annotations)}
-    declared = [(name, str, field(default="", name=key)) for name, key in fields.items()]
+    declared = [(f"declared_{number}", str, field(default="", name=key)) for number, key in enumerate(annotations)]
     notes_type = msgspec.defstruct("Annotations", declared, bases=(_Annotations,), frozen=True)
     decode_wire = msgspec.json.Decoder(_Pod[notes_type]).decode  # type: ignore[valid-type]
+    keys, first = tuple(annotations), len(_Annotations.__struct_fields__)
 
     def decode(raw: bytes | Raw) -> Pod:
         wire = decode_wire(raw)
-        pod, notes = _read(wire), wire.metadata.annotations
-        kept = notes and {key: text for name, key in fields.items() if (text := getattr(notes, name))}
-        return msgspec.structs.replace(pod, annotations=Map(kept)) if kept else pod
+        texts = msgspec.structs.astuple(notes)[first:] if (notes := wire.metadata.annotations) else ()
+        return _read(wire, _declared(keys, texts) if any(texts) else _NONE_DECLARED)
 
     return decode
 
@@ -220,7 +220,12 @@ def pod_decoder(annotations: Sequence[str] = ()) -> Callable[[bytes | Raw], Pod]
 decode_pod = pod_decoder()
 
 
-def _read(wire: _Pod[A]) -> Pod:
+@memo(maxsize=256)
+def _declared(keys: tuple[str, ...], texts: tuple[str, ...]) -> Map[str, str]:
+    return Map({key: text for key, text in zip(keys, texts, strict=True) if text})
+
+
+def _read(wire: _Pod[A], declared: Map[str, str]) -> Pod:
     metadata, spec, status = wire.metadata, wire.spec, wire.status or _NO_STATUS
     notes = metadata.annotations or _NO_ANNOTATIONS
     key, namespace = metadata.key, intern(metadata.namespace or "default")
@@ -287,6 +292,7 @@ def _read(wire: _Pod[A]) -> Pod:
         claims=claims,
         claim_templates=templates,
         pull_secrets=tuple(each.name for each in spec.image_pull_secrets or ()) if notes.task_groups else (),
+        annotations=declared,
         scheduling_group=intern(group),
     )
 

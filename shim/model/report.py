@@ -78,7 +78,7 @@ NumaId = Annotated[int, Field(ge=0, le=MAX_NUMA_ID)]
 
 class _Part(BaseModel):
     model_config = ConfigDict(
-        frozen=True, alias_generator=to_camel, validate_by_name=True, use_attribute_docstrings=True
+        defer_build=True, frozen=True, alias_generator=to_camel, validate_by_name=True, use_attribute_docstrings=True
     )
 
 

@@ -70,6 +70,7 @@ def load_inventory(question: Question) -> Inventory:
         config_maps=question.config_maps or None,
         scheduler_names=question.scheduler_names,
         scope=question.scope,
+        decodes=True,
     )
 
 
@@ -164,7 +165,7 @@ def _decoded(inventory: Inventory, profile: Profile) -> Iterator[Change]:
         kind = known_kinds()[resource.key].name
         for name, raw in zip(inventory.names(kind), inventory.raw(kind), strict=True):
             try:
-                value = decoder.decode(raw)
+                value = inventory.decoded(raw, decoder.decode)
             except (msgspec.DecodeError, ValueError) as error:
                 problem = printable(f"{kind} {name} cannot be read: {error}")
                 if kind in ("Node", "Pod"):  # without it, the verdict could be a false yes

@@ -21,9 +21,9 @@ from shim.model.names import NAME
 from shim.model.pod import DEFAULT_SCHEDULER
 from shim.model.resources import Resource
 from shim.model.text import printable
-from shim.model.wire import Named
 from shim.offline.cluster_objects import DEFAULT_NAMESPACE, Gap, Inventory
 from shim.offline.leader_settings import find_release, releases
+from shim.offline.listed import Listed, reader_of, undecoded
 from shim.offline.question import DEFAULT_NAME, EVERYTHING, Scope
 from shim.offline.reading.files import display_name
 from shim.offline.reading.kinds import DUMP_NOTES, known_kinds
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 ESSENTIAL = (resources.NODES, resources.PODS)
 MANY_PODS = 2000
 
-Fetch = Callable[["Client", Resource], Awaitable[list[msgspec.Raw]]]
+Fetch = Callable[["Client", Resource], Awaitable[list[Listed]]]
 
 _BOUND = "status.phase!=Succeeded,spec.nodeName!="
 _QUEUES = "the cluster's queues are not judged"
@@ -56,19 +56,6 @@ def listed_kinds() -> dict[Resource, str]:
     return dict.fromkeys(ESSENTIAL, "") | decoded | _FOR_NEW_PODS
 
 
-class _Item(msgspec.Struct, gc=False):
-    metadata: Named
-
-
-class _Position(msgspec.Struct):
-    rest: int = msgspec.field(default=0, name="remainingItemCount")
-
-
-class _Page(msgspec.Struct):
-    metadata: _Position
-    items: list[msgspec.Raw] | None
-
-
 def load_cluster(
     *,
     kubeconfig: Path | None,
@@ -78,10 +65,12 @@ def load_cluster(
     config_maps: tuple[str, ...] | None = None,
     scheduler_names: tuple[str, ...] = (),
     scope: Scope = EVERYTHING,
+    decodes: bool = False,
 ) -> Inventory:
     """Unless `required`, having no kubeconfig at all gives an empty cluster. A broken one is still an error.
 
-    Without `config_maps`, those of the default names and of the cluster's releases are read.
+    Without `config_maps`, those of the default names and of the cluster's releases are read. With `decodes`, the
+    pods and nodes of a live cluster are decoded as they arrive.
     """
     if cluster_file is not None:
         if kubeconfig or context:
@@ -94,7 +83,7 @@ def load_cluster(
         return inventory
     from shim.kube.client import Client
     from shim.kube.credentials import load_credentials
-    from shim.kube.listing import list_all
+    from shim.kube.listing import read_all
 
     try:
         credentials = load_credentials(kubeconfig, context)
@@ -105,9 +94,12 @@ def load_cluster(
         inventory.is_read = False
         return inventory
 
+    async def fetch(client: Client, resource: Resource) -> list[Listed]:
+        return await read_all(client, resource, reader_of(resource.key) if decodes else undecoded)
+
     async def read() -> Inventory:
         async with Client(credentials, read_only=True) as client:
-            return await read_live(client, list_all, scope, config_maps, scheduler_names)
+            return await read_live(client, fetch, scope, config_maps, scheduler_names)
 
     return asyncio.run(read())
 
@@ -154,12 +146,13 @@ async def read_live(
     usage = [_config_map(usage_name(name)) for name in firsts or names] if inventory.config_maps else []
     consequences |= dict.fromkeys(usage, "")
 
-    async def read(resource: Resource) -> list[msgspec.Raw]:
+    async def read(resource: Resource) -> list[Listed]:
         if resource.key == resources.CONFIG_MAPS.key:
             home = scope.config_namespace or (release.namespace if release else "")
             return await fetch(client, resource.within(home))
         if resource is resources.PODS and not inventory.has_all_waiting_pods:
-            return await _pods_that_bear_on(client, [*filter(NAME.fullmatch, scope.asks_about or ()), namespace])
+            namespaces = {*filter(NAME.fullmatch, scope.asks_about or ()), namespace}
+            return await _pods_that_bear_on(client, fetch, sorted(namespaces))
         if resource is resources.PODS:
             resource = _narrowed_pods(scope, scheduler_names or (release.scheduler_names if release else names))
         return await fetch(client, resource if everywhere else resource.within(namespace))
@@ -171,7 +164,7 @@ async def read_live(
         for resource, listing in listings.items():
             kind = known_kinds()[resource.key].name
             try:
-                _add_items(inventory, kind, await listing)
+                inventory.add_listed(kind, await listing)
             except (ApiError, UnreachableError) as error:
                 if resource is resources.PODS and not everywhere:
                     raise UserError(f"cannot list the pods of namespace {namespace}: {error}") from None
@@ -196,7 +189,7 @@ async def read_live(
 
 async def count_objects(client: "Client", resource: Resource) -> int:
     """Whatever its field selector. It fails as a list would, at next to no cost."""
-    from shim.kube.listing import discover
+    from shim.kube.listing import Page, discover
 
     try:
         page = await client.get((await discover(client, resource)).path(), {"limit": 1})
@@ -205,7 +198,7 @@ async def count_objects(client: "Client", resource: Resource) -> int:
             return 0
         raise
     with suppress(msgspec.DecodeError):  # the list itself says that this is no API server
-        return (first := msgspec.json.decode(page, type=_Page)).metadata.rest + len(first.items or ())
+        return (first := msgspec.json.decode(page, type=Page)).metadata.rest + len(first.items or ())
     return 0
 
 
@@ -225,20 +218,21 @@ def _narrowed_pods(scope: Scope, names: Sequence[str]) -> Resource:
     return _pods_with(_BOUND) if scope.pods == "bound" else resources.PODS
 
 
-async def _pods_that_bear_on(client: "Client", namespaces: Iterable[str]) -> list[msgspec.Raw]:
+async def _pods_that_bear_on(client: "Client", fetch: Fetch, namespaces: Iterable[str]) -> list[Listed]:
     """Those that hold room, those that kube-scheduler could give it to, and last all of these namespaces."""
-    from shim.kube.listing import list_all, selection
+    from shim.kube.listing import Page, selection
 
-    async def few_waiting(selector: str) -> list[msgspec.Raw]:
+    async def few_waiting(selector: str) -> list[Listed]:
         """From the server's cache. It may otherwise read every pod from etcd to find them."""
         params = selection(_pods_with(f"spec.nodeName=,{selector}")) | {"resourceVersion": "0"}
-        return msgspec.json.decode(await client.get(resources.PODS.path(), params), type=_Page).items or []
+        page = msgspec.json.decode(await client.get(resources.PODS.path(), params), type=Page)
+        return list(map(undecoded, page.items or ()))
 
     parts = await asyncio.gather(
         *map(few_waiting, ("status.nominatedNodeName!=", f"spec.schedulerName={DEFAULT_SCHEDULER}")),
-        *(list_all(client, each) for each in (_pods_with(_BOUND), *map(resources.PODS.within, namespaces))),
+        *(fetch(client, each) for each in (_pods_with(_BOUND), *map(resources.PODS.within, namespaces))),
     )
-    return [raw for part in parts for raw in part]
+    return [each for part in parts for each in part]
 
 
 def _pods_with(selector: str) -> Resource:
@@ -266,10 +260,3 @@ async def _read_leases(client: "Client", inventory: Inventory, names: Iterable[s
         gap = Gap("Lease", f"{error.status} {error.reason}", "a release with other scheduler names is not found")
         inventory.missing.append(gap)
         inventory.warn(f"cannot list leases ({gap.cause}), so {gap.consequence}")
-
-
-def _add_items(inventory: Inventory, kind: str, items: list[msgspec.Raw]) -> None:
-    decode = msgspec.json.Decoder(_Item).decode
-    for raw in items:
-        metadata = decode(raw).metadata
-        inventory.add_raw(kind, metadata.namespace, metadata.name, raw)

@@ -2,16 +2,14 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
-from shim.doctor.cluster import UNBOUND_PODS, Cluster
+from shim.doctor.cluster import Cluster
 from shim.doctor.findings import Finding, Status
 from shim.doctor.installations import Installation
 from shim.framework.profile import Profile
 from shim.model.grouping import grouped
 from shim.model.pod import Pod
 from shim.model.resources import RESOURCE_CLAIMS, Resource
-from shim.offline.cluster_objects import Raw
 from shim.offline.display.page import some
 from shim.offline.question import DEFAULT_NAME
 from shim.plugins.registry import new_profile
@@ -23,7 +21,7 @@ async def check_crds(cluster: Cluster, installations: Sequence[Installation]) ->
     served = await asyncio.gather(*map(cluster.serves, optional))
     absent = {kind for kind, is_served in zip(optional, served, strict=True) if not is_served}
     names = {name for each in installations for name in each.record.scheduler_names} or {DEFAULT_NAME}
-    pods = (pod for pod in _readable(profile, await cluster.raw(UNBOUND_PODS)) if pod.scheduler in names)
+    pods = (pod for pod in await cluster.unbound_pods() if pod.scheduler in names)
     waiting = (pod for pod in pods if not (pod.node or pod.finished or pod.deleting))
     if stuck := grouped((kind, pod.key) for pod in waiting for kind in _relied_on(profile, pod) if kind in absent):
         return Finding(
@@ -33,12 +31,6 @@ async def check_crds(cluster: Cluster, installations: Sequence[Installation]) ->
             tuple(f"{kind.kind} of {kind.api_version}: {some(keys, 3)}" for kind, keys in stuck.items()),
         )
     return Finding(Status.OK, "no waiting pod relies on a kind that the cluster does not serve")
-
-
-def _readable(profile: Profile, pods: Sequence[Raw]) -> Iterator[Pod]:
-    for raw in pods:
-        with suppress(ValueError):  # one tenant's pod must not spoil the check
-            yield profile.decode_pod(raw)
 
 
 def _relied_on(profile: Profile, pod: Pod) -> Iterator[Resource]:
