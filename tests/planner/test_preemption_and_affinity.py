@@ -45,6 +45,32 @@ def test_only_so_many_pods_on_other_nodes_are_evicted_for_one(start, blockers, e
     sim.add(pod("new", 4, priority=5, affinity=apart(term("old", ZONE))))
     sim.run(60)
     assert (len(victims(sim)), "new" in sim.placements()) == (evicted, bool(evicted))
+    assert evicted or f"one of over {MOST_BLOCKERS} on other nodes" in sim.why("new")[1]
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_gang_evicts_nobody_for_members_that_too_many_pods_block(start, size):
+    old = members("old", MOST_BLOCKERS + 9, cpu="1m", nodeName="a0", labels={"app": "old"})
+    sim = start(node("a0", 1, labels={ZONE: "a"}), node("big", 8, labels={ZONE: "a"}), pod_group("old", len(old)), *old)
+    sim.add(pod_group("g", size), *members("g", size, cpu=4, priority=5, affinity=apart(term("old", ZONE))))
+    sim.run(60)
+    assert victims(sim) == []
+
+
+def test_a_node_with_too_many_blockers_does_not_hide_one_where_most_of_them_run(start):
+    old = [pod(f"old{n}", "1m", nodeName=f"a{1 + n % 2}", labels={"app": "old"}) for n in range(MOST_BLOCKERS + 2)]
+    sim = start(*zone("a", 3, 2), *old, pod("new", 1, priority=5, affinity=apart(term("old", ZONE))))
+    sim.run(60)
+    assert sim.placements()["new"] != "a0"
+
+
+def test_a_pod_that_blocks_by_two_keys_counts_once(start):
+    labels = {ZONE: "a", "rack": "r"}
+    old = [pod(f"old{n}", "1m", nodeName="small", labels={"app": "old"}) for n in range(MOST_BLOCKERS * 2 // 3)]
+    new = pod("new", 4, priority=5, affinity=apart(term("old", "rack"), term("old", ZONE)))
+    sim = start(node("small", 1, labels=labels), node("big", 4, labels=labels), *old, new)
+    sim.run(60)
+    assert sim.placements() == {"new": "big"}
 
 
 def test_other_victims_are_chosen_if_the_cheapest_is_what_a_member_must_be_near(start):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import islice
 
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
@@ -26,11 +25,21 @@ def _with_blockers(profile: Profile) -> list[CoupledPlugin]:
 
 
 def blockers_of(evaluator: NodeEvaluator, state: State, entry: PodInfo, node: str) -> Iterator[tuple[PodInfo, Mask]]:
-    """Each with all the nodes that it keeps the pod off. It stops at the first that is one too many."""
+    """Each with all the nodes that it keeps the pod off."""
     if info := state.nodes.by_name.get(node):
-        cycle, plugins = evaluator.cycle(state), blocking_plugins(evaluator, state, entry)
-        found = (each for plugin in plugins for each in plugin.blockers(cycle, entry.pod, info))
-        yield from islice(found, MOST_BLOCKERS + 1)
+        for plugin in blocking_plugins(evaluator, state, entry):
+            yield from plugin.blockers(evaluator.cycle(state), entry.pod, info)
+
+
+def too_many_blockers(evaluator: NodeEvaluator, state: State, entry: PodInfo, node: str) -> list[tuple[PodInfo, Mask]]:
+    """Just enough to pass the limit, of those that are not leaving anyway. Empty if they are within it."""
+    found = {}
+    for blocker, domain in blockers_of(evaluator, state, entry, node):
+        if not blocker.departing:
+            found[blocker.pod.uid] = blocker, domain
+            if len(found) > MOST_BLOCKERS:
+                return list(found.values())
+    return []
 
 
 def all_blockers(evaluator: NodeEvaluator, state: State, placement: Iterable[tuple[PodInfo, str]]) -> list[PodInfo]:

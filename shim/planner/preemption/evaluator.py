@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import reduce
 from itertools import islice
 from operator import and_
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from shim.model.pod import Pod
 from shim.model.sizing import Amounts
 from shim.planner.assignment import AllocationRequest, assign, domains
 from shim.planner.contention import contender
-from shim.planner.preemption.blockers import MOST_BLOCKERS, all_blockers, blockers_of, blocking_plugins
+from shim.planner.preemption.blockers import all_blockers, blockers_of, blocking_plugins, too_many_blockers
 from shim.planner.preemption.bounds import Bounds, NodeBounds
 from shim.planner.preemption.candidates import ACCOUNT, COUNT, SIZE, CandidateIndex
 from shim.planner.preemption.cover import Cover, CoverSearch, Gap, InTheWay
@@ -238,13 +238,15 @@ class PreemptionEvaluator:
 
         If the node had room, or its blockers are too many: those that the same pods block.
         """
+        if crowd := self.too_many_blockers(state, entry, node):
+            alike = np.logical_and.reduce([domain for _, domain in crowd])
+            alike[[state.nodes.by_name[blocker.node].row for blocker, _ in crowd]] = False  # there, fewer are remote
+            return cast(Mask, alike)
         domains = []
         for blocker, domain in blockers_of(self._evaluator, state, entry, node):
             if not (blocker.departing or self._units_holding([blocker])):
                 return domain
             domains.append(domain)
-        if len(domains) > MOST_BLOCKERS:
-            return reduce(and_, domains)
         future = state.fork()
         future.unassign(all_blockers(self._evaluator, state, [(entry, node)]))
         if domains and self._evaluator.fits(future, entry, node):
@@ -302,9 +304,9 @@ class PreemptionEvaluator:
 
         self._evaluator.check_time()
         nodes, hopeless = dict.fromkeys(node for _, node in placement), dict[str, bool]()
-        if len(blockers := self.blockers(state, placement)) > MOST_BLOCKERS * len(placement):
+        if any(self.too_many_blockers(state, *each) for each in placement):
             return None
-        remote = [each for each in blockers if not each.departing]
+        remote = [each for each in self.blockers(state, placement) if not each.departing]
         search = CoverSearch(victims, gaps, short, list(dict.fromkeys((*on(nodes), *limited))), in_the_way)
         cover = search.best(best.cover.cost if best else None, known)
         return cover and _Option(placement, cover)
@@ -343,6 +345,9 @@ class PreemptionEvaluator:
 
     def blockers(self, state: State, placement: Placement) -> list[PodInfo]:
         return all_blockers(self._evaluator, state, placement) if self._may_be_blocked else []
+
+    def too_many_blockers(self, state: State, entry: PodInfo, node: str) -> list[tuple[PodInfo, Mask]]:
+        return too_many_blockers(self._evaluator, state, entry, node) if self._may_be_blocked else []
 
     def _is_contended(self, state: State, assumed: list[PodInfo], units: list[Unit]) -> bool:
         victims, future, pending = [entry for unit in units for entry in unit.pods], state.fork(), state.foreign_pending

@@ -44,6 +44,7 @@ class Law(IntEnum):
     GUARANTEE = auto()
     QUEUE_IN_DOUBT = auto()
     OTHER_SCHEDULER = auto()
+    TOO_MANY = auto()
     NOT_OWED = auto()
     """From here on they are the ordinary ones, which only a pod that is owed its guarantee is told."""
     NO_LOWER_PRIORITY = auto()

@@ -7,12 +7,16 @@ import numpy as np
 from shim.cache.guarantees import judged_by
 from shim.cache.pod_info import HELD, PLACED, PodInfo
 from shim.framework.node_attributes import Mask
+from shim.planner.preemption.blockers import MOST_BLOCKERS
 from shim.planner.preemption.evaluator import PreemptionEvaluator
 from shim.planner.preemption.laws import Law, Obstacle
 from shim.planner.preemption.victim_set import NO_CURE, VictimSet
 
 _NODES_LOOKED_AT = 16
 _PODS_LOOKED_AT = 128
+_TOO_MANY = Obstacle(
+    Law.TOO_MANY, f"is one of over {MOST_BLOCKERS} on other nodes that are in the way, which is too many"
+)
 _CURED_BY_RECLAIM = (Law.HIGHER_PRIORITY, Law.PARTLY_BORROWED)
 
 
@@ -30,6 +34,9 @@ def chief_obstacle(
             counted = list(islice(search.counted_by(gap), _PODS_LOOKED_AT))
             found += _obstacles(search, counted, search.short(limit_gaps))
     for node in nodes:
+        if crowd := search.too_many_blockers(state, pod, node.name):
+            found.append((_TOO_MANY, crowd[0][0].pod.key, crowd[0][0]))
+            continue
         gaps = search.node_gaps(state, node.name, requests)
         if len(found) < _PODS_LOOKED_AT and (remote := search.blockers(state, [(pod, node.name)])):
             found += _obstacles(search, remote[:_PODS_LOOKED_AT], search.short(gaps))
