@@ -98,3 +98,21 @@ async def test_a_coscheduling_group_that_is_not_placed_again_keeps_its_last_phas
     else:
         await harness.settle()
         assert not harness.unanswered("/podgroups/g/status")
+
+
+async def test_a_gang_s_pods_are_listed_again_only_once_one_has_left(harness):
+    async def update():
+        (await harness.next("/podgroups/g")).reply({"metadata": {"resourceVersion": "7"}, "status": status})
+
+    status = {"phase": "Scheduling", "running": 0, "succeeded": 0, "failed": 0}
+    group, *pods = gang("g", 2)
+    harness.lead(group, *pods)
+    await update()
+    (await harness.next("/pods")).page()
+    harness.add(gang("g", 3)[3])
+    await update()
+    await harness.settle()
+    assert not harness.unanswered("/pods")
+    harness.delete("g-0")
+    await update()
+    await harness.next("/pods")

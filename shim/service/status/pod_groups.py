@@ -46,6 +46,8 @@ class PodGroupStatuses:
         self._changed = set(handle.informers.snapshot().gangs)
         self._evicted: set[GangKey] = set()
         """A victim may be gone before its gang's status is due."""
+        self._whole: set[GangKey] = set()
+        """Those that had no finished pod when last listed, and have lost no member since."""
         self._due: Outbox[GangKey] = Outbox(self._deliver, lambda _: 1)
         self._log = TenantLog(log)
 
@@ -56,6 +58,8 @@ class PodGroupStatuses:
             old, entry = before.pods.get(uid), after.pods.get(uid)
             if (member := entry or old) and member.gang and _standing(old) != _standing(entry):
                 self._changed.add(member.gang)
+                if entry is None:
+                    self._whole.discard(member.gang)
                 if member.evicting:
                     self._evicted.add(member.gang)
 
@@ -98,21 +102,31 @@ class PodGroupStatuses:
     async def _update(self, key: GangKey, patch: StatusPatch, evicted: bool) -> None:
         writer, served = self._handle.writer, self._handle.informers.by_kind[patch.kind.key].resource
         current = field(await writer.get(served.path(key.namespace, key.name)))
-        finished = await self._finished_pods(key.namespace, patch.selector) if patch.selector else {}
+        phases = self._phases(key)  # one that finishes just after the list is in neither that nor a later snapshot
+        finished = await self._finished_pods(key, patch.selector) if patch.selector else {}
         gang, old = self._profile.read_gang(self._handle.informers.snapshot(), key), current.get("status") or {}
-        phases = Counter(({entry.pod.uid: entry.pod.phase for entry in gang.members} | finished).values())
+        counts = Counter((phases | self._phases(key) | finished).values())
         now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        status = patch.status(patch.owner, Progress(gang, phases, evicted, old, served.api_version, now))
+        status = patch.status(patch.owner, Progress(gang, counts, evicted, old, served.api_version, now))
         if old | status != old:
             # A list of conditions is replaced whole, so nobody else may have written meanwhile.
             body = {"metadata": {"resourceVersion": current["metadata"]["resourceVersion"]}, "status": status}
             path = served.path(key.namespace, key.name, patch.subresource)
             await writer.with_retry(key.namespace, "PATCH", path, body, MERGE_PATCH)
 
-    async def _finished_pods(self, namespace: str, selector: str) -> dict[str, str]:
-        """Their phases, by UID. From the API server's cache, which finds them without reading the other pods."""
-        query = urlencode({"labelSelector": selector, "fieldSelector": _FINISHED, "resourceVersion": 0})
-        listed = msgspec.json.decode(await self._handle.writer.get(f"{PODS.path(namespace)}?{query}"), type=_Pods)
+    def _phases(self, key: GangKey) -> dict[str, str]:
+        return {each.pod.uid: each.pod.phase for each in self._handle.informers.snapshot().members_of(key)}
+
+    async def _finished_pods(self, key: GangKey, selector: str) -> dict[str, str]:
+        """Their phases, by UID. To find them, the API server may read all pods of the namespace."""
+        if key in self._whole:
+            return {}
+        members = self._handle.informers.snapshot().gangs.get(key, ())
+        query = urlencode({"labelSelector": selector, "fieldSelector": _FINISHED})
+        listed = msgspec.json.decode(await self._handle.writer.get(f"{PODS.path(key.namespace)}?{query}"), type=_Pods)
+        pods = self._handle.informers.snapshot().pods
+        if members and not listed.items and all(uid in pods for uid in members):
+            self._whole.add(key)
         return {pod.metadata.uid: pod.status.phase for pod in listed.items or ()}
 
 
