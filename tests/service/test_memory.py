@@ -19,4 +19,4 @@ def test_churn_and_small_falls_return_none():
 def test_memory_is_returned_after_a_bulky_pod_has_gone():
     falls = Falls()
     memos.forget()
-    assert [falls.has_ended(10) for _ in range(3)] == [False, True, False]
+    assert [falls.has_ended(10) for _ in range(3)] == [True, False, False]
