@@ -86,8 +86,8 @@ def observe_pod(state: State, pod: Pod) -> None:
         pod = with_offered_requests(state, pod)
     if old and old.pod == pod:
         return
-    if old:  # the indexes keep the first of equal strings
-        pod = replace(pod, key=old.pod.key, uid=old.pod.uid) if pod.key == old.pod.key else pod
+    if old and old.pod.key == pod.key:  # the indexes keep the first of equal strings, so a second would be wasted
+        pod = replace(pod, key=old.pod.key, uid=old.pod.uid)
     if pod.scheduler == DEFAULT_SCHEDULER:
         waits = not (ours or pod.node or pod.gated or pod.deleting or pod.finished)
         state.foreign_pending = state.foreign_pending.with_pod(pod.uid, pod if waits else None)

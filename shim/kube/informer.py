@@ -205,7 +205,7 @@ class Informer:
         if self._uids.get(key, uid) != uid:
             changes.append(self._drop(key))
         if key:
-            self._uids.setdefault(key, uid)
+            self._uids.setdefault(key, uid)  # the first of equal strings, which the cache has too
         if problem is None:
             self.unreadable.discard(uid)
             changes.append(Change(self.resource.key, key, uid, value))

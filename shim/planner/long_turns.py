@@ -32,7 +32,7 @@ class LongTurns:
     def tidy(self) -> None:
         """The memos that the loop used during the last long turn would keep that state's pods alive."""
         if not self.current and self._own_evaluator.is_stale:
-            self._own_evaluator.swap_memos(NodeEvaluator(self._evaluator.profile))
+            self._own_evaluator.swap_memos(NodeEvaluator(self._evaluator.profile))  # paused searches refer to it
 
     def is_long(self, group: QueuedGroup) -> bool:
         if group in self.overdue or group is self._queue.busy:

@@ -295,7 +295,7 @@ class Planner:
     def _rehearse(self, fork: State, group: QueuedGroup, now: float) -> Outcome | None:
         """An attempt on copies of all that one changes."""
         entry, searches = fork.pods[group.pods.first()], SearchAllowance()
-        reservation = replace(self._starvation.reservation_of(group), searches={})
+        reservation = replace(self._starvation.read(group), searches={})
         timers = self._gang_states.get(self.queue.gangs[entry.gang]) if entry.gang else None
         if not (timers and isinstance(group, QueuedGang)):
             request = AllocationRequest.of(entry, may_evict=not timers or timers.may_evict)

@@ -27,6 +27,8 @@ Reason = Callable[[State, RequeueHint], bool]
 
 _MOST_REASONS = 8
 """Each keeps two states alive."""
+_RANK_AND_UID = 4
+"""The three fields of `PodInfo.rank`, and one."""
 _QUOTA = frozenset({ClusterEvent.QUOTA})
 _CREATED, _WORKLOAD, _SIZES = 0, 1, slice(2, None)
 """The columns of a member's row. Its sizes begin with its first pod's requests."""
@@ -41,7 +43,7 @@ class Member:
     @property
     def rank(self) -> Key:
         """Its first pod's, and that pod's UID. Its place ends with those."""
-        return self.place[-4:]
+        return self.place[-_RANK_AND_UID:]
 
 
 class Cohort:

@@ -31,8 +31,11 @@ class Starvation:
         self._last_departure = float("-inf")
 
     def reservation_of(self, group: QueuedGroup) -> ReservationState:
-        key = group.gang if isinstance(group, QueuedGang) else group.pods.first()
-        return self.reservations.get(key) or self.reservations.setdefault(key, ReservationState(since=group.rank[1]))
+        return self.reservations.setdefault(_key(group), self.read(group))
+
+    def read(self, group: QueuedGroup) -> ReservationState:
+        """The same, for a caller that changes nothing."""
+        return self.reservations.get(_key(group)) or ReservationState(since=group.rank[1])
 
     def drop_if_unused(self, group: QueuedGroup) -> None:
         """Most waiting pods never have a timer running."""
@@ -82,9 +85,13 @@ class Starvation:
         overtakers = placed.get(full[0] if full else None, {})
         groups = (member.group for member in cohort.by_rank)
         for group in takewhile(lambda each: _is_overtaken(its, each.rank, overtakers), groups):
-            if self.reservation_of(group).may_reserve(now):
+            if self.read(group).may_reserve(now):
                 return (group.rank[0], its, group.rank), group
         return None
+
+
+def _key(group: QueuedGroup) -> Hashable:
+    return group.gang if isinstance(group, QueuedGang) else group.pods.first()
 
 
 def _is_overtaken(own: Standing, rank: Key, overtakers: Mapping[Standing, Key]) -> bool:
