@@ -1,5 +1,6 @@
 """The pods of a job, as people name one: `job/NAME`, `deployment/NAME`, `pod/NAME`, an application or a PodGroup."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -21,7 +22,9 @@ _OWNER_LABELS = {
     "sparkoperator.k8s.io/app-name": "sparkapplication",
 }
 _KUBEFLOW = "training.kubeflow.org/"
+_SCHEDULED_JOB, _YEAR = re.compile(r"(.+)-([0-9]{8})"), 365 * 86_400
 _OTHER_SPELLINGS = {
+    "cj": "cronjob",
     "po": POD,
     "application": APPLICATION,
     "pg": POD_GROUP,
@@ -83,6 +86,8 @@ def names_of(pod: Pod) -> Iterator[Name]:
     """Each name by which the pod is found."""
     yield from groups_of(pod)
     yield from filter(None, dict.fromkeys((owner_of(pod), _controller(pod))))
+    if cron_job := _cron_job_of(pod):
+        yield cron_job
     yield Name(POD, pod.name)
 
 
@@ -108,6 +113,12 @@ def pods_of(job: str, namespace: str, pods: Iterable[Pod]) -> list[Pod]:
 def _controller(pod: Pod) -> Name | None:
     """Not a pod, because `pod/DRIVER` is the driver alone."""
     return Name(pod.owner.kind.lower(), pod.owner.name) if pod.owner and pod.owner.kind != "Pod" else None
+
+
+def _cron_job_of(pod: Pod) -> Name | None:
+    """A CronJob's Job is named after it and the minute for which it was due. A date in that place is decades off."""
+    found = _SCHEDULED_JOB.fullmatch(pod.owner.name) if pod.owner and pod.owner.kind == "Job" else None
+    return Name("cronjob", found[1]) if found and abs(pod.created - 60 * int(found[2])) < _YEAR else None
 
 
 def _spells(written: str, kind: str) -> bool:

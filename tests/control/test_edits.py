@@ -55,6 +55,17 @@ def test_a_name_that_is_ambiguous_or_misspelt_is_refused(job, error):
         pods_of(job, "default", PODS)
 
 
+def test_a_cron_job_is_told_from_a_job_that_is_named_after_a_date():
+    def of_job(name):
+        made = queued(f"{name}-x")
+        owner = {"kind": "Job", "name": name, "controller": True}
+        made["metadata"] |= {"ownerReferences": [owner], "creationTimestamp": "2027-01-15T08:00:03Z"}
+        return made
+
+    pods = decoded(of_job("nightly-30000000"), of_job("nightly-20270115"))
+    assert [pod.name for pod in pods_of("cj/nightly", "default", pods)] == ["nightly-30000000-x"]
+
+
 def test_a_promotion_passes_earlier_ones():
     ours, other = decoded(queued("a"), queued("b", annotations={PRIORITY: "500"}))
     numbers = [edits.promote(None, now)([ours], [ours, other])[0].annotations[PRIORITY] for now in (100, 900)]
