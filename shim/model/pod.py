@@ -253,6 +253,8 @@ def _read(wire: _Pod[A], declared: Map[str, str]) -> Pod:
     holdings = statuses, status.resources, status.allocated_resources, status.claims, resize_infeasible
     essentials = _encode((namespace, spec, holdings, notes.numa))
     refused = None if node or status.nominated_node_name else oversized(essentials)
+    if refused:  # it holds nothing, and the cache would index each of its claims
+        claims = templates = ()
     if notes.run_time:
         try:
             run_time = min(positive_duration(notes.run_time), run_time or math.inf)

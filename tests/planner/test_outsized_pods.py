@@ -5,6 +5,8 @@ import pytest
 from shim.framework import evaluator
 from shim.model import memos
 from shim.model.membership import GANG_PARAMETERS
+from shim.model.signature import MOST_VALUES
+from shim.plugins.predicates.dra.state import Devices
 from shim.sandbox.objects import HOST, container, node, pod
 from tests.planner.builders import declaring, task_group
 
@@ -114,6 +116,13 @@ def test_nothing_of_a_bulky_pod_is_kept_once_it_has_gone(start, home):
     sim.run()
     sim.decisions.clear()
     assert sys.getrefcount(key) == 2  # ours, and the argument
+
+
+def test_the_claims_of_a_pod_that_is_refused_unread_are_not_indexed(start):
+    claims = [{"name": f"c{n}", "resourceClaimName": f"c{n}"} for n in range(MOST_VALUES)]
+    sim = start(node("n1"), pod("p", resourceClaims=claims))
+    assert f"the limit is {MOST_VALUES}" in sim.why("p")[1]
+    assert not sim.state.of(Devices).naming
 
 
 def test_the_memos_let_go_of_a_burst_that_has_gone_but_outlast_steady_churn(start):
