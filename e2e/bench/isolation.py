@@ -37,6 +37,8 @@ partitions:
 """
 MOST = {"p99 ms": 250, "Lease gap s": 2.5, "memory x": 1.1, "ready x": 1.5}
 """A renewal is due every 2 s. The time to start varies by a third from run to run."""
+MOST_ON_MANY_NODES = MOST | {"memory x": 1.3, "ready x": 2}
+"""Those loads have up to 7,000 pods. A restart lists them, and what outlives them keeps some of their pages."""
 
 
 class Trial:
@@ -173,7 +175,8 @@ def run(sandbox, fleet, name, args):
         trial = Trial(sandbox, nodes, exits.enter_context(FaultProxy(sandbox)) if load.faults else None, exits)
         try:
             figures = trial.measure(load.steps(trial), args.seconds, args.only_waits)
-            over = [key for key, most in MOST.items() if figures.get(key, 0) > most]
+            limits = MOST_ON_MANY_NODES if load.nodes == MANY else MOST
+            over = [key for key, most in limits.items() if figures.get(key, 0) > most]
         except AssertionError as error:
             figures, over = {}, [str(error)]
     trial.baseline.restore()
