@@ -58,7 +58,7 @@ class Workload(NamedTuple):
 WORKLOADS = {
     "basic": Workload(plain(workloads.basic), 5000, 10_000, CONTESTANTS),
     "distinct": Workload(plain(workloads.distinct), 5000, 10_000, CONTESTANTS),
-    "constrained": Workload(plain(workloads.constrained), 5000, 3000),
+    "constrained": Workload(plain(workloads.constrained), 5000, 3000, (KUBE, SHIM, CEILING)),
     "small": Workload(plain(workloads.basic), 100, 10_000, (KUBE, SHIM, CEILING)),
     "dra": Workload(dra, 2000, 300),
 }

@@ -1,5 +1,8 @@
 """The nodes that came closest to taking a pod, with the numbers or the labels that were in the way."""
 
+from collections.abc import Iterable
+from itertools import starmap
+
 from shim.cache.columns import ALL_ROWS
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import PodInfo
@@ -13,21 +16,21 @@ from shim.plugins.predicates.node_resources import lack_of
 
 def nearest_misses(state: State, entry: PodInfo, explanation: Explanation, most: int) -> dict[str, str]:
     """By node, the numbers: first where only the kubelet objects, then where the least is lacking, then the rest."""
-    pod, misses = entry.pod, list[tuple[float, str, str]]()
+    pod, misses = entry.pod, list[tuple[float, str, Iterable[str]]]()
     asked = {lack_of(name): (name, size) for name, size in pod.signature.requests}
     has_room = state.nodes.free.cover(pod.signature.requests, ALL_ROWS)
     for node, reasons in explanation.rejected.items():
         info = state.nodes.by_name[node]
         if miss := explanation.misses.get(node):
-            misses.append((miss.distance, node, miss.detail))
+            misses.append((miss.distance, node, [miss.detail]))
         elif lacking := [asked[reason] for reason in reasons if reason in asked]:
             held = dict(pod.signature.requests) if node == entry.node else {}
             free = {name: max(int(state.nodes.free[name][info.row]) + held.get(name, 0), 0) for name, _ in lacking}
-            words = (_shortage(name, size, free[name], info) for name, size in lacking)
-            misses.append((sum(1 - free[name] / size for name, size in lacking), node, "; ".join(words)))
+            words = starmap(_shortage, [(name, size, free[name], info) for name, size in lacking])  # few are read
+            misses.append((sum(1 - free[name] / size for name, size in lacking), node, words))
         elif info.node and has_room[info.row] and (mismatch := _placement_mismatch(info.node, entry, reasons)):
-            misses.append((float("inf"), node, f"has room, but {mismatch}"))
-    return {node: words for _, node, words in sorted(misses)[:most]}
+            misses.append((float("inf"), node, [f"has room, but {mismatch}"]))
+    return {node: "; ".join(words) for _, node, words in sorted(misses)[:most]}
 
 
 def _shortage(resource: str, size: int, free: int, info: NodeInfo) -> str:

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -90,7 +90,7 @@ class Printer:
 
     def _document(self, answer: Json) -> str:
         if self.form == "yaml":
-            return "---\n" * self.watching + "".join(_yaml(answer, ""))
+            return "---\n" * self.watching + _yaml(answer, "")
         text = json.dumps(answer)  # in ASCII, so without any character that a terminal would obey
         return f"{text if self.watching else msgspec.json.format(text)}\n"
 
@@ -104,17 +104,30 @@ def _width(text: str) -> int:
     return len(text) if text.isascii() else cell_len(text)
 
 
-def _yaml(mapping: Json, indent: str) -> Iterator[str]:
+def _yaml(mapping: Json, indent: str) -> str:
     """PyYAML takes several seconds for ten thousand records. A value in JSON's syntax is YAML too."""
+    lines, deeper = [], f"{indent}  "
     for key, value in mapping.items():
-        head = f"{indent}{key if _PLAIN_KEY.fullmatch(key) else _flow(key)}:"
-        if value and isinstance(value, dict):
-            yield f"{head}\n{''.join(_yaml(value, indent + '  '))}"
+        if isinstance(value, (str, int)):
+            lines.append(_line(indent, key, value))
+        elif value and isinstance(value, dict):
+            lines.append(f"{indent}{_key(key)}:\n{_yaml(value, deeper)}")
         elif value and isinstance(value, list) and isinstance(value[0], dict):
-            yield f"{head}\n"
-            yield from (f"{indent}- {''.join(_yaml(item, indent + '  ')).lstrip()}" for item in value)
+            lines += f"{indent}{_key(key)}:\n", *(f"{indent}- {_yaml(item, deeper).lstrip()}" for item in value)
         else:
-            yield f"{head} {_flow(value)}\n"
+            lines.append(f"{indent}{_key(key)}: {_flow(value)}\n")
+    return "".join(lines)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _line(indent: str, key: str, value: str | int) -> str:
+    """Most are the same in every record."""
+    return f"{indent}{_key(key)}: {_flow(value)}\n"
+
+
+@lru_cache(maxsize=1024)
+def _key(key: str) -> str:
+    return key if _PLAIN_KEY.fullmatch(key) else _flow(key)
 
 
 def _flow(value: Any) -> str:
