@@ -88,18 +88,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--waiting", type=int, default=10_000)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--run-times", action="store_true", help="pods say how long they run, so starts are estimated")
     arguments = parser.parse_args()
     with Sandbox() as sandbox:
         fill(sandbox, arguments.nodes, arguments.waiting, arguments.run_times)
         settle(sandbox)
-        for command in COMMANDS:
-            walls, cpus, lines = zip(
-                *(measure(sandbox.kubeconfig, command) for _ in range(arguments.rounds)), strict=True
-            )
-            times = f"{median(walls):5.2f} s, at most {max(walls):5.2f} s, {median(cpus):5.2f} s of CPU"
-            print(f"shim {command:36}{times}, {lines[0]:9,} lines", flush=True)
+        # In rounds, because a machine's slow minute would otherwise fall on all the calls of one command.
+        rounds = [[measure(sandbox.kubeconfig, command) for command in COMMANDS] for _ in range(arguments.rounds)]
+    for command, *calls in zip(COMMANDS, *rounds, strict=True):
+        walls, cpus, lines = zip(*calls, strict=True)
+        times = f"{median(walls):5.2f} s, from {min(walls):4.2f} to {max(walls):4.2f} s, {median(cpus):5.2f} s of CPU"
+        print(f"shim {command:36}{times}, {lines[0]:9,} lines")
 
 
 if __name__ == "__main__":
