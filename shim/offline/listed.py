@@ -1,7 +1,7 @@
 """An item of a list from the API server. The server takes as long to send pods and nodes as we do to decode them."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -28,7 +28,6 @@ class _Item(msgspec.Struct, gc=False):
 _decode_item = msgspec.json.Decoder(_Item).decode
 
 
-@cache
 def reader_of(kind: str) -> Callable[[Raw], Listed]:
     """By `Resource.key`. No setting changes how a pod or a node is decoded."""
     resource = {PODS.key: PODS, NODES.key: NODES}.get(kind)
