@@ -432,9 +432,10 @@ def test_a_tenant_cannot_go_round_its_queue_and_others_stay_with_kube_scheduler(
         patch = {"spec": {"containers": [{"name": name, "resources": {"requests": {"cpu": cpu}}}]}}
         sue.request("PATCH", PODS.path("default", "p", "resize"), patch, STRATEGIC_PATCH)
 
-    resize("1")
-    with pytest.raises(ApiError, match="grows in place could pass the max of cpu"):
-        resize("16")
+    if any(each["name"] == "pods/resize" for each in api.json("GET", PODS.root)["resources"]):  # since 1.32
+        resize("1")
+        with pytest.raises(ApiError, match="grows in place could pass the max of cpu"):
+            resize("16")
 
     assert user_of(api.create(workload("CronJob", "nightly"))["spec"]["jobTemplate"]["spec"]["template"]) != SUE
     kubeconfig = cluster.write_kubeconfig(token=cluster.service_account_token("sue"))

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from shim.model.cached import cached_property
 from shim.model.flavor_keys import flavor_keys
 from shim.model.quantity import CPU, MEMORY
 from shim.model.selectors import EVERYTHING, Selector
@@ -103,7 +104,7 @@ def new_queue(path: str, properties: Mapping[str, str], **fields: Any) -> Queue:
     return Queue(path, parent, lineage, properties=properties, **fields_of(properties), **fields)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class QueueConfig:
     queues: Mapping[str, Queue]
     """The configured queues by path, parents before their children."""
@@ -121,6 +122,11 @@ class QueueConfig:
     @property
     def built_in(self) -> bool:
         return self.text == DEFAULT_CONFIG.text
+
+    @cached_property
+    def leaves_by_name(self) -> Mapping[str, str]:
+        """The path of a configured leaf, by its last part."""
+        return {path.rpartition(".")[2]: path for path, queue in self.queues.items() if queue.is_leaf}
 
     def flavor_keys(self) -> tuple[str, ...]:
         """Every `RESOURCE@LABEL=VALUE` that it names."""

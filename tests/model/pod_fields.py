@@ -20,6 +20,9 @@ HARMLESS = {
         "EphemeralVolumeSource": "volumeClaimTemplate",
         "PersistentVolumeClaimVolumeSource": "readOnly",
     },
+    "only a server without resource.k8s.io/v1 has it, and there a pod with claims waits": {
+        "PodResourceClaim": "source",
+    },
     "it tells the kubelet which container gets a claim's devices": {
         "ResourceRequirements": "claims",
         "PodStatus": "extendedResourceClaimStatus",

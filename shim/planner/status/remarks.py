@@ -43,7 +43,7 @@ def _doubt_of_queue(config: QueueConfig, asked: str, queue: Queue) -> str:
 
 def _similar_queue(config: QueueConfig, name: str) -> str | None:
     """Not `team-2` for `team-1`. A queue of this very name is the best, since the slip may be in its parent's."""
-    leaves = {path.rpartition(".")[2]: path for path, queue in config.queues.items() if queue.is_leaf}
+    leaves = config.leaves_by_name
     if name in leaves:
         return leaves[name]
     near = (each for each in leaves if each[0] == name[:1] and abs(len(each) - len(name)) <= 2)

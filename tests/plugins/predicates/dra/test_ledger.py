@@ -155,3 +155,8 @@ def test_what_is_not_implemented_or_past_a_limit_is_named():
     assert "asks for 33 devices; the limit is 32" in cluster.explain("b").message
     cluster.delete("a", kind=CLAIM)
     assert 'could not find ResourceClaim "default/a"' in cluster.explain("a").message
+
+
+def test_a_pod_that_names_its_claim_as_kubernetes_1_30_does_fits_nowhere():
+    cluster = one_gpu(pod("old", resourceClaims=[{"name": "gpu", "source": {"resourceClaimName": "c"}}]), pod("plain"))
+    assert (cluster.fits("old"), cluster.fits("plain")) == ([], ["n1"])
