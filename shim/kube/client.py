@@ -14,7 +14,7 @@ from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDict
 from yarl import URL
 
-from shim.kube.connection import Access, is_loopback
+from shim.kube.connection import Access
 from shim.kube.credentials import Credentials
 from shim.kube.errors import ApiError, UnreachableError, one_line
 from shim.kube.pool_size import PoolSize
@@ -54,7 +54,6 @@ class Client:
         self.guard: Callable[[], bool] = lambda: True
         """Called just before a guarded write is sent. If it returns False, the write raises NotLeaderError."""
         self._server = credentials.server
-        self._read_encoding = "identity" if is_loopback(self._server) else "gzip"
         self._access: Access | None = None
         self._templates: dict[_Form, aiohttp.ClientRequest] = {}
 
@@ -95,7 +94,7 @@ class Client:
         data = b"" if body is None else body if isinstance(body, bytes) else msgspec.json.encode(body)
         pool = self._guarded if guarded else self._unguarded
         size, target = self._sizes[self._reads if reads else pool], _target(path, params)
-        form = _Form(content_type, accept, self._read_encoding if reads else "identity", size.begin())
+        form = _Form(content_type, accept, "gzip" if reads else "identity", size.begin())
         try:
             async with asyncio.timeout(timeout):
                 access, renewed = await self.credentials.current(), False

@@ -89,7 +89,7 @@ def choose_proxy(server: str, configured: str | None = None) -> str | None:
     """A kubeconfig's `proxy-url`, else the environment's proxy by Go's rules."""
     url, variables = urlsplit(server), getproxies_environment()
     proxy = configured
-    if not proxy and not is_loopback(server):
+    if not proxy and not _is_loopback(server):
         port = url.port or (443 if url.scheme == "https" else 80)
         exceptions = variables.get("no", "").lower().replace(",", " ").split()
         if not any(_covers(entry, url.hostname or "", port) for entry in exceptions):
@@ -102,7 +102,7 @@ def choose_proxy(server: str, configured: str | None = None) -> str | None:
     return SOCKS + proxy[len(scheme) :] if scheme == "socks5" else proxy
 
 
-def is_loopback(server: str) -> bool:
+def _is_loopback(server: str) -> bool:
     host = urlsplit(server).hostname or ""
     return host == "localhost" or _within(host, "127.0.0.0/8") or _within(host, "::1")
 
