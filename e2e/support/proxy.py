@@ -60,6 +60,7 @@ class Rule:
     times: float
     chance: float
     seconds: float | None
+    parameter: str
     hits: int = 0
 
 
@@ -89,12 +90,13 @@ class FaultProxy:
         self._thread.join()
         self._loop.close()
 
-    def inject(self, fault, *, method="", path="", times=math.inf, chance=1.0, seconds=None):
+    def inject(self, fault, *, method="", path="", times=math.inf, chance=1.0, seconds=None, parameter=""):
         """Add a rule; the first that matches wins. `fault` is a Fault, or an HTTP status to answer with.
 
         `method` and `path` are regular expressions to search for. `seconds` is a delay, or a 429's Retry-After.
+        `parameter` is one that the query must have.
         """
-        rule = Rule(fault, method, path, times, chance, seconds)
+        rule = Rule(fault, method, path, times, chance, seconds, parameter)
         self._rules = [*self._rules, rule]
         return rule
 
@@ -152,6 +154,7 @@ class FaultProxy:
     def _choose(self, record):
         for rule in self._rules:
             matches = re.search(rule.method, record.method) and re.search(rule.path, record.path)
+            matches = matches and rule.parameter in ("", *record.query)
             if matches and rule.hits < rule.times and self._random.random() < rule.chance:
                 rule.hits += 1
                 record.fault = rule.fault

@@ -89,7 +89,6 @@ def _list(
     else:
         scenario = offline_io.read_scenario(question)
         _show(printer_for(scenario), scenario)
-        gc.freeze()  # or the exit would scan the whole cluster for garbage
 
 
 @options.sharing(_list)

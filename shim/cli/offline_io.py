@@ -1,5 +1,6 @@
 """The input and output that the offline commands share: the cluster and its options in, text or JSON out."""
 
+import atexit
 import gc
 import json
 import os
@@ -27,6 +28,7 @@ _BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
 def prepare_to_read() -> None:
     """Before NumPy is imported, in a command that reads a cluster once."""
     gc.disable()  # nearly all that is made lives to the end, and would be scanned again and again
+    atexit.register(gc.freeze)  # the exit would scan it all the same
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
@@ -91,9 +93,13 @@ def read_question(
 
 
 def read_scenario(question: Question) -> "Scenario":
-    from shim.offline.build_scenario import build_scenario
+    if question.cluster_file or question.is_what_if:
+        from shim.offline.build_scenario import build_scenario
 
-    return build_scenario(question)
+        return build_scenario(question)
+    from shim.offline.live_scenario import live_scenario
+
+    return live_scenario(question)
 
 
 def read_pods(question: Question, names: list[str] | None) -> tuple["Scenario", dict[str, list["Pod"]]]:

@@ -1,7 +1,8 @@
 """What the checks may ask of a cluster, and the answers that a saved one gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import TypeVar
@@ -9,14 +10,15 @@ from typing import TypeVar
 import msgspec
 
 from shim.doctor.findings import UncheckedError
+from shim.framework.profile import Profile
 from shim.model.pod import Pod
 from shim.model.resources import PODS, Resource
 from shim.model.rights import Right
 from shim.model.wire import Wire, seconds
-from shim.offline.cluster_objects import Inventory
-from shim.offline.listed import Raw, reader_of
+from shim.offline.cluster_objects import Inventory, Raw
 from shim.offline.reading.kinds import known_kinds
 from shim.offline.reading.shapes import Json
+from shim.plugins.registry import new_profile
 
 View = TypeVar("View")
 
@@ -43,9 +45,7 @@ class Cluster(ABC):
     async def allows(self, namespace: str, account: str, right: Right) -> bool: ...
 
     async def unbound_pods(self) -> list[Pod]:
-        """Those that can be decoded: one tenant's pod must not spoil a check."""
-        listed = map(reader_of(PODS.key), await self.raw(UNBOUND_PODS))
-        return [each.value for each in listed if each.value]
+        return list(decodable_pods(new_profile(), await self.raw(UNBOUND_PODS)))
 
     async def views(self, resource: Resource, view: type[View]) -> list[View]:
         return list(map(msgspec.json.Decoder(view).decode, await self.raw(resource)))
@@ -88,6 +88,13 @@ class SavedCluster(Cluster):
 
     async def allows(self, namespace: str, account: str, right: Right) -> bool:
         raise not_in_a_file("what an account may do")
+
+
+def decodable_pods(profile: Profile, items: Iterable[Raw]) -> Iterator[Pod]:
+    """One tenant's pod must not spoil a check."""
+    for raw in items:
+        with suppress(msgspec.DecodeError, ValueError):
+            yield profile.decode_pod(raw)
 
 
 def not_in_a_file(what: str) -> UncheckedError:

@@ -8,18 +8,18 @@ from datetime import datetime
 
 import msgspec
 
-from shim.doctor.cluster import UNBOUND_PODS, Cluster
+from shim.doctor.cluster import UNBOUND_PODS, Cluster, decodable_pods
 from shim.doctor.findings import UncheckedError
 from shim.kube.client import Client
 from shim.kube.credentials import Credentials
 from shim.kube.errors import ApiError, UnreachableError
-from shim.kube.listing import read_all
+from shim.kube.listing import arriving, list_all
 from shim.model.errors import UserError
 from shim.model.pod import Pod
 from shim.model.resources import Resource
 from shim.model.rights import Right
-from shim.offline.listed import Listed, Raw, reader_of, undecoded
 from shim.offline.reading.shapes import Json
+from shim.plugins.registry import new_profile
 
 _SELF_REVIEWS = Resource("SelfSubjectReview", "authentication.k8s.io/v1", "selfsubjectreviews", False)
 _ACCESS_REVIEWS = Resource("SubjectAccessReview", "authorization.k8s.io/v1", "subjectaccessreviews", False)
@@ -31,21 +31,27 @@ class LiveCluster(Cluster):
 
     def __init__(self, reader: Client, reviewer: Client, now: float) -> None:
         self._reader, self._reviewer, self.now = reader, reviewer, now
-        self._listings: dict[Resource, asyncio.Task[list[Listed]]] = {}
         self._reviews = asyncio.Semaphore(_REVIEWS_AT_ONCE)
+        self._unbound: list[Pod] = []
+        self._listings = {UNBOUND_PODS: asyncio.create_task(self._list_unbound())}  # it takes the longest
 
-    async def raw(self, resource: Resource) -> Sequence[Raw]:
-        return [each.raw for each in await self._listed(resource)]
-
-    async def unbound_pods(self) -> list[Pod]:
-        return [each.value for each in await self._listed(UNBOUND_PODS) if each.value]
-
-    async def _listed(self, resource: Resource) -> list[Listed]:
+    async def raw(self, resource: Resource) -> Sequence[msgspec.Raw]:
         if resource not in self._listings:
-            read = reader_of(resource.key) if resource is UNBOUND_PODS else undecoded
-            self._listings[resource] = asyncio.create_task(read_all(self._reader, resource, read))
+            self._listings[resource] = asyncio.create_task(list_all(self._reader, resource))
         with _asking(Right("list", resource)):
             return await self._listings[resource]
+
+    async def unbound_pods(self) -> list[Pod]:
+        await self.raw(UNBOUND_PODS)
+        return self._unbound
+
+    async def _list_unbound(self) -> list[msgspec.Raw]:
+        found, profile = list[msgspec.Raw](), new_profile()
+        async with arriving(self._reader, UNBOUND_PODS) as batches:
+            async for batch in batches:
+                found += batch
+                self._unbound += decodable_pods(profile, batch)
+        return found
 
     async def get(self, resource: Resource, name: str) -> Json | None:
         with _asking(Right("get", resource, name=name)):

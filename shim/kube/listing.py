@@ -2,8 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Callable
-from typing import TypeVar
+from collections.abc import AsyncGenerator, AsyncIterator
 
 import msgspec
 
@@ -13,14 +12,14 @@ from shim.kube.retry import Backoff
 from shim.model.resources import Resource
 from shim.model.wire import Named
 
-T = TypeVar("T")
+Batches = AsyncIterator[list[msgspec.Raw]]
 
 PAGE_SIZE = 2000
 PAGE_SECONDS = 60
 THROTTLED_TRIES = 10
 RESTARTS = 3
-_AT_ONCE = 25
-"""Items. The next page arrives in many small reads, each of which waits for so many."""
+_AT_ONCE = 100
+"""Items. Each step of fetching the next page waits while the caller works on so many."""
 
 
 class Position(msgspec.Struct):
@@ -55,24 +54,42 @@ async def discover(client: Client, resource: Resource) -> Resource:
 
 async def list_all(client: Client, resource: Resource) -> list[msgspec.Raw]:
     """One consistent snapshot. The items carry no `kind`."""
-    return await read_all(client, resource, lambda raw: raw)
-
-
-async def read_all(client: Client, resource: Resource, read: Callable[[msgspec.Raw], T]) -> list[T]:
-    """The same, with each item read while the server prepares the next page."""
     resource, restarts = await discover(client, resource), 0
     while True:
         try:
-            found: list[T] = []
-            async for page in pages(client, resource):
-                for start in range(0, len(items := page.items or []), _AT_ONCE):
-                    await asyncio.sleep(0)
-                    found += map(read, items[start : start + _AT_ONCE])
-            return found
+            return [item async for page in pages(client, resource) for item in page.items or ()]
         except ApiError as error:
             restarts += 1
             if error.status != 410 or restarts > RESTARTS:
                 raise
+
+
+@contextlib.asynccontextmanager
+async def arriving(client: Client, resource: Resource) -> AsyncIterator[Batches]:
+    """The items of `pages`, a few at a time, while the later pages are fetched. Entering waits for the first."""
+    listing, fetched = pages(client, resource), asyncio.Queue[Page | None]()
+
+    async def fetch_rest() -> None:
+        try:
+            async for page in listing:
+                fetched.put_nowait(page)
+        finally:
+            fetched.put_nowait(None)
+
+    async def batches() -> Batches:
+        while page := await fetched.get():
+            for start in range(0, len(items := page.items or []), _AT_ONCE):
+                await asyncio.sleep(0)
+                yield items[start : start + _AT_ONCE]
+        await fetching
+
+    fetched.put_nowait(await anext(listing))
+    fetching = asyncio.create_task(fetch_rest())
+    try:
+        yield batches()
+    finally:
+        fetching.cancel()
+        await asyncio.gather(fetching, return_exceptions=True)
 
 
 async def pages(client: Client, resource: Resource) -> AsyncGenerator[Page, None]:

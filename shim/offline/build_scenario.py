@@ -2,8 +2,9 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -19,10 +20,10 @@ from shim.framework.unmatched import unmatched
 from shim.model.change import Change
 from shim.model.errors import UserError
 from shim.model.pod import Pod
-from shim.model.resources import CLAIM_TEMPLATES, RESOURCE_CLAIMS
+from shim.model.resources import CLAIM_TEMPLATES, RESOURCE_CLAIMS, Resource
 from shim.model.text import printable
 from shim.offline import whatif
-from shim.offline.cluster_objects import Gap, Inventory
+from shim.offline.cluster_objects import Gap, Inventory, Raw, metadata_of
 from shim.offline.configuration import load_configuration
 from shim.offline.edit import touched_by_edit
 from shim.offline.leader_settings import find_release
@@ -70,60 +71,96 @@ def load_inventory(question: Question) -> Inventory:
         config_maps=question.config_maps or None,
         scheduler_names=question.scheduler_names,
         scope=question.scope,
-        decodes=True,
     )
 
 
 def scenario_of(question: Question, inventory: Inventory) -> Scenario:
-    release = find_release(list(inventory.objects("Lease")), question.scheduler_names)  # before `-f` can add a Lease
-    question = dataclasses.replace(
-        question,
-        scheduler_names=question.scheduler_names or (release.scheduler_names if release else (DEFAULT_NAME,)),
-        config_maps=question.config_maps or (release.config_maps if release else CONFIG_MAPS),
-    )
-    old_nodes, namespace = set(inventory.names("Node")), question.namespace or inventory.namespace
+    builder = ScenarioBuilder(question, inventory)
+    for resource in builder.kinds:
+        builder.add_known(resource)
+    return builder.finish()
+
+
+class ScenarioBuilder:
+    """Takes the cluster's objects kind by kind, in the order of `kinds`."""
+
+    def __init__(self, question: Question, inventory: Inventory) -> None:
+        release = find_release(list(inventory.objects("Lease")), question.scheduler_names)  # before `-f` can add one
+        question = dataclasses.replace(
+            question,
+            scheduler_names=question.scheduler_names or (release.scheduler_names if release else (DEFAULT_NAME,)),
+            config_maps=question.config_maps or (release.config_maps if release else CONFIG_MAPS),
+        )
+        old_nodes, live_maps = set(inventory.names("Node")), list(inventory.objects("ConfigMap"))
+        self._workloads, self._drained = _suppose(inventory, question)
+        self._configuration = configuration = load_configuration(inventory, question, release, live_maps)
+        trusts_user_info = release is None or release.trust_user_info
+        profile = profile_from(question.planner(release), configuration.settings)
+        state = State(profile, ownership_from(question.scheduler_names, configuration.settings, trusts_user_info))
+        first, *self._edits = *configuration.earlier, configuration.queues
+        configure(state, first)
+        self._scenario = Scenario(question, inventory, profile, configuration.origin, state, release, inventory.taken)
+        self._scenario.new_nodes = frozenset(inventory.names("Node")) - old_nodes
+        self._pods: dict[str, Pod] = {}
+        self.kinds = list(profile.kinds)
+
+    def add_known(self, resource: Resource) -> None:
+        """Those in the inventory."""
+        self.add(resource, self._scenario.inventory.raw(resource.key))
+
+    def add(self, resource: Resource, items: Iterable[Raw]) -> None:
+        """Of a pod that two lists hold, the first counts."""
+        scenario, kind = self._scenario, resource.key
+        for value in _decoded(scenario.inventory, scenario.profile, resource, items):
+            if not isinstance(value, Pod):
+                observe(scenario.state, Change(kind, value.key, value.uid, value))
+            elif self._pods.setdefault(value.key, value) is value:
+                adopted = scenario.question.everybody and not (value.node or value.finished)
+                observe_pod(scenario.state, scenario.as_new(value) if adopted else value)
+
+    def finish(self) -> Scenario:
+        scenario, configuration = self._scenario, self._configuration
+        state, release = scenario.state, scenario.release
+        scenario.pods += self._pods.values()
+        scenario.now = max([scenario.now, *(pod.created + 1 for pod in scenario.pods)])
+        _add_claim_templates(scenario)
+        for queues in self._edits:
+            before = state.fork()
+            configure(state, queues)
+            scenario.touched = touched_by_edit(before, state) if configuration.proposed else []
+        record_submitter(scenario, configuration, self._workloads)
+        if release and release.trust_user_info:  # it has a webhook
+            for body in (*(each.pod for each in self._drained), *(each.template for each in self._workloads)):
+                _route(scenario, configuration.settings, release.namespace, body)
+        _add_drained(scenario, self._drained)
+        _add_workloads(scenario, self._workloads)
+        _keep_displaced_claims(scenario)
+        _warn_of_remarks(scenario)
+        _warn_of_namespace_quotas(scenario)
+        for warning in unmatched(NodeIndex(), state):
+            scenario.inventory.warn(warning)
+        state.history = configuration.history
+        state.history = advanced(state, scenario.now)
+        scenario.state = state.fork()
+        return scenario
+
+
+def _suppose(inventory: Inventory, question: Question) -> tuple[list[Workload], list[whatif.Drained]]:
+    """Change the inventory as `-f`, `--add-nodes` and `--drain` say."""
 
     def add_nodes() -> None:
         _check_for_cluster(inventory, question)
         for request in question.additions:
             whatif.add_nodes(inventory, request)
 
-    workloads, live_maps = [], list(inventory.objects("ConfigMap"))
+    workloads = []
     if question.files:
+        namespace = question.namespace or inventory.namespace
         workloads = apply_manifests(inventory, list(question.files), namespace, add_nodes)
     else:
         add_nodes()
     replaced = [pod for workload in workloads for pod in workload.replaced]
-    drained = [each for node in question.drains for each in whatif.drain(inventory, node, replaced)]
-
-    configuration = load_configuration(inventory, question, release, live_maps)
-    trusts_user_info = release is None or release.trust_user_info
-    profile = profile_from(question.planner(release), configuration.settings)
-    state = State(profile, ownership_from(question.scheduler_names, configuration.settings, trusts_user_info))
-    first, *edits = *configuration.earlier, configuration.queues
-    configure(state, first)
-    scenario = Scenario(question, inventory, profile, configuration.origin, state, release, inventory.taken)
-    scenario.new_nodes = frozenset(inventory.names("Node")) - old_nodes
-    _add_cluster(scenario)
-    for queues in edits:
-        before = state.fork()
-        configure(state, queues)
-        scenario.touched = touched_by_edit(before, state) if configuration.proposed else []
-    record_submitter(scenario, configuration, workloads)
-    if release and release.trust_user_info:  # it has a webhook
-        for body in (*(each.pod for each in drained), *(workload.template for workload in workloads)):
-            _route(scenario, configuration.settings, release.namespace, body)
-    _add_drained(scenario, drained)
-    _add_workloads(scenario, workloads)
-    _keep_displaced_claims(scenario)
-    _warn_of_remarks(scenario)
-    _warn_of_namespace_quotas(scenario)
-    for warning in unmatched(NodeIndex(), state):
-        inventory.warn(warning)
-    state.history = configuration.history
-    state.history = advanced(state, scenario.now)
-    scenario.state = state.fork()
-    return scenario
+    return workloads, [each for node in question.drains for each in whatif.drain(inventory, node, replaced)]
 
 
 def _check_for_cluster(inventory: Inventory, question: Question) -> None:
@@ -139,41 +176,31 @@ def node_state(inventory: Inventory, name: str) -> State:
     """One node with its pods, all devices and claims, and nothing of queues."""
     whatif.find_node(inventory, name, "topology")
     state = State(profile := new_profile())
-    for change in _decoded(inventory, profile):
-        home = change.value.node if isinstance(change.value, Pod) else change.key
-        if home == name or change.kind in Devices.kinds:
-            observe(state, change)
+    for resource in profile.kinds:
+        for value in _decoded(inventory, profile, resource, inventory.raw(resource.key)):
+            if (value.node if isinstance(value, Pod) else value.key) == name or resource.key in Devices.kinds:
+                observe(state, Change(resource.key, value.key, value.uid, value))
     return state
 
 
-def _add_cluster(scenario: Scenario) -> None:
-    for change in _decoded(scenario.inventory, scenario.profile):
-        if isinstance(pod := change.value, Pod):
-            scenario.pods.append(pod)
-            scenario.now = max(scenario.now, pod.created + 1)
-            adopted = scenario.question.everybody and not (pod.node or pod.finished)
-            observe_pod(scenario.state, scenario.as_new(pod) if adopted else pod)
-        else:
-            observe(scenario.state, change)
-    for template in scenario.inventory.objects(CLAIM_TEMPLATES.kind):  # for the placeholders that a dry run makes
+def _decoded(inventory: Inventory, profile: Profile, resource: Resource, items: Iterable[Raw]) -> Iterator[Any]:
+    decode, kind = profile.kinds[resource].decode, known_kinds()[resource.key].name
+    for raw in items:
+        try:
+            yield decode(raw)
+        except (msgspec.DecodeError, ValueError) as error:
+            problem = printable(f"{kind} {metadata_of(raw).name} cannot be read: {error}")
+            if kind in ("Node", "Pod"):  # without it, the verdict could be a false yes
+                raise UserError(problem) from None
+            inventory.warn(f"{problem}; it is left out")
+            inventory.missing.append(Gap(kind, problem, "it is left out"))
+
+
+def _add_claim_templates(scenario: Scenario) -> None:
+    """For the placeholders that a dry run makes."""
+    for template in scenario.inventory.objects(CLAIM_TEMPLATES.kind):
         claim = decode_claim(msgspec.json.encode({"metadata": template["metadata"], "spec": template["spec"]["spec"]}))
         observe(scenario.state, Change(CLAIM_TEMPLATES.key, claim.key, claim.uid, claim))
-
-
-def _decoded(inventory: Inventory, profile: Profile) -> Iterator[Change]:
-    for resource, decoder in profile.kinds.items():
-        kind = known_kinds()[resource.key].name
-        for name, raw in zip(inventory.names(kind), inventory.raw(kind), strict=True):
-            try:
-                value = inventory.decoded(raw, decoder.decode)
-            except (msgspec.DecodeError, ValueError) as error:
-                problem = printable(f"{kind} {name} cannot be read: {error}")
-                if kind in ("Node", "Pod"):  # without it, the verdict could be a false yes
-                    raise UserError(problem) from None
-                inventory.warn(f"{problem}; it is left out")
-                inventory.missing.append(Gap(kind, problem, "it is left out"))
-            else:
-                yield Change(resource.key, value.key, value.uid, value)
 
 
 def _route(scenario: Scenario, settings: configmaps.Settings, home: str, pod: Json) -> None:

@@ -4,20 +4,28 @@ Most of a large cluster is only ever decoded by the model, so an object becomes 
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
-from shim.offline.listed import Listed, Raw
+from shim.model.wire import Named
 from shim.offline.reading.kinds import Kind, find_kind, known_kinds
 from shim.offline.reading.shapes import Json
 from shim.queues.configmaps import CONFIG_MAPS
 
 DEFAULT_NAMESPACE = "default"
 
+Raw = bytes | msgspec.Raw
 View = TypeVar("View")
+
+
+class _Item(msgspec.Struct, gc=False):
+    metadata: Named
+
+
+_decode_item = msgspec.json.Decoder(_Item).decode
 
 
 class Gap(msgspec.Struct, frozen=True):
@@ -49,11 +57,9 @@ class Inventory:
         self._warned: set[str] = set()
         # By group and kind, then namespace ("" for none), then name.
         self._objects: dict[Kind, dict[str, dict[str, Raw]]] = {kind: {} for kind in known_kinds().values()}
-        self._decoded: dict[int, Listed] = {}
-        """By the `id` of the JSON."""
 
     def copy(self) -> "Inventory":
-        kept = (self._decoded, *self._objects, *(raw for kind in self._objects for raw in self.raw(kind.name)))
+        kept = (*self._objects, *(raw for kind in self._objects for raw in self.raw(kind.name)))
         return deepcopy(self, {id(each): each for each in kept})  # kinds and objects never change
 
     def warn(self, message: str) -> None:
@@ -68,14 +74,10 @@ class Inventory:
     def add_raw(self, kind: str, namespace: str | None, name: str, raw: Raw) -> None:
         self._objects[known_kinds()[kind]].setdefault(_scope(kind, namespace), {})[name] = raw
 
-    def add_listed(self, kind: str, objects: Iterable[Listed]) -> None:
-        for each in objects:
-            self.add_raw(kind, each.namespace, each.name, each.raw)
-            if each.value is not None:
-                self._decoded[id(each.raw)] = each
-
-    def decoded(self, raw: Raw, decode: Callable[[Raw], Any]) -> Any:
-        return known.value if (known := self._decoded.get(id(raw))) else decode(raw)
+    def add_listed(self, kind: str, items: Iterable[Raw]) -> None:
+        for raw in items:
+            metadata = metadata_of(raw)
+            self.add_raw(kind, metadata.namespace, metadata.name, raw)
 
     def add(self, body: Json) -> None:
         """Add an object, or replace the one of the same name."""
@@ -112,6 +114,10 @@ class Inventory:
     def _scopes(self, kind: str, namespace: str | None) -> list[tuple[str, dict[str, Raw]]]:
         scopes = self._objects[known_kinds()[kind]]
         return list(scopes.items()) if namespace is None else [(namespace, scopes.get(namespace, {}))]
+
+
+def metadata_of(raw: Raw) -> Named:
+    return _decode_item(raw).metadata
 
 
 def kind_of(body: Json) -> Kind:

@@ -23,7 +23,6 @@ from shim.model.resources import Resource
 from shim.model.text import printable
 from shim.offline.cluster_objects import DEFAULT_NAMESPACE, Gap, Inventory
 from shim.offline.leader_settings import find_release, releases
-from shim.offline.listed import Listed, reader_of, undecoded
 from shim.offline.question import DEFAULT_NAME, EVERYTHING, Scope
 from shim.offline.reading.files import display_name
 from shim.offline.reading.kinds import DUMP_NOTES, known_kinds
@@ -38,7 +37,7 @@ if TYPE_CHECKING:
 ESSENTIAL = (resources.NODES, resources.PODS)
 MANY_PODS = 2000
 
-Fetch = Callable[["Client", Resource], Awaitable[list[Listed]]]
+Fetch = Callable[["Client", Resource], Awaitable[list[msgspec.Raw]]]
 
 _BOUND = "status.phase!=Succeeded,spec.nodeName!="
 _QUEUES = "the cluster's queues are not judged"
@@ -65,12 +64,10 @@ def load_cluster(
     config_maps: tuple[str, ...] | None = None,
     scheduler_names: tuple[str, ...] = (),
     scope: Scope = EVERYTHING,
-    decodes: bool = False,
 ) -> Inventory:
     """Unless `required`, having no kubeconfig at all gives an empty cluster. A broken one is still an error.
 
-    Without `config_maps`, those of the default names and of the cluster's releases are read. With `decodes`, the
-    pods and nodes of a live cluster are decoded as they arrive.
+    Without `config_maps`, those of the default names and of the cluster's releases are read.
     """
     if cluster_file is not None:
         if kubeconfig or context:
@@ -83,7 +80,7 @@ def load_cluster(
         return inventory
     from shim.kube.client import Client
     from shim.kube.credentials import load_credentials
-    from shim.kube.listing import read_all
+    from shim.kube.listing import list_all
 
     try:
         credentials = load_credentials(kubeconfig, context)
@@ -94,12 +91,9 @@ def load_cluster(
         inventory.is_read = False
         return inventory
 
-    async def fetch(client: Client, resource: Resource) -> list[Listed]:
-        return await read_all(client, resource, reader_of(resource.key) if decodes else undecoded)
-
     async def read() -> Inventory:
         async with Client(credentials, read_only=True) as client:
-            return await read_live(client, fetch, scope, config_maps, scheduler_names)
+            return await read_live(client, list_all, scope, config_maps, scheduler_names)
 
     return asyncio.run(read())
 
@@ -146,7 +140,7 @@ async def read_live(
     usage = [_config_map(usage_name(name)) for name in firsts or names] if inventory.config_maps else []
     consequences |= dict.fromkeys(usage, "")
 
-    async def read(resource: Resource) -> list[Listed]:
+    async def read(resource: Resource) -> list[msgspec.Raw]:
         if resource.key == resources.CONFIG_MAPS.key:
             home = scope.config_namespace or (release.namespace if release else "")
             return await fetch(client, resource.within(home))
@@ -218,15 +212,15 @@ def _narrowed_pods(scope: Scope, names: Sequence[str]) -> Resource:
     return _pods_with(_BOUND) if scope.pods == "bound" else resources.PODS
 
 
-async def _pods_that_bear_on(client: "Client", fetch: Fetch, namespaces: Iterable[str]) -> list[Listed]:
+async def _pods_that_bear_on(client: "Client", fetch: Fetch, namespaces: Iterable[str]) -> list[msgspec.Raw]:
     """Those that hold room, those that kube-scheduler could give it to, and last all of these namespaces."""
     from shim.kube.listing import Page, selection
 
-    async def few_waiting(selector: str) -> list[Listed]:
+    async def few_waiting(selector: str) -> list[msgspec.Raw]:
         """From the server's cache. It may otherwise read every pod from etcd to find them."""
         params = selection(_pods_with(f"spec.nodeName=,{selector}")) | {"resourceVersion": "0"}
         page = msgspec.json.decode(await client.get(resources.PODS.path(), params), type=Page)
-        return list(map(undecoded, page.items or ()))
+        return page.items or []
 
     parts = await asyncio.gather(
         *map(few_waiting, ("status.nominatedNodeName!=", f"spec.schedulerName={DEFAULT_SCHEDULER}")),

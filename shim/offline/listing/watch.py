@@ -21,7 +21,6 @@ from shim.model.errors import UserError
 from shim.model.resources import CONFIG_MAPS, PODS, Resource
 from shim.offline.build_scenario import scenario_of
 from shim.offline.cluster_objects import Inventory
-from shim.offline.listed import Listed
 from shim.offline.question import Question
 from shim.offline.reading.kinds import known_kinds
 from shim.offline.scenario import Scenario
@@ -42,7 +41,7 @@ async def follow(client: Client, question: Question, warn: Callable[[str], None]
     informer.log.setLevel(logging.ERROR)  # it would report a lost server once for each kind
     changes, readable = list[Change](), list[Resource]()
 
-    async def try_kind(client: Client, resource: Resource) -> list[Listed]:
+    async def try_kind(client: Client, resource: Resource) -> list[msgspec.Raw]:
         # A role may grant a ConfigMap only by name, which takes the list's own field selector.
         await (list_all if resource.key == CONFIG_MAPS.key else count_objects)(client, resource)
         readable.append(resource)
