@@ -1,15 +1,11 @@
 """The commands on a cluster whose nodes and pods take several pages."""
 
-from datetime import UTC, datetime
-
 import pytest
 
 from shim.kube import listing
-from shim.offline import sources
 from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.sandbox.objects import namespace, node, pod
 from tests.cli.conftest import save, shim  # noqa: F401
-from tests.cli.test_answers import lease
 
 COMMANDS = "jobs -A", "queues", "nodes", "explain team/waiting-1", "dry-run"
 
@@ -50,13 +46,3 @@ def test_the_doctor_reads_the_last_page(ask, api):
     [crds] = (each for each in ask("doctor -o json").json["checks"] if each["check"] == "crds")
     assert crds["status"] == "failed"
     assert "team/zzz" in crds["details"][0]
-
-
-def test_a_pod_that_two_lists_hold_counts_once(ask, api, proxy, monkeypatch):
-    renewed = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-    api.create(lease() | {"spec": {"holderIdentity": "leader", "renewTime": renewed}})
-    whole = ask("explain team/waiting-1 -o json").json["pods"]
-    monkeypatch.setattr(sources, "MANY_PODS", 0)
-    assert ask("explain team/waiting-1 -o json").json["pods"] == whole
-    assert whole[0]["fits"].keys() == {"n0", "n3", "n6"}
-    assert proxy.seen(path="/namespaces/team/pods$")

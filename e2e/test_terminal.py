@@ -18,7 +18,7 @@ from e2e.test_control import account
 from shim.cli.main import app
 from shim.kube.timestamps import micro_time
 from shim.model.errors import UserError
-from shim.offline import sources
+from shim.offline import live_source
 from shim.sandbox.binaries import binary
 from shim.sandbox.objects import GPU, config_map, manifest, namespace, node, pod
 from tests.cli.test_listing import ESTIMATE, told
@@ -116,7 +116,7 @@ def test_in_a_large_cluster_explain_reads_only_the_pods_that_bear_on_the_verdict
 
     whole = explained("job.batch/train")
     assert whole["rejected"] == {"n1": ["Insufficient cpu"]}
-    monkeypatch.setattr(sources, "MANY_PODS", 3)
+    monkeypatch.setattr(live_source, "MANY_PODS", 3)
     proxy.requests.clear()
     estimate = {"startEstimate": "2027-01-15T14:30:00Z", "placeInQueue": 1}
     wait_for(lambda: explained("job.batch/train") == whole | estimate, timeout=20)

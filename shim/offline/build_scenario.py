@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
-from shim.cache.application_placement import submission_of
 from shim.cache.edits import configure
 from shim.cache.event_handlers import observe, observe_pod
 from shim.cache.fair_share import advanced
@@ -20,7 +18,7 @@ from shim.framework.unmatched import unmatched
 from shim.model.change import Change
 from shim.model.errors import UserError
 from shim.model.pod import Pod
-from shim.model.resources import CLAIM_TEMPLATES, RESOURCE_CLAIMS, Resource
+from shim.model.resources import CLAIM_TEMPLATES, Resource
 from shim.model.text import printable
 from shim.offline import whatif
 from shim.offline.cluster_objects import Gap, Inventory, Raw, metadata_of
@@ -28,26 +26,20 @@ from shim.offline.configuration import load_configuration
 from shim.offline.edit import touched_by_edit
 from shim.offline.leader_settings import find_release
 from shim.offline.manifests.apply import apply_manifests
-from shim.offline.manifests.live_pods import is_active, is_unready
-from shim.offline.manifests.workload import Workload, controller_of, enumerate_some
+from shim.offline.manifests.workload import Workload, enumerate_some
+from shim.offline.new_pods import add_new_pods
 from shim.offline.question import DEFAULT_NAME, Question
 from shim.offline.reading.files import display_name
 from shim.offline.reading.kinds import known_kinds
-from shim.offline.reading.shapes import Json
-from shim.offline.scenario import REFUSED, Denial, Manifest, Scenario
+from shim.offline.scenario import Scenario
 from shim.offline.sources import load_cluster
-from shim.offline.submitter import record_submitter
 from shim.planner.status.remarks import remarks_on
 from shim.plugins.predicates.dra.claims import decode_claim
 from shim.plugins.predicates.dra.state import Devices
 from shim.plugins.registry import new_profile
-from shim.queues import configmaps, routing
 from shim.queues.configmaps import CONFIG_MAPS
 from shim.queues.namespace_quota import namespace_quota
 from shim.runtime.profile import ownership_from, profile_from
-
-_TICK = 1e-6
-"""New pods are made this far apart, so that they are tried in the order of the files."""
 
 
 def build_scenario(question: Question) -> Scenario:
@@ -119,8 +111,7 @@ class ScenarioBuilder:
                 observe_pod(scenario.state, scenario.as_new(value) if adopted else value)
 
     def finish(self) -> Scenario:
-        scenario, configuration = self._scenario, self._configuration
-        state, release = scenario.state, scenario.release
+        scenario, state, configuration = self._scenario, self._scenario.state, self._configuration
         scenario.pods += self._pods.values()
         scenario.now = max([scenario.now, *(pod.created + 1 for pod in scenario.pods)])
         _add_claim_templates(scenario)
@@ -128,13 +119,7 @@ class ScenarioBuilder:
             before = state.fork()
             configure(state, queues)
             scenario.touched = touched_by_edit(before, state) if configuration.proposed else []
-        record_submitter(scenario, configuration, self._workloads)
-        if release and release.trust_user_info:  # it has a webhook
-            for body in (*(each.pod for each in self._drained), *(each.template for each in self._workloads)):
-                _route(scenario, configuration.settings, release.namespace, body)
-        _add_drained(scenario, self._drained)
-        _add_workloads(scenario, self._workloads)
-        _keep_displaced_claims(scenario)
+        add_new_pods(scenario, configuration, self._workloads, self._drained)
         _warn_of_remarks(scenario)
         _warn_of_namespace_quotas(scenario)
         for warning in unmatched(NodeIndex(), state):
@@ -203,56 +188,6 @@ def _add_claim_templates(scenario: Scenario) -> None:
         observe(scenario.state, Change(CLAIM_TEMPLATES.key, claim.key, claim.uid, claim))
 
 
-def _route(scenario: Scenario, settings: configmaps.Settings, home: str, pod: Json) -> None:
-    namespace, daemon = pod["metadata"]["namespace"], (controller_of(pod) or {}).get("kind") == "DaemonSet"
-    state, labels = scenario.state, pod["metadata"].get("labels", {})
-    routed = routing.is_routed(settings, namespace, state.listers.namespace_annotations(namespace))
-    routable = routing.is_routable(labels, pod["spec"], daemon=daemon, at_home=namespace == home)
-    if routed and routable and not pod["spec"].get("nodeName"):
-        submission = submission_of(_decoded_pod(scenario, pod), state.listers)
-        if routing.names_application(pod["metadata"]) or routing.concerns_queues(state.quotas.config, submission):
-            pod["spec"]["schedulerName"] = scenario.question.scheduler_names[0]
-
-
-def _add_drained(scenario: Scenario, drained: list[whatif.Drained]) -> None:
-    for node, body, denial, stays in drained:
-        pod = _decoded_pod(scenario, body)
-        if not stays:
-            scenario.displaced.append(replace(pod, node=node))
-        scenario.pods.append(replace(scenario.as_new(pod), created=scenario.now))
-        scenario.drained.add(pod.uid)
-        scenario.submit(scenario.pods[-1], denial)
-
-
-def _add_workloads(scenario: Scenario, workloads: list[Workload]) -> None:
-    manifests: dict[str, Manifest] = {}
-    for workload in workloads:
-        title = f"{workload.kind} {workload.namespace}/{workload.name}"
-        runtime_class = workload.template["spec"].get("runtimeClassName", "")
-        manifest = manifests.setdefault(title, Manifest(title, workload.min_available, runtime_class))
-        for body in workload.replaced:
-            if (old := _decoded_pod(scenario, body)).node:
-                scenario.displaced.append(old)
-                (manifest.ready if is_active(body) and not is_unready(body) else manifest.unready).append(old)
-        refusal = Denial(REFUSED, f"the API server would refuse it: {workload.refusal}") if workload.refusal else None
-        template = scenario.as_new(_decoded_pod(scenario, workload.template))
-        own_uid = workload.template["metadata"].get("uid")
-        for number, name in enumerate(workload.names):
-            key = f"{workload.namespace}/{name}"
-            scenario.now += _TICK
-            manifest.pods.append(replace(template, key=key, uid=own_uid or f"planned:{key}", created=scenario.now))
-            scenario.submit(manifest.pods[-1], refusal if number >= workload.accepted else None)
-    scenario.manifests = list(manifests.values())
-
-
-def _keep_displaced_claims(scenario: Scenario) -> None:
-    for body in scenario.inventory.released.values():
-        claim = decode_claim(msgspec.json.encode(body))
-        for consumer in claim.consumers:
-            change = Change(RESOURCE_CLAIMS.key, claim.key, claim.uid, claim)
-            scenario.displaced_claims.setdefault(consumer.uid, []).append(change)
-
-
 def _warn_of_remarks(scenario: Scenario) -> None:
     """What the live scheduler would say in events."""
     state, subjects = scenario.state, defaultdict[str, set[str]](set)
@@ -268,7 +203,3 @@ def _warn_of_namespace_quotas(scenario: Scenario) -> None:
     for name, namespace in sorted(scenario.state.listers.namespaces.items()):
         for warning in namespace_quota(namespace.annotations).warnings:
             scenario.inventory.warn(printable(f"Namespace {name}: {warning}"))
-
-
-def _decoded_pod(scenario: Scenario, body: Json) -> Pod:
-    return scenario.profile.decode_pod(msgspec.json.encode(body))

@@ -8,6 +8,7 @@ from shim.model.text import printable
 from shim.offline.manifests.workload import enumerate_some
 from shim.offline.question import DEFAULT_NAME
 from shim.offline.reading.shapes import Json
+from shim.queues.configmaps import CONFIG_MAPS
 
 
 def releases(leases: Iterable[Json]) -> list[Record]:
@@ -15,6 +16,11 @@ def releases(leases: Iterable[Json]) -> list[Record]:
         find_record([lease], lease["metadata"]["name"].partition(".")[2]) for lease in leases if is_name_lease(lease)
     )
     return list(dict.fromkeys(filter(None, records)))
+
+
+def config_maps_of(leases: Iterable[Json]) -> tuple[str, ...]:
+    """The default names of the queues' ConfigMaps, and those that any release reads."""
+    return tuple(dict.fromkeys((*CONFIG_MAPS, *(name for release in releases(leases) for name in release.config_maps))))
 
 
 def find_release(leases: Sequence[Json], names: Sequence[str]) -> Record | None:

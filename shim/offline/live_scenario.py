@@ -14,9 +14,9 @@ from shim.kube.errors import ApiError, UnreachableError
 from shim.kube.listing import Batches, arriving, list_all
 from shim.model.resources import NODES, PODS, Resource
 from shim.offline.build_scenario import ScenarioBuilder, build_scenario
+from shim.offline.live_source import read_live
 from shim.offline.question import Question
 from shim.offline.scenario import Scenario
-from shim.offline.sources import read_live
 
 
 def live_scenario(question: Question) -> Scenario:

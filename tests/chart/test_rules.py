@@ -4,7 +4,7 @@ import pytest
 
 from shim.framework.settings import Settings
 from shim.model.leader_record import Record
-from shim.offline.sources import listed_kinds
+from shim.offline.live_source import listed_kinds
 from shim.plugins.registry import new_profile
 from shim.runtime.rights import scheduler_rights
 from tests.chart.rendering import grants, render

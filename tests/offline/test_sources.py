@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from shim.model.errors import UserError
-from shim.offline import sources
+from shim.offline import live_source, sources
 from shim.offline.reading import objects
 from shim.offline.reading.kinds import all_kinds, known_kinds
 from shim.sandbox.objects import config_map, manifest, node, pod
@@ -96,5 +96,5 @@ def test_a_workload_of_a_version_that_no_server_serves_is_refused(apply, version
 
 
 def test_every_kind_is_listed_live_but_controllers_whose_pods_name_them():
-    listed = {"ConfigMap", "Lease", *(known_kinds()[resource.key].name for resource in sources.listed_kinds())}
+    listed = {"ConfigMap", "Lease", *(known_kinds()[resource.key].name for resource in live_source.listed_kinds())}
     assert listed == {kind.name for kind in all_kinds()} - {"Job", "CronJob", "DaemonSet", "DumpNotes"}

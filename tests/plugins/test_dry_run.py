@@ -6,7 +6,7 @@ import pytest
 
 from shim.model.resources import POD_GROUPS
 from shim.offline.dump import dump
-from shim.offline.sources import listed_kinds
+from shim.offline.live_source import listed_kinds
 from shim.sandbox.objects import manifest, node, pod
 from tests.cli.test_dry_run import JSON, nodes_of, reasons_of
 from tests.offline.builders import inventory_of

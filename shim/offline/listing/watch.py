@@ -21,10 +21,10 @@ from shim.model.errors import UserError
 from shim.model.resources import CONFIG_MAPS, PODS, Resource
 from shim.offline.build_scenario import scenario_of
 from shim.offline.cluster_objects import Inventory
+from shim.offline.live_source import count_objects, read_live
 from shim.offline.question import Question
 from shim.offline.reading.kinds import known_kinds
 from shim.offline.scenario import Scenario
-from shim.offline.sources import count_objects, read_live
 
 _PAUSE_SECONDS = 0.2
 _REST_PER_WORK = 3
