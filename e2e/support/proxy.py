@@ -18,6 +18,7 @@ import threading
 import time
 from dataclasses import dataclass
 from http import HTTPStatus
+from urllib.parse import urlencode
 
 import aiohttp
 from aiohttp import web
@@ -60,7 +61,7 @@ class Rule:
     times: float
     chance: float
     seconds: float | None
-    parameter: str
+    query: str
     hits: int = 0
 
 
@@ -90,13 +91,13 @@ class FaultProxy:
         self._thread.join()
         self._loop.close()
 
-    def inject(self, fault, *, method="", path="", times=math.inf, chance=1.0, seconds=None, parameter=""):
+    def inject(self, fault, *, method="", path="", times=math.inf, chance=1.0, seconds=None, query=""):
         """Add a rule; the first that matches wins. `fault` is a Fault, or an HTTP status to answer with.
 
-        `method` and `path` are regular expressions to search for. `seconds` is a delay, or a 429's Retry-After.
-        `parameter` is one that the query must have.
+        `method`, `path` and `query` are regular expressions to search for.
+        `seconds` is a delay, or a 429's Retry-After.
         """
-        rule = Rule(fault, method, path, times, chance, seconds, parameter)
+        rule = Rule(fault, method, path, times, chance, seconds, query)
         self._rules = [*self._rules, rule]
         return rule
 
@@ -154,7 +155,7 @@ class FaultProxy:
     def _choose(self, record):
         for rule in self._rules:
             matches = re.search(rule.method, record.method) and re.search(rule.path, record.path)
-            matches = matches and rule.parameter in ("", *record.query)
+            matches = matches and re.search(rule.query, urlencode(record.query))
             if matches and rule.hits < rule.times and self._random.random() < rule.chance:
                 rule.hits += 1
                 record.fault = rule.fault

@@ -13,7 +13,7 @@ from shim.doctor.findings import UncheckedError
 from shim.kube.client import Client
 from shim.kube.credentials import Credentials
 from shim.kube.errors import ApiError, UnreachableError
-from shim.kube.listing import arriving, list_all
+from shim.kube.listing import arriving, list_all, restarting
 from shim.model.errors import UserError
 from shim.model.pod import Pod
 from shim.model.resources import Resource
@@ -33,7 +33,7 @@ class LiveCluster(Cluster):
         self._reader, self._reviewer, self.now = reader, reviewer, now
         self._reviews = asyncio.Semaphore(_REVIEWS_AT_ONCE)
         self._unbound: list[Pod] = []
-        self._listings = {UNBOUND_PODS: asyncio.create_task(self._list_unbound())}  # it takes the longest
+        self._listings = {UNBOUND_PODS: asyncio.create_task(restarting(self._list_unbound))}  # it takes the longest
 
     async def raw(self, resource: Resource) -> Sequence[msgspec.Raw]:
         if resource not in self._listings:
@@ -46,7 +46,7 @@ class LiveCluster(Cluster):
         return self._unbound
 
     async def _list_unbound(self) -> list[msgspec.Raw]:
-        found, profile = list[msgspec.Raw](), new_profile()
+        found, self._unbound, profile = list[msgspec.Raw](), [], new_profile()
         async with arriving(self._reader, UNBOUND_PODS) as batches:
             async for batch in batches:
                 found += batch

@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from typing import TypeVar
 
 import msgspec
 
@@ -12,6 +13,7 @@ from shim.kube.retry import Backoff
 from shim.model.resources import Resource
 from shim.model.wire import Named
 
+T = TypeVar("T")
 Batches = AsyncIterator[list[msgspec.Raw]]
 
 PAGE_SIZE = 2000
@@ -54,14 +56,23 @@ async def discover(client: Client, resource: Resource) -> Resource:
 
 async def list_all(client: Client, resource: Resource) -> list[msgspec.Raw]:
     """One consistent snapshot. The items carry no `kind`."""
-    resource, restarts = await discover(client, resource), 0
-    while True:
+    served = await discover(client, resource)
+
+    async def read() -> list[msgspec.Raw]:
+        return [item async for page in pages(client, served) for item in page.items or ()]
+
+    return await restarting(read)
+
+
+async def restarting(read: Callable[[], Awaitable[T]]) -> T:
+    """Read again from the start, if the snapshot of a list expires halfway."""
+    for _ in range(RESTARTS):
         try:
-            return [item async for page in pages(client, resource) for item in page.items or ()]
+            return await read()
         except ApiError as error:
-            restarts += 1
-            if error.status != 410 or restarts > RESTARTS:
+            if error.status != 410:
                 raise
+    return await read()
 
 
 @contextlib.asynccontextmanager

@@ -4,46 +4,55 @@ They stay out of the inventory, so this is not for a question that changes it.
 """
 
 import asyncio
+from collections import defaultdict
 from contextlib import AsyncExitStack
+from functools import partial
 
 import msgspec
 
 from shim.kube.client import Client
-from shim.kube.credentials import Credentials, load_credentials
+from shim.kube.credentials import load_credentials
 from shim.kube.errors import ApiError, UnreachableError
-from shim.kube.listing import Batches, arriving, list_all
+from shim.kube.listing import Batches, arriving, list_all, restarting
+from shim.model.errors import UserError
 from shim.model.resources import NODES, PODS, Resource
-from shim.offline.build_scenario import ScenarioBuilder, build_scenario
+from shim.offline.build_scenario import ScenarioBuilder
 from shim.offline.live_source import read_live
 from shim.offline.question import Question
 from shim.offline.scenario import Scenario
 
 
 def live_scenario(question: Question) -> Scenario:
+    credentials = load_credentials(question.kubeconfig, question.context)
+
+    async def read() -> ScenarioBuilder:
+        """Not the scenario itself: `asyncio.run` takes the `repr` of a result, which would list every pod."""
+        async with Client(credentials, read_only=True) as client:
+            return await restarting(partial(_read, client, question))
+
     try:
-        return asyncio.run(_read(load_credentials(question.kubeconfig, question.context), question)).finish()
-    except (ApiError, UnreachableError):  # a later page has failed, and the state cannot take back the earlier ones
-        return build_scenario(question)
+        return asyncio.run(read()).finish()
+    except (ApiError, UnreachableError) as error:  # `read_live` has dealt with the first pages
+        raise UserError(f"cannot list all nodes and pods: {error}") from None
 
 
-async def _read(credentials: Credentials, question: Question) -> ScenarioBuilder:
-    """Not the scenario itself: `asyncio.run` takes the `repr` of a result, which would list every pod."""
-    async with Client(credentials, read_only=True) as client, AsyncExitStack() as lists:
-        under_way: dict[str, Batches] = {}
+async def _read(client: Client, question: Question) -> ScenarioBuilder:
+    async with AsyncExitStack() as lists:
+        under_way = defaultdict[str, list[Batches]](list)
 
         async def fetch(client: Client, resource: Resource) -> list[msgspec.Raw]:
             if resource.key not in (NODES.key, PODS.key) or resource.namespace:
                 return await list_all(client, resource)
-            under_way[resource.key] = await lists.enter_async_context(arriving(client, resource))
+            under_way[resource.key].append(await lists.enter_async_context(arriving(client, resource)))
             return []
 
-        scope, config_maps = question.scope, question.config_maps or None
-        builder = ScenarioBuilder(
-            question, await read_live(client, fetch, scope, config_maps, question.scheduler_names)
+        inventory = await read_live(
+            client, fetch, question.scope, question.config_maps or None, question.scheduler_names
         )
+        builder = ScenarioBuilder(question, inventory)
         for resource in builder.kinds:
-            builder.add_known(resource)
-            if batches := under_way.get(resource.key):
+            for batches in under_way[resource.key]:
                 async for batch in batches:
                     builder.add(resource, batch)
+            builder.add_known(resource)  # last, because it may show a pod as waiting that has been bound since
         return builder

@@ -138,7 +138,7 @@ def _narrowed_pods(scope: Scope, names: Sequence[str]) -> Resource:
 
 
 async def _pods_that_bear_on(client: Client, fetch: Fetch, namespaces: Iterable[str]) -> list[msgspec.Raw]:
-    """Those that hold room, those that kube-scheduler could give it to, and last all of these namespaces."""
+    """Those that kube-scheduler could give room to, all of these namespaces, and last those that hold room."""
 
     async def few_waiting(selector: str) -> list[msgspec.Raw]:
         """From the server's cache. It may otherwise read every pod from etcd to find them."""
@@ -148,7 +148,7 @@ async def _pods_that_bear_on(client: Client, fetch: Fetch, namespaces: Iterable[
 
     parts = await asyncio.gather(
         *map(few_waiting, ("status.nominatedNodeName!=", f"spec.schedulerName={DEFAULT_SCHEDULER}")),
-        *(fetch(client, each) for each in (_pods_with(_BOUND), *map(resources.PODS.within, namespaces))),
+        *(fetch(client, each) for each in (*map(resources.PODS.within, namespaces), _pods_with(_BOUND))),
     )
     return [each for part in parts for each in part]
 
