@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import ClaimCharge, PodInfo
 from shim.cache.state import State
@@ -11,6 +13,8 @@ from shim.framework.cycle import CycleState
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_attributes import Numbers
 from shim.model.pod import Pod
+
+_ANY_NUMBER = 1024
 
 
 class Shortage(NamedTuple):
@@ -45,6 +49,21 @@ def claiming_plugins(evaluator: NodeEvaluator, state: State, entries: Iterable[P
     cycle, pods = evaluator.cycle(state), [entry.pod for entry in entries]
     plugins = (plugin for plugin in evaluator.profile.nonlocal_filters if isinstance(plugin, ClaimingPlugin))
     return [plugin for plugin in plugins if any(plugin.active(cycle, pod) for pod in pods)]
+
+
+def lacking_devices(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> Numbers | None:
+    """`lacking`, of all plugins together. None if the pod gets no devices from any."""
+    lacking = [each.lacking(evaluator.cycle(state), entry.pod) for each in claiming_plugins(evaluator, state, [entry])]
+    return np.sum(lacking, 0) if lacking else None
+
+
+def most_devices(state: State, entry: PodInfo) -> int:
+    """How many a pod's leaving could free. The claims of another scheduler's pod are not priced."""
+    node = state.nodes.by_name[entry.node].node
+    served = sum(map(entry.pod.signature.request, node.from_devices)) if node and node.from_devices else 0
+    if not entry.pod.claims:
+        return served
+    return served + sum(size for each in entry.claims for _, size in each.amounts) if entry.app else _ANY_NUMBER
 
 
 def anticipated(evaluator: NodeEvaluator, state: State, entries: Iterable[PodInfo]) -> State:

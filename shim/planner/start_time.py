@@ -15,6 +15,8 @@ from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import PodInfo
 from shim.cache.run_times import expected_end, overruns_at, spared_until
 from shim.cache.state import State
+from shim.framework.claiming import lacking_devices, most_devices
+from shim.framework.diagnosis import diagnose
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_attributes import Mask, Numbers
 from shim.model.sizing import Amounts
@@ -85,10 +87,10 @@ def _as_pods_end(
     """Each time at which there are enough slots for the smallest member: the slots by row, and when each last grew."""
     shapes, nodes = one_of_each(members), state.nodes
     smallest = _least_of([each.pod.signature.requests for each in shapes])
-    suitable: Mask = np.logical_or.reduce([evaluator.suitable(state, each.pod) for each in shapes])
-    suitable = suitable & nodes.allocatable.cover(smallest, ALL_ROWS)
+    suitable = _possible(evaluator, state, members) & nodes.allocatable.cover(smallest, ALL_ROWS)
     free = {resource: nodes.free[resource].copy() for resource, _ in smallest}
-    slots = nodes.free.slots(smallest, len(members)) * suitable
+    lacking = _fewest_lacking(evaluator, state, shapes)
+    slots = nodes.free.slots(smallest, len(members)) * (suitable & (lacking <= 0))
     total, ready_at, memo = int(slots.sum()), np.zeros(nodes.size), evaluator.cycle(state).memo(Endings)
     by_node = (memo.on(state, nodes.at(row), now) for row in np.flatnonzero(suitable).tolist())
     for at, endings in groupby(merge(*filter(None, by_node), key=itemgetter(0)), itemgetter(0)):
@@ -100,10 +102,30 @@ def _as_pods_end(
             ended.append(ending)
             for resource, column in free.items():
                 column[row] += entry.pod.signature.request(resource)
+            if lacking.item(row) > 0:
+                lacking[row] -= most_devices(state, entry)
+                if lacking.item(row) > 0:
+                    continue
             if (more := min(free[resource].item(row) // size for resource, size in smallest) - slots.item(row)) > 0:
                 total, slots[row], ready_at[row] = total + more, slots[row] + more, at
         if total >= len(members):
             yield at, slots, ready_at
+
+
+def _possible(evaluator: NodeEvaluator, state: State, members: list[PodInfo]) -> Mask:
+    """Once pods have ended. A gang's member may pass a filter only beside another, so just the static ones count."""
+    if not members[1:]:
+        return diagnose(evaluator, state, members[0].pod).resolvable
+    nodes: Mask = np.logical_or.reduce([evaluator.suitable(state, each.pod) for each in one_of_each(members)])
+    return nodes
+
+
+def _fewest_lacking(evaluator: NodeEvaluator, state: State, shapes: list[PodInfo]) -> Numbers:
+    """By row, how many devices must come free before any of these fits."""
+    none = np.zeros(state.nodes.size)
+    lacking = (lacking_devices(evaluator, state, each) for each in shapes)
+    fewest: Numbers = np.minimum.reduce([none if each is None else each for each in lacking])
+    return fewest
 
 
 def _least_of(requests: list[Amounts]) -> Amounts:

@@ -17,6 +17,7 @@ from shim.cache.nodes import CHANGED
 from shim.cache.pod_info import BOUND, PLACED, PodInfo
 from shim.cache.run_times import overruns_at, spared_until
 from shim.cache.state import State
+from shim.framework.claiming import most_devices
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_attributes import Numbers
 from shim.planner.preemption.laws import is_driver
@@ -28,7 +29,6 @@ RUNNING, AWAITED_ONLY, DEPARTING = range(3)
 DEVICES = "claimed devices"
 """Among a pod's sizes: how many its leaving could free at most."""
 
-_ANY_NUMBER = 1024
 _SPARE_ENTRIES = 10_000
 
 
@@ -134,16 +134,7 @@ class CandidateIndex:
             pod.runs_to_completion or entry.leaving,
             DEPARTING if entry.departing else RUNNING if runs else AWAITED_ONLY,
             self.budgets.of(budgets, budgets),
-            self._sizes.of(sizes := (*state.quotas.cost(entry), (DEVICES, _devices(state, entry))), dict(sizes)),
+            self._sizes.of(sizes := (*state.quotas.cost(entry), (DEVICES, most_devices(state, entry))), dict(sizes)),
             overran,
             spared and entry.gang is None,  # a gang's time counts from its first member
         )
-
-
-def _devices(state: State, entry: PodInfo) -> int:
-    """The claims of another scheduler's pod are not priced."""
-    node = state.nodes.by_name[entry.node].node
-    served = sum(map(entry.pod.signature.request, node.from_devices)) if node and node.from_devices else 0
-    if not entry.pod.claims:
-        return served
-    return served + sum(size for each in entry.claims for _, size in each.amounts) if entry.app else _ANY_NUMBER

@@ -16,7 +16,7 @@ import numpy as np
 
 from shim.cache.pod_info import PodInfo, summed, total_requests
 from shim.cache.state import State
-from shim.framework.claiming import anticipated, claiming_plugins
+from shim.framework.claiming import anticipated, claiming_plugins, lacking_devices
 from shim.framework.diagnosis import diagnose
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.flavors import PodFlavor
@@ -203,8 +203,7 @@ class PreemptionEvaluator:
         if free and not limit_gaps:
             return _Option([(entry, free.node)], Cover(Cost(), []))
         index, nodes = CandidateIndex.of(evaluator, state, self.laws.now), evaluator.cycle(state).index
-        plugins = claiming_plugins(evaluator, state, [entry]) if self._claims_devices else []
-        lacking = np.sum([each.lacking(evaluator.cycle(state), entry.pod) for each in plugins], 0) if plugins else None
+        lacking = lacking_devices(evaluator, state, entry) if self._claims_devices else None
         bounds, best = NodeBounds(self._bounds, index, state, requests, limit_gaps, lacking), None
         limited = self._under_limits(bounds, limit_gaps)
         most_rivals = _NODES_AFTER_A_SUCCESS if cost == self.laws.wanted else _NODES_AFTER_A_MEMBERS_SUCCESS
