@@ -14,6 +14,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,8 +23,10 @@ from e2e.bench.contest import KUBE, SHIM, cpu_seconds, peak_mib, start
 from e2e.bench.mixed_workload import Workload, job_of
 from e2e.bench.prepared import Prepared, create_quickly
 from e2e.support import checks, wait_for
+from shim.kube.client import MERGE_PATCH
 from shim.kube.errors import ApiError
-from shim.model.resources import EVENTS
+from shim.kube.timestamps import rfc3339
+from shim.model.resources import EVENTS, PODS
 
 COMMON = (kinds.PLAIN, kinds.VOLUME, kinds.CLAIM)
 RUNS = {"kube": (KUBE, COMMON), "common": (SHIM, COMMON), "all": (SHIM, tuple(kinds.KINDS))}
@@ -187,6 +190,15 @@ def fill(sandbox, workload):
     for job, claim in zip(mounting, api.create_many(job.needs[0] for job in mounting), strict=True):
         job.needs[1]["spec"]["claimRef"]["uid"] = claim["metadata"]["uid"]
     api.create_many(job.needs[-1] for job in claiming + mounting)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(partial(_note_start, api, time.time()), (job for job in running if job.has_run_for)))
+
+
+def _note_start(api, now, job):
+    """As the kubelets would. Without it, no job would ever come nearer to its end."""
+    for each in job.pods:
+        path = PODS.path(job.namespace, each["metadata"]["name"], "status")
+        api.request("PATCH", path, {"status": {"startTime": rfc3339(now - job.has_run_for)}}, MERGE_PATCH)
 
 
 def race(name, workload, data, pods_a_second):
@@ -201,11 +213,14 @@ def race(name, workload, data, pods_a_second):
         figures |= {"steady for s": round(time.monotonic() - began), "MiB": round(peak_mib(run.process))}
         print(f"{contestant}, {'all kinds' if name == 'all' else 'the common kinds'}:", end=" ")
         print(", ".join(f"{key} {value}" for key, value in figures.items()))
-        for kind in its_kinds:
-            waits = run.waits([job for job in coming if job.kind == kind])
+        # The largest of a kind mostly wait for room, and the others only for the scheduler.
+        for kind, largest in product(its_kinds, (False, True)):
+            most = max(kinds.KINDS[kind][1])
+            waits = run.waits([job for job in coming if job.kind == kind and (job.size == most) == largest])
             if ended := [each for each in waits if each < math.inf]:
                 p50, p99 = (1000 * _percentile(ended, share) for share in (0.5, 0.99))
-                print(f"  {kind:20}{len(ended):5} of {len(waits):3} jobs bound, p50 {p50:6.0f} ms, p99 {p99:6.0f} ms")
+                title = f"{kind}, {'of' if largest else 'under'} {most}"
+                print(f"  {title:30}{len(ended):4} of {len(waits):3} jobs bound, p50 {p50:6.0f} ms, p99 {p99:6.0f} ms")
         faults = run.faults(waiting + coming)
     print(*(f"  {each}" for each in faults[:20] or ["no fault"]), sep="\n", flush=True)
     return faults

@@ -9,6 +9,7 @@ from itertools import count
 from e2e.bench import workloads
 from e2e.support.checks import REQUIRED_LEVEL, requests
 from e2e.support.workloads import as_job, queues
+from shim.model.durations import positive_duration
 from shim.model.pod import ALLOCATION_ANNOTATION, RUN_TIME_ANNOTATION
 from shim.plugins.predicates.dra.claims import FINALIZER
 from shim.sandbox import devices
@@ -50,6 +51,8 @@ class Job:
     """The objects that are created before the pods."""
     finishing: list = field(default_factory=list)
     """The running jobs that finish when it comes, so that the cluster stays as full."""
+    has_run_for: float = 0
+    """Seconds, if it runs from the start and has a run time."""
 
     @property
     def pool(self):
@@ -71,8 +74,10 @@ class Workload:
         self._chance, self._serial, self._scale = random.Random(1), count(), nodes / USUAL_NODES
         self._pools = {pool: _nodes(pool, round(share * nodes)) for pool, share in POOLS.items()}
         self.running = [job for pool in POOLS for job in self._fill(pool)]
-        self._may_finish = defaultdict(list)
+        self._may_finish, ages = defaultdict(list), random.Random(2)
         for job in self.running:
+            if run_time := job.pods[0]["metadata"].get("annotations", {}).get(RUN_TIME_ANNOTATION):
+                job.has_run_for = ages.uniform(0.01, 0.75) * positive_duration(run_time)
             self._may_finish[job.pool].append(job)
         self._to_free = Counter()
         self.rounds = [self._round() for _ in range(rounds)]

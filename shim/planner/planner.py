@@ -82,7 +82,7 @@ class Planner:
                 self._overtake(plan, each, now, contention, overdue)
             except OverdueError:
                 self._long.overdue.add(each)
-                self.overtaking.tried.discard(each)
+                self.overtaking.tried.pop(each, None)
                 in_time = False
             except Exception as error:
                 raise PlanningError(getattr(error, "uids", each.pods.keys)) from error
@@ -115,7 +115,7 @@ class Planner:
     ) -> None:
         """A turn out of order, for room that is not contended."""
         state = plan.state
-        self.overtaking.tried.add(group)
+        self.overtaking.tried[group] = now
         if self._long.is_long(group) or self._counts_slowly(state, group):
             if self._long.may_overtake(group) and contention.spares(group):
                 self._long.next = group
@@ -134,13 +134,13 @@ class Planner:
                 return
             self.queue.update(state, [entry.pod.uid])
             plan.decisions.append(Bind(assumed))
-        self.overtaking.tried.discard(group)
+        self.overtaking.tried.pop(group, None)
 
     def _schedule_one(
         self, state: State, group: QueuedGroup, now: float, batch: int, overdue: Callable[[], bool] | None
     ) -> list[Decision]:
         """The cycle: a group is placed at once if it can be, and otherwise reconciled or taken through the actions."""
-        if self.requeuer.skips_turn(state, group):
+        if self.requeuer.skips_turn(state, group, now):
             return []
         if overdue and self._counts_slowly(state, group):
             raise OverdueError
@@ -232,7 +232,7 @@ class Planner:
 
     def begin_long_turn(self, state: State, now: float) -> LongTurn | None:
         """Just after `plan`, with its state. There is one at a time."""
-        if self._long.current or (group := self._long.next) is None or self.requeuer.skips_turn(state, group):
+        if self._long.current or (group := self._long.next) is None or self.requeuer.skips_turn(state, group, now):
             return None
         in_order = group is self._order.next_turn(state)
         return self._long.begin(state, group, self._prepare(state, group, now), in_order)
@@ -248,7 +248,7 @@ class Planner:
             self.requeuer.offer(plan.state)
             self.requeuer.planned(plan.state)
         if not self.queue.busy:
-            self.overtaking.look_again()
+            self.overtaking.look_again(self._long.is_long)
             if isinstance(group, QueuedGang) and group.gang not in self.queue.gangs:  # it went during its turn
                 self._allowance.note(group.gang, 0)
         return plan

@@ -61,24 +61,37 @@ def _is_credible(state: State, ending: Ending, now: float) -> bool:
 def earliest_start(evaluator: NodeEvaluator, state: State, request: AllocationRequest, now: float) -> Start | None:
     """Counting room says when to try. Where a filter or the members' sizes then fail it, later tries thin out."""
     ended, tries, next_try = list[Ending](), 0, 0
-    needed, future, gone = request.split()[0], state.fork(), 0
+    needed, future = request.split()[0], state.fork()
+
+    def place(within: Mask | None, leaving: Mask | None) -> list[PodInfo]:
+        entries = (entry for _, row, entry in ended if leaving is None or leaving[row])
+        future.unassign([entry for entry in entries if future.pods[entry.pod.uid].node])
+        found = assign(evaluator, future, replace(request, within=within))
+        return [] if found.failed_pod else found.placed
+
     for at, slots, ready_at in _as_pods_end(evaluator, state, needed, now, ended):
         if len(ended) < next_try:
             continue
-        leaving = (entry for _, row, entry in ended[gone:] if slots[row] or tries)
-        future.unassign([entry for entry in leaving if future.pods[entry.pod.uid].node])
-        gone = len(ended) if tries else 0
-        # The nodes that come free last, so that the others stay open to pods of any run time.
-        order = np.argsort(-ready_at, kind="stable")
-        latest = np.zeros(len(slots), np.bool_)
-        latest[order[: np.searchsorted(np.cumsum(slots[order]), len(needed)) + 1]] = True
-        for within in (latest, None) if needed[1:] else (None,):
-            if not (found := assign(evaluator, future, replace(request, within=within))).failed_pod:
-                return Start(at, found.placed)
+        latest = _latest(evaluator, state, needed, slots, ready_at)
+        if placed := place(latest, latest) or place(None, None if tries else slots > 0):
+            return Start(at, placed)
         if (tries := tries + 1) == _TRIES:
             break
         next_try = len(ended) + 2 ** (tries - 1)
     return None
+
+
+def _latest(evaluator: NodeEvaluator, state: State, members: list[PodInfo], slots: Numbers, ready_at: Numbers) -> Mask:
+    """Just enough of the nodes that come free last, so that the others stay open to pods of any run time.
+
+    Of those that come free together, the members keep the ones that they hold.
+    """
+    rows = np.flatnonzero(slots)
+    held = np.isin(rows, [state.nodes.by_name[each.node].row for each in members if each.node in state.nodes.by_name])
+    order = rows[np.lexsort((evaluator.cycle(state).index.name_order()[rows], ~held, -ready_at[rows]))]
+    latest = np.zeros(len(slots), np.bool_)
+    latest[order[: np.searchsorted(np.cumsum(slots[order]), len(members)) + 1]] = True
+    return latest
 
 
 def _as_pods_end(

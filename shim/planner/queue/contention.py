@@ -8,18 +8,21 @@ from operator import or_
 import numpy as np
 
 from shim.cache.affinity_index import ANY_CHANGE
+from shim.cache.columns import ALL_ROWS
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_attributes import Mask, Numbers
 from shim.framework.queued_group import QueuedGroup
 from shim.model.flavor_keys import resource_of
+from shim.model.grouping import grouped
 from shim.planner import quota
 from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.suspension import suspension
 
 _LOOKUPS = 16
 """Of each kind in `_nodes_of`, for the first in rank. For the rest, only a cheaper kind counts."""
+_MAGNITUDES = 4
 
 
 class Contention:
@@ -86,7 +89,7 @@ class Contention:
 
     def _mark_nodes(self, rivals: list[tuple[PodInfo, int]]) -> None:
         """A rival is safe if its nodes have room for it even after all the others have gone to those same nodes."""
-        state, counts = self._state, np.zeros(len(rivals))
+        state, free, counts = self._state, self._state.nodes.free, np.zeros(len(rivals))
         sizes: defaultdict[str, Numbers] = defaultdict(lambda: np.zeros(len(rivals)))
         kinds: dict[tuple[int, tuple[str, ...]], tuple[Mask, list[int]]] = {}
         for number, (entry, count) in enumerate(sorted(rivals, key=lambda each: each[0].rank)):
@@ -97,12 +100,22 @@ class Contention:
                 for resource, size in requests:
                     sizes[resource][number] = size
         demand = {resource: float(each @ counts) for resource, each in sizes.items()}
-        for (_, resources), (nodes, members) in kinds.items():
+
+        def is_safe(nodes: Mask, resources: tuple[str, ...], members: list[int]) -> bool:
             slot = {resource: sizes[resource][members].max() for resource in resources}
-            slots = np.minimum.reduce([state.nodes.free[name][nodes] // size for name, size in slot.items()]).clip(0)
+            slots = np.minimum.reduce([free[name][nodes] // size for name, size in slot.items()]).clip(0)
             taken = np.maximum.reduce([np.ceil(sizes[name] / size) for name, size in slot.items()])
-            if slots.sum() < taken @ counts and not _one_stays_free(state, nodes, slot, demand):
-                self.nodes |= nodes
+            return bool(slots.sum() >= taken @ counts) or _one_stays_free(state, nodes, slot, demand)
+
+        for (_, resources), (nodes, members) in kinds.items():
+            if is_safe(nodes, resources, members):
+                continue
+            # Perhaps only the large ones are short of room, and they have no use for nodes with too little for them.
+            scarcest = min(resources, key=lambda name: (free[name][nodes] // sizes[name][members].max()).clip(0).sum())
+            magnitudes = np.log2(sizes[scarcest][members] / sizes[scarcest][members].max()).round().clip(-_MAGNITUDES)
+            for part in grouped(zip(magnitudes.tolist(), members, strict=True)).values():
+                if not is_safe(nodes, resources, part):
+                    self.nodes |= nodes & free.cover([(name, sizes[name][part].min()) for name in resources], ALL_ROWS)
 
     def _nodes_of(self, entry: PodInfo) -> Mask | None:
         """Where it may go by its placement, by its limits on node labels, and by its other filters. None is nowhere."""

@@ -6,9 +6,10 @@ room that the others do not need.
 """
 
 from collections import Counter
+from collections.abc import Callable, Iterable
 from heapq import nsmallest
 from itertools import chain, islice
-from math import ceil
+from math import ceil, inf
 
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
@@ -25,14 +26,15 @@ PATIENCE_SECONDS = 0.02
 _SECONDS_PER_GROUP = 20e-6
 """A look takes a few microseconds for each group. With this pause, looking stays a small part of the time."""
 _AT_ONCE = 16
+_RETRY_SECONDS = 0.25
 
 
 class Overtaking:
     def __init__(self, queue: SchedulingQueue, requeuer: Requeuer, evaluator: NodeEvaluator) -> None:
         self._queue, self._requeuer, self._evaluator = queue, requeuer, evaluator
         self._next_look: float | None = None
-        self.tried: set[QueuedGroup] = set()
-        """Those that did not get room out of order. They wait for their turn."""
+        self.tried: dict[QueuedGroup, float] = {}
+        """When each one did not get room out of order."""
         self.next_wake = 0.0
         self._woken: set[QueuedGroup] = set()
         self._woken_since: int | None = None
@@ -44,9 +46,9 @@ class Overtaking:
         elif self._next_look is None:
             self._next_look = now + PATIENCE_SECONDS
 
-    def look_again(self) -> None:
+    def look_again(self, is_long: Callable[[QueuedGroup], bool]) -> None:
         """A long turn has ended, and another namespace may have the next."""
-        self.tried.clear()
+        self.tried = {group: at for group, at in self.tried.items() if not is_long(group)}
         self._next_look = self._next_look and 0.0
 
     def overtakers(self, state: State, now: float) -> list[tuple[QueuedGroup, Contention]]:
@@ -58,15 +60,26 @@ class Overtaking:
         by_namespace = grouped((group.namespace, group) for group in ready)
         if first.pods:
             del by_namespace[first.namespace]
-        untried = ([each for each in groups if each not in self.tried] for groups in by_namespace.values())
-        in_order = (nsmallest(_AT_ONCE, groups, key=lambda each: each.rank) for groups in sorted(untried, key=len))
-        if not (chosen := list(islice(chain.from_iterable(in_order), _AT_ONCE))):
+        if not (chosen := self._untried(by_namespace.values()) or self._tried_before(ready, now - _RETRY_SECONDS)):
             return []
         rivals = [*ready, *self._queue.woken(state)]
         # Where many namespaces are ready, every look finds some to serve, and looking would take most of the time.
         self._next_look = now + _pause(rivals) * ceil(len(by_namespace) / _AT_ONCE)
         contention = Contention(self._evaluator, state, rivals, self._requeuer.owed)
         return [(group, contention) for group in chosen]
+
+    def _untried(self, by_namespace: Iterable[list[QueuedGroup]]) -> list[QueuedGroup]:
+        """Of the namespaces with few, first those that have not failed yet: a retry is likely to fail again."""
+        untried = sorted(([each for each in groups if each not in self.tried] for groups in by_namespace), key=len)
+        few = [each for groups in untried if len(groups) <= _AT_ONCE for each in groups]
+        many = (nsmallest(_AT_ONCE, groups, key=lambda each: each.rank) for groups in untried if groups[_AT_ONCE:])
+        likeliest = sorted(few, key=lambda each: (each in self._queue.last_hints, each.rank))
+        return list(islice(chain(likeliest, chain.from_iterable(many)), _AT_ONCE))
+
+    def _tried_before(self, ready: list[QueuedGroup], before: float) -> list[QueuedGroup]:
+        """The room that was contended then may not be any more."""
+        due = (each for each in ready if self.tried.get(each, inf) < before)
+        return nsmallest(_AT_ONCE, due, key=self.tried.__getitem__)
 
     def wake(self, state: State, now: float) -> None:
         """While requeueing is put off, because retries have failed: wake the namespaces that have few groups.
@@ -95,7 +108,7 @@ class Overtaking:
                 queue.activate(state, group)
 
     def close(self, group: QueuedGroup) -> None:
-        self.tried.discard(group)
+        self.tried.pop(group, None)
         self._woken.discard(group)
 
 

@@ -1,5 +1,7 @@
 """Moves unschedulable groups back into the order when their hint is met or their time has come."""
 
+from msgspec.structs import replace
+
 from shim.cache.guarantees import is_owed
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
@@ -7,6 +9,7 @@ from shim.framework.evaluator import NodeEvaluator
 from shim.framework.queued_group import QueuedGroup
 from shim.planner.decisions import ClusterEvent, RequeueHint
 from shim.planner.queue.cohort import Cohort, Reason, joined
+from shim.planner.queue.move_ups import MoveUps
 from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.queue.scheduling_queue import SchedulingQueue
 from shim.planner.queue.state_diff import StateDiff
@@ -28,6 +31,7 @@ class Requeuer:
         """Why each was activated, to be asked again at its turn."""
         self._stale: dict[QueuedGroup, None] = {}
         self._earliest: float | None = None
+        self._move_ups = MoveUps(evaluator)
 
     def next_time(self, state: State) -> float | None:
         """When `requeue` next has something to do; 0 for now."""
@@ -122,22 +126,28 @@ class Requeuer:
                 if cohort.members:
                     cohorts.offered[group] = cohort
 
-    def skips_turn(self, state: State, group: QueuedGroup) -> bool:
+    def skips_turn(self, state: State, group: QueuedGroup, now: float) -> bool:
         """Have the groups ahead of it taken what it was requeued for? Then it is unschedulable as before."""
         queue = self._queue
         reasons, hint = self._requeued_by.pop(group, None), queue.last_hints.get(group)
-        if group in queue.gangs_to_sync or group in queue.dirty_gangs:  # its members may have changed
+        if not hint or group in queue.gangs_to_sync or group in queue.dirty_gangs:  # its members may have changed
             return False
-        if hint and hint.behind and hint.behind not in state.holds:  # it may be next to reserve
+        if hint.behind and hint.behind not in state.holds:  # it may be next to reserve
             return False
-        if reasons and hint and not any(reason(state, hint) for reason in reasons):
+        if reasons and not any(reason(state, hint) for reason in reasons):
             self.mark_unschedulable(state, group, hint)
+            return True
+        if ClusterEvent.SUITABLE_NODE in hint.events and (turn := self._move_ups.put_off_until(state, group, now)):
+            self.mark_unschedulable(
+                state, group, replace(hint, at=min(hint.at, turn) if hint.at and hint.at > now else turn)
+            )
             return True
         return False
 
     def note_failure(self, state: State, group: QueuedGroup, hint: RequeueHint) -> None:
         """After an attempt. If it failed as before, and for its size alone, the larger of its cohort would too."""
         cohort = self._queue.cohorts.offered.get(group)
+        self._move_ups.close(group)
         self.mark_unschedulable(state, group, hint)
         if cohort and self._speaks_for(state, group, hint, cohort):
             # A guarantee evicts only for what is short, so a pod that lacks more may have more rights.
@@ -180,6 +190,7 @@ class Requeuer:
     def close(self, group: QueuedGroup) -> None:
         for kept in (self._requeued_by, self._stale, self.owed):
             kept.pop(group, None)
+        self._move_ups.close(group)
 
     def _due(self, now: float) -> list[QueuedGroup]:
         if self._earliest is None or now < self._earliest:
