@@ -22,7 +22,7 @@ from shim.model.resources import PODS
 from shim.model.task_groups import parse_task_groups
 from shim.offline.reading.shapes import ListOf, MapOf, OneOf, Record, Scalar, record, shape_of
 from shim.sandbox.objects import HOST, ZONE, pod
-from shim.service.loop import OVERDUE_SECONDS, SLICE_SECONDS
+from shim.service.slice_clock import OVERDUE_SECONDS, SLICE_SECONDS
 from tests.cluster import Cluster
 from tests.planner.builders import task_group
 from tests.queues.files import file, queue, rule

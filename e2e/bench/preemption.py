@@ -6,7 +6,7 @@ import time
 
 from shim.planner.decisions import Preempt
 from shim.sandbox.objects import GPU, node
-from shim.service.loop import OVERDUE_SECONDS, SLICE_SECONDS
+from shim.service.slice_clock import OVERDUE_SECONDS, SLICE_SECONDS
 from tests.planner.builders import budget, gang, pod_group, queued
 from tests.queues.files import file, queue
 from tests.simulation import Simulation

@@ -20,7 +20,7 @@ from shim.planner.planner import Planner
 from shim.plugins.domains.racks.annotations import REQUIRED, SLICE_LEVEL, SLICE_SIZE
 from shim.plugins.gangs.coscheduling import POD_GROUP
 from shim.sandbox.objects import node, pod
-from shim.service.loop import OVERDUE_SECONDS
+from shim.service.slice_clock import OVERDUE_SECONDS
 from tests.cluster import Cluster
 from tests.planner.builders import pod_group
 

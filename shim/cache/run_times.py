@@ -17,8 +17,9 @@ def run_time(quotas: QuotaUsage, entry: PodInfo) -> float:
 
 
 def started_at(entry: PodInfo, now: float) -> float:
-    """As the kubelet counts a deadline. A pod that it has not seen yet counts from its bind."""
-    return entry.pod.started or entry.pod.scheduled or now
+    """As the kubelet counts a deadline. A pod that it has not seen yet counts from its bind, or its creation on a node."""
+    pod = entry.pod
+    return pod.started or pod.scheduled or (pod.created if pod.node else 0.0) or now
 
 
 def overruns_at(quotas: QuotaUsage, entry: PodInfo, now: float) -> float:

@@ -11,7 +11,7 @@ from shim.cache.state import State
 from shim.framework.coupling import CoupledPlugin
 from shim.framework.cycle import CycleState
 from shim.framework.evaluator import NodeEvaluator
-from shim.framework.node_attributes import Numbers
+from shim.framework.node_attributes import Mask, Numbers
 from shim.model.pod import Pod
 
 _ANY_NUMBER = 1024
@@ -33,6 +33,10 @@ class ClaimingPlugin(CoupledPlugin):
 
     def lacking(self, cycle: CycleState, pod: Pod) -> Numbers:
         """By row, how many devices at least the pods on that node must free for it."""
+        raise NotImplementedError
+
+    def closed_by_holds(self, cycle: CycleState, pod: Pod) -> Mask:
+        """The nodes on which it would not fit whichever pods left, because devices are held for pending pods."""
         raise NotImplementedError
 
     def prices(self, cycle: CycleState, pod: Pod) -> list[tuple[ClaimCharge, ...]]:

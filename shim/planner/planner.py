@@ -69,15 +69,20 @@ class Planner:
         enough: Callable[[int], bool] = lambda _: False,
         batch: int = 64,
         overdue: Callable[[], bool] | None = None,
+        restart: Callable[[], None] = lambda: None,
     ) -> Plan:
         """One slice. It ends when `enough` says so of the number of decisions. Given `overdue`, it also ends before a
         long turn, and a turn is dropped and counts as long once that says so: see `next_is_long`.
+
+        A look for overtakers can take as long as a slice. It calls `restart`, so that they still get their turns.
         """
         plan, self._unsent, self._unbatched, turns = Plan(base, base.fork(), self._unsent), [], set(), 0
         self.queue.sort.refresh(base)
         self.requeuer.offer(base)
         self._long.next, in_time = None, True
-        for each, contention in self.overtaking.overtakers(plan.state, now):
+        if overtakers := self.overtaking.overtakers(plan.state, now):
+            restart()
+        for each, contention in overtakers:
             try:
                 self._overtake(plan, each, now, contention, overdue)
             except OverdueError:
@@ -88,6 +93,8 @@ class Planner:
                 raise PlanningError(getattr(error, "uids", each.pods.keys)) from error
             if not in_time or enough(len(plan.decisions)):
                 break
+        if plan.state.touched or self._long.next:
+            self.overtaking.note_success()
         while in_time and (group := self._order.next_turn(plan.state)):
             if (long := self._long.is_long(group)) and (overdue or turns):
                 self._long.next = self._long.next or group

@@ -15,7 +15,7 @@ from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import PodInfo
 from shim.cache.run_times import expected_end, overruns_at, spared_until
 from shim.cache.state import State
-from shim.framework.claiming import lacking_devices, most_devices
+from shim.framework.claiming import claiming_plugins, lacking_devices, most_devices
 from shim.framework.diagnosis import diagnose
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_attributes import Mask, Numbers
@@ -102,7 +102,7 @@ def _as_pods_end(
     smallest = _least_of([each.pod.signature.requests for each in shapes])
     suitable = _possible(evaluator, state, members) & nodes.allocatable.cover(smallest, ALL_ROWS)
     free = {resource: nodes.free[resource].copy() for resource, _ in smallest}
-    lacking = _fewest_lacking(evaluator, state, shapes)
+    lacking = np.minimum.reduce([_lacking(evaluator, state, each) for each in shapes])
     slots = nodes.free.slots(smallest, len(members)) * (suitable & (lacking <= 0))
     total, ready_at, memo = int(slots.sum()), np.zeros(nodes.size), evaluator.cycle(state).memo(Endings)
     by_node = (memo.on(state, nodes.at(row), now) for row in np.flatnonzero(suitable).tolist())
@@ -133,12 +133,13 @@ def _possible(evaluator: NodeEvaluator, state: State, members: list[PodInfo]) ->
     return nodes
 
 
-def _fewest_lacking(evaluator: NodeEvaluator, state: State, shapes: list[PodInfo]) -> Numbers:
-    """By row, how many devices must come free before any of these fits."""
-    none = np.zeros(state.nodes.size)
-    lacking = (lacking_devices(evaluator, state, each) for each in shapes)
-    fewest: Numbers = np.minimum.reduce([none if each is None else each for each in lacking])
-    return fewest
+def _lacking(evaluator: NodeEvaluator, state: State, member: PodInfo) -> Numbers:
+    """By row, how many devices must come free before it fits."""
+    if (lacking := lacking_devices(evaluator, state, member)) is None:
+        return np.zeros(state.nodes.size)
+    for plugin in claiming_plugins(evaluator, state, [member]):
+        lacking[plugin.closed_by_holds(evaluator.cycle(state), member.pod)] = math.inf
+    return lacking
 
 
 def _least_of(requests: list[Amounts]) -> Amounts:

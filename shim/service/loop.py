@@ -14,13 +14,11 @@ from shim.planner.turn import LongTurn
 from shim.service.background import Pause, in_background
 from shim.service.dispatch.failures import SCHEDULER_ERROR
 from shim.service.handle import Handle
+from shim.service.slice_clock import SliceClock
 
 Observer = Callable[[State, State, Iterable[str]], None]
 NamespaceTest = Callable[[str], bool]
 
-SLICE_SECONDS = 0.01
-OVERDUE_SECONDS = 0.03
-"""A turn that has held the event loop for this long starts again in the background."""
 QUARANTINE_SECONDS = 300.0
 
 _QUARANTINED = "the scheduler failed while placing this pod, and will try again in a few minutes; its log has the cause"
@@ -154,21 +152,18 @@ class Loop:
 
     def _plan(self, state: State, now: float, room: int) -> State:
         """Plans and dispatches one slice. Returns the state with its placements assumed."""
-        began, due = time.perf_counter(), time.thread_time() + OVERDUE_SECONDS
-
-        def overdue() -> bool:
-            """By CPU time, which is slower to read: a busy machine does not make a turn long."""
-            return time.perf_counter() > began + OVERDUE_SECONDS and time.thread_time() > due
-
-        plan = self._planner.plan(state, now, self._budget(began, room), overdue=overdue)
+        began, clock = time.perf_counter(), SliceClock()
+        plan = self._planner.plan(
+            state, now, self._budget(clock, room), overdue=clock.is_overdue, restart=clock.restart
+        )
         self._handle.metrics.slice_seconds.observe(time.perf_counter() - began)
         return self._dispatch(plan)
 
     def _end_long_turn(self, state: State) -> State:
         """One slice of that."""
         assert self._long_turn
-        seconds, due = self._long_turn.result(), time.perf_counter() + SLICE_SECONDS
-        plan = self._planner.end_long_turn(state, lambda: time.perf_counter() > due)
+        seconds = self._long_turn.result()
+        plan = self._planner.end_long_turn(state, SliceClock().is_over)
         if self._planner.queue.busy is None:
             self._long_turn = None
             self._handle.metrics.slice_seconds.observe(seconds)
@@ -182,17 +177,17 @@ class Loop:
         self._carry_out(plan.decisions)
         return self._informers.snapshot() if plan.state.touched else plan.base
 
-    def _budget(self, began: float, room: int) -> Callable[[int], bool]:
-        planner = self._planner
-        last, futile = began, planner.requeuer.futile_turns
+    def _budget(self, clock: SliceClock, room: int) -> Callable[[int], bool]:
+        requeuer = self._planner.requeuer
+        futile = requeuer.futile_turns
 
         def enough(decisions: int) -> bool:
-            nonlocal last, futile
-            now = time.perf_counter()
-            if planner.requeuer.futile_turns != futile:
-                self._pause_requeueing(now - last)
-            last, futile = now, planner.requeuer.futile_turns
-            return decisions >= room or now - began >= SLICE_SECONDS
+            nonlocal futile
+            seconds = clock.end_turn()
+            if requeuer.futile_turns != futile:
+                self._pause_requeueing(seconds)
+            futile = requeuer.futile_turns
+            return decisions >= room or clock.is_over()
 
         return enough
 

@@ -5,6 +5,8 @@ import pytest
 from shim.cache.pod_info import RESERVED
 from shim.cache.state import State
 from shim.model.pod import RUN_TIME_ANNOTATION
+from shim.planner import start_time
+from shim.planner.queue.move_ups import LOOKS_AT_ONCE, LOOKS_PER_SECOND
 from shim.sandbox.objects import node
 from tests.planner.builders import cores, gang, nodes, queued
 from tests.planner.invariants import remembered_pods
@@ -225,3 +227,43 @@ def test_a_reservation_is_made_again_only_when_room_comes_free_on_a_node_that_it
     assert "large" not in moved
     submit(sim, node("new", 4, labels={"pool": "a"}))
     assert sim.placements()["large"] == "new"
+
+
+TEAMS = 2 * LOOKS_AT_ONCE
+
+
+def _many_reservations(start):
+    """Each team's job has reserved a node. One more node has a pod without a run time, and a brief one."""
+    running = (timed(f"first-{n}", 3, f"{60 + n}m", nodeName=f"n{n}") for n in range(TEAMS))
+    spare = queued("endless", cpu=2, nodeName="spare"), timed("brief", 1, "10m", nodeName="spare")
+    sim = start(*(node(f"n{n}", 4) for n in range(TEAMS)), node("spare", 4), *running, *spare)
+    for n in range(TEAMS):
+        submit(sim, timed(f"large-{n:02}", 4, "1h", namespace=f"team-{n}"))
+    sim.run(60)
+    return sim
+
+
+def _held(sim):
+    return {each.pod.name: each.node for each in sim.state.holds.values()}
+
+
+def test_many_reservations_look_for_earlier_starts_at_a_bounded_rate_and_all_move_up(start, monkeypatch):
+    sim, looks, made = _many_reservations(start), [], start_time.Start
+    monkeypatch.setattr(start_time, "Start", lambda *found: looks.append(sim.now) or made(*found))
+    sim.delete("endless")
+    sim.run(1)
+    assert _held(sim)["large-00"] == "spare"
+    assert len(looks) <= LOOKS_AT_ONCE + LOOKS_PER_SECOND
+    sim.run(60)
+    assert _held(sim) == {f"large-{n:02}": f"n{n - 1}" if n else "spare" for n in range(TEAMS)}
+    sim.run(200)
+    assert looks[-1] < sim.now - 100
+
+
+def test_a_job_whose_look_is_put_off_starts_as_soon_as_it_fits(start):
+    sim, last = _many_reservations(start), f"large-{TEAMS - 1}"
+    sim.delete("brief")
+    sim.run()
+    sim.delete(f"first-{TEAMS - 1}")
+    sim.run()
+    assert sim.placements()[last] == f"n{TEAMS - 1}"

@@ -67,6 +67,31 @@ def test_a_pod_that_overtakes_leaves_alone_the_node_that_one_ahead_needs(start):
     assert binds(sim, BURST) == {"whole": "large"}
 
 
+def test_a_small_pod_overtakes_on_the_nodes_that_are_too_small_for_the_pods_that_are_short_of_room(start):
+    sim = start(node("large", 16), *(node(f"small-{n}", 4) for n in range(20)))
+    later(sim, *unfit(), *(pod(f"whole-{n}", 16, f"{n + 1}Ki", namespace="noisy") for n in range(2)))
+    later(sim, pod("younger", 1))
+    assert binds(sim, 6) == {"younger": "small-0"}
+    assert binds(sim, BURST) == {"whole-0": "large"}
+
+
+def test_a_pod_that_could_not_overtake_tries_again_while_the_backlog_lasts(start):
+    sim = start(node("n1", 4))
+    later(sim, *unfit())
+    later(sim, pod("older", 3, namespace="noisy"))
+    later(sim, pod("younger", 3))
+    assert binds(sim, 6) == {}
+    sim.add(node("n2", 4))
+    assert binds(sim, 40).keys() == {"younger"}
+
+
+def test_a_new_pod_overtakes_before_the_retries_of_many_other_namespaces(start):
+    sim = start(node("n1", 4), *(pod(f"large-{n}", 99, namespace=f"team-{n}") for n in range(BURST)))
+    sim.planner.requeue_all(sim.state)
+    later(sim, pod("new", 1))
+    assert binds(sim, 4) == {"new": "n1"}
+
+
 def tied(queue="noisy", **fields):
     return queued("tied", queue, 16, namespace="noisy", **fields)
 

@@ -9,7 +9,7 @@ from shim.framework.evaluator import NodeEvaluator
 from shim.framework.queued_group import QueuedGroup
 from shim.planner.allocator import allocate, allocate_on
 
-LOOKS_PER_SECOND, LOOKS_AT_ONCE = 5, 25
+LOOKS_PER_SECOND, LOOKS_AT_ONCE = 2, 25
 _FILTERED = 8
 """Of a gang's members. For the others, only their requests are compared."""
 

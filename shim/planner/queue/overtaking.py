@@ -27,6 +27,8 @@ _SECONDS_PER_GROUP = 20e-6
 """A look takes a few microseconds for each group. With this pause, looking stays a small part of the time."""
 _AT_ONCE = 16
 _RETRY_SECONDS = 0.25
+_LONGEST_EXTRA_PAUSE = 0.1
+"""After looks that have helped nobody. Where all room is contended, they only take time from the turns in order."""
 
 
 class Overtaking:
@@ -36,15 +38,20 @@ class Overtaking:
         self.tried: dict[QueuedGroup, float] = {}
         """When each one did not get room out of order."""
         self.next_wake = 0.0
+        self._futile_looks = self._futile_wakes = 0
         self._woken: set[QueuedGroup] = set()
         self._woken_since: int | None = None
 
     def note_slice(self, now: float) -> None:
         if self._queue.first() is None:
-            self._next_look = None
+            self._next_look, self._futile_looks = None, 0
             self.tried.clear()
         elif self._next_look is None:
             self._next_look = now + PATIENCE_SECONDS
+
+    def note_success(self) -> None:
+        """Of one of the last `overtakers`."""
+        self._futile_looks = 0
 
     def look_again(self, is_long: Callable[[QueuedGroup], bool]) -> None:
         """A long turn has ended, and another namespace may have the next."""
@@ -53,7 +60,9 @@ class Overtaking:
 
     def overtakers(self, state: State, now: float) -> list[tuple[QueuedGroup, Contention]]:
         """The ready groups that may go ahead in this slice, and the room that they must leave alone."""
-        if self._next_look is None or now < self._next_look or (first := self._queue.first()) is None:
+        if self._next_look is None or now < self._next_look + _extra_pause(self._futile_looks):
+            return []
+        if (first := self._queue.first()) is None:
             return []
         ready = self._queue.ready()
         self._next_look = now + _pause(ready)
@@ -65,6 +74,7 @@ class Overtaking:
         rivals = [*ready, *self._queue.woken(state)]
         # Where many namespaces are ready, every look finds some to serve, and looking would take most of the time.
         self._next_look = now + _pause(rivals) * ceil(len(by_namespace) / _AT_ONCE)
+        self._futile_looks += 1
         contention = Contention(self._evaluator, state, rivals, self._requeuer.owed)
         return [(group, contention) for group in chosen]
 
@@ -104,8 +114,10 @@ class Overtaking:
         if helped:
             contention = Contention(self._evaluator, state, {*waiting, *queue.ready()}, self._requeuer.owed)
             self._woken.update(helped[:_AT_ONCE])
-            for group in filter(contention.spares, helped[:_AT_ONCE]):
+            for group in (spared := list(filter(contention.spares, helped[:_AT_ONCE]))):
                 queue.activate(state, group)
+            self._futile_wakes = 0 if spared else self._futile_wakes + 1
+            self.next_wake += _extra_pause(self._futile_wakes)
 
     def close(self, group: QueuedGroup) -> None:
         self.tried.pop(group, None)
@@ -114,3 +126,7 @@ class Overtaking:
 
 def _pause(groups: list[QueuedGroup]) -> float:
     return max(PATIENCE_SECONDS, _SECONDS_PER_GROUP * len(groups))
+
+
+def _extra_pause(futile: int) -> float:
+    return min(max(futile - 1, 0) * PATIENCE_SECONDS, _LONGEST_EXTRA_PAUSE)

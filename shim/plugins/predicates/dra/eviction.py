@@ -1,12 +1,12 @@
 """What evictions could do for claims: on which nodes, at what price, and whose pods would have to go."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from cachetools import LRUCache
 from msgspec.structs import replace
 
-from shim.cache.pod_info import ClaimCharge
-from shim.cache.sharded_map import EMPTY
+from shim.cache.pod_info import ClaimCharge, PodInfo
 from shim.cache.state import State
 from shim.framework.claiming import Shortage
 from shim.framework.cycle import CycleState
@@ -41,13 +41,22 @@ class Unused:
             self._basis = basis
             self._kept.clear()
         if (key := (ask, among.tobytes())) not in self._kept:
-            bare = replace(cycle, state=cycle.state.fork())
-            bare.state.of(Devices).used = EMPTY
+            bare = _emptied(cycle, ())
             nodes = among & (self._allocator.verdicts(bare, ask, among)[0] >= 0)
             rows = dict(zip(self._allocator.alike(bare, ask)[nodes].tolist(), nodes.nonzero()[0].tolist(), strict=True))
             picks = [tuple(pick for pick, _ in self._allocator.picks(bare, ask, row)) for row in rows.values()]
             self._kept[key] = nodes, picks
         return self._kept[key]
+
+    def fits_beside(self, cycle: CycleState, ask: Ask, among: Mask, staying: Iterable[PodInfo]) -> Mask:
+        nodes: Mask = among & (self._allocator.verdicts(_emptied(cycle, staying), ask, among)[0] >= 0)
+        return nodes
+
+
+def _emptied(cycle: CycleState, staying: Iterable[PodInfo]) -> CycleState:
+    state = cycle.state.fork()
+    state.of(Devices).free_all_but(staying)
+    return replace(cycle, state=state)
 
 
 def prices(cycle: CycleState, pending: list[Claim], ask: Ask, among: Mask) -> list[tuple[ClaimCharge, ...]]:

@@ -193,6 +193,14 @@ class DynamicResources(ClaimingPlugin):
             lacking[rows] = np.array([each.lacking if each else 0 for each in found], np.float64)[kinds]
         return lacking
 
+    def closed_by_holds(self, cycle: CycleState, pod: Pod) -> Mask:
+        fit, closed = _fit(cycle, pod, self._pack), np.zeros(cycle.state.nodes.size, np.bool_)
+        holds = [each for each in cycle.state.holds.values() if choices_of(each)]
+        for ask, nodes in fit.asks if holds else ():
+            among = nodes & fit.evictable
+            closed |= among & ~cycle.memo(eviction.Unused).fits_beside(cycle, ask, among, holds)
+        return closed
+
     def prices(self, cycle: CycleState, pod: Pod) -> list[tuple[ClaimCharge, ...]]:
         devices, index, placement = cycle.state.of(Devices), cycle.index, pod.signature.placement
         if (found := claims_of(devices, pod)).fault:

@@ -6,6 +6,8 @@ they count once.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from immutables import Map
@@ -105,6 +107,12 @@ class Devices(PluginState):
             self._count_statuses(claims, -1)
             self.unassigned = self.unassigned.set(uid, None) if off else self.unassigned.delete(uid)
             self._count_statuses(claims, 1)
+
+    def free_all_but(self, entries: Iterable[PodInfo]) -> None:
+        """On a fork that is only asked what would fit: no device is in use but those chosen for these pods."""
+        self.used, self.generation = EMPTY, new_generation()
+        for choice in (each for entry in entries for each in choices_of(entry)):
+            self._count(choice.claim, choice.allocation, 1)
 
     def charges(self, entry: PodInfo) -> tuple[ClaimCharge, ...]:
         """Extended resources are among its requests already, but perhaps not under their class's key."""
@@ -209,12 +217,12 @@ class Devices(PluginState):
 
     def _count(self, claim: Claim, allocation: Allocation, sign: int) -> None:
         self.generation = new_generation()
-        for result in allocation.results:
-            if not result.admin:
-                devices = self.holders(result.pool)
+        for pool, results in groupby((each for each in allocation.results if not each.admin), attrgetter("pool")):
+            devices = self.holders(pool)
+            for result in results:
                 holders = counted(devices.get(result.device, Map()), Holder(claim.key, claim.identity, result), sign)
                 devices = stored(devices, result.device, holders or None)
-                self.used = self.used.stored(result.pool, PoolUse(result.pool, devices) if devices else None)
+            self.used = self.used.stored(pool, PoolUse(pool, devices) if devices else None)
 
 
 _UNUSED: Map[str, Map[Holder, int]] = Map()

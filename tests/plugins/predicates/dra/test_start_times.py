@@ -47,3 +47,17 @@ def test_the_start_is_the_earliest_also_beside_nodes_without_devices(start, seed
     sim.add(device_claim("new", request(count=gpus)), timed("new", cpu, 60, resourceClaims=claims("new")))
     sim.run(1)
     assert round((sim.entry("new").starts_at - sim.now) / 60) == earliest(running, cpu, gpus)
+
+
+def test_jobs_that_each_need_all_devices_of_a_node_get_the_nodes_in_the_order_of_their_ends(start):  # noqa: F811
+    hosts, objects = [f"n{number}" for number in range(20)], [device_class()]
+    for number, host in enumerate(hosts):
+        objects += node(host, CPUS), device_slice(host, GPUS)
+        objects.append(allocated(device_claim(host), host, "gpu-0", users=[host]))
+        objects.append(timed(host, 1, 10 + number, nodeName=host, resourceClaims=claims(host)))
+    sim = start(*objects)
+    for team in hosts:
+        claim = device_claim("all", request(count=GPUS), namespace=team)
+        sim.add(claim, timed(f"for-{team}", 1, 60, namespace=team, resourceClaims=claims("all")))
+        sim.run(1)
+    assert {each.pod.namespace: each.node for each in sim.state.holds.values()} == {each: each for each in hosts}
