@@ -17,7 +17,7 @@ def run_time(quotas: QuotaUsage, entry: PodInfo) -> float:
 
 
 def started_at(entry: PodInfo, now: float) -> float:
-    """As the kubelet counts a deadline. A pod that it has not seen yet counts from its bind, or its creation on a node."""
+    """As the kubelet counts a deadline. Until it has seen a pod, from the bind, or the pod's creation on its node."""
     pod = entry.pod
     return pod.started or pod.scheduled or (pod.created if pod.node else 0.0) or now
 

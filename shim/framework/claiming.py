@@ -35,8 +35,8 @@ class ClaimingPlugin(CoupledPlugin):
         """By row, how many devices at least the pods on that node must free for it."""
         raise NotImplementedError
 
-    def closed_by_holds(self, cycle: CycleState, pod: Pod) -> Mask:
-        """The nodes on which it would not fit whichever pods left, because devices are held for pending pods."""
+    def hopeless(self, cycle: CycleState, pod: Pod) -> Mask:
+        """The nodes that would lack its devices whichever pods left. Those held for pending pods stay so."""
         raise NotImplementedError
 
     def prices(self, cycle: CycleState, pod: Pod) -> list[tuple[ClaimCharge, ...]]:
@@ -59,6 +59,23 @@ def lacking_devices(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> N
     """`lacking`, of all plugins together. None if the pod gets no devices from any."""
     lacking = [each.lacking(evaluator.cycle(state), entry.pod) for each in claiming_plugins(evaluator, state, [entry])]
     return np.sum(lacking, 0) if lacking else None
+
+
+def devices_to_free(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> Numbers:
+    """The same, with zeros in place of None, and infinity where no number would do."""
+    cycle, total = evaluator.cycle(state), np.zeros(state.nodes.size)
+    for plugin in claiming_plugins(evaluator, state, [entry]):
+        total += np.where(plugin.hopeless(cycle, entry.pod), np.inf, plugin.lacking(cycle, entry.pod))
+    return total
+
+
+def with_free_devices(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> Mask:
+    """The nodes that could give the pod its devices now."""
+    cycle, nodes = evaluator.cycle(state), np.ones(state.nodes.size, np.bool_)
+    for plugin in claiming_plugins(evaluator, state, [entry]):
+        for result in plugin.filter(cycle, entry.pod):
+            nodes &= ~result.nodes
+    return nodes
 
 
 def most_devices(state: State, entry: PodInfo) -> int:

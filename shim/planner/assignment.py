@@ -36,6 +36,8 @@ class AllocationRequest(Struct, frozen=True):
     completes_gang: bool = False
     """The rest of their gang is placed already."""
     may_evict: bool = True
+    may_displace: bool = True
+    """False if it should rather reserve a later start than take that of a junior of its own priority."""
     flavors: Mapping[str, PodFlavor] = {}
     """By UID, once a flavor is assigned to each member. It then goes only to those nodes."""
     within: Mask | None = None
@@ -139,6 +141,12 @@ def _fill(
 def one_of_each(members: Iterable[PodInfo]) -> list[PodInfo]:
     """One member of each `kind_of`."""
     return list({kind_of(member): member for member in members}.values())
+
+
+def least_requests(members: Iterable[PodInfo]) -> Amounts:
+    """What each of them asks for at least."""
+    sizes = [dict(each.pod.signature.requests) for each in members]
+    return tuple((resource, least) for resource in sizes[0] if (least := min(each.get(resource, 0) for each in sizes)))
 
 
 def kind_of(member: PodInfo) -> Hashable:

@@ -198,6 +198,7 @@ class Planner:
             assert first
             gang = self._gang_states.get(queue.gangs[first.gang]) if first.gang else None
             request = AllocationRequest.of(first, may_evict=not gang or gang.may_evict)
+            request = replace(request, may_displace=self.requeuer.move_ups.may_displace(group))
             return lambda evaluator: Turn(
                 trial, run_actions(Attempt(evaluator, trial, request, reservation, searches, now)), first
             )

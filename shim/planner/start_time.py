@@ -15,12 +15,10 @@ from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import PodInfo
 from shim.cache.run_times import expected_end, overruns_at, spared_until
 from shim.cache.state import State
-from shim.framework.claiming import claiming_plugins, lacking_devices, most_devices
-from shim.framework.diagnosis import diagnose
+from shim.framework.claiming import devices_to_free, most_devices
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_attributes import Mask, Numbers
-from shim.model.sizing import Amounts
-from shim.planner.assignment import AllocationRequest, assign, one_of_each
+from shim.planner.assignment import AllocationRequest, assign, least_requests, one_of_each
 
 HORIZON_SECONDS = 7 * 86_400.0
 _TRIES = 12
@@ -63,8 +61,8 @@ def earliest_start(evaluator: NodeEvaluator, state: State, request: AllocationRe
     ended, tries, next_try = list[Ending](), 0, 0
     needed, future = request.split()[0], state.fork()
 
-    def place(within: Mask | None, leaving: Mask | None) -> list[PodInfo]:
-        entries = (entry for _, row, entry in ended if leaving is None or leaving[row])
+    def place(within: Mask | None) -> list[PodInfo]:
+        entries = (entry for _, row, entry in ended if within is None or within[row])
         future.unassign([entry for entry in entries if future.pods[entry.pod.uid].node])
         found = assign(evaluator, future, replace(request, within=within))
         return [] if found.failed_pod else found.placed
@@ -72,8 +70,8 @@ def earliest_start(evaluator: NodeEvaluator, state: State, request: AllocationRe
     for at, slots, ready_at in _as_pods_end(evaluator, state, needed, now, ended):
         if len(ended) < next_try:
             continue
-        latest = _latest(evaluator, state, needed, slots, ready_at)
-        if placed := place(latest, latest) or place(None, None if tries else slots > 0):
+        # Taking pods off is most of the work, so a few nodes are tried before all.
+        if placed := place(_latest(evaluator, state, needed, slots, ready_at)) or place(None):
             return Start(at, placed)
         if (tries := tries + 1) == _TRIES:
             break
@@ -99,11 +97,13 @@ def _as_pods_end(
 ) -> Iterator[tuple[float, Numbers, Numbers]]:
     """Each time at which there are enough slots for the smallest member: the slots by row, and when each last grew."""
     shapes, nodes = one_of_each(members), state.nodes
-    smallest = _least_of([each.pod.signature.requests for each in shapes])
-    suitable = _possible(evaluator, state, members) & nodes.allocatable.cover(smallest, ALL_ROWS)
+    smallest = least_requests(shapes)
+    suitable: Mask = np.logical_or.reduce([evaluator.suitable(state, each.pod) for each in shapes])
+    suitable = suitable & nodes.allocatable.cover(smallest, ALL_ROWS)
     free = {resource: nodes.free[resource].copy() for resource, _ in smallest}
-    lacking = np.minimum.reduce([_lacking(evaluator, state, each) for each in shapes])
-    slots = nodes.free.slots(smallest, len(members)) * (suitable & (lacking <= 0))
+    lacking = np.minimum.reduce([devices_to_free(evaluator, state, each) for each in shapes])
+    suitable &= lacking < math.inf
+    slots = nodes.free.slots(smallest, len(members)) * (suitable & (lacking == 0))
     total, ready_at, memo = int(slots.sum()), np.zeros(nodes.size), evaluator.cycle(state).memo(Endings)
     by_node = (memo.on(state, nodes.at(row), now) for row in np.flatnonzero(suitable).tolist())
     for at, endings in groupby(merge(*filter(None, by_node), key=itemgetter(0)), itemgetter(0)):
@@ -123,25 +123,3 @@ def _as_pods_end(
                 total, slots[row], ready_at[row] = total + more, slots[row] + more, at
         if total >= len(members):
             yield at, slots, ready_at
-
-
-def _possible(evaluator: NodeEvaluator, state: State, members: list[PodInfo]) -> Mask:
-    """Once pods have ended. A gang's member may pass a filter only beside another, so just the static ones count."""
-    if not members[1:]:
-        return diagnose(evaluator, state, members[0].pod).resolvable
-    nodes: Mask = np.logical_or.reduce([evaluator.suitable(state, each.pod) for each in one_of_each(members)])
-    return nodes
-
-
-def _lacking(evaluator: NodeEvaluator, state: State, member: PodInfo) -> Numbers:
-    """By row, how many devices must come free before it fits."""
-    if (lacking := lacking_devices(evaluator, state, member)) is None:
-        return np.zeros(state.nodes.size)
-    for plugin in claiming_plugins(evaluator, state, [member]):
-        lacking[plugin.closed_by_holds(evaluator.cycle(state), member.pod)] = math.inf
-    return lacking
-
-
-def _least_of(requests: list[Amounts]) -> Amounts:
-    sizes = [dict(each) for each in requests]
-    return tuple((resource, least) for resource in sizes[0] if (least := min(each.get(resource, 0) for each in sizes)))

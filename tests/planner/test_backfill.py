@@ -7,7 +7,7 @@ from shim.cache.state import State
 from shim.model.pod import RUN_TIME_ANNOTATION
 from shim.planner import start_time
 from shim.planner.queue.move_ups import LOOKS_AT_ONCE, LOOKS_PER_SECOND
-from shim.sandbox.objects import node
+from shim.sandbox.objects import ZONE, node
 from tests.planner.builders import cores, gang, nodes, queued
 from tests.planner.invariants import remembered_pods
 from tests.queues.files import file, queue
@@ -260,10 +260,87 @@ def test_many_reservations_look_for_earlier_starts_at_a_bounded_rate_and_all_mov
     assert looks[-1] < sim.now - 100
 
 
-def test_a_job_whose_look_is_put_off_starts_as_soon_as_it_fits(start):
-    sim, last = _many_reservations(start), f"large-{TEAMS - 1}"
-    sim.delete("brief")
+OURS = {"pool": "ours"}
+
+
+def _beside_many_reservations(start, *running):
+    """Another namespace has them, each on a node of its own. Each of `running` fills a node of our pool."""
+    sim = start(
+        *(node(f"n{n}", 4, labels={"own": f"n{n}"}) for n in range(TEAMS)),
+        *(timed(f"first-{n}", 3, "5h", nodeName=f"n{n}") for n in range(TEAMS)),
+        *(node(name, 4, labels=OURS) for name, _ in running),
+        *(timed(f"on-{name}", 4, run_time, nodeName=name, priority=1000) for name, run_time in running),
+    )
+    submit(sim, *(timed(f"large-{n}", 4, "1h", namespace="noisy", nodeSelector={"own": f"n{n}"}) for n in range(TEAMS)))
+    return sim
+
+
+def _use_up_the_looks(sim):
+    sim.run(60)
+    sim.add(*(timed(f"brief-{n}", 1, "1m", nodeName=f"n{n}") for n in range(TEAMS)))
     sim.run()
-    sim.delete(f"first-{TEAMS - 1}")
+    for n in range(TEAMS):
+        sim.delete(f"brief-{n}")
     sim.run()
-    assert sim.placements()[last] == f"n{TEAMS - 1}"
+    assert sim.planner.requeuer.next_time(sim.state) <= sim.now + 1 / LOOKS_PER_SECOND
+
+
+@pytest.mark.parametrize("priority", [0, 100])
+def test_no_look_is_needed_to_take_room_that_a_junior_holds(start, priority):
+    sim = _beside_many_reservations(start, ("a", "60m"), ("b", "90m"))
+    submit(sim, timed("senior", 4, "1h", namespace="t1", nodeSelector=OURS, priority=priority))
+    submit(sim, timed("junior", 4, "10h", namespace="t2", nodeSelector=OURS))
+    _use_up_the_looks(sim)
+    sim.delete("on-b")
+    sim.run()
+    assert (sim.placements()["senior"], sim.evicted) == ("b", [])
+
+
+@pytest.mark.parametrize("priority", [0, 100])
+def test_no_look_is_needed_for_a_gang_to_take_free_room(start, priority):
+    sim = _beside_many_reservations(start, ("a", "5h"), ("b", "5h"), ("c", "6h"), ("d", "6h"))
+    submit(sim, *gang("g", 2, cpu=4, annotations={RUN_TIME_ANNOTATION: "1h"}, nodeSelector=OURS, priority=priority))
+    submit(sim, *(queued(f"younger-{n}", cpu=4, namespace="t2", nodeSelector=OURS) for n in range(2)))
+    _use_up_the_looks(sim)
+    sim.delete("on-c")
+    sim.delete("on-d")
+    sim.run()
+    assert ({sim.placements()[f"g-{n}"] for n in range(2)}, sim.evicted) == ({"c", "d"}, [])
+
+
+def test_namespaces_take_turns_to_look(start):
+    sim = _beside_many_reservations(start, ("a", "60m"))
+    submit(sim, timed("job", 4, "1h", nodeSelector=OURS))
+    _use_up_the_looks(sim)
+    sim.add(node("b", 4, labels=OURS), timed("on-b", 4, "10m", nodeName="b"))
+    sim.run()
+    assert sim.entry("job").node == "a"
+    sim.run(2 / LOOKS_PER_SECOND)
+    assert sim.entry("job").node == "b"
+
+
+def test_while_looks_are_awaited_a_senior_takes_a_juniors_start_only_at_its_own_look(start):
+    sim = _beside_many_reservations(start, ("a", "60m"), ("b", "90m"))
+    submit(sim, timed("senior", 4, "1h", nodeSelector=OURS, schedulingGates=[{"name": "example.com/wait"}]))
+    submit(sim, timed("junior", 4, "1h", namespace="t2", nodeSelector=OURS))
+    _use_up_the_looks(sim)
+    sim.add(timed("senior", 4, "1h", nodeSelector=OURS))
+    sim.run()
+    assert (_held(sim)["senior"], _held(sim)["junior"]) == ("b", "a")
+    sim.add(node("c", 4, labels=OURS), timed("on-c", 4, "5h", nodeName="c"))
+    sim.run(60)
+    assert (_held(sim)["senior"], _held(sim)["junior"]) == ("a", "b")
+
+
+def test_a_start_counts_on_the_end_of_a_peer_on_another_node(start):
+    peers = {"labelSelector": {"matchLabels": {"app": "web"}}}
+    spread = [{"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", **peers}]
+    sim = start(
+        *(node(name, 4, labels={ZONE: name[0]}) for name in ("a1", "a2", "b1")),
+        timed("peer", 1, "10m", nodeName="a1", labels={"app": "web"}),
+        queued("endless", cpu=3, nodeName="a1"),
+        timed("ending", 4, "30m", nodeName="a2"),
+        queued("other", cpu=4, nodeName="b1"),
+    )
+    submit(sim, timed("job", 4, "1h", labels={"app": "web"}, topologySpreadConstraints=spread))
+    assert (sim.entry("job").node, round((sim.entry("job").starts_at - sim.now) / 60)) == ("a2", 30)

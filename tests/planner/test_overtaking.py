@@ -67,6 +67,14 @@ def test_a_pod_that_overtakes_leaves_alone_the_node_that_one_ahead_needs(start):
     assert binds(sim, BURST) == {"whole": "large"}
 
 
+def test_a_pod_without_room_on_its_own_nodes_keeps_no_smaller_one_off_them(start):
+    pool = {"pool": "a"}
+    sim = start(node("elsewhere", 16), *(node(f"n{n}", 4, labels=pool) for n in range(3)))
+    later(sim, *unfit(), pod("whole", 16, namespace="noisy", nodeSelector=pool))
+    later(sim, pod("younger", 1, nodeSelector=pool))
+    assert binds(sim, 6) == {"younger": "n0"}
+
+
 def test_a_small_pod_overtakes_on_the_nodes_that_are_too_small_for_the_pods_that_are_short_of_room(start):
     sim = start(node("large", 16), *(node(f"small-{n}", 4) for n in range(20)))
     later(sim, *unfit(), *(pod(f"whole-{n}", 16, f"{n + 1}Ki", namespace="noisy") for n in range(2)))

@@ -57,6 +57,7 @@ class Attempt:
         """What else could let an action succeed, should none do so now."""
         self.remark = ""
         """Why preemption did not help."""
+        self._read_by_filters: dict[str, bool] = {}
 
     @cached_property
     def error(self) -> FitError:
@@ -101,9 +102,19 @@ class Attempt:
         trial, app = self.trial, self.trial.quotas.apps[self.request.leader.app]
         if any(self.suits(each.node) for each in holds) or quota.share_a_limit(trial.quotas, app, holds[0]):
             return True
-        without = trial.fork()
-        without.unassign(one_of_each(holds) if self._constraining else ())
-        return any(plugin.generation(without) != plugin.generation(trial) for plugin in self._constraining)
+        return bool(self._constraining) and any(map(self._is_read_by_filters, one_of_each(holds)))
+
+    def _is_read_by_filters(self, hold: PodInfo) -> bool:
+        if (known := self._read_by_filters.get(hold.pod.uid)) is None:
+            before = [plugin.generation(self._scratch) for plugin in self._constraining]
+            self._scratch.unassign([hold])
+            known = before != [plugin.generation(self._scratch) for plugin in self._constraining]
+            self._read_by_filters[hold.pod.uid] = known
+        return known
+
+    @cached_property
+    def _scratch(self) -> State:
+        return self.trial.fork()
 
     def cost_on(self, entries: Iterable[PodInfo]) -> Amounts:
         """Of the request, with its members on these nodes."""

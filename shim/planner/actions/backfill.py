@@ -16,8 +16,8 @@ from shim.planner.actions.reserve import yield_to_seniors
 from shim.planner.allocator import allocate_on
 from shim.planner.assignment import assign, one_of_each
 from shim.planner.decisions import Bind, ClusterEvent, Outcome, RequeueHint
-from shim.planner.reservations import WAIT_FOR_JOBS, claimants
-from shim.planner.start_time import earliest_start
+from shim.planner.reservations import WAIT_FOR_JOBS, claimants, restore_holds
+from shim.planner.start_time import Start, earliest_start
 
 
 def backfill(attempt: Attempt) -> Outcome | None:
@@ -102,7 +102,7 @@ def _keep_quota(attempt: Attempt, state: State, holds: list[PodInfo]) -> bool:
 
 def reserve_start(attempt: Attempt) -> Outcome | None:
     """In a leaf, the first job with a run time that does not fit reserves the earliest room. Others wait behind it."""
-    trial, request, quotas = attempt.trial, attempt.request, attempt.trial.quotas
+    request, quotas = attempt.request, attempt.trial.quotas
     if not (run_time(quotas, request.leader) and attempt.error.resolvable) or attempt.owed:
         return None
     if attempt.error.excess or not quota.may_run(quotas, quotas.apps[request.leader.app]):
@@ -112,13 +112,27 @@ def reserve_start(attempt: Attempt) -> Outcome | None:
         attempt.state.unassign(attempt.holds)
         outcome = attempt.wait()
         return replace(outcome, hint=replace(outcome.hint or RequeueHint(), may_starve=False, behind=head.pod.uid))
-    if (start := earliest_start(attempt.evaluator, trial, request, attempt.now)) is None:
+    if (start := _start(attempt)) is None:
         return None
     holds = [replace(entry, status=RESERVED, starts_at=start.at) for entry in start.placed]
     if {(e.pod.uid, e.node, e.starts_at) for e in holds} != {(e.pod.uid, e.node, e.starts_at) for e in attempt.holds}:
         attempt.commit(holds)
     attempt.hint |= RequeueHint(events=frozenset({ClusterEvent.SUITABLE_NODE}), at=start.at)
     return attempt.wait()
+
+
+def _start(attempt: Attempt) -> Start | None:
+    """Whoever loses a start time takes the next junior's in turn, which is many attempts for one pod's end."""
+    evaluator, trial, request = attempt.evaluator, attempt.trial, attempt.request
+    peers = [hold for hold in attempt.overridden if hold.starts_at and hold.priority == request.leader.priority]
+    if peers and not request.may_displace:
+        restore_holds(beside := trial.fork(), peers, [])
+        if start := earliest_start(evaluator, beside, request, attempt.now):
+            trial.adopt(beside)
+            spared = {hold.pod.uid for hold in peers}
+            attempt.overridden = [hold for hold in attempt.overridden if hold.pod.uid not in spared]
+            return start
+    return earliest_start(evaluator, trial, request, attempt.now)
 
 
 def _keep_start(attempt: Attempt) -> Outcome | None:

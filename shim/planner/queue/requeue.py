@@ -1,7 +1,5 @@
 """Moves unschedulable groups back into the order when their hint is met or their time has come."""
 
-from msgspec.structs import replace
-
 from shim.cache.guarantees import is_owed
 from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
@@ -31,14 +29,15 @@ class Requeuer:
         """Why each was activated, to be asked again at its turn."""
         self._stale: dict[QueuedGroup, None] = {}
         self._earliest: float | None = None
-        self._move_ups = MoveUps(evaluator)
+        self.move_ups = MoveUps(evaluator)
 
     def next_time(self, state: State) -> float | None:
         """When `requeue` next has something to do; 0 for now."""
         queue = self._queue
         if queue.dirty_gangs or self._stale or (queue.unschedulable and state is not self.seen):
             return 0.0
-        return min((at for at in (self._earliest, *queue.backoff.values()) if at is not None), default=None)
+        times = self._earliest, self.move_ups.next_time, *queue.backoff.values()
+        return min((at for at in times if at is not None), default=None)
 
     def follow(self, state: State) -> None:
         if not (self._queue.unschedulable or self._requeued_by):
@@ -104,7 +103,9 @@ class Requeuer:
         if diff.events:  # a later change may help these too
             waiting = ((group, its) for group, its in self._requeued_by.items() if group not in self.owed)
             self._requeued_by = {group: joined(reasons, diff.should_requeue) for group, reasons in waiting}
-        for group in [*queue.dirty_gangs, *self._due(now), *stale, starved]:
+        for each in (looking := list(self.move_ups.due(now))):
+            self._requeued_by.pop(each, None)
+        for group in [*queue.dirty_gangs, *self._due(now), *looking, *stale, starved]:
             if group and (group in queue.unschedulable or group in queue.dirty_gangs):
                 queue.activate(state, group)
         for cohort in queue.cohorts.concerned(diff.has_changed) if diff.events else ():
@@ -127,27 +128,23 @@ class Requeuer:
                     cohorts.offered[group] = cohort
 
     def skips_turn(self, state: State, group: QueuedGroup, now: float) -> bool:
-        """Have the groups ahead of it taken what it was requeued for? Then it is unschedulable as before."""
+        """It is unschedulable as before, if the groups ahead have taken what it was requeued for, or it is put off."""
         queue = self._queue
         reasons, hint = self._requeued_by.pop(group, None), queue.last_hints.get(group)
         if not hint or group in queue.gangs_to_sync or group in queue.dirty_gangs:  # its members may have changed
             return False
         if hint.behind and hint.behind not in state.holds:  # it may be next to reserve
             return False
-        if reasons and not any(reason(state, hint) for reason in reasons):
+        in_vain = reasons and not any(reason(state, hint) for reason in reasons)
+        if in_vain or self.move_ups.puts_off(state, group, hint, now):
             self.mark_unschedulable(state, group, hint)
-            return True
-        if ClusterEvent.SUITABLE_NODE in hint.events and (turn := self._move_ups.put_off_until(state, group, now)):
-            self.mark_unschedulable(
-                state, group, replace(hint, at=min(hint.at, turn) if hint.at and hint.at > now else turn)
-            )
             return True
         return False
 
     def note_failure(self, state: State, group: QueuedGroup, hint: RequeueHint) -> None:
         """After an attempt. If it failed as before, and for its size alone, the larger of its cohort would too."""
         cohort = self._queue.cohorts.offered.get(group)
-        self._move_ups.close(group)
+        self.move_ups.close(group)
         self.mark_unschedulable(state, group, hint)
         if cohort and self._speaks_for(state, group, hint, cohort):
             # A guarantee evicts only for what is short, so a pod that lacks more may have more rights.
@@ -190,7 +187,7 @@ class Requeuer:
     def close(self, group: QueuedGroup) -> None:
         for kept in (self._requeued_by, self._stale, self.owed):
             kept.pop(group, None)
-        self._move_ups.close(group)
+        self.move_ups.close(group)
 
     def _due(self, now: float) -> list[QueuedGroup]:
         if self._earliest is None or now < self._earliest:

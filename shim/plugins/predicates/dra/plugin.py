@@ -193,13 +193,14 @@ class DynamicResources(ClaimingPlugin):
             lacking[rows] = np.array([each.lacking if each else 0 for each in found], np.float64)[kinds]
         return lacking
 
-    def closed_by_holds(self, cycle: CycleState, pod: Pod) -> Mask:
-        fit, closed = _fit(cycle, pod, self._pack), np.zeros(cycle.state.nodes.size, np.bool_)
+    def hopeless(self, cycle: CycleState, pod: Pod) -> Mask:
+        fit = _fit(cycle, pod, self._pack)
+        short: Mask = np.zeros(cycle.state.nodes.size, np.bool_) if fit.verdicts is None else fit.verdicts < 0
+        hopeful = short & fit.evictable
         holds = [each for each in cycle.state.holds.values() if choices_of(each)]
         for ask, nodes in fit.asks if holds else ():
-            among = nodes & fit.evictable
-            closed |= among & ~cycle.memo(eviction.Unused).fits_beside(cycle, ask, among, holds)
-        return closed
+            hopeful &= ~nodes | cycle.memo(eviction.Unused).fits_beside(cycle, ask, hopeful & nodes, holds)
+        return short & ~hopeful
 
     def prices(self, cycle: CycleState, pod: Pod) -> list[tuple[ClaimCharge, ...]]:
         devices, index, placement = cycle.state.of(Devices), cycle.index, pod.signature.placement

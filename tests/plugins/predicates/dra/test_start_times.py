@@ -61,3 +61,12 @@ def test_jobs_that_each_need_all_devices_of_a_node_get_the_nodes_in_the_order_of
         sim.add(claim, timed(f"for-{team}", 1, 60, namespace=team, resourceClaims=claims("all")))
         sim.run(1)
     assert {each.pod.namespace: each.node for each in sim.state.holds.values()} == {each: each for each in hosts}
+    for number in range(2):  # all look again, until no look is left
+        sim.add(timed(f"brief-{number}", 1, 1, nodeName="n0"))
+        sim.run()
+        sim.delete(f"brief-{number}")
+        sim.run()
+    sim.delete("n19")
+    sim.add(device_claim("n19"))
+    sim.run()
+    assert sim.placements()["for-n0"] == "n19"
