@@ -16,6 +16,7 @@ from shim.framework.node_attributes import Mask, Numbers
 from shim.framework.queued_group import QueuedGroup
 from shim.model.flavor_keys import resource_of
 from shim.model.grouping import grouped
+from shim.model.sizing import Amounts
 from shim.planner import quota
 from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.suspension import suspension
@@ -34,6 +35,8 @@ class Contention:
         self._evaluator, self._state = evaluator, state
         self._by_placement: dict[Hashable, Mask | None] = {}
         self._by_flavor: dict[Hashable, Mask | None] = {}
+        self._most_free: dict[tuple[int, str], tuple[Mask, int]] = {}
+        """By a mask's `id`, which holding the mask keeps unique."""
         self._present, self._filtered = evaluator.cycle(state).index.present, 0
         most_free = cache(lambda resource: state.nodes.free[resource].max(initial=0).item())
         self.nodes: Mask = np.zeros(state.nodes.size, np.bool_)
@@ -94,7 +97,7 @@ class Contention:
         kinds: dict[tuple[int, tuple[str, ...]], tuple[Mask, list[int]]] = {}
         for number, (entry, count) in enumerate(sorted(rivals, key=lambda each: each[0].rank)):
             nodes, requests = self._nodes_of(entry), entry.pod.signature.requests
-            if nodes is not None:
+            if nodes is not None and self._may_fit(nodes, requests):
                 counts[number] = count
                 kinds.setdefault((id(nodes), tuple([name for name, _ in requests])), (nodes, []))[1].append(number)
                 for resource, size in requests:
@@ -116,6 +119,16 @@ class Contention:
             for part in grouped(zip(magnitudes.tolist(), members, strict=True)).values():
                 if not is_safe(nodes, resources, part):
                     self.nodes |= nodes & free.cover([(name, sizes[name][part].min()) for name in resources], ALL_ROWS)
+
+    def _may_fit(self, nodes: Mask, requests: Amounts) -> bool:
+        """A rival without room on its own nodes takes none there, however much is free on others."""
+        for resource, _ in requests:
+            if (id(nodes), resource) not in self._most_free:
+                self._most_free[id(nodes), resource] = (
+                    nodes,
+                    self._state.nodes.free[resource][nodes].max(initial=0).item(),
+                )
+        return all(size <= self._most_free[id(nodes), resource][1] for resource, size in requests)
 
     def _nodes_of(self, entry: PodInfo) -> Mask | None:
         """Where it may go by its placement, by its limits on node labels, and by its other filters. None is nowhere."""
