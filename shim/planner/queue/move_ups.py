@@ -43,9 +43,8 @@ class MoveUps:
         if not self._waiting and self._begins_look(group, now):
             return False
         members = [state.pods[uid] for uid in group.pods.keys]
-        if not (held := sum(bool(each.starts_at) for each in members)) or self._may_fit(
-            state, one_of_each(members), held
-        ):
+        held = sum(bool(each.starts_at) for each in members)
+        if not held or self._may_fit(state, one_of_each(members), held):
             return False
         self._waiting.setdefault(group.namespace, {})[group] = None
         return True

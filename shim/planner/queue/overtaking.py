@@ -1,4 +1,4 @@
-"""Shares the planner's time between namespaces, without changing who gets room that is short.
+"""Shares the planner's time between namespaces, and leaves room that is short to the order.
 
 Turns follow the queues' order, so a namespace with thousands of pods to try, or a few costly ones, would keep all
 behind it waiting. While a backlog lasts, the namespaces with the fewest groups therefore get turns out of order, for
