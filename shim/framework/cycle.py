@@ -3,10 +3,8 @@
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
-import numpy as np
 from cachetools import LRUCache
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from shim.cache.affinity_queries import AffinityQueries
 from shim.cache.pod_info import Query
@@ -17,8 +15,6 @@ from shim.framework.node_attributes import Mask, NodeIndex, Numbers
 T = TypeVar("T")
 Scores = Any
 """Whole numbers: an array for several rows, a scalar for one."""
-Tier = tuple[int, ...]
-"""Nodes in one tier get the same score."""
 
 
 class CycleState(Struct, gc=False):
@@ -87,21 +83,3 @@ class Confirmed(Struct, frozen=True, gc=False):
     choices: tuple[Hashable, ...] = ()
     second_best: float | None = None
     """Set where another node may suit the pod better. A few more are then tried, and this is added to the score."""
-
-
-class BatchScore:
-    """A relative score for a few tiers of nodes, updated pod by pod. The base class scores all nodes alike."""
-
-    def tiers(self, rows: NDArray[np.intp]) -> list[NDArray[np.intp]] | None:
-        """For each place in a Tier, its value on these rows. None if they cannot be scored by tiers."""
-        return []
-
-    def count(self, tier: Tier, change: int) -> None:
-        """That many more nodes of the tier have room."""
-
-    def place(self, row: int, tier: Tier) -> Tier:
-        """A replica goes to the node. Returns the node's new tier."""
-        return tier
-
-    def scores(self, tiers: list[Tier]) -> list[int]:
-        return [0] * len(tiers)

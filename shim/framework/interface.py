@@ -13,7 +13,8 @@ from shim.cache.listers import Listers
 from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import GangKey, PodInfo
 from shim.cache.state import State
-from shim.framework.cycle import BatchScore, Confirmed, CycleState, FilterResult, Miss, Rejected, Scores
+from shim.framework.batch_rule import BatchRule
+from shim.framework.cycle import Confirmed, CycleState, FilterResult, Miss, Rejected, Scores
 from shim.framework.domains import Domain, DomainRequest
 from shim.framework.gang import Gang
 from shim.framework.heap import Key
@@ -82,8 +83,8 @@ class NodePlugin(Plugin):
         """False skips the hooks below: the plugin would neither reject a node that has room, nor prefer one."""
         return True
 
-    def batch(self, cycle: CycleState, pod: Pod) -> BatchScore | None:
-        """Lets replicas be placed many at once. Only for a pod for which it rejects no node."""
+    def batch(self, cycle: CycleState, pod: Pod) -> list[BatchRule] | None:
+        """Lets replicas be placed many at once. The rules stand for all of the hooks from here to `reserve`."""
         return None
 
     def pre_filter(self, cycle: CycleState, pod: Pod) -> str:

@@ -39,8 +39,9 @@ from shim.planner.search.budget import SearchAllowance
 from shim.planner.status.dedupe import StatusDeduper
 from shim.planner.turn import LongTurn, Turn
 
-_SMALLEST_BATCH = 12
+_SMALLEST_BATCH = 8
 """Fewer pods are placed sooner one by one."""
+_OVERTAKERS_OF_A_GROUP = 12
 _LARGEST_RESTATED = 1024
 """Just to read a larger gang would hold up the others."""
 
@@ -135,7 +136,7 @@ class Planner:
                         decisions = self._take_turn(state, group, now)
                 plan.decisions += decisions
             return
-        for entry in [state.pods[uid] for uid in group.pods.leading(_SMALLEST_BATCH)]:
+        for entry in [state.pods[uid] for uid in group.pods.leading(_OVERTAKERS_OF_A_GROUP)]:
             spared = not entry.node and contention.spares_quota(entry)
             if not (assumed := self._allocate_one(state, entry, overdue, ~contention.nodes) if spared else None):
                 return
@@ -169,7 +170,7 @@ class Planner:
         if len(group.pods) >= _SMALLEST_BATCH and group not in self._unbatched and self._long.wanted(state) is None:
             replicas = [state.pods[uid] for uid in self.queue.sort.batch_of(group, most)]
             assumed = allocate_batch(self.evaluator, state, replicas) if len(replicas) >= _SMALLEST_BATCH else []
-            if len(assumed) < most:
+            if not assumed or len(assumed) < len(replicas):
                 self._unbatched.add(group)
         if assumed or (entry := state.pods[group.pods.first()]).node:
             return assumed

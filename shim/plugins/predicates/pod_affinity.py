@@ -13,9 +13,10 @@ from shim.cache.nodes import NodeInfo
 from shim.cache.pod_info import LIVE, PodInfo, Query
 from shim.cache.pods_per_node import PodCounts
 from shim.cache.state import State
+from shim.framework.batch_rule import BatchRule, Tier
 from shim.framework.coupling import Capacity, CoupledPlugin, Coupling, Others
 from shim.framework.cycle import CycleState, FilterResult
-from shim.framework.node_attributes import Mask, Numbers
+from shim.framework.node_attributes import Mask, NodeIndex, Numbers
 from shim.model.affinity import Affinity, Effect, PodTerm
 from shim.model.pod import Pod
 
@@ -37,6 +38,16 @@ class PodAffinity(CoupledPlugin):
     def active(self, cycle: CycleState, pod: Pod) -> bool:
         state = cycle.state
         return bool(pod.signature.affinity or (state.affinity.existing_terms and next(_effects(cycle, pod), None)))
+
+    def batch(self, cycle: CycleState, pod: Pod) -> list[BatchRule] | None:
+        """For required anti-affinity alone."""
+        queries = affinity_queries(pod, cycle.state.listers)
+        scored = queries.preferred or any(not apart for (_, apart, _), _ in _effects(cycle, pod))
+        if scored or queries.together or queries.untracked:
+            return None
+        keys = {key: None for key, query in queries.apart if _answers(pod, query)}
+        excluded = [BatchRule(each.nodes) for each in self.filter(cycle, pod)]
+        return [*excluded, *(_OneInEachDomain(cycle.index, key) for key in keys)]
 
     def filter(self, cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
         state = cycle.state
@@ -92,6 +103,26 @@ class PodAffinity(CoupledPlugin):
                     cycle.check_time()
                     entries = cycle.state.nodes.at(row).entries.values() if row != node.row else ()
                     yield from ((entry, domain) for entry in entries if _repel(cycle, pod, entry.pod, key))
+
+
+class _OneInEachDomain(BatchRule):
+    """A tier is a domain or, where each node is one, whether it is taken. 0 is never taken."""
+
+    def __init__(self, index: NodeIndex, key: str) -> None:
+        super().__init__()
+        self._codes, self._by_node, self._taken = index.label(key).codes, index.one_node_each(key), set[int]()
+
+    def tiers(self, rows: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+        return [np.zeros_like(rows) if self._by_node else self._codes[rows]]
+
+    def allows(self, tier: Tier) -> bool:
+        return tier[0] not in self._taken
+
+    def place(self, row: int, tier: Tier) -> Tier:
+        if not self._codes.item(row):
+            return tier
+        self._taken.add(taken := 1 if self._by_node else tier[0])
+        return (taken,)
 
 
 def _repel(cycle: CycleState, one: Pod, other: Pod, key: str) -> bool:

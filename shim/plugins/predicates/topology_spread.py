@@ -1,6 +1,6 @@
 """Topology spread. DoNotSchedule filters; ScheduleAnyway, and the default spreading of replicas, score."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from math import floor, log
 from typing import Any
 
@@ -11,8 +11,9 @@ from shim.cache.affinity_index import LabelGroup
 from shim.cache.affinity_queries import affinity_queries
 from shim.cache.pod_info import LIVE, Query
 from shim.cache.state import State
+from shim.framework.batch_rule import BatchRule, Tier
 from shim.framework.coupling import Capacity, CoupledPlugin, Coupling, Others
-from shim.framework.cycle import BatchScore, CycleState, FilterResult, Tier
+from shim.framework.cycle import CycleState, FilterResult
 from shim.framework.node_attributes import Mask, NodeIndex, Numbers
 from shim.model.affinity import Spread
 from shim.model.placement import Placement
@@ -36,24 +37,15 @@ class TopologySpread(CoupledPlugin):
     def active(self, cycle: CycleState, pod: Pod) -> bool:
         return bool(pod.signature.spread or cycle.state.listers.siblings_of(pod).requirements)
 
-    def batch(self, cycle: CycleState, pod: Pod) -> BatchScore | None:
-        return None if any(each.hard for each in pod.signature.spread) else _SpreadByTier(cycle, pod)
+    def batch(self, cycle: CycleState, pod: Pod) -> list[BatchRule] | None:
+        if (queries := affinity_queries(pod, cycle.state.listers)).untracked:  # too large for one turn
+            return None
+        return [*_skews(cycle, pod), *([_SoftSpread(cycle, pod)] if queries.soft_spread else [])]
 
     def filter(self, cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
-        if not pod.signature.spread:
-            return
-        queries = affinity_queries(pod, cycle.state.listers)
-        index, constraints = cycle.index, queries.hard_spread
-        keys = _required_keys(pod, constraints)
-        for constraint, query in constraints:
-            label, peers = index.label(constraint.topology_key), cycle.count(query, queries)
-            nodes, domains = _eligible(index, pod.signature.placement, constraint, keys)
-            counts = label.sums(peers * nodes)
-            enough_domains = np.count_nonzero(domains) >= constraint.min_domains
-            fewest = counts[domains].min() if enough_domains else 0
-            most = fewest + constraint.max_skew - constraint.selector.matches(pod.labels)
-            yield FilterResult(~index.labelled(constraint.topology_key), UNLABELLED)
-            yield FilterResult((counts > most).take(label.codes, mode="clip"), SKEWED, resolvable=peers > 0)
+        for skew in _skews(cycle, pod) if pod.signature.spread else ():
+            yield FilterResult(skew.unlabelled, UNLABELLED)
+            yield FilterResult(skew.too_full(), SKEWED, resolvable=skew.peers > 0)
 
     def score(self, cycle: CycleState, pod: Pod, feasible: Mask) -> Numbers | None:
         queries = affinity_queries(pod, cycle.state.listers)
@@ -132,8 +124,53 @@ def _eligible(index: NodeIndex, placement: Placement, constraint: Spread, keys: 
     return index.memo(key, evaluate)
 
 
+def _skews(cycle: CycleState, pod: Pod) -> Iterator["_Skew"]:
+    queries = affinity_queries(pod, cycle.state.listers)
+    keys = _required_keys(pod, queries.hard_spread)
+    for constraint, query in queries.hard_spread:
+        yield _Skew(cycle.index, pod, constraint, query, cycle.count(query, queries), keys)
+
+
+class _Skew(BatchRule):
+    """One hard constraint. A tier is a domain or, where each node is one, a number of matching pods."""
+
+    def __init__(
+        self, index: NodeIndex, pod: Pod, constraint: Spread, query: Query, peers: Numbers, keys: tuple[str, ...]
+    ) -> None:
+        key = constraint.topology_key
+        self.unlabelled, self.peers = ~index.labelled(key), peers
+        super().__init__(self.unlabelled)
+        self._codes, self._by_node = index.label(key).codes, index.one_node_each(key)
+        self._counted, self._domains = _eligible(index, pod.signature.placement, constraint, keys)
+        self._counts = index.label(key).sums(peers * self._counted)
+        self._counts_replicas = LabelGroup(pod.namespace, pod.labels, LIVE).answers(query)
+        self._enough_domains = np.count_nonzero(self._domains) >= constraint.min_domains
+        self._slack = constraint.max_skew - constraint.selector.matches(pod.labels)
+        self._most = self._limit()
+
+    def too_full(self) -> Mask:
+        return (self._counts > self._most).take(self._codes, mode="clip")
+
+    def tiers(self, rows: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+        return [self._counts[self._codes[rows]].astype(np.intp) if self._by_node else self._codes[rows]]
+
+    def allows(self, tier: Tier) -> bool:
+        return (tier[0] if self._by_node else self._counts.item(tier[0])) <= self._most
+
+    def place(self, row: int, tier: Tier) -> Tier:
+        if not (self._counts_replicas and self._counted.item(row)):
+            return tier
+        self._counts[self._codes.item(row)] += 1
+        self._most = self._limit()
+        return (tier[0] + 1,) if self._by_node else tier
+
+    def _limit(self) -> float:
+        """The most matching pods that a domain may have and still take one."""
+        return (float(self._counts[self._domains].min()) if self._enough_domains else 0) + self._slack
+
+
 class _ConstraintCounts:
-    """One soft constraint during a batch: the matching pods in each domain, and its nodes that have room."""
+    """One soft constraint during a batch: the matching pods in each domain."""
 
     def __init__(self, cycle: CycleState, pod: Pod, constraint: Spread, query: Query, keys: tuple[str, ...]) -> None:
         queries = affinity_queries(pod, cycle.state.listers)
@@ -144,7 +181,6 @@ class _ConstraintCounts:
         self.peers: list[float] = [] if self.by_host else label.sums(peers * self.counted).tolist()
         self.tiers = np.where(label.codes > 0, peers.astype(np.intp) if self.by_host else label.codes, -1)
         """The domain's code or, by hostname, the node's matching pods. -1 without the label."""
-        self.open: dict[int, int] = {}
 
     def place(self, row: int, tier: int) -> int:
         if self.counts_replicas and tier >= 0:
@@ -154,31 +190,26 @@ class _ConstraintCounts:
         return tier
 
 
-class _SpreadByTier(BatchScore):
+class _SoftSpread(BatchRule):
     """The same as `TopologySpread.score`, for one node of each tier."""
 
     def __init__(self, cycle: CycleState, pod: Pod) -> None:
         constraints = affinity_queries(pod, cycle.state.listers).soft_spread
-        self._index, self._keys, self._open = cycle.index, _required_keys(pod, constraints), 0
+        super().__init__()
+        self._index, self._keys = cycle.index, _required_keys(pod, constraints)
         self._counts = [_ConstraintCounts(cycle, pod, each, query, self._keys) for each, query in constraints]
 
     def tiers(self, rows: NDArray[np.intp]) -> list[NDArray[np.intp]] | None:
         labelled = all(self._index.labelled(key)[rows].all() for key in self._keys)
         return [each.tiers[rows] for each in self._counts] if labelled else None
 
-    def count(self, tier: Tier, change: int) -> None:
-        self._open += change
-        for counts, domain in zip(self._counts, tier, strict=True):
-            if not counts.by_host and (nodes := counts.open.pop(domain, 0) + change):
-                counts.open[domain] = nodes
-
     def place(self, row: int, tier: Tier) -> Tier:
         return tuple([counts.place(row, each) for counts, each in zip(self._counts, tier, strict=True)])
 
-    def scores(self, tiers: list[Tier]) -> list[int]:
+    def scores(self, tiers: Sequence[Tier], sizes: Sequence[int]) -> list[int]:
         crowding = [0.0] * len(tiers)
         for place, counts in enumerate(self._counts):
-            weight = log((self._open if counts.by_host else len(counts.open)) + 2)
+            weight = log((sum(sizes) if counts.by_host else len({tier[place] for tier in tiers})) + 2)
             slack, peers = counts.slack, counts.peers
             for number, tier in enumerate(tiers):
                 if (each := tier[place]) >= 0:

@@ -13,6 +13,8 @@ from tests.cluster import Cluster
 from tests.evaluating import new_evaluator
 
 WEB = {"app": "web"}
+ANY_PEER = {"topologyKey": HOST, "labelSelector": {}}
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 BINPACKING = "partitions: [{name: default, nodesortpolicy: {type: binpacking}, queues: [{name: default}]}]"
 
 
@@ -27,27 +29,45 @@ def random_node(rng, number, all_zoned):
 
 
 def random_spec(rng):
-    def soft(key):
-        selector = {"matchLabels": rng.choice([WEB, WEB, {"app": "other"}])}
-        skew = {"maxSkew": rng.randint(1, 3), "nodeAffinityPolicy": rng.choice(["Honor", "Ignore"])}
-        return {"topologyKey": key, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector, **skew}
+    def peers():
+        return {"matchLabels": rng.choice([WEB, WEB, {"app": "other"}])}
 
-    keys = rng.choice([[], [], [], [ZONE], [HOST], [HOST, ZONE, "pool"]])
-    return {"nodeSelector": rng.choice([None, None, {"pool": "a"}]), "topologySpreadConstraints": [*map(soft, keys)]}
+    def spread(key):
+        when = rng.choice([{"whenUnsatisfiable": "ScheduleAnyway"}, {"whenUnsatisfiable": "DoNotSchedule"}])
+        if "DoNotSchedule" in when.values():
+            when["minDomains"] = rng.choice([1, 1, 4])
+        skew = {"maxSkew": rng.randint(1, 3), "nodeAffinityPolicy": rng.choice(["Honor", "Ignore"])}
+        return {"topologyKey": key, "labelSelector": peers(), **when, **skew}
+
+    keys = rng.choice([[], [], [ZONE], [HOST], [HOST, ZONE], [HOST, ZONE, "pool"]])
+    apart_by = rng.choice([[], [], [HOST], [ZONE], [HOST, "pool"]])
+    return {
+        "nodeSelector": rng.choice([None, None, {"pool": "a"}]),
+        "topologySpreadConstraints": [*map(spread, keys)],
+        "affinity": apart(*({"topologyKey": key, "labelSelector": peers()} for key in apart_by)),
+    }
+
+
+def apart(*terms):
+    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": list(terms)}} if terms else None
+
+
+def old_pod(rng, number, nodes):
+    shuns_web = [{"topologyKey": rng.choice([HOST, ZONE]), "labelSelector": {"matchLabels": WEB}}]
+    labels, affinity = {"app": rng.choice(["web", "other"])}, apart(*shuns_web * (rng.random() < 0.05))
+    return pod(f"old-{number}", "500m", labels=labels, affinity=affinity, nodeName=f"n{rng.randrange(nodes)}")
 
 
 def random_cluster(seed):
     rng = random.Random(seed)
     spec, count = random_spec(rng), rng.randint(1, 25)
-    all_zoned = bool(spec["topologySpreadConstraints"]) or rng.random() < 0.5
+    soft = any(each["whenUnsatisfiable"] == "ScheduleAnyway" for each in spec["topologySpreadConstraints"])
+    all_zoned = soft or rng.random() < 0.5
     size = rng.choice([None, "100m", "700m"]), rng.choice([None, "300Mi", "1Gi"])
     return Cluster(
         *[manifest("v1", "Service", "web", spec={"selector": WEB})] * (rng.random() < 0.7),
         *(random_node(rng, number, all_zoned) for number in range(count)),
-        *(
-            pod(f"old-{i}", "500m", labels={"app": rng.choice(["web", "other"])}, nodeName=f"n{rng.randrange(count)}")
-            for i in range(rng.randrange(20))
-        ),
+        *(old_pod(rng, number, count) for number in range(rng.randrange(20))),
         *(pod(f"web-{i}", *size, labels=WEB, **spec) for i in range(60)),
         queues=BINPACKING if rng.random() < 0.2 else None,
     )
@@ -62,7 +82,7 @@ def one_by_one(state, entries, pack):
     return nodes
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(120))
 @pytest.mark.parametrize("pack", [False, True], ids=["spread", "pack"])
 def test_a_batch_names_the_nodes_that_the_evaluator_picks_one_by_one(seed, pack):
     cluster = random_cluster(seed)
@@ -83,7 +103,13 @@ def test_a_batch_names_the_nodes_that_the_evaluator_picks_one_by_one(seed, pack)
     [
         {"containers": [{"name": "main", "ports": [{"hostPort": 80}]}]},
         {"guaranteed": True},
-        {"topologySpreadConstraints": [{"topologyKey": HOST, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]},
+        {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [ANY_PEER]}}},
+        {"affinity": {"podAntiAffinity": {PREFERRED: [{"weight": 1, "podAffinityTerm": ANY_PEER}]}}},
+        {
+            "affinity": apart(
+                *({"topologyKey": HOST, "labelSelector": {"matchLabels": {"a": f"{i}"}}} for i in range(99))
+            )
+        },
         {"resourceClaims": [{"name": "gpu"}]},
     ],
 )
@@ -93,7 +119,14 @@ def test_pods_that_other_rules_concern_are_left_to_the_evaluator(spec):
     assert list(batch_nodes(new_evaluator(), cluster.state, cluster.entry("web").pod, 5)) == []
 
 
-@pytest.mark.parametrize("seed", range(10))
+def test_a_pod_that_a_running_one_prefers_is_left_to_the_evaluator():
+    likes_all = {"podAffinity": {PREFERRED: [{"weight": 1, "podAffinityTerm": ANY_PEER}]}}
+    cluster = Cluster(node("n1"), pod("old", affinity=likes_all, nodeName="n1"), pod("web"))
+
+    assert list(batch_nodes(new_evaluator(), cluster.state, cluster.entry("web").pod, 5)) == []
+
+
+@pytest.mark.parametrize("seed", range(20))
 def test_the_planner_decides_the_same_with_runs_as_without(seed):
     cluster = random_cluster(seed)
     cluster.add(*(pod(f"web-3{i}-other", "200m") for i in range(15)), pod("urgent", 1, priority=5))
