@@ -1,13 +1,15 @@
 """What the rules read of a pod's spec. Replicas share one signature, so work done for one serves them all."""
 
 from collections.abc import Callable, Iterator
+from hashlib import sha256
+from weakref import WeakValueDictionary
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from shim.model.affinity import Affinity, Spread, WirePodAffinity, WireSpread, read_affinity, read_spread
-from shim.model.memos import BULKY_BYTES, memo
+from shim.model.memos import BULKY_BYTES, forgettable, memo
 from shim.model.mounts import Mounts, WireVolume, read_mounts
 from shim.model.numa_request import NumaRequest, Role
 from shim.model.placement import Placement, Toleration, WireNodeAffinity, read_placement
@@ -39,7 +41,7 @@ class Port(Struct, frozen=True, gc=False):
     address: str
 
 
-class PodSignature(Struct, frozen=True, cache_hash=True, gc=False):
+class PodSignature(Struct, frozen=True, cache_hash=True, weakref=True):
     requests: Amounts = ((PODS, 1),)
     scored: tuple[int, int] = (0, 0)
     """CPU and memory as scoring counts a newcomer's: with stand-ins for missing requests, without pod-level ones."""
@@ -108,17 +110,24 @@ _shared: Callable[[PodSignature], PodSignature] = interner(1024)
 _shared_placement = interner()
 _shared_part = interner(256)
 """Pods that differ in one request have all else in common."""
+_in_use: WeakValueDictionary[bytes, PodSignature] = forgettable(WeakValueDictionary())
+"""Each signature, by the digest of what it was first read from. A backlog of distinct pods outgrows the memos."""
 
 
 @memo(maxsize=1024)
 def read_signature(essentials: bytes) -> PodSignature:
     """From the JSON of [namespace, spec, holdings, the NUMA annotation]."""
+    if known := _in_use.get(digest := sha256(essentials).digest()):
+        return known
     try:
         signature = _read(*_DECODER.decode(essentials))
-        return _shared(replace(signature, bulky=True) if len(essentials) > BULKY_BYTES else signature)
     except (msgspec.ValidationError, QuantityError) as error:
         cause = str(error).replace("$[1]", "spec")
         return PodSignature(unsupported=f"the pod cannot be read: {cause}", bulky=len(essentials) > BULKY_BYTES)
+    signature = replace(signature, bulky=True) if len(essentials) > BULKY_BYTES else signature
+    if (shared := _shared(signature)) is signature:
+        _in_use[digest] = signature
+    return shared
 
 
 def oversized(essentials: bytes) -> PodSignature | None:
