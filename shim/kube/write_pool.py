@@ -6,10 +6,11 @@ sends a PUT or DELETE again if the reply was lost, although the first one may ha
 
 import asyncio
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import aiohttp
+from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http import StreamWriter
 
@@ -41,7 +42,6 @@ class WritePool(Connector):
                 raise NotLeaderError(f"not the leader, so {method} {path} was not sent")
             protocol = connection.protocol
             assert protocol is not None
-            protocol.set_response_params(read_until_eof=True)
             prefix = str(template.url) if template.proxy and not template.is_ssl() else template.url.raw_path
             headers = template.headers.copy()
             headers["Content-Length"] = str(len(body))
@@ -68,3 +68,10 @@ class WritePool(Connector):
         namespace = path.partition("/namespaces/")[2].partition("/")[0]
         async with self._handshakes.setdefault(namespace, asyncio.Semaphore(HANDSHAKES_PER_NAMESPACE)):
             return await self.connect(template, [], self._timeout)
+
+    async def _create_connection(
+        self, req: aiohttp.ClientRequest, traces: list[Any], timeout: aiohttp.ClientTimeout
+    ) -> ResponseHandler:
+        protocol = await super()._create_connection(req, traces, timeout)
+        protocol.set_response_params(read_until_eof=True)  # one parser for all its replies
+        return protocol
