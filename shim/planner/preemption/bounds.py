@@ -1,77 +1,75 @@
 """For one pod, the nodes where evictions could make room, in the order of a lower bound on their cost."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shim.cache.application import App
 from shim.cache.pod_info import HELD
 from shim.cache.state import State
 from shim.framework.diagnosis import Diagnosis
 from shim.framework.node_attributes import Mask, Numbers
+from shim.model.cached import cached_property
 from shim.model.flavor_keys import flavor_keys, resource_of
 from shim.model.sizing import Amounts
 from shim.planner.preemption import candidates as column
 from shim.planner.preemption.candidates import CandidateIndex
 from shim.planner.preemption.cover import Gap
 from shim.planner.preemption.laws import NO_PRIORITY, Laws
-from shim.planner.preemption.units import Cost, Scope, Units
+from shim.planner.preemption.units import Cost, Units
 from shim.queues.tree import Queue
 
 
 class Bounds:
-    """What the laws allow of each account and budget. It serves all the pods of one search."""
+    """What the laws allow of each account and budget. It serves the pods of one search, until the index grows."""
 
-    def __init__(self, laws: Laws, units: Units) -> None:
-        self.laws, self._units = laws, units
-        self._index: CandidateIndex | None = None
-        self._tables: dict[object, list[float]] = {}
+    def __init__(self, laws: Laws, units: Units, index: CandidateIndex) -> None:
+        self.laws, self.index, self._units = laws, index, units
+        self._sizes = len(index.accounts), len(index.budgets.examples)
+        self._accounts = index.accounts.seen_from(laws.app)
+        self._surpluses: dict[str, Numbers] = {}
 
-    def by_account(self, index: CandidateIndex, name: object, read: Callable[[App | None], float]) -> Numbers:
-        return self._extended(index, name, index.accounts.examples, read)
+    def covers(self, index: CandidateIndex) -> bool:
+        return index is self.index and self._sizes == (len(index.accounts), len(index.budgets.examples))
 
-    def allowed(self, index: CandidateIndex) -> Numbers:
+    @cached_property
+    def allowed(self) -> Numbers:
         """By budget code."""
-        return self._extended(
-            index,
-            "allowed",
-            index.budgets.examples,
-            lambda keys: 0 if keys[1:] else self._units.allowed(keys[0]) if keys else np.inf,
-        )
+        every = self.index.budgets.examples
+        return np.array([0 if keys[1:] else self._units.allowed(keys[0]) if keys else np.inf for keys in every], float)
 
-    def under(self, index: CandidateIndex, scope: Scope) -> Mask:
-        """By account code, whether that limit counts it."""
+    @cached_property
+    def ceilings(self) -> Numbers:
+        """This and the rest are by account."""
+        return self._accounts.by_kind(lambda app: self.laws.claim_on(app).ceiling)
 
-        def counts(app: App | None) -> bool:
-            return app is not None and any((limit.account, limit.queue) == scope for limit in app.limits)
+    @cached_property
+    def breaks_budgets(self) -> Mask:
+        return self._accounts.by_kind(lambda app: bool(app and app.queue.breaks_budgets)) > 0
 
-        return self.by_account(index, scope, counts) > 0
+    @cached_property
+    def guarded_by_label(self) -> Mask:
+        return np.isfinite(self._least_of_guards(lambda queue: 0 if flavor_keys([queue.guaranteed]) else np.inf))
 
-    def exceeds(self, resource: str, app: App | None) -> bool:
-        return resource in self.laws.claim_on(app).exceeded
+    def exceeds(self, resource: str) -> Mask:
+        return self._accounts.by_kind(lambda app: resource in self.laws.claim_on(app).exceeded) > 0
 
-    def surplus(self, resource: str, app: App | None) -> float:
+    def surplus(self, resource: str) -> Numbers:
         """How much may be taken while the resource is short. Infinite where no guarantee has a say."""
-        quotas, guarded = self.laws.state.quotas, self.laws.claim_on(app).guarded
-        named = (queue for queue in guarded if resource in queue.guaranteed and not _by_label(queue, resource))
-        return min(
-            (quotas.lasting(q.path, resource, without=HELD) - q.guaranteed[resource] for q in named), default=np.inf
-        )
+        quotas = self.laws.state.quotas
 
-    def guarded_by_label(self, app: App | None) -> bool:
-        return any(flavor_keys([queue.guaranteed]) for queue in self.laws.claim_on(app).guarded)
+        def of_queue(queue: Queue) -> float:
+            if resource not in queue.guaranteed or (quotas.flavor_keys and _by_label(queue, resource)):
+                return np.inf
+            return quotas.lasting(queue.path, resource, without=HELD) - queue.guaranteed[resource]
 
-    def _extended(
-        self, index: CandidateIndex, name: object, examples: list[Any], read: Callable[[Any], float]
-    ) -> Numbers:
-        if index is not self._index:
-            self._index, self._tables = index, {}
-        table = self._tables.setdefault(name, [])
-        table += map(read, examples[len(table) :])
-        return np.array(table, np.float64)
+        if resource not in self._surpluses:
+            self._surpluses[resource] = self._least_of_guards(of_queue)
+        return self._surpluses[resource]
+
+    def _least_of_guards(self, read: Callable[[Queue], float]) -> Numbers:
+        reclaims = self._accounts.by_kind(lambda app: self.laws.claim_on(app).reclaims) > 0
+        return np.where(reclaims, self._accounts.least(list(map(read, self.index.accounts.queues))), np.inf)
 
 
 def _by_label(queue: Queue, resource: str) -> bool:
@@ -83,14 +81,13 @@ class NodeBounds:
     def __init__(
         self,
         bounds: Bounds,
-        index: CandidateIndex,
         state: State,
         requests: Amounts,
         limit_gaps: Mapping[Gap, int],
         lacking: Numbers | None = None,
     ) -> None:
         """`lacking` is how many devices its claims lack, by row."""
-        laws, table, size = bounds.laws, index.table, state.nodes.size
+        laws, index, table, size = bounds.laws, bounds.index, bounds.index.table, state.nodes.size
         self._bounds, self._index, self._size, self._limit_gaps = bounds, index, size, limit_gaps
         departing = table[:, (table[column.KIND] == column.DEPARTING) & (table[column.COUNT] > 0)]
         self._has_departing = np.bincount(departing[column.ROW], minlength=size) > 0
@@ -104,9 +101,8 @@ class NodeBounds:
             self._short.setdefault(resource_of(key), np.zeros(size))
         if lacking is not None:
             self._short[column.DEVICES] = lacking
-        ceilings = bounds.by_account(index, "ceiling", lambda app: laws.claim_on(app).ceiling)
         kinds = table[column.KIND] <= (column.AWAITED_ONLY if laws.awaits else column.RUNNING)
-        claimed = table[column.PRIORITY] <= ceilings.take(table[column.ACCOUNT])
+        claimed = table[column.PRIORITY] <= bounds.ceilings.take(table[column.ACCOUNT])
         if laws.overrunning:
             claimed |= table[column.OVERRAN] > 0
         if not (laws.awaits or laws.asker.belongs_to_node):
@@ -140,7 +136,7 @@ class NodeBounds:
         """The UIDs of the pods that count against a limit, the cheapest first."""
         table, sizes = self._table, self._sizes[gap[1]]
         places = np.flatnonzero(self._counted_by(gap) & (sizes > 0))
-        spent = self._bounds.allowed(self._index).take(table[column.BUDGET, places]) == 0
+        spent = self._bounds.allowed.take(table[column.BUDGET, places]) == 0
         keys = table[column.DRIVER, places], self._priority[places], table[column.OPTED_OUT, places], spent
         for place in places[np.lexsort((-np.minimum(sizes[places], self._limit_gaps[gap]), *keys))]:
             yield from self._index.uids[self._places[place]]
@@ -150,9 +146,8 @@ class NodeBounds:
         table, laws = self._table, self._bounds.laws
         every = lawful = table[column.COUNT].astype(np.float64)
         if laws.state.listers.budgets and not laws.awaits:
-            lawful = np.minimum(every, self._bounds.allowed(self._index).take(table[column.BUDGET]))
-            breaks = self._bounds.by_account(self._index, "breaks", lambda app: bool(app and app.queue.breaks_budgets))
-            every = np.where(breaks.take(table[column.ACCOUNT]), every, lawful)
+            lawful = np.minimum(every, self._bounds.allowed.take(table[column.BUDGET]))
+            every = np.where(self._bounds.breaks_budgets.take(table[column.ACCOUNT]), every, lawful)
         if not (self._reach(np.minimum(counts, every), every, needs_victim)[0] & untried).any():
             return
         willing = lawful if laws.awaits else lawful * (table[column.OPTED_OUT] == 0)
@@ -168,7 +163,7 @@ class NodeBounds:
 
     def _within_guarantees(self) -> Numbers:
         """How many pods of each entry the guarantees let go, for a pod that is placed on that entry's node."""
-        bounds, index, table, laws = self._bounds, self._index, self._table, self._bounds.laws
+        bounds, table, laws = self._bounds, self._table, self._bounds.laws
         counts: Numbers = table[column.COUNT].astype(np.float64)
         accounts = table[column.ACCOUNT]
         if laws.by_priority or laws.awaits:
@@ -178,10 +173,9 @@ class NodeBounds:
             short = (self._short[resource_of(resource)] > 0).take(table[column.ROW])
             if resource not in self._short:  # a key with a label is short only on its nodes
                 short &= sizes > 0
-                borrows |= bounds.by_account(index, "by label", bounds.guarded_by_label).take(accounts) > 0
-            exceeded = bounds.by_account(index, ("exceeded", resource), partial(bounds.exceeds, resource))
-            surplus = bounds.by_account(index, ("surplus", resource), partial(bounds.surplus, resource))
-            counts[short & (exceeded.take(accounts) > 0)] = 0
+                borrows |= bounds.guarded_by_label.take(accounts)
+            counts[short & bounds.exceeds(resource).take(accounts)] = 0
+            surplus = bounds.surplus(resource)
             if np.isfinite(surplus).any():
                 spare = np.maximum(surplus.take(accounts), 0) / np.maximum(sizes, 1)
                 # A unit that may be partly within the guarantee can be any part of the set.
@@ -208,7 +202,7 @@ class NodeBounds:
         return enough, fewest
 
     def _counted_by(self, gap: Gap) -> Mask:
-        return self._bounds.under(self._index, gap[0])[self._table[column.ACCOUNT, :]]
+        return self._index.accounts.under(gap[0])[self._table[column.ACCOUNT, :]]
 
     def _in_order(self, bound: Cost, chosen: Mask, fewest: Numbers, name_order: Numbers) -> Iterator[tuple[Cost, int]]:
         """Of equal nodes, first the one whose pods have run the least."""

@@ -7,7 +7,6 @@ the search has the last word.
 
 from collections import defaultdict
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 from cachetools import LRUCache
@@ -20,6 +19,8 @@ from shim.cache.state import State
 from shim.framework.claiming import most_devices
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_attributes import Numbers
+from shim.planner.preemption.accounts import Accounts
+from shim.planner.preemption.codes import Codes
 from shim.planner.preemption.laws import is_driver
 
 ROW, COUNT, ACCOUNT, PRIORITY, OPTED_OUT, DRIVER, IN_GANG, FINITE, KIND, BUDGET, SIZE, OVERRAN, SPARED = range(13)
@@ -30,20 +31,6 @@ DEVICES = "claimed devices"
 """Among a pod's sizes: how many its leaving could free at most."""
 
 _SPARE_ENTRIES = 10_000
-
-
-class Codes:
-    """Numbers distinct values from 0, and keeps an example of each."""
-
-    def __init__(self) -> None:
-        self._codes: dict[Hashable, int] = {}
-        self.examples: list[Any] = []
-
-    def of(self, key: Hashable, example: object) -> int:
-        code = self._codes.setdefault(key, len(self._codes))
-        if code == len(self.examples):
-            self.examples.append(example)
-        return code
 
 
 class CandidateIndex:
@@ -57,8 +44,9 @@ class CandidateIndex:
         """For each node, when its last pod started."""
         self.spared_until, self._overruns_at = np.full(rows, np.inf), np.full(rows, np.inf)
         """For each node, when next a pod's minimum run time ends, and when next one overruns."""
-        self.accounts, self.budgets, self._sizes = Codes(), Codes(), Codes()
-        """An App or None for each queue and its limits; the keys of the budgets that cover a pod; its cost."""
+        self.accounts = Accounts()
+        self.budgets, self._sizes = Codes(), Codes()
+        """The keys of the budgets that cover a pod; its cost."""
         self._amounts: LRUCache[str, Numbers] = LRUCache(64)
 
     @classmethod
@@ -126,7 +114,7 @@ class CandidateIndex:
         runs = entry.status is BOUND and not (entry.evicting or entry.overdue)  # though it may be terminating slowly
         budgets = tuple(each.key for each in listers.budgets_counting(pod)) if listers.budgets and pod.ready else ()
         return (
-            self.accounts.of(app and (app.queue.path, app.unconfirmed, *[limit.account for limit in app.limits]), app),
+            self.accounts.of(app),
             entry.priority,
             not (overran or listers.allows_preemption(pod)),
             not overran and is_driver(state, entry),

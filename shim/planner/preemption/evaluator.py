@@ -68,7 +68,7 @@ class PreemptionEvaluator:
         self.contender: Pod | None = None
         """One of its pods, for which lawful victims were passed over."""
         self.units = Units(evaluator.profile, laws)
-        self._bounds = Bounds(laws, self.units)
+        self._bounds: Bounds | None = None
         self._flavors: Mapping[str, PodFlavor] = {}
         self._limits_short = self._keys_of(self.limit_gaps(self._base, laws.wanted))
         self._members: Mapping[str, PodInfo] = {}
@@ -172,7 +172,7 @@ class PreemptionEvaluator:
         index = CandidateIndex.of(self._evaluator, self._base, self.laws.now)
         table = index.table
         using = (table[COUNT] > 0) & (index.sizes(gap[1], table[SIZE]) > 0)
-        places = np.flatnonzero(using & self._bounds.under(index, gap[0]).take(table[ACCOUNT]))
+        places = np.flatnonzero(using & index.accounts.under(gap[0]).take(table[ACCOUNT]))
         return (self._base.pods[uid] for place in places for uid in index.uids[place])
 
     def _allocate(self, state: State, entry: PodInfo, within: Mask | None) -> PodInfo | None:
@@ -202,9 +202,9 @@ class PreemptionEvaluator:
         limit_gaps, free = self.limit_gaps(state, cost), evaluator.select(state, entry, within)
         if free and not limit_gaps:
             return _Option([(entry, free.node)], Cover(Cost(), []))
-        index, nodes = CandidateIndex.of(evaluator, state, self.laws.now), evaluator.cycle(state).index
+        nodes = evaluator.cycle(state).index
         lacking = lacking_devices(evaluator, state, entry) if self._claims_devices else None
-        bounds, best = NodeBounds(self._bounds, index, state, requests, limit_gaps, lacking), None
+        bounds, best = NodeBounds(self._bounds_on(state), state, requests, limit_gaps, lacking), None
         limited = self._under_limits(bounds, limit_gaps)
         most_rivals = _NODES_AFTER_A_SUCCESS if cost == self.laws.wanted else _NODES_AFTER_A_MEMBERS_SUCCESS
 
@@ -231,6 +231,12 @@ class PreemptionEvaluator:
                 if blocked is not None and blocked[row]:
                     among &= ~self._no_better(state, entry, state.nodes.names[row])
         return best
+
+    def _bounds_on(self, state: State) -> Bounds:
+        index = CandidateIndex.of(self._evaluator, state, self.laws.now)
+        if not (self._bounds and self._bounds.covers(index)):
+            self._bounds = Bounds(self.laws, self.units, index)
+        return self._bounds
 
     def _no_better(self, state: State, entry: PodInfo, node: str) -> Mask:
         """After a blocked node: those that a protected pod blocks.
@@ -262,8 +268,7 @@ class PreemptionEvaluator:
         for node, pods in grouped((node, member) for member, node in placement).items():
             gaps |= self.node_gaps(base, node, total_requests(pods))
         if limit_gaps := self.limit_gaps(base, summed(self._cost(member) for member, _ in placement)):
-            index = CandidateIndex.of(self._evaluator, base, self.laws.now)
-            bounds = NodeBounds(self._bounds, index, base, wanted, limit_gaps)
+            bounds = NodeBounds(self._bounds_on(base), base, wanted, limit_gaps)
             limited = self._under_limits(bounds, limit_gaps)
         gaps |= limit_gaps
         short = self.short((*gaps, *self.device_gaps(base, placement)))

@@ -4,7 +4,7 @@ docs/preemption.md states the laws, and tests/planner/preemption_reference.py is
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from enum import IntEnum, auto
 from functools import partial
 from typing import NamedTuple
@@ -229,6 +229,12 @@ class AwaitedPods(Laws):
 
     def _claim(self, app: App | None) -> Claim:
         return Claim(ANY_PRIORITY, OVER_GUARANTEE)
+
+
+def protections(app: App) -> Hashable:
+    """All that `Laws.claim_on` reads of a victim, beyond where its queue branches off and what is guaranteed to it."""
+    priorities = tuple((queue.priority_offset, queue.priority_fence) for queue in app.lineage)
+    return app.unconfirmed, app.queue.preemption_policy, app.queue.breaks_budgets, priorities
 
 
 def backfilled(state: State, members: Sequence[PodInfo], now: float) -> Iterator[tuple[float, PodInfo]]:
