@@ -117,6 +117,14 @@ class AffinityIndex(Forkable):
             if term.topology_key in keys and term.covers(namespace, namespace_labels) and term.selector.matches(labels):
                 yield (term.topology_key, existing.apart, existing.weight), self.existing_terms[existing]
 
+    def is_read(self, entry: PodInfo) -> bool:
+        """Whether a rule may count the pod, or it has terms of its own."""
+        pod = entry.pod
+        if ANY_CHANGE in self.users or (pod.signature.affinity and any(terms_of(entry))):
+            return True
+        label_group = LabelGroup(pod.namespace, pod.labels, entry.presence)
+        return any(map(label_group.answers, self._queries.candidates(pod.namespace, pod.labels)))
+
     def move(self, old: PodInfo | None, new: PodInfo | None, left: int, joined: int, size: int) -> None:
         if not (old and new and left == joined and _alike(old, new)):
             if old and old.node:

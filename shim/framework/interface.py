@@ -63,6 +63,10 @@ class NodePlugin(Plugin):
         """What its filters read beyond the node. A change retries the pods that it rejected, and voids older plans."""
         return None if self.node_local else state.generation
 
+    def reads(self, cycle: CycleState, other: PodInfo) -> bool:
+        """False if that pod, whichever node it is charged to, has no part in its verdict on the other nodes."""
+        return not self.node_local
+
     def static_filter(self, index: NodeIndex, placement: Placement) -> Iterable[FilterResult]:
         """By nodes' names, labels and taints alone. The result is kept until those change."""
         return ()

@@ -11,6 +11,7 @@ from shim.cache.guarantees import is_owed
 from shim.cache.pod_info import LONG_GRACE, NOMINATED, RESERVED, PodInfo, Status
 from shim.cache.state import State
 from shim.framework.claiming import anticipated
+from shim.framework.cycle import CycleState
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.interface import NodePlugin
 from shim.framework.node_attributes import Mask
@@ -57,7 +58,6 @@ class Attempt:
         """What else could let an action succeed, should none do so now."""
         self.remark = ""
         """Why preemption did not help."""
-        self._read_by_filters: dict[str, bool] = {}
 
     @cached_property
     def error(self) -> FitError:
@@ -102,19 +102,11 @@ class Attempt:
         trial, app = self.trial, self.trial.quotas.apps[self.request.leader.app]
         if any(self.suits(each.node) for each in holds) or quota.share_a_limit(trial.quotas, app, holds[0]):
             return True
-        return bool(self._constraining) and any(map(self._is_read_by_filters, one_of_each(holds)))
-
-    def _is_read_by_filters(self, hold: PodInfo) -> bool:
-        if (known := self._read_by_filters.get(hold.pod.uid)) is None:
-            before = [plugin.generation(self._scratch) for plugin in self._constraining]
-            self._scratch.unassign([hold])
-            known = before != [plugin.generation(self._scratch) for plugin in self._constraining]
-            self._read_by_filters[hold.pod.uid] = known
-        return known
+        return any(plugin.reads(self._cycle, hold) for plugin in self._constraining for hold in holds)
 
     @cached_property
-    def _scratch(self) -> State:
-        return self.trial.fork()
+    def _cycle(self) -> CycleState:
+        return self.evaluator.cycle(self.trial)
 
     def cost_on(self, entries: Iterable[PodInfo]) -> Amounts:
         """Of the request, with its members on these nodes."""

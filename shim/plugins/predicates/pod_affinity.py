@@ -35,6 +35,9 @@ class PodAffinity(CoupledPlugin):
     def generation(self, state: State) -> Hashable:
         return state.affinity_generation
 
+    def reads(self, cycle: CycleState, other: PodInfo) -> bool:
+        return cycle.state.affinity.is_read(other)
+
     def active(self, cycle: CycleState, pod: Pod) -> bool:
         state = cycle.state
         return bool(pod.signature.affinity or (state.affinity.existing_terms and next(_effects(cycle, pod), None)))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from shim.cache.affinity_index import LabelGroup
 from shim.cache.affinity_queries import affinity_queries
-from shim.cache.pod_info import LIVE, Query
+from shim.cache.pod_info import LIVE, PodInfo, Query
 from shim.cache.state import State
 from shim.framework.batch_rule import BatchRule, Tier
 from shim.framework.coupling import Capacity, CoupledPlugin, Coupling, Others
@@ -33,6 +33,9 @@ class TopologySpread(CoupledPlugin):
 
     def generation(self, state: State) -> Hashable:
         return state.affinity_generation
+
+    def reads(self, cycle: CycleState, other: PodInfo) -> bool:
+        return cycle.state.affinity.is_read(other)
 
     def active(self, cycle: CycleState, pod: Pod) -> bool:
         return bool(pod.signature.spread or cycle.state.listers.siblings_of(pod).requirements)

@@ -11,7 +11,7 @@ from shim.framework.interface import NodePlugin
 from shim.framework.node_attributes import Mask, Numbers
 from shim.model.pod import Pod
 from shim.plugins.domains.racks.annotations import ANNOTATIONS, REQUIRED, index_of, pod_set_of, request_of
-from shim.plugins.domains.racks.rules import Anchored, Rosters, Rules, anchors, gang_of
+from shim.plugins.domains.racks.rules import Anchored, Rosters, Rules, anchors, gang_of, is_anchor
 
 _WEIGHT = 10_000
 """More than all other scores together."""
@@ -39,6 +39,9 @@ class Racks(NodePlugin):
 
     def generation(self, state: State) -> Hashable:
         return state.of(Rosters).generation
+
+    def reads(self, cycle: CycleState, other: PodInfo) -> bool:
+        return gang_of(other) is not None and is_anchor(other)
 
     def active(self, cycle: CycleState, pod: Pod) -> bool:
         if rules := _rules(cycle, pod):

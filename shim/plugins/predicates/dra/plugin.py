@@ -88,6 +88,9 @@ class DynamicResources(ClaimingPlugin):
     def generation(self, state: State) -> Hashable:
         return state.of(Devices).generation
 
+    def reads(self, cycle: CycleState, other: PodInfo) -> bool:
+        return self.active(cycle, other.pod)
+
     def active(self, cycle: CycleState, pod: Pod) -> bool:
         devices = cycle.state.of(Devices)
         if pod.claims or (devices.pod_claims and pod.uid in devices.pod_claims):

@@ -39,6 +39,9 @@ class Volumes(NodePlugin):
     def generation(self, state: State) -> Hashable:
         return state.of(Storage).generation
 
+    def reads(self, cycle: CycleState, other: PodInfo) -> bool:
+        return self.active(cycle, other.pod)
+
     def active(self, cycle: CycleState, pod: Pod) -> bool:
         return pod.signature.mounts is not None
 
