@@ -75,6 +75,15 @@ def test_a_pod_without_room_on_its_own_nodes_keeps_no_smaller_one_off_them(start
     assert binds(sim, 6) == {"younger": "n0"}
 
 
+@pytest.mark.parametrize(("selector", "placed"), [({"pool": "b"}, {"younger"}), (None, set())])
+def test_a_backlog_makes_room_contended_only_on_the_nodes_that_it_can_use(start, selector, placed):
+    sim = start(node("a", 4, labels={"pool": "a"}), node("b", 4, labels={"pool": "b"}))
+    later(sim, *unfit())
+    later(sim, *(pod(f"older-{n}", 1, namespace="noisy", nodeSelector=selector) for n in range(20)))
+    later(sim, pod("younger", 1, nodeSelector={"pool": "a"}))
+    assert binds(sim, 6).keys() == placed
+
+
 def test_a_small_pod_overtakes_on_the_nodes_that_are_too_small_for_the_pods_that_are_short_of_room(start):
     sim = start(node("large", 16), *(node(f"small-{n}", 4) for n in range(20)))
     later(sim, *unfit(), *(pod(f"whole-{n}", 16, f"{n + 1}Ki", namespace="noisy") for n in range(2)))

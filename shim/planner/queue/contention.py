@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterable
-from functools import cache, reduce
+from functools import reduce
 from operator import or_
 
 import numpy as np
@@ -38,7 +38,6 @@ class Contention:
         self._most_free: dict[tuple[int, str], tuple[Mask, int]] = {}
         """By a mask's `id`, which holding the mask keeps unique."""
         self._present, self._filtered = evaluator.cycle(state).index.present, 0
-        most_free = cache(lambda resource: state.nodes.free[resource].max(initial=0).item())
         self.nodes: Mask = np.zeros(state.nodes.size, np.bool_)
         """Those that some group may use, of which that group might not get enough."""
         rivals = []
@@ -51,7 +50,7 @@ class Contention:
                 signature = entry.pod.signature
                 if group in owed:  # it may collect room that is too small for it so far
                     self.nodes |= evaluator.suitable(state, entry.pod)
-                fits = may_start and all(size <= most_free(resource) for resource, size in signature.requests)
+                fits = may_start and self._may_fit(self._present, signature.requests)
                 if fits and not signature.unsupported and quota.admits(state.quotas, entry):
                     rivals.append((entry, count))
         self._demands: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
@@ -91,8 +90,8 @@ class Contention:
                 self._applications[limit.queue, limit.account].add(app.key)
 
     def _mark_nodes(self, rivals: list[tuple[PodInfo, int]]) -> None:
-        """A rival is safe if its nodes have room for it even after all the others have gone to those same nodes."""
-        state, free, counts = self._state, self._state.nodes.free, np.zeros(len(rivals))
+        """A rival is safe if its nodes have room for it even after all the others that can have gone to them."""
+        free, counts = self._state.nodes.free, np.zeros(len(rivals))
         sizes: defaultdict[str, Numbers] = defaultdict(lambda: np.zeros(len(rivals)))
         kinds: dict[tuple[int, tuple[str, ...]], tuple[Mask, list[int]]] = {}
         for number, (entry, count) in enumerate(sorted(rivals, key=lambda each: each[0].rank)):
@@ -102,33 +101,34 @@ class Contention:
                 kinds.setdefault((id(nodes), tuple([name for name, _ in requests])), (nodes, []))[1].append(number)
                 for resource, size in requests:
                     sizes[resource][number] = size
-        demand = {resource: float(each @ counts) for resource, each in sizes.items()}
 
-        def is_safe(nodes: Mask, resources: tuple[str, ...], members: list[int]) -> bool:
+        def is_safe(nodes: Mask, resources: tuple[str, ...], members: list[int], coming: Numbers) -> bool:
             slot = {resource: sizes[resource][members].max() for resource in resources}
             slots = np.minimum.reduce([free[name][nodes] // size for name, size in slot.items()]).clip(0)
             taken = np.maximum.reduce([np.ceil(sizes[name] / size) for name, size in slot.items()])
-            return bool(slots.sum() >= taken @ counts) or _one_stays_free(state, nodes, slot, demand)
+            if slots.sum() >= taken @ coming:
+                return True
+            return _one_stays_free(self._state, nodes, slot, {name: float(sizes[name] @ coming) for name in slot})
 
+        neighbours = _neighbours(list(kinds.values()), len(rivals))
         for (_, resources), (nodes, members) in kinds.items():
-            if is_safe(nodes, resources, members):
+            if is_safe(nodes, resources, members, coming := counts * neighbours[id(nodes)]):
                 continue
             # Perhaps only the large ones are short of room, and they have no use for nodes with too little for them.
             scarcest = min(resources, key=lambda name: (free[name][nodes] // sizes[name][members].max()).clip(0).sum())
             magnitudes = np.log2(sizes[scarcest][members] / sizes[scarcest][members].max()).round().clip(-_MAGNITUDES)
             for part in grouped(zip(magnitudes.tolist(), members, strict=True)).values():
-                if not is_safe(nodes, resources, part):
+                if not is_safe(nodes, resources, part, coming):
                     self.nodes |= nodes & free.cover([(name, sizes[name][part].min()) for name in resources], ALL_ROWS)
 
     def _may_fit(self, nodes: Mask, requests: Amounts) -> bool:
         """A rival without room on its own nodes takes none there, however much is free on others."""
-        for resource, _ in requests:
-            if (id(nodes), resource) not in self._most_free:
-                self._most_free[id(nodes), resource] = (
-                    nodes,
-                    self._state.nodes.free[resource][nodes].max(initial=0).item(),
-                )
-        return all(size <= self._most_free[id(nodes), resource][1] for resource, size in requests)
+        for resource, size in requests:
+            if (known := self._most_free.get(key := (id(nodes), resource))) is None:
+                known = self._most_free[key] = nodes, self._state.nodes.free[resource][nodes].max(initial=0).item()
+            if size > known[1]:
+                return False
+        return True
 
     def _nodes_of(self, entry: PodInfo) -> Mask | None:
         """Where it may go by its placement, by its limits on node labels, and by its other filters. None is nowhere."""
@@ -150,6 +150,18 @@ class Contention:
             passing = evaluator.passing(state, entry.pod) & nodes
             return passing if passing.any() else nodes  # the pods that it must be near may be rivals too
         return nodes
+
+
+def _neighbours(kinds: list[tuple[Mask, list[int]]], rivals: int) -> dict[int, Mask]:
+    """By the `id` of a set of nodes, which rivals can go to any of them."""
+    masks = {id(nodes): nodes for nodes, _ in kinds}
+    bits = [int.from_bytes(np.packbits(each).tobytes()) for each in masks.values()]
+    places, place_of = {key: place for place, key in enumerate(masks)}, np.zeros(rivals, np.intp)
+    for nodes, members in kinds:
+        place_of[members] = places[id(nodes)]
+    return {
+        key: np.array([bool(own & other) for other in bits])[place_of] for key, own in zip(masks, bits, strict=True)
+    }
 
 
 def _one_stays_free(state: State, nodes: Mask, size: dict[str, float], demand: dict[str, float]) -> bool:
