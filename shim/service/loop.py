@@ -27,6 +27,7 @@ _PAUSE_PER_FUTILE_SECOND = 9.0
 _LONGEST_PAUSE = 3.0
 _LONGEST_CREDIT = 1.0
 """So much time without either counts as a pause that is made already. A short burst of them then delays no pod."""
+_LONGEST_REST = 0.05
 
 
 class Loop:
@@ -91,7 +92,8 @@ class Loop:
         if now < self._plan_after:
             return state, self._plan_after
         state, next_at = self._step(state, now)
-        self._plan_after = 2 * time.time() - now
+        ended = time.time()
+        self._plan_after = ended + min(ended - now, _LONGEST_REST)
         return state, max(next_at, self._plan_after)
 
     def _step(self, state: State, now: float) -> tuple[State, float]:
