@@ -1,6 +1,6 @@
 """The nodes and what is charged to them: an immutable info for each, and the same numbers as columns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from shim.cache.columns import no_columns
+from shim.cache.columns import Columns, no_columns
 from shim.cache.copy_on_write import Forkable, K, new_generation, stored
 from shim.cache.host_ports import MANY_PORTS, PortList, port_keys
 from shim.cache.pod_info import PLACED, PodInfo
@@ -80,6 +80,15 @@ class Nodes(Forkable):
         """The rows with a change that may help a waiting pod."""
         old, new = before.generations[GAINED], self.generations[GAINED]
         return np.flatnonzero(new != np.pad(old, (0, len(new) - len(old))))
+
+    def free_without(self, entries: Iterable[PodInfo]) -> Columns:
+        """What would be free if these pods were not charged."""
+        room = self.free.fork()
+        for entry in entries:
+            row = self.by_name[entry.node].row
+            for resource, size in entry.pod.signature.requests:
+                room.write(resource, row, room[resource].item(row) + size)
+        return room
 
     def set_node(self, name: str, node: Node | None) -> None:
         info = self._info(name)

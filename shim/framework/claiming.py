@@ -55,18 +55,18 @@ def claiming_plugins(evaluator: NodeEvaluator, state: State, entries: Iterable[P
     return [plugin for plugin in plugins if any(plugin.active(cycle, pod) for pod in pods)]
 
 
-def lacking_devices(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> Numbers | None:
-    """`lacking`, of all plugins together. None if the pod gets no devices from any."""
-    lacking = [each.lacking(evaluator.cycle(state), entry.pod) for each in claiming_plugins(evaluator, state, [entry])]
-    return np.sum(lacking, 0) if lacking else None
+def lacking_devices(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> Numbers:
+    """`lacking`, of all plugins together."""
+    lacking = (each.lacking(evaluator.cycle(state), entry.pod) for each in claiming_plugins(evaluator, state, [entry]))
+    return sum(lacking, np.zeros(state.nodes.size))
 
 
 def devices_to_free(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> Numbers:
-    """The same, with zeros in place of None, and infinity where no number would do."""
-    cycle, total = evaluator.cycle(state), np.zeros(state.nodes.size)
+    """The same, but infinite where no number would do."""
+    lacking = lacking_devices(evaluator, state, entry)
     for plugin in claiming_plugins(evaluator, state, [entry]):
-        total += np.where(plugin.hopeless(cycle, entry.pod), np.inf, plugin.lacking(cycle, entry.pod))
-    return total
+        lacking[plugin.hopeless(evaluator.cycle(state), entry.pod)] = np.inf
+    return lacking
 
 
 def with_free_devices(evaluator: NodeEvaluator, state: State, entry: PodInfo) -> Mask:

@@ -1,6 +1,6 @@
 """Runs the node plugins for one pod on one state: does it fit on this node, and which node is best?"""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -99,6 +99,10 @@ class NodeEvaluator:
     def suitable(self, state: State, pod: Pod) -> Mask:
         """The nodes that pass the static filters."""
         return self.allowed_by(state, confined(state, pod).signature.placement)
+
+    def suitable_for_any(self, state: State, entries: Iterable[PodInfo]) -> Mask:
+        nodes: Mask = np.logical_or.reduce([self.suitable(state, each.pod) for each in entries])
+        return nodes
 
     def allowed_by(self, state: State, placement: Placement) -> Mask:
         return self.profile.suitable(self.cycle(state).index, placement)

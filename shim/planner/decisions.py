@@ -154,6 +154,9 @@ class RequeueHint(Struct, frozen=True):
     by_room: bool = False
     """They are of one signature, and would fit on any suitable node that had room."""
 
+    def may_evict(self, priority: float) -> bool:
+        return self.ceiling is not None and priority <= self.ceiling
+
     def __or__(self, other: "RequeueHint") -> "RequeueHint":
         """Whenever either would."""
         return RequeueHint(

@@ -98,8 +98,7 @@ def _as_pods_end(
     """Each time at which there are enough slots for the smallest member: the slots by row, and when each last grew."""
     shapes, nodes = one_of_each(members), state.nodes
     smallest = least_requests(shapes)
-    suitable: Mask = np.logical_or.reduce([evaluator.suitable(state, each.pod) for each in shapes])
-    suitable = suitable & nodes.allocatable.cover(smallest, ALL_ROWS)
+    suitable = evaluator.suitable_for_any(state, shapes) & nodes.allocatable.cover(smallest, ALL_ROWS)
     free = {resource: nodes.free[resource].copy() for resource, _ in smallest}
     lacking = np.minimum.reduce([devices_to_free(evaluator, state, each) for each in shapes])
     suitable &= lacking < math.inf

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 
-import numpy as np
 from msgspec.structs import replace
 
 from shim.cache.application import QUEUE_ACCOUNT
@@ -84,9 +83,7 @@ class Attempt:
 
     @cached_property
     def _suitable(self) -> Mask:
-        shapes = one_of_each(self.request.members)
-        nodes: Mask = np.logical_or.reduce([self.evaluator.suitable(self.trial, each.pod) for each in shapes])
-        return nodes
+        return self.evaluator.suitable_for_any(self.trial, one_of_each(self.request.members))
 
     def suits(self, node: str) -> bool:
         """Whether the static filters pass the node for some member."""
@@ -132,6 +129,11 @@ class Attempt:
             future.put(assumed)
             placed.append(assumed)
         return placed
+
+    def stop_overriding(self, holds: list[PodInfo]) -> None:
+        restore_holds(self.trial, holds, [])
+        uids = {hold.pod.uid for hold in holds}
+        self.overridden = [hold for hold in self.overridden if hold.pod.uid not in uids]
 
     def commit(self, entries: list[PodInfo]) -> None:
         """Charge these, and give back the overridden holds that they leave room for."""

@@ -128,9 +128,7 @@ def _start(attempt: Attempt) -> Start | None:
     if peers and not request.may_displace:
         restore_holds(beside := trial.fork(), peers, [])
         if start := earliest_start(evaluator, beside, request, attempt.now):
-            trial.adopt(beside)
-            spared = {hold.pod.uid for hold in peers}
-            attempt.overridden = [hold for hold in attempt.overridden if hold.pod.uid not in spared]
+            attempt.stop_overriding(peers)
             return start
     return earliest_start(evaluator, trial, request, attempt.now)
 

@@ -17,7 +17,7 @@ from shim.planner.assignment import AllocationRequest
 from shim.planner.decisions import Outcome
 from shim.planner.preemption.evaluator import PreemptionEvaluator
 from shim.planner.preemption.laws import AwaitedPods
-from shim.planner.reservations import NEW_NODE_SECONDS, claimants, reserved_as_owed, restore_holds
+from shim.planner.reservations import NEW_NODE_SECONDS, claimants, reserved_as_owed
 
 
 def keep_reservation(attempt: Attempt) -> Outcome | None:
@@ -34,9 +34,7 @@ def yield_to_seniors(attempt: Attempt, owed: bool) -> None:
     rivals = claimants(attempt.state, (hold for hold in attempt.overridden if hold.status is RESERVED))
     state, leader = attempt.state, attempt.request.leader
     junior = {hold.pod.uid for hold, its in rivals if (goes_before(state, leader, its) if owed == hold.owed else owed)}
-    senior = {hold.pod.uid: hold for hold in attempt.overridden if hold.pod.uid not in junior}
-    restore_holds(attempt.trial, list(senior.values()), [])
-    attempt.overridden = [hold for hold in attempt.overridden if hold.pod.uid not in senior]
+    attempt.stop_overriding([hold for hold in attempt.overridden if hold.pod.uid not in junior])
 
 
 def reserve(attempt: Attempt) -> Outcome | None:

@@ -15,8 +15,6 @@ stays below its minimum                         warn, and perhaps evict it (degr
 
 from collections import Counter
 
-import numpy as np
-
 from shim.cache.pod_info import BOUND, PENDING, PodInfo
 from shim.cache.state import State
 from shim.framework.gang import is_placeholder
@@ -258,7 +256,7 @@ class GangReconciler:
         if not self._gang.min_resources or self._gang.succeeded:
             return ""
         asked, members = dict(request.requests), one_of_each(step.pending)
-        usable = np.logical_or.reduce([step.evaluator.suitable(step.state, each.pod) for each in members])
+        usable = step.evaluator.suitable_for_any(step.state, members)
         for resource, size in self._gang.min_resources:
             free = int(step.state.nodes.free[resource][usable].clip(0).sum(dtype=float))
             if size > max(free, asked.get(resource, 0)):

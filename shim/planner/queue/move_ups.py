@@ -14,7 +14,6 @@ from shim.cache.pod_info import PodInfo
 from shim.cache.state import State
 from shim.framework.claiming import claiming_plugins, with_free_devices
 from shim.framework.evaluator import NodeEvaluator
-from shim.framework.node_attributes import Mask
 from shim.framework.queued_group import QueuedGroup
 from shim.planner.assignment import least_requests, one_of_each
 from shim.planner.decisions import ClusterEvent, RequeueHint
@@ -81,14 +80,9 @@ class MoveUps:
     def _may_fit(self, state: State, shapes: list[PodInfo], count: int) -> bool:
         """By requests and devices alone, and as if no room were held for anybody."""
         evaluator, nodes = self._evaluator, state.nodes
-        suitable: Mask = np.logical_or.reduce([evaluator.suitable(state, each.pod) for each in shapes])
-        holds = [(hold, row) for hold in state.holds.values() if suitable[row := nodes.by_name[hold.node].row]]
-        slots = suitable * count
-        for resource, size in least_requests(shapes):
-            room = nodes.free[resource].copy()
-            for hold, row in holds:
-                room[row] += hold.pod.signature.request(resource)
-            slots = np.minimum(slots, room.clip(0) // size)
+        suitable = evaluator.suitable_for_any(state, shapes)
+        room = nodes.free_without(hold for hold in state.holds.values() if suitable[nodes.by_name[hold.node].row])
+        slots = suitable * room.slots(least_requests(shapes), count)
         if slots.sum() >= count and claiming_plugins(evaluator, state, shapes):
             unheld = evaluator.cycle(state).memo(_Unheld).of(state)
             slots *= np.logical_or.reduce([with_free_devices(evaluator, unheld, each) for each in shapes])
@@ -110,7 +104,7 @@ class _Unheld:
 
 def _may_evict(state: State, hint: RequeueHint) -> bool:
     """By priority, or for a guarantee."""
-    if hint.ceiling is not None and min(state.priorities, default=inf) <= hint.ceiling:
+    if hint.may_evict(min(state.priorities, default=inf)):
         return True
     app = state.quotas.apps.get(hint.app)
     return not app or any(is_covered(state.quotas, app.lineage, each) for each in hint.costs)

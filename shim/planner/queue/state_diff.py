@@ -63,7 +63,7 @@ class StateDiff:
             return True
         if ClusterEvent.SUITABLE_NODE in events and self._has_room(state, hint, state.nodes.allocatable, self._rows):
             return True
-        evicts = hint.ceiling is not None and self._lowest_priority <= hint.ceiling
+        evicts = hint.may_evict(self._lowest_priority)
         app = state.quotas.apps.get(hint.app)
         if events and (app is None or self._usage_may_help(state.quotas, app, hint, events, evicts)):
             return True
@@ -151,12 +151,7 @@ class StateDiff:
     def _free_or_held(self, state: State) -> Columns:
         """What a pod could have if it overrode every hold, and the pods that those wait for had gone."""
         if self._unheld is None or self._unheld[0] != state.generation:
-            room, nodes = state.nodes.free.fork(), state.nodes.by_name
-            for entry in (*state.holds.values(), *state.leaving.values()):
-                for resource, size in entry.pod.signature.requests:
-                    row = nodes[entry.node].row
-                    room.write(resource, row, room[resource].item(row) + size)
-            self._unheld = state.generation, room
+            self._unheld = state.generation, state.nodes.free_without((*state.holds.values(), *state.leaving.values()))
         return self._unheld[1]
 
     @cached_property
