@@ -51,7 +51,7 @@ class WritePool(Connector):
             head, payload = await protocol.read()
             while head.code < 200:
                 head, payload = await protocol.read()
-            reply = await payload.read()
+            reply = payload.read_nowait() if payload.is_eof() else await payload.read()
         except BaseException:
             connection.close()
             raise

@@ -22,6 +22,7 @@ class Admitted(Struct, frozen=True, gc=False):
     """From 0 to 100; higher is better."""
 
 
+@memo(maxsize=256)
 def may_be_aligned(request: NumaRequest) -> bool:
     """Could some kubelet give the pod exclusive CPUs, pinned memory or devices?"""
     return request.single_numa or bool(request.pod_level) or any(map(asks_for_any, request.containers))
