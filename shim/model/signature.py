@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from shim.model.affinity import Affinity, Spread, WirePodAffinity, WireSpread, read_affinity, read_spread
-from shim.model.memos import BULKY_BYTES, forgettable, memo
+from shim.model.memos import BULKY_BYTES, memo
 from shim.model.mounts import Mounts, WireVolume, read_mounts
 from shim.model.numa_request import NumaRequest, Role
 from shim.model.placement import Placement, Toleration, WireNodeAffinity, read_placement
@@ -110,7 +110,7 @@ _shared: Callable[[PodSignature], PodSignature] = interner(1024)
 _shared_placement = interner()
 _shared_part = interner(256)
 """Pods that differ in one request have all else in common."""
-_in_use: WeakValueDictionary[bytes, PodSignature] = forgettable(WeakValueDictionary())
+_in_use: WeakValueDictionary[bytes, PodSignature] = WeakValueDictionary()
 """Each signature, by the digest of what it was first read from. A backlog of distinct pods outgrows the memos."""
 
 

@@ -80,7 +80,7 @@ class Loop:
                 await asyncio.sleep(0)
             else:
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(min(next_at - now, 60)):
+                    async with asyncio.timeout(min(next_at - time.time(), 60)):
                         await informers.changed.wait()
 
     @property

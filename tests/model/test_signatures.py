@@ -9,10 +9,11 @@ from shim.sandbox.objects import pod
 
 
 def signature(number, **spec):
-    return decode_pod(json.dumps(pod("p", "1", f"{number}Ki", **spec)).encode()).signature
+    return decode_pod(json.dumps(pod("p", "1234m", f"{number}Ki", **spec)).encode()).signature
 
 
 def test_a_pod_keeps_its_signature_when_it_is_bound_from_a_large_backlog():
+    memos.forget()
     backlog = [signature(number) for number in range(1, 3000)]
 
     assert signature(1, nodeName="n1") is backlog[0]

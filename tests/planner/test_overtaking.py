@@ -5,7 +5,8 @@ import pytest
 from shim.model.membership import HOLD
 from shim.planner.decisions import Bind
 from shim.planner.queue import overtaking
-from shim.sandbox.objects import HOST, manifest, node, pod
+from shim.sandbox.objects import HOST, ZONE, manifest, node, pod
+from tests.evaluating import spread
 from tests.planner.builders import queued
 from tests.queues.files import file, queue
 from tests.volumes import builders as storage
@@ -82,6 +83,15 @@ def test_a_backlog_makes_room_contended_only_on_the_nodes_that_it_can_use(start,
     later(sim, *(pod(f"older-{n}", 1, namespace="noisy", nodeSelector=selector) for n in range(20)))
     later(sim, pod("younger", 1, nodeSelector={"pool": "a"}))
     assert binds(sim, 6).keys() == placed
+
+
+def test_a_spread_backlog_is_a_rival_also_in_the_zones_where_only_its_later_pods_can_go(start):
+    web = {"namespace": "noisy", "labels": {"app": "web"}}
+    sim = start(*(node(zone, 4, labels={ZONE: zone}) for zone in "ab"), pod("first", 1, nodeName="b", **web))
+    later(sim, *unfit())
+    later(sim, *(pod(f"older-{n}", 1, topologySpreadConstraints=[spread("web", ZONE)], **web) for n in range(20)))
+    later(sim, pod("younger", 1, nodeSelector={ZONE: "b"}))
+    assert binds(sim, 6) == {}
 
 
 def test_a_small_pod_overtakes_on_the_nodes_that_are_too_small_for_the_pods_that_are_short_of_room(start):

@@ -99,7 +99,11 @@ class Attempt:
         trial, app = self.trial, self.trial.quotas.apps[self.request.leader.app]
         if any(self.suits(each.node) for each in holds) or quota.share_a_limit(trial.quotas, app, holds[0]):
             return True
-        return any(plugin.reads(self._cycle, hold) for plugin in self._constraining for hold in holds)
+        for hold in holds if self._constraining else ():
+            self.evaluator.check_time()
+            if any(plugin.reads(self._cycle, hold) for plugin in self._constraining):
+                return True
+        return False
 
     @cached_property
     def _cycle(self) -> CycleState:

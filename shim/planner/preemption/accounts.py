@@ -13,7 +13,6 @@ from shim.framework.node_attributes import Mask, Numbers
 from shim.planner.preemption.codes import Codes
 from shim.planner.preemption.laws import protections
 from shim.planner.preemption.units import Scope
-from shim.queues.tree import Queue
 
 _NO_QUEUE = -1
 
@@ -23,9 +22,8 @@ class Accounts:
 
     def __init__(self) -> None:
         self._accounts, self._protections = Codes(), Codes()
-        self.queues: list[Queue] = []
-        """Those of the accounts, and all above them."""
-        self._queue_codes: dict[str, int] = {}
+        self.queues: dict[str, int] = {}
+        """By path, the codes of the accounts' queues and of all above them."""
         self._rows: list[list[int]] = []
         """For each account, the code of its protections, and then those of its queues from the root down."""
         self._table = np.zeros((1, 0), np.intp)
@@ -37,7 +35,7 @@ class Accounts:
     def of(self, app: App | None) -> int:
         key = app and (app.queue.path, app.unconfirmed, *[limit.account for limit in app.limits])
         if (code := self._accounts.of(key, app)) == len(self._rows):
-            lineage = map(self._queue_code, reversed(app.lineage)) if app else ()
+            lineage = [self.queues.setdefault(each.path, len(self.queues)) for each in app.lineage[::-1]] if app else []
             self._rows.append([self._protections.of(app and protections(app), None), *lineage])
             for limit in app.limits if app else ():
                 self._by_limit[limit.account, limit.queue].append(code)
@@ -53,16 +51,11 @@ class Accounts:
         if self._table.shape[1] < len(self):
             self._table = np.array(list(zip_longest(*self._rows, fillvalue=_NO_QUEUE)), np.intp)
         lineages = self._table[1:]
-        shared = np.isin(lineages, [self._queue_codes[q.path] for q in asker.lineage if q.path in self._queue_codes])
+        shared = np.isin(lineages, [self.queues[each.path] for each in asker.lineage if each.path in self.queues])
         kinds = self._table[0] * (len(lineages) + 1) + shared.sum(axis=0)
         _, firsts, places = np.unique(kinds, return_index=True, return_inverse=True)
         examples = [self._accounts.examples[code] for code in firsts.tolist()]
         return AccountsSeen(examples, places, np.where(shared, _NO_QUEUE, lineages))
-
-    def _queue_code(self, queue: Queue) -> int:
-        if (code := self._queue_codes.setdefault(queue.path, len(self.queues))) == len(self.queues):
-            self.queues.append(queue)
-        return code
 
 
 class AccountsSeen(NamedTuple):

@@ -69,7 +69,9 @@ class Bounds:
 
     def _least_of_guards(self, read: Callable[[Queue], float]) -> Numbers:
         reclaims = self._accounts.by_kind(lambda app: self.laws.claim_on(app).reclaims) > 0
-        return np.where(reclaims, self._accounts.least(list(map(read, self.index.accounts.queues))), np.inf)
+        in_use = self.laws.state.quotas.queues  # a made queue may have gone, and come back as another
+        by_queue = [read(in_use[path]) if path in in_use else np.inf for path in self.index.accounts.queues]
+        return np.where(reclaims, self._accounts.least(by_queue), np.inf)
 
 
 def _by_label(queue: Queue, resource: str) -> bool:

@@ -22,7 +22,7 @@ from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.suspension import suspension
 
 _LOOKUPS = 16
-"""Of each kind in `_nodes_of`, for the first in rank. For the rest, only a cheaper kind counts."""
+"""Of each kind in `_reach_of` and `_passing`, for the first in rank. For the rest, only a cheaper kind counts."""
 _MAGNITUDES = 4
 
 
@@ -94,10 +94,12 @@ class Contention:
         free, counts = self._state.nodes.free, np.zeros(len(rivals))
         sizes: defaultdict[str, Numbers] = defaultdict(lambda: np.zeros(len(rivals)))
         kinds: dict[tuple[int, tuple[str, ...]], tuple[Mask, list[int]]] = {}
+        reaches: dict[int, tuple[Mask, list[int]]] = {}
         for number, (entry, count) in enumerate(sorted(rivals, key=lambda each: each[0].rank)):
-            nodes, requests = self._nodes_of(entry), entry.pod.signature.requests
-            if nodes is not None and self._may_fit(nodes, requests):
+            reach, requests = self._reach_of(entry), entry.pod.signature.requests
+            if reach is not None and self._may_fit(nodes := self._passing(entry, reach), requests):
                 counts[number] = count
+                reaches.setdefault(id(reach), (reach, []))[1].append(number)
                 kinds.setdefault((id(nodes), tuple([name for name, _ in requests])), (nodes, []))[1].append(number)
                 for resource, size in requests:
                     sizes[resource][number] = size
@@ -110,9 +112,12 @@ class Contention:
                 return True
             return _one_stays_free(self._state, nodes, slot, {name: float(sizes[name] @ coming) for name in slot})
 
-        neighbours = _neighbours(list(kinds.values()), len(rivals))
+        rivals_by_reach = [(_bits(reach), np.array(members)) for reach, members in reaches.values()]
         for (_, resources), (nodes, members) in kinds.items():
-            if is_safe(nodes, resources, members, coming := counts * neighbours[id(nodes)]):
+            coming, own = counts.copy(), _bits(nodes)
+            for elsewhere in (others for bits, others in rivals_by_reach if not bits & own):
+                coming[elsewhere] = 0
+            if is_safe(nodes, resources, members, coming):
                 continue
             # Perhaps only the large ones are short of room, and they have no use for nodes with too little for them.
             scarcest = min(resources, key=lambda name: (free[name][nodes] // sizes[name][members].max()).clip(0).sum())
@@ -130,8 +135,8 @@ class Contention:
                 return False
         return True
 
-    def _nodes_of(self, entry: PodInfo) -> Mask | None:
-        """Where it may go by its placement, by its limits on node labels, and by its other filters. None is nowhere."""
+    def _reach_of(self, entry: PodInfo) -> Mask | None:
+        """Where it may go by its placement, and by its limits on node labels. None is nowhere."""
         evaluator, state, signature = self._evaluator, self._state, entry.pod.signature
         app = state.quotas.apps[entry.app]
         key: Hashable = signature.placement, app.nodes
@@ -145,23 +150,19 @@ class Contention:
                 tiers = quota.nodes_with_room(state.quotas, app, flavors) if flavors else [nodes]
                 self._by_flavor[key] = _unless_empty(nodes & reduce(or_, tiers, np.zeros_like(nodes)))
             nodes = self._by_flavor.get(key, nodes)
-        if nodes is not None and self._filtered < _LOOKUPS and _is_worth_filtering(entry):
+        return nodes
+
+    def _passing(self, entry: PodInfo, nodes: Mask) -> Mask:
+        """By its other filters, for the group's next pod. Later ones may go elsewhere."""
+        if self._filtered < _LOOKUPS and _is_worth_filtering(entry):
             self._filtered += 1
-            passing = evaluator.passing(state, entry.pod) & nodes
+            passing = self._evaluator.passing(self._state, entry.pod) & nodes
             return passing if passing.any() else nodes  # the pods that it must be near may be rivals too
         return nodes
 
 
-def _neighbours(kinds: list[tuple[Mask, list[int]]], rivals: int) -> dict[int, Mask]:
-    """By the `id` of a set of nodes, which rivals can go to any of them."""
-    masks = {id(nodes): nodes for nodes, _ in kinds}
-    bits = [int.from_bytes(np.packbits(each).tobytes()) for each in masks.values()]
-    places, place_of = {key: place for place, key in enumerate(masks)}, np.zeros(rivals, np.intp)
-    for nodes, members in kinds:
-        place_of[members] = places[id(nodes)]
-    return {
-        key: np.array([bool(own & other) for other in bits])[place_of] for key, own in zip(masks, bits, strict=True)
-    }
+def _bits(nodes: Mask) -> int:
+    return int.from_bytes(np.packbits(nodes).tobytes())
 
 
 def _one_stays_free(state: State, nodes: Mask, size: dict[str, float], demand: dict[str, float]) -> bool:

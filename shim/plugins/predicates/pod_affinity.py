@@ -49,8 +49,10 @@ class PodAffinity(CoupledPlugin):
         if scored or queries.together or queries.untracked:
             return None
         keys = {key: None for key, query in queries.apart if _answers(pod, query)}
-        excluded = [BatchRule(each.nodes) for each in self.filter(cycle, pod)]
-        return [*excluded, *(_OneInEachDomain(cycle.index, key) for key in keys)]
+        excluded = np.zeros(cycle.state.nodes.size, np.bool_)
+        for result in self.filter(cycle, pod):
+            excluded |= result.nodes
+        return [BatchRule(excluded), *(_OneInEachDomain(cycle.index, key) for key in keys)]
 
     def filter(self, cycle: CycleState, pod: Pod) -> Iterator[FilterResult]:
         state = cycle.state
