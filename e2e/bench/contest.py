@@ -63,10 +63,13 @@ class Binds:
 
 
 def alternate(title, trial, contestants, rounds):
-    """Machines are noisy: take turns, and print each contestant's medians and their ratios to kube-scheduler's."""
+    """Machines are noisy: take turns, and print each contestant's medians and their ratios to kube-scheduler's.
+
+    Every other round goes backwards, because a run is slower just after a long one.
+    """
     results = {contestant: [] for contestant in contestants}
-    for _ in range(rounds):
-        for contestant in contestants:
+    for number in range(rounds):
+        for contestant in contestants[:: -1 if number % 2 else 1]:
             results[contestant].append(trial(contestant))
             print(f"  {title}, {contestant}: {json.dumps(results[contestant][-1])}", file=sys.stderr, flush=True)
     medians = {who: {key: median(run[key] for run in runs) for key in runs[0]} for who, runs in results.items()}
