@@ -1,7 +1,8 @@
 """Long work that takes turns with the event loop, most of it in a thread.
 
-Threads share the interpreter's lock. Beside one that only computes, the loop would wait for that lock after each system
-call and each array operation. So the thread stops after each slice, until the loop has run what is ready.
+Threads share the interpreter's lock, and give it up at each system call and each array operation. Side by side, both
+would mostly wait for it. So the thread stops after each slice, until the loop has run what is ready. The loop then
+stops for as long as it has just worked.
 """
 
 import asyncio
@@ -16,35 +17,48 @@ Pause = Callable[[], bool]
 """To be called every millisecond or so. It says True once nobody waits for the work any more."""
 
 _SHORTEST_SLICE, _LONGEST_SLICE = 0.002, 0.02
-"""Within these, a slice is as long as the loop has just taken, so each gets half of the time."""
+"""Within these, a slice is as long as the loop has just worked, so each gets half of the time."""
 _PORTION = 128
 
 
 class _Pacer:
     def __init__(self) -> None:
-        self._loop, self._resumed = asyncio.get_running_loop(), threading.Event()
+        self._loop, self._resumed, self._ended = asyncio.get_running_loop(), threading.Event(), threading.Event()
         self._slice_ends, self._cancelled = 0.0, False
+        self._loop_cpu = time.thread_time()
 
-    def pause(self) -> bool:
-        if (began := time.perf_counter()) >= self._slice_ends:
-            self._resumed.clear()
-            if not self._cancelled:
-                with suppress(RuntimeError):  # the loop has closed just now
-                    self._loop.call_soon_threadsafe(self._resumed.set)
-                    self._resumed.wait()
-            now = time.perf_counter()
-            self._slice_ends = now + min(max(now - began, _SHORTEST_SLICE), _LONGEST_SLICE)
-        return self._cancelled
+    def run(self, work: Callable[[Pause], T]) -> T:
+        try:
+            return work(self._pause)
+        finally:
+            self._ended.set()
 
     def cancel(self) -> None:
         self._cancelled = True
         self._resumed.set()
 
+    def _pause(self) -> bool:
+        if time.perf_counter() >= self._slice_ends:
+            self._resumed.clear()
+            if not self._cancelled:
+                with suppress(RuntimeError):  # the loop has closed just now
+                    self._loop.call_soon_threadsafe(self._resume)
+                    self._resumed.wait()
+        return self._cancelled
+
+    def _resume(self) -> None:
+        """By CPU time, or the loop's stop for one thread would lengthen its stop for another."""
+        before, self._loop_cpu = self._loop_cpu, time.thread_time()
+        worked = min(self._loop_cpu - before, _LONGEST_SLICE)
+        self._slice_ends = time.perf_counter() + max(worked, _SHORTEST_SLICE)
+        self._resumed.set()
+        self._ended.wait(worked)
+
 
 async def in_background(work: Callable[[Pause], T]) -> T:
     pacer = _Pacer()
     try:
-        return await asyncio.to_thread(work, pacer.pause)
+        return await asyncio.to_thread(pacer.run, work)
     finally:
         pacer.cancel()
 

@@ -27,7 +27,6 @@ _PAUSE_PER_FUTILE_SECOND = 9.0
 _LONGEST_PAUSE = 3.0
 _LONGEST_CREDIT = 1.0
 """So much time without either counts as a pause that is made already. A short burst of them then delays no pod."""
-_LONGEST_REST = 0.05
 
 
 class Loop:
@@ -43,7 +42,7 @@ class Loop:
         self._handle, self._informers, self._planner = handle, handle.informers, planner
         self._room, self._carry_out, self._observers = room, carry_out, observers
         self._refresh_messages = refresh_messages
-        self._requeue_after = self._plan_after = 0.0
+        self._requeue_after = 0.0
         self._long_turn: asyncio.Task[float] | None = None
         self._unbound: dict[str, set[str]] = {}
         """The pending pods, and those assumed since, by namespace."""
@@ -73,28 +72,13 @@ class Loop:
                 observer(before, state, changed)
             self._follow_unbound(before, state, changed)
             planner.update(state, self._unquarantined(changed), now)
-            before, next_at = (
-                self._beside_long_turn(state, now) if self._is_long_turn_running else self._step(state, now)
-            )
+            before, next_at = self._step(state, now)
             if next_at <= now:
                 await asyncio.sleep(0)
             else:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(next_at - time.time(), 60)):
                         await informers.changed.wait()
-
-    @property
-    def _is_long_turn_running(self) -> bool:
-        return self._long_turn is not None and not self._long_turn.done()
-
-    def _beside_long_turn(self, state: State, now: float) -> tuple[State, float]:
-        """A step, and then as long without one. The thread hardly gets the interpreter's lock while the loop plans."""
-        if now < self._plan_after:
-            return state, self._plan_after
-        state, next_at = self._step(state, now)
-        ended = time.time()
-        self._plan_after = ended + min(ended - now, _LONGEST_REST)
-        return state, max(next_at, self._plan_after)
 
     def _step(self, state: State, now: float) -> tuple[State, float]:
         """Returns the state with the step's placements assumed, and when there is next work without any event."""
