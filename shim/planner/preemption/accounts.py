@@ -1,7 +1,7 @@
 """The queues and limits that running pods are charged to, as arrays. A search then reads few of them one by one."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterable
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ class Accounts:
         return len(self._rows)
 
     def of(self, app: App | None) -> int:
-        key = app and (app.queue.path, app.unconfirmed, *[limit.account for limit in app.limits])
+        key = app and (app.queue.path, app.queue.preemption_policy, app.unconfirmed, *[it.account for it in app.limits])
         if (code := self._accounts.of(key, app)) == len(self._rows):
             lineage = [self.queues.setdefault(each.path, len(self.queues)) for each in app.lineage[::-1]] if app else []
             self._rows.append([self._protections.of(app and protections(app), None), *lineage])
@@ -67,9 +67,9 @@ class AccountsSeen(NamedTuple):
     own_queues: NDArray[np.intp]
     """A column for each account: the queues that it does not share with the asker."""
 
-    def by_kind(self, read: Callable[[App | None], float]) -> Numbers:
-        """By account."""
-        return np.array([read(each) for each in self.examples], np.float64).take(self.kinds)
+    def by_kind(self, values: Iterable[float]) -> Numbers:
+        """By account, from a value for each example."""
+        return np.fromiter(values, np.float64).take(self.kinds)
 
     def least(self, by_queue: list[float]) -> Numbers:
         """By account, the least of its own queues' values. Infinite if it has none."""

@@ -27,6 +27,8 @@ class Bounds:
         self.laws, self.index, self._units = laws, index, units
         self._sizes = len(index.accounts), len(index.budgets.examples)
         self._accounts = index.accounts.seen_from(laws.app)
+        # An example's made queue may have gone, and come back as another. So the laws must not remember it.
+        self._claims = [laws.uncached_claim(app) for app in self._accounts.examples]
         self._surpluses: dict[str, Numbers] = {}
 
     def covers(self, index: CandidateIndex) -> bool:
@@ -41,18 +43,18 @@ class Bounds:
     @cached_property
     def ceilings(self) -> Numbers:
         """This and the rest are by account."""
-        return self._accounts.by_kind(lambda app: self.laws.claim_on(app).ceiling)
+        return self._accounts.by_kind(claim.ceiling for claim in self._claims)
 
     @cached_property
     def breaks_budgets(self) -> Mask:
-        return self._accounts.by_kind(lambda app: bool(app and app.queue.breaks_budgets)) > 0
+        return self._accounts.by_kind(bool(app and app.queue.breaks_budgets) for app in self._accounts.examples) > 0
 
     @cached_property
     def guarded_by_label(self) -> Mask:
         return np.isfinite(self._least_of_guards(lambda queue: 0 if flavor_keys([queue.guaranteed]) else np.inf))
 
     def exceeds(self, resource: str) -> Mask:
-        return self._accounts.by_kind(lambda app: resource in self.laws.claim_on(app).exceeded) > 0
+        return self._accounts.by_kind(resource in claim.exceeded for claim in self._claims) > 0
 
     def surplus(self, resource: str) -> Numbers:
         """How much may be taken while the resource is short. Infinite where no guarantee has a say."""
@@ -68,8 +70,8 @@ class Bounds:
         return self._surpluses[resource]
 
     def _least_of_guards(self, read: Callable[[Queue], float]) -> Numbers:
-        reclaims = self._accounts.by_kind(lambda app: self.laws.claim_on(app).reclaims) > 0
-        in_use = self.laws.state.quotas.queues  # a made queue may have gone, and come back as another
+        reclaims = self._accounts.by_kind(claim.reclaims for claim in self._claims) > 0
+        in_use = self.laws.state.quotas.queues
         by_queue = [read(in_use[path]) if path in in_use else np.inf for path in self.index.accounts.queues]
         return np.where(reclaims, self._accounts.least(by_queue), np.inf)
 

@@ -129,7 +129,7 @@ class Laws:
     def claim_on(self, app: App | None, overran: bool = False) -> Claim:
         key = (app.queue.path, app.unconfirmed, overran) if app else None
         if key not in self._claims:
-            self._claims[key] = self._overrun_claim(app) if app and overran else self._claim(app)
+            self._claims[key] = self._overrun_claim(app) if app and overran else self.uncached_claim(app)
         return self._claims[key]
 
     def claim_on_pod(self, entry: PodInfo) -> Claim:
@@ -171,14 +171,14 @@ class Laws:
         ours, theirs = below_common_ancestor(self.app.lineage, app.lineage)
         fenced = self._fence and self._fence[0] not in app.queue.lineage
         if fenced or app.unconfirmed or app.queue.preemption_policy == "disabled":
-            return self._claim(app)
+            return self.uncached_claim(app)
         ceiling = _ceiling(self.asker.priority, ours, theirs)
         claim = Claim(ceiling, Obstacle(Law.HIGHER_PRIORITY, "has a higher priority"))
         claim.reclaims = claim.overran = True
         claim.guarded = tuple(queue for queue in theirs if queue.guaranteed)
         return claim
 
-    def _claim(self, app: App | None) -> Claim:
+    def uncached_claim(self, app: App | None) -> Claim:
         priority, own = self.asker.priority, self.app.queue
         if app is None and not (self.by_priority and self._foreign):
             cure = "--preempt-foreign allows that" if self.by_priority else "keep that one off these nodes"
@@ -227,7 +227,7 @@ class AwaitedPods(Laws):
         stays = entry.belongs_to_node or entry.overdue or entry.departing or own_gang or not ends
         return OVER_GUARANTEE if stays or entry.status not in PLACED else None
 
-    def _claim(self, app: App | None) -> Claim:
+    def uncached_claim(self, app: App | None) -> Claim:
         return Claim(ANY_PRIORITY, OVER_GUARANTEE)
 
 
