@@ -94,6 +94,16 @@ def test_a_spread_backlog_is_a_rival_also_in_the_zones_where_only_its_later_pods
     assert binds(sim, 6) == {}
 
 
+def test_a_pod_with_room_elsewhere_leaves_a_spread_backlog_its_later_zones(start):
+    web = {"namespace": "noisy", "labels": {"app": "web"}}
+    zones = (node(zone, 8, labels={ZONE: zone}) for zone in "ab")
+    sim = start(*zones, pod("first", 1, nodeName="b", **web), node("c", 90), pod("half", 45, nodeName="c"))
+    later(sim, *unfit())
+    later(sim, *(pod(f"older-{n}", 1, topologySpreadConstraints=[spread("web", ZONE)], **web) for n in range(20)))
+    later(sim, pod("younger", 1))
+    assert binds(sim, 6) == {"younger": "c"}
+
+
 def test_a_small_pod_overtakes_on_the_nodes_that_are_too_small_for_the_pods_that_are_short_of_room(start):
     sim = start(node("large", 16), *(node(f"small-{n}", 4) for n in range(20)))
     later(sim, *unfit(), *(pod(f"whole-{n}", 16, f"{n + 1}Ki", namespace="noisy") for n in range(2)))

@@ -1,9 +1,9 @@
 """Where the order of some queued groups matters, because there is not room for them all."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable, Iterator
 from functools import reduce
-from operator import or_
+from operator import and_, or_
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Contention:
         self._by_flavor: dict[Hashable, Mask | None] = {}
         self._most_free: dict[tuple[int, str], tuple[Mask, int]] = {}
         """By a mask's `id`, which holding the mask keeps unique."""
-        self._present, self._filtered = evaluator.cycle(state).index.present, 0
+        self._index, self._filtered = evaluator.cycle(state).index, 0
         self.nodes: Mask = np.zeros(state.nodes.size, np.bool_)
         """Those that some group may use, of which that group might not get enough."""
         rivals = []
@@ -50,7 +50,7 @@ class Contention:
                 signature = entry.pod.signature
                 if group in owed:  # it may collect room that is too small for it so far
                     self.nodes |= evaluator.suitable(state, entry.pod)
-                fits = may_start and self._may_fit(self._present, signature.requests)
+                fits = may_start and self._may_fit(self._index.present, signature.requests)
                 if fits and not signature.unsupported and quota.admits(state.quotas, entry):
                     rivals.append((entry, count))
         self._demands: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
@@ -97,10 +97,12 @@ class Contention:
         reaches: dict[int, tuple[Mask, list[int]]] = {}
         for number, (entry, count) in enumerate(sorted(rivals, key=lambda each: each[0].rank)):
             reach, requests = self._reach_of(entry), entry.pod.signature.requests
-            if reach is not None and self._may_fit(nodes := self._passing(entry, reach), requests):
-                counts[number] = count
+            for nodes in () if reach is None else self._passing(entry, count, reach):
+                if self._may_fit(nodes, requests):
+                    counts[number] = count
+                    kinds.setdefault((id(nodes), tuple([name for name, _ in requests])), (nodes, []))[1].append(number)
+            if reach is not None and counts[number]:
                 reaches.setdefault(id(reach), (reach, []))[1].append(number)
-                kinds.setdefault((id(nodes), tuple([name for name, _ in requests])), (nodes, []))[1].append(number)
                 for resource, size in requests:
                     sizes[resource][number] = size
 
@@ -142,7 +144,7 @@ class Contention:
         key: Hashable = signature.placement, app.nodes
         if key not in self._by_placement and len(self._by_placement) < _LOOKUPS:
             self._by_placement[key] = _unless_empty(evaluator.suitable(state, entry.pod))
-        nodes = self._by_placement.get(key, self._present)
+        nodes = self._by_placement.get(key, self._index.present)
         if nodes is not None and app.flavor_keys:
             key = key, signature.requests, *[(limit.queue, limit.account) for limit in app.limits]
             if key not in self._by_flavor and len(self._by_flavor) < _LOOKUPS:
@@ -152,13 +154,16 @@ class Contention:
             nodes = self._by_flavor.get(key, nodes)
         return nodes
 
-    def _passing(self, entry: PodInfo, nodes: Mask) -> Mask:
-        """By its other filters, for the group's next pod. Later ones may go elsewhere."""
-        if self._filtered < _LOOKUPS and _is_worth_filtering(entry):
-            self._filtered += 1
-            passing = self._evaluator.passing(self._state, entry.pod) & nodes
-            return passing if passing.any() else nodes  # the pods that it must be near may be rivals too
-        return nodes
+    def _passing(self, entry: PodInfo, count: int, reach: Mask) -> Iterator[Mask]:
+        """By its other filters: the nodes for the group's next pod, and those for later ones if they spread."""
+        if self._filtered == _LOOKUPS or not _is_worth_filtering(entry):
+            yield reach
+            return
+        self._filtered += 1
+        passing = self._evaluator.passing(self._state, entry.pod) & reach
+        yield passing if passing.any() else reach  # the pods that it must be near may be rivals too
+        if count > 1 and (keys := [each.topology_key for each in entry.pod.signature.spread if each.hard]):
+            yield reduce(and_, map(self._index.labelled, keys), reach)
 
 
 def _bits(nodes: Mask) -> int:
