@@ -6,6 +6,8 @@ import time
 from itertools import count
 from types import SimpleNamespace
 
+import pytest
+
 from shim.planner.actions.attempt import Attempt
 from shim.service import background
 from shim.service.background import in_background
@@ -28,23 +30,23 @@ async def test_a_thread_that_stands_still_in_a_cached_attribute_stops_no_other_r
     assert await work
 
 
-async def test_the_loop_stops_for_as_long_as_it_has_worked_or_until_the_work_has_ended(monkeypatch):
-    clock = SimpleNamespace(perf_counter=time.perf_counter, thread_time=count(step=3600).__next__)
+@pytest.mark.parametrize(("worked", "stop"), [(0.001, 0.001), (1, 0.02)])
+async def test_the_loop_stops_for_as_long_as_it_has_worked_within_a_limit(monkeypatch, worked, stop):
+    stops = []
+
+    class Event(threading.Event):
+        def wait(self, timeout=None):
+            if threading.current_thread() is threading.main_thread():
+                stops.append(timeout)
+            return super().wait(timeout)
+
+    clock = SimpleNamespace(perf_counter=time.perf_counter, thread_time=count(step=worked).__next__)
     monkeypatch.setattr(background, "time", clock)
-    monkeypatch.setattr(background, "_LONGEST_SLICE", 3600)
-    iterations = 0
+    monkeypatch.setattr(background, "threading", SimpleNamespace(Event=Event))
 
-    def work(pause):
-        pause()
-        before = iterations
-        time.sleep(0.05)
-        return iterations - before
+    await in_background(lambda pause: pause())
 
-    task = asyncio.create_task(in_background(work))
-    while not task.done():
-        iterations += 1
-        await asyncio.sleep(0)
-    assert task.result() == 0
+    assert stops == [stop]
 
 
 async def test_background_work_ends_once_nobody_waits_for_it():
