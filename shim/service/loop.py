@@ -92,7 +92,7 @@ class Loop:
             return state, next_at
         state = self._plan(state, now, room)
         if turn := planner.begin_long_turn(state, now):
-            self._long_turn = asyncio.create_task(in_background(partial(_timed, turn)))
+            self._long_turn = asyncio.create_task(in_background(partial(_timed, turn), urgent=True))
             self._long_turn.add_done_callback(lambda _: self._informers.changed.set())
         # Those who are behind a long turn in the order can only overtake it.
         return state, min(next_at, now + PATIENCE_SECONDS) if self._long_turn and planner.next_is_long else now

@@ -30,8 +30,10 @@ async def test_a_thread_that_stands_still_in_a_cached_attribute_stops_no_other_r
     assert await work
 
 
-@pytest.mark.parametrize(("worked", "stop"), [(0.001, 0.001), (1, 0.02)])
-async def test_the_loop_stops_for_as_long_as_it_has_worked_within_a_limit(monkeypatch, worked, stop):
+@pytest.mark.parametrize(("urgent", "worked", "stop"), [(True, 0.001, 0.001), (True, 1, 0.02), (False, 1, 0)])
+async def test_for_urgent_work_the_loop_stops_as_long_as_it_has_worked_within_a_limit(
+    monkeypatch, urgent, worked, stop
+):
     stops = []
 
     class Event(threading.Event):
@@ -44,7 +46,7 @@ async def test_the_loop_stops_for_as_long_as_it_has_worked_within_a_limit(monkey
     monkeypatch.setattr(background, "time", clock)
     monkeypatch.setattr(background, "threading", SimpleNamespace(Event=Event))
 
-    await in_background(lambda pause: pause())
+    await in_background(lambda pause: pause(), urgent)
 
     assert stops == [stop]
 
