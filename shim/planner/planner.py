@@ -138,7 +138,7 @@ class Planner:
             return
         for entry in [state.pods[uid] for uid in group.pods.leading(_OVERTAKERS_OF_A_GROUP)]:
             spared = not entry.node and contention.spares_quota(entry)
-            if not (assumed := self._allocate_one(state, entry, overdue, ~contention.nodes) if spared else None):
+            if not (spared and (assumed := self._allocate_one(state, entry, overdue, contention.open_to(entry)))):
                 return
             self.queue.update(state, [entry.pod.uid])
             plan.decisions.append(Bind(assumed))

@@ -3,6 +3,7 @@
 import pytest
 
 from shim.model.membership import HOLD
+from shim.model.pod import RUN_TIME_ANNOTATION
 from shim.planner.decisions import Bind
 from shim.planner.queue import overtaking
 from shim.sandbox.objects import HOST, ZONE, manifest, node, pod
@@ -102,6 +103,23 @@ def test_a_pod_with_room_elsewhere_leaves_a_spread_backlog_its_later_zones(start
     later(sim, *(pod(f"older-{n}", 1, topologySpreadConstraints=[spread("web", ZONE)], **web) for n in range(20)))
     later(sim, pod("younger", 1))
     assert binds(sim, 6) == {"younger": "c"}
+
+
+@pytest.mark.parametrize("as_gang", [False, True])
+@pytest.mark.parametrize(("namespace", "placed"), [("default", {"elsewhere"}), ("other", {"elsewhere", "slow"})])
+def test_no_pod_overtakes_on_the_room_that_an_older_job_of_its_namespace_will_reserve(
+    start, as_gang, namespace, placed
+):
+    def timed(hours, **fields):
+        return {"annotations": {RUN_TIME_ANNOTATION: f"{hours}h"}, "nodeSelector": {HOST: "n1"}, **fields}
+
+    sim = start(node("n1", 4), node("n2", 4), pod("running", 3, **timed(10, nodeName="n1")))
+    later(sim, *unfit())
+    later(sim, pod("head", 4, **timed(5)))
+    slow = members("slow", 1, 1, **timed(20, namespace=namespace)) if as_gang else []
+    later(sim, pod_group("slow", 1, namespace), *(slow or [pod("slow-0", 1, **timed(20, namespace=namespace))]))
+    later(sim, pod("elsewhere", 1, nodeSelector={HOST: "n2"}))
+    assert {name.removesuffix("-0") for name in binds(sim, 12)} == placed
 
 
 def test_a_small_pod_overtakes_on_the_nodes_that_are_too_small_for_the_pods_that_are_short_of_room(start):

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator
 from functools import reduce
+from itertools import islice
 from operator import and_, or_
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from shim.cache.affinity_index import ANY_CHANGE
 from shim.cache.columns import ALL_ROWS
 from shim.cache.pod_info import PodInfo
+from shim.cache.run_times import run_time
 from shim.cache.state import State
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_attributes import Mask, Numbers
@@ -38,8 +40,10 @@ class Contention:
         self._most_free: dict[tuple[int, str], tuple[Mask, int]] = {}
         """By a mask's `id`, which holding the mask keeps unique."""
         self._index, self._filtered = evaluator.cycle(state).index, 0
-        self.nodes: Mask = np.zeros(state.nodes.size, np.bool_)
+        self._nodes: Mask = np.zeros(state.nodes.size, np.bool_)
         """Those that some group may use, of which that group might not get enough."""
+        self._timed: defaultdict[tuple[str, str], list[tuple[QueuedGroup, PodInfo]]] = defaultdict(list)
+        """By namespace and leaf, the jobs that would reserve a start time if they did not fit."""
         rivals = []
         for group in groups:
             asks = _asks(state, group)
@@ -49,7 +53,9 @@ class Contention:
                     continue
                 signature = entry.pod.signature
                 if group in owed:  # it may collect room that is too small for it so far
-                    self.nodes |= evaluator.suitable(state, entry.pod)
+                    self._nodes |= evaluator.suitable(state, entry.pod)
+                if not entry.node and run_time(state.quotas, entry):
+                    self._timed[self._line_of(entry)].append((group, entry))
                 fits = may_start and self._may_fit(self._index.present, signature.requests)
                 if fits and not signature.unsupported and quota.admits(state.quotas, entry):
                     rivals.append((entry, count))
@@ -58,6 +64,15 @@ class Contention:
         for entry, count in rivals:
             self._note_demand(entry, count)
         self._mark_nodes(rivals)
+
+    def open_to(self, entry: PodInfo) -> Mask:
+        """The nodes that are not contended, and on which no job ahead in its own namespace and leaf may reserve."""
+        timed, rank, uid = self._timed.get(self._line_of(entry), ()), entry.rank, entry.pod.uid
+        ahead = (its for group, its in timed if group.pods and group.rank < rank and uid not in group.pods.keys)
+        waiting = list(islice(ahead, _LOOKUPS + 1))
+        if len(waiting) > _LOOKUPS:
+            return np.zeros_like(self._nodes)
+        return ~reduce(or_, (self._evaluator.suitable(self._state, each.pod) for each in waiting), self._nodes)
 
     def spares_quota(self, entry: PodInfo) -> bool:
         """Do its limits have room for all that is asked of them?"""
@@ -77,9 +92,12 @@ class Contention:
         for entry, _ in _asks(state, group):
             nodes = self._evaluator.suitable(state, entry.pod)
             nodes = nodes & state.nodes.free.cover(entry.pod.signature.requests, slice(None))
-            if not (nodes.any() and self.spares_quota(entry)) or (nodes & self.nodes).any():
+            if not (nodes.any() and self.spares_quota(entry)) or (nodes & ~self.open_to(entry)).any():
                 return False
         return True
+
+    def _line_of(self, entry: PodInfo) -> tuple[str, str]:
+        return entry.pod.namespace, self._state.quotas.apps[entry.app].queue.path
 
     def _note_demand(self, entry: PodInfo, count: int) -> None:
         app = self._state.quotas.apps[entry.app]
@@ -126,7 +144,7 @@ class Contention:
             magnitudes = np.log2(sizes[scarcest][members] / sizes[scarcest][members].max()).round().clip(-_MAGNITUDES)
             for part in grouped(zip(magnitudes.tolist(), members, strict=True)).values():
                 if not is_safe(nodes, resources, part, coming):
-                    self.nodes |= nodes & free.cover([(name, sizes[name][part].min()) for name in resources], ALL_ROWS)
+                    self._nodes |= nodes & free.cover([(name, sizes[name][part].min()) for name in resources], ALL_ROWS)
 
     def _may_fit(self, nodes: Mask, requests: Amounts) -> bool:
         """A rival without room on its own nodes takes none there, however much is free on others."""
