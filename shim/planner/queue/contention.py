@@ -55,7 +55,7 @@ class Contention:
                 if group in owed:  # it may collect room that is too small for it so far
                     self._nodes |= evaluator.suitable(state, entry.pod)
                 if not entry.node and run_time(state.quotas, entry):
-                    self._timed[self._line_of(entry)].append((group, entry))
+                    self._timed[self._namespace_and_leaf(entry)].append((group, entry))
                 fits = may_start and self._may_fit(self._index.present, signature.requests)
                 if fits and not signature.unsupported and quota.admits(state.quotas, entry):
                     rivals.append((entry, count))
@@ -67,7 +67,7 @@ class Contention:
 
     def open_to(self, entry: PodInfo) -> Mask:
         """The nodes that are not contended, and on which no job ahead in its own namespace and leaf may reserve."""
-        timed, rank, uid = self._timed.get(self._line_of(entry), ()), entry.rank, entry.pod.uid
+        timed, rank, uid = self._timed.get(self._namespace_and_leaf(entry), ()), entry.rank, entry.pod.uid
         ahead = (its for group, its in timed if group.pods and group.rank < rank and uid not in group.pods.keys)
         waiting = list(islice(ahead, _LOOKUPS + 1))
         if len(waiting) > _LOOKUPS:
@@ -96,7 +96,7 @@ class Contention:
                 return False
         return True
 
-    def _line_of(self, entry: PodInfo) -> tuple[str, str]:
+    def _namespace_and_leaf(self, entry: PodInfo) -> tuple[str, str]:
         return entry.pod.namespace, self._state.quotas.apps[entry.app].queue.path
 
     def _note_demand(self, entry: PodInfo, count: int) -> None:
@@ -114,15 +114,17 @@ class Contention:
         kinds: dict[tuple[int, tuple[str, ...]], tuple[Mask, list[int]]] = {}
         reaches: dict[int, tuple[Mask, list[int]]] = {}
         for number, (entry, count) in enumerate(sorted(rivals, key=lambda each: each[0].rank)):
-            reach, requests = self._reach_of(entry), entry.pod.signature.requests
-            for nodes in () if reach is None else self._passing(entry, count, reach):
-                if self._may_fit(nodes, requests):
-                    counts[number] = count
-                    kinds.setdefault((id(nodes), tuple([name for name, _ in requests])), (nodes, []))[1].append(number)
-            if reach is not None and counts[number]:
-                reaches.setdefault(id(reach), (reach, []))[1].append(number)
-                for resource, size in requests:
-                    sizes[resource][number] = size
+            if (reach := self._reach_of(entry)) is None:
+                continue
+            requests = entry.pod.signature.requests
+            if not (usable := [each for each in self._passing(entry, count, reach) if self._may_fit(each, requests)]):
+                continue
+            counts[number] = count
+            reaches.setdefault(id(reach), (reach, []))[1].append(number)
+            for nodes in usable:
+                kinds.setdefault((id(nodes), tuple([name for name, _ in requests])), (nodes, []))[1].append(number)
+            for resource, size in requests:
+                sizes[resource][number] = size
 
         def is_safe(nodes: Mask, resources: tuple[str, ...], members: list[int], coming: Numbers) -> bool:
             slot = {resource: sizes[resource][members].max() for resource in resources}
