@@ -239,3 +239,15 @@ def test_a_backlog_of_many_namespaces_is_looked_over_seldom(start, monkeypatch):
     monkeypatch.setattr(overtaking, "Contention", lambda *given: looks.append(sim.now) or look(*given))
     binds(sim, 20)
     assert len(looks) == 1
+
+
+def test_a_backlog_is_not_looked_over_while_its_namespace_is_alone(start, monkeypatch):
+    sim = start(node("n1"))
+    later(sim, pod("gone", 1), pod_group("g", 2), *members("g", 1, 1))
+    sim.delete("gone", "g-0")
+    later(sim, *unfit())
+    with monkeypatch.context() as patch:
+        patch.setattr(sim.planner.queue, "ready", lambda: pytest.fail("it has listed the groups"))
+        assert not binds(sim, 20)
+    sim.add(pod("one", 1))
+    assert binds(sim, 4).keys() == {"one"}

@@ -64,6 +64,9 @@ class Overtaking:
             return []
         if (first := self._queue.first()) is None:
             return []
+        if first.pods and len(self._queue.namespaces) == 1 and not self.tried:  # nobody overtakes their own namespace
+            self._next_look = now + PATIENCE_SECONDS
+            return []
         ready = self._queue.ready()
         self._next_look = now + _pause(ready)
         by_namespace = grouped((group.namespace, group) for group in ready)

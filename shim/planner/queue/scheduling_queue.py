@@ -10,6 +10,7 @@ from typing import Any
 from immutables import Map
 from msgspec.structs import replace
 
+from shim.cache.copy_on_write import counted
 from shim.cache.listers import Listers
 from shim.cache.pod_info import PENDING, PLACED, GangKey, PodInfo
 from shim.cache.state import State
@@ -45,6 +46,8 @@ class SchedulingQueue:
         self.group_of: dict[str, QueuedGroup] = {}
         """By UID."""
         self.gangs: dict[GangKey, QueuedGang] = {}
+        self.namespaces: Map[str, int] = Map()
+        """How many groups and gangs each one has."""
         self.unschedulable: dict[QueuedGroup, RequeueHint] = {}
         self.last_hints: dict[QueuedGroup, RequeueHint] = {}
         """Of the groups whose last attempt failed, also after they are activated."""
@@ -91,10 +94,10 @@ class SchedulingQueue:
 
     def follow_gangs(self, state: State) -> None:
         """A gang is looked at again if its own PodGroup, or the like, or its count of succeeded members has changed."""
-        listers, counted, self._succeeded = state.listers, self._succeeded, state.succeeded
-        if counted is not state.succeeded:
+        listers, known, self._succeeded = state.listers, self._succeeded, state.succeeded
+        if known is not state.succeeded:
             for key, gang in self.gangs.items():
-                if counted.by_gang.get(key) is not state.succeeded.by_gang.get(key):
+                if known.by_gang.get(key) is not state.succeeded.by_gang.get(key):
                     self.dirty_gangs[gang] = None
         before, self._listers = self._listers, listers
         for name, source in self._profile.gang_sources.items():
@@ -212,7 +215,10 @@ class SchedulingQueue:
 
     def _group_for(self, state: State, entry: PodInfo) -> QueuedGroup:
         key = group_key(self._profile, state, entry)
-        return self._groups.get(key) or self._groups.setdefault(key, QueuedGroup(key, entry.pod.namespace))
+        if (group := self._groups.get(key)) is None:
+            group = self._groups[key] = QueuedGroup(key, entry.pod.namespace)
+            self.namespaces = counted(self.namespaces, group.namespace, 1)
+        return group
 
     def _follow_member(
         self, state: State, uid: str, entry: PodInfo | None, moved: dict[QueuedGroup, None]
@@ -228,6 +234,7 @@ class SchedulingQueue:
         gang = self.gangs.get(entry.gang)
         if gang is None:
             gang = self.gangs[entry.gang] = QueuedGang(entry.gang)
+            self.namespaces = counted(self.namespaces, gang.namespace, 1)
             self.unschedulable[gang], gang.has_failed = NO_HINT, True
         pod = entry.pod
         left_out = pod.gated or uid in self.backoff
@@ -263,6 +270,7 @@ class SchedulingQueue:
             self.gangs_to_sync.pop(group, None)
         else:
             del self._groups[group.key]
+        self.namespaces = counted(self.namespaces, group.namespace, -1)
         if group.has_failed:
             for kept in (self.unschedulable, self.last_hints, self.newcomers):
                 kept.pop(group, None)
