@@ -1,15 +1,61 @@
 """Plain pods, from their creation to their binding, on a real API server."""
 
+import asyncio
 import json
+
+import pytest
 
 from e2e.support import events, overcommitted, scheduled_condition, wait_for, why_waiting
 from e2e.support.proxy import Fault
 from e2e.support.scheduler import ALONE
+from shim.kube.client import Client
+from shim.kube.credentials import load_credentials
+from shim.kube.errors import ApiError
+from shim.kube.protobuf import PROTOBUF
+from shim.model.resources import EVENTS, PODS
 from shim.sandbox.objects import node, pod
+from shim.service.dispatch.binder import binding_body
+from shim.service.status.events import Event, Subject
 
 
 def binds_of(proxy, name):
     return proxy.seen("POST", f"/pods/{name}/binding")
+
+
+def post(cluster, path, body):
+    async def send():
+        async with Client(load_credentials(cluster.kubeconfig)) as client:
+            await client.request("POST", path, body, content_type=PROTOBUF, accept=PROTOBUF)
+
+    asyncio.run(send())
+
+
+def test_the_api_server_reads_every_field_of_a_binding_and_its_refusal_is_read(api, cluster):
+    uid, notes = api.create(pod("a", 1))["metadata"]["uid"], {"example.com/empty": "", "example.com/long": "é" * 9000}
+    with pytest.raises(ApiError, match=r"binding: 409 Conflict: Operation .* UID in precondition: another"):
+        post(cluster, PODS.path("default", "a", "binding"), binding_body("a", "another", "n1", {}))
+    post(cluster, PODS.path("default", "a", "binding"), binding_body("a", uid, "n1", notes))
+    bound = api.get("Pod", "a")
+    assert (bound["spec"]["nodeName"], bound["metadata"]["annotations"]) == ("n1", notes)
+
+
+def test_the_api_server_reads_every_field_of_an_event(api, cluster):
+    event = Event(Subject("v1", "Pod", "a", "uid-a", "default"), "Warning", "Reason", "Action", "a nöte", 2**32 + 0.25)
+    post(cluster, EVENTS.path("default"), event.body("controller", "instance"))
+    stored = api.get(EVENTS.key, event.name)
+    del stored["metadata"]
+    assert {key: value for key, value in stored.items() if value} == {
+        "apiVersion": "events.k8s.io/v1",
+        "kind": "Event",
+        "eventTime": "2106-02-07T06:28:16.250000Z",
+        "regarding": {"apiVersion": "v1", "kind": "Pod", "name": "a", "uid": "uid-a", "namespace": "default"},
+        "type": "Warning",
+        "reason": "Reason",
+        "action": "Action",
+        "note": "a nöte",
+        "reportingController": "controller",
+        "reportingInstance": "instance",
+    }
 
 
 def test_a_pod_is_told_once_why_it_waits_and_is_bound_when_that_changes(api, proxy, scheduler):

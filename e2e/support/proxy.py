@@ -49,9 +49,6 @@ class Request:
     fault: Fault | int | None = None
     status: int | None = None
 
-    def json(self):
-        return json.loads(self.body)
-
 
 @dataclass(eq=False)
 class Rule:

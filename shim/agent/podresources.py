@@ -5,15 +5,14 @@ from the state files.
 """
 
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import grpc
-from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
+from google.protobuf import message
 
 from shim.agent.sources import SourceError, read_bytes, reading
+from shim.kube.message_types import message_types
 
 METHOD = "/v1.PodResourcesLister/GetAllocatableResources"
 TIMEOUT_SECONDS = 2
@@ -24,16 +23,15 @@ _CHANNEL_OPTIONS = (
     ("grpc.use_local_subchannel_pool", 1),  # a shared pool would keep backing off from a kubelet that is back
 )
 
-_Field = descriptor_pb2.FieldDescriptorProto
-_SCALARS = {"string": _Field.TYPE_STRING, "int64": _Field.TYPE_INT64}
-# The fields that we read, as (number, name, type, repeated). Described here, so that no generated code ties the
-# package to one protobuf release.
-_MESSAGES = {
-    "NumaNode": [(1, "id", "int64", False)],
-    "Topology": [(1, "nodes", "NumaNode", True)],
-    "Devices": [(1, "resource", "string", False), (2, "ids", "string", True), (3, "topology", "Topology", False)],
-    "Answer": [(1, "devices", "Devices", True), (2, "cpus", "int64", True)],
-}
+# The fields that we read.
+_MESSAGES = message_types(
+    {
+        "NumaNode": [(1, "id", "int64")],
+        "Topology": [(1, "nodes", "repeated NumaNode")],
+        "Devices": [(1, "resource", "string"), (2, "ids", "repeated string"), (3, "topology", "Topology")],
+        "Answer": [(1, "devices", "repeated Devices"), (2, "cpus", "repeated int64")],
+    }
+)
 
 DeviceNodes = dict[str, dict[str, set[int]]]
 """Resource, then device id, to the device's NUMA nodes."""
@@ -65,7 +63,7 @@ def read_recorded(path: Path) -> Allocatable:
 
 def _decode(content: bytes) -> Allocatable:
     try:
-        answer = _answer_class().FromString(content)
+        answer = _MESSAGES["Answer"].FromString(content)
     except message.DecodeError as error:
         raise ValueError("not an answer to GetAllocatableResources") from error
     devices: DeviceNodes = {}
@@ -74,21 +72,3 @@ def _decode(content: bytes) -> Allocatable:
             nodes = devices.setdefault(entry.resource, {}).setdefault(device, set())
             nodes.update(node.id for node in entry.topology.nodes)
     return Allocatable(frozenset(answer.cpus), devices)
-
-
-@cache
-def _answer_class() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="podresources.proto", syntax="proto3")
-    for message_name, fields in _MESSAGES.items():
-        described = file.message_type.add(name=message_name)
-        for number, name, kind, repeated in fields:
-            described.field.add(
-                number=number,
-                name=name,
-                label=_Field.LABEL_REPEATED if repeated else _Field.LABEL_OPTIONAL,
-                type=_SCALARS.get(kind, _Field.TYPE_MESSAGE),
-                type_name=None if kind in _SCALARS else f".{kind}",
-            )
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Answer"))

@@ -19,7 +19,7 @@ from shim.kube.credentials import Credentials
 from shim.kube.errors import ApiError, UnreachableError, one_line
 from shim.kube.pool_size import PoolSize
 from shim.kube.socks import Connector
-from shim.kube.write_pool import Reply, WritePool
+from shim.kube.write_pool import Reply, Template, WritePool
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
@@ -55,7 +55,7 @@ class Client:
         """Called just before a guarded write is sent. If it returns False, the write raises NotLeaderError."""
         self._server = credentials.server
         self._access: Access | None = None
-        self._templates: dict[_Form, aiohttp.ClientRequest] = {}
+        self._templates: dict[_Form, Template] = {}
 
     async def __aenter__(self) -> Self:
         timeout = aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS)
@@ -148,11 +148,11 @@ class Client:
             allow_redirects=False,
         )
 
-    def _template(self, access: Access, form: _Form) -> aiohttp.ClientRequest:
+    def _template(self, access: Access, form: _Form) -> Template:
         if access is not self._access:
             self._access, self._templates = access, {}
         if form not in self._templates:
-            self._templates[form] = aiohttp.ClientRequest(
+            request = aiohttp.ClientRequest(
                 "POST",
                 URL(self._server, encoded=True),
                 headers=_headers(access, form),
@@ -161,6 +161,7 @@ class Client:
                 proxy=URL(access.proxy) if access.proxy else None,
                 loop=asyncio.get_running_loop(),
             )
+            self._templates[form] = Template(request)
         return self._templates[form]
 
     async def _renew_or_raise(self, method: str, path: str, refusal: Reply, access: Access, renewed: bool) -> Access:

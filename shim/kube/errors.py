@@ -5,6 +5,8 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
+from shim.kube.protobuf import MAGIC, status_fields
+
 LONGEST_MESSAGE = 600
 
 
@@ -23,7 +25,7 @@ class ApiError(Exception):
         """The body is a Status, or plain text from throttling or a proxy."""
         text = body.decode(errors="replace")
         try:
-            fields = json.loads(text)
+            fields = status_fields(body) if body.startswith(MAGIC) else json.loads(text)
             reason, message = str(fields.get("reason") or phrase), str(fields["message"])
             retry_after = retry_after or fields.get("details", {}).get("retryAfterSeconds")
         except (ValueError, KeyError, AttributeError):

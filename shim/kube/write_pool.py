@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
-from aiohttp.http import StreamWriter
+from aiohttp.http_writer import _serialize_headers
 
 from shim.kube.errors import NotLeaderError
 from shim.kube.socks import Connector
@@ -28,46 +28,55 @@ class Reply(NamedTuple):
     body: bytes
 
 
+class Template:
+    """What many writes share: the server's URL, the headers, the TLS settings and the proxy."""
+
+    def __init__(self, request: aiohttp.ClientRequest) -> None:
+        self.request, self.key = request, request.connection_key
+        prefix = str(request.url) if request.proxy and not request.is_ssl() else request.url.raw_path
+        self._prefix = prefix.rstrip("/")
+
+    def message(self, method: str, path: str, body: bytes) -> bytes:
+        self.request.headers["Content-Length"] = str(len(body))
+        return _serialize_headers(f"{method} {self._prefix}{path} HTTP/1.1", self.request.headers) + body
+
+
 class WritePool(Connector):
     def __init__(self, timeout: aiohttp.ClientTimeout, guard: Callable[[], bool]) -> None:
         super().__init__(limit=CONNECTIONS)
         self._timeout, self._guard = timeout, guard
         self._handshakes: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
-    async def send(self, template: aiohttp.ClientRequest, method: str, path: str, body: bytes) -> Reply:
-        """The template has the server's URL, the headers, the TLS settings and the proxy."""
+    async def send(self, template: Template, method: str, path: str, body: bytes) -> Reply:
         connection = await self._connection(template, path)
         try:
             if not self._guard():  # nothing waits between here and the socket
                 raise NotLeaderError(f"not the leader, so {method} {path} was not sent")
             protocol = connection.protocol
-            assert protocol is not None
-            prefix = str(template.url) if template.proxy and not template.is_ssl() else template.url.raw_path
-            headers = template.headers.copy()
-            headers["Content-Length"] = str(len(body))
-            writer = StreamWriter(protocol, self._loop)
-            await writer.write_headers(f"{method} {prefix.rstrip('/')}{path} HTTP/1.1", headers)
-            await writer.write_eof(body)
+            if protocol is None or protocol.transport is None or protocol.transport.is_closing():
+                raise aiohttp.ServerDisconnectedError
+            protocol.transport.write(template.message(method, path, body))
             head, payload = await protocol.read()
             while head.code < 200:
                 head, payload = await protocol.read()
-            reply = payload.read_nowait() if payload.is_eof() else await payload.read()
+            # `read` would run the parser again for each chunk.
+            reply = b"".join(payload._buffer) if payload.is_eof() and payload.total_bytes else await payload.read()
         except BaseException:
             connection.close()
             raise
         connection.release()
         return Reply(head.code, head.reason, head.headers, reply)
 
-    async def _connection(self, template: aiohttp.ClientRequest, path: str) -> Connection:
+    async def _connection(self, template: Template, path: str) -> Connection:
         """Opens few at a time for each namespace. Those of its requests that wait may find one free by then.
 
         A TLS handshake takes as much CPU time as several binds, so dozens at once would hold up every other namespace.
         """
-        if template.connection_key in self._conns:  # one is idle
-            return await self.connect(template, [], self._timeout)
+        if template.key in self._conns:  # one is idle
+            return await self.connect(template.request, [], self._timeout)
         namespace = path.partition("/namespaces/")[2].partition("/")[0]
         async with self._handshakes.setdefault(namespace, asyncio.Semaphore(HANDSHAKES_PER_NAMESPACE)):
-            return await self.connect(template, [], self._timeout)
+            return await self.connect(template.request, [], self._timeout)
 
     async def _create_connection(
         self, req: aiohttp.ClientRequest, traces: list[Any], timeout: aiohttp.ClientTimeout

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+from shim.model.cached import cached_property
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True)
 class Resource:
     kind: str
     api_version: str
@@ -22,12 +24,12 @@ class Resource:
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
 
-    @property
+    @cached_property
     def key(self) -> str:
         """`Kind.group`, as kubectl spells it. The kind alone is not unique: three APIs have a PodGroup."""
         return f"{self.kind}.{self.group}".removesuffix(".")
 
-    @property
+    @cached_property
     def root(self) -> str:
         return f"/apis/{self.api_version}" if "/" in self.api_version else f"/api/{self.api_version}"
 

@@ -6,9 +6,21 @@ import json
 import time
 from urllib.parse import parse_qsl, urlsplit
 
+from google.protobuf.json_format import MessageToDict
+
 from shim.kube.client import Client
 from shim.kube.connection import Access, tls_context
 from shim.kube.credentials import Credentials
+from shim.kube.protobuf import MAGIC, MESSAGES, PROTOBUF
+
+
+def as_json(body):
+    """Of a body in protobuf. e2e/test_binding.py checks that the real server reads the same."""
+    envelope = MESSAGES["Envelope"].FromString(body.removeprefix(MAGIC))
+    fields = MessageToDict(MESSAGES[envelope.typeMeta.kind].FromString(envelope.raw))
+    if entries := fields["metadata"].get("annotations"):
+        fields["metadata"]["annotations"] = {each["key"]: each.get("value", "") for each in entries}
+    return MessageToDict(envelope.typeMeta) | fields
 
 
 class Exchange:
@@ -24,7 +36,7 @@ class Exchange:
         self._streaming = False
 
     def json(self):
-        return json.loads(self.body)
+        return as_json(self.body) if self.headers["Content-Type"] == PROTOBUF else json.loads(self.body)
 
     def reply(self, body=None, status=200, **headers):
         data = body if isinstance(body, bytes) else json.dumps(body or {}).encode()

@@ -8,6 +8,7 @@ from shim.kube import pool_size
 from shim.kube.client import STRATEGIC_PATCH, Client
 from shim.kube.credentials import load_credentials
 from shim.kube.errors import ApiError, NotLeaderError, UnreachableError
+from shim.kube.protobuf import MAGIC, encode
 from shim.kube.socks import Connector
 from shim.kube.timestamps import micro_time, rfc3339
 from shim.kube.write_pool import HANDSHAKES_PER_NAMESPACE
@@ -65,13 +66,19 @@ async def test_a_throttled_bind_reports_retry_after_and_is_not_repeated(server):
 
 
 @pytest.mark.parametrize(
-    "body", [b"", b"[]", b"\xff\x1b[2J\nbad\ngateway" * 1000, b'{"message": "a\\nb", "details": 1}']
+    "body",
+    [b"", b"[]", MAGIC, MAGIC + b"\xff", b"\xff\x1b[2J\nbad\ngateway" * 1000, b'{"message": "a\\nb", "details": 1}'],
 )
 def test_any_error_body_becomes_one_short_printable_line(body):
     text = str(ApiError.from_reply("GET /x", 502, "Bad Gateway", body, "Wed, 21 Oct 2015 07:28:00 GMT"))
     assert text.startswith("GET /x: 502 Bad Gateway")
     assert text.isprintable()
     assert len(text) < 700
+
+
+def test_a_status_in_protobuf_gives_its_reason_and_message():
+    body = encode("v1", "Status", reason="Timeout", message="try later")
+    assert str(ApiError.from_reply("POST /x", 504, "Gateway Timeout", body)) == "POST /x: 504 Timeout: try later"
 
 
 @pytest.mark.parametrize("method", ["POST", "PUT", "PATCH", "DELETE"])

@@ -5,6 +5,7 @@ import re
 from shim.service.status import events
 from shim.service.status.events import NORMAL, WARNING, Recorder, Subject
 from tests.kube.running import start, until
+from tests.kube.server import as_json
 
 POD = Subject("v1", "Pod", "a", "uid-a", "ns")
 
@@ -23,11 +24,11 @@ async def test_a_repeated_warning_becomes_a_series_until_it_has_expired_or_its_n
         return await harness.next("")
 
     first = await warn(1)
-    assert re.fullmatch(r".*:\d\d\.\d{6}Z", first.json()["eventTime"])
     first.reply()
     second = await warn(1)
     assert second.path == f"{first.path}/{first.json()['metadata']['name']}"
     assert second.json()["series"]["count"] == 2
+    assert re.fullmatch(r".*:\d\d\.\d{6}Z", second.json()["series"]["lastObservedTime"])
     second.refuse(404)
     anew = await harness.next("/events")
     assert anew.json()["note"] == "0/1 nodes are available"
@@ -36,7 +37,8 @@ async def test_a_repeated_warning_becomes_a_series_until_it_has_expired_or_its_n
 
 
 def test_a_note_cannot_steer_a_terminal():
-    note = events.Event(POD, WARNING, "FailedScheduling", "Scheduling", "a\x1b[2J\ud800b", 0).body("c", "i")["note"]
+    event = events.Event(POD, WARNING, "FailedScheduling", "Scheduling", "a\x1b[2J\ud800b", 0)
+    note = as_json(event.body("c", "i"))["note"]
     assert note.isprintable() and (note[0], note[-1]) == ("a", "b")
 
 

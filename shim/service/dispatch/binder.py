@@ -13,6 +13,7 @@ from shim.cache.pod_info import ASSUMED, PodInfo
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.writes import PreBind, PreBindError
 from shim.kube.errors import ApiError
+from shim.kube.protobuf import PROTOBUF, encode
 from shim.kube.retry import FAILURES, Backoff, is_transient, may_have_applied
 from shim.model.pod import decode_pod
 from shim.planner.decisions import Bind
@@ -52,9 +53,9 @@ class _FailedError(Exception):
     """The pod was certainly not bound to its node."""
 
 
-def binding_body(name: str, uid: str, node: str, annotations: dict[str, str]) -> object:
-    metadata = {"name": name, "uid": uid, "annotations": annotations}
-    return {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": node}}
+def binding_body(name: str, uid: str, node: str, annotations: dict[str, str]) -> bytes:
+    entries = [{"key": key, "value": value} for key, value in annotations.items()]
+    return encode("v1", "Binding", metadata={"name": name, "uid": uid, "annotations": entries}, target={"name": node})
 
 
 class Binder:
@@ -211,7 +212,7 @@ class Binder:
                     if not in_doubt:
                         self._check(entry)
                         binding = self._binding(entry)
-                    await writer.once(namespace, "POST", pod_path(entry.pod, "binding"), binding)
+                    await writer.once(namespace, "POST", pod_path(entry.pod, "binding"), binding, PROTOBUF, PROTOBUF)
                 return
             except FAILURES as error:
                 in_doubt = in_doubt or may_have_applied(error)
@@ -269,7 +270,7 @@ class Binder:
         if why := pre_bind_check(self._evaluator, state, now):
             raise _StalePlanError(why)
 
-    def _binding(self, entry: PodInfo) -> object:
+    def _binding(self, entry: PodInfo) -> bytes:
         state, pod = self._snapshot(), entry.pod
         notes = self._handle.profile.binding_annotations(state, state.pods[pod.uid])
         return binding_body(pod.name, pod.uid, entry.node, notes)

@@ -6,10 +6,11 @@ from collections.abc import Hashable
 from itertools import count
 
 from cachetools import TTLCache
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from shim.kube.client import MERGE_PATCH
 from shim.kube.errors import ApiError, NotLeaderError
+from shim.kube.protobuf import PROTOBUF, encode
 from shim.kube.retry import FAILURES, Backoff, is_transient
 from shim.kube.timestamps import micro_time
 from shim.model.memos import forgettable
@@ -63,18 +64,20 @@ class Event(Struct, frozen=True, gc=False):
     def name(self) -> str:
         return f"{self.subject.name[:230].rstrip('.-')}.{int(self.at * 1e9):x}"
 
-    def body(self, controller: str, instance: str) -> object:
-        return {
-            "metadata": {"name": self.name},
-            "eventTime": micro_time(self.at),
-            "type": self.type,
-            "reason": self.reason,
-            "action": self.action,
-            "note": printable(self.note[:_NOTE_BYTES]).encode(errors="replace")[:_NOTE_BYTES].decode(errors="ignore"),
-            "regarding": self.subject,
-            "reportingController": controller,
-            "reportingInstance": instance[:128],
-        }
+    def body(self, controller: str, instance: str) -> bytes:
+        return encode(
+            EVENTS.api_version,
+            EVENTS.kind,
+            metadata={"name": self.name},
+            eventTime={"seconds": int(self.at), "nanos": int(self.at % 1 * 1e9)},
+            type=self.type,
+            reason=self.reason,
+            action=self.action,
+            note=printable(self.note[:_NOTE_BYTES]).encode(errors="replace")[:_NOTE_BYTES].decode(errors="ignore"),
+            regarding=to_builtins(self.subject),
+            reportingController=controller,
+            reportingInstance=instance[:128],
+        )
 
 
 class Recorder:
@@ -149,6 +152,7 @@ class Recorder:
             except ApiError as error:
                 if error.status != 404:
                     raise
-        await self._writer.once(namespace, "POST", EVENTS.path(namespace), event.body(*self._reporter))
+        body = event.body(*self._reporter)
+        await self._writer.once(namespace, "POST", EVENTS.path(namespace), body, PROTOBUF, PROTOBUF)
         if key:
             self._series[key] = event.name, 1
