@@ -1,4 +1,4 @@
-"""Bindings and events in Kubernetes' protobuf encoding, which costs the API server a tenth less than JSON does.
+"""Bindings and events in Kubernetes' protobuf encoding, which costs the API server less than JSON does.
 
 The replies to them are protobuf too, and only a refusal is read.
 """
@@ -27,7 +27,7 @@ MESSAGES = message_types(
             (5, "apiVersion", "string"),
         ],
         "MicroTime": [(1, "seconds", "int64"), (2, "nanos", "int64")],
-        "Status": [(3, "message", "string"), (4, "reason", "string")],
+        "Status": [(3, "message", "bytes"), (4, "reason", "string")],
         "Binding": [(1, "metadata", "ObjectMeta"), (2, "target", "ObjectReference")],
         "Event": [
             (1, "metadata", "ObjectMeta"),
@@ -52,9 +52,9 @@ def encode(api_version: str, kind: str, **fields: object) -> bytes:
 
 
 def status_fields(body: bytes) -> dict[str, Any]:
-    """As the Status would read in JSON."""
+    """Its reason and message. The message may quote a webhook's reply, in any encoding."""
     try:
         status = MESSAGES["Status"].FromString(MESSAGES["Envelope"].FromString(body.removeprefix(MAGIC)).raw)
     except DecodeError as error:
         raise ValueError("not a Status") from error
-    return {"reason": status.reason, "message": status.message}
+    return {"reason": status.reason, "message": status.message.decode(errors="replace")}

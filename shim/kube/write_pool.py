@@ -59,7 +59,7 @@ class WritePool(Connector):
             head, payload = await protocol.read()
             while head.code < 200:
                 head, payload = await protocol.read()
-            # `read` would run the parser again for each chunk.
+            # `read` would run the parser again for each chunk. An empty reply may have no buffer.
             reply = b"".join(payload._buffer) if payload.is_eof() and payload.total_bytes else await payload.read()
         except BaseException:
             connection.close()

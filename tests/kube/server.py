@@ -11,11 +11,11 @@ from google.protobuf.json_format import MessageToDict
 from shim.kube.client import Client
 from shim.kube.connection import Access, tls_context
 from shim.kube.credentials import Credentials
-from shim.kube.protobuf import MAGIC, MESSAGES, PROTOBUF
+from shim.kube.protobuf import MAGIC, MESSAGES, PROTOBUF, encode
 
 
 def as_json(body):
-    """Of a body in protobuf. e2e/test_binding.py checks that the real server reads the same."""
+    """The fields of a body in protobuf. e2e/test_binding.py checks that the real server reads the same."""
     envelope = MESSAGES["Envelope"].FromString(body.removeprefix(MAGIC))
     fields = MessageToDict(MESSAGES[envelope.typeMeta.kind].FromString(envelope.raw))
     if entries := fields["metadata"].get("annotations"):
@@ -44,7 +44,10 @@ class Exchange:
         self._writer.write(data)
 
     def refuse(self, code, message="no", reason=""):
-        self.reply({"kind": "Status", "code": code, "reason": reason, "message": message}, code)
+        if self.headers["Accept"] == PROTOBUF:
+            self.reply(encode("v1", "Status", reason=reason, message=message.encode()), code)
+        else:
+            self.reply({"kind": "Status", "code": code, "reason": reason, "message": message}, code)
 
     def throttle(self, seconds):
         self.reply(b"Too many requests, please try again later.\n", 429, Retry_After=seconds)

@@ -76,9 +76,19 @@ def test_any_error_body_becomes_one_short_printable_line(body):
     assert len(text) < 700
 
 
-def test_a_status_in_protobuf_gives_its_reason_and_message():
-    body = encode("v1", "Status", reason="Timeout", message="try later")
-    assert str(ApiError.from_reply("POST /x", 504, "Gateway Timeout", body)) == "POST /x: 504 Timeout: try later"
+def test_a_status_in_protobuf_gives_its_reason_and_its_message_even_if_that_is_not_utf_8():
+    body = encode("v1", "Status", reason="Invalid", message="refusé".encode("latin-1"))
+    assert str(ApiError.from_reply("POST /x", 422, "Unprocessable", body)) == "POST /x: 422 Invalid: refus\ufffd"
+
+
+@pytest.mark.parametrize(
+    ("status", "body"), [(204, b""), (200, b""), (200, b"x" * 2**21)], ids=["none", "empty", "large"]
+)
+async def test_a_reply_is_read_whole_and_its_connection_serves_the_next_write(server, status, body):
+    for _ in range(2):
+        write = start(server.client.request("POST", "/x"))
+        (await server.next()).reply(body, status)
+        assert await write == body
 
 
 @pytest.mark.parametrize("method", ["POST", "PUT", "PATCH", "DELETE"])

@@ -64,7 +64,7 @@ class Overtaking:
             return []
         if (first := self._queue.first()) is None:
             return []
-        if first.pods and len(self._queue.namespaces) == 1 and not self.tried:  # nobody overtakes their own namespace
+        if first.pods and len(self._queue.namespaces) == 1 and not self.tried:  # the look would choose nobody
             self._next_look = now + PATIENCE_SECONDS
             return []
         ready = self._queue.ready()

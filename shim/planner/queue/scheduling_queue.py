@@ -47,7 +47,7 @@ class SchedulingQueue:
         """By UID."""
         self.gangs: dict[GangKey, QueuedGang] = {}
         self.namespaces: Map[str, int] = Map()
-        """How many groups and gangs each one has."""
+        """How many groups each one has: ready ones, unschedulable ones, and gangs that are placed."""
         self.unschedulable: dict[QueuedGroup, RequeueHint] = {}
         self.last_hints: dict[QueuedGroup, RequeueHint] = {}
         """Of the groups whose last attempt failed, also after they are activated."""
