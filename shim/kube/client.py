@@ -5,7 +5,7 @@ import contextlib
 import os
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
-from typing import NamedTuple, Self
+from typing import Self
 from urllib.parse import urlencode
 
 import aiohttp
@@ -33,19 +33,10 @@ Params = Mapping[str, str | int]
 _TRANSPORT_ERRORS = (aiohttp.ClientError, HttpProcessingError, OSError)  # TimeoutError is an OSError
 
 
-class _Form(NamedTuple):
-    """The headers in which requests differ."""
-
-    content_type: str = JSON
-    accept: str = JSON
-    encoding: str = "identity"
-    keep_alive: bool = True
-
-
 class Client:
-    """An async context manager. Guarded writes, which only the leader may send, share a bounded connection pool.
+    """An async context manager. Guarded writes, which only the leader may send, share a connection pool.
 
-    Reads and Lease renewals use other pools, so that they never wait behind binds.
+    Reads and Lease renewals use other pools, so that they never wait behind the handshakes of binds.
     """
 
     def __init__(self, credentials: Credentials, read_only: bool = False) -> None:
@@ -55,7 +46,8 @@ class Client:
         """Called just before a guarded write is sent. If it returns False, the write raises NotLeaderError."""
         self._server = credentials.server
         self._access: Access | None = None
-        self._templates: dict[_Form, Template] = {}
+        self._templates: dict[tuple[str, str], Template] = {}
+        """By content type, and the type that is accepted."""
 
     async def __aenter__(self) -> Self:
         timeout = aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS)
@@ -64,7 +56,7 @@ class Client:
         )
         self._guarded = WritePool(timeout, lambda: self.guard())
         self._unguarded = WritePool(timeout, lambda: True)
-        self._sizes = {pool: PoolSize() for pool in (self._reads, self._guarded, self._unguarded)}
+        self._read_pool_size = PoolSize()
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -93,23 +85,20 @@ class Client:
             raise RuntimeError(f"this client is read-only, so {method} {path} was not sent")
         data = b"" if body is None else body if isinstance(body, bytes) else msgspec.json.encode(body)
         pool = self._guarded if guarded else self._unguarded
-        size, target = self._sizes[self._reads if reads else pool], _target(path, params)
-        form = _Form(content_type, accept, "gzip" if reads else "identity", size.begin())
+        target = _target(path, params)
         try:
             async with asyncio.timeout(timeout):
                 access, renewed = await self.credentials.current(), False
                 while True:
                     if reads:
-                        reply = await _whole(await self._open(access, target, form))
+                        reply = await self._read(access, target, accept)
                     else:
-                        reply = await pool.send(self._template(access, form), method, target, data)
+                        reply = await pool.send(self._template(access, content_type, accept), method, target, data)
                     if reply.status < 300:
                         return reply.body
                     access, renewed = await self._renew_or_raise(method, path, reply, access, renewed), True
         except _TRANSPORT_ERRORS as error:
             raise self._unreachable(method, path, error, timeout) from error
-        finally:
-            size.end()
 
     @contextlib.asynccontextmanager
     async def stream(self, path: str, params: Params, silence: float) -> AsyncIterator[AsyncIterator[bytes]]:
@@ -118,7 +107,7 @@ class Client:
         try:
             async with asyncio.timeout(open_timeout):
                 access, renewed = await self.credentials.current(), False
-                while (response := await self._open(access, _target(path, params), _Form())).status >= 300:
+                while (response := await self._open(access, _target(path, params), {})).status >= 300:
                     reply = await _whole(response)
                     access, renewed = await self._renew_or_raise("GET", path, reply, access, renewed), True
         except _TRANSPORT_ERRORS as error:
@@ -138,24 +127,32 @@ class Client:
         with contextlib.closing(response):
             yield chunks()
 
-    async def _open(self, access: Access, target: str, form: _Form) -> aiohttp.ClientResponse:
+    async def _read(self, access: Access, target: str, accept: str) -> Reply:
+        connection = "keep-alive" if self._read_pool_size.begin() else "close"
+        try:
+            headers = {"Accept": accept, "Accept-Encoding": "gzip", "Connection": connection}
+            return await _whole(await self._open(access, target, headers))
+        finally:
+            self._read_pool_size.end()
+
+    async def _open(self, access: Access, target: str, headers: Mapping[str, str]) -> aiohttp.ClientResponse:
         return await self._reads.get(
             URL(self._server + target, encoded=True),
-            headers=_headers(access, form),
+            headers=_headers(access, headers),
             ssl=access.tls,
             server_hostname=access.server_name,
             proxy=access.proxy,
             allow_redirects=False,
         )
 
-    def _template(self, access: Access, form: _Form) -> Template:
+    def _template(self, access: Access, content_type: str, accept: str) -> Template:
         if access is not self._access:
             self._access, self._templates = access, {}
-        if form not in self._templates:
+        if (form := (content_type, accept)) not in self._templates:
             request = aiohttp.ClientRequest(
                 "POST",
                 URL(self._server, encoded=True),
-                headers=_headers(access, form),
+                headers=_headers(access, {"Content-Type": content_type, "Accept": accept}),
                 ssl=access.tls,
                 server_hostname=access.server_name,
                 proxy=URL(access.proxy) if access.proxy else None,
@@ -178,14 +175,8 @@ def _target(path: str, params: Params | None) -> str:
     return f"{path}?{urlencode(params)}" if params else path
 
 
-def _headers(access: Access, form: _Form) -> CIMultiDict[str]:
-    ours = {
-        "User-Agent": USER_AGENT,
-        "Content-Type": form.content_type,
-        "Accept": form.accept,
-        "Accept-Encoding": form.encoding,
-        "Connection": "keep-alive" if form.keep_alive else "close",
-    }
+def _headers(access: Access, more: Mapping[str, str]) -> CIMultiDict[str]:
+    ours = {"User-Agent": USER_AGENT, "Accept": JSON, "Accept-Encoding": "identity", **more}
     return CIMultiDict([*ours.items(), *access.headers])
 
 

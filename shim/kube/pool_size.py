@@ -1,4 +1,4 @@
-"""Shrinks a connection pool after a burst.
+"""Shrinks aiohttp's connection pool after a burst of reads.
 
 aiohttp takes its idle connections in turn, so a trickle of requests keeps all of them open, at 256 KiB each.
 """

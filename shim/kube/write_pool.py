@@ -1,24 +1,28 @@
-"""The connections that writes use. aiohttp opens and pools them, and parses the replies.
+"""The connections that writes use. aiohttp opens them, and parses the replies.
 
-Its ClientSession is left out. That builds each request afresh, which takes nearly half of a write's CPU time, and it
-sends a PUT or DELETE again if the reply was lost, although the first one may have been applied.
+Its ClientSession and its pool are left out. They would double a write's CPU time, and the session sends a PUT or DELETE
+again if the reply was lost, although the first one may have been applied.
 """
 
 import asyncio
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Mapping
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import aiohttp
-from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http_writer import _serialize_headers
 
 from shim.kube.errors import NotLeaderError
+from shim.kube.pool_size import CALM_SECONDS, KEPT
 from shim.kube.socks import Connector
 
-CONNECTIONS = 1024  # more than the service's slots add up to, so that no namespace waits here for another
-HANDSHAKES_PER_NAMESPACE = 2
+HANDSHAKES_PER_NAMESPACE = 4
+IDLE_SECONDS = 15.0
+"""A load balancer may drop a connection that has been idle for long, and not say so."""
+SWEEP_SECONDS = 0.5
 
 
 class Reply(NamedTuple):
@@ -33,22 +37,36 @@ class Template:
 
     def __init__(self, request: aiohttp.ClientRequest) -> None:
         self.request, self.key = request, request.connection_key
-        prefix = str(request.url) if request.proxy and not request.is_ssl() else request.url.raw_path
-        self._prefix = prefix.rstrip("/")
+        self._prefix = request.url.raw_path.rstrip("/")
+        if request.proxy and not request.is_ssl():  # there is no tunnel, so each request speaks to the proxy
+            self._prefix = str(request.url).rstrip("/")
+            if password := aiohttp.BasicAuth.from_url(request.proxy):
+                request.headers["Proxy-Authorization"] = password.encode()
 
     def message(self, method: str, path: str, body: bytes) -> bytes:
         self.request.headers["Content-Length"] = str(len(body))
         return _serialize_headers(f"{method} {self._prefix}{path} HTTP/1.1", self.request.headers) + body
 
 
-class WritePool(Connector):
+class WritePool:
+    """It takes the connection that was used last, so that after a burst the others fall idle and are closed."""
+
     def __init__(self, timeout: aiohttp.ClientTimeout, guard: Callable[[], bool]) -> None:
-        super().__init__(limit=CONNECTIONS)
-        self._timeout, self._guard = timeout, guard
+        self._connector, self._timeout, self._guard = Connector(limit=0), timeout, guard
         self._handshakes: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._idle: defaultdict[Hashable, deque[tuple[Connection, float]]] = defaultdict(deque)
+        """By a template's key, each with the time of its last reply."""
+        self._sweeper: asyncio.TimerHandle | None = None
+
+    async def close(self) -> None:
+        if self._sweeper:
+            self._sweeper.cancel()
+        for connection, _ in (each for idle in self._idle.values() for each in idle):
+            connection.close()
+        await self._connector.close()
 
     async def send(self, template: Template, method: str, path: str, body: bytes) -> Reply:
-        connection = await self._connection(template, path)
+        connection = self._take(template) or await self._open(template, path)
         try:
             if not self._guard():  # nothing waits between here and the socket
                 raise NotLeaderError(f"not the leader, so {method} {path} was not sent")
@@ -64,23 +82,40 @@ class WritePool(Connector):
         except BaseException:
             connection.close()
             raise
-        connection.release()
+        if protocol.should_close:
+            connection.close()
+        else:
+            self._idle[template.key].append((connection, time.monotonic()))
+            self._sweeper = self._sweeper or asyncio.get_running_loop().call_later(SWEEP_SECONDS, self._sweep)
         return Reply(head.code, head.reason, head.headers, reply)
 
-    async def _connection(self, template: Template, path: str) -> Connection:
-        """Opens few at a time for each namespace. Those of its requests that wait may find one free by then.
+    def _take(self, template: Template) -> Connection | None:
+        idle = self._idle.get(template.key)
+        while idle:
+            connection, _ = idle.pop()
+            if not connection.closed:
+                return connection
+            connection.close()
+        return None
+
+    async def _open(self, template: Template, path: str) -> Connection:
+        """Few at a time for each namespace. Those of its requests that wait may find one idle by then.
 
         A TLS handshake takes as much CPU time as several binds, so dozens at once would hold up every other namespace.
         """
-        if template.key in self._conns:  # one is idle
-            return await self.connect(template.request, [], self._timeout)
         namespace = path.partition("/namespaces/")[2].partition("/")[0]
         async with self._handshakes.setdefault(namespace, asyncio.Semaphore(HANDSHAKES_PER_NAMESPACE)):
-            return await self.connect(template.request, [], self._timeout)
+            if (connection := self._take(template)) is None:
+                connection = await self._connector.connect(template.request, [], self._timeout)
+                assert connection.protocol is not None
+                connection.protocol.set_response_params(read_until_eof=True)  # one parser for all its replies
+            return connection
 
-    async def _create_connection(
-        self, req: aiohttp.ClientRequest, traces: list[Any], timeout: aiohttp.ClientTimeout
-    ) -> ResponseHandler:
-        protocol = await super()._create_connection(req, traces, timeout)
-        protocol.set_response_params(read_until_eof=True)  # one parser for all its replies
-        return protocol
+    def _sweep(self) -> None:
+        now = time.monotonic()
+        for key, idle in list(self._idle.items()):
+            while idle and now >= idle[0][1] + (CALM_SECONDS if len(idle) > KEPT else IDLE_SECONDS):
+                idle.popleft()[0].close()
+            if not idle:
+                del self._idle[key]
+        self._sweeper = asyncio.get_running_loop().call_later(SWEEP_SECONDS, self._sweep) if self._idle else None

@@ -5,7 +5,7 @@ A tenant can make its own writes slow or make them fail, as with a quota or a we
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from cachetools import TTLCache
 
@@ -84,7 +84,8 @@ class Slots:
             if now >= line.halved_at + 0.5:  # the requests that were in flight together fail together
                 line.limit, line.halved_at = max(line.limit / 2, 1), now
         self._forget_if_idle(namespace, line)
-        self._admit()
+        if self._turns:
+            self._admit()
 
     def _has_room(self, line: _Line) -> bool:
         if line.in_flight >= int(line.limit) or self._in_flight >= OVERDRAFT * self._size:
@@ -123,8 +124,8 @@ class _Slot:
     def __init__(self, slots: Slots, namespace: str) -> None:
         self._slots, self._namespace = slots, namespace
 
-    async def __aenter__(self) -> None:
-        await self._slots.acquire(self._namespace)
+    def __aenter__(self) -> Awaitable[None]:
+        return self._slots.acquire(self._namespace)
 
     async def __aexit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         self._slots.release(self._namespace, error)

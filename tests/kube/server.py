@@ -31,6 +31,7 @@ class Exchange:
         self.headers = dict(line.split(": ", 1) for line in lines)
         self.body = b""
         self.time = time.monotonic()
+        self.peer = writer.get_extra_info("peername")
         self.peer_certificate = writer.get_extra_info("peercert")
         self._writer = writer
         self._streaming = False
@@ -105,6 +106,10 @@ class Server:
         for writer in self._connections:
             writer.transport.abort()
         await asyncio.gather(*self._connections.values())
+
+    @property
+    def open_connections(self):
+        return sum(not each.done() for each in self._connections.values())
 
     async def next(self):
         return await self.pending.get()

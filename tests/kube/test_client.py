@@ -1,11 +1,12 @@
 """What a request sends, what it refuses to send, and how it fails."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
-from shim.kube import pool_size
-from shim.kube.client import STRATEGIC_PATCH, Client
+from shim.kube import pool_size, write_pool
+from shim.kube.client import JSON, STRATEGIC_PATCH, Client
 from shim.kube.credentials import load_credentials
 from shim.kube.errors import ApiError, NotLeaderError, UnreachableError
 from shim.kube.protobuf import MAGIC, encode
@@ -39,19 +40,26 @@ async def test_a_write_carries_its_body_type_and_query(server):
     assert await reply == b"done"
 
 
-async def test_a_burst_opens_few_connections_at_a_time_and_none_in_another_namespaces_way(server, monkeypatch):
-    opening, go_on, connect = [], asyncio.Event(), Connector.connect
+@pytest.fixture
+def handshakes(monkeypatch):
+    """Those for writes begin, and then wait for `go_on`."""
+    held, connect = SimpleNamespace(begun=0, go_on=asyncio.Event()), Connector.connect
 
-    async def slowly(self, req, *rest):
-        opening.append(req)
-        await go_on.wait()
-        return await connect(self, req, *rest)
+    async def slowly(self, req, *rest, **named):
+        if req.method != "GET" and req.headers["Content-Type"] == JSON:
+            held.begun += 1
+            await held.go_on.wait()
+        return await connect(self, req, *rest, **named)
 
     monkeypatch.setattr(Connector, "connect", slowly)
+    return held
+
+
+async def test_a_burst_opens_few_connections_at_a_time_and_none_in_another_namespaces_way(server, handshakes):
     binds = [start(server.client.request("POST", PODS.path(each, "a", "binding"))) for each in [*["ns"] * 9, "other"]]
-    await until(lambda: opening)
-    assert len(opening) == HANDSHAKES_PER_NAMESPACE + 1
-    go_on.set()
+    await until(lambda: handshakes.begun)
+    assert handshakes.begun == HANDSHAKES_PER_NAMESPACE + 1
+    handshakes.go_on.set()
     for request in [await server.next() for _ in binds]:  # all are in flight together
         request.reply()
     await asyncio.gather(*binds)
@@ -174,16 +182,13 @@ async def test_a_read_only_client_sends_no_write(server):
     assert server.pending.empty()
 
 
-async def test_the_guard_is_asked_after_the_wait_for_a_connection(server, monkeypatch):
-    monkeypatch.setattr("shim.kube.write_pool.CONNECTIONS", 1)
-    async with Client(server.credentials) as client:
-        first, queued = (start(client.request("POST", BINDING, b"{}")) for _ in range(2))
-        in_flight = await server.next()
-        client.guard = lambda: False
-        in_flight.reply()
-        await first
-        with pytest.raises(NotLeaderError, match=BINDING):
-            await queued
+async def test_the_guard_is_asked_after_the_wait_for_a_connection(server, handshakes):
+    bind = start(server.client.request("POST", BINDING, b"{}"))
+    await until(lambda: handshakes.begun)
+    server.client.guard = lambda: False
+    handshakes.go_on.set()
+    with pytest.raises(NotLeaderError, match=BINDING):
+        await bind
     assert server.pending.empty()
 
 
@@ -196,30 +201,60 @@ async def test_the_guard_is_asked_again_before_the_retry_after_a_401(server):
         await bind
 
 
-async def test_reads_and_the_lease_pass_a_full_pool_and_the_guard(server, monkeypatch):
-    monkeypatch.setattr("shim.kube.write_pool.CONNECTIONS", 1)
-    async with Client(server.credentials) as client:
-        for _ in range(3):
-            start(client.request("POST", BINDING, b"{}"))
-        await server.next()
-        client.guard = lambda: False
-        others = [start(client.get("/pods")), start(client.request("PUT", "/lease", b"{}", guarded=False))]
-        for _ in others:
-            request = await server.next()
-            request.reply(request.path.encode())
-        assert await asyncio.gather(*others) == [b"/pods", b"/lease"]
+async def test_reads_and_the_lease_pass_the_handshakes_of_binds_and_the_guard(server, handshakes):
+    client, lease = server.client, LEASES.path("ns", "a")
+    for _ in range(HANDSHAKES_PER_NAMESPACE + 1):
+        start(client.request("POST", BINDING, b"{}"))
+    await until(lambda: handshakes.begun)
+    client.guard = lambda: False
+    renewal = client.request("PATCH", lease, b"{}", content_type=STRATEGIC_PATCH, guarded=False)
+    others = [start(client.get("/pods")), start(renewal)]
+    for _ in others:
+        request = await server.next()
+        request.reply(request.path.encode())
+    assert await asyncio.gather(*others) == [b"/pods", lease.encode()]
 
 
-async def test_after_a_burst_the_spare_connections_are_closed_and_a_few_are_kept(server, monkeypatch):
-    async def writes(count):
-        replies = [start(server.client.request("POST", BINDING, {})) for _ in range(count)]
-        requests = [await server.next() for _ in replies]
-        for request in requests:
-            request.reply()
-        await asyncio.gather(*replies)
-        return [request.headers["Connection"] for request in requests]
+async def exchange(server, method, count, **headers):
+    """So many requests at once, each answered."""
+    replies = [start(server.client.request(method, "/x")) for _ in range(count)]
+    requests = [await server.next() for _ in replies]
+    for request in requests:
+        request.reply(**headers)
+    await asyncio.gather(*replies)
+    return requests
+
+
+async def test_after_a_burst_of_reads_the_spare_connections_are_closed_and_a_few_are_kept(server, monkeypatch):
+    async def reads(count):
+        return [request.headers["Connection"] for request in await exchange(server, "GET", count)]
 
     monkeypatch.setattr(pool_size, "CALM_SECONDS", 3600)
-    assert {*await writes(pool_size.KEPT + 2), *await writes(1)} == {"keep-alive"}
+    assert {*await reads(pool_size.KEPT + 2), *await reads(1)} == {"keep-alive"}
     monkeypatch.setattr(pool_size, "CALM_SECONDS", 0)
-    assert [await writes(1) for _ in range(3)] == [["close"], ["close"], ["keep-alive"]]
+    assert [await reads(1) for _ in range(3)] == [["close"], ["close"], ["keep-alive"]]
+
+
+async def test_after_a_burst_of_writes_the_spare_connections_are_closed_and_later_all(server, monkeypatch):
+    for name, seconds in {"SWEEP_SECONDS": 0.001, "CALM_SECONDS": 3600, "IDLE_SECONDS": 3600}.items():
+        monkeypatch.setattr(write_pool, name, seconds)
+    await exchange(server, "POST", pool_size.KEPT + 2)
+    trickle = [request for _ in range(3) for request in await exchange(server, "POST", 1)]
+    assert len({request.peer for request in trickle}) == 1
+    assert server.open_connections == pool_size.KEPT + 2
+    monkeypatch.setattr(write_pool, "CALM_SECONDS", 0)
+    await until(lambda: server.open_connections == pool_size.KEPT)
+    assert (await exchange(server, "POST", 1))[0].peer == trickle[0].peer
+    monkeypatch.setattr(write_pool, "IDLE_SECONDS", 0)
+    await until(lambda: not server.open_connections)
+
+
+@pytest.mark.parametrize("announced", [True, False])
+async def test_a_connection_that_the_server_ends_carries_no_more_writes(server, announced):
+    [first] = await exchange(server, "POST", 1, **({"Connection": "close"} if announced else {}))
+    if not announced:
+        first.hang_up()
+    await until(lambda: not server.open_connections)
+    await exchange(server, "GET", 1)  # by now the client has seen the end too
+    [second] = await exchange(server, "POST", 1)
+    assert second.peer != first.peer
