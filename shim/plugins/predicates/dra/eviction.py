@@ -97,6 +97,11 @@ def shortage(devices: Devices, stock: Stock, ask: Ask) -> Shortage | None:
     return Shortage(frozenset(short), holders, max(needed - (useful & ~stock.taken).bit_count(), 1) if simple else 1)
 
 
+def lacking(devices: Devices, ask: Ask, stock: Stock) -> int:
+    found = shortage(devices, stock, ask)
+    return found.lacking if found else 0
+
+
 def _rivals(devices: Devices, wanted: list[Device]) -> list[Device]:
     """The same, and those that draw on their counters."""
     sets = {(each.pool, name) for each in wanted for (name, _), _ in each.traits.counters}

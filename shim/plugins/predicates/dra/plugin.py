@@ -1,6 +1,7 @@
 """The filter and score for claims, in kube-scheduler's words, and the hooks of their writes."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
@@ -191,9 +192,7 @@ class DynamicResources(ClaimingPlugin):
         allocator = cycle.memo(Allocator)
         for ask, nodes in fit.asks:
             rows = np.flatnonzero(nodes & (fit.verdicts < 0) & fit.evictable)
-            _, firsts, kinds = np.unique(allocator.alike(cycle, ask)[rows], return_index=True, return_inverse=True)
-            found = (eviction.shortage(devices, allocator.stock(cycle, row), ask) for row in rows[firsts].tolist())
-            lacking[rows] = np.array([each.lacking if each else 0 for each in found], np.float64)[kinds]
+            lacking[rows] = allocator.lacking(cycle, ask, rows, partial(eviction.lacking, devices, ask))
         return lacking
 
     def hopeless(self, cycle: CycleState, pod: Pod) -> Mask:

@@ -4,7 +4,7 @@ Nodes whose devices and their use look the same to the claims get one code, and 
 replicas share all of the work, and after a placement one node is looked at again.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 import numpy as np
 from cachetools import LRUCache
@@ -144,6 +144,7 @@ class _Verdicts:
         self.table: NDArray[np.int16] = np.zeros(0, np.int16)
         self.picks: dict[int, tuple[Pick, ...]] = {}
         self.waste: dict[int, Waste] = {}
+        self.lacking: dict[int, int] = {}
         self.faults: dict[int, str] = {}
         self.too_costly_for: object = None
         """The pools on which it ran out of its budget. It is not tried again until they change."""
@@ -187,6 +188,15 @@ class Allocator:
         if kept.waste:
             table[list(kept.waste)] = list(kept.waste.values())
         return table[codes.by_row[rows]]
+
+    def lacking(self, cycle: CycleState, ask: Ask, rows: NDArray[np.intp], count: Callable[[Stock], int]) -> list[int]:
+        """For each of the rows, what `count` says of its devices. It is asked once for each code."""
+        codes, kept = self._kept(cycle, ask)
+        its_codes = codes.by_row[rows].tolist()
+        for code, row in zip(its_codes, rows.tolist(), strict=True):
+            if code not in kept.lacking:
+                kept.lacking[code] = count(self.stock(cycle, row))
+        return [kept.lacking[code] for code in its_codes]
 
     def alike(self, cycle: CycleState, ask: Ask) -> NDArray[np.intp]:
         """By row, a code that is equal where the claims cannot tell the nodes' devices apart."""
