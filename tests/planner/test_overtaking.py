@@ -6,7 +6,7 @@ from shim.model.membership import HOLD
 from shim.model.pod import RUN_TIME_ANNOTATION
 from shim.planner.decisions import Bind
 from shim.planner.queue import overtaking
-from shim.sandbox.objects import HOST, ZONE, manifest, node, pod
+from shim.sandbox.objects import GPU, HOST, ZONE, manifest, node, pod
 from tests.evaluating import spread
 from tests.planner.builders import queued
 from tests.queues.files import file, queue
@@ -58,6 +58,15 @@ def test_room_or_quota_that_is_short_goes_by_the_order(start, nodes, queues):
     later(sim, *unfit())
     later(sim, pod("older", 3, namespace="noisy"))
     later(sim, pod("younger", 3))
+    assert binds(sim, 2 * BURST).keys() == {"older"}
+
+
+def test_a_limit_that_is_short_of_one_resource_holds_up_only_the_pods_that_use_it(start):
+    sim = start(node("n1", 64, resources={GPU: 8}), queues=file(queue("default", max={"vcore": 64, GPU: 1})))
+    later(sim, *unfit())
+    later(sim, pod("older", 1, requests={GPU: 1}, namespace="noisy"))
+    later(sim, pod("younger", 1, requests={GPU: 1}), pod("plain", 1))
+    assert binds(sim, 6).keys() == {"plain"}
     assert binds(sim, 2 * BURST).keys() == {"older"}
 
 

@@ -75,13 +75,16 @@ class Contention:
         return ~reduce(or_, (self._evaluator.suitable(self._state, each.pod) for each in waiting), self._nodes)
 
     def spares_quota(self, entry: PodInfo) -> bool:
-        """Do its limits have room for all that is asked of them?"""
-        quotas = self._state.quotas
+        """Do its limits have room for all that is asked of them, of the resources that it uses?"""
+        quotas, own = self._state.quotas, dict(entry.demand)
+        uncertain = not all(each.exact for each in entry.claims)
         for limit in (app := quotas.apps[entry.app]).limits:
             key, usage = (limit.queue, limit.account), quotas.usage_of(limit.queue, limit.account)
             asked = self._demands[key]
-            if any(usage.used.get(name, 0) + asked[resource_of(name)] > most for name, most in limit.max.items()):
-                return False
+            for name, most in limit.max.items():
+                resource = resource_of(name)
+                if (uncertain or resource in own) and usage.used.get(name, 0) + asked[resource] > most:
+                    return False
             if 0 < limit.max_applications < quotas.places_taken(limit, app) + len(self._applications[key]):
                 return False
         return True
