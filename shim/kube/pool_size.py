@@ -7,6 +7,7 @@ import time
 
 KEPT = 4
 CALM_SECONDS = 2.0
+"""After so long, a pool keeps only KEPT connections. That of writes does too."""
 
 
 class PoolSize:

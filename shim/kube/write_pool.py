@@ -15,6 +15,7 @@ import aiohttp
 from aiohttp.connector import Connection
 from aiohttp.http_writer import _serialize_headers
 
+from shim.kube.connection import SOCKS
 from shim.kube.errors import NotLeaderError
 from shim.kube.pool_size import CALM_SECONDS, KEPT
 from shim.kube.socks import Connector
@@ -38,7 +39,7 @@ class Template:
     def __init__(self, request: aiohttp.ClientRequest) -> None:
         self.request, self.key = request, request.connection_key
         self._prefix = request.url.raw_path.rstrip("/")
-        if request.proxy and not request.is_ssl():  # there is no tunnel, so each request speaks to the proxy
+        if request.proxy and request.proxy.scheme != SOCKS and not request.is_ssl():  # no tunnel hides the proxy
             self._prefix = str(request.url).rstrip("/")
             if password := aiohttp.BasicAuth.from_url(request.proxy):
                 request.headers["Proxy-Authorization"] = password.encode()
@@ -59,11 +60,11 @@ class WritePool:
         self._sweeper: asyncio.TimerHandle | None = None
 
     async def close(self) -> None:
+        await self._connector.close()
         if self._sweeper:
             self._sweeper.cancel()
         for connection, _ in (each for idle in self._idle.values() for each in idle):
-            connection.close()
-        await self._connector.close()
+            connection.close()  # or aiohttp would report it as leaked
 
     async def send(self, template: Template, method: str, path: str, body: bytes) -> Reply:
         connection = self._take(template) or await self._open(template, path)
@@ -93,7 +94,8 @@ class WritePool:
         idle = self._idle.get(template.key)
         while idle:
             connection, _ = idle.pop()
-            if not connection.closed:
+            protocol = connection.protocol
+            if protocol is not None and protocol.is_connected() and not protocol.should_close:  # as after a stray reply
                 return connection
             connection.close()
         return None
