@@ -4,8 +4,10 @@ import pytest
 
 from shim.model.membership import HOLD
 from shim.model.pod import RUN_TIME_ANNOTATION
+from shim.model.quantity import CLASS_RESOURCE
 from shim.planner.decisions import Bind
 from shim.planner.queue import overtaking
+from shim.sandbox import devices
 from shim.sandbox.objects import GPU, HOST, ZONE, manifest, node, pod
 from tests.evaluating import spread
 from tests.planner.builders import queued
@@ -67,6 +69,20 @@ def test_a_limit_that_is_short_of_one_resource_holds_up_only_the_pods_that_use_i
     later(sim, pod("older", 1, requests={GPU: 1}, namespace="noisy"))
     later(sim, pod("younger", 1, requests={GPU: 1}), pod("plain", 1))
     assert binds(sim, 6).keys() == {"plain"}
+    assert binds(sim, 2 * BURST).keys() == {"older"}
+
+
+@pytest.mark.parametrize("classes", [("short", "ample"), ("ample", "short")])
+def test_no_gang_overtakes_under_a_limit_that_is_short_of_the_devices_of_any_member(start, classes):
+    queues = file(queue("default", max={CLASS_RESOURCE + "short": 1}))
+    sim = start(node("n1", 64), devices.device_slice("n1", 8), *map(devices.device_class, classes), queues=queues)
+    later(sim, *unfit())
+    claim = devices.device_claim("older", devices.request(of="short"), namespace="noisy")
+    later(sim, claim, pod("older", 1, namespace="noisy", resourceClaims=devices.claims("older")))
+    gang = members("g", 2, 1)
+    for member, name in zip(gang, classes, strict=True):
+        member["spec"]["resourceClaims"] = devices.claims(name)
+    later(sim, *(devices.device_claim(name, devices.request(of=name)) for name in classes), pod_group("g", 2), *gang)
     assert binds(sim, 2 * BURST).keys() == {"older"}
 
 

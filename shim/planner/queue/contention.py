@@ -77,7 +77,7 @@ class Contention:
     def spares_quota(self, entry: PodInfo) -> bool:
         """Do its limits have room for all that is asked of them, of the resources that it uses?"""
         quotas, own = self._state.quotas, dict(entry.demand)
-        uncertain = not all(each.exact for each in entry.claims)
+        uncertain = not all(each.exact for each in entry.claims)  # which resources it uses depends on the node
         for limit in (app := quotas.apps[entry.app]).limits:
             key, usage = (limit.queue, limit.account), quotas.usage_of(limit.queue, limit.account)
             asked = self._demands[key]
@@ -225,9 +225,9 @@ def _is_worth_filtering(entry: PodInfo) -> bool:
 
 
 def _asks(state: State, group: QueuedGroup) -> list[tuple[PodInfo, int]]:
-    """One pod of each signature, and how many there are."""
+    """One pod of each signature and cost of claims, and how many there are."""
     if not isinstance(group, QueuedGang):
         return [(state.pods[group.pods.first()], len(group.pods))]
-    members = [state.pods[uid] for uid in group.pods.keys]
-    counts = Counter(each.pod.signature for each in members)
-    return [(each, counts[signature]) for signature, each in {each.pod.signature: each for each in members}.items()]
+    members = (state.pods[uid] for uid in group.pods.keys)
+    alike = grouped(((each.pod.signature, *[(it.amounts, it.exact) for it in each.claims]), each) for each in members)
+    return [(its[-1], len(its)) for its in alike.values()]
