@@ -29,7 +29,7 @@ NORMAL, WARNING = "Normal", "Warning"
 _WRITERS = 8
 _WRITERS_BETWEEN_BURSTS = 64
 """The API server and etcd then work in batches, and spend a third less on each event."""
-_LULL_SECONDS = 0.025
+_LULL_SECONDS = 0.1
 _BACKLOG = 50_000
 _TRIES = 3
 _NOTE_BYTES = 1024
