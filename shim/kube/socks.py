@@ -11,6 +11,12 @@ from shim.kube.connection import SOCKS
 
 
 class Connector(aiohttp.TCPConnector):
+    def _update_proxy_auth_header_and_build_proxy_req(self, req: aiohttp.ClientRequest) -> aiohttp.ClientRequest:
+        """A SOCKS proxy reads no header, so its password would reach the server."""
+        if req.proxy and req.proxy.scheme == SOCKS:
+            return req
+        return super()._update_proxy_auth_header_and_build_proxy_req(req)
+
     async def _create_proxy_connection(
         self, req: aiohttp.ClientRequest, traces: list[Any], timeout: aiohttp.ClientTimeout
     ) -> tuple[asyncio.BaseTransport, ResponseHandler]:

@@ -4,12 +4,9 @@ import asyncio
 from types import SimpleNamespace
 
 import pytest
-from aiohttp import ClientRequest
-from yarl import URL
 
 from shim.kube import pool_size, write_pool
 from shim.kube.client import JSON, STRATEGIC_PATCH, Client
-from shim.kube.connection import SOCKS
 from shim.kube.credentials import load_credentials
 from shim.kube.errors import ApiError, NotLeaderError, UnreachableError
 from shim.kube.protobuf import MAGIC, encode
@@ -269,11 +266,3 @@ async def test_a_stray_reply_on_an_idle_connection_is_not_taken_for_the_next_wri
     await exchange(server, "GET", 1)  # by now the client has read it
     [second] = await exchange(server, "POST", 1)
     assert second.peer != first.peer
-
-
-@pytest.mark.parametrize(("proxy", "line"), [("http", b"POST http://127.0.0.1:1/x "), (SOCKS, b"POST /x ")])
-async def test_a_plain_write_carries_only_the_password_of_a_proxy_that_reads_it(proxy, line):
-    request = ClientRequest("POST", URL("http://127.0.0.1:1"), proxy=URL(f"{proxy}://me:pw@127.0.0.1:2"))
-    message = write_pool.Template(request).message("POST", "/x", b"")
-    assert message.startswith(line)
-    assert (b"Proxy-Authorization" in message) == (proxy != SOCKS)

@@ -291,18 +291,34 @@ async def relay(reader, writer, server):
     start(pump(far_reader, writer))
 
 
-@READS_AND_WRITES
-async def test_a_socks_proxy_resolves_the_name_and_the_server_is_still_verified(secure, kubeconfig, method):
-    asked = []
+async def socks_proxy(server, asked):
+    """The proxy, and its part of a kubeconfig."""
 
     async def tunnel(reader, writer):
         for reply in b"\5\2", b"\1\0", b"\5\0\0\1" + bytes(6):  # to the greeting, the password and the request
             asked.append(await reader.read(512))
             writer.write(reply)
-        await relay(reader, writer, secure)
+        await relay(reader, writer, server)
 
     proxy = await asyncio.start_server(tunnel, "127.0.0.1", 0)
-    cluster = {"proxy-url": f"socks5://me:pw@127.0.0.1:{proxy.sockets[0].getsockname()[1]}"}
+    return proxy, {"proxy-url": f"socks5://me:pw@127.0.0.1:{proxy.sockets[0].getsockname()[1]}"}
+
+
+@READS_AND_WRITES
+async def test_a_plain_server_never_sees_the_password_of_a_socks_proxy(server, kubeconfig, method):
+    proxy, cluster = await socks_proxy(server, [])
+    async with Client(load_credentials(kubeconfig("http://localhost:1", cluster=cluster))) as client:
+        for _ in ("a new connection", "the same again"):
+            reply = start(client.request(method, "/x"))
+            (request := await server.next()).reply()
+            await reply
+            assert "Proxy-Authorization" not in request.headers
+    proxy.close()
+
+
+@READS_AND_WRITES
+async def test_a_socks_proxy_resolves_the_name_and_the_server_is_still_verified(secure, kubeconfig, method):
+    proxy, cluster = await socks_proxy(secure, asked := [])
     async with Client(
         load_credentials(kubeconfig("https://localhost:1", {"token": "t"}, cluster | TRUSTING))
     ) as client:
