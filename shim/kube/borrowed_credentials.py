@@ -16,14 +16,19 @@ class BorrowedCredentials(Credentials):
         self._renewal: Future[Access] | None = None
         self.server, self.namespace = owner.server, owner.namespace
 
+    def unexpired(self) -> Access | None:
+        self._renew()
+        return None if (access := self._owner._access).expired(time.time()) else access
+
     async def current(self) -> Access:
-        if self._renewal is None or self._renewal.done():
-            self._renewal = asyncio.run_coroutine_threadsafe(self._owner.current(), self._owners_loop)
-        if (access := self._owner._access).expired(time.time()):
-            return await asyncio.shield(asyncio.wrap_future(self._renewal))  # other requests wait for it too
-        return access
+        return self.unexpired() or await asyncio.shield(asyncio.wrap_future(self._renew()))  # others wait for it too
 
     async def replace(self, refused: Access) -> Access:
         return await asyncio.wrap_future(
             asyncio.run_coroutine_threadsafe(self._owner.replace(refused), self._owners_loop)
         )
+
+    def _renew(self) -> Future[Access]:
+        if self._renewal is None or self._renewal.done():
+            self._renewal = asyncio.run_coroutine_threadsafe(self._owner.current(), self._owners_loop)
+        return self._renewal

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import os
 import ssl
-from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Self
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import Self, TypeVar
 from urllib.parse import urlencode
 
 import aiohttp
@@ -19,7 +19,8 @@ from shim.kube.credentials import Credentials
 from shim.kube.errors import ApiError, UnreachableError, one_line
 from shim.kube.pool_size import PoolSize
 from shim.kube.socks import Connector
-from shim.kube.write_pool import Reply, Template, WritePool
+from shim.kube.write_connection import Reply
+from shim.kube.write_pool import Template, WritePool
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
@@ -29,6 +30,7 @@ METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,ap
 USER_AGENT = "shim-scheduler"  # also the field manager that the API server records
 CONNECT_SECONDS = 10.0
 
+T = TypeVar("T")
 Params = Mapping[str, str | int]
 _TRANSPORT_ERRORS = (aiohttp.ClientError, HttpProcessingError, OSError)  # TimeoutError is an OSError
 
@@ -56,7 +58,7 @@ class Client:
         )
         self._guarded = WritePool(timeout, lambda: self.guard())
         self._unguarded = WritePool(timeout, lambda: True)
-        self._read_pool_size = PoolSize()
+        self._read_pool_size, self._clock = PoolSize(), asyncio.get_running_loop().time
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -85,18 +87,19 @@ class Client:
             raise RuntimeError(f"this client is read-only, so {method} {path} was not sent")
         data = b"" if body is None else body if isinstance(body, bytes) else msgspec.json.encode(body)
         pool = self._guarded if guarded else self._unguarded
-        target = _target(path, params)
+        target, deadline = _target(path, params), self._clock() + timeout
         try:
-            async with asyncio.timeout(timeout):
-                access, renewed = await self.credentials.current(), False
-                while True:
-                    if reads:
-                        reply = await self._read(access, target, accept)
-                    else:
-                        reply = await pool.send(self._template(access, content_type, accept), method, target, data)
-                    if reply.status < 300:
-                        return reply.body
-                    access, renewed = await self._renew_or_raise(method, path, reply, access, renewed), True
+            access, renewed = self.credentials.unexpired() or await _by(deadline, self.credentials.current()), False
+            while True:
+                if reads:
+                    reply = await _by(deadline, self._read(access, target, accept))
+                else:
+                    reply = await pool.send(
+                        self._template(access, content_type, accept), method, target, data, deadline
+                    )
+                if reply.status < 300:
+                    return reply.body
+                access, renewed = await _by(deadline, self._renew_or_raise(method, path, reply, access, renewed)), True
         except _TRANSPORT_ERRORS as error:
             raise self._unreachable(method, path, error, timeout) from error
 
@@ -164,8 +167,8 @@ class Client:
     async def _renew_or_raise(self, method: str, path: str, refusal: Reply, access: Access, renewed: bool) -> Access:
         if refusal.status == 401 and not renewed:
             return await self.credentials.replace(access)
-        request, retry_after = f"{method} {self._server}{path}", refusal.headers.get("Retry-After")
-        raise ApiError.from_reply(request, refusal.status, refusal.reason, refusal.body, retry_after)
+        request = f"{method} {self._server}{path}"
+        raise ApiError.from_reply(request, refusal.status, refusal.reason, refusal.body, refusal.retry_after)
 
     def _unreachable(self, verb: str, path: str, error: Exception, timeout: float) -> UnreachableError:
         return UnreachableError(one_line(f"cannot reach {self._server}: {_cause(error, timeout)} ({verb} {path})"))
@@ -181,7 +184,12 @@ def _headers(access: Access, more: Mapping[str, str]) -> CIMultiDict[str]:
 
 
 async def _whole(response: aiohttp.ClientResponse) -> Reply:
-    return Reply(response.status, response.reason or "", response.headers, await response.read())
+    return Reply(response.status, await response.read(), response.reason or "", response.headers.get("Retry-After"))
+
+
+async def _by(deadline: float, work: Awaitable[T]) -> T:
+    async with asyncio.timeout_at(deadline):
+        return await work
 
 
 def _cause(error: Exception, timeout: float) -> str:

@@ -32,14 +32,16 @@ class Credentials:
         self.server = self._access.server
         self.namespace = self._access.namespace
 
-    async def current(self) -> Access:
-        """Waits only if the credential has expired; one that is merely old is renewed in the background."""
+    def unexpired(self) -> Access | None:
+        """A credential that is merely old is renewed in the background."""
         now = time.time()
         if now >= self._renew_at:
             self._start_reading()
-        if self._access.expired(now):
-            return await self._await_reading()
-        return self._access
+        return None if self._access.expired(now) else self._access
+
+    async def current(self) -> Access:
+        """Waits only if the credential has expired."""
+        return self.unexpired() or await self._await_reading()
 
     async def replace(self, refused: Access) -> Access:
         """Read again after a 401, unless another request has already renewed them."""

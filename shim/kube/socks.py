@@ -11,6 +11,14 @@ from shim.kube.connection import SOCKS
 
 
 class Connector(aiohttp.TCPConnector):
+    async def open(self, req: aiohttp.ClientRequest, timeout: aiohttp.ClientTimeout) -> asyncio.Transport:
+        """A new connection, which belongs to the caller and to no pool."""
+        if self.closed:
+            raise aiohttp.ClientConnectionError("the client is closed")
+        if (transport := (await self._create_connection(req, [], timeout)).transport) is None:
+            raise aiohttp.ServerDisconnectedError
+        return transport
+
     def _update_proxy_auth_header_and_build_proxy_req(self, req: aiohttp.ClientRequest) -> aiohttp.ClientRequest:
         """A SOCKS proxy reads no header, so its password would reach the server."""
         if req.proxy and req.proxy.scheme == SOCKS:

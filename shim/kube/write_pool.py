@@ -1,4 +1,4 @@
-"""The connections that writes use. aiohttp opens them, and parses the replies.
+"""The connections that writes use. aiohttp opens them.
 
 Its ClientSession and its pool are left out. They would double a write's CPU time, and the session sends a PUT or DELETE
 again if the reply was lost, although the first one may have been applied.
@@ -7,30 +7,22 @@ again if the reply was lost, although the first one may have been applied.
 import asyncio
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
 from weakref import WeakValueDictionary
 
 import aiohttp
-from aiohttp.connector import Connection
 from aiohttp.http_writer import _serialize_headers
 
 from shim.kube.connection import SOCKS
 from shim.kube.errors import NotLeaderError
 from shim.kube.pool_size import CALM_SECONDS, KEPT
 from shim.kube.socks import Connector
+from shim.kube.write_connection import Reply, WriteConnection
 
 HANDSHAKES_PER_NAMESPACE = 4
 IDLE_SECONDS = 15.0
 """A load balancer may drop a connection that has been idle for long, and not say so."""
 SWEEP_SECONDS = 0.5
-
-
-class Reply(NamedTuple):
-    status: int
-    reason: str
-    headers: Mapping[str, str]
-    body: bytes
 
 
 class Template:
@@ -43,10 +35,13 @@ class Template:
             self._prefix = str(request.url).rstrip("/")
             if password := aiohttp.BasicAuth.from_url(request.proxy):
                 request.headers["Proxy-Authorization"] = password.encode()
+        request.headers.pop("Content-Length", None)
+        self._headers = _serialize_headers("", request.headers)
 
     def message(self, method: str, path: str, body: bytes) -> bytes:
-        self.request.headers["Content-Length"] = str(len(body))
-        return _serialize_headers(f"{method} {self._prefix}{path} HTTP/1.1", self.request.headers) + body
+        if not path.isprintable():
+            raise ValueError(f"a control character in the path {path!r} would allow header injection")
+        return f"{method} {self._prefix}{path} HTTP/1.1\r\nContent-Length: {len(body)}".encode() + self._headers + body
 
 
 class WritePool:
@@ -55,7 +50,7 @@ class WritePool:
     def __init__(self, timeout: aiohttp.ClientTimeout, guard: Callable[[], bool]) -> None:
         self._connector, self._timeout, self._guard = Connector(limit=0), timeout, guard
         self._handshakes: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
-        self._idle: defaultdict[Hashable, deque[tuple[Connection, float]]] = defaultdict(deque)
+        self._idle: defaultdict[Hashable, deque[tuple[WriteConnection, float]]] = defaultdict(deque)
         """By a template's key, each with the time of its last reply."""
         self._sweeper: asyncio.TimerHandle | None = None
 
@@ -64,54 +59,41 @@ class WritePool:
         if self._sweeper:
             self._sweeper.cancel()
         for connection, _ in (each for idle in self._idle.values() for each in idle):
-            connection.close()  # or aiohttp would report it as leaked
+            connection.close()
 
-    async def send(self, template: Template, method: str, path: str, body: bytes) -> Reply:
-        connection = self._take(template) or await self._open(template, path)
+    async def send(self, template: Template, method: str, path: str, body: bytes, deadline: float) -> Reply:
+        message = template.message(method, path, body)
+        connection = self._take(template) or await self._open(template, path, deadline)
         try:
             if not self._guard():  # nothing waits between here and the socket
                 raise NotLeaderError(f"not the leader, so {method} {path} was not sent")
-            protocol = connection.protocol
-            if protocol is None or protocol.transport is None or protocol.transport.is_closing():
-                raise aiohttp.ServerDisconnectedError
-            protocol.transport.write(template.message(method, path, body))
-            head, payload = await protocol.read()
-            while head.code < 200:
-                head, payload = await protocol.read()
-            # `read` would run the parser again for each chunk. An empty reply may have no buffer.
-            reply = b"".join(payload._buffer) if payload.is_eof() and payload.total_bytes else await payload.read()
-        except BaseException:
-            connection.close()
-            raise
-        if protocol.should_close:
-            connection.close()
-        else:
-            self._idle[template.key].append((connection, time.monotonic()))
-            self._sweeper = self._sweeper or asyncio.get_running_loop().call_later(SWEEP_SECONDS, self._sweep)
-        return Reply(head.code, head.reason, head.headers, reply)
+            return await connection.exchange(message, deadline)
+        finally:
+            self._put_back(template, connection)
 
-    def _take(self, template: Template) -> Connection | None:
+    def _take(self, template: Template) -> WriteConnection | None:
         idle = self._idle.get(template.key)
         while idle:
-            connection, _ = idle.pop()
-            protocol = connection.protocol
-            if protocol is not None and protocol.is_connected() and not protocol.should_close:  # as after a stray reply
+            if (connection := idle.pop()[0]).is_open:
                 return connection
-            connection.close()
         return None
 
-    async def _open(self, template: Template, path: str) -> Connection:
+    def _put_back(self, template: Template, connection: WriteConnection) -> None:
+        if self._connector.closed:
+            connection.close()
+        elif connection.is_open:
+            self._idle[template.key].append((connection, time.monotonic()))
+            self._sweeper = self._sweeper or asyncio.get_running_loop().call_later(SWEEP_SECONDS, self._sweep)
+
+    async def _open(self, template: Template, path: str, deadline: float) -> WriteConnection:
         """Few at a time for each namespace. Those of its requests that wait may find one idle by then.
 
         A TLS handshake takes as much CPU time as several binds, so dozens at once would hold up every other namespace.
         """
         namespace = path.partition("/namespaces/")[2].partition("/")[0]
-        async with self._handshakes.setdefault(namespace, asyncio.Semaphore(HANDSHAKES_PER_NAMESPACE)):
-            if (connection := self._take(template)) is None:
-                connection = await self._connector.connect(template.request, [], self._timeout)
-                assert connection.protocol is not None
-                connection.protocol.set_response_params(read_until_eof=True)  # one parser for all its replies
-            return connection
+        handshakes = self._handshakes.setdefault(namespace, asyncio.Semaphore(HANDSHAKES_PER_NAMESPACE))
+        async with asyncio.timeout_at(deadline), handshakes:
+            return self._take(template) or WriteConnection(await self._connector.open(template.request, self._timeout))
 
     def _sweep(self) -> None:
         now = time.monotonic()

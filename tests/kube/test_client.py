@@ -43,15 +43,15 @@ async def test_a_write_carries_its_body_type_and_query(server):
 @pytest.fixture
 def handshakes(monkeypatch):
     """Those for writes begin, and then wait for `go_on`."""
-    held, connect = SimpleNamespace(begun=0, go_on=asyncio.Event()), Connector.connect
+    held, connect = SimpleNamespace(begun=0, go_on=asyncio.Event()), Connector.open
 
     async def slowly(self, req, *rest, **named):
-        if req.method != "GET" and req.headers["Content-Type"] == JSON:
+        if req.headers["Content-Type"] == JSON:
             held.begun += 1
             await held.go_on.wait()
         return await connect(self, req, *rest, **named)
 
-    monkeypatch.setattr(Connector, "connect", slowly)
+    monkeypatch.setattr(Connector, "open", slowly)
     return held
 
 
@@ -124,6 +124,16 @@ async def test_a_broken_reply_leaves_the_outcome_unknown(server, reply):
     request.hang_up()
     with pytest.raises(UnreachableError):
         await write
+
+
+@pytest.mark.parametrize("body", [b"", b"try later"])
+async def test_a_reply_without_a_length_ends_with_its_connection(server, body):
+    write = start(server.client.request("POST", BINDING, b"{}"))
+    (request := await server.next()).raw(b"HTTP/1.0 503 Busy\r\nretry-after: 2\r\n\r\n" + body)
+    request.hang_up()
+    with pytest.raises(ApiError) as caught:
+        await write
+    assert vars(caught.value).items() >= {"status": 503, "message": body.decode(), "retry_after": 2}.items()
 
 
 async def test_a_late_reply_is_never_taken_for_the_next_writes(server):
