@@ -75,8 +75,12 @@ class ClaimCharge(NamedTuple):
 
     key: str
     amounts: Amounts
-    exact: bool = True
-    """False while it depends on the node. The amounts are then the least."""
+    most: Amounts = ()
+    """Only while the cost depends on the node. The amounts are then the least."""
+
+    @property
+    def exact(self) -> bool:
+        return not self.most
 
 
 class PodInfo(Struct, frozen=True, gc=False):
@@ -143,6 +147,12 @@ class PodInfo(Struct, frozen=True, gc=False):
         """Its requests and all of its claims."""
         requests = self.pod.signature.requests
         return summed((requests, *(each.amounts for each in self.claims))) if self.claims else requests
+
+    @property
+    def greatest_demand(self) -> Amounts:
+        """The same, on the node where its claims would cost most."""
+        requests = self.pod.signature.requests
+        return summed((requests, *(each.most or each.amounts for each in self.claims))) if self.claims else requests
 
     def at(self, node: str, status: Status, choices: tuple[Hashable, ...] = ()) -> "PodInfo":
         return replace(self, node=node, status=status, choices=choices, owed=False, starts_at=0.0)

@@ -86,6 +86,28 @@ def test_no_gang_overtakes_under_a_limit_that_is_short_of_the_devices_of_any_mem
     assert binds(sim, 2 * BURST).keys() == {"older"}
 
 
+def first_of(*classes):
+    return {"name": "gpu", "firstAvailable": [{"name": name, "deviceClassName": name} for name in classes]}
+
+
+ONE, ALL = devices.request(of="short"), devices.request(of="short", allocationMode="All")
+
+
+@pytest.mark.parametrize(
+    ("older", "newer"), [(ONE, first_of("short", "ample")), (first_of("short", "ample"), ONE), (ALL, ONE), (ONE, ALL)]
+)
+def test_a_claim_whose_cost_depends_on_the_node_counts_as_the_most_against_overtaking(start, older, newer):
+    most = 2 if ALL in (older, newer) else 1
+    queues = file(queue("default", max={CLASS_RESOURCE + "short": most}))
+    slices = [devices.device_slice(name, 2) for name in ("n1", "n2")]
+    sim = start(node("n1", 64), node("n2", 64), *slices, *map(devices.device_class, ("short", "ample")), queues=queues)
+    later(sim, *unfit())
+    claim = devices.device_claim("older", older, namespace="noisy")
+    later(sim, claim, pod("older", 1, namespace="noisy", resourceClaims=devices.claims("older")))
+    later(sim, devices.device_claim("newer", newer), pod("newer", 1, resourceClaims=devices.claims("newer")))
+    assert next(iter(binds(sim, 2 * BURST))) == "older"
+
+
 def test_a_pod_that_overtakes_leaves_alone_the_node_that_one_ahead_needs(start):
     sim = start(node("large", 64, labels={"pool": "a"}), node("small", 4))
     later(sim, *unfit(), pod("whole", 64, namespace="noisy", nodeSelector={"pool": "a"}))

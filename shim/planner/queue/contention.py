@@ -76,14 +76,13 @@ class Contention:
 
     def spares_quota(self, entry: PodInfo) -> bool:
         """Do its limits have room for all that is asked of them, of the resources that it uses?"""
-        quotas, own = self._state.quotas, dict(entry.demand)
-        uncertain = not all(each.exact for each in entry.claims)  # which resources it uses depends on the node
+        quotas, own = self._state.quotas, dict(entry.greatest_demand)
         for limit in (app := quotas.apps[entry.app]).limits:
             key, usage = (limit.queue, limit.account), quotas.usage_of(limit.queue, limit.account)
             asked = self._demands[key]
             for name, most in limit.max.items():
                 resource = resource_of(name)
-                if (uncertain or resource in own) and usage.used.get(name, 0) + asked[resource] > most:
+                if resource in own and usage.used.get(name, 0) + asked[resource] > most:
                     return False
             if 0 < limit.max_applications < quotas.places_taken(limit, app) + len(self._applications[key]):
                 return False
@@ -106,7 +105,7 @@ class Contention:
         app = self._state.quotas.apps[entry.app]
         for limit in app.limits:
             if limit.max:
-                self._demands[limit.queue, limit.account].update({r: n * count for r, n in entry.demand})
+                self._demands[limit.queue, limit.account].update({r: n * count for r, n in entry.greatest_demand})
             if limit.max_applications and not app.charged:
                 self._applications[limit.queue, limit.account].add(app.key)
 
@@ -229,5 +228,5 @@ def _asks(state: State, group: QueuedGroup) -> list[tuple[PodInfo, int]]:
     if not isinstance(group, QueuedGang):
         return [(state.pods[group.pods.first()], len(group.pods))]
     members = (state.pods[uid] for uid in group.pods.keys)
-    alike = grouped(((each.pod.signature, *[(it.amounts, it.exact) for it in each.claims]), each) for each in members)
+    alike = grouped(((each.pod.signature, *[(it.amounts, it.most) for it in each.claims]), each) for each in members)
     return [(its[-1], len(its)) for its in alike.values()]

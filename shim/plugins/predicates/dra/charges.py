@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from shim.cache.pod_info import ClaimCharge
 from shim.model.quantity import CLASS_RESOURCE
 from shim.model.sizing import Amounts
-from shim.plugins.predicates.dra.claims import Allocation, Claim, Request
+from shim.plugins.predicates.dra.claims import MOST_RESULTS, Allocation, Claim, Request
 from shim.plugins.predicates.dra.classes import DeviceClass
 
 Classes = Mapping[str, DeviceClass]
@@ -27,10 +27,11 @@ def charge_of(classes: Classes, claim: Claim, allocation: Allocation | None) -> 
         requests = {each.name: each for each in claim.spec.alternatives()}
         served = filter(None, (requests.get(each.request) for each in allocation.results))
         return ClaimCharge(claim.key, cost_of(classes, served))
-    least, exact = Counter[str](), True
+    least, most, exact = Counter[str](), Counter[str](), True
     for request in claim.spec.requests:
         ways = {(charged_as(classes, each.device_class), each.count) for each in request if not each.admin}
         if len(keys := {key for key, _ in ways}) == 1:
             least[min(keys)] += min(count or 1 for _, count in ways)
+        most.update({key: max(count or MOST_RESULTS for its, count in ways if its == key) for key in keys})
         exact &= len(ways) <= 1 and all(count for _, count in ways)
-    return ClaimCharge(claim.key, tuple(sorted(least.items())), exact)
+    return ClaimCharge(claim.key, tuple(sorted(least.items())), () if exact else tuple(sorted(most.items())))
