@@ -8,7 +8,7 @@ import pytest
 from e2e.support import events, overcommitted, scheduled_condition, wait_for, why_waiting
 from e2e.support.proxy import Fault
 from e2e.support.scheduler import ALONE
-from shim.kube.client import Client
+from shim.kube.client import Client, metadata_only
 from shim.kube.credentials import load_credentials
 from shim.kube.errors import ApiError
 from shim.kube.protobuf import PROTOBUF
@@ -22,10 +22,10 @@ def binds_of(proxy, name):
     return proxy.seen("POST", f"/pods/{name}/binding")
 
 
-def post(cluster, path, body):
+def post(cluster, path, body, accept=PROTOBUF):
     async def send():
         async with Client(load_credentials(cluster.kubeconfig)) as client:
-            await client.request("POST", path, body, content_type=PROTOBUF, accept=PROTOBUF)
+            await client.request("POST", path, body, content_type=PROTOBUF, accept=accept)
 
     asyncio.run(send())
 
@@ -39,9 +39,12 @@ def test_the_api_server_reads_every_field_of_a_binding_and_its_refusal_is_read(a
     assert (bound["spec"]["nodeName"], bound["metadata"]["annotations"]) == ("n1", notes)
 
 
-def test_the_api_server_reads_every_field_of_an_event(api, cluster):
+def test_the_api_server_reads_every_field_of_an_event_and_its_refusal_is_read(api, cluster):
     event = Event(Subject("v1", "Pod", "a", "uid-a", "default"), "Warning", "Reason", "Action", "a nöte", 2**32 + 0.25)
-    post(cluster, EVENTS.path("default"), event.body("controller", "instance"))
+    request = EVENTS.path("default"), event.body("controller", "instance"), metadata_only(PROTOBUF)
+    post(cluster, *request)
+    with pytest.raises(ApiError, match=f'409 AlreadyExists: events.* "{event.name}" already exists'):
+        post(cluster, *request)
     stored = api.get(EVENTS.key, event.name)
     del stored["metadata"]
     assert {key: value for key, value in stored.items() if value} == {

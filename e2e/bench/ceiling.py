@@ -10,7 +10,7 @@ from pathlib import Path
 
 import uvloop
 
-from shim.kube.client import Client
+from shim.kube.client import Client, metadata_only
 from shim.kube.credentials import load_credentials
 from shim.kube.listing import list_all, pages
 from shim.kube.protobuf import PROTOBUF
@@ -37,7 +37,11 @@ async def bind_all(kubeconfig):
                 events.append(Event(subject, NORMAL, "Scheduled", "Binding", note, time.time()))
             while events:
                 event = events.popleft()
-                await send(EVENTS.path(event.namespace), event.body("shim-scheduler", "ceiling"))
+                await send(
+                    EVENTS.path(event.namespace),
+                    event.body("shim-scheduler", "ceiling"),
+                    accept=metadata_only(PROTOBUF),
+                )
 
         await asyncio.gather(*(post() for _ in range(CONCURRENCY)))
         await asyncio.Event().wait()  # to be measured

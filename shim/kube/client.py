@@ -25,7 +25,6 @@ from shim.kube.write_pool import Template, WritePool
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
-METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 USER_AGENT = "shim-scheduler"  # also the field manager that the API server records
 CONNECT_SECONDS = 10.0
@@ -33,6 +32,11 @@ CONNECT_SECONDS = 10.0
 T = TypeVar("T")
 Params = Mapping[str, str | int]
 _TRANSPORT_ERRORS = (aiohttp.ClientError, HttpProcessingError, OSError)  # TimeoutError is an OSError
+
+
+def metadata_only(media_type: str) -> str:
+    """An `Accept` header that spares the API server encoding the whole object. Refusals come in the plain type."""
+    return f"{media_type};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{media_type}"
 
 
 class Client:

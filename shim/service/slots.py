@@ -31,7 +31,7 @@ class Slots:
     """A semaphore: `async with slots.of(namespace)`. A namespace that is alone gets all the slots.
 
     Namespaces take turns, and one with less than an equal share does not wait for another's requests to end. A
-    namespace's own limit halves on a 429, and creeps back with each success. While it `gives_way`, it gets a quarter
+    namespace's own limit halves on a 429, and creeps back with each success. While it `gives_way`, it gets a sixth
     of the slots: requests also queue inside the API server, where nobody can pass them.
     """
 
@@ -90,7 +90,7 @@ class Slots:
     def _has_room(self, line: _Line) -> bool:
         if line.in_flight >= int(line.limit) or self._in_flight >= OVERDRAFT * self._size:
             return False
-        if line.in_flight >= max(self._size // 4, 1) and self._gives_way(line.namespace):
+        if line.in_flight >= max(self._size // 6, 1) and self._gives_way(line.namespace):
             return False
         return self._in_flight < self._size or line.in_flight < max(self._size // len(self._lines), 1)
 

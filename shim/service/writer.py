@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from shim.kube.client import JSON, METADATA_ONLY, STRATEGIC_PATCH, Client
+from shim.kube.client import JSON, STRATEGIC_PATCH, Client, metadata_only
 from shim.kube.errors import ApiError
 from shim.kube.retry import FAILURES, Backoff, Failure, is_transient
 from shim.model.pod import Pod, decode_pod
@@ -67,7 +67,9 @@ class Writer:
     async def patch_status(self, pod: Pod, status: object) -> None:
         """Once, and the caller holds a slot. The API server is spared a strict decoding, and sending the pod back."""
         path, patch = pod_path(pod, "status"), {"metadata": {"uid": pod.uid}, "status": status}
-        await self.once(pod.namespace, "PATCH", f"{path}?fieldValidation=Ignore", patch, STRATEGIC_PATCH, METADATA_ONLY)
+        await self.once(
+            pod.namespace, "PATCH", f"{path}?fieldValidation=Ignore", patch, STRATEGIC_PATCH, metadata_only(JSON)
+        )
 
     async def before_retry(
         self, namespace: str, backoff: Backoff, error: Failure, wanted: Callable[[], bool] = always

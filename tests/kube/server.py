@@ -45,7 +45,7 @@ class Exchange:
         self._writer.write(data)
 
     def refuse(self, code, message="no", reason=""):
-        if self.headers["Accept"] == PROTOBUF:
+        if self.headers["Accept"].endswith(PROTOBUF):
             self.reply(encode("v1", "Status", reason=reason, message=message.encode()), code)
         else:
             self.reply({"kind": "Status", "code": code, "reason": reason, "message": message}, code)

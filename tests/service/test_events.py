@@ -63,4 +63,4 @@ async def test_a_backlog_gets_many_writers_only_once_no_more_events_come(harness
     assert len(harness.unanswered("/events")) == 8
     monkeypatch.setattr(events, "_LULL_SECONDS", 0)
     (await harness.next("/events")).reply()
-    await until(lambda: len(harness.unanswered("/events")) == 64)
+    await until(lambda: len(harness.unanswered("/events")) == 96)

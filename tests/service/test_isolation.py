@@ -71,13 +71,13 @@ async def test_a_429_slows_only_its_own_namespace():
     assert (shared.waiting_in("throttled"), shared.waiting_in("other")) == (2, 0)
 
 
-async def test_a_namespace_has_a_quarter_of_the_slots_while_it_gives_way():
+async def test_a_namespace_has_a_sixth_of_the_slots_while_it_gives_way():
     giving_way = {"busy"}
-    shared = Slots(8, giving_way.__contains__)
-    for _ in range(10):
+    shared = Slots(12, giving_way.__contains__)
+    for _ in range(14):
         start(shared.acquire("busy"))
     await turns()
-    assert shared.waiting == 8
+    assert shared.waiting == 12
     giving_way.clear()
     shared.release("busy", None)
     assert shared.waiting == 1

@@ -36,7 +36,7 @@ from shim.service.writer import pod_path, until
 
 log = logging.getLogger(__name__)
 
-CONCURRENCY = 64
+CONCURRENCY = 96
 BACKLOG = 128
 """Planning further ahead would only let decisions go stale, and keep urgent pods behind them."""
 

@@ -8,7 +8,7 @@ from itertools import count
 from cachetools import TTLCache
 from msgspec import Struct, to_builtins
 
-from shim.kube.client import MERGE_PATCH
+from shim.kube.client import MERGE_PATCH, metadata_only
 from shim.kube.errors import ApiError, NotLeaderError
 from shim.kube.protobuf import PROTOBUF, encode
 from shim.kube.retry import FAILURES, Backoff, is_transient
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 NORMAL, WARNING = "Normal", "Warning"
 
 _WRITERS = 8
-_WRITERS_BETWEEN_BURSTS = 64
+_WRITERS_BETWEEN_BURSTS = 96
 """The API server and etcd then work in batches, and spend a third less on each event."""
 _LULL_SECONDS = 0.1
 _BACKLOG = 50_000
@@ -153,6 +153,6 @@ class Recorder:
                 if error.status != 404:
                     raise
         body = event.body(*self._reporter)
-        await self._writer.once(namespace, "POST", EVENTS.path(namespace), body, PROTOBUF, PROTOBUF)
+        await self._writer.once(namespace, "POST", EVENTS.path(namespace), body, PROTOBUF, metadata_only(PROTOBUF))
         if key:
             self._series[key] = event.name, 1
