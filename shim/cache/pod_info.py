@@ -75,12 +75,12 @@ class ClaimCharge(NamedTuple):
 
     key: str
     amounts: Amounts
-    most: Amounts = ()
+    most: Amounts | None = None
     """Only while the cost depends on the node. The amounts are then the least."""
 
     @property
     def exact(self) -> bool:
-        return not self.most
+        return self.most is None
 
 
 class PodInfo(Struct, frozen=True, gc=False):

@@ -91,9 +91,9 @@ class Client:
             raise RuntimeError(f"this client is read-only, so {method} {path} was not sent")
         data = b"" if body is None else body if isinstance(body, bytes) else msgspec.json.encode(body)
         pool = self._guarded if guarded else self._unguarded
-        target, deadline = _target(path, params), self._clock() + timeout
+        target, deadline, renewed = _target(path, params), self._clock() + timeout, False
         try:
-            access, renewed = self.credentials.unexpired() or await _by(deadline, self.credentials.current()), False
+            access = self.credentials.unexpired() or await _by(deadline, self.credentials.current())
             while True:
                 if reads:
                     reply = await _by(deadline, self._read(access, target, accept))
@@ -103,7 +103,8 @@ class Client:
                     )
                 if reply.status < 300:
                     return reply.body
-                access, renewed = await _by(deadline, self._renew_or_raise(method, path, reply, access, renewed)), True
+                access = await _by(deadline, self._renew_or_raise(method, path, reply, access, renewed))
+                renewed = True
         except _TRANSPORT_ERRORS as error:
             raise self._unreachable(method, path, error, timeout) from error
 

@@ -1,6 +1,6 @@
 """One HTTP connection, which carries one write at a time.
 
-httptools parses the replies. aiohttp's own handler makes a stream of each, which takes a third of a write's CPU time.
+httptools parses the replies. aiohttp's own handler makes a stream of each, which costs much more.
 """
 
 import asyncio
@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 import aiohttp
 import httptools
-
-_SMALLEST_BUFFER = 2048
 
 
 class Reply(NamedTuple):
@@ -19,13 +17,11 @@ class Reply(NamedTuple):
     retry_after: str | None = None
 
 
-class WriteConnection(asyncio.BufferedProtocol):
-    """Buffered, because otherwise the event loop allocates 256 KiB for each read."""
-
+class WriteConnection(asyncio.Protocol):
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport, self._loop = transport, asyncio.get_running_loop()
         self._awaited: asyncio.Future[Reply] | None = None
-        self._buffer, self._reason, self._body = bytearray(), bytearray(), bytearray()
+        self._reason, self._body = bytearray(), bytearray()
         self._headers: dict[bytes, bytes] = {}
         self._in_body = False
         # The parser calls these, and the methods whose names begin with `on_`.
@@ -57,13 +53,9 @@ class WriteConnection(asyncio.BufferedProtocol):
             timer.cancel()
             self._awaited = None
 
-    def get_buffer(self, sizehint: int) -> bytearray:
-        self._buffer = bytearray(max(sizehint, _SMALLEST_BUFFER))
-        return self._buffer
-
-    def buffer_updated(self, nbytes: int) -> None:
+    def data_received(self, data: bytes) -> None:
         try:
-            self._parser.feed_data(self._buffer[:nbytes])
+            self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             self._fail(aiohttp.ClientConnectionError(f"its reply is not HTTP: {error}"))
 

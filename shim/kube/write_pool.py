@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 import aiohttp
 from aiohttp.http_writer import _serialize_headers
@@ -50,6 +50,7 @@ class WritePool:
     def __init__(self, timeout: aiohttp.ClientTimeout, guard: Callable[[], bool]) -> None:
         self._connector, self._timeout, self._guard = Connector(limit=0), timeout, guard
         self._handshakes: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._connections: WeakSet[WriteConnection] = WeakSet()
         self._idle: defaultdict[Hashable, deque[tuple[WriteConnection, float]]] = defaultdict(deque)
         """By a template's key, each with the time of its last reply."""
         self._sweeper: asyncio.TimerHandle | None = None
@@ -58,7 +59,7 @@ class WritePool:
         await self._connector.close()
         if self._sweeper:
             self._sweeper.cancel()
-        for connection, _ in (each for idle in self._idle.values() for each in idle):
+        for connection in self._connections:
             connection.close()
 
     async def send(self, template: Template, method: str, path: str, body: bytes, deadline: float) -> Reply:
@@ -79,9 +80,7 @@ class WritePool:
         return None
 
     def _put_back(self, template: Template, connection: WriteConnection) -> None:
-        if self._connector.closed:
-            connection.close()
-        elif connection.is_open:
+        if connection.is_open:
             self._idle[template.key].append((connection, time.monotonic()))
             self._sweeper = self._sweeper or asyncio.get_running_loop().call_later(SWEEP_SECONDS, self._sweep)
 
@@ -93,7 +92,12 @@ class WritePool:
         namespace = path.partition("/namespaces/")[2].partition("/")[0]
         handshakes = self._handshakes.setdefault(namespace, asyncio.Semaphore(HANDSHAKES_PER_NAMESPACE))
         async with asyncio.timeout_at(deadline), handshakes:
-            return self._take(template) or WriteConnection(await self._connector.open(template.request, self._timeout))
+            if (connection := self._take(template)) is None:
+                connection = WriteConnection(await self._connector.open(template.request, self._timeout))
+                self._connections.add(connection)
+            if self._connector.closed:  # during the handshake
+                connection.close()
+            return connection
 
     def _sweep(self) -> None:
         now = time.monotonic()

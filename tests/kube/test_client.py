@@ -1,9 +1,12 @@
 """What a request sends, what it refuses to send, and how it fails."""
 
 import asyncio
+import random
+import ssl
 from types import SimpleNamespace
 
 import pytest
+import uvloop
 
 from shim.kube import pool_size, write_pool
 from shim.kube.client import JSON, STRATEGIC_PATCH, Client
@@ -15,7 +18,9 @@ from shim.kube.timestamps import micro_time, rfc3339
 from shim.kube.write_pool import HANDSHAKES_PER_NAMESPACE
 from shim.model.resources import BY_KEY, LEASES, NODES, PODS
 from shim.sandbox.process import free_port
+from tests.kube.authority import Authority
 from tests.kube.running import start, until
+from tests.kube.server import Server
 
 BINDING = PODS.path("ns", "a", "binding")
 
@@ -146,6 +151,44 @@ async def test_a_late_reply_is_never_taken_for_the_next_writes(server):
     first.reply(b"first")
     second.reply(b"second")
     assert await write == b"second"
+
+
+async def test_closing_the_client_ends_a_write_that_is_in_flight(server):
+    async with Client(server.credentials) as client:
+        write = start(client.request("POST", "/x"))
+        await server.next()
+    with pytest.raises(UnreachableError, match="the connection was lost"):
+        await write
+
+
+async def test_a_write_is_not_sent_if_the_client_closes_during_its_handshake(server, monkeypatch):
+    async def open_and_close(*arguments, opened=Connector.open):
+        transport = await opened(*arguments)
+        await server.client.__aexit__()
+        return transport
+
+    monkeypatch.setattr(Connector, "open", open_and_close)
+    with pytest.raises(UnreachableError, match="the connection was lost"):
+        await server.client.request("POST", "/x")
+    await until(lambda: not server.open_connections)
+    assert server.pending.empty()
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+@pytest.mark.parametrize("size", [500, 15_000, 2**20])
+def test_a_reply_in_several_tls_records_is_read_whole_though_the_server_closes_at_once(tmp_path, run, size):
+    """Binds are sent on uvloop, and the Lease's renewals on asyncio's own loop."""
+    tls, body = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), random.Random(size).randbytes(size)
+    tls.load_cert_chain(*Authority(tmp_path).issue("server"))
+
+    async def write():
+        async with Server(tls) as server:
+            reply = asyncio.create_task(server.client.request("PUT", "/x"))
+            (request := await server.next()).reply(body)
+            request.hang_up()
+            return await reply
+
+    assert run(write()) == body
 
 
 async def test_a_line_break_in_a_path_is_not_sent(server):

@@ -75,7 +75,7 @@ class Contention:
         return ~reduce(or_, (self._evaluator.suitable(self._state, each.pod) for each in waiting), self._nodes)
 
     def spares_quota(self, entry: PodInfo) -> bool:
-        """Do its limits have room for all that is asked of them, of the resources that it uses?"""
+        """Of each resource that it may use, do its limits have room for the most that it and its rivals may take?"""
         quotas, own = self._state.quotas, dict(entry.greatest_demand)
         for limit in (app := quotas.apps[entry.app]).limits:
             key, usage = (limit.queue, limit.account), quotas.usage_of(limit.queue, limit.account)

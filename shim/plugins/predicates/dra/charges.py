@@ -34,4 +34,4 @@ def charge_of(classes: Classes, claim: Claim, allocation: Allocation | None) -> 
             least[min(keys)] += min(count or 1 for _, count in ways)
         most.update({key: max(count or MOST_RESULTS for its, count in ways if its == key) for key in keys})
         exact &= len(ways) <= 1 and all(count for _, count in ways)
-    return ClaimCharge(claim.key, tuple(sorted(least.items())), () if exact else tuple(sorted(most.items())))
+    return ClaimCharge(claim.key, tuple(sorted(least.items())), None if exact else tuple(sorted(most.items())))
