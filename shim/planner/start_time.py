@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from heapq import merge
+from heapq import heappop, heappush
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
@@ -11,11 +11,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from shim.cache.columns import ALL_ROWS
-from shim.cache.nodes import NodeInfo
+from shim.cache.nodes import CHANGED
 from shim.cache.pod_info import PodInfo
 from shim.cache.run_times import expected_end, overruns_at, spared_until
 from shim.cache.state import State
 from shim.framework.claiming import devices_to_free, most_devices
+from shim.framework.cycle import CycleState
 from shim.framework.evaluator import NodeEvaluator
 from shim.framework.node_attributes import Mask, Numbers
 from shim.planner.assignment import AllocationRequest, assign, least_requests, one_of_each
@@ -35,18 +36,41 @@ class Start(NamedTuple):
 
 
 class Endings:
-    """A memo of each node's endings, in order of time."""
+    """A memo of each node's endings. A search reads only the nodes that have changed, and those that end pods first."""
 
     def __init__(self) -> None:
-        self._by_row: dict[int, tuple[NodeInfo, int, list[Ending]]] = {}
+        self._reset(0, 0)
 
-    def on(self, state: State, node: NodeInfo, now: float) -> list[Ending]:
-        known, layout, endings = self._by_row.get(node.row, (None, 0, []))
-        if known is not node or layout != state.quotas.layout or (endings and endings[0][0] <= now):
-            ends = ((expected_end(state.quotas, entry, now), node.row, entry) for entry in node.entries.values())
-            endings = sorted((each for each in ends if _is_credible(state, each, now)), key=itemgetter(0))
-            self._by_row[node.row] = node, state.quotas.layout, endings
-        return endings
+    def in_order(self, cycle: CycleState, nodes: Mask, now: float) -> Iterator[Ending]:
+        """By time, and then by row."""
+        self._follow(cycle, nodes, now)
+        rows, heap = np.flatnonzero(nodes & (self._first < math.inf)), list[tuple[float, int, int, PodInfo]]()
+        for row in rows[np.argsort(self._first[rows], kind="stable")].tolist():
+            for place, (at, _, entry) in enumerate(self._by_row[row]):
+                heappush(heap, (at, row, place, entry))
+            yield from _pop_until(heap, self._first.item(row), row)
+        yield from _pop_until(heap, math.inf, 0)
+
+    def _reset(self, size: int, layout: int) -> None:
+        self._by_row: dict[int, list[Ending]] = {}
+        self._first, self._generations, self._layout = np.full(size, math.inf), np.full(size, -1), layout
+
+    def _follow(self, cycle: CycleState, nodes: Mask, now: float) -> None:
+        state = cycle.state
+        if (len(self._first), self._layout) != (state.nodes.size, state.quotas.layout):
+            self._reset(state.nodes.size, state.quotas.layout)
+        generations = state.nodes.generations[CHANGED]
+        for row in np.flatnonzero(nodes & ((generations != self._generations) | (self._first <= now))).tolist():
+            cycle.check_time()
+            ends = ((expected_end(state.quotas, each, now), row, each) for each in state.nodes.at(row).entries.values())
+            self._by_row[row] = endings = sorted((e for e in ends if _is_credible(state, e, now)), key=itemgetter(0))
+            self._first[row], self._generations[row] = endings[0][0] if endings else math.inf, generations[row]
+
+
+def _pop_until(heap: list[tuple[float, int, int, PodInfo]], last: float, last_row: int) -> Iterator[Ending]:
+    while heap and heap[0][:2] <= (last, last_row):
+        at, row, _, entry = heappop(heap)
+        yield at, row, entry
 
 
 def _is_credible(state: State, ending: Ending, now: float) -> bool:
@@ -103,9 +127,8 @@ def _as_pods_end(
     lacking = np.minimum.reduce([devices_to_free(evaluator, state, each) for each in shapes])
     suitable &= lacking < math.inf
     slots = nodes.free.slots(smallest, len(members)) * (suitable & (lacking == 0))
-    total, ready_at, memo = int(slots.sum()), np.zeros(nodes.size), evaluator.cycle(state).memo(Endings)
-    by_node = (memo.on(state, nodes.at(row), now) for row in np.flatnonzero(suitable).tolist())
-    for at, endings in groupby(merge(*filter(None, by_node), key=itemgetter(0)), itemgetter(0)):
+    total, ready_at, cycle = int(slots.sum()), np.zeros(nodes.size), evaluator.cycle(state)
+    for at, endings in groupby(cycle.memo(Endings).in_order(cycle, suitable, now), itemgetter(0)):
         evaluator.check_time()
         if at > now + HORIZON_SECONDS:
             return
