@@ -37,11 +37,8 @@ async def bind_all(kubeconfig):
                 events.append(Event(subject, NORMAL, "Scheduled", "Binding", note, time.time()))
             while events:
                 event = events.popleft()
-                await send(
-                    EVENTS.path(event.namespace),
-                    event.body("shim-scheduler", "ceiling"),
-                    accept=metadata_only(PROTOBUF),
-                )
+                body = event.body("shim-scheduler", "ceiling")
+                await send(EVENTS.path(event.namespace), body, accept=metadata_only(PROTOBUF))
 
         await asyncio.gather(*(post() for _ in range(CONCURRENCY)))
         await asyncio.Event().wait()  # to be measured

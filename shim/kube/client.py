@@ -15,10 +15,10 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from shim.kube.connection import Access
+from shim.kube.connector import Connector
 from shim.kube.credentials import Credentials
 from shim.kube.errors import ApiError, UnreachableError, one_line
 from shim.kube.pool_size import PoolSize
-from shim.kube.socks import Connector
 from shim.kube.write_connection import Reply
 from shim.kube.write_pool import Template, WritePool
 
@@ -98,9 +98,8 @@ class Client:
                 if reads:
                     reply = await _by(deadline, self._read(access, target, accept))
                 else:
-                    reply = await pool.send(
-                        self._template(access, content_type, accept), method, target, data, deadline
-                    )
+                    template = self._template(access, content_type, accept)
+                    reply = await pool.send(template, method, target, data, deadline)
                 if reply.status < 300:
                     return reply.body
                 access = await _by(deadline, self._renew_or_raise(method, path, reply, access, renewed))

@@ -14,9 +14,9 @@ import aiohttp
 from aiohttp.http_writer import _serialize_headers
 
 from shim.kube.connection import SOCKS
+from shim.kube.connector import Connector
 from shim.kube.errors import NotLeaderError
 from shim.kube.pool_size import CALM_SECONDS, KEPT
-from shim.kube.socks import Connector
 from shim.kube.write_connection import Reply, WriteConnection
 
 HANDSHAKES_PER_NAMESPACE = 4

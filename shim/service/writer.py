@@ -66,10 +66,9 @@ class Writer:
 
     async def patch_status(self, pod: Pod, status: object) -> None:
         """Once, and the caller holds a slot. The API server is spared a strict decoding, and sending the pod back."""
-        path, patch = pod_path(pod, "status"), {"metadata": {"uid": pod.uid}, "status": status}
-        await self.once(
-            pod.namespace, "PATCH", f"{path}?fieldValidation=Ignore", patch, STRATEGIC_PATCH, metadata_only(JSON)
-        )
+        path = f"{pod_path(pod, 'status')}?fieldValidation=Ignore"
+        patch = {"metadata": {"uid": pod.uid}, "status": status}
+        await self.once(pod.namespace, "PATCH", path, patch, STRATEGIC_PATCH, metadata_only(JSON))
 
     async def before_retry(
         self, namespace: str, backoff: Backoff, error: Failure, wanted: Callable[[], bool] = always

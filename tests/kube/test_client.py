@@ -10,10 +10,10 @@ import uvloop
 
 from shim.kube import pool_size, write_pool
 from shim.kube.client import JSON, STRATEGIC_PATCH, Client
+from shim.kube.connector import Connector
 from shim.kube.credentials import load_credentials
 from shim.kube.errors import ApiError, NotLeaderError, UnreachableError
 from shim.kube.protobuf import MAGIC, encode
-from shim.kube.socks import Connector
 from shim.kube.timestamps import micro_time, rfc3339
 from shim.kube.write_pool import HANDSHAKES_PER_NAMESPACE
 from shim.model.resources import BY_KEY, LEASES, NODES, PODS

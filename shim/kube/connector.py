@@ -1,4 +1,4 @@
-"""Connections through a SOCKS5 proxy, such as an SSH tunnel. aiohttp itself knows only HTTP proxies."""
+"""Opens connections to the API server. It adds SOCKS5 proxies, such as an SSH tunnel, to aiohttp's HTTP ones."""
 
 import asyncio
 from typing import Any
