@@ -48,7 +48,7 @@ class WritePool:
     """It takes the connection that was used last, so that after a burst the others fall idle and are closed."""
 
     def __init__(self, timeout: aiohttp.ClientTimeout, guard: Callable[[], bool]) -> None:
-        self._connector, self._timeout, self._guard = Connector(limit=0), timeout, guard
+        self._connector, self._timeout, self._guard = Connector(), timeout, guard
         self._handshakes: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._connections: WeakSet[WriteConnection] = WeakSet()
         self._idle: defaultdict[Hashable, deque[tuple[WriteConnection, float]]] = defaultdict(deque)
