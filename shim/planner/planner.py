@@ -130,10 +130,9 @@ class Planner:
             return
         if isinstance(group, QueuedGang):
             if contention.spares(group):
-                with self.evaluator.until(overdue):
-                    decisions = self._take_turn(state, group, now) if group in self.queue.gangs_to_sync else []
-                    if group.pods and group not in self.queue.unschedulable and not decisions:
-                        decisions = self._take_turn(state, group, now)
+                decisions = self._take_turn(state, group, now, overdue) if group in self.queue.gangs_to_sync else []
+                if group.pods and group not in self.queue.unschedulable and not decisions:
+                    decisions = self._take_turn(state, group, now, overdue)
                 plan.decisions += decisions
             return
         for entry in [state.pods[uid] for uid in group.pods.leading(_OVERTAKERS_OF_A_GROUP)]:
@@ -156,8 +155,7 @@ class Planner:
             self._starvation.note_placement(state, assumed[-1])
             self.queue.update(state, [entry.pod.uid for entry in assumed])
             return [Bind(entry) for entry in assumed]
-        with self.evaluator.until(overdue):
-            return self._take_turn(state, group, now)
+        return self._take_turn(state, group, now, overdue)
 
     def _counts_slowly(self, state: State, group: QueuedGroup) -> bool:
         return bool(group.pods) and self.evaluator.counts_slowly(state, state.pods[group.pods.first()])
@@ -187,8 +185,13 @@ class Planner:
                 return assumed
             return allocate(self.evaluator, state, entry, within)
 
-    def _take_turn(self, state: State, group: QueuedGroup, now: float) -> list[Decision]:
-        return self._conclude(state, group, self._prepare(state, group, now)(self.evaluator))
+    def _take_turn(
+        self, state: State, group: QueuedGroup, now: float, overdue: Callable[[], bool] | None
+    ) -> list[Decision]:
+        """Only the work may be dropped for its length. Once it is charged, its decisions must not be lost."""
+        with self.evaluator.until(overdue):
+            turn = self._prepare(state, group, now)(self.evaluator)
+        return self._conclude(state, group, turn)
 
     def _prepare(self, state: State, group: QueuedGroup, now: float) -> Callable[[NodeEvaluator], Turn]:
         """Reads what the turn needs of the queue, and returns the work."""

@@ -1,10 +1,12 @@
 """Other pods are planned while a long turn is under way, and it is then carried over to the later state."""
 
+from itertools import count
+
 import pytest
 
 from shim.model.pod import RUN_TIME_ANNOTATION
 from shim.planner.decisions import Bind, Preempt
-from shim.sandbox.objects import HOST, node, pod
+from shim.sandbox.objects import HOST, container, node, pod
 from tests.planner import test_random_worlds
 from tests.planner.builders import cores, gang, members, nodes, pod_group, queued, replicas
 from tests.planner.world import World
@@ -217,6 +219,23 @@ def test_a_guarantee_is_judged_again_at_the_end_of_a_long_turn(event, evicts):
     assert any(isinstance(each, Preempt) for each in sim.long.turn.outcome.decisions)
     event(sim)
     assert any(isinstance(each, Preempt) for each in sim.end_long_turn()) == evicts
+
+
+def test_a_pod_is_told_its_new_reason_at_whichever_check_its_turn_runs_out_of_time():
+    def server(name, cpus, **fields):
+        return pod(name, containers=[container("main", cpus, ports=[{"hostPort": 80}])], **fields)
+
+    for last in count():
+        sim = Overlapping(node("n1", 4), pod("large", 4, nodeName="n1"), server("first", 2), server("second", 3))
+        sim.run()
+        sim.delete("large")
+        sim.add(server("small", 1, nodeName="n1"))
+        checks = count()
+        sim.overdue = lambda checks=checks, last=last: next(checks) >= last
+        sim.carry_out(sim.slice() + (sim.end_long_turn() if sim.long else []))
+        assert "free ports" in sim.entry("first").pod.condition[1]
+        if next(checks) <= last:
+            break
 
 
 class OverlappingWorld(World, Overlapping):
