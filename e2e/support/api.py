@@ -4,6 +4,7 @@ import contextlib
 import json
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
 from urllib.parse import urlencode
 
 import urllib3
@@ -19,13 +20,16 @@ class Watch:
     """Watch events, one dict each. Another thread may close it."""
 
     def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
-        self._response = response
+        self._response, self._closed = response, False
 
     def __iter__(self) -> Iterator[Object]:
         with contextlib.suppress(HTTPError), self._response:
-            yield from (json.loads(line) for line in self._response if line.endswith(b"\n"))
+            # Once it is shut down, an SSL socket hands over what it has left without decrypting it.
+            lines = takewhile(lambda _: not self._closed, self._response)
+            yield from (json.loads(line) for line in lines if line.endswith(b"\n"))
 
     def close(self) -> None:
+        self._closed = True
         with contextlib.suppress(OSError, RuntimeError, ValueError):  # it has already ended
             self._response.shutdown()
 

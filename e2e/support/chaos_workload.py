@@ -86,7 +86,8 @@ class Workload:
     def __init__(self, api):
         self.has_devices = api.serves(devices.API)
         self.kinds = ["Pod", "Node", "PersistentVolume", "PersistentVolumeClaim"]
-        self.controllers = ["persistentvolume-binder"]
+        # The server deletes in two writes. If the leader dies between them, only the collector ends an unbound pod.
+        self.controllers = ["persistentvolume-binder", "pod-garbage-collector-controller"]
         self._claims = {}
         if self.has_devices:
             self.kinds += ["ResourceClaim", "ResourceSlice"]
@@ -120,6 +121,7 @@ class Workload:
             priority_class("high", 100),
             local_class(),
             *(volume(f"volume-{i}", f"volumes-{i % 2}") for i in range(VOLUMES)),
+            node("elsewhere"),
             pod("replica", scheduler="other", nodeName="elsewhere"),
             *(pod(f"lowly{i}", 1, nodeName=f"contested-{i % 2}", **_in("contested")) for i in range(8)),
             *(pod(f"squatter{i}", 4, nodeName=f"prized-{i}", **_in("prized")) for i in range(4)),
@@ -200,7 +202,7 @@ class Workload:
             faults += (f"{name} is held for nobody" for name in checks.devices_held_for_nobody(view))
         for each in filter(_is_placeholder, pods):  # a gang that still waits may have some, which hold no room
             if each["spec"].get("nodeName") or job_of(each) in ("spark", *sizes):
-                faults.append(f"a placeholder is left: {each['metadata']['name']}")
+                faults.append(f"a placeholder is left: {json.dumps(each)}")
         return faults + _aligned_pods_that_fit([each for each in pods if kind_of(job_of(each)) == "aligned"])
 
     @staticmethod
