@@ -1,6 +1,8 @@
 """Numbers about nodes as NumPy arrays, one row a node."""
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import iand
 from typing import Any
 
 import numpy as np
@@ -46,10 +48,17 @@ class Columns:
         """Whether each row has at least these amounts: a mask, or one truth value for one row."""
         if isinstance(rows, int):
             return all([self[resource].item(rows) >= size for resource, size in requests])  # noqa: C419 - the quicker
-        enough: Any = True
-        for resource, size in requests:
-            enough &= self[resource][rows] >= size
-        return enough
+        masks = [self[resource][rows] >= size for resource, size in requests]
+        return reduce(iand, masks) if masks else True
+
+    def left_after(self, resource: str, size: int, rows: Rows) -> Any:
+        """As floats, and never below zero. An array is the caller's to change."""
+        if isinstance(rows, int):
+            return max(float(self[resource].item(rows)) - float(size), 0.0)
+        left = self[resource][rows].astype(np.float64)
+        left -= float(size)
+        # Against a scalar, NumPy's maximum takes three times as long. Zero has the same bits in both types.
+        return np.maximum(left, self._zeros[: len(left)].view(np.float64), out=left)
 
     def slots(self, requests: Iterable[tuple[str, int]], most: int) -> Column:
         """How many times each row has these amounts, up to `most`."""

@@ -5,26 +5,28 @@ Each formula serves one row, a few, or all. For one row it runs on Python's numb
 
 import math
 from collections.abc import Mapping
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
-from shim.cache.columns import Column, Rows
+from shim.cache.columns import Rows
 from shim.framework.cycle import CycleState, Scores
 from shim.model.quantity import CPU, MEMORY
 from shim.model.signature import PodSignature
 
 
 def least_allocated(cycle: CycleState, signature: PodSignature, rows: Rows, weights: Mapping[str, float]) -> Scores:
-    nodes = cycle.state.nodes
-    total: Scores = 0.0
+    nodes, parts = cycle.state.nodes, []
     for resource, weight in weights.items():
         if resource in (CPU, MEMORY):
-            left = _left(nodes.unscored[resource], rows, signature.scored[resource == MEMORY])
+            left = nodes.unscored.left_after(resource, signature.scored[resource == MEMORY], rows)
         else:
-            left = _left(nodes.free[resource], rows, signature.request(resource))
+            left = nodes.free.left_after(resource, signature.request(resource), rows)
         left *= 100
         left /= _capacity(cycle, resource, rows)
-        total += _floor(left) if weight == 1 else weight * _floor(left)
+        parts.append(_floor(left) if weight == 1 else weight * _floor(left))
+    total = reduce(iadd, parts) if parts else 0.0
     total /= sum(weights.values()) or 1
     return _floor(total)
 
@@ -35,23 +37,16 @@ def balanced_allocation(cycle: CycleState, signature: PodSignature, rows: Rows) 
         return 0.0
     gap = _share_used(cycle, CPU, cpu, rows)
     gap -= _share_used(cycle, MEMORY, memory, rows)
-    return _floor((1 - abs(gap) / 2) * 100)
+    evenness = 2 - abs(gap)
+    evenness *= 50
+    return _floor(evenness)
 
 
 def _share_used(cycle: CycleState, resource: str, request: int, rows: Rows) -> Scores:
     capacity = _capacity(cycle, resource, rows)
-    used = capacity - _left(cycle.state.nodes.free[resource], rows, request)
+    used = capacity - cycle.state.nodes.free.left_after(resource, request, rows)
     used /= capacity
     return used
-
-
-def _left(column: Column, rows: Rows, taken: int) -> Scores:
-    """Never below zero. An array is the caller's to change."""
-    if isinstance(rows, int):
-        return max(float(column.item(rows)) - float(taken), 0.0)
-    left = column[rows].astype(np.float64)
-    left -= float(taken)
-    return np.maximum(left, 0.0, out=left)
 
 
 def _capacity(cycle: CycleState, resource: str, rows: Rows) -> Scores:

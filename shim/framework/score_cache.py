@@ -25,10 +25,10 @@ _ONE_BY_ONE = 3
 class NodeScores:
     __slots__ = ("fixed", "generations", "rejected", "totals")
 
-    def __init__(self, fixed: Numbers) -> None:
+    def __init__(self, fixed: Numbers, totals: Numbers) -> None:
         self.fixed = fixed
         """The tie-break by name, or UNFIT where a static filter rejects the node."""
-        self.totals: Numbers = np.empty(len(fixed))
+        self.totals = totals
         """`fixed` plus the scores, or UNFIT where there is no room."""
         self.rejected: Mask = np.zeros(len(fixed), np.bool_)
         """The nodes that a node-local `confirm` is known to reject."""
@@ -48,8 +48,8 @@ class ScoreCache:
         generations = cycle.state.nodes.generations[CHANGED]
         kept = self._by_signature.get(signature)
         if kept is None:
-            kept = self._by_signature[signature] = NodeScores(self._fixed(cycle, signature))
-            self._rescore(cycle, signature, kept, ALL_ROWS)
+            fixed = self._fixed(cycle, signature)
+            kept = self._by_signature[signature] = NodeScores(fixed, self._totals(cycle, signature, fixed, ALL_ROWS))
         elif len(changed := (generations != kept.generations).nonzero()[0]):
             together = changed if len(changed) < len(generations) // 4 else ALL_ROWS
             for rows in changed.tolist() if len(changed) <= _ONE_BY_ONE else [together]:
@@ -79,7 +79,7 @@ class ScoreCache:
         has_room = cycle.state.nodes.free.cover(signature.requests, rows)
         if isinstance(rows, int):
             return sum(self.by_name(cycle, signature, rows).values()) + fixed.item(rows) if has_room else UNFIT
-        if not has_room.any():  # as for each pod of a backlog
+        if not np.count_nonzero(has_room):  # as for each pod of a backlog
             return np.full(len(has_room), UNFIT)
         total = fixed[rows].copy()
         for each in self.by_name(cycle, signature, rows).values():
