@@ -30,7 +30,7 @@ from shim.planner.long_turns import LongTurns
 from shim.planner.queue.backfill_order import BackfillOrder
 from shim.planner.queue.contention import Contention
 from shim.planner.queue.overtaking import Overtaking
-from shim.planner.queue.queued_gang import QueuedGang
+from shim.planner.queue.queued_gang import SYNC_SECONDS, QueuedGang
 from shim.planner.queue.requeue import Requeuer
 from shim.planner.queue.scheduling_queue import SchedulingQueue
 from shim.planner.queue.starvation import Starvation
@@ -208,6 +208,7 @@ class Planner:
             )
         timers = self._gang_states.setdefault(group, GangState(first_seen=now))
         queue.dirty_gangs.pop(group, None)
+        group.next_sync = now + SYNC_SECONDS if self.evaluator.profile.settings.honour_delays else 0.0
         in_turn = group not in queue.gangs_to_sync or not group.pods
         idle = not (group.pods or group.placeholders or group.extra_members)
 

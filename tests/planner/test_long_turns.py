@@ -6,6 +6,7 @@ import pytest
 
 from shim.model.pod import RUN_TIME_ANNOTATION
 from shim.planner.decisions import Bind, Preempt
+from shim.planner.queue.queued_gang import SYNC_SECONDS
 from shim.sandbox.objects import HOST, container, node, pod
 from tests.planner import test_random_worlds
 from tests.planner.builders import cores, gang, members, nodes, pod_group, queued, replicas
@@ -163,7 +164,28 @@ def test_of_a_large_gang_only_the_member_that_arrives_is_told_why_it_waits(start
     group, *pods, last = gang("g", LARGE + 1, minimum=2 * LARGE)
     sim = start(*nodes(1), group, *pods)
     sim.add(last)
-    assert [each.entry.pod.name for each in sim.run()] == [f"g-{LARGE}"]
+    assert [each.entry.pod.name for each in sim.run(SYNC_SECONDS)] == [f"g-{LARGE}"]
+
+
+@pytest.mark.parametrize("running", [False, True], ids=["still being created", "running"])
+def test_a_large_gang_that_keeps_changing_and_has_nothing_to_place_does_not_hold_up_the_order(running):
+    group, *pods = gang("g", 600, **({"nodeName": "full"} if running else {}))
+    sim = Overlapping(node("n1", 1), node("full", 1, unschedulable=True), group, *pods[:550])
+    sim.run()
+    sim.add(quiet("first"), quiet("second"))  # one node is too little for both, so neither may overtake
+    for each in pods[550:560]:
+        sim.now += SYNC_SECONDS / 5
+        sim.add(each)
+        sim.carry_out([*(sim.end_long_turn() if sim.long else ()), *sim.slice()])
+    assert sim.placements().get("first") == "n1"
+
+
+def test_a_large_gang_starts_as_soon_as_its_last_member_comes(start):
+    group, *pods, last = gang("g", LARGE + 1)
+    sim = start(*nodes(LARGE + 1), group, *pods)
+    sim.add(last)
+    sim.run()
+    assert len(sim.placements()) == LARGE + 1
 
 
 def test_a_large_gang_backfills():
