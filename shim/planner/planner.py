@@ -30,7 +30,7 @@ from shim.planner.long_turns import LongTurns
 from shim.planner.queue.backfill_order import BackfillOrder
 from shim.planner.queue.contention import Contention
 from shim.planner.queue.overtaking import Overtaking
-from shim.planner.queue.queued_gang import SYNC_SECONDS, QueuedGang
+from shim.planner.queue.queued_gang import QueuedGang
 from shim.planner.queue.requeue import Requeuer
 from shim.planner.queue.scheduling_queue import SchedulingQueue
 from shim.planner.queue.starvation import Starvation
@@ -112,6 +112,8 @@ class Planner:
             self.requeuer.offer(plan.state)
             if long or enough(len(plan.decisions)):
                 break
+        if turns:
+            self.queue.pacing.note_slice()
         for group in [each for each in self.queue.newcomers if each in self.queue.unschedulable]:
             plan.decisions += self.statuses.tell(plan.state, group, self.queue.newcomers.pop(group))
         self.requeuer.planned(plan.state)
@@ -208,7 +210,6 @@ class Planner:
             )
         timers = self._gang_states.setdefault(group, GangState(first_seen=now))
         queue.dirty_gangs.pop(group, None)
-        group.next_sync = now + SYNC_SECONDS if self.evaluator.profile.settings.honour_delays else 0.0
         in_turn = group not in queue.gangs_to_sync or not group.pods
         idle = not (group.pods or group.placeholders or group.extra_members)
 
@@ -235,9 +236,11 @@ class Planner:
             queue.set_extra_members(state, group, set())
             queue.await_turn(state, group)
             return []
+        changed_meanwhile = group in queue.dirty_gangs
         self._adopt(state, turn.state)
         queue.set_extra_members(state, group, turn.step.extra_members)
-        queue.dirty_gangs.pop(group, None)  # it changed only by its own doing
+        if not changed_meanwhile:
+            queue.dirty_gangs.pop(group, None)  # it changed only by its own doing
         if outcome.hint is None:
             queue.activate(state, group)
             return outcome.decisions

@@ -4,8 +4,9 @@ import pytest
 
 from shim.model.forerunners import JOB_SET_EXCLUSIVE
 from shim.model.membership import PLACEHOLDER, TASK_GROUP_NAME
+from shim.planner.actions.preempt import KEPT_ROOM_SECONDS
 from shim.planner.decisions import DeletePlaceholders, GangWarning
-from shim.sandbox.objects import manifest, pod
+from shim.sandbox.objects import manifest, node, pod
 from tests.planner.builders import (
     cores,
     declaring,
@@ -380,3 +381,32 @@ def test_drivers_that_fill_a_queue_are_told_of_their_deadlock(start, others, nam
     sim.add(queued("executor", "q", app="a"))
     sim.run()
     assert ("deadlock" in sim.why("executor")[1], "maxapplications" in sim.why("executor")[1]) == (named, named)
+
+
+@pytest.mark.parametrize(
+    ("minimum", "seconds", "evicted"),
+    [
+        pytest.param(2, 0, [], id="the gang can do without it"),
+        pytest.param(3, 0, ["low"], id="the gang needs it"),
+        pytest.param(2, KEPT_ROOM_SECONDS, ["low"], id="the gang is not looked at in time"),
+    ],
+)
+def test_nobody_is_evicted_until_a_gang_has_said_if_it_needs_a_lost_member_s_room(start, minimum, seconds, evicted):
+    def try_while_requeueing_is_put_off():
+        sim.planner.update(*sim.context.take_changes(), sim.now)
+        sim.planner.queue.activate(sim.state, sim.planner.queue.group_of[sim.entry("mid").pod.uid])
+        plan = sim.planner.plan(sim.state, sim.now)
+        assert sim.context.assume(plan.base, plan.state)
+        for each in plan.decisions:
+            sim.apply(each)
+
+    running = gang("g", 3, minimum=minimum, priority=10, nodeName="n1")
+    sim = start(node("n1", 3), node("n2", 1), *running, pod("low", 1, nodeName="n2"))
+    sim.delete("g-0")
+    sim.add(pod("mid", 1, priority=10))
+    try_while_requeueing_is_put_off()
+    assert not sim.evicted
+    sim.now += seconds
+    try_while_requeueing_is_put_off()
+    sim.run(1)
+    assert (sim.evicted, "mid" in sim.placements()) == (evicted, True)

@@ -1,12 +1,12 @@
 """Other pods are planned while a long turn is under way, and it is then carried over to the later state."""
 
-from itertools import count
+from itertools import count, islice
 
 import pytest
 
 from shim.model.pod import RUN_TIME_ANNOTATION
 from shim.planner.decisions import Bind, Preempt
-from shim.planner.queue.queued_gang import SYNC_SECONDS
+from shim.planner.queue.sync_pacing import SLICES_OWED
 from shim.sandbox.objects import HOST, container, node, pod
 from tests.planner import test_random_worlds
 from tests.planner.builders import cores, gang, members, nodes, pod_group, queued, replicas
@@ -164,28 +164,48 @@ def test_of_a_large_gang_only_the_member_that_arrives_is_told_why_it_waits(start
     group, *pods, last = gang("g", LARGE + 1, minimum=2 * LARGE)
     sim = start(*nodes(1), group, *pods)
     sim.add(last)
-    assert [each.entry.pod.name for each in sim.run(SYNC_SECONDS)] == [f"g-{LARGE}"]
+    assert [each.entry.pod.name for each in sim.run()] == [f"g-{LARGE}"]
 
 
-@pytest.mark.parametrize("running", [False, True], ids=["still being created", "running"])
-def test_a_large_gang_that_keeps_changing_and_has_nothing_to_place_does_not_hold_up_the_order(running):
-    group, *pods = gang("g", 600, **({"nodeName": "full"} if running else {}))
-    sim = Overlapping(node("n1", 1), node("full", 1, unschedulable=True), group, *pods[:550])
+def growing(count, start, **fields):
+    """So many gangs, each with its first pods, and the rest of their pods in turn."""
+    gangs = [gang(f"g{number}", start + 30, **fields) for number in range(count)]
+    rest = (each for pods in zip(*(its[start + 1 :] for its in gangs), strict=True) for each in pods)
+    return [each for its in gangs for each in its[: start + 1]], rest
+
+
+@pytest.mark.parametrize(
+    "churn",
+    [
+        pytest.param(lambda: growing(1, LARGE), id="it is still being created"),
+        pytest.param(lambda: growing(6, LARGE), id="several are"),
+        pytest.param(lambda: growing(1, LARGE, cpu=2, minimum=LARGE), id="it fits nowhere"),
+        pytest.param(lambda: growing(1, 520, minimum=10, nodeName="full"), id="it runs"),
+    ],
+)
+def test_a_large_gang_that_keeps_changing_does_not_hold_up_the_order(churn):
+    existing, coming = churn()
+    sim = Overlapping(node("n1", 1), node("full", 1, unschedulable=True), *existing)
     sim.run()
-    sim.add(quiet("first"), quiet("second"))  # one node is too little for both, so neither may overtake
-    for each in pods[550:560]:
-        sim.now += SYNC_SECONDS / 5
-        sim.add(each)
+    for number, each in enumerate(islice(coming, 25)):
+        # One node is too little for both, so neither may overtake.
+        sim.add(each, *((quiet("first"), quiet("second")) if number == 10 else ()))
         sim.carry_out([*(sim.end_long_turn() if sim.long else ()), *sim.slice()])
     assert sim.placements().get("first") == "n1"
 
 
-def test_a_large_gang_starts_as_soon_as_its_last_member_comes(start):
+def test_the_order_does_not_keep_a_large_gang_s_changes_waiting_for_long():
     group, *pods, last = gang("g", LARGE + 1)
-    sim = start(*nodes(LARGE + 1), group, *pods)
-    sim.add(last)
-    sim.run()
-    assert len(sim.placements()) == LARGE + 1
+    sim = Overlapping(*nodes(LARGE + 1), group, *pods)
+    sim.slice()
+    sim.now += 1
+    sim.add(last, *(quiet(f"q{number}", f"{1 + number}m") for number in range(50)))
+    sim.end()
+    turns = []
+    while not sim.planner.next_is_long:
+        sim.planner.requeue(sim.state, sim.now)
+        turns += sim._assume(sim.planner.plan(sim.state, sim.now, lambda _: True, overdue=sim.overdue))
+    assert len(turns) == SLICES_OWED
 
 
 def test_a_large_gang_backfills():

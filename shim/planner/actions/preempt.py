@@ -15,7 +15,7 @@ from shim.model.quantity import approximate
 from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
 from shim.planner.assignment import AllocationRequest
-from shim.planner.decisions import ClusterEvent, Eviction, Outcome, Preempt, RequeueHint
+from shim.planner.decisions import NO_HINT, ClusterEvent, Eviction, Outcome, Preempt, RequeueHint
 from shim.planner.eviction_record import EvictionRecord, Ground, Party
 from shim.planner.preemption.candidates import CandidateIndex
 from shim.planner.preemption.evaluator import Preemption, PreemptionEvaluator
@@ -25,6 +25,9 @@ from shim.planner.preemption.obstacles import chief_obstacle
 from shim.planner.preemption.units import Unit
 
 GIVE_WAY_SECONDS = 120.0
+KEPT_ROOM_SECONDS = 5.0
+"""So long an eviction waits at most for gangs to say whether they need the room that is kept for them."""
+_LOOK_AGAIN_SECONDS = 0.1
 _LONGEST_CAUSE = 500
 """A gang may be named by an annotation."""
 _TURNED_OFF = "it is turned off, by preemption.enabled: false or by a slip in the queues"
@@ -142,8 +145,25 @@ def _give_way(attempt: Attempt, contender: Pod) -> None:
     attempt.remark = f"{_owed(attempt)}kube-scheduler would give the victims' room to its waiting pod {contender.key}"
 
 
+def _await_kept_room(attempt: Attempt) -> Outcome | None:
+    """A gang that has just lost a member may not need its room, and then nobody need be evicted."""
+    timers, holds = attempt.reservation, attempt.trial.holds.values()
+    in_doubt = (each for each in holds if each.vacancy and each.vacancy.provisional)
+    if not any(attempt.is_hindered_by([each]) for each in in_doubt):
+        timers.awaits_kept_room_until = None
+        return None
+    timers.awaits_kept_room_until = timers.awaits_kept_room_until or attempt.now + KEPT_ROOM_SECONDS
+    if attempt.now >= timers.awaits_kept_room_until:
+        return None
+    attempt.remark = "waiting to see whether a gang gives up room that is kept for it"
+    outcome = attempt.wait()
+    return replace(outcome, hint=(outcome.hint or NO_HINT) | RequeueHint(at=attempt.now + _LOOK_AGAIN_SECONDS))
+
+
 def _nominate(attempt: Attempt, laws: Laws, found: Preemption) -> Outcome:
-    attempt.reservation.evicts_anyway_at = None
+    if waiting := _await_kept_room(attempt):
+        return waiting
+    attempt.reservation.evicts_anyway_at = attempt.reservation.awaits_kept_room_until = None
     evictions = [each for unit in found.units for each in _evictions(laws, unit)]
     evictions.sort(key=lambda each: each.breaks_budget)  # what a budget allows goes to those that must keep it
     nominees = [replace(entry, status=NOMINATED, owed=laws.within_all_guarantees) for entry in found.nominees]

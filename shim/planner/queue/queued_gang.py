@@ -5,12 +5,11 @@ from collections.abc import Hashable
 from shim.cache.pod_info import GangKey
 from shim.framework.queued_group import QueuedGroup
 
-SYNC_SECONDS = 0.5
 _MANY_PENDING, _MANY_MEMBERS = 64, 512
 
 
 class QueuedGang(QueuedGroup):
-    __slots__ = ("extra_members", "gang", "lacking", "members", "next_sync", "placeholders")
+    __slots__ = ("extra_members", "gang", "lacking", "members", "placeholders")
 
     def __init__(self, gang: GangKey) -> None:
         super().__init__(gang, gang.namespace)
@@ -22,17 +21,8 @@ class QueuedGang(QueuedGroup):
         """Pending members that the gang does not need. They are queued like any other pod."""
         self.lacking = 0
         """How many must be placed together, as of its last step."""
-        self.next_sync = 0.0
 
     @property
     def is_large(self) -> bool:
         """Its turn would take too long for the event loop."""
         return len(self.pods) > _MANY_PENDING or len(self.members) > _MANY_MEMBERS
-
-    @property
-    def sync_at(self) -> float:
-        """When a change to its members is looked at; 0 for at once.
-
-        A large gang's step holds up the order. So while it has nothing to place, its changes wait for `next_sync`.
-        """
-        return self.next_sync if self.is_large and len(self.pods) < max(self.lacking, 1) else 0.0

@@ -34,10 +34,9 @@ class Requeuer:
     def next_time(self, state: State) -> float | None:
         """When `requeue` next has something to do; 0 for now."""
         queue = self._queue
-        if self._stale or (queue.unschedulable and state is not self.seen):
+        if queue.due_gangs() or self._stale or (queue.unschedulable and state is not self.seen):
             return 0.0
-        syncs = (gang.sync_at for gang in queue.dirty_gangs)
-        times = self._earliest, self.move_ups.next_time, *queue.backoff.values(), *syncs
+        times = self._earliest, self.move_ups.next_time, *queue.backoff.values()
         return min((at for at in times if at is not None), default=None)
 
     def follow(self, state: State) -> None:
@@ -106,9 +105,8 @@ class Requeuer:
             self._requeued_by = {group: joined(reasons, diff.should_requeue) for group, reasons in waiting}
         for each in (looking := list(self.move_ups.due(now))):
             self._requeued_by.pop(each, None)
-        put_off = {gang for gang in queue.dirty_gangs if now < gang.sync_at}
-        for group in [*queue.dirty_gangs, *self._due(now), *looking, *stale, starved]:
-            if group and group not in put_off and (group in queue.unschedulable or group in queue.dirty_gangs):
+        for group in [*queue.due_gangs(), *self._due(now), *looking, *stale, starved]:
+            if group and (group in queue.unschedulable or group in queue.dirty_gangs):
                 queue.activate(state, group)
         for cohort in queue.cohorts.concerned(diff.has_changed) if diff.events else ():
             if cohort.wake(state, diff.should_requeue):

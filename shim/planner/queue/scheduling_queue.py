@@ -20,6 +20,7 @@ from shim.framework.queued_group import QueuedGroup
 from shim.planner.decisions import NO_HINT, PlanningError, RequeueHint
 from shim.planner.queue.cohorts import Cohorts
 from shim.planner.queue.queued_gang import QueuedGang
+from shim.planner.queue.sync_pacing import SyncPacing
 from shim.queues.tree import DEFAULT_CONFIG
 
 
@@ -62,6 +63,7 @@ class SchedulingQueue:
         self.busy: QueuedGroup | None = None
         """Its long turn is under way. It keeps its place in the order meanwhile."""
         self._busy_changed = False
+        self.pacing = SyncPacing()
         self.sort = profile.new_sort(DEFAULT_CONFIG)
         self.cohorts = Cohorts(self.sort)
         """The unschedulable groups again, but for those that no event can help."""
@@ -78,10 +80,19 @@ class SchedulingQueue:
         return next((gang for gang in self.gangs_to_sync if gang is not self.busy), self.busy)
 
     def set_busy(self, group: QueuedGroup | None) -> bool:
-        """Returns whether the group that was busy has changed meanwhile, or was to be tried again."""
-        changed = self._busy_changed or self.busy in self.dirty_gangs
-        self.busy, self._busy_changed = group, False
+        """Returns whether the group that was busy was to be tried again meanwhile."""
+        if self.busy:
+            self.pacing.note_long_turn(self.busy)
+        if group and group not in self.gangs_to_sync:
+            self.pacing.note_slice()
+        changed, self.busy, self._busy_changed = self._busy_changed, group, False
         return changed
+
+    def due_gangs(self) -> list[QueuedGang]:
+        """The dirty ones, but for those that must let the order move on first."""
+        if self.first() is None:
+            self.pacing.note_idle()
+        return [gang for gang in self.dirty_gangs if not self.pacing.puts_off(gang, self.busy)]
 
     def ready(self) -> list[QueuedGroup]:
         """In no order."""
