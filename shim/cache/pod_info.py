@@ -68,8 +68,6 @@ class Vacancy(NamedTuple):
     seconds: float = 0.0
     until: float = 0.0
     """0 until the time is next told, because an event has none. It then lasts for `seconds`."""
-    provisional: bool = False
-    """A gang's, until the gang's next step shows whether it is needed."""
 
 
 class ClaimCharge(NamedTuple):

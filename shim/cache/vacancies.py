@@ -38,8 +38,7 @@ def all_vacancies(state: State) -> Iterator[tuple[PodInfo, Vacancy]]:
 def open_vacancy(state: State, ended: PodInfo) -> None:
     """Before a bound pod that has failed or was deleted is dropped."""
     if state.keeps_vacancies and ended.app and (seconds := _seconds_kept(state, ended)):
-        vacancy = Vacancy(ended.workload, seconds, provisional=ended.gang is not None)
-        state.put(vacancy_like(ended, vacancy).at(ended.node, RESERVED))
+        state.put(vacancy_like(ended, Vacancy(ended.workload, seconds)).at(ended.node, RESERVED))
 
 
 def _seconds_kept(state: State, ended: PodInfo) -> float:

@@ -38,6 +38,8 @@ class AllocationRequest(Struct, frozen=True):
     may_evict: bool = True
     may_displace: bool = True
     """False if it should rather reserve a later start than take that of a junior of its own priority."""
+    in_doubt: tuple[str, ...] = ()
+    """The vacancies that other gangs may be about to give up."""
     flavors: Mapping[str, PodFlavor] = {}
     """By UID, once a flavor is assigned to each member. It then goes only to those nodes."""
     within: Mask | None = None

@@ -80,7 +80,7 @@ class Planner:
         plan, self._unsent, self._unbatched, turns = Plan(base, base.fork(), self._unsent), [], set(), 0
         self.queue.sort.refresh(base)
         self.requeuer.offer(base)
-        self._long.next, in_time = None, True
+        self._long.next, in_time, in_order = None, True, False
         if overtakers := self.overtaking.overtakers(plan.state, now):
             restart()
         for each, contention in overtakers:
@@ -101,6 +101,7 @@ class Planner:
                 self._long.next = self._long.next or group
                 break
             turns += 1
+            in_order |= group not in self.queue.gangs_to_sync
             try:
                 self._long.overdue.discard(group)
                 plan.decisions += self._schedule_one(plan.state, group, now, batch, overdue)
@@ -112,8 +113,8 @@ class Planner:
             self.requeuer.offer(plan.state)
             if long or enough(len(plan.decisions)):
                 break
-        if turns:
-            self.queue.pacing.note_slice()
+        if in_order:
+            self.queue.note_slice()
         for group in [each for each in self.queue.newcomers if each in self.queue.unschedulable]:
             plan.decisions += self.statuses.tell(plan.state, group, self.queue.newcomers.pop(group))
         self.requeuer.planned(plan.state)
@@ -200,11 +201,12 @@ class Planner:
         queue, trial, searches = self.queue, state.fork(), self._searches
         first = state.pods[group.pods.first()] if group.pods else None
         reservation = self._starvation.reservation_of(group) if first else ReservationState(now)
+        in_doubt = queue.vacancies_in_doubt(state, group) if first and state.vacancies else ()
         if not isinstance(group, QueuedGang):
             assert first
             gang = self._gang_states.get(queue.gangs[first.gang]) if first.gang else None
             request = AllocationRequest.of(first, may_evict=not gang or gang.may_evict)
-            request = replace(request, may_displace=self.requeuer.move_ups.may_displace(group))
+            request = replace(request, may_displace=self.requeuer.move_ups.may_displace(group), in_doubt=in_doubt)
             return lambda evaluator: Turn(
                 trial, run_actions(Attempt(evaluator, trial, request, reservation, searches, now)), first
             )
@@ -215,6 +217,7 @@ class Planner:
 
         def reconcile(evaluator: NodeEvaluator) -> Turn:
             step = GangStep(evaluator, trial, evaluator.profile.read_gang(state, group.gang), timers, now)
+            step.in_doubt = in_doubt
             outcome = GangReconciler(step, reservation, self._allowance, searches).reconcile(in_turn, idle)
             return Turn(trial, outcome, first, step)
 
@@ -231,7 +234,7 @@ class Planner:
             regrouped = queue.group_of.get(turn.first.pod.uid)  # a pod that now holds room, or has lost it, has moved
             return self._fail(state, regrouped, outcome) if regrouped else outcome.decisions
         assert turn.step
-        group.lacking = turn.step.lacking
+        group.lacking, group.needed_vacancies = turn.step.lacking, turn.step.needed_vacancies
         if outcome is None:
             queue.set_extra_members(state, group, set())
             queue.await_turn(state, group)

@@ -53,7 +53,8 @@ class ReservationState(Struct):
     pauses: int = 0
     evicts_anyway_at: float | None = None
     """Until then it evicts nobody whose room kube-scheduler would take."""
-    awaits_kept_room_until: float | None = None
+    doubts_until: float | None = None
+    """Until then it evicts nobody if a vacancy that is in doubt would help it."""
     searches: dict[Hashable, tuple[ResumableSearch, Nodes]] = {}
     """While a gang's attempt takes several turns, each search that it has begun, and the nodes as they were then."""
 

@@ -383,6 +383,15 @@ def test_drivers_that_fill_a_queue_are_told_of_their_deadlock(start, others, nam
     assert ("deadlock" in sim.why("executor")[1], "maxapplications" in sim.why("executor")[1]) == (named, named)
 
 
+def try_while_requeueing_is_put_off(sim, name):
+    sim.planner.update(*sim.context.take_changes(), sim.now)
+    sim.planner.queue.activate(sim.state, sim.planner.queue.group_of[sim.entry(name).pod.uid])
+    plan = sim.planner.plan(sim.state, sim.now)
+    assert sim.context.assume(plan.base, plan.state)
+    for each in plan.decisions:
+        sim.apply(each)
+
+
 @pytest.mark.parametrize(
     ("minimum", "seconds", "evicted"),
     [
@@ -392,21 +401,22 @@ def test_drivers_that_fill_a_queue_are_told_of_their_deadlock(start, others, nam
     ],
 )
 def test_nobody_is_evicted_until_a_gang_has_said_if_it_needs_a_lost_member_s_room(start, minimum, seconds, evicted):
-    def try_while_requeueing_is_put_off():
-        sim.planner.update(*sim.context.take_changes(), sim.now)
-        sim.planner.queue.activate(sim.state, sim.planner.queue.group_of[sim.entry("mid").pod.uid])
-        plan = sim.planner.plan(sim.state, sim.now)
-        assert sim.context.assume(plan.base, plan.state)
-        for each in plan.decisions:
-            sim.apply(each)
-
     running = gang("g", 3, minimum=minimum, priority=10, nodeName="n1")
     sim = start(node("n1", 3), node("n2", 1), *running, pod("low", 1, nodeName="n2"))
     sim.delete("g-0")
     sim.add(pod("mid", 1, priority=10))
-    try_while_requeueing_is_put_off()
+    try_while_requeueing_is_put_off(sim, "mid")
     assert not sim.evicted
     sim.now += seconds
-    try_while_requeueing_is_put_off()
+    try_while_requeueing_is_put_off(sim, "mid")
     sim.run(1)
     assert (sim.evicted, "mid" in sim.placements()) == (evicted, True)
+
+
+def test_kept_room_that_is_in_doubt_delays_no_eviction_for_a_pod_that_would_not_fit_there(start):
+    running = gang("g", 3, minimum=2, priority=10, nodeName="n1")
+    sim = start(node("n1", 3), node("n2", 2), *running, pod("low", 2, nodeName="n2"))
+    sim.delete("g-0")
+    sim.add(pod("mid", 2, priority=10))
+    try_while_requeueing_is_put_off(sim, "mid")
+    assert sim.evicted == ["low"]

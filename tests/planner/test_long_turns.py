@@ -6,7 +6,7 @@ import pytest
 
 from shim.model.pod import RUN_TIME_ANNOTATION
 from shim.planner.decisions import Bind, Preempt
-from shim.planner.queue.sync_pacing import SLICES_OWED
+from shim.planner.queue.scheduling_queue import SLICES_OWED
 from shim.sandbox.objects import HOST, container, node, pod
 from tests.planner import test_random_worlds
 from tests.planner.builders import cores, gang, members, nodes, pod_group, queued, replicas
@@ -192,6 +192,26 @@ def test_a_large_gang_that_keeps_changing_does_not_hold_up_the_order(churn):
         sim.add(each, *((quiet("first"), quiet("second")) if number == 10 else ()))
         sim.carry_out([*(sim.end_long_turn() if sim.long else ()), *sim.slice()])
     assert sim.placements().get("first") == "n1"
+
+
+def test_the_turns_of_small_gangs_that_keep_changing_do_not_count_as_the_order_s():
+    (large, coming), (small, arriving) = growing(2, LARGE), (pod_group("small", 60), members("small", 25))
+    sim = Overlapping(node("n1", 1), *large, small)
+    sim.run()
+    for number, each in enumerate(arriving):
+        sim.add(each, next(coming), *((quiet("first"), quiet("second")) if number == 5 else ()))
+        sim.carry_out([*(sim.end_long_turn() if sim.long and number % 4 == 0 else ()), *sim.slice()])
+    assert sim.placements().get("first") == "n1"
+
+
+def test_an_urgent_gang_that_comes_during_a_large_gang_s_turn_goes_before_the_rest_of_its_namespace():
+    sim = Overlapping(*nodes(4, LARGE))
+    sim.begin(*(each for name in "abcd" for each in gang(name, LARGE)))
+    sim.add(*gang("urgent", LARGE, priority=100))
+    for _ in range(20):
+        sim.carry_out(decisions := [*(sim.end_long_turn() if sim.long else ()), *sim.slice()])
+        assert not any(isinstance(each, Preempt) for each in decisions)
+    assert {name.partition("-")[0] for name in sim.placements()} == {"a", "b", "c", "urgent"}
 
 
 def test_the_order_does_not_keep_a_large_gang_s_changes_waiting_for_long():

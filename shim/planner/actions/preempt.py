@@ -14,7 +14,7 @@ from shim.model.pod import Pod
 from shim.model.quantity import approximate
 from shim.planner import quota
 from shim.planner.actions.attempt import Attempt
-from shim.planner.assignment import AllocationRequest
+from shim.planner.assignment import AllocationRequest, assign
 from shim.planner.decisions import NO_HINT, ClusterEvent, Eviction, Outcome, Preempt, RequeueHint
 from shim.planner.eviction_record import EvictionRecord, Ground, Party
 from shim.planner.preemption.candidates import CandidateIndex
@@ -145,15 +145,22 @@ def _give_way(attempt: Attempt, contender: Pod) -> None:
     attempt.remark = f"{_owed(attempt)}kube-scheduler would give the victims' room to its waiting pod {contender.key}"
 
 
+def _may_get_kept_room(attempt: Attempt) -> bool:
+    trial, evaluator, request = attempt.trial, attempt.evaluator, attempt.request
+    if not (in_doubt := [trial.holds[uid] for uid in request.in_doubt if uid in trial.holds]):
+        return False
+    (freed := trial.fork()).unassign(in_doubt)
+    return len(assign(evaluator, freed, request).placed) > len(assign(evaluator, trial, request).placed)
+
+
 def _await_kept_room(attempt: Attempt) -> Outcome | None:
     """A gang that has just lost a member may not need its room, and then nobody need be evicted."""
-    timers, holds = attempt.reservation, attempt.trial.holds.values()
-    in_doubt = (each for each in holds if each.vacancy and each.vacancy.provisional)
-    if not any(attempt.is_hindered_by([each]) for each in in_doubt):
-        timers.awaits_kept_room_until = None
+    timers = attempt.reservation
+    if not _may_get_kept_room(attempt):
+        timers.doubts_until = None
         return None
-    timers.awaits_kept_room_until = timers.awaits_kept_room_until or attempt.now + KEPT_ROOM_SECONDS
-    if attempt.now >= timers.awaits_kept_room_until:
+    timers.doubts_until = timers.doubts_until or attempt.now + KEPT_ROOM_SECONDS
+    if attempt.now >= timers.doubts_until:
         return None
     attempt.remark = "waiting to see whether a gang gives up room that is kept for it"
     outcome = attempt.wait()
@@ -163,7 +170,7 @@ def _await_kept_room(attempt: Attempt) -> Outcome | None:
 def _nominate(attempt: Attempt, laws: Laws, found: Preemption) -> Outcome:
     if waiting := _await_kept_room(attempt):
         return waiting
-    attempt.reservation.evicts_anyway_at = attempt.reservation.awaits_kept_room_until = None
+    attempt.reservation.evicts_anyway_at = attempt.reservation.doubts_until = None
     evictions = [each for unit in found.units for each in _evictions(laws, unit)]
     evictions.sort(key=lambda each: each.breaks_budget)  # what a budget allows goes to those that must keep it
     nominees = [replace(entry, status=NOMINATED, owed=laws.within_all_guarantees) for entry in found.nominees]

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from shim.cache.pod_info import BOUND
 from shim.cache.vacancies import vacancies_of
 from shim.framework.gang import Gang
@@ -20,10 +18,8 @@ def trim_vacancies(step: GangStep) -> None:
     lacking = max(gang.shortfall(placed).total(), sum(gang.minimum.values()) - len(placed)) if placed else 0
     held = [each for each in vacancies_of(step.state, gang.key) if each.node]
     step.timers.lost = min(max(step.timers.lost, len(held)), lacking)
+    step.needed_vacancies = frozenset(each.pod.uid for each in held[:lacking])
     step.state.unassign(held[lacking:])
-    for entry in held[:lacking]:
-        if entry.vacancy and entry.vacancy.provisional:
-            step.state.put(replace(entry, vacancy=entry.vacancy._replace(provisional=False)))
 
 
 def follow_degradation(step: GangStep) -> float | None:

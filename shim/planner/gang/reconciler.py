@@ -218,7 +218,8 @@ class GangReconciler:
     def _request(self, members: list[PodInfo], needs: Counter[str]) -> AllocationRequest:
         needed = tuple(each for each in members if needs[self._gang.group_of(each)])
         groups = {each.pod.uid: group for each in needed if (group := self._gang.group_of(each))}
-        return AllocationRequest(needed, needs, groups, self._goes_first, may_evict=self._timers.may_evict)
+        may_evict, in_doubt = self._timers.may_evict, self._step.in_doubt
+        return AllocationRequest(needed, needs, groups, self._goes_first, may_evict=may_evict, in_doubt=in_doubt)
 
     @property
     def _goes_first(self) -> bool:

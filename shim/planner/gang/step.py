@@ -26,6 +26,9 @@ class GangStep:
         """How many members must be placed together."""
         self.awaited = 0
         """How many unplaced placeholders it has asked for."""
+        self.needed_vacancies: frozenset[str] = frozenset()
+        self.in_doubt: tuple[str, ...] = ()
+        """For its `AllocationRequest`."""
 
     @property
     def priority(self) -> int:

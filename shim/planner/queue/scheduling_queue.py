@@ -20,8 +20,10 @@ from shim.framework.queued_group import QueuedGroup
 from shim.planner.decisions import NO_HINT, PlanningError, RequeueHint
 from shim.planner.queue.cohorts import Cohorts
 from shim.planner.queue.queued_gang import QueuedGang
-from shim.planner.queue.sync_pacing import SyncPacing
 from shim.queues.tree import DEFAULT_CONFIG
+
+SLICES_OWED = 3
+"""To the order, after a large gang's turn. Otherwise one that keeps changing would be first for good."""
 
 
 def group_key(profile: Profile, state: State, entry: PodInfo) -> tuple[Hashable, ...]:
@@ -63,7 +65,7 @@ class SchedulingQueue:
         self.busy: QueuedGroup | None = None
         """Its long turn is under way. It keeps its place in the order meanwhile."""
         self._busy_changed = False
-        self.pacing = SyncPacing()
+        self._slices = 0
         self.sort = profile.new_sort(DEFAULT_CONFIG)
         self.cohorts = Cohorts(self.sort)
         """The unschedulable groups again, but for those that no event can help."""
@@ -81,18 +83,35 @@ class SchedulingQueue:
 
     def set_busy(self, group: QueuedGroup | None) -> bool:
         """Returns whether the group that was busy was to be tried again meanwhile."""
-        if self.busy:
-            self.pacing.note_long_turn(self.busy)
+        if isinstance(self.busy, QueuedGang) and self.sort.first():
+            self.busy.next_sync = self._slices + SLICES_OWED
         if group and group not in self.gangs_to_sync:
-            self.pacing.note_slice()
+            self.note_slice()
         changed, self.busy, self._busy_changed = self._busy_changed, group, False
         return changed
 
+    def note_slice(self) -> None:
+        """Of one that has had a turn in order. Once the order is empty, it is owed nothing."""
+        self._slices += 1 if self.sort.first() else SLICES_OWED
+
     def due_gangs(self) -> list[QueuedGang]:
-        """The dirty ones, but for those that must let the order move on first."""
-        if self.first() is None:
-            self.pacing.note_idle()
-        return [gang for gang in self.dirty_gangs if not self.pacing.puts_off(gang, self.busy)]
+        """The dirty ones, but for the large that must first let the order move on."""
+
+        def waits(gang: QueuedGang) -> bool:
+            return gang is self.busy or (self._slices < gang.next_sync and self.sort.first() is not None)
+
+        return [gang for gang in self.dirty_gangs if not (gang.is_large and waits(gang))]
+
+    def vacancies_in_doubt(self, state: State, asker: QueuedGroup) -> tuple[str, ...]:
+        """Those that other gangs may give up, once their changes have been looked at."""
+
+        def in_doubt(uid: str, workload: Hashable) -> bool:
+            gang = self.gangs.get(workload) if isinstance(workload, GangKey) else None
+            if gang is None or gang is asker or uid in gang.needed_vacancies:
+                return False
+            return gang in self.dirty_gangs or gang in self.gangs_to_sync
+
+        return tuple(uid for uid, hold in state.holds.items() if hold.vacancy and in_doubt(uid, hold.vacancy.workload))
 
     def ready(self) -> list[QueuedGroup]:
         """In no order."""
