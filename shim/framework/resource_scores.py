@@ -37,7 +37,7 @@ def balanced_allocation(cycle: CycleState, signature: PodSignature, rows: Rows) 
         return 0.0
     gap = _share_used(cycle, CPU, cpu, rows)
     gap -= _share_used(cycle, MEMORY, memory, rows)
-    evenness = 2 - abs(gap)
+    evenness = 2 - abs(gap)  # kube-scheduler's (1 - |gap| / 2) * 100, with one operation less
     evenness *= 50
     return _floor(evenness)
 

@@ -79,7 +79,7 @@ class ScoreCache:
         has_room = cycle.state.nodes.free.cover(signature.requests, rows)
         if isinstance(rows, int):
             return sum(self.by_name(cycle, signature, rows).values()) + fixed.item(rows) if has_room else UNFIT
-        if not np.count_nonzero(has_room):  # as for each pod of a backlog
+        if not np.count_nonzero(has_room):  # as for each pod of a backlog; quicker than `any`
             return np.full(len(has_room), UNFIT)
         total = fixed[rows].copy()
         for each in self.by_name(cycle, signature, rows).values():

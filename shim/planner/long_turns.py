@@ -26,6 +26,8 @@ class LongTurns:
         self._own_evaluator = NodeEvaluator(evaluator.profile)
         self._last_in_order = ""
         """The namespace of the last one, unless that overtook."""
+        self._is_in_order = False
+        """Whether the current one is the order's: no overtaker's, and not only for a gang's changes."""
         self._lost_plans: dict[QueuedGroup, Mask | None] = {}
         """The nodes of each one whose plan no longer held at its end."""
 
@@ -54,7 +56,7 @@ class LongTurns:
         self, state: State, group: QueuedGroup, work: Callable[[NodeEvaluator], Turn], in_order: bool
     ) -> LongTurn:
         """It takes the memos of the planner's evaluator along."""
-        members = []
+        members, self._is_in_order = [], in_order and group not in self._queue.gangs_to_sync
         if group not in self._queue.gangs_to_sync:
             self._last_in_order = group.namespace if in_order else ""
             members = list(group.pods.keys) if isinstance(group, QueuedGang) else []
@@ -79,6 +81,7 @@ class LongTurns:
         self.current, changed = None, queue.set_busy(None)
         if long.abandoned:
             return None
+        queue.pacing.note_long_turn(group, self._is_in_order, placed=bool(long.turn and long.turn.binds))
         if long.turn and _still_concerns(plan.base, group, long.turn):
             self.overdue.discard(group)
             return self._with_news(long, long.turn, plan.base, changed)
@@ -90,6 +93,7 @@ class LongTurns:
     def close(self, group: QueuedGroup) -> None:
         self.overdue.discard(group)
         self._lost_plans.pop(group, None)
+        self._queue.pacing.close(group)
         if group is self.next:
             self.next = None
         if self.current and group is self.current.group:

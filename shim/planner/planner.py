@@ -112,9 +112,9 @@ class Planner:
                 raise PlanningError(getattr(error, "uids", group.pods.keys)) from error
             self.requeuer.offer(plan.state)
             if long or enough(len(plan.decisions)):
+                if in_order:
+                    self.queue.pacing.note_full_slice()
                 break
-        if in_order:
-            self.queue.note_slice()
         for group in [each for each in self.queue.newcomers if each in self.queue.unschedulable]:
             plan.decisions += self.statuses.tell(plan.state, group, self.queue.newcomers.pop(group))
         self.requeuer.planned(plan.state)
@@ -217,8 +217,7 @@ class Planner:
 
         def reconcile(evaluator: NodeEvaluator) -> Turn:
             step = GangStep(evaluator, trial, evaluator.profile.read_gang(state, group.gang), timers, now)
-            step.in_doubt = in_doubt
-            outcome = GangReconciler(step, reservation, self._allowance, searches).reconcile(in_turn, idle)
+            outcome = GangReconciler(step, reservation, self._allowance, searches, in_doubt).reconcile(in_turn, idle)
             return Turn(trial, outcome, first, step)
 
         return reconcile
@@ -226,7 +225,7 @@ class Planner:
     def _conclude(self, state: State, group: QueuedGroup, turn: Turn) -> list[Decision]:
         """Charges the turn to the state, and files the group by its outcome."""
         queue, outcome = self.queue, turn.outcome
-        if turn.first and outcome and any(isinstance(each, Bind) for each in outcome.decisions):
+        if turn.first and turn.binds:
             self._starvation.note_placement(state, turn.first)
         if not isinstance(group, QueuedGang):
             assert turn.first and outcome
@@ -342,6 +341,8 @@ class Planner:
 
     def update(self, state: State, uids: Iterable[str], now: float) -> None:
         uids = list(uids)
+        if self.queue.sort.first() is None:  # nobody is held up
+            self.queue.pacing.owed.clear()
         self.evaluator.tidy()
         self._long.tidy()
         self.requeuer.follow(state)

@@ -14,7 +14,7 @@ from shim.framework.evaluator import NodeEvaluator, OverdueError
 from shim.framework.node_attributes import Mask
 from shim.framework.queued_group import QueuedGroup
 from shim.planner.assignment import one_of_each
-from shim.planner.decisions import Outcome, Plan, PlanningError
+from shim.planner.decisions import Bind, Outcome, Plan, PlanningError
 from shim.planner.gang.step import GangStep
 from shim.planner.recheck import revalidate
 from shim.planner.staging import Staging
@@ -28,6 +28,10 @@ class Turn(NamedTuple):
     first: PodInfo | None
     """The group's first pod."""
     step: GangStep | None = None
+
+    @property
+    def binds(self) -> bool:
+        return bool(self.outcome and any(isinstance(each, Bind) for each in self.outcome.decisions))
 
 
 class LongTurn:

@@ -107,10 +107,12 @@ class Loop:
                     del self._unbound[old.pod.namespace]
 
     def _ready_in_any(self, passes: NamespaceTest) -> bool:
-        """Whether a namespace that passes the test has a pod that awaits its turn."""
+        """Whether a gang's changes await a slice, or a namespace that passes the test has a pod that does."""
         queue = self._planner.queue
+        if queue.gangs_to_sync or queue.paced_gangs():
+            return True
         groups = (queue.group_of.get(uid) for each in filter(passes, self._unbound) for uid in self._unbound[each])
-        return bool(queue.gangs_to_sync) or any(group and group not in queue.unschedulable for group in groups)
+        return any(group and group not in queue.unschedulable for group in groups)
 
     def _apply_quarantine(self, state: State) -> None:
         """A pod that the planner failed on is left out for a while, so that it stops nobody else."""

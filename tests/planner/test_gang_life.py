@@ -420,3 +420,14 @@ def test_kept_room_that_is_in_doubt_delays_no_eviction_for_a_pod_that_would_not_
     sim.add(pod("mid", 2, priority=10))
     try_while_requeueing_is_put_off(sim, "mid")
     assert sim.evicted == ["low"]
+
+
+def test_nobody_is_evicted_for_want_of_kept_room_that_a_lower_minimum_has_just_freed(start):
+    running = gang("g", 3, priority=10, nodeName="n1")
+    sim = start(node("n1", 3), node("n2", 1), *running, pod("low", 1, nodeName="n2"))
+    sim.delete("g-0")
+    sim.run()
+    sim.add(pod_group("g", 2), pod("mid", 1, priority=10))
+    try_while_requeueing_is_put_off(sim, "mid")
+    sim.run(1)
+    assert (sim.evicted, sim.placements()["mid"]) == ([], "n1")

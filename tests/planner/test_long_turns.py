@@ -5,11 +5,13 @@ from itertools import count, islice
 import pytest
 
 from shim.model.pod import RUN_TIME_ANNOTATION
+from shim.planner.actions.preempt import KEPT_ROOM_SECONDS
 from shim.planner.decisions import Bind, Preempt
-from shim.planner.queue.scheduling_queue import SLICES_OWED
+from shim.planner.queue.gang_pacing import SLICES_OWED
 from shim.sandbox.objects import HOST, container, node, pod
 from tests.planner import test_random_worlds
 from tests.planner.builders import cores, gang, members, nodes, pod_group, queued, replicas
+from tests.planner.test_gang_life import try_while_requeueing_is_put_off
 from tests.planner.world import World
 from tests.queues.files import file, queue
 from tests.simulation import Simulation
@@ -168,9 +170,9 @@ def test_of_a_large_gang_only_the_member_that_arrives_is_told_why_it_waits(start
 
 
 def growing(count, start, **fields):
-    """So many gangs, each with its first pods, and the rest of their pods in turn."""
+    """So many gangs, each with its first pods, and then one more pod of each at a time."""
     gangs = [gang(f"g{number}", start + 30, **fields) for number in range(count)]
-    rest = (each for pods in zip(*(its[start + 1 :] for its in gangs), strict=True) for each in pods)
+    rest = zip(*(its[start + 1 :] for its in gangs), strict=True)
     return [each for its in gangs for each in its[: start + 1]], rest
 
 
@@ -180,6 +182,7 @@ def growing(count, start, **fields):
         pytest.param(lambda: growing(1, LARGE), id="it is still being created"),
         pytest.param(lambda: growing(6, LARGE), id="several are"),
         pytest.param(lambda: growing(1, LARGE, cpu=2, minimum=LARGE), id="it fits nowhere"),
+        pytest.param(lambda: growing(6, LARGE, cpu=2, minimum=LARGE), id="several do"),
         pytest.param(lambda: growing(1, 520, minimum=10, nodeName="full"), id="it runs"),
     ],
 )
@@ -187,9 +190,9 @@ def test_a_large_gang_that_keeps_changing_does_not_hold_up_the_order(churn):
     existing, coming = churn()
     sim = Overlapping(node("n1", 1), node("full", 1, unschedulable=True), *existing)
     sim.run()
-    for number, each in enumerate(islice(coming, 25)):
+    for number, each in enumerate(islice(coming, 29)):
         # One node is too little for both, so neither may overtake.
-        sim.add(each, *((quiet("first"), quiet("second")) if number == 10 else ()))
+        sim.add(*each, *((quiet("first"), quiet("second")) if number == 8 else ()))
         sim.carry_out([*(sim.end_long_turn() if sim.long else ()), *sim.slice()])
     assert sim.placements().get("first") == "n1"
 
@@ -199,7 +202,7 @@ def test_the_turns_of_small_gangs_that_keep_changing_do_not_count_as_the_order_s
     sim = Overlapping(node("n1", 1), *large, small)
     sim.run()
     for number, each in enumerate(arriving):
-        sim.add(each, next(coming), *((quiet("first"), quiet("second")) if number == 5 else ()))
+        sim.add(each, *next(coming), *((quiet("first"), quiet("second")) if number == 5 else ()))
         sim.carry_out([*(sim.end_long_turn() if sim.long and number % 4 == 0 else ()), *sim.slice()])
     assert sim.placements().get("first") == "n1"
 
@@ -226,6 +229,36 @@ def test_the_order_does_not_keep_a_large_gang_s_changes_waiting_for_long():
         sim.planner.requeue(sim.state, sim.now)
         turns += sim._assume(sim.planner.plan(sim.state, sim.now, lambda _: True, overdue=sim.overdue))
     assert len(turns) == SLICES_OWED
+
+
+@pytest.mark.parametrize("cpu", [1, 100], ids=["they fit", "they fail again"])
+def test_a_large_gang_s_changes_wait_for_one_long_turn_of_another_namespace(cpu):
+    group, *pods, last = gang("late", LARGE + 1, namespace="quiet")
+    group["metadata"]["namespace"] = "quiet"
+    others = [gang(name, LARGE + 1, minimum=LARGE, cpu=cpu) for name in "abcdef"]
+    sim = Overlapping(*nodes(8, LARGE + 1))
+    sim.begin(*(each for its in others for each in its[:-1]))
+    while cpu > 1 and sim.long:
+        sim.carry_out([*sim.end_long_turn(), *sim.slice()])
+    sim.add(*(its[-1] for its in others if cpu > 1), group, *pods)
+    turns = []
+    while turns.count("late") < 2:
+        sim.carry_out([*(sim.end_long_turn() if sim.long else ()), *sim.slice()])
+        busy = sim.planner.queue.busy
+        if busy.gang.name == "late" or busy not in sim.planner.queue.gangs_to_sync:
+            turns.append(busy.gang.name)
+        if busy.gang.name == "late":
+            sim.add(last)
+    assert len(turns) - turns.index("late") == 3, turns
+
+
+def test_a_large_gang_that_keeps_growing_is_placed_meanwhile():
+    existing, coming = growing(1, LARGE, minimum=LARGE)
+    sim = Overlapping(*nodes(2, LARGE), *existing)
+    for each in islice(coming, 4):
+        sim.add(*each)
+        sim.carry_out([*(sim.end_long_turn() if sim.long else ()), *sim.slice()])
+    assert len(sim.placements()) >= LARGE
 
 
 def test_a_large_gang_backfills():
@@ -296,6 +329,25 @@ def test_a_pod_is_told_its_new_reason_at_whichever_check_its_turn_runs_out_of_ti
         sim.overdue = lambda checks=checks, last=last: next(checks) >= last
         sim.carry_out(sim.slice() + (sim.end_long_turn() if sim.long else []))
         assert "free ports" in sim.entry("first").pod.condition[1]
+        if next(checks) <= last:
+            break
+
+
+def test_a_turn_that_runs_out_of_time_does_not_wait_for_kept_room_anew():
+    for last in count():
+        running = gang("g", 3, minimum=2, priority=10, nodeName="n1")
+        sim = Overlapping(node("n1", 3), node("n2", 1), *running, pod("low", 1, nodeName="n2"))
+        sim.run()
+        sim.delete("g-0")
+        sim.add(pod("mid", 1, priority=10))
+        try_while_requeueing_is_put_off(sim, "mid")
+        sim.now += KEPT_ROOM_SECONDS
+        sim.planner.requeue = lambda *_: None
+        sim.planner.queue.activate(sim.state, sim.planner.queue.group_of[sim.entry("mid").pod.uid])
+        checks = count()
+        sim.overdue = lambda checks=checks, last=last: next(checks) >= last
+        decisions = sim.slice() + (sim.end_long_turn() if sim.long else [])
+        assert any(isinstance(each, Preempt) for each in decisions)
         if next(checks) <= last:
             break
 

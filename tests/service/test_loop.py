@@ -4,6 +4,8 @@ import threading
 from shim.planner.turn import LongTurn
 from shim.sandbox.objects import node, pod
 from shim.service import loop
+from shim.service.dispatch import binder
+from tests.kube.running import until
 from tests.planner.builders import gang
 
 
@@ -36,3 +38,24 @@ async def test_a_pod_is_bound_while_another_namespace_s_long_turn_is_under_way(h
         may_end.set()
     request.reply(status=201)
     assert await harness.bind("g-0") == "n1"
+
+
+async def test_a_large_gang_s_last_member_is_not_held_up_by_another_namespace_s_unanswered_binds(harness, monkeypatch):
+    began, may_end, run = threading.Event(), threading.Event(), LongTurn.run
+
+    def slow_run(turn, pause):
+        began.set()
+        may_end.wait()
+        run(turn, pause)
+
+    monkeypatch.setattr(LongTurn, "run", slow_run)
+    count, (*first, last) = 8 * (binder.CONCURRENCY + binder.BACKLOG), gang("g", 66)
+    harness.lead(node("n1", 100, pods=count + 66), *(pod(f"p{number}", namespace="slow") for number in range(count)))
+    await until(lambda: len(harness.unanswered("/binding")) == binder.CONCURRENCY)
+    try:
+        harness.add(*first)
+        await asyncio.to_thread(began.wait, 60)
+        harness.add(last)
+    finally:
+        may_end.set()
+    await until(lambda: any(each.node for each in harness.state.pods.values() if each.gang))

@@ -170,12 +170,14 @@ def _await_kept_room(attempt: Attempt) -> Outcome | None:
 def _nominate(attempt: Attempt, laws: Laws, found: Preemption) -> Outcome:
     if waiting := _await_kept_room(attempt):
         return waiting
-    attempt.reservation.evicts_anyway_at = attempt.reservation.doubts_until = None
     evictions = [each for unit in found.units for each in _evictions(laws, unit)]
     evictions.sort(key=lambda each: each.breaks_budget)  # what a budget allows goes to those that must keep it
     nominees = [replace(entry, status=NOMINATED, owed=laws.within_all_guarantees) for entry in found.nominees]
     attempt.commit([*(each.victim for each in evictions), *nominees])
-    return attempt.wait(Preempt(tuple(nominees), tuple(evictions)))
+    outcome = attempt.wait(Preempt(tuple(nominees), tuple(evictions)))
+    # Last, because a turn that is dropped for its length must not begin these waits again.
+    attempt.reservation.evicts_anyway_at = attempt.reservation.doubts_until = None
+    return outcome
 
 
 def _cases(attempt: Attempt) -> list[_Case]:

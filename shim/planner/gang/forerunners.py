@@ -30,7 +30,7 @@ def place_leaders(
     for each in followers:
         trial.put(each)
     members = (*step.pending, *followers)
-    attempt = attempt_on(trial, AllocationRequest(members, {"": len(members)}, in_doubt=step.in_doubt))
+    attempt = attempt_on(trial, AllocationRequest(members, {"": len(members)}))
     outcome = refuse(attempt) or allocate_free_room(attempt) or allocate_held_room(attempt) or attempt.wait()
     if outcome.waits:
         outcome.waits = [each for each in outcome.waits if not each.entry.vacancy]

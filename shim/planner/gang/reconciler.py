@@ -44,10 +44,15 @@ from shim.planner.search.budget import SearchAllowance
 
 class GangReconciler:
     def __init__(
-        self, step: GangStep, reservation: ReservationState, allowance: PlaceholderAllowance, searches: SearchAllowance
+        self,
+        step: GangStep,
+        reservation: ReservationState,
+        allowance: PlaceholderAllowance,
+        searches: SearchAllowance,
+        in_doubt: tuple[str, ...] = (),
     ) -> None:
         self._step, self._gang, self._timers, self._now = step, step.gang, step.timers, step.now
-        self._reservation, self._allowance, self._searches = reservation, allowance, searches
+        self._reservation, self._allowance, self._searches, self._in_doubt = reservation, allowance, searches, in_doubt
 
     def reconcile(self, in_turn: bool, idle: bool) -> Outcome | None:
         """None if the gang is to be placed, and must wait for its turn. An `idle` one has no pod to place."""
@@ -218,7 +223,7 @@ class GangReconciler:
     def _request(self, members: list[PodInfo], needs: Counter[str]) -> AllocationRequest:
         needed = tuple(each for each in members if needs[self._gang.group_of(each)])
         groups = {each.pod.uid: group for each in needed if (group := self._gang.group_of(each))}
-        may_evict, in_doubt = self._timers.may_evict, self._step.in_doubt
+        may_evict, in_doubt = self._timers.may_evict, self._in_doubt
         return AllocationRequest(needed, needs, groups, self._goes_first, may_evict=may_evict, in_doubt=in_doubt)
 
     @property

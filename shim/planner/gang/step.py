@@ -27,8 +27,6 @@ class GangStep:
         self.awaited = 0
         """How many unplaced placeholders it has asked for."""
         self.needed_vacancies: frozenset[str] = frozenset()
-        self.in_doubt: tuple[str, ...] = ()
-        """For its `AllocationRequest`."""
 
     @property
     def priority(self) -> int:

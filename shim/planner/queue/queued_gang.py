@@ -9,7 +9,7 @@ _MANY_PENDING, _MANY_MEMBERS = 64, 512
 
 
 class QueuedGang(QueuedGroup):
-    __slots__ = ("extra_members", "gang", "lacking", "members", "needed_vacancies", "next_sync", "placeholders")
+    __slots__ = ("extra_members", "gang", "lacking", "members", "needed_vacancies", "placeholders")
 
     def __init__(self, gang: GangKey) -> None:
         super().__init__(gang, gang.namespace)
@@ -23,8 +23,6 @@ class QueuedGang(QueuedGroup):
         """How many must be placed together, as of its last step."""
         self.needed_vacancies: frozenset[str] = frozenset()
         """Those that its last step kept."""
-        self.next_sync = 0
-        """The slice from which its changes are looked at again, after its long turn has held up the order."""
 
     @property
     def is_large(self) -> bool:

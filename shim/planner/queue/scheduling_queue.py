@@ -19,11 +19,9 @@ from shim.framework.profile import Profile
 from shim.framework.queued_group import QueuedGroup
 from shim.planner.decisions import NO_HINT, PlanningError, RequeueHint
 from shim.planner.queue.cohorts import Cohorts
+from shim.planner.queue.gang_pacing import GangPacing
 from shim.planner.queue.queued_gang import QueuedGang
 from shim.queues.tree import DEFAULT_CONFIG
-
-SLICES_OWED = 3
-"""To the order, after a large gang's turn. Otherwise one that keeps changing would be first for good."""
 
 
 def group_key(profile: Profile, state: State, entry: PodInfo) -> tuple[Hashable, ...]:
@@ -65,7 +63,7 @@ class SchedulingQueue:
         self.busy: QueuedGroup | None = None
         """Its long turn is under way. It keeps its place in the order meanwhile."""
         self._busy_changed = False
-        self._slices = 0
+        self.pacing = GangPacing()
         self.sort = profile.new_sort(DEFAULT_CONFIG)
         self.cohorts = Cohorts(self.sort)
         """The unschedulable groups again, but for those that no event can help."""
@@ -83,24 +81,17 @@ class SchedulingQueue:
 
     def set_busy(self, group: QueuedGroup | None) -> bool:
         """Returns whether the group that was busy was to be tried again meanwhile."""
-        if isinstance(self.busy, QueuedGang) and self.sort.first():
-            self.busy.next_sync = self._slices + SLICES_OWED
-        if group and group not in self.gangs_to_sync:
-            self.note_slice()
         changed, self.busy, self._busy_changed = self._busy_changed, group, False
         return changed
 
-    def note_slice(self) -> None:
-        """Of one that has had a turn in order. Once the order is empty, it is owed nothing."""
-        self._slices += 1 if self.sort.first() else SLICES_OWED
+    def paced_gangs(self) -> set[QueuedGroup]:
+        """The dirty ones that must first let the order move on."""
+        return self.pacing.owed.keys() & self.dirty_gangs.keys() if self.sort.first() else set()
 
     def due_gangs(self) -> list[QueuedGang]:
-        """The dirty ones, but for the large that must first let the order move on."""
-
-        def waits(gang: QueuedGang) -> bool:
-            return gang is self.busy or (self._slices < gang.next_sync and self.sort.first() is not None)
-
-        return [gang for gang in self.dirty_gangs if not (gang.is_large and waits(gang))]
+        """The dirty ones that may be reconciled now."""
+        paced = self.paced_gangs()
+        return [gang for gang in self.dirty_gangs if gang not in paced and not (gang is self.busy and gang.is_large)]
 
     def vacancies_in_doubt(self, state: State, asker: QueuedGroup) -> tuple[str, ...]:
         """Those that other gangs may give up, once their changes have been looked at."""
@@ -128,13 +119,16 @@ class SchedulingQueue:
         if known is not state.succeeded:
             for key, gang in self.gangs.items():
                 if known.by_gang.get(key) is not state.succeeded.by_gang.get(key):
-                    self.dirty_gangs[gang] = None
+                    self._note_new_needs(gang)
         before, self._listers = self._listers, listers
         for name, source in self._profile.gang_sources.items():
             if before.generation_of(source.kinds) != listers.generation_of(source.kinds):
                 for key, gang in self.gangs.items():
                     if key.source == name and source.declaration(before, key) != source.declaration(listers, key):
-                        self.dirty_gangs[gang] = None
+                        self._note_new_needs(gang)
+
+    def _note_new_needs(self, gang: QueuedGang) -> None:
+        self.dirty_gangs[gang], gang.needed_vacancies = None, frozenset()
 
     def pending_counts(self, state: State) -> dict[str, int]:
         """The pending pods, under the names of kube-scheduler's queues."""
