@@ -26,8 +26,7 @@ class LongTurns:
         self._own_evaluator = NodeEvaluator(evaluator.profile)
         self._last_in_order = ""
         """The namespace of the last one, unless that overtook."""
-        self._is_in_order = False
-        """Whether the current one is the order's: no overtaker's, and not only for a gang's changes."""
+        self._began = 0.0
         self._lost_plans: dict[QueuedGroup, Mask | None] = {}
         """The nodes of each one whose plan no longer held at its end."""
 
@@ -53,10 +52,10 @@ class LongTurns:
         return wanted if wanted is not None and len(wanted) == state.nodes.size else None
 
     def begin(
-        self, state: State, group: QueuedGroup, work: Callable[[NodeEvaluator], Turn], in_order: bool
+        self, state: State, group: QueuedGroup, work: Callable[[NodeEvaluator], Turn], in_order: bool, now: float
     ) -> LongTurn:
         """It takes the memos of the planner's evaluator along."""
-        members, self._is_in_order = [], in_order and group not in self._queue.gangs_to_sync
+        members, self._began = [], now
         if group not in self._queue.gangs_to_sync:
             self._last_in_order = group.namespace if in_order else ""
             members = list(group.pods.keys) if isinstance(group, QueuedGang) else []
@@ -66,7 +65,7 @@ class LongTurns:
         self._evaluator.swap_memos(self._own_evaluator)
         return self.current
 
-    def end(self, plan: Plan, enough: Callable[[], bool]) -> Turn | None:
+    def end(self, plan: Plan, enough: Callable[[], bool], now: float) -> Turn | None:
         """The current turn, carried over to the slice. None if it is dropped, or is still `current` for another."""
         assert self.current
         long, group, queue = self.current, self.current.group, self._queue
@@ -81,7 +80,8 @@ class LongTurns:
         self.current, changed = None, queue.set_busy(None)
         if long.abandoned:
             return None
-        queue.pacing.note_long_turn(group, self._is_in_order, placed=bool(long.turn and long.turn.binds))
+        if isinstance(group, QueuedGang) and group.is_large and not (long.turn and long.turn.binds):
+            queue.pace(group, now - self._began, now)
         if long.turn and _still_concerns(plan.base, group, long.turn):
             self.overdue.discard(group)
             return self._with_news(long, long.turn, plan.base, changed)
@@ -93,7 +93,6 @@ class LongTurns:
     def close(self, group: QueuedGroup) -> None:
         self.overdue.discard(group)
         self._lost_plans.pop(group, None)
-        self._queue.pacing.close(group)
         if group is self.next:
             self.next = None
         if self.current and group is self.current.group:

@@ -80,7 +80,7 @@ class Planner:
         plan, self._unsent, self._unbatched, turns = Plan(base, base.fork(), self._unsent), [], set(), 0
         self.queue.sort.refresh(base)
         self.requeuer.offer(base)
-        self._long.next, in_time, in_order = None, True, False
+        self._long.next, in_time = None, True
         if overtakers := self.overtaking.overtakers(plan.state, now):
             restart()
         for each, contention in overtakers:
@@ -101,7 +101,6 @@ class Planner:
                 self._long.next = self._long.next or group
                 break
             turns += 1
-            in_order |= group not in self.queue.gangs_to_sync
             try:
                 self._long.overdue.discard(group)
                 plan.decisions += self._schedule_one(plan.state, group, now, batch, overdue)
@@ -112,8 +111,6 @@ class Planner:
                 raise PlanningError(getattr(error, "uids", group.pods.keys)) from error
             self.requeuer.offer(plan.state)
             if long or enough(len(plan.decisions)):
-                if in_order:
-                    self.queue.pacing.note_full_slice()
                 break
         for group in [each for each in self.queue.newcomers if each in self.queue.unschedulable]:
             plan.decisions += self.statuses.tell(plan.state, group, self.queue.newcomers.pop(group))
@@ -233,12 +230,13 @@ class Planner:
             regrouped = queue.group_of.get(turn.first.pod.uid)  # a pod that now holds room, or has lost it, has moved
             return self._fail(state, regrouped, outcome) if regrouped else outcome.decisions
         assert turn.step
-        group.lacking, group.needed_vacancies = turn.step.lacking, turn.step.needed_vacancies
+        changed_meanwhile = group in queue.dirty_gangs
+        group.lacking = turn.step.lacking
+        group.needed_vacancies = frozenset() if changed_meanwhile else turn.step.needed_vacancies
         if outcome is None:
             queue.set_extra_members(state, group, set())
             queue.await_turn(state, group)
             return []
-        changed_meanwhile = group in queue.dirty_gangs
         self._adopt(state, turn.state)
         queue.set_extra_members(state, group, turn.step.extra_members)
         if not changed_meanwhile:
@@ -253,15 +251,15 @@ class Planner:
         if self._long.current or (group := self._long.next) is None or self.requeuer.skips_turn(state, group, now):
             return None
         in_order = group is self._order.next_turn(state)
-        return self._long.begin(state, group, self._prepare(state, group, now), in_order)
+        return self._long.begin(state, group, self._prepare(state, group, now), in_order, now)
 
-    def end_long_turn(self, base: State, enough: Callable[[], bool] = lambda: False) -> Plan:
+    def end_long_turn(self, base: State, now: float, enough: Callable[[], bool] = lambda: False) -> Plan:
         """Just after `update`, with its state, and again while the queue has a `busy` group.
 
         A turn that no longer holds is dropped, and the group stays ready.
         """
         plan, group = Plan(base, base.fork()), self.queue.busy
-        if group and (turn := self._long.end(plan, enough)):
+        if group and (turn := self._long.end(plan, enough, now)):
             plan.decisions = self._conclude(plan.state, group, turn)
             self.requeuer.offer(plan.state)
             self.requeuer.planned(plan.state)
@@ -341,8 +339,6 @@ class Planner:
 
     def update(self, state: State, uids: Iterable[str], now: float) -> None:
         uids = list(uids)
-        if self.queue.sort.first() is None:  # nobody is held up
-            self.queue.pacing.owed.clear()
         self.evaluator.tidy()
         self._long.tidy()
         self.requeuer.follow(state)

@@ -84,7 +84,7 @@ class Loop:
         """Returns the state with the step's placements assumed, and when there is next work without any event."""
         planner = self._planner
         if self._long_turn and self._long_turn.done():
-            state = self._end_long_turn(state)
+            state = self._end_long_turn(state, now)
         next_at = min(self._requeue(state, now), self._refresh_messages(state, now))
         if self._long_turn and self._long_turn.done():
             next_at = now
@@ -107,12 +107,10 @@ class Loop:
                     del self._unbound[old.pod.namespace]
 
     def _ready_in_any(self, passes: NamespaceTest) -> bool:
-        """Whether a gang's changes await a slice, or a namespace that passes the test has a pod that does."""
+        """Whether a namespace that passes the test has a pod that awaits its turn."""
         queue = self._planner.queue
-        if queue.gangs_to_sync or queue.paced_gangs():
-            return True
         groups = (queue.group_of.get(uid) for each in filter(passes, self._unbound) for uid in self._unbound[each])
-        return any(group and group not in queue.unschedulable for group in groups)
+        return bool(queue.gangs_to_sync) or any(group and group not in queue.unschedulable for group in groups)
 
     def _apply_quarantine(self, state: State) -> None:
         """A pod that the planner failed on is left out for a while, so that it stops nobody else."""
@@ -161,11 +159,11 @@ class Loop:
         self._handle.metrics.slice_seconds.observe(time.perf_counter() - began)
         return self._dispatch(plan)
 
-    def _end_long_turn(self, state: State) -> State:
+    def _end_long_turn(self, state: State, now: float) -> State:
         """One slice of that."""
         assert self._long_turn
         seconds = self._long_turn.result()
-        plan = self._planner.end_long_turn(state, SliceClock().is_over)
+        plan = self._planner.end_long_turn(state, now, SliceClock().is_over)
         if self._planner.queue.busy is None:
             self._long_turn = None
             self._handle.metrics.slice_seconds.observe(seconds)

@@ -7,7 +7,7 @@ import pytest
 from shim.model.pod import RUN_TIME_ANNOTATION
 from shim.planner.actions.preempt import KEPT_ROOM_SECONDS
 from shim.planner.decisions import Bind, Preempt
-from shim.planner.queue.gang_pacing import SLICES_OWED
+from shim.planner.queue.scheduling_queue import PAUSE_PER_SYNC_SECOND
 from shim.sandbox.objects import HOST, container, node, pod
 from tests.planner import test_random_worlds
 from tests.planner.builders import cores, gang, members, nodes, pod_group, queued, replicas
@@ -39,9 +39,15 @@ class Overlapping(Simulation):
 
     def end_long_turn(self, enough=lambda: False):
         self.planner.update(*self.context.take_changes(), self.now)
-        plan = self.planner.end_long_turn(self.state, enough)
+        plan = self.planner.end_long_turn(self.state, self.now, enough)
         self.long = self.long if self.planner.queue.busy else None
         return self._assume(plan)
+
+    def tick(self, *objects, seconds=1 / 64):
+        """A little later, the long turn ends and the next slice is planned."""
+        self.now += seconds
+        self.add(*objects)
+        self.carry_out([*(self.end_long_turn() if self.long else ()), *self.slice()])
 
     def _assume(self, plan):
         assert not plan.state.touched or self.context.assume(plan.base, plan.state)
@@ -147,7 +153,7 @@ def test_what_comes_during_a_turn_that_fails_is_not_missed(late):
     sim.begin(*gang("g", LARGE, minimum=LARGE if lacks_node else LARGE + 1))
     sim.meanwhile(late)
     assert sim.end() == 0
-    sim.run()
+    sim.run(0 if lacks_node else PAUSE_PER_SYNC_SECOND)
     assert not sim.state.pending
 
 
@@ -169,41 +175,37 @@ def test_of_a_large_gang_only_the_member_that_arrives_is_told_why_it_waits(start
     assert [each.entry.pod.name for each in sim.run()] == [f"g-{LARGE}"]
 
 
-def growing(count, start, **fields):
-    """So many gangs, each with its first pods, and then one more pod of each at a time."""
-    gangs = [gang(f"g{number}", start + 30, **fields) for number in range(count)]
+def gang_in(namespace, name, size, **fields):
+    group, *pods = gang(name, size, namespace=namespace, **fields)
+    group["metadata"]["namespace"] = namespace
+    return group, *pods
+
+
+def growing(namespaces, start, **fields):
+    """A gang in each with its first pods, and then one more pod of each at a time."""
+    gangs = [gang_in(each, f"g{number}", start + 30, **fields) for number, each in enumerate(namespaces)]
     rest = zip(*(its[start + 1 :] for its in gangs), strict=True)
     return [each for its in gangs for each in its[: start + 1]], rest
 
 
+@pytest.mark.parametrize("namespaces", ["a", "aaaaaa", "abcdef"])
 @pytest.mark.parametrize(
-    "churn",
+    ("start", "fields"),
     [
-        pytest.param(lambda: growing(1, LARGE), id="it is still being created"),
-        pytest.param(lambda: growing(6, LARGE), id="several are"),
-        pytest.param(lambda: growing(1, LARGE, cpu=2, minimum=LARGE), id="it fits nowhere"),
-        pytest.param(lambda: growing(6, LARGE, cpu=2, minimum=LARGE), id="several do"),
-        pytest.param(lambda: growing(1, 520, minimum=10, nodeName="full"), id="it runs"),
+        pytest.param(LARGE, {}, id="still being created"),
+        pytest.param(LARGE, {"cpu": 2, "minimum": LARGE}, id="they fit nowhere"),
+        pytest.param(520, {"minimum": 10, "nodeName": "full"}, id="they run"),
     ],
 )
-def test_a_large_gang_that_keeps_changing_does_not_hold_up_the_order(churn):
-    existing, coming = churn()
+def test_large_gangs_that_keep_changing_do_not_hold_up_the_order(namespaces, start, fields):
+    existing, coming = growing(namespaces, start, **fields)
     sim = Overlapping(node("n1", 1), node("full", 1, unschedulable=True), *existing)
     sim.run()
-    for number, each in enumerate(islice(coming, 29)):
-        # One node is too little for both, so neither may overtake.
-        sim.add(*each, *((quiet("first"), quiet("second")) if number == 8 else ()))
-        sim.carry_out([*(sim.end_long_turn() if sim.long else ()), *sim.slice()])
-    assert sim.placements().get("first") == "n1"
-
-
-def test_the_turns_of_small_gangs_that_keep_changing_do_not_count_as_the_order_s():
-    (large, coming), (small, arriving) = growing(2, LARGE), (pod_group("small", 60), members("small", 25))
-    sim = Overlapping(node("n1", 1), *large, small)
-    sim.run()
-    for number, each in enumerate(arriving):
-        sim.add(each, *next(coming), *((quiet("first"), quiet("second")) if number == 5 else ()))
-        sim.carry_out([*(sim.end_long_turn() if sim.long and number % 4 == 0 else ()), *sim.slice()])
+    sim.tick(*next(coming))
+    # One node is too little for both, so neither may overtake.
+    sim.add(quiet("first"), quiet("second"))
+    for each in islice(coming, 2 * len(namespaces) + 1):
+        sim.tick(*each)
     assert sim.placements().get("first") == "n1"
 
 
@@ -217,48 +219,45 @@ def test_an_urgent_gang_that_comes_during_a_large_gang_s_turn_goes_before_the_re
     assert {name.partition("-")[0] for name in sim.placements()} == {"a", "b", "c", "urgent"}
 
 
-def test_the_order_does_not_keep_a_large_gang_s_changes_waiting_for_long():
-    group, *pods, last = gang("g", LARGE + 1)
-    sim = Overlapping(*nodes(LARGE + 1), group, *pods)
+def test_a_large_gang_s_changes_wait_in_proportion_to_its_own_turn_however_long_the_order_is():
+    *first, last = gang("g", LARGE + 1)
+    sim = Overlapping(*nodes(LARGE + 1), *first)
     sim.slice()
-    sim.now += 1
-    sim.add(last, *(quiet(f"q{number}", f"{1 + number}m") for number in range(50)))
-    sim.end()
-    turns = []
-    while not sim.planner.next_is_long:
-        sim.planner.requeue(sim.state, sim.now)
-        turns += sim._assume(sim.planner.plan(sim.state, sim.now, lambda _: True, overdue=sim.overdue))
-    assert len(turns) == SLICES_OWED
+    sim.tick(last, seconds=1)
+    sim.slice()
+    assert sim.planner.requeuer.next_time(sim.state) == sim.now + PAUSE_PER_SYNC_SECOND
+    sim.tick(*(quiet(f"q{number}", f"{1 + number}m") for number in range(50)), seconds=PAUSE_PER_SYNC_SECOND)
+    assert sim.long and not sim.placements()
 
 
-@pytest.mark.parametrize("cpu", [1, 100], ids=["they fit", "they fail again"])
-def test_a_large_gang_s_changes_wait_for_one_long_turn_of_another_namespace(cpu):
-    group, *pods, last = gang("late", LARGE + 1, namespace="quiet")
-    group["metadata"]["namespace"] = "quiet"
-    others = [gang(name, LARGE + 1, minimum=LARGE, cpu=cpu) for name in "abcdef"]
-    sim = Overlapping(*nodes(8, LARGE + 1))
-    sim.begin(*(each for its in others for each in its[:-1]))
-    while cpu > 1 and sim.long:
-        sim.carry_out([*sim.end_long_turn(), *sim.slice()])
-    sim.add(*(its[-1] for its in others if cpu > 1), group, *pods)
-    turns = []
-    while turns.count("late") < 2:
-        sim.carry_out([*(sim.end_long_turn() if sim.long else ()), *sim.slice()])
-        busy = sim.planner.queue.busy
-        if busy.gang.name == "late" or busy not in sim.planner.queue.gangs_to_sync:
-            turns.append(busy.gang.name)
-        if busy.gang.name == "late":
-            sim.add(last)
-    assert len(turns) - turns.index("late") == 3, turns
+def test_a_large_gang_s_changes_do_not_wait_while_requeueing_is_put_off():
+    *first, last = gang("g", LARGE + 1)
+    sim = Overlapping(*nodes(LARGE + 1), *first)
+    sim.run()
+    sim.planner.requeue = sim.planner.overtaking.wake
+    for objects in [last], [], []:
+        sim.tick(*objects)
+    assert len(sim.placements()) == LARGE + 1
 
 
 def test_a_large_gang_that_keeps_growing_is_placed_meanwhile():
-    existing, coming = growing(1, LARGE, minimum=LARGE)
+    existing, coming = growing("a", LARGE, minimum=LARGE)
     sim = Overlapping(*nodes(2, LARGE), *existing)
-    for each in islice(coming, 4):
-        sim.add(*each)
-        sim.carry_out([*(sim.end_long_turn() if sim.long else ()), *sim.slice()])
+    for each in islice(coming, 3):
+        sim.tick(*each)
     assert len(sim.placements()) >= LARGE
+
+
+def test_nobody_is_evicted_for_want_of_kept_room_that_was_freed_during_a_large_gang_s_turn():
+    running = gang("g", 520, priority=10, nodeName="n1")
+    sim = Overlapping(node("n1", 520, pods=600), node("n2", 1), *running, pod("low", 1, nodeName="n2"))
+    sim.run()
+    sim.delete("g-0")
+    sim.slice()
+    sim.add(pod_group("g", 519), pod("mid", 1, priority=10))
+    sim.planner.requeue = lambda *_: None
+    assert not any(isinstance(each, Preempt) for each in [*sim.end_long_turn(), *sim.slice()])
+    assert not sim.entry("mid").node
 
 
 def test_a_large_gang_backfills():

@@ -59,3 +59,4 @@ async def test_a_large_gang_s_last_member_is_not_held_up_by_another_namespace_s_
     finally:
         may_end.set()
     await until(lambda: any(each.node for each in harness.state.pods.values() if each.gang))
+    assert len(harness.state.pending) > count // 2

@@ -102,6 +102,9 @@ class Overtaking:
         queue, seen = self._queue, self._requeuer.seen
         if now < self.next_wake:
             return
+        for gang in queue.due_gangs(now):
+            if gang.is_large:  # it has made a pause of its own
+                queue.activate(state, gang)
         if self._woken_since != seen.generation:
             self._woken_since, self._woken = seen.generation, set()
         waiting = [group for group in queue.unschedulable if group.pods.keys]

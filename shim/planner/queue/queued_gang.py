@@ -9,7 +9,7 @@ _MANY_PENDING, _MANY_MEMBERS = 64, 512
 
 
 class QueuedGang(QueuedGroup):
-    __slots__ = ("extra_members", "gang", "lacking", "members", "needed_vacancies", "placeholders")
+    __slots__ = ("extra_members", "gang", "lacking", "members", "needed_vacancies", "next_sync", "placeholders")
 
     def __init__(self, gang: GangKey) -> None:
         super().__init__(gang, gang.namespace)
@@ -23,6 +23,8 @@ class QueuedGang(QueuedGroup):
         """How many must be placed together, as of its last step."""
         self.needed_vacancies: frozenset[str] = frozenset()
         """Those that its last step kept."""
+        self.next_sync = 0.0
+        """Its changes wait until then, because its last long turn has held up the order."""
 
     @property
     def is_large(self) -> bool:

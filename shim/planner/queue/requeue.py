@@ -34,9 +34,9 @@ class Requeuer:
     def next_time(self, state: State) -> float | None:
         """When `requeue` next has something to do; 0 for now."""
         queue = self._queue
-        if queue.due_gangs() or self._stale or (queue.unschedulable and state is not self.seen):
+        if self._stale or (queue.unschedulable and state is not self.seen):
             return 0.0
-        times = self._earliest, self.move_ups.next_time, *queue.backoff.values()
+        times = self._earliest, self.move_ups.next_time, *queue.backoff.values(), *queue.next_syncs().values()
         return min((at for at in times if at is not None), default=None)
 
     def follow(self, state: State) -> None:
@@ -105,7 +105,7 @@ class Requeuer:
             self._requeued_by = {group: joined(reasons, diff.should_requeue) for group, reasons in waiting}
         for each in (looking := list(self.move_ups.due(now))):
             self._requeued_by.pop(each, None)
-        for group in [*queue.due_gangs(), *self._due(now), *looking, *stale, starved]:
+        for group in [*queue.due_gangs(now), *self._due(now), *looking, *stale, starved]:
             if group and (group in queue.unschedulable or group in queue.dirty_gangs):
                 queue.activate(state, group)
         for cohort in queue.cohorts.concerned(diff.has_changed) if diff.events else ():

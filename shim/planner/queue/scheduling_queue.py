@@ -3,6 +3,7 @@
 All of it derives from the state: whenever a pod changes, the queue is told its UID and files it again.
 """
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from itertools import chain
 from typing import Any
@@ -19,9 +20,12 @@ from shim.framework.profile import Profile
 from shim.framework.queued_group import QueuedGroup
 from shim.planner.decisions import NO_HINT, PlanningError, RequeueHint
 from shim.planner.queue.cohorts import Cohorts
-from shim.planner.queue.gang_pacing import GangPacing
 from shim.planner.queue.queued_gang import QueuedGang
 from shim.queues.tree import DEFAULT_CONFIG
+
+PAUSE_PER_SYNC_SECOND = 4.0
+_LONGEST_SYNC_SECONDS = 1.0
+"""A turn that took longer was probably held up itself, or the clock has jumped."""
 
 
 def group_key(profile: Profile, state: State, entry: PodInfo) -> tuple[Hashable, ...]:
@@ -63,7 +67,6 @@ class SchedulingQueue:
         self.busy: QueuedGroup | None = None
         """Its long turn is under way. It keeps its place in the order meanwhile."""
         self._busy_changed = False
-        self.pacing = GangPacing()
         self.sort = profile.new_sort(DEFAULT_CONFIG)
         self.cohorts = Cohorts(self.sort)
         """The unschedulable groups again, but for those that no event can help."""
@@ -84,14 +87,21 @@ class SchedulingQueue:
         changed, self.busy, self._busy_changed = self._busy_changed, group, False
         return changed
 
-    def paced_gangs(self) -> set[QueuedGroup]:
-        """The dirty ones that must first let the order move on."""
-        return self.pacing.owed.keys() & self.dirty_gangs.keys() if self.sort.first() else set()
+    def pace(self, gang: QueuedGang, seconds: float, now: float) -> None:
+        """Puts off a large gang's next changes after its turn. Otherwise one that keeps changing is first for good.
 
-    def due_gangs(self) -> list[QueuedGang]:
-        """The dirty ones that may be reconciled now."""
-        paced = self.paced_gangs()
-        return [gang for gang in self.dirty_gangs if gang not in paced and not (gang is self.busy and gang.is_large)]
+        All such gangs together get a fixed share of the time, which their namespaces divide equally.
+        """
+        changing = Counter(each.namespace for each in {gang, *self.dirty_gangs, *self.gangs_to_sync} if each.is_large)
+        pause = PAUSE_PER_SYNC_SECOND * len(changing) * changing[gang.namespace] * min(seconds, _LONGEST_SYNC_SECONDS)
+        gang.next_sync = max(gang.next_sync, now + pause)
+
+    def next_syncs(self) -> dict[QueuedGang, float]:
+        """From when each dirty gang may be reconciled. A large one must first end its turn."""
+        return {gang: gang.next_sync for gang in self.dirty_gangs if not (gang is self.busy and gang.is_large)}
+
+    def due_gangs(self, now: float) -> list[QueuedGang]:
+        return [gang for gang, at in self.next_syncs().items() if at <= now]
 
     def vacancies_in_doubt(self, state: State, asker: QueuedGroup) -> tuple[str, ...]:
         """Those that other gangs may give up, once their changes have been looked at."""
