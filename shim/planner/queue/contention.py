@@ -9,7 +9,7 @@ from operator import and_, or_
 import numpy as np
 
 from shim.cache.affinity_index import ANY_CHANGE
-from shim.cache.columns import ALL_ROWS
+from shim.cache.columns import ALL_ROWS, Column
 from shim.cache.pod_info import PodInfo
 from shim.cache.run_times import run_time
 from shim.cache.state import State
@@ -37,9 +37,11 @@ class Contention:
         self._evaluator, self._state = evaluator, state
         self._by_placement: dict[Hashable, Mask | None] = {}
         self._by_flavor: dict[Hashable, Mask | None] = {}
-        self._most_free: dict[tuple[int, str], tuple[Mask, int]] = {}
-        """By a mask's `id`, which holding the mask keeps unique."""
+        self._masks: dict[bytes, Mask] = {}
+        self._most_free: dict[tuple[int, str], int] = {}
+        """By the `id` of a mask that is `_shared`."""
         self._index, self._filtered = evaluator.cycle(state).index, 0
+        self._all = self._shared(self._index.present)
         self._nodes: Mask = np.zeros(state.nodes.size, np.bool_)
         """Those that some group may use, of which that group might not get enough."""
         self._timed: defaultdict[tuple[str, str], list[tuple[QueuedGroup, PodInfo]]] = defaultdict(list)
@@ -56,7 +58,7 @@ class Contention:
                     self._nodes |= evaluator.suitable(state, entry.pod)
                 if not entry.node and run_time(state.quotas, entry):
                     self._timed[self._namespace_and_leaf(entry)].append((group, entry))
-                fits = may_start and self._may_fit(self._index.present, signature.requests)
+                fits = may_start and self._may_fit(self._all, signature.requests)
                 if fits and not signature.unsupported and quota.admits(state.quotas, entry):
                     rivals.append((entry, count))
         self._demands: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
@@ -102,10 +104,12 @@ class Contention:
         return entry.pod.namespace, self._state.quotas.apps[entry.app].queue.path
 
     def _note_demand(self, entry: PodInfo, count: int) -> None:
-        app = self._state.quotas.apps[entry.app]
+        app, demand = self._state.quotas.apps[entry.app], entry.greatest_demand
         for limit in app.limits:
             if limit.max:
-                self._demands[limit.queue, limit.account].update({r: n * count for r, n in entry.greatest_demand})
+                asked = self._demands[limit.queue, limit.account]
+                for resource, size in demand:
+                    asked[resource] += size * count
             if limit.max_applications and not app.charged:
                 self._applications[limit.queue, limit.account].add(app.key)
 
@@ -128,34 +132,42 @@ class Contention:
             for resource, size in requests:
                 sizes[resource][number] = size
 
-        def is_safe(nodes: Mask, resources: tuple[str, ...], members: list[int], coming: Numbers) -> bool:
-            slot = {resource: sizes[resource][members].max() for resource in resources}
-            slots = np.minimum.reduce([free[name][nodes] // size for name, size in slot.items()]).clip(0)
-            taken = np.maximum.reduce([np.ceil(sizes[name] / size) for name, size in slot.items()])
+        def is_safe(left: dict[str, Column], members: list[int], coming: Numbers) -> bool:
+            slot = {resource: sizes[resource][members].max() for resource in left}
+            slots = reduce(np.minimum, [left[name] // int(size) for name, size in slot.items()]).clip(0)
+            taken = reduce(np.maximum, [np.ceil(sizes[name] / size) for name, size in slot.items()])
             if slots.sum() >= taken @ coming:
                 return True
-            return _one_stays_free(self._state, nodes, slot, {name: float(sizes[name] @ coming) for name in slot})
+            return _one_stays_free(left, slot, {name: float(sizes[name] @ coming) for name in slot})
 
         rivals_by_reach = [(_bits(reach), np.array(members)) for reach, members in reaches.values()]
         for (_, resources), (nodes, members) in kinds.items():
             coming, own = counts.copy(), _bits(nodes)
             for elsewhere in (others for bits, others in rivals_by_reach if not bits & own):
                 coming[elsewhere] = 0
-            if is_safe(nodes, resources, members, coming):
+            left = {name: free[name][nodes] for name in resources}
+            if is_safe(left, members, coming):
                 continue
             # Perhaps only the large ones are short of room, and they have no use for nodes with too little for them.
-            scarcest = min(resources, key=lambda name: (free[name][nodes] // sizes[name][members].max()).clip(0).sum())
+            scarcest = min(resources, key=lambda name: (left[name] // int(sizes[name][members].max())).clip(0).sum())
             magnitudes = np.log2(sizes[scarcest][members] / sizes[scarcest][members].max()).round().clip(-_MAGNITUDES)
             for part in grouped(zip(magnitudes.tolist(), members, strict=True)).values():
-                if not is_safe(nodes, resources, part, coming):
+                if not is_safe(left, part, coming):
                     self._nodes |= nodes & free.cover([(name, sizes[name][part].min()) for name in resources], ALL_ROWS)
+
+    def _shared(self, nodes: Mask) -> Mask:
+        """One object for equal masks, so that their rivals are judged together."""
+        return self._masks.setdefault(nodes.tobytes(), nodes)
+
+    def _unless_empty(self, nodes: Mask) -> Mask | None:
+        return self._shared(nodes) if nodes.any() else None
 
     def _may_fit(self, nodes: Mask, requests: Amounts) -> bool:
         """A rival without room on its own nodes takes none there, however much is free on others."""
         for resource, size in requests:
             if (known := self._most_free.get(key := (id(nodes), resource))) is None:
-                known = self._most_free[key] = nodes, self._state.nodes.free[resource][nodes].max(initial=0).item()
-            if size > known[1]:
+                known = self._most_free[key] = self._state.nodes.free[resource][nodes].max(initial=0).item()
+            if size > known:
                 return False
         return True
 
@@ -165,14 +177,14 @@ class Contention:
         app = state.quotas.apps[entry.app]
         key: Hashable = signature.placement, app.nodes
         if key not in self._by_placement and len(self._by_placement) < _LOOKUPS:
-            self._by_placement[key] = _unless_empty(evaluator.suitable(state, entry.pod))
-        nodes = self._by_placement.get(key, self._index.present)
+            self._by_placement[key] = self._unless_empty(evaluator.suitable(state, entry.pod))
+        nodes = self._by_placement.get(key, self._all)
         if nodes is not None and app.flavor_keys:
             key = key, signature.requests, *[(limit.queue, limit.account) for limit in app.limits]
             if key not in self._by_flavor and len(self._by_flavor) < _LOOKUPS:
                 flavors = quota.flavors(evaluator, state, entry)
                 tiers = quota.nodes_with_room(state.quotas, app, flavors) if flavors else [nodes]
-                self._by_flavor[key] = _unless_empty(nodes & reduce(or_, tiers, np.zeros_like(nodes)))
+                self._by_flavor[key] = self._unless_empty(nodes & reduce(or_, tiers, np.zeros_like(nodes)))
             nodes = self._by_flavor.get(key, nodes)
         return nodes
 
@@ -183,18 +195,18 @@ class Contention:
             return
         self._filtered += 1
         passing = self._evaluator.passing(self._state, entry.pod) & reach
-        yield passing if passing.any() else reach  # the pods that it must be near may be rivals too
+        yield self._shared(passing) if passing.any() else reach  # the pods that it must be near may be rivals too
         if count > 1 and (keys := [each.topology_key for each in entry.pod.signature.spread if each.hard]):
-            yield reduce(and_, map(self._index.labelled, keys), reach)
+            yield self._shared(reduce(and_, map(self._index.labelled, keys), reach))
 
 
 def _bits(nodes: Mask) -> int:
     return int.from_bytes(np.packbits(nodes).tobytes())
 
 
-def _one_stays_free(state: State, nodes: Mask, size: dict[str, float], demand: dict[str, float]) -> bool:
+def _one_stays_free(free: dict[str, Column], size: dict[str, float], demand: dict[str, float]) -> bool:
     """However the whole demand is spread. Counting in slots would take a large rival for thousands of small ones."""
-    slack = {name: state.nodes.free[name][nodes] - each for name, each in size.items()}
+    slack = {name: free[name] - each for name, each in size.items()}
     roomy = np.logical_and.reduce([each >= 0 for each in slack.values()])
     filled = sum(int((np.sort(each[roomy] + 1).cumsum() <= demand[name]).sum()) for name, each in slack.items())
     return bool(filled < roomy.sum())
@@ -208,10 +220,6 @@ def _has_room_for_enough(state: State, gang: QueuedGang, asks: list[tuple[PodInf
         return True
     slots = (min(state.nodes.free.slots(entry.pod.signature.requests, count).sum(), count) for entry, count in asks)
     return bool(sum(slots) >= gang.lacking)
-
-
-def _unless_empty(nodes: Mask) -> Mask | None:
-    return nodes if nodes.any() else None
 
 
 def _is_worth_filtering(entry: PodInfo) -> bool:
