@@ -231,7 +231,7 @@ class Planner:
             return self._fail(state, regrouped, outcome) if regrouped else outcome.decisions
         assert turn.step
         changed_meanwhile = group in queue.dirty_gangs
-        group.lacking = turn.step.lacking
+        group.lacking, group.was_incomplete = turn.step.lacking, len(turn.step.pending) < turn.step.lacking
         group.needed_vacancies = frozenset() if changed_meanwhile else turn.step.needed_vacancies
         if outcome is None:
             queue.set_extra_members(state, group, set())

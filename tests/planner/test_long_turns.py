@@ -153,7 +153,7 @@ def test_what_comes_during_a_turn_that_fails_is_not_missed(late):
     sim.begin(*gang("g", LARGE, minimum=LARGE if lacks_node else LARGE + 1))
     sim.meanwhile(late)
     assert sim.end() == 0
-    sim.run(0 if lacks_node else PAUSE_PER_SYNC_SECOND)
+    sim.run()
     assert not sim.state.pending
 
 
@@ -219,25 +219,35 @@ def test_an_urgent_gang_that_comes_during_a_large_gang_s_turn_goes_before_the_re
     assert {name.partition("-")[0] for name in sim.placements()} == {"a", "b", "c", "urgent"}
 
 
-def test_a_large_gang_s_changes_wait_in_proportion_to_its_own_turn_however_long_the_order_is():
-    *first, last = gang("g", LARGE + 1)
-    sim = Overlapping(*nodes(LARGE + 1), *first)
+@pytest.mark.parametrize(
+    ("arriving", "others", "pause"),
+    [
+        pytest.param(1, 50, PAUSE_PER_SYNC_SECOND, id="in proportion to its turn"),
+        pytest.param(1, 0, 0, id="not if nobody is held up"),
+        pytest.param(2, 50, 0, id="not for its last member"),
+    ],
+)
+def test_a_large_gang_s_changes_wait(arriving, others, pause):
+    objects = gang("g", LARGE + 2)
+    sim = Overlapping(*nodes(LARGE + 2), *objects[:-2])
     sim.slice()
-    sim.tick(last, seconds=1)
-    sim.slice()
-    assert sim.planner.requeuer.next_time(sim.state) == sim.now + PAUSE_PER_SYNC_SECOND
-    sim.tick(*(quiet(f"q{number}", f"{1 + number}m") for number in range(50)), seconds=PAUSE_PER_SYNC_SECOND)
-    assert sim.long and not sim.placements()
+    sim.now += 1
+    sim.add(*objects[-2:][:arriving], *(quiet(f"q{number}", f"{1 + number}m") for number in range(others)))
+    sim.end()
+    assert sim.planner.queue.due_gangs(sim.now + pause)
+    assert bool(sim.planner.queue.due_gangs(sim.now)) == (not pause)
 
 
-def test_a_large_gang_s_changes_do_not_wait_while_requeueing_is_put_off():
-    *first, last = gang("g", LARGE + 1)
-    sim = Overlapping(*nodes(LARGE + 1), *first)
+@pytest.mark.parametrize(("rivals", "placed"), [((), LARGE + 2), ((quiet(cpu=LARGE + 2, priority=9),), 0)])
+def test_while_requeueing_is_put_off_a_large_gang_that_changes_gets_only_room_that_is_not_contended(rivals, placed):
+    *first, last_but_one, last = gang("g", LARGE + 2)
+    sim = Overlapping(node("n1", LARGE + 2), pod("running", LARGE + 2, nodeName="n1", priority=10), *first, *rivals)
     sim.run()
     sim.planner.requeue = sim.planner.overtaking.wake
-    for objects in [last], [], []:
+    sim.delete("running")
+    for objects in [last_but_one], [last], *[[]] * 8:
         sim.tick(*objects)
-    assert len(sim.placements()) == LARGE + 1
+    assert sum(name.startswith("g-") for name in sim.placements()) == placed
 
 
 def test_a_large_gang_that_keeps_growing_is_placed_meanwhile():

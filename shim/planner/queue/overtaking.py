@@ -102,15 +102,14 @@ class Overtaking:
         queue, seen = self._queue, self._requeuer.seen
         if now < self.next_wake:
             return
-        for gang in queue.due_gangs(now):
-            if gang.is_large:  # it has made a pause of its own
-                queue.activate(state, gang)
         if self._woken_since != seen.generation:
             self._woken_since, self._woken = seen.generation, set()
         waiting = [group for group in queue.unschedulable if group.pods.keys]
         self.next_wake = now + _pause(waiting)
         sizes = Counter(group.namespace for group in waiting)
-        diff, helped = StateDiff(self._evaluator, seen, state), []
+        changed = [gang for gang in queue.due_gangs(now) if gang.is_large and gang.next_sync <= now]
+        helped: list[QueuedGroup] = [gang for gang in changed if gang not in self._woken]
+        diff = StateDiff(self._evaluator, seen, state)
         few = (each for each in waiting if sizes[each.namespace] <= _AT_ONCE)
         for group in [each for each in few if not (isinstance(each, QueuedGang) and each.is_large)]:
             if group in queue.dirty_gangs:  # as a new pod would be
@@ -122,6 +121,7 @@ class Overtaking:
             self._woken.update(helped[:_AT_ONCE])
             for group in (spared := list(filter(contention.spares, helped[:_AT_ONCE]))):
                 queue.activate(state, group)
+            self._woken.difference_update(gang for gang in changed if gang in spared)  # their own pauses limit them
             self._futile_wakes = 0 if spared else self._futile_wakes + 1
             self.next_wake += _extra_pause(self._futile_wakes)
 

@@ -9,7 +9,16 @@ _MANY_PENDING, _MANY_MEMBERS = 64, 512
 
 
 class QueuedGang(QueuedGroup):
-    __slots__ = ("extra_members", "gang", "lacking", "members", "needed_vacancies", "next_sync", "placeholders")
+    __slots__ = (
+        "extra_members",
+        "gang",
+        "lacking",
+        "members",
+        "needed_vacancies",
+        "next_sync",
+        "placeholders",
+        "was_incomplete",
+    )
 
     def __init__(self, gang: GangKey) -> None:
         super().__init__(gang, gang.namespace)
@@ -21,10 +30,16 @@ class QueuedGang(QueuedGroup):
         """Pending members that the gang does not need. They are queued like any other pod."""
         self.lacking = 0
         """How many must be placed together, as of its last step."""
+        self.was_incomplete = False
+        """Fewer than those were waiting then."""
         self.needed_vacancies: frozenset[str] = frozenset()
         """Those that its last step kept."""
         self.next_sync = 0.0
         """Its changes wait until then, because its last long turn has held up the order."""
+
+    @property
+    def has_become_complete(self) -> bool:
+        return self.was_incomplete and len(self.pods) >= self.lacking
 
     @property
     def is_large(self) -> bool:

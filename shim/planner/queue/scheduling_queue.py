@@ -97,8 +97,13 @@ class SchedulingQueue:
         gang.next_sync = max(gang.next_sync, now + pause)
 
     def next_syncs(self) -> dict[QueuedGang, float]:
-        """From when each dirty gang may be reconciled. A large one must first end its turn."""
-        return {gang: gang.next_sync for gang in self.dirty_gangs if not (gang is self.busy and gang.is_large)}
+        """From when each dirty gang may be reconciled. A large one must first end its turn.
+
+        There is no pause while nobody would be held up. Nor is there for a gang that has just got its last member,
+        or pods behind it would take its room, and be evicted for it.
+        """
+        gangs = (gang for gang in self.dirty_gangs if not (gang is self.busy and gang.is_large))
+        return {gang: 0.0 if gang.has_become_complete or not self.sort.first() else gang.next_sync for gang in gangs}
 
     def due_gangs(self, now: float) -> list[QueuedGang]:
         return [gang for gang, at in self.next_syncs().items() if at <= now]
