@@ -43,9 +43,9 @@ class Overlapping(Simulation):
         self.long = self.long if self.planner.queue.busy else None
         return self._assume(plan)
 
-    def tick(self, *objects, seconds=1 / 64):
+    def tick(self, *objects):
         """A little later, the long turn ends and the next slice is planned."""
-        self.now += seconds
+        self.now += 1 / 64
         self.add(*objects)
         self.carry_out([*(self.end_long_turn() if self.long else ()), *self.slice()])
 
@@ -160,8 +160,7 @@ def test_what_comes_during_a_turn_that_fails_is_not_missed(late):
 def test_another_namespace_gets_the_next_long_turn():
     sim = Overlapping(*nodes(4, 100))
     sim.begin(*gang("a", LARGE), *gang("b", LARGE), *gang("c", LARGE))
-    group, *pods = gang("other", LARGE, namespace="quiet")
-    sim.meanwhile(group | {"metadata": group["metadata"] | {"namespace": "quiet"}}, *pods)
+    sim.meanwhile(*gang_in("quiet", "other", LARGE))
     while "other-0" not in sim.placements():
         sim.end()
         sim.meanwhile()

@@ -103,7 +103,8 @@ class SchedulingQueue:
         or pods behind it would take its room, and be evicted for it.
         """
         gangs = (gang for gang in self.dirty_gangs if not (gang is self.busy and gang.is_large))
-        return {gang: 0.0 if gang.has_become_complete or not self.sort.first() else gang.next_sync for gang in gangs}
+        others_wait = bool(self.dirty_gangs and self.sort.first())
+        return {gang: gang.next_sync if others_wait and not gang.has_become_complete else 0.0 for gang in gangs}
 
     def due_gangs(self, now: float) -> list[QueuedGang]:
         return [gang for gang, at in self.next_syncs().items() if at <= now]
